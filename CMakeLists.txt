@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.25)
+project(tilesmith VERSION 0.1.0 DESCRIPTION "A plugin-based CUDA kernel autotuner" LANGUAGES C CXX)
+
+option(TILESMITH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILESMITH_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(core)
+add_subdirectory(plugins)
+
+if(TILESMITH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

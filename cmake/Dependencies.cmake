@@ -1,0 +1,33 @@
+# Everything comes from the system or from conda-forge. `scripts/setup` installs what is missing.
+find_package(CUDAToolkit 12.8 REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(benchmark 1.7 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(toml11 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Headers only: the driver, CUPTI, cuBLASLt and cuDNN are opened at run time.
+find_path(CUPTI_INCLUDE_DIR cupti_range_profiler.h REQUIRED
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)
+find_path(CUDNN_INCLUDE_DIR cudnn.h REQUIRED HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(CUPTI_LIBRARY cupti HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUPTI_INCLUDE_DIR}/../lib64)
+find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDNN_INCLUDE_DIR}/../lib)
+
+add_library(tilesmith_cuda_headers INTERFACE)
+target_include_directories(tilesmith_cuda_headers SYSTEM INTERFACE
+  ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
+
+# Where those libraries were at build time. Binaries search these folders when they open them by name.
+set(TILESMITH_LIBRARY_DIRS ${CUDAToolkit_LIBRARY_DIR})
+foreach(library IN ITEMS ${CUPTI_LIBRARY} ${CUDNN_LIBRARY})
+  if(library)
+    cmake_path(GET library PARENT_PATH folder)
+    list(APPEND TILESMITH_LIBRARY_DIRS ${folder})
+  endif()
+endforeach()
+list(REMOVE_DUPLICATES TILESMITH_LIBRARY_DIRS)

@@ -1,0 +1,40 @@
+# The build tree has the layout of an installation, so programs find their parts the same way in both.
+set(TILESMITH_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(TILESMITH_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/tilesmith)
+set(TILESMITH_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/tilesmith/plugins)
+
+# Gives a target the project's language level, warnings and include root.
+function(tilesmith_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${TILESMITH_WERROR}>:-Werror>)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    POSITION_INDEPENDENT_CODE ON
+    BUILD_RPATH "${TILESMITH_LIBRARY_DIRS}")
+  # NVRTC and CUPTI open their own companions by name, which honours RPATH but not RUNPATH.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endfunction()
+
+# tilesmith_embed(<target> <function> BASE <folder> FILES <file>...)
+# Defines `std::map<std::string, std::string> <function>()`, which maps each file's path below BASE to its text.
+function(tilesmith_embed target function)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" BASE FILES)
+  set(paths)
+  foreach(file IN LISTS arg_FILES)
+    cmake_path(ABSOLUTE_PATH file NORMALIZE)
+    list(APPEND paths ${file})
+  endforeach()
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${target}_embedded.cpp)
+  add_custom_command(OUTPUT ${output}
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -DFUNCTION=${function} -DBASE=${arg_BASE} "-DFILES=${paths}"
+            -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    COMMENT "Embedding the kernels of ${target}"
+    VERBATIM)
+  target_sources(${target} PRIVATE ${output})
+  set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

@@ -1,0 +1,86 @@
+/* The boundary between tilesmith and a plugin. docs/plugins.md gives the JSON that crosses it.
+ *
+ * A plugin is a shared library that exports `tilesmith_plugin_entry`. No C++ type or exception crosses the
+ * boundary. The host calls a plugin from one thread at a time. Strings are UTF-8 and end in a zero; those
+ * passed to a function are valid until it returns. */
+#ifndef TILESMITH_PLUGIN_H
+#define TILESMITH_PLUGIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A host loads any plugin of its own major version. A new minor version only appends fields. */
+#define TILESMITH_ABI_MAJOR 1
+#define TILESMITH_ABI_MINOR 0
+
+/* The "schema" field of the JSON that a plugin answers with. */
+#define TILESMITH_SCHEMA 1
+
+typedef int32_t tilesmith_status;
+enum {
+  TILESMITH_OK = 0,
+  TILESMITH_BAD_PROBLEM = 1, /* The user's input is at fault. */
+  TILESMITH_UNAVAILABLE = 2, /* A vendor library is missing, or cannot do what was asked. */
+  TILESMITH_FAILED = 3
+};
+
+/* Carries one JSON document back to the host, which copies it: the plugin keeps what it allocated.
+ * With any status but TILESMITH_OK the document is {"message": "...", "key": "..."}, where the optional
+ * "key" names the problem key at fault. */
+typedef struct tilesmith_reply {
+  size_t struct_size;
+  void* context;
+  void (*send)(void* context, const char* json);
+} tilesmith_reply;
+
+/* One configured call of a vendor library. The plugin defines it. */
+typedef struct tilesmith_baseline tilesmith_baseline;
+
+typedef struct tilesmith_plugin {
+  size_t struct_size; /* sizeof(tilesmith_plugin) */
+  uint32_t abi_major; /* TILESMITH_ABI_MAJOR */
+  uint32_t abi_minor; /* TILESMITH_ABI_MINOR */
+
+  /* Replies with the plugin's name, problem keys and baselines. Must not use the GPU. */
+  tilesmith_status (*manifest)(const tilesmith_reply* reply);
+
+  /* Replies with one description for each kernel family that fits `problem`. Must not use the GPU. */
+  tilesmith_status (*describe)(const char* problem, const tilesmith_reply* reply);
+
+  /* The rest is null in a plugin without baselines. These run in the worker process, with the device's
+   * primary context current. `name` is one of the manifest's baselines. */
+
+  /* Replies with {"version": "..."} if the vendor library can be loaded. Must work without a GPU. */
+  tilesmith_status (*baseline_probe)(const char* name, const tilesmith_reply* reply);
+
+  /* Replies with {"stages": [N, ...]}: how many algorithms each vendor call of the problem can choose
+   * from, likeliest first. The same problem on the same device must give the same lists. */
+  tilesmith_status (*baseline_options)(const char* name, const char* problem, const tilesmith_reply* reply);
+
+  /* Sets up algorithm `choices[i]` for stage i, and replies with {"label": "...", "workspace_bytes": N}.
+   * The host passes `*baseline` to `baseline_destroy` when it is done. */
+  tilesmith_status (*baseline_create)(const char* name, const char* problem, const uint32_t* choices,
+                                      size_t stages, tilesmith_baseline** baseline,
+                                      const tilesmith_reply* reply);
+
+  /* Queues the whole problem on `stream`, a CUstream, and replies only on failure. `buffers` holds the device
+   * address of each in, out and inout argument, in the descriptions' order; they change from call to call.
+   * Every call but the first may be captured in a graph, so it must not allocate or synchronise. */
+  tilesmith_status (*baseline_run)(tilesmith_baseline* baseline, void* const* buffers, void* workspace,
+                                   void* stream, const tilesmith_reply* reply);
+
+  void (*baseline_destroy)(tilesmith_baseline* baseline);
+} tilesmith_plugin;
+
+/* The one exported symbol. Its result stays valid while the library is loaded. */
+__attribute__((visibility("default"))) const tilesmith_plugin* tilesmith_plugin_entry(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* TILESMITH_PLUGIN_H */

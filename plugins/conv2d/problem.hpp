@@ -1,0 +1,43 @@
+#pragma once
+
+#include "plugins/common/baseline.hpp"
+#include "plugins/common/types.hpp"
+
+namespace tilesmith::plugin::conv2d {
+
+/// A sliding window along one axis.
+struct Window {
+  std::int64_t size = 1, stride = 1, dilation = 1, pad_before = 0, pad_after = 0;
+
+  std::int64_t span() const { return (size - 1) * dilation + 1; }
+  std::int64_t outputs(std::int64_t inputs) const {
+    return (inputs + pad_before + pad_after - span()) / stride + 1;
+  }
+  bool is_identity() const { return size == 1 && stride == 1; }
+};
+
+/// y = max_pool(activation(conv(x, w) + bias)), as in PyTorch.
+/// Buffers, in order: x, w, bias if there is one ([filters], of `out_dtype`), y.
+/// w is [filters, channels / groups, rows, columns]; with `nhwc` the channels come last in x, w and y.
+struct Problem {
+  DType dtype;
+  DType out_dtype;  ///< Never tf32.
+  bool nhwc;
+  std::int64_t batch, channels, height, width, filters, groups;
+  Window filter_y, filter_x;
+  Window pool_y, pool_x;  ///< Identities when there is no pooling.
+  bool bias;
+  Activation activation;
+
+  bool pooled() const { return !pool_y.is_identity() || !pool_x.is_identity(); }
+  std::int64_t conv_height() const { return filter_y.outputs(height); }
+  std::int64_t conv_width() const { return filter_x.outputs(width); }
+  std::int64_t out_height() const { return pool_y.outputs(conv_height()); }
+  std::int64_t out_width() const { return pool_x.outputs(conv_width()); }
+};
+
+Problem parse_problem(const Json& keys);
+
+Vendor cudnn_baseline();
+
+}  // namespace tilesmith::plugin::conv2d

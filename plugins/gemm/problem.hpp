@@ -1,0 +1,24 @@
+#pragma once
+
+#include "plugins/common/baseline.hpp"
+#include "plugins/common/types.hpp"
+
+namespace tilesmith::plugin::gemm {
+
+/// C = activation(A * B + bias), row-major, for each of `batch_count` densely packed triples.
+/// Buffers, in order: a, b, bias if there is one ([n], of `out_dtype`, shared by the batch), c.
+struct Problem {
+  DType dtype;
+  DType out_dtype;  ///< Never tf32.
+  std::int64_t m, n, k, batch_count;
+  bool transpose_a;  ///< A is stored as [k, m], not [m, k].
+  bool transpose_b;  ///< B is stored as [n, k], not [k, n].
+  bool bias;
+  Activation activation;
+};
+
+Problem parse_problem(const Json& keys);
+
+Vendor cublaslt_baseline();
+
+}  // namespace tilesmith::plugin::gemm
