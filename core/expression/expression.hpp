@@ -5,15 +5,12 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "core/expression/value.hpp"
 
 namespace tilesmith {
-
-namespace detail {
-struct Node;
-}
 
 class Scope;
 
@@ -42,6 +39,8 @@ class Expression {
 
  private:
   struct Data;
+  explicit Expression(Data data);
+
   std::shared_ptr<const Data> data_;
 };
 

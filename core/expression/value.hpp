@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "core/support/error.hpp"
@@ -23,27 +22,35 @@ class Value {
   using List = std::vector<Value>;
 
   Value() = default;
-  Value(bool value) : data_(value) {}
-  Value(int value) : data_(std::int64_t{value}) {}
-  Value(std::int64_t value) : data_(value) {}
-  Value(double value) : data_(value) {}
-  Value(std::string value) : data_(std::move(value)) {}
-  Value(const char* value) : data_(std::string(value)) {}
-  Value(List value) : data_(std::make_shared<const List>(std::move(value))) {}
+  Value(bool value) : kind_(Kind::boolean), integer_(value) {}
+  Value(int value) : integer_(value) {}
+  Value(std::int64_t value) : integer_(value) {}
+  Value(double value) : kind_(Kind::floating), float_(value) {}
+  Value(std::string value);
+  Value(const char* value) : Value(std::string(value)) {}
+  Value(List value);
 
-  bool is_bool() const { return std::holds_alternative<bool>(data_); }
-  bool is_integer() const { return std::holds_alternative<std::int64_t>(data_); }
-  bool is_float() const { return std::holds_alternative<double>(data_); }
-  bool is_string() const { return std::holds_alternative<std::string>(data_); }
-  bool is_list() const { return std::holds_alternative<std::shared_ptr<const List>>(data_); }
+  bool is_bool() const { return kind_ == Kind::boolean; }
+  bool is_integer() const { return kind_ == Kind::integer; }
+  bool is_float() const { return kind_ == Kind::floating; }
+  bool is_string() const { return kind_ == Kind::string; }
+  bool is_list() const { return kind_ == Kind::list; }
 
   // These throw an ExpressionError for a value of another kind.
-  std::int64_t as_integer() const;  ///< Also takes a boolean, or a float that is whole.
-  double as_number() const;         ///< Also takes a boolean or an integer.
+
+  /// Also takes a boolean, or a float that is whole.
+  std::int64_t as_integer() const { return is_integer() || is_bool() ? integer_ : whole_float(); }
+  /// Also takes a boolean or an integer.
+  double as_number() const;
   const std::string& as_string() const;
   const List& as_list() const;
 
-  bool truthy() const;
+  bool truthy() const { return is_integer() || is_bool() ? integer_ != 0 : !is_zero_or_empty(); }
+
+  /// The work of visiting all of it: 1, plus 1 for each nested value and for each 64 bytes of a string.
+  std::size_t weight() const;
+  /// The levels of lists in it: 0 for a number or a string.
+  int depth() const;
 
   /// As Python prints it: `True`, `2.0`, `'text'`, `[1, 2]`.
   std::string repr() const;
@@ -51,7 +58,20 @@ class Value {
   friend bool operator==(const Value& a, const Value& b);
 
  private:
-  std::variant<std::int64_t, bool, double, std::string, std::shared_ptr<const List>> data_;
+  enum class Kind : std::uint8_t { integer, boolean, floating, string, list };
+  struct MeasuredList;
+
+  std::int64_t whole_float() const;
+  bool is_zero_or_empty() const;
+  const MeasuredList& measured_list() const;
+
+  // Not a variant, so that copying a number takes no dispatch and copying anything takes no allocation.
+  Kind kind_ = Kind::integer;
+  union {
+    std::int64_t integer_ = 0;
+    double float_;
+  };
+  std::shared_ptr<const void> shared_;  ///< A std::string or a MeasuredList.
 };
 
 void to_json(Json& json, const Value& value);
