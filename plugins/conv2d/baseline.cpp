@@ -14,7 +14,7 @@ namespace {
 
 namespace cudnn = vendor::cudnn;
 
-/// A stride can leave padding at the far end unread. Symmetric padding then gives the same result, and far
+/// A stride can leave padding at the far end unread. Symmetric padding then gives the same result, and
 /// more engines take it.
 std::int64_t preferred_pad_after(const Window& window, std::int64_t inputs) {
   Window symmetric = window;
