@@ -38,7 +38,8 @@ Value absolute(const Value& value) {
 }
 
 Value ceil_divide(const Value& a, const Value& b) {
-  if (!is_integral(a) || !is_integral(b)) return -floor_divide(-a.as_number(), b.as_number());
+  // From zero, as negating would give -0.0.
+  if (!is_integral(a) || !is_integral(b)) return 0.0 - floor_divide(-a.as_number(), b.as_number());
   return floor_divide(a.as_integer(), b.as_integer()) + (modulo(a.as_integer(), b.as_integer()) != 0);
 }
 
