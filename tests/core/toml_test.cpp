@@ -159,6 +159,7 @@ TEST(TomlReader, RefusesWhatIsOverALimit) {
   expect_toml_refusal("[[" + copies("'a'.", 100'000) + "a]]", 1, "64 levels");
   expect_toml_refusal("[" + copies("a.", 30) + "a]\n" + copies("b.", 30) + "b = [[[[[1]]]]]", 2, "64 levels");
   expect_toml_refusal("a = {" + copies("b = 1, ", 50'000) + "c = 1}", 1, "too long");
+  expect_toml_refusal("a = \"" + copies("\\n", 50'000) + "\"", 1, "too many escapes");
   expect_toml_refusal(std::string((4 << 20) + 1, '\n'), 1, "4 MiB");
 }
 

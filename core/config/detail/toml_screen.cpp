@@ -14,7 +14,8 @@ namespace {
 
 constexpr int max_toml_nesting = 64;
 
-/// The bytes that toml11 may read again for lines that cannot be split. An ordinary 4 MiB file needs a fifth.
+/// The bytes that toml11 may read again in lines and strings that cannot be split. Far more than any
+/// ordinary file needs.
 constexpr std::size_t max_reread_bytes = std::size_t{1} << 28;
 
 bool is_bare_character(char c) {
@@ -172,6 +173,8 @@ class TomlScreen {
     const bool multiline = rest_.starts_with(std::string(3, quote));
     const std::string closer(multiline ? 3 : 1, quote);
     const int first_line = line_;
+    const std::size_t start = out_.text.size();
+    std::size_t escapes = 0;
     copy(closer.size());
     while (!rest_.starts_with(closer)) {
       if (rest_.empty() || (rest_[0] == '\n' && !multiline)) {
@@ -181,11 +184,15 @@ class TomlScreen {
         copy_line_end();
       } else if (rest_[0] == '\\' && quote == '"') {
         escape(multiline);
+        ++escapes;
       } else {
         pieces_on_line_ += rest_[0] == quote;
         string_character();
       }
     }
+    // toml11 4.x copies the rest of a string at each escape.
+    reread_bytes_ += escapes * (out_.text.size() - start);
+    if (reread_bytes_ > max_reread_bytes) refuse("this string has too many escapes; use '''single quotes'''");
     // Up to two more quotes are the last characters of a multi-line string.
     copy(multiline ? std::min<std::size_t>(rest_.find_first_not_of(quote), 5) : 1);
   }
