@@ -1,0 +1,33 @@
+add_subdirectory(common)
+
+# tilesmith_plugin(<name> SOURCES <file>... FAMILIES <folder>...)
+# Builds <name>.so with the kernels of its folder and of common/device embedded. Each family's folder has a
+# family.cpp that defines `<folder>_family`; the generated <name>_families.hpp calls them in this order.
+function(tilesmith_plugin name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;FAMILIES")
+  set(root ${PROJECT_SOURCE_DIR}/plugins)
+  set(target tilesmith_${name})
+
+  set(declarations "")
+  set(describers "")
+  foreach(family IN LISTS arg_FAMILIES)
+    list(APPEND arg_SOURCES ${family}/family.cpp)
+    string(APPEND declarations "std::optional<Family> ${family}_family(const Problem& problem);\n")
+    string(APPEND describers ", ${family}_family")
+  endforeach()
+  configure_file(${root}/common/families.hpp.in ${name}_families.hpp @ONLY)
+
+  add_library(${target} MODULE ${arg_SOURCES})
+  tilesmith_target(${target})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${target} PRIVATE tilesmith_plugin_sdk tilesmith_vendor)
+  set_target_properties(${target} PROPERTIES
+    PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_PLUGIN_DIR})
+
+  file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu *.cuh ${root}/common/device/*.cuh)
+  tilesmith_embed(${target} tilesmith::plugin::${name}::kernel_files BASE ${root} FILES ${kernels})
+endfunction()
+
+add_subdirectory(conv2d)
+add_subdirectory(gemm)
+add_subdirectory(mlp)

@@ -1,0 +1,12 @@
+add_library(tilesmith_plugin_sdk STATIC
+  layer.cpp
+  precision.cpp
+  sdk/keys.cpp
+  sdk/plugin.cpp
+  sdk/schema.cpp
+  spaces/naive.cpp
+  spaces/product.cpp)
+tilesmith_target(tilesmith_plugin_sdk)
+target_link_libraries(tilesmith_plugin_sdk PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+
+add_subdirectory(vendor)

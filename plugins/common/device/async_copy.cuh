@@ -1,0 +1,36 @@
+// The block's shared memory, and copies into it that bypass the registers (sm_80 and later).
+#pragma once
+
+__device__ __forceinline__ char* shared_memory() {
+  extern __shared__ __align__(128) char dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+
+/// Starts to copy `Bytes` bytes. Unless `present`, it reads nothing and writes zeros.
+template <int Bytes>
+__device__ __forceinline__ void copy_async(void* shared, const void* global, bool present = true) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const int read = present ? Bytes : 0;
+  if constexpr (Bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(global), "n"(Bytes),
+                 "r"(read));
+  }
+}
+
+/// Closes a group of this thread's copies. An empty group counts too.
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+/// Waits for all but the latest `Pending` groups of this thread.
+template <int Pending>
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+__device__ __forceinline__ void prefetch_to_l2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}

@@ -1,0 +1,184 @@
+// A block's tile of a product on tensor cores, for the parameters of `add_wmma_space`.
+//
+// Slices pass through a ring of STAGES buffers in shared memory, which cp.async fills STAGES - 1 slices
+// ahead of the WARPS_M x WARPS_N warps that multiply them.
+#pragma once
+
+#include <mma.h>
+
+#include "common/device/async_copy.cuh"
+#include "common/device/operand.cuh"
+#include "common/device/sums.cuh"
+
+/// An operand that is in shared memory already, as [row, k], with finite values up to a multiple of BLOCK_K.
+template <class Stored, int Rows, int Depth, int Pitch>
+struct ResidentOperand {
+  using Element = Stored;
+  static constexpr int rows = Rows, depth = Depth;
+  static constexpr bool k_major = true;
+  const Element* data;
+};
+
+namespace tensor {
+
+namespace wmma = nvcuda::wmma;
+
+/// Feeds an operand from global memory through its part of the ring.
+template <class Operand>
+class Feed {
+  using Reader = SliceReader<Operand>;
+  using Element = typename Operand::Element;
+
+ public:
+  // The padding puts the rows of a fragment in different banks.
+  static constexpr int pitch = Reader::line_length + (Operand::k_major ? 16 / sizeof(Element) : 8);
+  static constexpr int stage_size = Reader::lines * pitch;
+  static constexpr int bytes =
+      smaller(STAGES, ceil_div(Operand::depth, BLOCK_K)) * stage_size * sizeof(Element);
+
+  __device__ Feed(const Operand& operand, char* ring)
+      : reader_(operand), ring_(reinterpret_cast<Element*>(ring)) {}
+
+  __device__ __forceinline__ void request(int slice, int stage) const {
+    constexpr int packet_bytes = Reader::vector * sizeof(Element);
+    const auto place = [&](int i) {
+      return ring_ + stage * stage_size + Reader::line(i) * pitch + Reader::along(i);
+    };
+    if constexpr (packet_bytes >= 4) {
+#pragma unroll
+      for (int i = 0; i < Reader::count; ++i) {
+        const auto [address, present] = reader_.locate(i, slice);
+        if (Reader::has(i)) copy_async<packet_bytes>(place(i), address, present);
+      }
+    } else {  // Too small for cp.async. All loads go first, so that their latencies overlap.
+      const auto held = reader_.fetch(slice);
+#pragma unroll
+      for (int i = 0; i < Reader::count; ++i) {
+        if (Reader::has(i)) store_packet(place(i), held.packets[i]);
+      }
+    }
+  }
+
+  __device__ const Element* at(int /*slice*/, int stage, int row, int k) const {
+    return ring_ + stage * stage_size + (Operand::k_major ? row * pitch + k : k * pitch + row);
+  }
+
+ private:
+  Reader reader_;
+  Element* ring_;
+};
+
+template <class Element, int Rows, int Depth, int Pitch>
+class Feed<ResidentOperand<Element, Rows, Depth, Pitch>> {
+ public:
+  static constexpr int pitch = Pitch, bytes = 0;
+
+  __device__ Feed(const ResidentOperand<Element, Rows, Depth, Pitch>& operand, char*) : data_(operand.data) {}
+  __device__ void request(int, int) const {}
+  __device__ const Element* at(int slice, int /*stage*/, int row, int k) const {
+    return data_ + row * Pitch + slice * BLOCK_K + k;
+  }
+
+ private:
+  const Element* data_;
+};
+
+template <class Use, class Element, bool RowMajor>
+using Fragment = wmma::fragment<Use, WMMA_M, WMMA_N, WMMA_K,
+                                typename Select<sizeof(Element) == 4, wmma::precision::tf32, Element>::Type,
+                                typename Select<RowMajor, wmma::row_major, wmma::col_major>::Type>;
+using Accumulator = wmma::fragment<wmma::accumulator, WMMA_M, WMMA_N, WMMA_K, float>;
+
+template <class Input, class Element>
+__device__ __forceinline__ void load(Input& fragment, const Element* from, int pitch) {
+  if constexpr (sizeof(Element) == 4) {
+    wmma::load_matrix_sync(fragment, reinterpret_cast<const float*>(from), pitch);
+    // Left alone, the tensor core would truncate.
+#pragma unroll
+    for (int i = 0; i < fragment.num_elements; ++i) fragment.x[i] = wmma::__float_to_tf32(fragment.x[i]);
+  } else {
+    wmma::load_matrix_sync(fragment, from, pitch);
+  }
+}
+
+}  // namespace tensor
+
+struct WmmaProduct {
+  /// The whole block calls this, and may read any of the sums once it returns. It uses the first
+  /// PRODUCT_BYTES of shared memory.
+  template <bool RowMajor, class Left, class Right>
+  __device__ __forceinline__ static auto multiply(const Left& a, const Right& b) {
+    namespace wmma = nvcuda::wmma;
+    using Element = typename Left::Element;
+    using FeedA = tensor::Feed<Left>;
+    using FeedB = tensor::Feed<Right>;
+    using Result = Sums<Left::rows, Right::rows, RowMajor>;
+    constexpr int slices = ceil_div(Left::depth, BLOCK_K);
+    constexpr int count_m = Left::rows / (WARPS_M * WMMA_M), count_n = Right::rows / (WARPS_N * WMMA_N);
+    static_assert(Left::rows % (WARPS_M * WMMA_M) == 0 && Right::rows % (WARPS_N * WMMA_N) == 0 &&
+                      BLOCK_K % WMMA_K == 0,
+                  "fragments must tile the block");
+    static_assert((Left::k_major || WMMA_M >= 16) && (Right::k_major || WMMA_N >= 16),
+                  "a fragment must start on a multiple of 32 bytes");
+    static_assert(STAGES >= 2, "one stage is filled while another is read");
+    static_assert(larger(FeedA::bytes + FeedB::bytes, Result::bytes) <= PRODUCT_BYTES,
+                  "too little shared memory");
+
+    const FeedA feed_a(a, shared_memory());
+    const FeedB feed_b(b, shared_memory() + FeedA::bytes);
+    const auto request = [&](int slice, int stage) {
+      if (slice < slices) {
+        feed_a.request(slice, stage);
+        feed_b.request(slice, stage);
+      }
+      commit_copies();  // Even if empty, so that the count of pending groups stays the same to the end.
+    };
+#pragma unroll
+    for (int slice = 0; slice < STAGES - 1; ++slice) request(slice, slice);
+
+    const int warp = threadIdx.x / 32;
+    const int first_m = warp / WARPS_N * count_m * WMMA_M, first_n = warp % WARPS_N * count_n * WMMA_N;
+    tensor::Accumulator sums[count_m][count_n];
+#pragma unroll
+    for (int i = 0; i < count_m * count_n; ++i) wmma::fill_fragment(sums[i / count_n][i % count_n], 0.0f);
+
+#pragma unroll 1
+    for (int slice = 0, stage = 0; slice < slices; ++slice, stage = stage + 1 < STAGES ? stage + 1 : 0) {
+      wait_for_copies<STAGES - 2>();
+      __syncthreads();  // This slice has arrived, and every warp is done with the stage before it.
+#pragma unroll
+      for (int k = 0; k < BLOCK_K; k += WMMA_K) {
+        tensor::Fragment<wmma::matrix_a, Element, Left::k_major> from_a[count_m];
+        tensor::Fragment<wmma::matrix_b, Element, !Right::k_major> from_b[count_n];
+#pragma unroll
+        for (int i = 0; i < count_m; ++i) {
+          tensor::load(from_a[i], feed_a.at(slice, stage, first_m + i * WMMA_M, k), FeedA::pitch);
+        }
+#pragma unroll
+        for (int j = 0; j < count_n; ++j) {
+          tensor::load(from_b[j], feed_b.at(slice, stage, first_n + j * WMMA_N, k), FeedB::pitch);
+        }
+#pragma unroll
+        for (int i = 0; i < count_m; ++i) {
+#pragma unroll
+          for (int j = 0; j < count_n; ++j) wmma::mma_sync(sums[i][j], from_a[i], from_b[j], sums[i][j]);
+        }
+        // The copies are issued once the tensor cores have work to hide them behind.
+        if (k == 0) request(slice + STAGES - 1, stage > 0 ? stage - 1 : STAGES - 1);
+      }
+    }
+
+    __syncthreads();  // The sums take the place of the ring.
+    const Result result{reinterpret_cast<float*>(shared_memory())};
+#pragma unroll
+    for (int i = 0; i < count_m; ++i) {
+#pragma unroll
+      for (int j = 0; j < count_n; ++j) {
+        wmma::store_matrix_sync(result.at(first_m + i * WMMA_M, first_n + j * WMMA_N), sums[i][j],
+                                Result::pitch, RowMajor ? wmma::mem_row_major : wmma::mem_col_major);
+      }
+    }
+    __syncthreads();
+    return result;
+  }
+};

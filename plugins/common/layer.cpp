@@ -1,0 +1,112 @@
+#include "plugins/common/layer.hpp"
+
+#include <fmt/format.h>
+
+namespace tilesmith::plugin {
+namespace {
+
+// Both are in the order of their enums.
+std::vector<std::string> dtype_names() {
+  return {"f32", "tf32", "f16", "bf16"};
+}
+std::vector<std::string> activation_names() {
+  return {"none", "relu", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh"};
+}
+
+Table dtype_aliases() {
+  return {{"fp32", "f32"}, {"float", "f32"},   {"float32", "f32"},   {"single", "f32"}, {"fp16", "f16"},
+          {"half", "f16"}, {"float16", "f16"}, {"bfloat16", "bf16"}, {"bfloat", "bf16"}};
+}
+
+}  // namespace
+
+std::string name_of(DType type) {
+  return dtype_names()[static_cast<std::size_t>(type)];
+}
+
+std::string name_of(Activation activation) {
+  return activation_names()[static_cast<std::size_t>(activation)];
+}
+
+std::string storage_of(DType type) {
+  return name_of(type == DType::tf32 ? DType::f32 : type);
+}
+
+std::string cuda_type_of(DType type) {
+  return type == DType::f16 ? "__half" : type == DType::bf16 ? "__nv_bfloat16" : "float";
+}
+
+Key dtype_key() {
+  Table aliases = dtype_aliases();
+  aliases.emplace_back("tensorfloat32", "tf32");
+  return {.name = "dtype",
+          .type = "choice",
+          .help = "Type of the inputs and weights. Sums are kept in f32",
+          .fallback = "f32",
+          .choices = dtype_names(),
+          .aliases = aliases};
+}
+
+Key out_dtype_key() {
+  Table aliases = dtype_aliases();
+  aliases.emplace_back("tf32", "f32");
+  return {.name = "out_dtype",
+          .type = "choice",
+          .help = "Type of the output and its bias. By default, dtype",
+          .optional = true,
+          .choices = {"f32", "f16", "bf16"},
+          .aliases = aliases};
+}
+
+Key activation_key(Activation fallback, std::string help) {
+  return {.name = "activation",
+          .type = "choice",
+          .help = std::move(help),
+          .fallback = name_of(fallback),
+          .choices = activation_names(),
+          .aliases = {{"identity", "none"},
+                      {"linear", "none"},
+                      {"logistic", "sigmoid"},
+                      {"swish", "silu"},
+                      {"gelu_erf", "gelu"},
+                      {"gelu_new", "gelu_tanh"},
+                      {"gelu_approximate", "gelu_tanh"}}};
+}
+
+DType read_dtype(const KeyReader& keys) {
+  return static_cast<DType>(keys.choice("dtype", dtype_names()));
+}
+
+DType read_out_dtype(const KeyReader& keys) {
+  const auto type =
+      static_cast<DType>(keys.choice(keys.has("out_dtype") ? "out_dtype" : "dtype", dtype_names()));
+  return type == DType::tf32 ? DType::f32 : type;
+}
+
+Activation read_activation(const KeyReader& keys) {
+  return static_cast<Activation>(keys.choice("activation", activation_names()));
+}
+
+Argument bias_argument(std::string name, bool present, DType type, std::int64_t length) {
+  if (!present) return {.name = std::move(name), .type = "u64", .value = 0};
+  return {.name = std::move(name), .type = storage_of(type), .shape = {length}, .weights = true};
+}
+
+std::vector<Expr> folded_grid(const std::string& blocks) {
+  const std::string rows = fmt::format("ceil_div({}, 2**31 - 1)", blocks);
+  return {fmt::format("ceil_div({}, {})", blocks, rows), rows};
+}
+
+Launch strided_launch(std::string entry, const std::string& tasks, std::vector<std::string> args) {
+  return {.entry = std::move(entry),
+          .grid = {fmt::format("min(ceil_div({}, 256), 2**20)", tasks)},
+          .block = {256},
+          .args = std::move(args)};
+}
+
+std::vector<Rule> tiled_validity(const std::string& blocks) {
+  return {{"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"},
+          {blocks + " < 2**31", "the blocks are numbered along the grid's x alone"}};
+}
+
+}  // namespace tilesmith::plugin

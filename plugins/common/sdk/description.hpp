@@ -1,0 +1,111 @@
+#pragma once
+
+// The C++ form of the descriptions in docs/kernels.md.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace tilesmith::plugin {
+
+using Value = std::variant<bool, std::int64_t, double, std::string>;
+using Expr = Value;  ///< A string is an expression here.
+using Table = std::vector<std::pair<std::string, Value>>;
+
+struct Rule {
+  std::string rule;
+  std::string why;
+};
+
+struct Param {
+  std::string name;
+  std::vector<Value> values;
+};
+
+struct Argument {
+  std::string name;
+  std::string type;
+  std::optional<Expr> value;  ///< Makes it a scalar.
+  std::vector<Expr> shape;
+  std::string role = "in";
+  double magnitude = 1;  ///< Random values lie within this of zero.
+  double density = 0.5;
+  bool weights = false;
+};
+
+struct Launch {
+  std::string entry;
+  std::vector<Expr> grid;
+  std::vector<Expr> block;
+  Expr shared_memory = 0;
+  std::vector<std::string> args;  ///< Empty for all.
+};
+
+/// One kernel family. Its macros are the layer's constants, its parameters and its `macros`, in capitals.
+struct Family {
+  std::string name;
+  std::string source;
+  std::vector<Param> params;
+  Table let;
+  Table macros;  ///< Like `let`, but seen by the kernel too.
+  std::vector<Rule> constraints;
+  std::vector<Rule> valid_when;
+  std::vector<Table> start;
+  Table portable;
+  std::vector<Argument> scratch;  ///< Workspaces and packed buffers, after the layer's arguments.
+  std::vector<Launch> prepare;
+  std::vector<Launch> launches;
+};
+
+/// Sees the layer's constants and arguments, with the outputs widened to f32.
+struct Reference {
+  std::string source;
+  std::vector<Argument> scratch;
+  std::vector<Launch> launches;
+};
+
+struct Tolerance {
+  double rtol = 0;
+  double atol = 0;
+};
+
+/// What all families of one problem have in common.
+struct Layer {
+  std::string dynamic;
+  std::int64_t dynamic_size;
+  Table constants;
+  std::vector<Argument> args;
+  Reference reference;
+  Tolerance tolerance;
+  std::optional<Tolerance> exact_tolerance;  ///< Without it, the check on 0 and ±1 allows no error.
+  std::int64_t sum_length;
+  std::string flops;
+  std::string bytes;
+  std::string precision;
+  std::vector<Family> families;
+};
+
+template <class Item>
+void append(std::vector<Item>& list, const std::vector<Item>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+}
+
+template <class Item>
+Param param(std::string name, const std::vector<Item>& values) {
+  return {std::move(name), {values.begin(), values.end()}};
+}
+
+/// Describes `problem` with each family in turn. One that does not fit it returns nothing.
+template <class Problem, class... Describers>
+std::vector<Family> fitting_families(const Problem& problem, Describers... describers) {
+  std::vector<Family> families;
+  for (const auto& family : {std::optional<Family>(describers(problem))...}) {
+    if (family) families.push_back(*family);
+  }
+  return families;
+}
+
+}  // namespace tilesmith::plugin

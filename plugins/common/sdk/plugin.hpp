@@ -1,0 +1,29 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "plugins/api/tilesmith_plugin.h"
+#include "plugins/common/baseline.hpp"
+#include "plugins/common/sdk/description.hpp"
+#include "plugins/common/sdk/keys.hpp"
+
+namespace tilesmith::plugin {
+
+/// A plugin in C++. Its functions report failure by throwing BadProblem, Unavailable or anything else.
+struct Definition {
+  std::string name;
+  std::string help;
+  std::vector<Key> keys;
+  std::vector<std::string> examples;  ///< JSON objects.
+  Layer (*describe)(const Json& problem);
+  std::map<std::string, std::string> (*files)();
+  std::vector<Vendor> vendors;
+};
+
+/// The result for `tilesmith_plugin_entry`. A library holds one plugin, which `define` builds when it is
+/// needed.
+const tilesmith_plugin* export_plugin(Definition (*define)()) noexcept;
+
+}  // namespace tilesmith::plugin

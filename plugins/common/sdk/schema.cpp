@@ -1,0 +1,158 @@
+#include "plugins/common/sdk/schema.hpp"
+
+#include <cctype>
+#include <nlohmann/json.hpp>
+
+namespace tilesmith::plugin {
+namespace {
+
+Json encode(const Value& value) {
+  return std::visit([](const auto& held) { return Json(held); }, value);
+}
+
+Json encode(const Table& table) {
+  Json object = Json::object();
+  for (const auto& [name, value] : table) object[name] = encode(value);
+  return object;
+}
+
+Json encode(const Rule& rule) {
+  return {{"rule", rule.rule}, {"why", rule.why}};
+}
+
+Json encode(const Tolerance& tolerance) {
+  return {{"rtol", tolerance.rtol}, {"atol", tolerance.atol}};
+}
+
+Json encode(const Argument& argument);
+Json encode(const Launch& launch);
+
+template <class Item>
+Json encode_all(const std::vector<Item>& items) {
+  Json array = Json::array();
+  for (const Item& item : items) array.push_back(encode(item));
+  return array;
+}
+
+Json encode(const Argument& argument) {
+  Json json = {{"name", argument.name}, {"type", argument.type}};
+  if (argument.value) {
+    json["value"] = encode(*argument.value);
+    return json;
+  }
+  json["shape"] = encode_all(argument.shape);
+  json["role"] = argument.role;
+  if (argument.role == "in") {
+    json["range"] = {-argument.magnitude, argument.magnitude};
+    json["density"] = argument.density;
+    json["weights"] = argument.weights;
+  }
+  return json;
+}
+
+Json encode(const Launch& launch) {
+  Json json = {{"entry", launch.entry},
+               {"grid", encode_all(launch.grid)},
+               {"block", encode_all(launch.block)},
+               {"shared_memory", encode(launch.shared_memory)}};
+  if (!launch.args.empty()) json["args"] = launch.args;
+  return json;
+}
+
+Json encode_key(const Key& key) {
+  Json json = {{"name", key.name}, {"type", key.type}, {"help", key.help}};
+  if (key.type == "integer") {
+    json["min"] = 1;
+    json["max"] = key.dynamic ? max_elements : max_size;
+  }
+  if (!key.choices.empty()) json["choices"] = key.choices;
+  if (!key.aliases.empty()) json["aliases"] = encode(key.aliases);
+  if (key.fallback) json["default"] = encode(*key.fallback);
+  if (key.optional) json["default"] = nullptr;
+  if (key.dynamic) json["dynamic"] = true;
+  return json;
+}
+
+void add_macros(Json& defines, const Table& table) {
+  for (const auto& [name, value] : table) {
+    std::string macro = name;
+    for (char& letter : macro) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+    defines[macro] = name;
+  }
+}
+
+Json encode_reference(const Layer& layer) {
+  std::vector<Argument> args = layer.args;
+  for (Argument& argument : args) {
+    if (argument.role == "out") argument.type = "f32";
+  }
+  append(args, layer.reference.scratch);
+  Json defines = Json::object();
+  add_macros(defines, layer.constants);
+  return {{"source", layer.reference.source},
+          {"defines", defines},
+          {"args", encode_all(args)},
+          {"prepare", Json::array()},
+          {"launches", encode_all(layer.reference.launches)}};
+}
+
+Json encode_family(const Layer& layer, const Family& family) {
+  Table problem = {{layer.dynamic, layer.dynamic_size}};
+  append(problem, layer.constants);
+  Table let = family.let;
+  append(let, family.macros);
+  std::vector<Argument> args = layer.args;
+  append(args, family.scratch);
+
+  Json params = Json::object();
+  Json defines = Json::object();
+  add_macros(defines, layer.constants);
+  add_macros(defines, family.macros);
+  for (const Param& param : family.params) {
+    params[param.name] = encode_all(param.values);
+    defines[param.name] = param.name;
+  }
+
+  Json json = {{"name", family.name},
+               {"source", family.source},
+               {"problem", encode(problem)},
+               {"dynamic", layer.dynamic},
+               {"params", params},
+               {"let", encode(let)},
+               {"defines", defines},
+               {"constraints", encode_all(family.constraints)},
+               {"valid_when", encode_all(family.valid_when)},
+               {"start", encode_all(family.start)},
+               {"args", encode_all(args)},
+               {"launches", encode_all(family.launches)},
+               {"reference", encode_reference(layer)},
+               {"rtol", layer.tolerance.rtol},
+               {"atol", layer.tolerance.atol},
+               {"sum_length", layer.sum_length},
+               {"exact", layer.exact_tolerance ? encode(*layer.exact_tolerance) : Json(true)},
+               {"flops", layer.flops},
+               {"bytes", layer.bytes},
+               {"precision", layer.precision}};
+  if (!family.prepare.empty()) json["prepare"] = encode_all(family.prepare);
+  if (!family.portable.empty()) json["portable"] = encode(family.portable);
+  return json;
+}
+
+}  // namespace
+
+Json manifest_json(const Definition& plugin) {
+  Json keys = Json::array(), examples = Json::array(), baselines = Json::array();
+  for (const Key& key : plugin.keys) keys.push_back(encode_key(key));
+  for (const std::string& example : plugin.examples) examples.push_back(Json::parse(example));
+  for (const Vendor& vendor : plugin.vendors) baselines.push_back(vendor.name);
+  return {{"schema", TILESMITH_SCHEMA}, {"name", plugin.name},   {"help", plugin.help}, {"keys", keys},
+          {"examples", examples},       {"baselines", baselines}};
+}
+
+Json description_json(const Layer& layer, const std::map<std::string, std::string>& files) {
+  Json kernels = Json::array();
+  for (const Family& family : layer.families) kernels.push_back(encode_family(layer, family));
+  return {{"schema", TILESMITH_SCHEMA}, {"files", files}, {"kernels", kernels}};
+}
+
+}  // namespace tilesmith::plugin

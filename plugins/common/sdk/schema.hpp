@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plugins/common/sdk/plugin.hpp"
+
+namespace tilesmith::plugin {
+
+/// The replies that docs/plugins.md gives.
+Json manifest_json(const Definition& plugin);
+Json description_json(const Layer& layer, const std::map<std::string, std::string>& files);
+
+}  // namespace tilesmith::plugin
