@@ -1,0 +1,96 @@
+#include "plugins/common/sdk/plugin.hpp"
+
+#include <fmt/format.h>
+
+#include "gemm_families.hpp"
+#include "plugins/common/layer.hpp"
+#include "plugins/common/precision.hpp"
+
+namespace tilesmith::plugin::gemm {
+namespace {
+
+std::vector<Argument> arguments(const Problem& p) {
+  const auto matrices = [](const char* rows, const char* columns, bool transposed) {
+    return std::vector<Expr>{"batch_count", transposed ? columns : rows, transposed ? rows : columns};
+  };
+  return {
+      {.name = "m", .type = "i64", .value = "m"},
+      {.name = "a", .type = storage_of(p.dtype), .shape = matrices("m", "k", p.transpose_a)},
+      {.name = "b",
+       .type = storage_of(p.dtype),
+       .shape = matrices("k", "n", p.transpose_b),
+       .magnitude = weight_magnitude(p.k),
+       .density = weight_density(p.k)},
+      bias_argument("bias", p.bias, p.out_dtype, p.n),
+      {.name = "c", .type = storage_of(p.out_dtype), .shape = matrices("m", "n", false), .role = "out"},
+  };
+}
+
+Layer describe(const Json& keys) {
+  const Problem p = parse_problem(keys);
+  const std::string reference =
+      fmt::format("gemm_reference<{}, {}, reference::Activation::{}>", cuda_type_of(p.dtype),
+                  cuda_type_of(p.out_dtype), name_of(p.activation));
+  return {
+      .dynamic = "m",
+      .dynamic_size = p.m,
+      .constants = {{"n", p.n},
+                    {"k", p.k},
+                    {"batch_count", p.batch_count},
+                    {"dtype", name_of(p.dtype)},
+                    {"out_dtype", name_of(p.out_dtype)},
+                    {"transpose_a", p.transpose_a},
+                    {"transpose_b", p.transpose_b},
+                    {"has_bias", p.bias},
+                    {"activation", name_of(p.activation)}},
+      .args = arguments(p),
+      .reference = {.source = "gemm/reference.cu",
+                    .launches = {strided_launch(reference, "batch_count * ceil_div(m, 8) * n")}},
+      .tolerance = sum_tolerance(p.dtype, p.out_dtype, p.k),
+      .exact_tolerance = exact_sum_tolerance(p.out_dtype, p.activation),
+      .sum_length = p.k,
+      .flops = "2.0 * batch_count * m * n * k",
+      .bytes = fmt::format("{} * batch_count * (m + n) * k + {} * (batch_count * m + {:d}) * n",
+                           size_of(p.dtype), size_of(p.out_dtype), p.bias),
+      .precision = name_of(p.dtype),
+      .families = describe_families(p),
+  };
+}
+
+Definition define() {
+  return {
+      .name = "gemm",
+      .help = "Matrix product with fused bias and activation",
+      .keys =
+          {
+              dtype_key(),
+              out_dtype_key(),
+              {.name = "layout",
+               .type = "choice",
+               .help =
+                   "Whether A, then B, is stored transposed. All is row-major, so nt has A[m, k] and B[n, k]",
+               .fallback = "nt",
+               .choices = {"nt", "nn", "tn", "tt"}},
+              {.name = "m", .type = "integer", .help = "Rows of A and C", .dynamic = true},
+              {.name = "n", .type = "integer", .help = "Columns of B and C"},
+              {.name = "k", .type = "integer", .help = "Terms in each sum"},
+              {.name = "batch_count",
+               .type = "integer",
+               .help = "Independent products, densely packed",
+               .fallback = 1},
+              {.name = "bias", .type = "boolean", .help = "Add one value to each column", .fallback = false},
+              activation_key(Activation::none, "Applied after the bias"),
+          },
+      .examples = {R"({"dtype": "f16", "m": 1024, "n": 1024, "k": 1024})"},
+      .describe = describe,
+      .files = kernel_files,
+      .vendors = {cublaslt_baseline()},
+  };
+}
+
+}  // namespace
+}  // namespace tilesmith::plugin::gemm
+
+const tilesmith_plugin* tilesmith_plugin_entry() {
+  return tilesmith::plugin::export_plugin(tilesmith::plugin::gemm::define);
+}
