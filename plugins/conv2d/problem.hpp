@@ -34,6 +34,12 @@ struct Problem {
   std::int64_t conv_width() const { return filter_x.outputs(width); }
   std::int64_t out_height() const { return pool_y.outputs(conv_height()); }
   std::int64_t out_width() const { return pool_x.outputs(conv_width()); }
+  std::int64_t group_channels() const { return channels / groups; }
+  std::int64_t group_filters() const { return filters / groups; }
+  std::int64_t sum_length() const { return group_channels() * filter_y.size * filter_x.size; }
+
+  /// Whether offsets within one padded image, one output image and one filter all fit in 32 bits.
+  bool has_small_images() const;
 };
 
 Problem parse_problem(const Json& keys);

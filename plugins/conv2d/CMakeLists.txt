@@ -1,0 +1,3 @@
+tilesmith_plugin(conv2d
+  SOURCES baseline.cpp implicit_gemm.cpp plugin.cpp problem.cpp
+  FAMILIES naive tiled implicit wmma)

@@ -1,0 +1,158 @@
+#include "plugins/common/sdk/plugin.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "conv2d_families.hpp"
+#include "plugins/common/layer.hpp"
+#include "plugins/common/precision.hpp"
+
+namespace tilesmith::plugin::conv2d {
+namespace {
+
+Table constants(const Problem& p) {
+  return {
+      {"dtype", name_of(p.dtype)},
+      {"out_dtype", name_of(p.out_dtype)},
+      {"nhwc", p.nhwc},
+      {"channels", p.channels},
+      {"height", p.height},
+      {"width", p.width},
+      {"filters", p.filters},
+      {"groups", p.groups},
+      {"filter_h", p.filter_y.size},
+      {"filter_w", p.filter_x.size},
+      {"stride_h", p.filter_y.stride},
+      {"stride_w", p.filter_x.stride},
+      {"dilation_h", p.filter_y.dilation},
+      {"dilation_w", p.filter_x.dilation},
+      {"pad_top", p.filter_y.pad_before},
+      {"pad_left", p.filter_x.pad_before},
+      {"conv_h", p.conv_height()},
+      {"conv_w", p.conv_width()},
+      {"has_bias", p.bias},
+      {"activation", name_of(p.activation)},
+      {"pool_h", p.pool_y.size},
+      {"pool_w", p.pool_x.size},
+      {"pool_stride_h", p.pool_y.stride},
+      {"pool_stride_w", p.pool_x.stride},
+      {"pool_pad_top", p.pool_y.pad_before},
+      {"pool_pad_left", p.pool_x.pad_before},
+      {"out_h", p.out_height()},
+      {"out_w", p.out_width()},
+  };
+}
+
+std::vector<Argument> arguments(const Problem& p) {
+  const auto tensor = [&](const char* count, const char* channels, const char* rows, const char* columns) {
+    return p.nhwc ? std::vector<Expr>{count, rows, columns, channels}
+                  : std::vector<Expr>{count, channels, rows, columns};
+  };
+  return {
+      {.name = "batch", .type = "i64", .value = "batch"},
+      {.name = "x", .type = storage_of(p.dtype), .shape = tensor("batch", "channels", "height", "width")},
+      {.name = "w",
+       .type = storage_of(p.dtype),
+       .shape = tensor("filters", "channels // groups", "filter_h", "filter_w"),
+       .magnitude = weight_magnitude(p.sum_length()),
+       .density = weight_density(p.sum_length()),
+       .weights = true},
+      bias_argument("bias", p.bias, p.out_dtype, p.filters),
+      {.name = "y",
+       .type = storage_of(p.out_dtype),
+       .shape = tensor("batch", "filters", "out_h", "out_w"),
+       .role = "out"},
+  };
+}
+
+/// How many of `inputs` a window ever covers: it skips the last few if they do not fill it, and a long stride
+/// more.
+std::int64_t covered(const Window& window, std::int64_t inputs) {
+  const std::int64_t outputs = window.outputs(inputs);
+  return std::clamp<std::int64_t>((outputs - 1) * window.stride + window.span() - window.pad_before, 0,
+                                  std::min(inputs, outputs * window.size));
+}
+
+Layer describe(const Json& keys) {
+  const Problem p = parse_problem(keys);
+  const std::string reference =
+      fmt::format("conv2d_reference<{}, {}, reference::Activation::{}>", cuda_type_of(p.dtype),
+                  cuda_type_of(p.out_dtype), name_of(p.activation));
+  const std::int64_t sums = covered(p.pool_y, p.conv_height()) * covered(p.pool_x, p.conv_width());
+  const std::int64_t pixels_read = covered(p.filter_y, p.height) * covered(p.filter_x, p.width);
+  return {
+      .dynamic = "batch",
+      .dynamic_size = p.batch,
+      .constants = constants(p),
+      .args = arguments(p),
+      .reference = {.source = "conv2d/reference.cu",
+                    .launches = {strided_launch(reference, "batch * filters * out_h * out_w")}},
+      .tolerance = sum_tolerance(p.dtype, p.out_dtype, p.sum_length()),
+      .exact_tolerance = exact_sum_tolerance(p.out_dtype, p.activation),
+      .sum_length = p.sum_length(),
+      .flops = fmt::format("2.0 * batch * filters * {} * {}", sums, p.sum_length()),
+      .bytes = fmt::format(
+          "{} * (batch * channels * {} + filters * {}) + {} * filters * (batch * out_h * out_w + {:d})",
+          size_of(p.dtype), pixels_read, p.sum_length(), size_of(p.out_dtype), p.bias),
+      .precision = name_of(p.dtype),
+      .families = describe_families(p),
+  };
+}
+
+Definition define() {
+  return {
+      .name = "conv2d",
+      .help = "2-D convolution with fused bias, activation and max pool",
+      .keys =
+          {
+              dtype_key(),
+              out_dtype_key(),
+              {.name = "layout",
+               .type = "choice",
+               .help = "Order of the axes in the input, weights and output",
+               .fallback = "nchw",
+               .choices = {"nchw", "nhwc"},
+               .aliases = {{"channels_first", "nchw"}, {"contiguous", "nchw"}, {"channels_last", "nhwc"}}},
+              {.name = "batch", .type = "integer", .help = "Images", .dynamic = true},
+              {.name = "channels", .type = "integer", .help = "Channels of the input"},
+              {.name = "height", .type = "integer", .help = "Rows of the input"},
+              {.name = "width", .type = "integer", .help = "Columns of the input"},
+              {.name = "filters", .type = "integer", .help = "Channels of the output"},
+              {.name = "filter_size", .type = "any", .help = "A number or [height, width]"},
+              {.name = "stride", .type = "any", .help = "A number or [height, width]", .fallback = 1},
+              {.name = "padding",
+               .type = "any",
+               .help = "Zeros around the input: a number, [height, width], [top, bottom, left, right], "
+                       "\"same\" or \"valid\"",
+               .fallback = 0},
+              {.name = "dilation", .type = "any", .help = "A number or [height, width]", .fallback = 1},
+              {.name = "groups",
+               .type = "integer",
+               .help = "Independent slices of the channels and filters",
+               .fallback = 1},
+              {.name = "bias",
+               .type = "boolean",
+               .help = "Add one value to each filter's sums",
+               .fallback = false},
+              activation_key(Activation::none, "Applied after the bias and before the pool"),
+              {.name = "pool",
+               .type = "any",
+               .help = "Max pool, rounding down: a size, or { size, stride, padding }",
+               .optional = true},
+          },
+      .examples =
+          {R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 64, "height": 56, "width": 56,
+                       "filters": 64, "filter_size": 3, "padding": 1})"},
+      .describe = describe,
+      .files = kernel_files,
+      .vendors = {cudnn_baseline()},
+  };
+}
+
+}  // namespace
+}  // namespace tilesmith::plugin::conv2d
+
+const tilesmith_plugin* tilesmith_plugin_entry() {
+  return tilesmith::plugin::export_plugin(tilesmith::plugin::conv2d::define);
+}
