@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "plugins/common/baseline.hpp"
 #include "plugins/common/types.hpp"
 
@@ -17,6 +19,18 @@ struct Problem {
   Activation activation;
 
   std::size_t layers() const { return widths.size() - 1; }
+  bool is_last(std::size_t layer) const { return layer + 1 == layers(); }
+  DType output_type(std::size_t layer) const { return is_last(layer) ? out_dtype : dtype; }
+  Activation activation_after(std::size_t layer) const {
+    return is_last(layer) ? Activation::none : activation;
+  }
+
+  // The widest that any layer reads, writes, or passes to the next (0 with a single layer).
+  std::int64_t widest_input() const { return *std::max_element(widths.begin(), widths.end() - 1); }
+  std::int64_t widest_output() const { return *std::max_element(widths.begin() + 1, widths.end()); }
+  std::int64_t widest_hidden() const {
+    return layers() > 1 ? *std::max_element(widths.begin() + 1, widths.end() - 1) : 0;
+  }
 };
 
 Problem parse_problem(const Json& keys);

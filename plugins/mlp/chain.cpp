@@ -1,0 +1,63 @@
+#include "plugins/mlp/chain.hpp"
+
+#include <fmt/format.h>
+
+#include "plugins/common/layer.hpp"
+
+namespace tilesmith::plugin::mlp {
+
+std::vector<Argument> hidden_workspaces(const Problem& p, DType type) {
+  std::vector<Argument> workspaces;
+  for (std::size_t i = 0; i < 2 && i + 1 < p.layers(); ++i) {
+    workspaces.push_back({.name = fmt::format("hidden{}", i),
+                          .type = storage_of(type),
+                          .shape = {"batch", p.widest_hidden()},
+                          .role = "workspace"});
+  }
+  return workspaces;
+}
+
+std::vector<std::string> chain_arguments(const Problem& p, std::size_t layer) {
+  return {"batch", layer == 0 ? "x" : fmt::format("hidden{}", (layer - 1) % 2), fmt::format("w{}", layer),
+          fmt::format("b{}", layer), p.is_last(layer) ? "y" : fmt::format("hidden{}", layer % 2)};
+}
+
+std::string chain_entry(const Problem& p, const std::string& kernel, std::size_t layer) {
+  return fmt::format("{}<{}, {}, {}, Activation::{}>", kernel, p.widths[layer], p.widths[layer + 1],
+                     name_of(p.output_type(layer)), name_of(p.activation_after(layer)));
+}
+
+std::optional<Family> product_chain_family(const Problem& p, const std::string& name,
+                                           AddProductSpace add_space) {
+  Family family = {
+      .name = name,
+      .source = "mlp/" + name + "/kernel.cu",
+      .valid_when =
+          tiled_validity(fmt::format("ceil_div(batch, BLOCK_M) * ceil_div({}, BLOCK_N)", p.widest_output())),
+      .scratch = hidden_workspaces(p, p.dtype),
+  };
+  Sizes vectors;
+  for (std::size_t i = 0; i < p.layers(); ++i) {
+    vectors.push_back(widest_packet(p.dtype, p.widths[i]));
+    family.launches.push_back(
+        {.entry = chain_entry(p, "mlp_" + name, i),
+         .grid = {fmt::format("ceil_div(batch, BLOCK_M) * ceil_div({}, BLOCK_N)", p.widths[i + 1])},
+         .block = {"threads"},
+         .shared_memory = "product_bytes",
+         .args = chain_arguments(p, i)});
+  }
+  // One tiling serves all layers, so it must suit the narrowest packets. Each layer still uses its own
+  // widest.
+  const auto [narrowest, widest] = std::ranges::minmax(vectors);
+  const ProductShape shape = {.dtype = p.dtype,
+                              .rows = p.batch,
+                              .columns = p.widest_output(),
+                              .depth = p.widest_input(),
+                              .a = {.vector = narrowest},
+                              .b = {.vector = narrowest},
+                              .widest_vector = widest};
+  if (!add_space(family, shape)) return std::nullopt;
+  return family;
+}
+
+}  // namespace tilesmith::plugin::mlp

@@ -1,0 +1,33 @@
+#include "plugins/mlp/problem.hpp"
+
+#include <fmt/format.h>
+
+#include "plugins/common/layer.hpp"
+
+namespace tilesmith::plugin::mlp {
+
+Problem parse_problem(const Json& json) {
+  constexpr std::size_t max_layers = 1024;
+  const KeyReader keys(json);
+  const Problem p = {
+      .dtype = read_dtype(keys),
+      .out_dtype = read_out_dtype(keys),
+      .batch = keys.integer("batch", 1, max_elements),
+      .widths = keys.integers("widths"),
+      .bias = keys.boolean("bias"),
+      .activation = read_activation(keys),
+  };
+  if (p.widths.size() < 2)
+    keys.reject("widths", "needs the input's width and then each layer's, as in [784, 128, 10]");
+  if (p.layers() > max_layers) {
+    keys.reject("widths", fmt::format("gives {} layers, over the limit of {}; split the network", p.layers(),
+                                      max_layers));
+  }
+  check_buffer_size("the widest layer", {{"batch", p.batch}, {"widths", std::ranges::max(p.widths)}});
+  for (std::size_t i = 0; i < p.layers(); ++i) {
+    check_buffer_size("a weight matrix", {{"widths", p.widths[i]}, {"widths", p.widths[i + 1]}});
+  }
+  return p;
+}
+
+}  // namespace tilesmith::plugin::mlp
