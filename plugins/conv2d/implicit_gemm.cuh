@@ -76,7 +76,8 @@ __device__ __forceinline__ void store_outputs(Tile sums, PixelRange pixels, int 
   constexpr int vector = NHWC ? widest_packet<OUT_DTYPE>(group_filters, BLOCK_N) : 1;
   constexpr unsigned pixel_packets = smaller(BLOCK_N, group_filters) / vector;
 
-#pragma unroll 2
+  constexpr int unroll = pooled ? 1 : 2;
+#pragma unroll unroll
   for (unsigned i = threadIdx.x; i < tile_pixels * pixel_packets; i += THREADS) {
     const int pixel = NHWC ? i / pixel_packets : i % tile_pixels;
     const int filter = NHWC ? i % pixel_packets * vector : i / tile_pixels;
@@ -96,7 +97,7 @@ __device__ __forceinline__ void store_outputs(Tile sums, PixelRange pixels, int 
     const i64 offset = NHWC
                            ? i64{place} * FILTERS + filter
                            : place / plane_size * out_image_size + (filter * plane_size + place % plane_size);
-    store_packet(y + pixels.image * out_image_size + offset, result);
+    store_global_packet(y + pixels.image * out_image_size + offset, result);
   }
 }
 

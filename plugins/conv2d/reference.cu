@@ -1,5 +1,5 @@
 // y = max_pool(activation(conv(x, w) + bias)), summed in f64.
-#include "common/device/reference.cuh"
+#include "../common/device/reference.cuh"
 
 /// The offset of [n, c, row, column] in a tensor of [any, channels, rows, columns], in the problem's layout.
 __device__ inline reference::Index offset_of(reference::Index n, reference::Index c, reference::Index row,

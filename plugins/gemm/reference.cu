@@ -1,5 +1,5 @@
 // C = activation(A * B + bias), summed in f64.
-#include "common/device/reference.cuh"
+#include "../common/device/reference.cuh"
 
 template <class In, class Bias, reference::Activation Kind>
 __global__ void gemm_reference(reference::Index m,

@@ -1,5 +1,5 @@
 // One layer of the network, summed in f64. Hidden values are kept as f32, but rounded as `dtype` would be.
-#include "common/device/reference.cuh"
+#include "../common/device/reference.cuh"
 
 enum class Rounding { f32, tf32, f16, bf16 };
 

@@ -11,12 +11,15 @@ template <int Bytes>
 __device__ __forceinline__ void copy_async(void* shared, const void* global, bool present = true) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
   const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-  const int read = present ? Bytes : 0;
-  if constexpr (Bytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read));
+  const int absent = !present;
+  if constexpr (Bytes == 16) {  // Only this size can bypass L1.
+    asm volatile(
+        "{ .reg .pred p; setp.ne.s32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(to),
+        "l"(global), "r"(absent));
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(global), "n"(Bytes),
-                 "r"(read));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.s32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, p; }" ::"r"(to),
+        "l"(global), "r"(absent), "n"(Bytes));
   }
 }
 

@@ -91,6 +91,19 @@ __device__ __forceinline__ void store_packet(Element* to, Packet<Element, Count>
   *reinterpret_cast<Packet<Element, Count>*>(to) = packet;
 }
 
+/// For global memory, where the compiler tends to cut a plain assignment into 4-byte stores.
+template <class Element, int Count>
+__device__ __forceinline__ void store_global_packet(Element* to, Packet<Element, Count> packet) {
+  using Word = typename Select<sizeof(packet) == 8, uint2, uint4>::Type;
+  if constexpr (sizeof(packet) == sizeof(Word)) {
+    Word word;
+    memcpy(&word, &packet, sizeof(word));
+    __stwb(reinterpret_cast<Word*>(to), word);
+  } else {
+    store_packet(to, packet);
+  }
+}
+
 /// The most elements in a packet of up to 16 bytes that divides each of `lengths`.
 template <class Element, class... Integers>
 __device__ constexpr int widest_packet(Integers... lengths) {

@@ -21,7 +21,7 @@ template <class Stored, int Rows, int Depth, bool KMajor, int Vector>
 class MatrixOperand {
  public:
   using Element = Stored;
-  using Row = typename Select<(Depth < (1 << 22)), int, i64>::Type;  // An offset from the tile's corner.
+  using Row = typename Select<(Depth < (1 << 21)), unsigned, i64>::Type;  // Bytes from the tile's corner.
   static constexpr int rows = Rows, depth = Depth, vector = Vector;
   static constexpr bool k_major = KMajor;
   static_assert(!KMajor || Depth % Vector == 0, "a packet must not straddle two rows");
@@ -31,10 +31,16 @@ class MatrixOperand {
         k_stride_(KMajor ? 1 : matrix_rows),
         last_row_(static_cast<int>(smaller<i64>(matrix_rows - first_row, Rows)) - (KMajor ? 1 : Vector)) {}
 
-  __device__ Row row(int i) const { return Row{smaller(i, last_row_)} * (KMajor ? Depth : 1); }
+  __device__ Row row(int i) const {
+    Row offset = static_cast<Row>(smaller(i, last_row_)) * (KMajor ? Depth : 1) * sizeof(Element);
+    // Hides where the offset came from. The compiler would otherwise work it out again for every slice.
+    if constexpr (sizeof(Row) == 4) asm("" : "+r"(offset));
+    return offset;
+  }
 
   __device__ Location<Element> locate(Row row, int k) const {
-    return {corner_ + k * k_stride_ + row, Depth % BLOCK_K == 0 || k < Depth};
+    const char* address = reinterpret_cast<const char*>(corner_ + k * k_stride_) + row;
+    return {reinterpret_cast<const Element*>(address), Depth % BLOCK_K == 0 || k < Depth};
   }
 
  private:
@@ -91,12 +97,12 @@ class SliceReader {
     return operand_.locate(rows_[i], slice * BLOCK_K + k(i));
   }
 
-  __device__ __forceinline__ Held fetch(int slice) const {
+  __device__ __forceinline__ Held fetch(int slice, bool wanted = true) const {
     Held held{};
 #pragma unroll
     for (int i = 0; i < count; ++i) {
       const auto [address, present] = locate(i, slice);
-      if (has(i) && present) held.packets[i] = load_packet<vector>(address);
+      if (has(i) && present && wanted) held.packets[i] = load_packet<vector>(address);
     }
     return held;
   }

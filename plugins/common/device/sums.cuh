@@ -21,8 +21,8 @@ struct Sums {
   }
 };
 
-/// The part of a row-major matrix that starts at a tile's corner.
-template <class Element>
+/// The part of a row-major matrix that starts at a tile's corner, in global or else in shared memory.
+template <class Element, bool Global = true>
 struct Destination {
   Element* corner;
   i64 pitch;
@@ -31,8 +31,9 @@ struct Destination {
 };
 
 /// Writes activation(sums + bias) in packets of `Vector`. `bias` starts at the tile's first column.
-template <Activation Kind, int Vector, class Tile, class Bias, class Out>
-__device__ __forceinline__ void store_sums(Tile sums, const Bias* __restrict__ bias, Destination<Out> to) {
+template <Activation Kind, int Vector, class Tile, class Bias, class Out, bool Global>
+__device__ __forceinline__ void store_sums(Tile sums, const Bias* __restrict__ bias,
+                                           Destination<Out, Global> to) {
   static_assert(Tile::row_major && Tile::columns % Vector == 0, "packets must tile the rows");
   constexpr int row_packets = Tile::columns / Vector;
   // A thread stays in its columns, so it reads their biases once.
@@ -53,7 +54,12 @@ __device__ __forceinline__ void store_sums(Tile sums, const Bias* __restrict__ b
         const float sum = HAS_BIAS ? values.at[i] + to_float(offsets.at[i]) : values.at[i];
         result.at[i] = from_float<Out>(activate<Kind>(sum));
       }
-      store_packet(to.corner + row * to.pitch + column, result);
+      Out* const address = to.corner + row * to.pitch + column;
+      if constexpr (Global) {
+        store_global_packet(address, result);
+      } else {
+        store_packet(address, result);
+      }
     }
   }
 }

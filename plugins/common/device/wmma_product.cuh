@@ -39,7 +39,8 @@ class Feed {
   __device__ Feed(const Operand& operand, char* ring)
       : reader_(operand), ring_(reinterpret_cast<Element*>(ring)) {}
 
-  __device__ __forceinline__ void request(int slice, int stage) const {
+  /// Starts to fill a stage with a slice or, unless `wanted`, with zeros.
+  __device__ __forceinline__ void request(int slice, int stage, bool wanted) const {
     constexpr int packet_bytes = Reader::vector * sizeof(Element);
     const auto place = [&](int i) {
       return ring_ + stage * stage_size + Reader::line(i) * pitch + Reader::along(i);
@@ -48,10 +49,10 @@ class Feed {
 #pragma unroll
       for (int i = 0; i < Reader::count; ++i) {
         const auto [address, present] = reader_.locate(i, slice);
-        if (Reader::has(i)) copy_async<packet_bytes>(place(i), address, present);
+        if (Reader::has(i)) copy_async<packet_bytes>(place(i), address, present && wanted);
       }
     } else {  // Too small for cp.async. All loads go first, so that their latencies overlap.
-      const auto held = reader_.fetch(slice);
+      const auto held = reader_.fetch(slice, wanted);
 #pragma unroll
       for (int i = 0; i < Reader::count; ++i) {
         if (Reader::has(i)) store_packet(place(i), held.packets[i]);
@@ -59,8 +60,11 @@ class Feed {
     }
   }
 
-  __device__ const Element* at(int /*slice*/, int stage, int row, int k) const {
-    return ring_ + stage * stage_size + (Operand::k_major ? row * pitch + k : k * pitch + row);
+  __device__ const Element* find(int /*slice*/, int stage) const {
+    return ring_ + stage * stage_size;
+  }
+  __device__ static int offset(int row, int k) {
+    return Operand::k_major ? row * pitch + k : k * pitch + row;
   }
 
  private:
@@ -74,10 +78,9 @@ class Feed<ResidentOperand<Element, Rows, Depth, Pitch>> {
   static constexpr int pitch = Pitch, bytes = 0;
 
   __device__ Feed(const ResidentOperand<Element, Rows, Depth, Pitch>& operand, char*) : data_(operand.data) {}
-  __device__ void request(int, int) const {}
-  __device__ const Element* at(int slice, int /*stage*/, int row, int k) const {
-    return data_ + row * Pitch + slice * BLOCK_K + k;
-  }
+  __device__ void request(int, int, bool) const {}
+  __device__ const Element* find(int slice, int /*stage*/) const { return data_ + slice * BLOCK_K; }
+  __device__ static int offset(int row, int k) { return row * Pitch + k; }
 
  private:
   const Element* data_;
@@ -126,17 +129,17 @@ struct WmmaProduct {
 
     const FeedA feed_a(a, shared_memory());
     const FeedB feed_b(b, shared_memory() + FeedA::bytes);
-    const auto request = [&](int slice, int stage) {
-      if (slice < slices) {
-        feed_a.request(slice, stage);
-        feed_b.request(slice, stage);
-      }
-      commit_copies();  // Even if empty, so that the count of pending groups stays the same to the end.
-    };
 #pragma unroll
-    for (int slice = 0; slice < STAGES - 1; ++slice) request(slice, slice);
+    for (int slice = 0; slice < STAGES - 1; ++slice) {
+      if (slice < slices) {
+        feed_a.request(slice, slice, true);
+        feed_b.request(slice, slice, true);
+      }
+      commit_copies();  // Even if empty, so that the count of pending groups always means the same.
+    }
 
-    const int warp = threadIdx.x / 32;
+    // The shuffle tells the compiler that all lanes agree, which frees their registers of the addresses.
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
     const int first_m = warp / WARPS_N * count_m * WMMA_M, first_n = warp % WARPS_N * count_n * WMMA_N;
     tensor::Accumulator sums[count_m][count_n];
 #pragma unroll
@@ -146,28 +149,37 @@ struct WmmaProduct {
     for (int slice = 0, stage = 0; slice < slices; ++slice, stage = stage + 1 < STAGES ? stage + 1 : 0) {
       wait_for_copies<STAGES - 2>();
       __syncthreads();  // This slice has arrived, and every warp is done with the stage before it.
+      const Element* const warp_a = feed_a.find(slice, stage) + FeedA::offset(first_m, 0);
+      const Element* const warp_b = feed_b.find(slice, stage) + FeedB::offset(first_n, 0);
 #pragma unroll
       for (int k = 0; k < BLOCK_K; k += WMMA_K) {
         tensor::Fragment<wmma::matrix_a, Element, Left::k_major> from_a[count_m];
         tensor::Fragment<wmma::matrix_b, Element, !Right::k_major> from_b[count_n];
 #pragma unroll
         for (int i = 0; i < count_m; ++i) {
-          tensor::load(from_a[i], feed_a.at(slice, stage, first_m + i * WMMA_M, k), FeedA::pitch);
+          tensor::load(from_a[i], warp_a + FeedA::offset(i * WMMA_M, k), FeedA::pitch);
         }
 #pragma unroll
         for (int j = 0; j < count_n; ++j) {
-          tensor::load(from_b[j], feed_b.at(slice, stage, first_n + j * WMMA_N, k), FeedB::pitch);
+          tensor::load(from_b[j], warp_b + FeedB::offset(j * WMMA_N, k), FeedB::pitch);
         }
 #pragma unroll
         for (int i = 0; i < count_m; ++i) {
 #pragma unroll
           for (int j = 0; j < count_n; ++j) wmma::mma_sync(sums[i][j], from_a[i], from_b[j], sums[i][j]);
         }
-        // The copies are issued once the tensor cores have work to hide them behind.
-        if (k == 0) request(slice + STAGES - 1, stage > 0 ? stage - 1 : STAGES - 1);
+        // The copies hide behind the first two steps. Past the last slice they write zeros, because a
+        // branch would keep the compiler from mixing them in with the multiplications.
+        if constexpr (slices >= STAGES) {
+          const int ahead = slice + STAGES - 1, free_stage = stage > 0 ? stage - 1 : STAGES - 1;
+          if (k == 0) feed_a.request(ahead, free_stage, ahead < slices);
+          if (k == smaller(WMMA_K, BLOCK_K - WMMA_K)) feed_b.request(ahead, free_stage, ahead < slices);
+        }
       }
+      commit_copies();
     }
 
+    wait_for_copies<0>();
     __syncthreads();  // The sums take the place of the ring.
     const Result result{reinterpret_cast<float*>(shared_memory())};
 #pragma unroll

@@ -8,7 +8,8 @@ void add_naive_space(Family& family, std::int64_t best_width, std::int64_t loop_
   const Sizes sides = {1, 2, 4, 8, 16, 32, 64, 128, 256};
   const Sizes unrolls = up_to_covering({1, 2, 4, 8}, loop_length);
   append(family.params, {param("BLOCK_X", sides), param("BLOCK_Y", sides), param("UNROLL", unrolls)});
-  family.constraints.push_back({"32 <= BLOCK_X * BLOCK_Y <= 1024", "a block has from one warp to 32"});
+  family.macros.emplace_back("threads", "BLOCK_X * BLOCK_Y");
+  family.constraints.push_back({"32 <= threads <= 1024", "a block has from one warp to 32"});
 
   const std::int64_t width = up_to_covering(sides, best_width).back();
   family.portable = {{"BLOCK_X", width},

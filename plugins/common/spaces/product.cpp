@@ -151,8 +151,8 @@ std::vector<Table> wmma_starts(const ProductShape& shape, BlockTile tile, const 
           std::min<std::int64_t>(stage_bytes > 32 << 10 || warps == 4 ? 3 : 4, slices + 1);
       const std::int64_t bytes = std::max(stages * stage_bytes, 4 * (tile.m + 4) * (tile.n + 8));
       const std::int64_t copies = copies_per_thread(shape, tile, *k, 32 * split->m * split->n);
-      const bool wasteful =
-          copies > 20 || slices * *k > shape.depth + shape.depth / 8 || *k * size_of(shape.dtype) > 128;
+      const bool wasteful = copies > 20 || slices * *k > shape.depth + shape.depth / 8 ||
+                            (tile.n <= 32 && tile.m >= 128 && *k > 32);
       if (copies > max_wmma_copies || bytes + tile.m * shape.resident_row_bytes > room) continue;
       if (wasteful && *k != depths.front()) continue;
       starts.push_back({{"BLOCK_K", *k},

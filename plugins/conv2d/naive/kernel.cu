@@ -21,7 +21,7 @@ __device__ __forceinline__ float convolve(const DTYPE* __restrict__ x, const DTY
   return sum;
 }
 
-__global__ void __launch_bounds__(BLOCK_X* BLOCK_Y)
+__global__ void __launch_bounds__(THREADS)
     conv2d_naive(i64 batch, const DTYPE* __restrict__ x, const DTYPE* __restrict__ w,
                  const OUT_DTYPE* __restrict__ bias, OUT_DTYPE* __restrict__ y) {
   constexpr i64 tiles_w = ceil_div(OUT_W, BLOCK_X), tiles_h = ceil_div(OUT_H, BLOCK_Y);

@@ -78,10 +78,11 @@ std::optional<Estimate> estimate_tiling(const Problem& p, const Tiling& t) {
   const std::int64_t workers = sums_h * row_runs * filter_threads * t.tile_g, warps = ceil_div(workers, 32);
   const std::int64_t thread_sums = t.thread_w * t.thread_f;
   const std::int64_t window = std::min(reach(p.filter_x, t.thread_w), t.thread_w * p.filter_x.size);
-  const std::int64_t registers = thread_sums + std::min<std::int64_t>(window, 24) + t.thread_f + 20;
-  if (workers > max_tiled_threads || thread_sums > max_thread_sums ||
-      registers * round_up(workers, 128) > 65536 || thread_sums * p.filter_x.size > max_unrolled_terms ||
-      (t.tile_g > 1 && t.tile_f != p.group_filters())) {
+  const std::int64_t registers =
+      round_up(thread_sums + std::min<std::int64_t>(window, 24) + 2 * t.thread_f + 20, 8);
+  const std::int64_t blocks_by_registers = 4 * (512 / registers) / warps;
+  if (workers > max_tiled_threads || thread_sums > max_thread_sums || blocks_by_registers == 0 ||
+      thread_sums * p.filter_x.size > max_unrolled_terms || (t.tile_g > 1 && t.tile_f != p.group_filters())) {
     return std::nullopt;
   }
 
@@ -103,9 +104,9 @@ std::optional<Estimate> estimate_tiling(const Problem& p, const Tiling& t) {
 
   const std::int64_t tiles = ceil_div(p.out_height(), t.tile_h) * ceil_div(p.out_width(), t.tile_w) *
                              ceil_div(p.group_filters(), t.tile_f) * (p.groups / t.tile_g);
+  if (p.batch * tiles >= std::int64_t{1} << 31) return std::nullopt;
   const double turns = real(ceil_div(p.batch * tiles, typical_sms));
-  const double resident =
-      std::min({turns, std::floor((224 << 10) / bytes), real(2048 / (warps * registers))});
+  const double resident = std::min({turns, std::floor((224 << 10) / bytes), real(blocks_by_registers)});
   const double stalls = 1 + 0.3 / resident + 2 / (resident * real(warps));
   return Estimate{.tiling = t,
                   .workers = workers,
@@ -177,7 +178,9 @@ std::optional<Family> tiled_family(const Problem& p) {
               {"lane_use", "sums_h * sums_w * TILE_F * TILE_G / (threads * thread_sums)"},
               {"run_inputs",
                "min((THREAD_W - 1) * stride_w + (filter_w - 1) * dilation_w + 1, THREAD_W * filter_w)"},
-              {"register_estimate", "thread_sums + min(run_inputs, 24) + THREAD_F + 20"},
+              {"register_estimate", "ceil_div(thread_sums + min(run_inputs, 24) + 2 * THREAD_F + 20, 8) * 8"},
+              // Each quarter of an SM has 512 registers for each lane, and holds whole warps.
+              {"blocks_by_registers", "4 * (512 // register_estimate) // (threads // 32)"},
               {"channel_weights", "filter_h * filter_w * filter_threads * THREAD_F"},
               {"packed_size", "channels * filter_tiles * channel_weights"},
               {"blocks",
@@ -198,7 +201,7 @@ std::optional<Family> tiled_family(const Problem& p) {
               {"shared_bytes",
                "4 * TILE_G * max(TILE_C * (channel_weights + patch_plane), TILE_F * sums_h * sums_w)"},
               {"min_blocks",
-               "max(1, min(65536 // (threads * register_estimate), 1024 // threads, 16, device_shared_memory "
+               "max(1, min(blocks_by_registers, 1024 // threads, 16, device_shared_memory "
                "// shared_bytes))"},
           },
       .constraints =
@@ -207,8 +210,7 @@ std::optional<Family> tiled_family(const Problem& p) {
                "a tile of several groups takes all their filters"},
               {fmt::format("threads <= {}", max_tiled_threads),
                "a larger block has its SM to itself, and idles at barriers"},
-              {fmt::format("thread_sums <= {} and register_estimate * ceil_div(threads, 128) * 128 <= 65536",
-                           max_thread_sums),
+              {fmt::format("thread_sums <= {} and blocks_by_registers > 0", max_thread_sums),
                "a thread's sums must fit in its registers"},
               {fmt::format("thread_sums * filter_w <= {}", max_unrolled_terms),
                "a filter row is unrolled, and must fit the instruction cache"},

@@ -201,7 +201,8 @@ __device__ __forceinline__ void store_outputs(OUT_DTYPE* __restrict__ y, const f
                       smaller(OUT_H - tile.out_row, TILE_H), smaller(OUT_W - tile.out_column, TILE_W));
   y += tile.image * out_image_size + output_offset(tile.filter(), tile.out_row, tile.out_column);
 
-#pragma unroll 4
+  constexpr int unroll = pooled ? 1 : 4;
+#pragma unroll unroll
   for (unsigned i = threadIdx.x * vector; i < box.outer * slab; i += THREADS * vector) {
     const int outer = i / slab, rest = i % slab, middle = rest / box.inner, inner = rest % box.inner;
     const bool in_slab =
@@ -217,7 +218,7 @@ __device__ __forceinline__ void store_outputs(OUT_DTYPE* __restrict__ y, const f
         result.at[j] = activate_and_pool([&](int, int) { return load_packet<vector>(staged + i).at[j]; });
       }
     }
-    store_packet(
+    store_global_packet(
         y + (outer * (whole.middle * whole.inner) + (contiguous ? rest : middle * whole.inner + inner)),
         result);
   }

@@ -2,7 +2,7 @@
 #include "common/device/activation.cuh"
 #include "common/device/numeric.cuh"
 
-__global__ void __launch_bounds__(BLOCK_X* BLOCK_Y)
+__global__ void __launch_bounds__(THREADS)
     gemm_naive(i64 m, const DTYPE* __restrict__ a, const DTYPE* __restrict__ b,
                const OUT_DTYPE* __restrict__ bias, OUT_DTYPE* __restrict__ c) {
   constexpr i64 tiles_n = ceil_div<i64>(N, BLOCK_X);

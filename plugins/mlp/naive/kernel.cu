@@ -3,7 +3,7 @@
 #include "common/device/numeric.cuh"
 
 template <int Inputs, int Outputs, class Out, Activation Kind>
-__global__ void __launch_bounds__(BLOCK_X* BLOCK_Y)
+__global__ void __launch_bounds__(THREADS)
     mlp_naive(i64 batch, const DTYPE* __restrict__ x, const DTYPE* __restrict__ w,
               const Out* __restrict__ bias, Out* __restrict__ y) {
   constexpr int unit_tiles = ceil_div(Outputs, BLOCK_X);

@@ -50,7 +50,7 @@ __device__ __forceinline__ void run_from(const Inputs& inputs, const DTYPE* weig
       const Destination<OUT_DTYPE> to{y + unit, units, rows_left, units - unit};
       store_sums<Activation::none, widest_packet<OUT_DTYPE>(units)>(sums, bias, to);
     } else {
-      const Destination<DTYPE> to{hidden_values(Layer) + unit, HIDDEN_PITCH, BLOCK_M, units - unit};
+      const Destination<DTYPE, false> to{hidden_values(Layer) + unit, HIDDEN_PITCH, BLOCK_M, units - unit};
       store_sums<Activation::ACTIVATION, 4>(sums, bias, to);
     }
     __syncthreads();  // The next product's slices take the place of these sums.
