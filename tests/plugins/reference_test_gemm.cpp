@@ -1,0 +1,77 @@
+#include "tests/plugins/reference_shim.hpp"
+
+namespace tilesmith::host_kernel::gemm {
+
+reference::Index N, K, BATCH_COUNT;
+bool TRANSPOSE_A, TRANSPOSE_B;
+
+#include "plugins/gemm/reference.cu"
+
+template <class Element>
+std::vector<Element> transposed(const std::vector<Element>& matrices, int rows, int columns) {
+  std::vector<Element> result;
+  for (std::size_t corner = 0; corner < matrices.size(); corner += rows * columns) {
+    for (int column = 0; column < columns; ++column) {
+      for (int row = 0; row < rows; ++row) result.push_back(matrices[corner + row * columns + column]);
+    }
+  }
+  return result;
+}
+
+template <class In, class Bias, Activation Kind>
+void check_every_layout(int count, int m, int n, int k, bool has_bias) {
+  const auto a = random_values<In>(count * m * k, 1), b = random_values<In>(count * k * n, 2);
+  const auto bias = random_values<Bias>(n, 3);
+
+  std::vector<double> expected(count * m * n);
+  for (int row = 0; row < count * m; ++row) {
+    for (int term = 0; term < k; ++term) {
+      const In* b_row = &b[(row / m * k + term) * n];
+      for (int j = 0; j < n; ++j) expected[row * n + j] += value_of(a[row * k + term]) * value_of(b_row[j]);
+    }
+  }
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    expected[i] = expected_activation(Kind, expected[i] + (has_bias ? value_of(bias[i % n]) : 0));
+  }
+
+  N = n;
+  K = k;
+  BATCH_COUNT = count;
+  for (const std::string_view layout : {"nn", "nt", "tn", "tt"}) {
+    SCOPED_TRACE(layout);
+    TRANSPOSE_A = layout[0] == 't';
+    TRANSPOSE_B = layout[1] == 't';
+    const auto stored_a = TRANSPOSE_A ? transposed(a, m, k) : a,
+               stored_b = TRANSPOSE_B ? transposed(b, k, n) : b;
+    std::vector<float> c(expected.size(), NAN);
+    launch([&] {
+      gemm_reference<In, Bias, Kind>(m, stored_a.data(), stored_b.data(), has_bias ? bias.data() : nullptr,
+                                     c.data());
+    });
+    expect_rounded(c, expected);
+  }
+}
+
+TEST(GemmReference, SingleElement) {
+  check_every_layout<float, float, Activation::none>(1, 1, 1, 1, false);
+}
+
+TEST(GemmReference, OddBatchedSizes) {
+  check_every_layout<__half, float, Activation::none>(3, 19, 7, 37, true);
+}
+
+TEST(GemmReference, LongSumsKeepDoublePrecision) {
+  check_every_layout<float, float, Activation::none>(1, 2, 3, 5000, false);
+}
+
+TEST(GemmReference, EveryActivation) {
+  using Element = __nv_bfloat16;
+  check_every_layout<Element, Element, Activation::relu>(2, 9, 5, 40, true);
+  check_every_layout<Element, Element, Activation::tanh>(2, 9, 5, 40, true);
+  check_every_layout<Element, Element, Activation::sigmoid>(2, 9, 5, 40, true);
+  check_every_layout<Element, Element, Activation::silu>(2, 9, 5, 40, true);
+  check_every_layout<Element, Element, Activation::gelu>(2, 9, 5, 40, true);
+  check_every_layout<Element, Element, Activation::gelu_tanh>(2, 9, 5, 40, true);
+}
+
+}  // namespace tilesmith::host_kernel::gemm
