@@ -9,6 +9,9 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(core)
 add_subdirectory(plugins)
+add_subdirectory(search)
+add_subdirectory(reports)
+add_subdirectory(cli)
 
 if(TILESMITH_BUILD_TESTS)
   enable_testing()

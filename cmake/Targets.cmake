@@ -38,3 +38,12 @@ function(tilesmith_embed target function)
   target_sources(${target} PRIVATE ${output})
   set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
+
+# tilesmith_library(<target> [EXCEPT <file>...]): a static library of the .cpp files below the current folder.
+function(tilesmith_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" EXCEPT)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  list(REMOVE_ITEM sources "" ${arg_EXCEPT})
+  add_library(${target} STATIC ${sources})
+  tilesmith_target(${target})
+endfunction()

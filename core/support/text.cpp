@@ -7,6 +7,8 @@
 #include <cctype>
 #include <numeric>
 
+#include "core/support/error.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -53,6 +55,25 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& kn
   return shorten(fmt::format("use one of: {}", fmt::join(known, ", ")), 500);
 }
 
+std::vector<std::size_t> select_by_name(const std::vector<std::string>& names,
+                                        const std::vector<std::string>& only) {
+  const auto picks = [](const std::string& pick, const std::string& name) {
+    return name == pick || name.starts_with(pick + "/");
+  };
+  for (const std::string& pick : only) {
+    if (std::none_of(names.begin(), names.end(),
+                     [&](const std::string& name) { return picks(pick, name); })) {
+      throw InputError(fmt::format("--only: no problem is named '{}'; {}", pick, suggestion(pick, names)));
+    }
+  }
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < names.size(); ++place) {
+    const auto picks_this = [&](const std::string& pick) { return picks(pick, names[place]); };
+    if (only.empty() || std::any_of(only.begin(), only.end(), picks_this)) places.push_back(place);
+  }
+  return places;
+}
+
 bool is_identifier(std::string_view text) {
   const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !text.empty() && std::isdigit(static_cast<unsigned char>(text[0])) == 0 &&
@@ -63,6 +84,12 @@ std::string shorten(std::string_view text, std::size_t limit) {
   if (text.size() <= limit) return std::string(text);
   while (limit > 0 && (static_cast<unsigned char>(text[limit]) & 0xC0) == 0x80) --limit;
   return std::string(text.substr(0, limit)) + "...";
+}
+
+std::string printable(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char c) { return c != '\n' && (c < ' ' || c > '~'); }, '?');
+  return text;
 }
 
 std::string format_bytes(double bytes) {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "tests/core/seeded_property.hpp"
+#include "tests/support/seeded_property.hpp"
 
 namespace tilesmith {
 namespace {

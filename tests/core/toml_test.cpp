@@ -9,7 +9,7 @@
 #include <limits>
 
 #include "core/support/error.hpp"
-#include "tests/core/seeded_property.hpp"
+#include "tests/support/seeded_property.hpp"
 
 namespace tilesmith {
 namespace {

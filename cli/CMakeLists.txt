@@ -1,0 +1,6 @@
+add_executable(tilesmith main.cpp commands.cpp progress_line.cpp)
+tilesmith_target(tilesmith)
+target_link_libraries(tilesmith PRIVATE tilesmith_reports CLI11::CLI11)
+target_compile_definitions(tilesmith PRIVATE TILESMITH_VERSION="${PROJECT_VERSION}")
+set_target_properties(tilesmith PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TILESMITH_BIN_DIR})
+add_dependencies(tilesmith tilesmith-worker)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tilesmith::cli {
+
+enum ExitCode { kDone = 0, kFailed = 1, kBadInput = 2, kInterrupted = 130 };
+
+/// The flags of all commands.
+struct Flags {
+  bool json = false;
+  std::vector<std::string> plugin_dirs, only;
+  std::string cache_dir;
+  std::size_t jobs = 0;
+  int device = 0;
+
+  std::string config, run;
+  std::optional<std::string> replay, budget, strategy;
+  std::optional<std::int64_t> max_trials, seed;
+  std::string arch = "sm_90a";
+  std::size_t compile = 0;
+  std::vector<std::string> benchmark_flags;
+};
+
+ExitCode tune(const Flags& flags);
+ExitCode check(const Flags& flags);
+ExitCode plugins(const Flags& flags);
+ExitCode devices(const Flags& flags);
+ExitCode bench(const Flags& flags);
+
+/// With --json, standard output is one document even when the command fails.
+void print_json_error(const std::string& message);
+
+}  // namespace tilesmith::cli

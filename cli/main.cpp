@@ -1,0 +1,133 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "cli/commands.hpp"
+#include "core/support/error.hpp"
+#include "core/support/interrupt.hpp"
+#include "search/strategies/strategy.hpp"
+
+namespace tilesmith::cli {
+namespace {
+
+using Command = ExitCode (*)(const Flags&);
+
+/// The first signal stops the job in good order. A second one kills it, which loses nothing either.
+void stop_on_signals() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*signal*/) { set_interrupted(true); };
+  action.sa_flags = SA_RESETHAND | SA_RESTART;
+  for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", TILESMITH_VERSION);
+    app_.require_subcommand(1);
+    add_tune();
+    add_check();
+    add_bench();
+    add_command("plugins", "List plugins with their problem keys, families and parameters", plugins);
+    add_command("devices", "List GPUs, and which counters, sensors and baselines work", devices);
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? kDone : kBadInput;
+    }
+    stop_on_signals();
+    try {
+      return command_(flags_);
+    } catch (const Interrupted& error) {
+      return fail(error, kInterrupted);
+    } catch (const InputError& error) {
+      return fail(error, kBadInput);
+    } catch (const std::exception& error) {
+      return fail(error, kFailed);
+    }
+  }
+
+ private:
+  int fail(const std::exception& error, ExitCode code) const {
+    std::cerr << "error: " << error.what() << '\n';
+    if (flags_.json) print_json_error(error.what());
+    return code;
+  }
+
+  CLI::App& add_command(const std::string& name, const std::string& help, Command command) {
+    CLI::App& added = *app_.add_subcommand(name, help);
+    added.callback([this, command] { command_ = command; });
+    added.add_flag("--json", flags_.json, "Print one JSON document");
+    added.add_option("--plugin-dir", flags_.plugin_dirs, "Load plugins from this folder too")
+        ->check(CLI::ExistingDirectory)
+        ->allow_extra_args(false);
+    added.add_option("--cache-dir", flags_.cache_dir, "Keep compiled kernels here [~/.cache/tilesmith]");
+    return added;
+  }
+
+  void add_only(CLI::App& command) {
+    command.add_option("--only", flags_.only, "Take only this layer or kernel; can be repeated")
+        ->allow_extra_args(false);
+  }
+
+  void add_device(CLI::App& command) {
+    command.add_option("--device", flags_.device, "The GPU to use [0]")->check(CLI::Range(0, 1023));
+  }
+
+  CLI::App& add_config_command(const std::string& name, const std::string& help, Command command) {
+    CLI::App& added = add_command(name, help, command);
+    added.add_option("config", flags_.config, "A TOML config")->required();
+    added.add_option("-j,--jobs", flags_.jobs, "Compile processes [one for each core]")
+        ->check(CLI::Range(1, 1024));
+    add_only(added);
+    return added;
+  }
+
+  void add_tune() {
+    CLI::App& command = add_config_command("tune", "Find the best kernel for each problem of a config", tune);
+    command.add_option("-o,--out", flags_.run, "The run's folder; the same command resumes there")
+        ->required();
+    command.add_option("--budget", flags_.budget, "Search time for each problem, such as 30s");
+    command.add_option("--max-trials", flags_.max_trials, "Trials for each problem")
+        ->check(CLI::Range(1, INT32_MAX));
+    command.add_option("--strategy", flags_.strategy, "How to search")
+        ->transform(CLI::IsMember(strategy_names(), CLI::ignore_case));
+    command.add_option("--seed", flags_.seed, "Seeds the strategy")->check(CLI::NonNegativeNumber);
+    command.add_option("--replay", flags_.replay, "Search a T4 recording instead of using a GPU");
+    add_device(command);
+  }
+
+  void add_check() {
+    CLI::App& command =
+        add_config_command("check", "Validate a config and count its spaces, without a GPU", check);
+    command.add_option("--arch", flags_.arch, "The architecture to check for [sm_90a]");
+    command.add_option("--compile", flags_.compile, "Compile this many candidates of each family [0]")
+        ->check(CLI::Range(0, INT32_MAX));
+  }
+
+  void add_bench() {
+    CLI::App& command =
+        add_command("bench", "Time a run's winners and baselines under Google Benchmark", bench);
+    command.add_option("run", flags_.run, "The --out folder of `tune`")->required();
+    add_only(command);
+    add_device(command);
+    command.allow_extras()->footer(
+        "Flags that begin with --benchmark_ go to Google Benchmark, such as --benchmark_out=FILE.");
+    command.parse_complete_callback([this, &command] { flags_.benchmark_flags = command.remaining(); });
+  }
+
+  CLI::App app_{"Finds the fastest correct version of a CUDA kernel for your GPU and your problem.",
+                "tilesmith"};
+  Flags flags_;
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace tilesmith::cli
+
+int main(int argc, char** argv) {
+  return tilesmith::cli::CommandLine().run(argc, argv);
+}

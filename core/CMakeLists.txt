@@ -1,0 +1,15 @@
+tilesmith_library(tilesmith_core EXCEPT worker/main.cpp)
+tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
+  BASE ${CMAKE_CURRENT_SOURCE_DIR} FILES measure/inspector.cu measure/inspector_types.hpp)
+
+list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)
+target_compile_definitions(tilesmith_core PRIVATE BOOST_DLL_USE_STD_FS TILESMITH_CUDA_INCLUDE_DIR="${cuda_include_dir}")
+target_include_directories(tilesmith_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_link_libraries(tilesmith_core
+  PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
+  PRIVATE Boost::headers toml11::toml11 CUDA::nvrtc tilesmith_cuda_headers ${CMAKE_DL_LIBS})
+
+add_executable(tilesmith-worker worker/main.cpp)
+tilesmith_target(tilesmith-worker)
+target_link_libraries(tilesmith-worker PRIVATE tilesmith_core)
+set_target_properties(tilesmith-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TILESMITH_LIBEXEC_DIR})

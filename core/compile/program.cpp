@@ -1,0 +1,34 @@
+#include "core/compile/program.hpp"
+
+#include "core/compile/toolkit.hpp"
+#include "core/support/digest.hpp"
+#include "core/support/serialize.hpp"
+
+namespace tilesmith {
+
+TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes)
+TILESMITH_JSON_FIELDS(Binary, cubin, kernels)
+TILESMITH_JSON_FIELDS(Compiled, binary, errors, timed_out, seconds)
+
+std::string Program::key() const {
+  return digest(
+      json_text(Json::array({sources->digest, defines, entries, flags, target, toolkit().identity})));
+}
+
+void to_json(Json& json, const Program& value) {
+  json = {{"sources", *value.sources},
+          {"defines", value.defines},
+          {"entries", value.entries},
+          {"flags", value.flags},
+          {"target", value.target}};
+}
+
+void from_json(const Json& json, Program& value) {
+  value.sources = std::make_shared<const Sources>(json.at("sources").get<Sources>());
+  json.at("defines").get_to(value.defines);
+  json.at("entries").get_to(value.entries);
+  json.at("flags").get_to(value.flags);
+  json.at("target").get_to(value.target);
+}
+
+}  // namespace tilesmith

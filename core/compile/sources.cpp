@@ -1,0 +1,133 @@
+#include "core/compile/sources.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <sstream>
+
+#include "core/compile/toolkit.hpp"
+#include "core/support/digest.hpp"
+#include "core/support/files.hpp"
+#include "core/support/serialize.hpp"
+
+namespace tilesmith {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The name in an `#include` line, with its quotes or brackets.
+std::optional<std::string_view> included_name(std::string_view line) {
+  const auto skip = [&line](std::string_view word) {
+    line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
+    if (!line.starts_with(word)) return false;
+    line.remove_prefix(word.size());
+    return true;
+  };
+  if (!skip("#") || !skip("include") || !skip("") || line.empty()) return std::nullopt;
+  if (line[0] != '"' && line[0] != '<') return std::nullopt;
+  const std::size_t end = line.find(line[0] == '"' ? '"' : '>', 1);
+  if (end == std::string_view::npos) return std::nullopt;
+  return line.substr(0, end + 1);
+}
+
+class SourceCollector {
+ public:
+  struct File {
+    std::string name;  // The same for every path that leads to the file.
+    std::string text;
+  };
+  using Open = std::function<std::optional<File>(const fs::path&)>;
+
+  SourceCollector(Open open, std::vector<fs::path> include_dirs)
+      : open_(std::move(open)), include_dirs_(std::move(include_dirs)) {}
+
+  std::optional<Sources> collect(const fs::path& main) && {
+    const auto name = add(main);
+    if (!name) return std::nullopt;
+    sources_.main = *name;
+    sources_.digest = digest(json_text(Json{sources_.main, file_digests()}));
+    return std::move(sources_);
+  }
+
+ private:
+  std::optional<std::string> add(const fs::path& path) {
+    std::optional<File> file = open_(path);
+    if (!file) return std::nullopt;
+    if (sources_.files.try_emplace(file->name).second) {
+      if (file->text.starts_with("\xEF\xBB\xBF")) file->text.erase(0, 3);
+      sources_.files[file->name] = rewrite(file->text, path.parent_path());
+    }
+    return file->name;
+  }
+
+  std::string rewrite(const std::string& text, const fs::path& folder) {
+    std::string result;
+    std::istringstream lines(text);
+    for (std::string line; std::getline(lines, line);) {
+      if (line.ends_with('\r')) line.pop_back();
+      if (const auto written = included_name(line)) {
+        if (const auto name = resolve(*written, folder)) {
+          line.replace(written->data() - line.data(), written->size(), "<" + *name + ">");
+        }
+      }
+      result += line + '\n';
+    }
+    return result;
+  }
+
+  /// An include that is not found stays as it is: it may be inactive, and otherwise the compiler reports it.
+  std::optional<std::string> resolve(std::string_view written, const fs::path& folder) {
+    const std::string name(written.substr(1, written.size() - 2));
+    if (written[0] == '"') {
+      if (auto found = add(folder / name)) return found;
+    }
+    for (const fs::path& dir : include_dirs_) {
+      if (auto found = add(dir / name)) return found;
+    }
+    if (!is_toolkit_header(name)) return std::nullopt;
+    auto& headers = sources_.toolkit_headers;
+    if (std::count(headers.begin(), headers.end(), name) == 0) headers.push_back(name);
+    return kToolkitPrefix + name;
+  }
+
+  Json file_digests() const {
+    Json digests = Json::array();
+    for (const auto& [name, text] : sources_.files) digests.push_back({name, digest(text)});
+    return digests;
+  }
+
+  Open open_;
+  std::vector<fs::path> include_dirs_;
+  Sources sources_;
+};
+
+}  // namespace
+
+TILESMITH_JSON_FIELDS(Sources, main, files, toolkit_headers, digest)
+
+Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_dirs) {
+  const auto open = [&main](const fs::path& path) -> std::optional<SourceCollector::File> {
+    std::optional<std::string> text = read_file(path);
+    if (!text) return std::nullopt;
+    const fs::path name = fs::canonical(path).lexically_relative(fs::canonical(main).parent_path());
+    return SourceCollector::File{name.string(), *std::move(text)};
+  };
+  std::optional<Sources> sources = SourceCollector(open, include_dirs).collect(main);
+  if (!sources)
+    throw InputError(fmt::format("cannot read {}; paths are relative to the config", main.string()));
+  return *std::move(sources);
+}
+
+Sources pick_sources(const std::string& main, const FileMap& files) {
+  const auto open = [&files](const fs::path& path) -> std::optional<SourceCollector::File> {
+    const auto file = files.find(path.lexically_normal().string());
+    if (file == files.end()) return std::nullopt;
+    return SourceCollector::File{file->first, file->second};
+  };
+  std::optional<Sources> sources = SourceCollector(open, {""}).collect(main);
+  if (!sources) throw InputError(fmt::format("'{}' is not among the plugin's files", main));
+  return *std::move(sources);
+}
+
+}  // namespace tilesmith

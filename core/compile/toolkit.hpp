@@ -1,0 +1,21 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace tilesmith {
+
+/// The CUDA toolkit that the loaded NVRTC belongs to.
+struct Toolkit {
+  int version = 0;       ///< 13000 for 13.0.
+  std::string compiler;  ///< "NVRTC 13.0"
+  std::string identity;  ///< Also tells apart the patch releases, which report the same version.
+  std::vector<std::filesystem::path> include_dirs;
+};
+
+const Toolkit& toolkit();
+
+bool is_toolkit_header(const std::string& name);
+
+}  // namespace tilesmith

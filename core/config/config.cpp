@@ -1,0 +1,192 @@
+#include "core/config/config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/config/layer.hpp"
+#include "core/config/toml.hpp"
+#include "core/support/text.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr std::size_t kMostProblems = 10'000;
+
+/// One value for each swept key, and the suffix that these give the problem's name.
+struct SweepPoint {
+  std::map<std::string, Field> values;
+  std::string suffix;
+};
+
+std::string sweep_label(const Field& value) {
+  if (value.is_string()) return value.as_string();
+  if (value.json().is_number()) return fmt::format("{}", value.as_number());
+  if (!value.is_list()) return json_text(value.json());
+  std::string label;
+  for (const Field& item : value.items()) label += (label.empty() ? "" : "x") + sweep_label(item);
+  return label;
+}
+
+/// The product of `axes`, each a list.
+std::vector<SweepPoint> expand_sweep(const std::vector<Field>& axes) {
+  std::vector<SweepPoint> points(1);
+  for (const Field& axis : axes) {
+    if (!axis.is_list() || axis.json().empty()) axis.fail("expected a list with at least one value");
+    if (points.size() * axis.json().size() > kMostProblems) {
+      axis.fail(fmt::format("a config can have at most {} problems; split it", kMostProblems));
+    }
+    std::vector<SweepPoint> longer;
+    for (const SweepPoint& point : points) {
+      for (const Field& value : axis.items()) {
+        SweepPoint& next = longer.emplace_back(point);
+        next.values.emplace(axis.key(), value);
+        next.suffix += fmt::format("/{}={}", axis.key(), sweep_label(value));
+      }
+    }
+    points = std::move(longer);
+  }
+  return points;
+}
+
+class ProblemReader {
+ public:
+  ProblemReader(std::filesystem::path folder, const Catalog& catalog, const DeviceInfo& device,
+                bool deterministic)
+      : folder_(std::move(folder)),
+        catalog_(catalog),
+        device_(device),
+        deterministic_(deterministic),
+        layers_(device) {}
+
+  void read_layer(const Field& table) {
+    const CatalogEntry& plugin = catalog_.find(table.at("plugin"));
+    std::vector<std::string> keys = key_names(plugin);
+    if (const auto sweep = table.find("sweep")) sweep->allow_only(keys);
+    keys.insert(keys.end(), {"name", "plugin", "families", "params", "sweep", "result"});
+    table.allow_only(keys);
+
+    std::vector<Field> axes = table.members_of("sweep");
+    for (const Field& axis : axes) {
+      if (table.find(axis.key())) axis.fail("this key is also set outside `sweep`; remove one of the two");
+    }
+    for (const Field& key : plugin.keys) {
+      const auto field = table.find(key.at("name").as_string());
+      if (field && field->is_list() && key.bool_or("dynamic", false)) axes.push_back(*field);
+    }
+    for (const SweepPoint& point : expand_sweep(axes)) {
+      Problem problem;
+      layers_.read(plugin, table, point.values, problem);
+      Json single = table.json();
+      single.erase("sweep");
+      for (const auto& [key, value] : point.values) single[key] = value.json();
+      add(std::move(problem), table, point, std::move(single));
+    }
+  }
+
+  void read_kernel(const Field& table) {
+    std::vector<Field> axes;
+    for (const Field& size : table.members_of("problem")) {
+      if (size.is_list() && size.key() == table.string_or("dynamic", "")) axes.push_back(size);
+    }
+    const SourceFinder find_sources = [this](const std::string& source,
+                                             const std::vector<std::string>& dirs) {
+      std::vector<std::filesystem::path> include_dirs;
+      for (const std::string& dir : dirs) {
+        if (!std::filesystem::is_directory(include_dirs.emplace_back(folder_ / dir))) {
+          throw InputError(
+              fmt::format("'{}' in `include_dirs` is not a folder; paths are relative to the config", dir));
+        }
+      }
+      return std::make_shared<const Sources>(read_sources(folder_ / source, include_dirs));
+    };
+    for (const SweepPoint& point : expand_sweep(axes)) {
+      Problem problem{.families = {read_description(table, device_, find_sources, point.values)},
+                      .searched = {0}};
+      Json single = table.json();
+      for (const auto& [key, value] : point.values) single["problem"][key] = value.json();
+      problem.sizes = json_text(single.value("problem", Json::object()));
+      add(std::move(problem), table, point, std::move(single));
+    }
+  }
+
+  std::vector<Problem> finish() && { return std::move(problems_); }
+
+ private:
+  void add(Problem problem, const Field& table, const SweepPoint& point, Json single) {
+    const Field name = table.at("name");
+    problem.name = name.as_string() + point.suffix;
+    problem.where = fmt::format("{} '{}'", table.where(), problem.name);
+    const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7F; };
+    if (name.as_string().empty() || std::any_of(problem.name.begin(), problem.name.end(), is_control)) {
+      name.fail("expected a name that is not empty and has no control characters");
+    }
+    if (!names_.insert(problem.name).second)
+      name.fail(fmt::format("two problems are named '{}'; rename one", problem.name));
+    if (problems_.size() == kMostProblems) {
+      table.fail(fmt::format("a config can have at most {} problems; split it", kMostProblems));
+    }
+    if (problem.searched.empty()) table.fail("no family offers all the values in `params`; widen them");
+    if (deterministic_) {
+      std::erase_if(problem.searched,
+                    [&](std::size_t place) { return !problem.families[place].deterministic; });
+      if (problem.searched.empty())
+        table.fail("its kernels are not deterministic; set deterministic = false in [search]");
+    }
+    single["name"] = problem.name;
+    problem.table = json_text(single);
+    problems_.push_back(std::move(problem));
+  }
+
+  std::filesystem::path folder_;
+  const Catalog& catalog_;
+  const DeviceInfo& device_;
+  bool deterministic_;
+  LayerReader layers_;
+  std::set<std::string> names_;
+  std::vector<Problem> problems_;
+};
+
+}  // namespace
+
+Config::Config(const std::filesystem::path& file, const std::vector<std::string>& strategies)
+    : file_(file), document_(std::make_shared<const Document>(read_toml(file))) {
+  const Field top(*document_);
+  if (const auto format = top.find("format"); format && format->as_integer(1) > kConfigFormat) {
+    format->fail(fmt::format("this tilesmith reads formats up to {}; use a newer one", kConfigFormat));
+  }
+  top.allow_only({"format", "search", "layer", "kernel"});
+  const Document defaults{document_->name, Json::object(), {}};
+  settings = read_settings(top.find("search").value_or(Field(defaults)), strategies);
+  if (top.items_of("layer").empty() && top.items_of("kernel").empty()) {
+    top.fail("there is nothing to tune; add a [[layer]] or a [[kernel]]");
+  }
+}
+
+const Json& Config::root() const {
+  return document_->root;
+}
+
+std::vector<Problem> Config::problems(const Catalog& catalog, const DeviceInfo& device) const {
+  ProblemReader reader(file_.parent_path(), catalog, device, settings.deterministic);
+  for (const Field& section : Field(*document_).members()) {
+    for (const Field& table : section.items()) {
+      if (section.key() == "layer") reader.read_layer(table);
+      if (section.key() == "kernel") reader.read_kernel(table);
+    }
+  }
+  return std::move(reader).finish();
+}
+
+std::vector<const Problem*> select_problems(const std::vector<Problem>& problems,
+                                            const std::vector<std::string>& only) {
+  std::vector<std::string> names;
+  names.reserve(problems.size());
+  for (const Problem& problem : problems) names.push_back(problem.name);
+  std::vector<const Problem*> selected;
+  for (const std::size_t place : select_by_name(names, only)) selected.push_back(&problems[place]);
+  return selected;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,176 @@
+#include "core/config/layer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/config/document.hpp"
+#include "core/support/text.hpp"
+
+namespace tilesmith {
+namespace {
+
+Json with_whole_floats_as_integers(Json value) {
+  if (value.is_structured()) {
+    for (Json& member : value) member = with_whole_floats_as_integers(member);
+  } else if (value.is_number_float()) {
+    const double number = value.get<double>();
+    if (std::abs(number) < 0x1p62 && std::trunc(number) == number) return static_cast<std::int64_t>(number);
+  }
+  return value;
+}
+
+/// The value of a problem key, checked against `spec` from the manifest.
+Json checked_value(const Field& spec, const Field& field) {
+  const std::string type = spec.at("type").as_string();
+  if (type == "number") return field.as_number();
+  if (type == "boolean") return field.as_bool();
+  if (type == "string") return field.as_string();
+  if (type == "integer") {
+    const auto min = spec.find("min"), max = spec.find("max");
+    if (field.is_list()) {
+      field.fail(fmt::format("expected one whole number; to tune several, write sweep = {{ {} = [...] }}",
+                             field.key()));
+    }
+    return field.as_integer(min ? min->as_integer() : INT64_MIN, max ? max->as_integer() : INT64_MAX);
+  }
+  if (type != "choice") return with_whole_floats_as_integers(field.json());
+  std::vector<std::string> choices;
+  for (const Field& choice : spec.at("choices").items()) choices.push_back(choice.as_string());
+  Field::Aliases aliases;
+  for (const Field& alias : spec.members_of("aliases")) aliases[alias.key()] = alias.as_string();
+  return field.as_choice(choices, aliases);
+}
+
+void require_same_buffers(const Field& family, const Description& first, const Description& other) {
+  const auto buffers = [](const Description& description) {
+    return Json(description.kernel.shared_buffers(description.variables(description.first_values())));
+  };
+  if (buffers(first) != buffers(other) || first.dynamic != other.dynamic) {
+    family.fail(
+        fmt::format("its in, out and inout buffers or its `dynamic` differ from those of '{}'", first.name));
+  }
+}
+
+std::vector<std::size_t> chosen_families(const Field& table, const std::vector<Description>& families) {
+  std::vector<std::string> names, chosen;
+  names.reserve(families.size());
+  for (const Description& family : families) names.push_back(family.name);
+  for (const Field& field : table.items_of("families")) chosen.push_back(field.as_choice(names));
+  if (chosen.empty() && table.find("families"))
+    table.at("families").fail("the list is empty; name one, or remove it");
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < names.size(); ++place) {
+    if (chosen.empty() || std::count(chosen.begin(), chosen.end(), names[place]) != 0)
+      places.push_back(place);
+  }
+  return places;
+}
+
+bool same_choice(const Value& a, const Value& b) {
+  return a.is_string() && b.is_string() ? fold_spelling(a.as_string()) == fold_spelling(b.as_string())
+                                        : a == b;
+}
+
+/// Keeps only the listed values of one parameter. A family that is left with none is no longer searched.
+void narrow_parameter(const Field& field, Problem& problem) {
+  std::vector<std::pair<std::size_t, Parameter*>> holders;
+  std::vector<std::string> names;
+  std::vector<Value> offered;
+  for (const std::size_t place : problem.searched) {
+    for (Parameter& param : problem.families[place].params) {
+      if (std::count(names.begin(), names.end(), param.name) == 0) names.push_back(param.name);
+      if (param.name != field.key()) continue;
+      holders.emplace_back(place, &param);
+      for (const Value& value : param.values) {
+        if (std::count(offered.begin(), offered.end(), value) == 0) offered.push_back(value);
+      }
+    }
+  }
+  if (holders.empty()) field.fail("no searched family has this parameter; " + suggestion(field.key(), names));
+
+  const std::vector<Value> wanted = read_parameter_values(field, Scope());
+  const auto among = [](const std::vector<Value>& values, const Value& value) {
+    return std::any_of(values.begin(), values.end(),
+                       [&](const Value& other) { return same_choice(value, other); });
+  };
+  for (const Value& value : wanted) {
+    if (!among(offered, value)) {
+      field.fail(fmt::format("{} is not offered for this problem; choose from {}", value.repr(),
+                             shorten(Value(offered).repr(), 400)));
+    }
+  }
+  for (const auto& [place, param] : holders) {
+    std::vector<Value> kept = param->values;
+    std::erase_if(kept, [&](const Value& value) { return !among(wanted, value); });
+    if (kept.empty()) {
+      std::erase(problem.searched, place);
+    } else {
+      param->values = std::move(kept);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> key_names(const CatalogEntry& plugin) {
+  std::vector<std::string> names;
+  names.reserve(plugin.keys.size());
+  for (const Field& key : plugin.keys) names.push_back(key.at("name").as_string());
+  return names;
+}
+
+std::vector<Description> LayerReader::read_families(const Document& answer) {
+  const Field root(answer);
+  FileMap files;
+  for (const Field& file : root.at("files").members()) files[file.key()] = file.as_string();
+  const SourceFinder find_sources = [&](const std::string& source, const std::vector<std::string>& /*dirs*/) {
+    auto sources = std::make_shared<const Sources>(pick_sources(source, files));
+    return sources_.try_emplace(sources->digest, sources).first->second;
+  };
+  std::vector<Description> families;
+  for (const Field& table : root.at("kernels").items()) {
+    families.push_back(read_description(table, device_, find_sources));
+    require_same_buffers(table, families.front(), families.back());
+    const auto same_name = [&](const Description& family) { return family.name == families.back().name; };
+    if (std::count_if(families.begin(), families.end(), same_name) > 1)
+      table.fail("two families have this name");
+  }
+  return families;
+}
+
+void LayerReader::read(const CatalogEntry& plugin, const Field& table,
+                       const std::map<std::string, Field>& swept, Problem& problem) {
+  const auto given = [&](const std::string& key) {
+    return swept.contains(key) ? swept.at(key) : table.find(key);
+  };
+  Json keys = Json::object();
+  for (const Field& spec : plugin.keys) {
+    const std::string name = spec.at("name").as_string();
+    if (const auto field = given(name)) {
+      keys[name] = checked_value(spec, *field);
+    } else if (const auto fallback = spec.find("default")) {
+      keys[name] = fallback->json();
+    } else {
+      table.fail(fmt::format("the key '{}' is missing; add it ({})", name, spec.string_or("help", "")));
+    }
+  }
+  problem.sizes = json_text(keys);
+  problem.layer = PluginProblem{plugin.name, plugin.plugin.file(), problem.sizes, plugin.baselines};
+
+  try {
+    problem.families = read_families({"plugin " + plugin.name, plugin.plugin.describe(problem.sizes), {}});
+  } catch (const PluginRefusal& refusal) {
+    if (refusal.status() != TILESMITH_BAD_PROBLEM) throw Error(table.where() + ": " + refusal.what());
+    given(refusal.key()).value_or(table).fail(refusal.what());
+  } catch (const InputError& error) {
+    table.fail(error.what());
+  }
+  if (problem.families.empty()) table.fail("the plugin has no kernel for this problem");
+
+  problem.searched = chosen_families(table, problem.families);
+  for (const Field& field : table.members_of("params")) narrow_parameter(field, problem);
+}
+
+}  // namespace tilesmith

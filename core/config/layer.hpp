@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "core/config/problem.hpp"
+#include "core/description/reader.hpp"
+#include "core/plugins/catalog.hpp"
+
+namespace tilesmith {
+
+/// The names of a plugin's problem keys.
+std::vector<std::string> key_names(const CatalogEntry& plugin);
+
+/// Asks plugins about layers. Families that include the same files share one copy of them.
+class LayerReader {
+ public:
+  explicit LayerReader(DeviceInfo device) : device_(std::move(device)) {}
+
+  /// Fills `layer`, `sizes`, `families` and `searched`. `swept` replaces members of `table`.
+  void read(const CatalogEntry& plugin, const Field& table, const std::map<std::string, Field>& swept,
+            Problem& problem);
+
+ private:
+  std::vector<Description> read_families(const Document& answer);
+
+  DeviceInfo device_;
+  std::map<std::string, std::shared_ptr<const Sources>> sources_;
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/description/description.hpp"
+
+namespace tilesmith {
+
+/// The plugin behind a `[[layer]]`, and the problem as it was put to it.
+struct PluginProblem {
+  std::string plugin;
+  std::filesystem::path file;
+  std::string keys;  ///< JSON
+  std::vector<std::string> baselines;
+};
+
+/// One thing to tune: a `[[layer]]` or `[[kernel]]`, with a single value for each key that was swept.
+struct Problem {
+  std::string name;   ///< "conv1/batch=100"
+  std::string where;  ///< Its place in the config.
+  std::string table;  ///< The config's table, with those values, as JSON.
+  std::optional<PluginProblem> layer;
+
+  /// The first gives the reference and the amount of work.
+  std::vector<Description> families;
+  /// The places of those that the config leaves to search.
+  std::vector<std::size_t> searched;
+
+  /// What was asked for, whatever the kernels are: the plugin's keys, or the kernel's `problem`. JSON.
+  std::string sizes;
+
+  const Description* find_family(const std::string& family) const {
+    for (const Description& description : families) {
+      if (description.name == family) return &description;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace tilesmith

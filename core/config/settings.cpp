@@ -1,0 +1,108 @@
+#include "core/config/settings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "core/config/document.hpp"
+#include "core/counters/metrics.hpp"
+#include "core/support/text.hpp"
+
+namespace tilesmith {
+namespace {
+
+std::optional<double> seconds_in_unit(const std::string& unit) {
+  static const std::map<std::string, double> units{
+      {"ms", 1e-3},    {"s", 1},    {"sec", 1},   {"secs", 1},    {"second", 1},
+      {"seconds", 1},  {"m", 60},   {"min", 60},  {"mins", 60},   {"minute", 60},
+      {"minutes", 60}, {"h", 3600}, {"hr", 3600}, {"hour", 3600}, {"hours", 3600}};
+  const auto found = units.find(unit);
+  return found != units.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<double> read_duration(const Field& table, const std::string& key) {
+  const auto field = table.find(key);
+  if (!field) return std::nullopt;
+  const std::string text = field->is_string() ? field->as_string() : fmt::format("{}", field->as_number());
+  return field->blame([&] { return parse_duration(text); });
+}
+
+/// Binds an expression over metrics, and adds those that it uses to `metrics`.
+Formula metric_formula(const Field& field, const Expression& expression, std::vector<std::string>& metrics) {
+  const std::vector<std::string> known = metric_names();
+  if (expression.names().empty()) field.fail("this uses no metric; " + suggestion("", known));
+  for (const std::string& name : expression.names()) {
+    if (!is_raw_counter(name) && std::count(known.begin(), known.end(), name) == 0) {
+      field.fail(fmt::format("unknown metric '{}'; {}", name, suggestion(name, known)));
+    }
+    if (std::count(metrics.begin(), metrics.end(), name) == 0) metrics.push_back(name);
+  }
+  Scope scope;
+  for (const std::string& name : metrics) scope.define_variable(name);
+  return {field, expression, scope};
+}
+
+void read_objectives(const Field& table, SearchSettings& settings) {
+  for (const Field& member : table.members()) {
+    if (member.key() != "minimize" && member.key() != "maximize") continue;
+    for (const Field& field : member.items()) {
+      settings.goals.push_back(
+          {metric_formula(field, field.as_expression(), settings.metrics), member.key() == "maximize"});
+    }
+  }
+  if (settings.goals.empty()) {
+    settings.goals.push_back(
+        {metric_formula(table, Expression::parse(kTimeMetric), settings.metrics), false});
+  }
+  for (const Field& field : table.items_of("require")) {
+    settings.require.push_back(metric_formula(field, field.as_expression(), settings.metrics));
+  }
+}
+
+}  // namespace
+
+double parse_duration(const std::string& text) {
+  const auto refuse = [&text] {
+    return InputError(fmt::format(R"('{}' is not a positive duration; write one like "20s", "5m" or "1h30m")",
+                                  shorten(text, 60)));
+  };
+  std::string rest;
+  for (const unsigned char c : text) {
+    if (c != ' ') rest += static_cast<char>(std::tolower(c));
+  }
+  double seconds = 0;
+  while (!rest.empty()) {
+    double amount = 0;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), amount);
+    if (error != std::errc() || amount < 0) throw refuse();
+    rest.erase(0, end - rest.data());
+    const std::string unit = rest.substr(0, rest.find_first_of("0123456789."));
+    const auto factor = rest.empty() && seconds == 0 ? 1 : seconds_in_unit(unit);
+    if (!factor) throw refuse();
+    seconds += amount * *factor;
+    rest.erase(0, unit.size());
+  }
+  if (!(seconds > 0) || !std::isfinite(seconds)) throw refuse();
+  return seconds;
+}
+
+SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies) {
+  table.allow_only({"strategy", "budget", "total_budget", "max_trials", "seed", "finalists", "minimize",
+                    "maximize", "require", "timeout", "deterministic", "cache"});
+  SearchSettings settings;
+  if (const auto field = table.find("strategy")) settings.strategy = field->as_choice(strategies);
+  settings.budget_s = read_duration(table, "budget");
+  settings.total_budget_s = read_duration(table, "total_budget");
+  settings.timeout_s = read_duration(table, "timeout").value_or(settings.timeout_s);
+  if (const auto field = table.find("max_trials")) settings.max_trials = field->as_integer(1);
+  if (const auto field = table.find("seed")) settings.seed = field->as_integer(0);
+  if (const auto field = table.find("finalists")) settings.finalists = field->as_integer(1, 32);
+  if (const auto field = table.find("cache")) settings.cache = field->as_enum<CacheMode>();
+  settings.deterministic = table.bool_or("deterministic", true);
+  read_objectives(table, settings);
+  return settings;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/description/formula.hpp"
+#include "core/description/plan.hpp"
+
+namespace tilesmith {
+
+struct Goal {
+  Formula formula;
+  bool maximize = false;
+};
+
+/// The `[search]` table.
+struct SearchSettings {
+  std::string strategy = "auto";
+  std::optional<double> budget_s, total_budget_s;
+  std::optional<std::int64_t> max_trials;
+  std::int64_t seed = 0;
+  std::int64_t finalists = 5;
+  double timeout_s = 10;
+  bool deterministic = true;
+  CacheMode cache = CacheMode::cold;
+
+  std::vector<std::string> metrics;  ///< The variables of `goals` and `require`.
+  std::vector<Goal> goals;           ///< Never empty.
+  std::vector<Formula> require;
+};
+
+/// `strategies` are the names that `strategy` may have.
+SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies);
+
+/// Seconds from "20s", "1.5 min", "1h30m", "500ms" or "20". Anything else is an InputError.
+double parse_duration(const std::string& text);
+
+}  // namespace tilesmith

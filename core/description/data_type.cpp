@@ -1,0 +1,77 @@
+#include "core/description/data_type.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cmath>
+
+#include "core/support/serialize.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// Rounds to the nearest 16-bit float with this many fraction bits. Nothing if it overflows.
+std::optional<std::uint64_t> encode_16_bit(double value, int fraction_bits) {
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  const std::uint64_t infinity = static_cast<std::uint64_t>(2 * bias + 1) << fraction_bits;
+  const std::uint64_t sign = std::signbit(value) ? 0x8000 : 0;
+  if (!std::isfinite(value)) return sign | infinity | (std::isnan(value) ? 1U << (fraction_bits - 1) : 0);
+  // The leading bit of a normal number, and a carry out of the fraction, both add to the exponent field.
+  const int exponent = std::max(std::ilogb(value), 1 - bias);
+  const auto digits =
+      static_cast<std::uint64_t>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
+  const std::uint64_t bits = (static_cast<std::uint64_t>(exponent + bias - 1) << fraction_bits) + digits;
+  if (bits >= infinity) return std::nullopt;
+  return sign | bits;
+}
+
+std::optional<std::uint64_t> encode_integer(DataType type, std::int64_t value) {
+  const bool is_signed = type <= DataType::i64;
+  const std::int64_t bits = type == DataType::boolean ? 1 : 8 * size_of(type) - (is_signed ? 1 : 0);
+  const std::int64_t most = bits >= 63 ? INT64_MAX : (std::int64_t{1} << bits) - 1;
+  if (value > most || value < (is_signed ? -most - 1 : 0)) return std::nullopt;
+  return static_cast<std::uint64_t>(value);
+}
+
+std::optional<std::uint64_t> encode_if_fits(DataType type, const Value& value) {
+  if (!is_floating(type)) return encode_integer(type, value.as_integer());
+  const double number = value.as_number();
+  if (type == DataType::f64) return std::bit_cast<std::uint64_t>(number);
+  if (type != DataType::f32) return encode_16_bit(number, type == DataType::f16 ? 10 : 7);
+  const auto rounded = static_cast<float>(number);
+  if (std::isinf(rounded) && !std::isinf(number)) return std::nullopt;
+  return std::bit_cast<std::uint32_t>(rounded);
+}
+
+}  // namespace
+
+TILESMITH_JSON_ENUM(DataType)
+
+const std::map<std::string, std::string>& data_type_aliases() {
+  static const std::map<std::string, std::string> aliases{
+      {"half", "f16"},   {"fp16", "f16"},      {"float16", "f16"}, {"bfloat16", "bf16"}, {"float", "f32"},
+      {"fp32", "f32"},   {"float32", "f32"},   {"double", "f64"},  {"fp64", "f64"},      {"float64", "f64"},
+      {"int8", "i8"},    {"int16", "i16"},     {"int", "i32"},     {"int32", "i32"},     {"int64", "i64"},
+      {"uint8", "u8"},   {"uint16", "u16"},    {"uint32", "u32"},  {"unsigned", "u32"},  {"uint64", "u64"},
+      {"size_t", "u64"}, {"long long", "i64"}, {"boolean", "bool"}};
+  return aliases;
+}
+
+std::int64_t size_of(DataType type) {
+  constexpr std::array kSizes{2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1};
+  return kSizes.at(static_cast<std::size_t>(type));
+}
+
+double unit_roundoff(DataType type) {
+  constexpr std::array kRoundoff{0x1p-11, 0x1p-8, 0x1p-24, 0x1p-53};
+  return is_floating(type) ? kRoundoff.at(static_cast<std::size_t>(type)) : 0;
+}
+
+std::uint64_t encode_scalar(DataType type, const Value& value) {
+  const std::optional<std::uint64_t> bits = encode_if_fits(type, value);
+  if (!bits)
+    throw ExpressionError(fmt::format("{} does not fit {}; use a wider type", value.repr(), name_of(type)));
+  return *bits;
+}
+
+}  // namespace tilesmith

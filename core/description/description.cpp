@@ -1,0 +1,62 @@
+#include "core/description/description.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilesmith {
+namespace {
+
+/// Two roundings to the output type, plus the noise of adding `terms` numbers in another order.
+Tolerance default_tolerance(DataType type, const std::string& precision, double terms) {
+  if (!is_floating(type)) return {};
+  const double summed_in = unit_roundoff(type == DataType::f64 ? DataType::f64 : DataType::f32);
+  const double noise = 16 * summed_in * std::sqrt(std::max(terms, 1.0));
+  const double operand_noise = precision == "tf32" ? 0x1p-7 : 2 * unit_roundoff(type);
+  return {.rtol = 4 * unit_roundoff(type) + noise, .rms_share = noise + operand_noise};
+}
+
+}  // namespace
+
+std::vector<Value> Description::variables(const Assignment& values, std::int64_t at_size) const {
+  std::vector<Value> all = values;
+  all.emplace_back(at_size);
+  all.emplace_back(kBufferAlignment);
+  return all;
+}
+
+Assignment Description::first_values() const {
+  Assignment values;
+  for (const Parameter& param : params) values.push_back(param.values.front());
+  return values;
+}
+
+bool Description::is_valid_at(const Assignment& values, std::int64_t at_size) const {
+  const std::vector<Value> all = variables(values, at_size);
+  return std::all_of(valid_when.begin(), valid_when.end(),
+                     [&](const Rule& rule) { return rule.formula.holds(all); });
+}
+
+Assignment Description::reference_values(const Assignment& first_candidate) const {
+  Assignment values = default_params.value_or(portable.value_or(first_candidate));
+  for (const auto& [place, value] : reference_params) values[place] = value;
+  return values;
+}
+
+Workload Description::workload(const Assignment& reference_values, std::int64_t at_size,
+                               CacheMode cache) const {
+  const std::vector<Value> all = variables(reference_values, at_size);
+  Workload made{.buffers = kernel.shared_buffers(all),
+                .reference = reference.plan(all),
+                .exact = exact,
+                .cache = cache};
+  for (const Buffer& buffer : made.buffers) {
+    if (!is_output(buffer.role)) continue;
+    Tolerance tolerance = default_tolerance(buffer.type, precision, sum_length.number(all));
+    if (rtol) tolerance.rtol = rtol->number(all);
+    if (atol) tolerance = {.rtol = tolerance.rtol, .atol = atol->number(all)};
+    made.tolerances[buffer.name] = tolerance;
+  }
+  return made;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/description/recipe.hpp"
+
+namespace tilesmith {
+
+struct Parameter {
+  std::string name;
+  std::vector<Value> values;
+};
+
+struct Rule {
+  Formula formula;
+  std::string why;
+};
+
+/// A value for each parameter, in their order.
+using Assignment = std::vector<Value>;
+
+/// The alignment of every buffer that tilesmith allocates.
+inline constexpr std::int64_t kBufferAlignment = 256;
+
+/// One family of kernels, in the terms of docs/kernels.md. The variables of its formulas are the parameters,
+/// then the dynamic size, then the alignment.
+struct Description {
+  std::string name;
+  std::string definition;  ///< The JSON that it was read from.
+
+  std::vector<Parameter> params;
+  std::vector<Rule> constraints;
+  std::vector<Rule> valid_when;
+  std::optional<std::string> dynamic;
+  std::int64_t size = 0;  ///< The dynamic size that is tuned for.
+
+  std::optional<Assignment> default_params, portable;
+  std::vector<Assignment> start;
+  bool deterministic = true;
+  bool prune_spills = false;
+
+  Recipe kernel, reference;
+  std::map<std::size_t, Value> reference_params;  ///< By the parameter's place.
+  std::optional<Formula> rtol, atol;
+  Formula sum_length;
+  std::optional<Tolerance> exact;
+
+  double flops = 0, bytes = 0;
+  std::string precision;
+
+  std::vector<Value> variables(const Assignment& values, std::int64_t at_size) const;
+  std::vector<Value> variables(const Assignment& values) const { return variables(values, size); }
+  Assignment first_values() const;
+  bool is_valid_at(const Assignment& values, std::int64_t at_size) const;
+
+  /// The reference's parameters: its own, and otherwise those of `default`, `portable` or `first_candidate`.
+  Assignment reference_values(const Assignment& first_candidate) const;
+  Workload workload(const Assignment& reference_values, std::int64_t at_size, CacheMode cache) const;
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,49 @@
+#include "core/description/plan.hpp"
+
+#include <functional>
+#include <numeric>
+
+#include "core/support/serialize.hpp"
+
+namespace tilesmith {
+
+TILESMITH_JSON_ENUM(Role)
+TILESMITH_JSON_ENUM(Fill)
+TILESMITH_JSON_ENUM(CacheMode)
+TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density)
+TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits)
+TILESMITH_JSON_FIELDS(Launch, entry, grid, block, cluster, shared_memory, args)
+TILESMITH_JSON_FIELDS(Plan, buffers, prepare, launches)
+TILESMITH_JSON_FIELDS(Tolerance, rtol, atol, rms_share)
+TILESMITH_JSON_FIELDS(Workload, buffers, reference, tolerances, exact, cache)
+
+std::int64_t Buffer::count() const {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::vector<const Launch*> Plan::all_launches() const {
+  std::vector<const Launch*> all;
+  all.reserve(prepare.size() + launches.size());
+  for (const Launch& launch : prepare) all.push_back(&launch);
+  for (const Launch& launch : launches) all.push_back(&launch);
+  return all;
+}
+
+const Buffer* Plan::find_buffer(const std::string& name) const {
+  for (const Buffer& buffer : buffers) {
+    if (buffer.name == name) return &buffer;
+  }
+  return nullptr;
+}
+
+double Workload::device_bytes() const {
+  double total = 0;
+  for (const Buffer& buffer : buffers) total += static_cast<double>(buffer.bytes());
+  for (const Buffer& buffer : reference.buffers) {
+    const int copies = is_scratch(buffer.role) ? 1 : (exact ? 2 : 1) * (buffer.role == Role::inout ? 2 : 1);
+    total += copies * static_cast<double>(buffer.bytes());
+  }
+  return total;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/description/data_type.hpp"
+
+// A description with its parameters and size filled in: numbers only, which is all that the worker sees.
+
+namespace tilesmith {
+
+enum class Role { in, out, inout, workspace, packed };
+constexpr auto spellings(Role /*tag*/) {
+  return std::array{"in", "out", "inout", "workspace", "packed"};
+}
+TILESMITH_DECLARE_JSON(Role);
+
+/// Workspace and packed buffers belong to one candidate, the others to the problem.
+constexpr bool is_scratch(Role role) {
+  return role == Role::workspace || role == Role::packed;
+}
+constexpr bool is_input(Role role) {
+  return role == Role::in || role == Role::inout;
+}
+constexpr bool is_output(Role role) {
+  return role == Role::out || role == Role::inout;
+}
+
+enum class Fill { random, zeros, iota };
+constexpr auto spellings(Fill /*tag*/) {
+  return std::array{"random", "zeros", "iota"};
+}
+TILESMITH_DECLARE_JSON(Fill);
+
+struct Buffer {
+  std::string name;
+  DataType type = DataType::f32;
+  Role role = Role::in;
+  std::vector<std::int64_t> shape;
+  Fill fill = Fill::random;
+  double low = -1, high = 1;
+  double density = 0.5;
+
+  std::int64_t count() const;
+  std::int64_t bytes() const { return count() * size_of(type); }
+};
+TILESMITH_DECLARE_JSON(Buffer);
+
+/// A scalar if it has `bits`, else the address of the buffer of that name.
+struct LaunchArgument {
+  std::string name;
+  DataType type = DataType::f32;
+  std::optional<std::uint64_t> bits;
+};
+TILESMITH_DECLARE_JSON(LaunchArgument);
+
+using Extent = std::array<std::int64_t, 3>;
+
+struct Launch {
+  std::string entry;
+  Extent grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};
+  std::int64_t shared_memory = 0;
+  std::vector<LaunchArgument> args;
+};
+TILESMITH_DECLARE_JSON(Launch);
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Launch> prepare;
+  std::vector<Launch> launches;
+
+  std::vector<const Launch*> all_launches() const;
+  const Buffer* find_buffer(const std::string& name) const;
+};
+TILESMITH_DECLARE_JSON(Plan);
+
+/// An element passes within `rtol * |expected| + atol + rms_share * (the RMS of the expected output)`.
+struct Tolerance {
+  double rtol = 0, atol = 0, rms_share = 0;
+};
+TILESMITH_DECLARE_JSON(Tolerance);
+
+enum class CacheMode { cold, warm };
+constexpr auto spellings(CacheMode /*tag*/) {
+  return std::array{"cold", "warm"};
+}
+TILESMITH_DECLARE_JSON(CacheMode);
+
+/// What all candidates of a problem are checked and timed on.
+struct Workload {
+  std::vector<Buffer> buffers;  ///< In, out and inout, in the order of the arguments.
+  Plan reference;
+  std::map<std::string, Tolerance> tolerances;  ///< By output.
+  std::optional<Tolerance> exact;               ///< Set if there is a check on sparse integers too.
+  CacheMode cache = CacheMode::cold;
+
+  /// The GPU memory that checking takes: the buffers, a clean copy of the inputs and the expected outputs.
+  double device_bytes() const;
+};
+TILESMITH_DECLARE_JSON(Workload);
+
+}  // namespace tilesmith

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/compile/program.hpp"
+#include "core/description/formula.hpp"
+#include "core/description/plan.hpp"
+
+namespace tilesmith {
+
+/// Text with `{expression}` holes.
+struct EntryPattern {
+  std::vector<std::string> texts;  ///< One more than `holes`.
+  std::vector<Formula> holes;
+};
+
+/// A scalar if it has a `value`, else a buffer.
+struct ArgumentRule {
+  std::string name;
+  DataType type = DataType::f32;
+  std::optional<Formula> value;
+  std::vector<Formula> shape;
+  Role role = Role::in;
+  Fill fill = Fill::random;
+  Formula low, high, density;
+  bool weights = false;
+};
+
+struct LaunchRule {
+  EntryPattern entry;
+  std::vector<Formula> grid, block, cluster;
+  Formula shared_memory;
+  std::vector<std::size_t> args;  ///< Places in Recipe::args.
+};
+
+/// How to compile and launch, as formulas: the part that a kernel and its reference each have.
+struct Recipe {
+  std::shared_ptr<const Sources> sources;
+  std::vector<std::string> flags;
+  std::map<std::string, Formula> defines;
+  std::vector<ArgumentRule> args;
+  std::vector<LaunchRule> prepare, launches;
+
+  Plan plan(Variables variables) const;
+  Program program(Variables variables, const std::string& target) const;
+
+  /// Only the in, out and inout buffers.
+  std::vector<Buffer> shared_buffers(Variables variables) const;
+};
+
+}  // namespace tilesmith

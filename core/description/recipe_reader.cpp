@@ -1,0 +1,282 @@
+#include "core/description/recipe_reader.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "core/support/text.hpp"
+
+namespace tilesmith {
+namespace {
+
+std::optional<Field> inherited(const std::vector<Field>& tables, const std::string& key) {
+  for (const Field& table : tables) {
+    if (auto field = table.find(key)) return field;
+  }
+  return std::nullopt;
+}
+
+Field inherited_or_fail(const std::vector<Field>& tables, const std::string& key) {
+  const auto field = inherited(tables, key);
+  return field ? *field : tables.front().at(key);
+}
+
+std::vector<Field> inherited_items(const std::vector<Field>& tables, const std::string& key) {
+  const auto field = inherited(tables, key);
+  return field ? field->items() : std::vector<Field>{};
+}
+
+std::vector<std::string> strings_of(const std::vector<Field>& fields) {
+  std::vector<std::string> strings(fields.size());
+  std::transform(fields.begin(), fields.end(), strings.begin(), [](const Field& f) { return f.as_string(); });
+  return strings;
+}
+
+/// Splits "a{X}b" into the texts around the holes and the holes' expressions.
+std::pair<std::vector<std::string>, std::vector<Expression>> split_entry(const Field& field) {
+  const std::string text = field.as_string();
+  std::vector<std::string> texts;
+  std::vector<Expression> holes;
+  std::size_t from = 0;
+  for (std::size_t open = 0; (open = text.find('{', from)) != std::string::npos;) {
+    const std::size_t close = text.find('}', open);
+    if (close == std::string::npos) field.fail("a '{' is not closed; write a parameter as {NAME}");
+    texts.push_back(text.substr(from, open - from));
+    holes.push_back(field.blame([&] { return Expression::parse(text.substr(open + 1, close - open - 1)); }));
+    from = close + 1;
+  }
+  texts.push_back(text.substr(from));
+  if (text.empty() || text.find('\n') != std::string::npos)
+    field.fail("expected a kernel's name, on one line");
+  return {texts, holes};
+}
+
+/// The names in the holes of every entry. As macros they would break the template that declares them.
+std::set<std::string> names_in_entries(const std::vector<Field>& tables) {
+  std::vector<Field> holders = tables;
+  for (const Field& table : tables) {
+    for (const char* key : {"launches", "prepare"}) {
+      for (const Field& launch : table.items_of(key)) holders.push_back(launch);
+    }
+  }
+  std::set<std::string> names;
+  for (const Field& holder : holders) {
+    for (const Field& entry : holder.items_of("entry")) {
+      for (const Expression& hole : split_entry(entry).second) {
+        for (const std::string& name : hole.names()) names.insert(name);
+      }
+    }
+  }
+  return names;
+}
+
+class RecipeReader {
+ public:
+  RecipeReader(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params)
+      : tables_(tables), scope_(scope), params_(params) {}
+
+  Recipe read(const SourceFinder& find_sources) && {
+    const Field source = inherited_or_fail(tables_, "source");
+    const std::string path = source.as_string();
+    const auto include_dirs = strings_of(inherited_items(tables_, "include_dirs"));
+    recipe_.sources = source.blame([&] { return find_sources(path, include_dirs); });
+    read_flags();
+    for (const Field& field : inherited_or_fail(tables_, "args").items()) read_argument(field);
+    for (const Field& field : inherited_items(tables_, "prepare"))
+      recipe_.prepare.push_back(read_preparation(field));
+    read_launches();
+    read_defines();
+    return std::move(recipe_);
+  }
+
+ private:
+  bool uses_params(const Formula& formula) const {
+    return !formula.variables().empty() && formula.variables().front() < params_.size();
+  }
+
+  Formula compile_time(const Field& field, const Expression& expression) const {
+    Formula formula(field, expression, scope_);
+    if (std::count(formula.variables().begin(), formula.variables().end(), params_.size()) != 0) {
+      field.fail("the dynamic size cannot be compiled in; pass it as an argument, or remove `dynamic`");
+    }
+    return formula;
+  }
+
+  void read_flags() {
+    for (const Field& field : inherited_items(tables_, "flags")) {
+      const std::string& flag = recipe_.flags.emplace_back(field.as_string());
+      // Headers found this way would be missing from the cache key.
+      for (const char* prefix : {"-I", "--include-path", "-include", "--pre-include"}) {
+        if (flag.starts_with(prefix))
+          field.fail("name header folders in `include_dirs`, so that edits are noticed");
+      }
+      for (const char* prefix : {"-arch", "--gpu-architecture"}) {
+        if (flag.starts_with(prefix)) field.fail("the architecture follows the GPU; remove this flag");
+      }
+    }
+  }
+
+  std::vector<std::string> argument_names() const {
+    std::vector<std::string> names;
+    for (const ArgumentRule& arg : recipe_.args) names.push_back(arg.name);
+    return names;
+  }
+
+  void read_argument(const Field& field) {
+    field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights"});
+    ArgumentRule arg{.name = field.at("name").as_string(),
+                     .type = field.at("type").as_enum<DataType>(data_type_aliases())};
+    const auto names = argument_names();
+    if (std::count(names.begin(), names.end(), arg.name) != 0) {
+      field.fail(fmt::format("two arguments are named '{}'; rename one", arg.name));
+    }
+    if (field.find("value").has_value() == field.find("shape").has_value()) {
+      field.fail(fmt::format("give '{}' either a `value` (a scalar) or a `shape` (a buffer)", arg.name));
+    }
+    if (const auto value = field.find("value")) {
+      field.allow_only({"name", "type", "value"});
+      arg.value = Formula(*value, scope_);
+    } else {
+      read_buffer(field, arg);
+    }
+    recipe_.args.push_back(std::move(arg));
+  }
+
+  void read_buffer(const Field& field, ArgumentRule& arg) const {
+    if (const auto role = field.find("role"))
+      arg.role = role->as_enum<Role>({{"input", "in"}, {"output", "out"}});
+    if (const auto fill = field.find("fill")) {
+      arg.fill = fill->as_enum<Fill>({{"zero", "zeros"}});
+      if (!is_input(arg.role) && (arg.role != Role::workspace || arg.fill != Fill::zeros)) {
+        fill->fail("only inputs are filled; for an output that must start at zero, use role = \"inout\"");
+      }
+    }
+    arg.weights = field.bool_or("weights", false);
+    const auto contents = [&](const Field& part) {
+      Formula formula(part, scope_);
+      if (!is_scratch(arg.role) && uses_params(formula)) {
+        part.fail(
+            "all candidates share this buffer, so it cannot depend on a parameter; "
+            "for scratch memory use role = \"workspace\"");
+      }
+      return formula;
+    };
+    for (const Field& side : field.items_of("shape")) arg.shape.push_back(contents(side));
+    arg.low = Formula(is_floating(arg.type) ? -1 : 0);
+    arg.high = Formula(is_floating(arg.type) || arg.type == DataType::boolean ? 1 : 100);
+    if (const auto range = field.find("range")) {
+      const std::vector<Field> ends = range->items();
+      if (ends.size() != 2) range->fail("expected [low, high]");
+      arg.low = contents(ends[0]);
+      arg.high = contents(ends[1]);
+    }
+    const auto density = field.find("density");
+    arg.density = density ? contents(*density) : Formula(0.5);
+  }
+
+  std::vector<Formula> read_extent(const Field& field) const {
+    std::vector<Formula> sizes;
+    for (const Field& size : field.items()) sizes.emplace_back(size, scope_);
+    if (sizes.empty() || sizes.size() > 3) field.fail("expected one to three sizes: [x, y, z]");
+    return sizes;
+  }
+
+  /// `tables` give the keys; `args` lists the arguments' names, or is missing for all of them.
+  LaunchRule read_launch(const std::vector<Field>& tables, const std::optional<Field>& args) const {
+    LaunchRule rule{.grid = read_extent(inherited_or_fail(tables, "grid")),
+                    .block = read_extent(inherited_or_fail(tables, "block"))};
+    const Field entry = inherited_or_fail(tables, "entry");
+    const auto [texts, holes] = split_entry(entry);
+    rule.entry.texts = texts;
+    for (const Expression& hole : holes) rule.entry.holes.push_back(compile_time(entry, hole));
+    if (const auto cluster = inherited(tables, "cluster")) rule.cluster = read_extent(*cluster);
+    if (const auto shared = inherited(tables, "shared_memory")) rule.shared_memory = Formula(*shared, scope_);
+
+    const auto names = argument_names();
+    if (!args) {
+      rule.args.resize(names.size());
+      std::iota(rule.args.begin(), rule.args.end(), 0);
+      return rule;
+    }
+    for (const Field& arg : args->items()) {
+      rule.args.push_back(std::find(names.begin(), names.end(), arg.as_choice(names)) - names.begin());
+    }
+    return rule;
+  }
+
+  LaunchRule read_listed_launch(const Field& field) const {
+    field.allow_only({"entry", "grid", "block", "cluster", "shared_memory", "args"});
+    return read_launch({field}, field.find("args"));
+  }
+
+  /// It is not timed, so it may not touch what changes from call to call.
+  LaunchRule read_preparation(const Field& field) const {
+    LaunchRule rule = read_listed_launch(field);
+    for (const std::size_t place : rule.args) {
+      const ArgumentRule& arg = recipe_.args[place];
+      if (!arg.value && arg.role != Role::packed && !(arg.role == Role::in && arg.weights)) {
+        field.fail(
+            fmt::format("'{}' is neither weights nor packed; leave it out of this step's `args`", arg.name));
+      }
+    }
+    return rule;
+  }
+
+  void read_launches() {
+    for (const Field& table : tables_) {
+      if (const auto launches = table.find("launches")) {
+        for (const char* key : {"entry", "grid", "block", "cluster", "shared_memory"}) {
+          if (const auto stray = table.find(key))
+            stray->fail("with `launches`, move this key into each launch");
+        }
+        for (const Field& field : launches->items()) recipe_.launches.push_back(read_listed_launch(field));
+        if (recipe_.launches.empty()) launches->fail("expected at least one launch");
+        return;
+      }
+      if (table.find("entry")) break;
+    }
+    recipe_.launches.push_back(read_launch(tables_, std::nullopt));
+  }
+
+  void define(const Field& field, const std::string& name, const Expression& expression) {
+    if (!is_identifier(name))
+      field.fail(fmt::format("'{}' cannot name a macro; use letters, digits and _", name));
+    recipe_.defines[name] = compile_time(field, expression);
+  }
+
+  void read_defines() {
+    const auto defines = inherited(tables_, "defines");
+    if (!defines) {
+      const std::set<std::string> used = names_in_entries(tables_);
+      for (const Parameter& param : params_) {
+        if (!used.contains(param.name))
+          define(tables_.back().at("params"), param.name, Expression::parse(param.name));
+      }
+    } else if (defines->is_table()) {
+      for (const Field& field : defines->members()) define(field, field.key(), field.as_expression());
+    } else {
+      for (const Field& field : defines->items()) define(field, field.as_string(), field.as_expression());
+    }
+  }
+
+  const std::vector<Field>& tables_;
+  const Scope& scope_;
+  const std::vector<Parameter>& params_;
+  Recipe recipe_;
+};
+
+}  // namespace
+
+std::vector<std::string> recipe_keys() {
+  return {"source", "include_dirs", "flags",         "entry",    "defines", "let",  "grid",
+          "block",  "cluster",      "shared_memory", "launches", "prepare", "args", "params"};
+}
+
+Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,
+                   const SourceFinder& find_sources) {
+  return RecipeReader(tables, scope, params).read(find_sources);
+}
+
+}  // namespace tilesmith

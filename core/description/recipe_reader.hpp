@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+
+#include "core/description/description.hpp"
+
+namespace tilesmith {
+
+/// Finds `source` and its headers: on disk for a config, in memory for a plugin.
+using SourceFinder = std::function<std::shared_ptr<const Sources>(
+    const std::string& source, const std::vector<std::string>& include_dirs)>;
+
+/// The keys that a kernel and its reference have in common.
+std::vector<std::string> recipe_keys();
+
+/// Reads a Recipe from `tables`, taking each key from the first that has it.
+Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,
+                   const SourceFinder& find_sources);
+
+}  // namespace tilesmith

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/compile/program.hpp"
+#include "core/counters/metrics.hpp"
+#include "core/description/plan.hpp"
+#include "core/device/device_info.hpp"
+#include "core/measure/status.hpp"
+
+namespace tilesmith {
+
+/// One of a plugin's baselines, with an algorithm for each stage.
+struct VendorCall {
+  std::string plugin_file, name, problem;
+  std::vector<std::uint32_t> choices;
+};
+TILESMITH_DECLARE_JSON(VendorCall);
+
+/// A candidate or baseline that has passed verification and can now be measured.
+struct Entrant {
+  std::size_t id = 0;
+  double first_run_us = 0;  ///< Rough: one launch, with its overhead.
+  std::string label;        ///< For a baseline, the algorithm.
+};
+TILESMITH_DECLARE_JSON(Entrant);
+
+struct Lap {
+  double time_us = 0;
+  std::string cache;  ///< The state reached: "cold", "partly warm" or "warm".
+};
+TILESMITH_DECLARE_JSON(Lap);
+
+/// What a worker does for the host. GpuDevice does it; RemoteDevice asks a worker to.
+/// Calls about an entrant throw a CandidateFault if it is to blame, after which no entrant is left.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::vector<DeviceInfo> list() = 0;
+
+  /// `inspector` is `inspector_program`, compiled for this device.
+  virtual void open(int ordinal, const Binary& inspector) = 0;
+
+  /// Why these metrics cannot be measured here, with the remedy. Empty if they can.
+  virtual std::string obstacle(const std::vector<std::string>& metrics) = 0;
+
+  /// Fills the buffers and runs the reference. Entrants of an earlier workload leave.
+  virtual void load(const Workload& workload, const Binary& reference) = 0;
+
+  /// The version of a baseline's library. Throws an Error with the remedy if it is missing. Needs no GPU.
+  virtual std::string vendor_version(const VendorCall& call) = 0;
+
+  /// The number of algorithms for each stage of a baseline.
+  virtual std::vector<std::uint32_t> vendor_options(const VendorCall& call) = 0;
+
+  virtual Entrant enter(const Plan& plan, const Binary& binary) = 0;
+  virtual Entrant enter_vendor(const VendorCall& call) = 0;
+
+  /// The time of one run, from one replay of the entrant's graph.
+  virtual Lap lap(std::size_t id) = 0;
+
+  /// Verifies again, on the workspace as the laps left it.
+  virtual void recheck(std::size_t id) = 0;
+
+  /// Counters and energy for each of `ids`. Counters are collected for all of them in one session.
+  virtual std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
+                                       const std::vector<std::string>& metrics) = 0;
+
+  /// All entrants leave.
+  virtual void clear() = 0;
+};
+
+/// The kernels that fill and compare buffers.
+Program inspector_program(const std::string& target);
+
+}  // namespace tilesmith

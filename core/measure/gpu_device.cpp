@@ -1,0 +1,196 @@
+#include "core/measure/gpu_device.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "core/counters/energy_meter.hpp"
+#include "core/counters/range_profiler.hpp"
+#include "core/measure/graph_timer.hpp"
+
+namespace tilesmith {
+namespace {
+
+class GpuDevice final : public Device {
+ public:
+  explicit GpuDevice(std::int64_t guard_bytes) : guard_bytes_(guard_bytes) {}
+
+  std::vector<DeviceInfo> list() override { return query_devices(); }
+
+  void open(int ordinal, const Binary& inspector) override {
+    context_.emplace(ordinal);
+    inspector_.emplace(*context_, inspector, guard_bytes_);
+  }
+
+  std::string obstacle(const std::vector<std::string>& metrics) override {
+    try {
+      if (wants_energy(metrics)) meter();
+      const std::vector<std::string> counted = counter_metrics_in(metrics);
+      if (counted.empty()) return {};
+      for (const std::string& metric : counted) {
+        if (is_raw_counter(metric)) require_known_counter(profiler().chip(), metric);
+      }
+      // Only a real pass shows whether this user may read counters.
+      const Buffer probe{.shape = {1}};
+      const DeviceMemory memory = allocate(probe.bytes());
+      profiler().collect(counters_behind({}), 1,
+                         [&] { inspector_->fill(probe, memory.get(), Inputs::random); });
+      return {};
+    } catch (const Error& error) {
+      return error.what();
+    }
+  }
+
+  void load(const Workload& workload, const Binary& reference) override {
+    clear();
+    fixture_.reset();
+    blaming_entrant([&] { fixture_.emplace(*inspector_, workload, reference); });
+  }
+
+  std::string vendor_version(const VendorCall& call) override {
+    const Plugin& plugin = plugin_of(call);
+    const auto probe = [&](const tilesmith_reply* reply) {
+      return plugin.functions().baseline_probe(call.name.c_str(), reply);
+    };
+    return plugin.ask(probe).at("version").get<std::string>();
+  }
+
+  std::vector<std::uint32_t> vendor_options(const VendorCall& call) override {
+    return blaming_entrant([&] {
+      const Plugin& plugin = plugin_of(call);
+      const Json answer = plugin.ask([&](const tilesmith_reply* reply) {
+        return plugin.functions().baseline_options(call.name.c_str(), call.problem.c_str(), reply);
+      });
+      return answer.at("stages").get<std::vector<std::uint32_t>>();
+    });
+  }
+
+  Entrant enter(const Plan& plan, const Binary& binary) override {
+    return blaming_entrant(
+        [&] { return admit(make_kernel_runnable(*inspector_, plan, binary, fixture_->sets())); });
+  }
+
+  Entrant enter_vendor(const VendorCall& call) override {
+    return blaming_entrant([&] { return admit(make_vendor_runnable(*context_, plugin_of(call), call)); });
+  }
+
+  Lap lap(std::size_t id) override {
+    return blaming_entrant([&] { return timer_of(id).lap(); });
+  }
+
+  void recheck(std::size_t id) override {
+    blaming_entrant([&] { fixture_->verify(*lanes_.at(id).runnable); });
+  }
+
+  std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
+                               const std::vector<std::string>& metrics) override {
+    return blaming_entrant([&] {
+      std::vector<Metrics> readings = read_counters(ids, counter_metrics_in(metrics));
+      for (std::size_t i = 0; wants_energy(metrics) && i < ids.size(); ++i) {
+        const GraphTimer& timer = timer_of(ids[i]);
+        const double joules = meter().joules_per_call([&] { timer.lap(); });
+        readings[i][kEnergyMetric] = {.value = joules / static_cast<double>(timer.runs())};
+      }
+      return readings;
+    });
+  }
+
+  void clear() override { lanes_.clear(); }
+
+ private:
+  struct Lane {
+    std::unique_ptr<Runnable> runnable;
+    double first_run_us = 0;
+    std::optional<GraphTimer> timer;
+  };
+
+  static bool wants_energy(const std::vector<std::string>& metrics) {
+    return std::count(metrics.begin(), metrics.end(), kEnergyMetric) != 0;
+  }
+
+  static std::vector<std::string> counter_metrics_in(std::vector<std::string> metrics) {
+    std::erase_if(metrics, [](const std::string& name) { return !needs_counters(name); });
+    return metrics;
+  }
+
+  /// Gives every error a status: a launch that was refused leaves the context usable, and a fault does not.
+  template <class Action>
+  std::invoke_result_t<Action> blaming_entrant(const Action& action) {
+    try {
+      return action();
+    } catch (const CandidateFault&) {
+      clear();
+      throw;
+    } catch (const std::exception& error) {
+      if (!context_->is_healthy()) throw CandidateFault(Status::crashed, error.what());
+      clear();
+      throw CandidateFault(Status::launch_failed, error.what());
+    }
+  }
+
+  Entrant admit(std::unique_ptr<Runnable> runnable) {
+    const double first_run_us = fixture_->verify(*runnable);
+    Lane& lane = lanes_.emplace_back();
+    lane.runnable = std::move(runnable);
+    lane.first_run_us = first_run_us;
+    return {lanes_.size() - 1, first_run_us, lane.runnable->label()};
+  }
+
+  const GraphTimer& timer_of(std::size_t id) {
+    Lane& lane = lanes_.at(id);
+    if (!lane.timer) lane.timer.emplace(*context_, *fixture_, *lane.runnable, lane.first_run_us);
+    return *lane.timer;
+  }
+
+  std::vector<Metrics> read_counters(const std::vector<std::size_t>& ids,
+                                     const std::vector<std::string>& metrics) {
+    std::vector<Metrics> readings(ids.size());
+    if (metrics.empty()) return readings;
+    std::size_t launches = 0;
+    for (const std::size_t id : ids) launches += lanes_.at(id).runnable->launch_count();
+    const std::vector<LaunchCounters> counters = profiler().collect(counters_behind(metrics), launches, [&] {
+      for (const std::size_t id : ids) {
+        fixture_->restore(0);
+        lanes_[id].runnable->enqueue(fixture_->buffers(0), 0);
+      }
+    });
+    auto next = counters.begin();
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      const auto end = next + static_cast<std::ptrdiff_t>(lanes_[ids[i]].runnable->launch_count());
+      for (const std::string& metric : metrics) readings[i][metric] = derive_metric(metric, {next, end});
+      next = end;
+    }
+    return readings;
+  }
+
+  const Plugin& plugin_of(const VendorCall& call) {
+    return plugins_.try_emplace(call.plugin_file, call.plugin_file).first->second;
+  }
+
+  RangeProfiler& profiler() {
+    if (!profiler_) profiler_.emplace(*context_);
+    return *profiler_;
+  }
+
+  const EnergyMeter& meter() {
+    if (!meter_) meter_.emplace(context_->pci_bus_id());
+    return *meter_;
+  }
+
+  std::int64_t guard_bytes_;
+  std::optional<Context> context_;
+  std::optional<Inspector> inspector_;
+  std::optional<RangeProfiler> profiler_;
+  std::optional<EnergyMeter> meter_;
+  std::map<std::string, Plugin> plugins_;
+  std::optional<Fixture> fixture_;
+  std::deque<Lane> lanes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_gpu_device(std::int64_t guard_bytes) {
+  return std::make_unique<GpuDevice>(guard_bytes);
+}
+
+}  // namespace tilesmith

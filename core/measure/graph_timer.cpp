@@ -1,0 +1,60 @@
+#include "core/measure/graph_timer.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilesmith {
+namespace {
+
+constexpr double kShortestLapUs = 500;     // The two events then add under 1%.
+constexpr double kLongestLapUs = 100'000;  // A run this slow gains nothing from a cold cache.
+constexpr double kMostRuns = 512;
+
+}  // namespace
+
+GraphTimer::GraphTimer(const Context& context, const Fixture& fixture, Runnable& runnable,
+                       double first_run_us)
+    : context_(context), fixture_(fixture), timer_(context) {
+  const double affordable = std::max(1.0, kLongestLapUs / std::max(first_run_us, 1.0));
+  sets_ = std::min(fixture.sets(), static_cast<std::size_t>(affordable));
+  for (std::size_t set = 0; set < sets_; ++set) runnable.prepare(fixture.buffers(set), set);
+  capture(runnable, sets_);
+
+  // This lap also warms up the graph.
+  const double rotation_us = lap().time_us * static_cast<double>(sets_);
+  if (rotation_us >= kShortestLapUs || fixture.runs_in_place()) return;
+  const double rotations =
+      std::min(std::ceil(kShortestLapUs / rotation_us), kMostRuns / static_cast<double>(sets_));
+  if (rotations < 2) return;
+  capture(runnable, sets_ * static_cast<std::size_t>(rotations));
+  lap();
+}
+
+void GraphTimer::capture(Runnable& runnable, std::size_t runs) {
+  runs_ = runs;
+  Graph graph;
+  TILESMITH_CU(StreamBeginCapture, context_.stream(), CU_STREAM_CAPTURE_MODE_RELAXED);
+  try {
+    timer_.around(
+        [&] {
+          for (std::size_t run = 0; run < runs; ++run)
+            runnable.enqueue(fixture_.buffers(run % sets_), run % sets_);
+        },
+        CU_EVENT_RECORD_EXTERNAL);
+  } catch (...) {
+    driver().StreamEndCapture(context_.stream(), graph.receiver());
+    throw;
+  }
+  TILESMITH_CU(StreamEndCapture, context_.stream(), graph.receiver());
+  graph_ = {};
+  TILESMITH_CU(GraphInstantiateWithFlags, graph_.receiver(), graph.get(), 0);
+}
+
+Lap GraphTimer::lap() const {
+  for (std::size_t set = 0; set < sets_; ++set) fixture_.restore(set);
+  TILESMITH_CU(GraphLaunch, graph_.get(), context_.stream());
+  context_.synchronize();
+  return {timer_.microseconds() / static_cast<double>(runs_), fixture_.cache_state(sets_)};
+}
+
+}  // namespace tilesmith

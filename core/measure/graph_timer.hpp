@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/measure/event_timer.hpp"
+#include "core/measure/fixture.hpp"
+
+namespace tilesmith {
+
+/// Times a runnable in a CUDA graph that rotates through the fixture's buffer sets. A launch between two
+/// events costs about 7 us, but only half a microsecond in a graph.
+class GraphTimer {
+ public:
+  GraphTimer(const Context& context, const Fixture& fixture, Runnable& runnable, double first_run_us);
+
+  Lap lap() const;
+
+  /// The runs that one lap makes.
+  std::size_t runs() const { return runs_; }
+
+ private:
+  void capture(Runnable& runnable, std::size_t runs);
+
+  const Context& context_;
+  const Fixture& fixture_;
+  EventTimer timer_;
+  std::size_t sets_ = 1, runs_ = 1;
+  GraphExec graph_;
+};
+
+}  // namespace tilesmith

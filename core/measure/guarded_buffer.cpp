@@ -1,0 +1,50 @@
+#include "core/measure/guarded_buffer.hpp"
+
+#include <fmt/format.h>
+
+#include "core/description/description.hpp"
+#include "core/measure/status.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// A NaN in every floating type. Neighbours differ, or copying one band into another would go unseen.
+std::uint16_t next_guard_pattern() {
+  static unsigned made = 0;
+  return 0xFFF1 + made++ % 14;
+}
+
+}  // namespace
+
+// The layout is: band, set 0, band, the other sets, band.
+GuardedBuffer::GuardedBuffer(const Inspector& inspector, Buffer buffer, std::size_t sets)
+    : inspector_(&inspector),
+      buffer_(std::move(buffer)),
+      sets_(sets),
+      stride_((buffer_.bytes() + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment),
+      pattern_(next_guard_pattern()) {
+  if (sets == 1 && inspector.guard_bytes() == 0) stride_ = buffer_.bytes();
+  const std::int64_t bytes =
+      stride_ * static_cast<std::int64_t>(sets) + inspector_->guard_bytes() * (sets > 1 ? 3 : 2);
+  memory_ = allocate(bytes);
+  TILESMITH_CU(MemsetD16Async, memory_.get(), pattern_, bytes / 2, inspector.context().stream());
+}
+
+CUdeviceptr GuardedBuffer::address(std::size_t set) const {
+  set %= sets_;
+  return memory_.get() + inspector_->guard_bytes() * (set == 0 ? 1 : 2) + stride_ * set;
+}
+
+void GuardedBuffer::check_guards() const {
+  const std::int64_t after = stride_ - buffer_.bytes() + inspector_->guard_bytes();
+  if (const auto found = inspector_->compare_pattern(address(0) + buffer_.bytes(), after, pattern_)) {
+    throw CandidateFault(Status::wrong, fmt::format("wrote out of bounds, {} bytes past the end of '{}'",
+                                                    found->first, buffer_.name));
+  }
+  if (const auto found = inspector_->compare_pattern(memory_.get(), inspector_->guard_bytes(), pattern_)) {
+    throw CandidateFault(Status::wrong, fmt::format("wrote out of bounds, {} bytes before the start of '{}'",
+                                                    inspector_->guard_bytes() - found->first, buffer_.name));
+  }
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,103 @@
+#include "core/measure/inspector.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/support/digest.hpp"
+
+namespace tilesmith {
+namespace {
+
+static_assert(static_cast<int>(inspector::Type::boolean) == static_cast<int>(DataType::boolean));
+
+inspector::Span span_of(const Buffer& buffer, CUdeviceptr address) {
+  return {address, static_cast<inspector::Count>(buffer.count()), static_cast<inspector::Type>(buffer.type)};
+}
+
+std::optional<Mismatch> mismatch_of(const inspector::Mismatches& found) {
+  if (found.count == 0) return std::nullopt;
+  return Mismatch{found.count, ~found.first_inverted};
+}
+
+inspector::Pattern pattern_of(const Buffer& buffer, Inputs inputs) {
+  if (buffer.fill == Fill::zeros) return inspector::Pattern::zeros;
+  if (buffer.fill == Fill::iota) return inspector::Pattern::iota;
+  // Integers are exact already, and may be indices that have to stay in their range.
+  const bool sparse = inputs == Inputs::sparse_integers && is_floating(buffer.type);
+  return sparse ? inspector::Pattern::sparse_signs : inspector::Pattern::uniform;
+}
+
+}  // namespace
+
+Inspector::Inspector(const Context& context, const Binary& binary, std::int64_t guard_bytes)
+    : context_(context), guard_bytes_(guard_bytes), result_(allocate(sizeof(inspector::Summary))) {
+  TILESMITH_CU(ModuleLoadData, module_.receiver(), binary.cubin.data());
+}
+
+template <class... Args>
+void Inspector::launch(const char* name, std::uint64_t count, Args... args) const {
+  constexpr unsigned kThreads = 256, kBlocksPerSm = 8;
+  CUfunction function = nullptr;
+  TILESMITH_CU(ModuleGetFunction, &function, module_.get(), name);
+  const auto blocks = static_cast<unsigned>(
+      std::min<std::uint64_t>(count / kThreads + 1, std::uint64_t{kBlocksPerSm} * context_.info().sms));
+  const CUlaunchConfig config{blocks, 1, 1, kThreads, 1, 1, 0, context_.stream(), nullptr, 0};
+  std::array<void*, sizeof...(Args)> pointers{&args...};
+  TILESMITH_CU(LaunchKernelEx, &config, function, pointers.data(), nullptr);
+}
+
+template <class Result, class... Args>
+Result Inspector::gather(const char* name, std::uint64_t count, Args... args) const {
+  static_assert(sizeof(Result) <= sizeof(inspector::Summary));
+  Result result{};
+  context_.set_bytes(result_.get(), 0, sizeof result);
+  launch(name, count, args..., result_.get());
+  context_.download(&result, result_.get(), sizeof result);
+  return result;
+}
+
+void Inspector::fill(const Buffer& buffer, CUdeviceptr address, Inputs inputs) const {
+  const inspector::Count seed =
+      std::stoull(digest(buffer.name).substr(0, 16), nullptr, 16) + static_cast<int>(inputs);
+  const inspector::FillRecipe recipe{pattern_of(buffer, inputs), seed, buffer.low, buffer.high,
+                                     buffer.density};
+  launch("fill_buffer", buffer.count(), span_of(buffer, address), recipe);
+}
+
+void Inspector::poison(const Buffer& buffer, CUdeviceptr address) const {
+  context_.set_bytes(address, is_floating(buffer.type) ? inspector::kFloatPoison : inspector::kIntegerPoison,
+                     buffer.bytes());
+}
+
+inspector::Summary Inspector::summarize(const Buffer& buffer, CUdeviceptr address) const {
+  return gather<inspector::Summary>("summarize_expected", buffer.count(), span_of(buffer, address));
+}
+
+std::optional<Mismatch> Inspector::compare(const Buffer& output, CUdeviceptr address, const Buffer& expected,
+                                           CUdeviceptr expected_address, double rtol, double atol) const {
+  return mismatch_of(gather<inspector::Mismatches>("compare_output", output.count(), span_of(output, address),
+                                                   span_of(expected, expected_address), rtol, atol));
+}
+
+std::optional<Mismatch> Inspector::compare_bits(const Buffer& buffer, CUdeviceptr address,
+                                                CUdeviceptr original) const {
+  return mismatch_of(
+      gather<inspector::Mismatches>("compare_words", buffer.count(), span_of(buffer, address), original, 0U));
+}
+
+std::optional<Mismatch> Inspector::compare_pattern(CUdeviceptr address, std::int64_t bytes,
+                                                   std::uint16_t pattern) const {
+  const inspector::Span span{address, static_cast<inspector::Count>(bytes), inspector::Type::u8};
+  return mismatch_of(
+      gather<inspector::Mismatches>("compare_words", bytes, span, CUdeviceptr{0}, unsigned{pattern}));
+}
+
+std::string Inspector::element_text(const Buffer& buffer, CUdeviceptr address, std::uint64_t index) const {
+  const auto [value, poisoned] =
+      gather<std::array<double, 2>>("read_element", 0, span_of(buffer, address), index);
+  return poisoned != 0 ? "unwritten" : fmt::format("{:.8g}", value);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+
+#include "core/measure/runnable.hpp"
+
+namespace tilesmith {
+namespace {
+
+void check_signature(CUfunction function, const Launch& launch) {
+  std::vector<std::size_t> sizes;
+  for (std::size_t offset = 0, size = 0;
+       driver().FuncGetParamInfo(function, sizes.size(), &offset, &size) == CUDA_SUCCESS;) {
+    sizes.push_back(size);
+  }
+  if (sizes.size() != launch.args.size()) {
+    throw Error(fmt::format("{} takes {} arguments, but `args` gives {}", launch.entry, sizes.size(),
+                            launch.args.size()));
+  }
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const LaunchArgument& arg = launch.args[i];
+    const std::size_t given = arg.bits ? size_of(arg.type) : sizeof(CUdeviceptr);
+    if (given != sizes[i]) {
+      throw Error(fmt::format("argument {} of {} takes {} bytes, but '{}' is {} of {} bytes", i + 1,
+                              launch.entry, sizes[i], arg.name,
+                              arg.bits ? "an " + name_of(arg.type) : "a pointer", given));
+    }
+  }
+}
+
+class KernelRunnable final : public Runnable {
+ public:
+  KernelRunnable(const Inspector& inspector, Plan plan, const Binary& binary, std::size_t sets)
+      : inspector_(inspector), plan_(std::move(plan)) {
+    TILESMITH_CU(ModuleLoadData, module_.receiver(), binary.cubin.data());
+    std::map<std::string, std::int64_t> most_shared;
+    for (const Launch* launch : plan_.all_launches()) {
+      CUfunction& function = functions_[launch->entry];
+      TILESMITH_CU(ModuleGetFunction, &function, module_.get(),
+                   binary.kernels.at(launch->entry).symbol.c_str());
+      check_signature(function, *launch);
+      most_shared[launch->entry] = std::max(most_shared[launch->entry], launch->shared_memory);
+    }
+    for (const auto& [entry, bytes] : most_shared) {
+      if (bytes == 0) continue;
+      TILESMITH_CU(FuncSetAttribute, functions_[entry], CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                   static_cast<int>(bytes));
+    }
+    // Packed weights rotate with the sets, as the weights do. An application has one workspace too.
+    for (const Buffer& buffer : plan_.buffers) {
+      if (!is_scratch(buffer.role)) continue;
+      const GuardedBuffer& made =
+          scratch_.emplace_back(inspector, buffer, buffer.role == Role::packed ? sets : 1);
+      inspector.poison(buffer, made.address(0));
+    }
+  }
+
+  void prepare(const BufferSet& buffers, std::size_t set) override {
+    for (const GuardedBuffer& scratch : scratch_) {
+      if (scratch.buffer().role == Role::packed) inspector_.poison(scratch.buffer(), scratch.address(set));
+    }
+    for (const Launch& step : plan_.prepare) launch(step, buffers, set);
+  }
+
+  void enqueue(const BufferSet& buffers, std::size_t set) override {
+    for (const GuardedBuffer& scratch : scratch_) {
+      if (scratch.buffer().fill == Fill::zeros)
+        inspector_.context().set_bytes(scratch.address(set), 0, scratch.buffer().bytes());
+    }
+    for (const Launch& step : plan_.launches) launch(step, buffers, set);
+  }
+
+  void check_guards() const override {
+    for (const GuardedBuffer& scratch : scratch_) scratch.check_guards();
+  }
+
+  std::size_t launch_count() const override { return plan_.launches.size(); }
+
+ private:
+  CUdeviceptr address_of(const std::string& name, const BufferSet& buffers, std::size_t set) const {
+    for (const GuardedBuffer& scratch : scratch_) {
+      if (scratch.buffer().name == name) return scratch.address(set);
+    }
+    for (const auto& [known, address] : buffers) {
+      if (known == name) return address;
+    }
+    throw Error(fmt::format("the problem has no buffer '{}'", name));
+  }
+
+  void launch(const Launch& step, const BufferSet& buffers, std::size_t set) const {
+    std::vector<std::uint64_t> values(step.args.size());
+    std::vector<void*> pointers(step.args.size());
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      values[i] = step.args[i].bits ? *step.args[i].bits : address_of(step.args[i].name, buffers, set);
+      pointers[i] = &values[i];
+    }
+    const auto side = [](std::int64_t size) { return static_cast<unsigned>(size); };
+    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
+    cluster.value.clusterDim = {side(step.cluster[0]), side(step.cluster[1]), side(step.cluster[2])};
+    const CUlaunchConfig config{.gridDimX = side(step.grid[0]),
+                                .gridDimY = side(step.grid[1]),
+                                .gridDimZ = side(step.grid[2]),
+                                .blockDimX = side(step.block[0]),
+                                .blockDimY = side(step.block[1]),
+                                .blockDimZ = side(step.block[2]),
+                                .sharedMemBytes = side(step.shared_memory),
+                                .hStream = inspector_.context().stream(),
+                                .attrs = &cluster,
+                                .numAttrs = step.cluster == Extent{1, 1, 1} ? 0U : 1U};
+    TILESMITH_CU(LaunchKernelEx, &config, functions_.at(step.entry), pointers.data(), nullptr);
+  }
+
+  const Inspector& inspector_;
+  Plan plan_;
+  Module module_;
+  std::map<std::string, CUfunction> functions_;
+  std::vector<GuardedBuffer> scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runnable> make_kernel_runnable(const Inspector& inspector, const Plan& plan,
+                                               const Binary& binary, std::size_t sets) {
+  return std::make_unique<KernelRunnable>(inspector, plan, binary, sets);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "core/measure/device.hpp"
+#include "core/measure/guarded_buffer.hpp"
+#include "core/plugins/plugin.hpp"
+
+namespace tilesmith {
+
+/// The problem's buffers in one set, in the order of the arguments.
+using BufferSet = std::vector<std::pair<std::string, CUdeviceptr>>;
+
+/// A kernel plan or a vendor call. Verification and timing treat both alike.
+class Runnable {
+ public:
+  virtual ~Runnable() = default;
+
+  /// The untimed step, due whenever the weights of `set` have changed.
+  virtual void prepare(const BufferSet& /*buffers*/, std::size_t /*set*/) {}
+  virtual void enqueue(const BufferSet& buffers, std::size_t set) = 0;
+  virtual void check_guards() const {}
+
+  /// The kernels that `enqueue` launches, if known.
+  virtual std::size_t launch_count() const { return 0; }
+  virtual bool is_vendor() const { return false; }
+  virtual std::string label() const { return {}; }
+};
+
+/// Throws an Error if the plan's arguments do not fit the kernels' signatures.
+std::unique_ptr<Runnable> make_kernel_runnable(const Inspector& inspector, const Plan& plan,
+                                               const Binary& binary, std::size_t sets);
+
+std::unique_ptr<Runnable> make_vendor_runnable(const Context& context, const Plugin& plugin,
+                                               const VendorCall& call);
+
+}  // namespace tilesmith

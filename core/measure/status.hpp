@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+
+#include "core/support/enum_names.hpp"
+#include "core/support/error.hpp"
+#include "core/support/json.hpp"
+
+namespace tilesmith {
+
+enum class Status { ok, pruned, compile_failed, launch_failed, crashed, timed_out, wrong, rejected };
+constexpr auto spellings(Status /*tag*/) {
+  return std::array{"ok",      "pruned",    "compile_failed", "launch_failed",
+                    "crashed", "timed_out", "wrong",          "rejected"};
+}
+TILESMITH_DECLARE_JSON(Status);
+
+/// Carries a candidate's fault to the code that records it as the trial's result.
+class CandidateFault : public Error {
+ public:
+  CandidateFault(Status status, const std::string& message) : Error(message), status_(status) {}
+  Status status() const { return status_; }
+
+ private:
+  Status status_;
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,18 @@
+#include "core/support/interrupt.hpp"
+
+#include <atomic>
+
+namespace tilesmith {
+namespace {
+std::atomic<bool> interrupt_requested{false};
+}
+
+void set_interrupted(bool interrupted) noexcept {
+  interrupt_requested = interrupted;
+}
+
+void throw_if_interrupted() {
+  if (interrupt_requested) throw Interrupted();
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <string>
+
+#include "core/support/error.hpp"
+
+namespace tilesmith {
+
+/// An optional NVIDIA library. It stays loaded for the life of the process, as these start threads of their
+/// own.
+class SystemLibrary {
+ public:
+  SystemLibrary(const std::string& name, const std::string& remedy)
+      : name_(name), handle_(::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) throw Error("cannot load " + name + "; " + remedy);
+  }
+
+  template <class Pointer>
+  Pointer function(const char* symbol) const {
+    void* address = ::dlsym(handle_, symbol);
+    if (address == nullptr) throw Error(name_ + " is too old: it lacks " + symbol);
+    return reinterpret_cast<Pointer>(address);
+  }
+
+ private:
+  std::string name_;
+  void* handle_;
+};
+
+/// The file that a loaded function came from.
+template <class Function>
+std::filesystem::path library_of(Function* function) {
+  Dl_info info{};
+  return ::dladdr(reinterpret_cast<void*>(function), &info) != 0 ? info.dli_fname : "";
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,87 @@
+#include "core/worker/compile_pool.hpp"
+
+#include <fmt/format.h>
+#include <sched.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/worker/process.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// A batch scheduler may give a job fewer cores than the machine has.
+std::size_t usable_cores() {
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof cores, &cores) != 0)
+    return std::max(1U, std::thread::hardware_concurrency());
+  return CPU_COUNT(&cores);
+}
+
+}  // namespace
+
+CompilePool::CompilePool(CompileOptions options) : options_(std::move(options)), cache_(options_.cache_dir) {
+  constexpr std::size_t kMostByDefault = 32;  // One GPU cannot measure more than these compile.
+  const std::size_t count =
+      options_.processes > 0 ? options_.processes : std::min(usable_cores(), kMostByDefault);
+  for (std::size_t i = 0; i < count; ++i) {
+    threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
+  }
+}
+
+CompilePool::~CompilePool() {
+  for (std::jthread& thread : threads_) thread.request_stop();
+}
+
+std::shared_future<Compiled> CompilePool::submit(const Program& program) {
+  const std::string key = program.key();
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = unfinished_.try_emplace(key);
+  if (is_new) {
+    entry->second = queue_.emplace_back(Job{key, program, {}}).promise.get_future().share();
+    queued_.notify_one();
+  }
+  return entry->second;
+}
+
+void CompilePool::drop_queued() {
+  const std::lock_guard lock(mutex_);
+  for (const Job& job : queue_) unfinished_.erase(job.key);
+  queue_.clear();
+}
+
+void CompilePool::serve(const std::stop_token& stop) {
+  std::unique_ptr<Process> process;
+  std::unique_lock lock(mutex_);
+  while (queued_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
+    Job job = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    try {
+      job.promise.set_value(compile(job, process, stop));
+    } catch (...) {
+      process.reset();
+      job.promise.set_exception(std::current_exception());
+    }
+    lock.lock();
+    unfinished_.erase(job.key);
+  }
+}
+
+Compiled CompilePool::compile(const Job& job, std::unique_ptr<Process>& process,
+                              const std::stop_token& stop) const {
+  if (auto cached = cache_.find(job.key)) return *std::move(cached);
+  if (!process) process = std::make_unique<Process>(options_.worker, "compile");
+  try {
+    const Json reply = process->call(job.program, options_.timeout_s, stop);
+    if (reply.contains("error")) throw Error(reply["error"].get<std::string>());
+    auto compiled = reply.get<Compiled>();
+    cache_.keep(job.key, compiled);
+    return compiled;
+  } catch (const ProcessLost& lost) {
+    process.reset();
+    return {.errors = fmt::format("the compiler {}", lost.what()), .timed_out = lost.timed_out()};
+  }
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <filesystem>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "core/compile/cache.hpp"
+
+namespace tilesmith {
+
+class Process;
+
+struct CompileOptions {
+  std::filesystem::path worker;  ///< The tilesmith-worker program.
+  std::filesystem::path cache_dir;
+  std::size_t processes = 0;  ///< 0: one for each core that this process may use.
+  double timeout_s = 60;
+};
+
+/// Compiles in child processes, which scale with the cores where NVRTC's threads do not. A compile that
+/// crashes or hangs costs that one result and a new process.
+class CompilePool {
+ public:
+  explicit CompilePool(CompileOptions options);
+  ~CompilePool();
+
+  std::size_t size() const { return threads_.size(); }
+
+  /// Jobs start in the order of submission. A program that is already on its way is compiled once.
+  std::shared_future<Compiled> submit(const Program& program);
+
+  /// Forgets the jobs that have not started. Their futures must not be waited for.
+  void drop_queued();
+
+ private:
+  struct Job {
+    std::string key;
+    Program program;
+    std::promise<Compiled> promise;
+  };
+
+  void serve(const std::stop_token& stop);
+  Compiled compile(const Job& job, std::unique_ptr<Process>& process, const std::stop_token& stop) const;
+
+  CompileOptions options_;
+  CompileCache cache_;
+  std::mutex mutex_;
+  std::condition_variable_any queued_;
+  std::deque<Job> queue_;
+  std::map<std::string, std::shared_future<Compiled>> unfinished_;
+  std::vector<std::jthread> threads_;  // Last, so that they end before the rest goes.
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,127 @@
+#include "core/worker/remote_device.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/interrupt.hpp"
+#include "core/worker/process.hpp"
+
+namespace tilesmith {
+
+RemoteDevice::RemoteDevice(std::filesystem::path worker, double timeout_s)
+    : worker_(std::move(worker)), timeout_s_(timeout_s) {}
+
+RemoteDevice::~RemoteDevice() = default;
+
+double RemoteDevice::setup_timeout_s() const {
+  return std::max(120.0, 10 * timeout_s_);
+}
+
+Json RemoteDevice::send(const Json& request, double timeout_s, const char* activity) {
+  Json reply;
+  try {
+    reply = process_->call(request, timeout_s);
+  } catch (const ProcessLost& lost) {
+    process_.reset();
+    throw CandidateFault(lost.timed_out() ? Status::timed_out : Status::crashed,
+                         fmt::format("the worker {} while {}", lost.what(), activity));
+  } catch (const Interrupted&) {
+    process_.reset();
+    throw;
+  }
+  if (!reply.contains("error")) return std::move(reply.at("value"));
+  const auto message = reply["error"].get<std::string>();
+  if (!reply.contains("status")) throw Error(message);
+
+  const auto status = reply["status"].get<Status>();
+  if (status == Status::crashed) process_.reset();
+  if (status == Status::wrong)
+    loaded_ = false;  // It may have overwritten the inputs or the expected outputs.
+  throw CandidateFault(status, message);
+}
+
+// A fault here is not the next candidate's, so it must not reach the caller as one.
+void RemoteDevice::revive() {
+  try {
+    if (!process_) {
+      process_ = std::make_unique<Process>(worker_, "measure");
+      loaded_ = false;
+      if (open_request_) send(*open_request_, setup_timeout_s(), "opening the GPU");
+    }
+    if (load_request_ && !loaded_) send(*load_request_, setup_timeout_s(), "running the reference");
+    loaded_ = true;
+  } catch (const Error& error) {
+    process_.reset();
+    throw Error(fmt::format("cannot set up a GPU worker: {}", error.what()));
+  }
+}
+
+Json RemoteDevice::call(const Json& request, double timeout_s, const char* activity) {
+  revive();
+  return send(request, timeout_s, activity);
+}
+
+std::vector<DeviceInfo> RemoteDevice::list() {
+  return call(Json::array({"list"}), setup_timeout_s(), "listing GPUs").get<std::vector<DeviceInfo>>();
+}
+
+void RemoteDevice::open(int ordinal, const Binary& inspector) {
+  const Json request = Json::array({"open", ordinal, inspector});
+  call(request, setup_timeout_s(), "opening the GPU");
+  open_request_ = std::make_unique<Json>(request);
+}
+
+std::string RemoteDevice::obstacle(const std::vector<std::string>& metrics) {
+  try {
+    return call(Json::array({"obstacle", metrics}), setup_timeout_s(), "trying the counters")
+        .get<std::string>();
+  } catch (const CandidateFault& fault) {
+    return fault.what();
+  }
+}
+
+void RemoteDevice::load(const Workload& workload, const Binary& reference) {
+  load_request_.reset();
+  const Json request = Json::array({"load", workload, reference});
+  call(request, setup_timeout_s(), "running the reference");
+  load_request_ = std::make_unique<Json>(request);
+}
+
+std::string RemoteDevice::vendor_version(const VendorCall& vendor) {
+  return call(Json::array({"vendor_version", vendor}), setup_timeout_s(), "loading a library")
+      .get<std::string>();
+}
+
+std::vector<std::uint32_t> RemoteDevice::vendor_options(const VendorCall& vendor) {
+  return call(Json::array({"vendor_options", vendor}), setup_timeout_s(), "listing algorithms")
+      .get<std::vector<std::uint32_t>>();
+}
+
+Entrant RemoteDevice::enter(const Plan& plan, const Binary& binary) {
+  return call(Json::array({"enter", plan, binary}), timeout_s_, "verifying").get<Entrant>();
+}
+
+Entrant RemoteDevice::enter_vendor(const VendorCall& vendor) {
+  return call(Json::array({"enter_vendor", vendor}), setup_timeout_s(), "verifying").get<Entrant>();
+}
+
+Lap RemoteDevice::lap(std::size_t id) {
+  return call(Json::array({"lap", id}), timeout_s_, "timing").get<Lap>();
+}
+
+void RemoteDevice::recheck(std::size_t id) {
+  call(Json::array({"recheck", id}), timeout_s_, "verifying again");
+}
+
+std::vector<Metrics> RemoteDevice::profile(const std::vector<std::size_t>& ids,
+                                           const std::vector<std::string>& metrics) {
+  return call(Json::array({"profile", ids, metrics}), setup_timeout_s(), "profiling")
+      .get<std::vector<Metrics>>();
+}
+
+void RemoteDevice::clear() {
+  if (process_) send(Json::array({"clear"}), setup_timeout_s(), "freeing memory");
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "core/measure/device.hpp"
+
+namespace tilesmith {
+
+class Process;
+
+/// The host's handle on a measuring worker. Every call has a deadline. After a crash or a hang, the next call
+/// starts a new worker and brings it back to the same device and workload.
+class RemoteDevice final : public Device {
+ public:
+  /// `timeout_s` is the deadline for each call that runs a candidate. Set-up gets longer.
+  RemoteDevice(std::filesystem::path worker, double timeout_s);
+  ~RemoteDevice() override;
+
+  std::vector<DeviceInfo> list() override;
+  void open(int ordinal, const Binary& inspector) override;
+  std::string obstacle(const std::vector<std::string>& metrics) override;
+  void load(const Workload& workload, const Binary& reference) override;
+  std::string vendor_version(const VendorCall& vendor) override;
+  std::vector<std::uint32_t> vendor_options(const VendorCall& vendor) override;
+  Entrant enter(const Plan& plan, const Binary& binary) override;
+  Entrant enter_vendor(const VendorCall& vendor) override;
+  Lap lap(std::size_t id) override;
+  void recheck(std::size_t id) override;
+  std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
+                               const std::vector<std::string>& metrics) override;
+  void clear() override;
+
+ private:
+  Json call(const Json& request, double timeout_s, const char* activity);
+  Json send(const Json& request, double timeout_s, const char* activity);
+  void revive();
+  double setup_timeout_s() const;
+
+  std::filesystem::path worker_;
+  double timeout_s_;
+  std::unique_ptr<Process> process_;
+  std::unique_ptr<Json> open_request_, load_request_;
+  bool loaded_ = false;
+};
+
+}  // namespace tilesmith

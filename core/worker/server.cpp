@@ -1,0 +1,87 @@
+#include "core/worker/server.hpp"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "core/compile/nvrtc.hpp"
+#include "core/worker/channel.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// Ends this process when the host's end of the channel closes, even while a kernel or a compile is stuck.
+void end_with_host() {
+  std::thread([] {
+    pollfd hangup{.fd = kWorkerDescriptor, .events = POLLRDHUP};
+    while (::poll(&hangup, 1, -1) < 0 && errno == EINTR) {
+    }
+    ::kill(::getpid(), SIGKILL);
+  }).detach();
+}
+
+/// A request is [name, arguments...]. RemoteDevice is the other side.
+Json answer_for(Device& device, const Json& request) {
+  const auto name = request.at(0).get<std::string>();
+  const auto names = [&](std::size_t i) { return request.at(i).get<std::vector<std::string>>(); };
+  if (name == "list") return device.list();
+  if (name == "obstacle") return device.obstacle(names(1));
+  if (name == "vendor_version") return device.vendor_version(request.at(1).get<VendorCall>());
+  if (name == "vendor_options") return device.vendor_options(request.at(1).get<VendorCall>());
+  if (name == "enter") return device.enter(request.at(1).get<Plan>(), request.at(2).get<Binary>());
+  if (name == "enter_vendor") return device.enter_vendor(request.at(1).get<VendorCall>());
+  if (name == "lap") return device.lap(request.at(1).get<std::size_t>());
+  if (name == "profile") return device.profile(request.at(1).get<std::vector<std::size_t>>(), names(2));
+  if (name == "open") {
+    device.open(request.at(1).get<int>(), request.at(2).get<Binary>());
+  } else if (name == "load") {
+    device.load(request.at(1).get<Workload>(), request.at(2).get<Binary>());
+  } else if (name == "recheck") {
+    device.recheck(request.at(1).get<std::size_t>());
+  } else if (name == "clear") {
+    device.clear();
+  } else {
+    throw Error("the worker does not know '" + name + "'; it is from another version of tilesmith");
+  }
+  return nullptr;
+}
+
+Json reply_to(const Json& request, bool compiles, Device& device) {
+  try {
+    if (compiles) return compile_with_nvrtc(request.get<Program>());
+    return {{"value", answer_for(device, request)}};
+  } catch (const CandidateFault& fault) {
+    return {{"error", fault.what()}, {"status", fault.status()}};
+  } catch (const std::exception& error) {
+    return {{"error", error.what()}};
+  }
+}
+
+}  // namespace
+
+int serve_host(int argc, char** argv, Device& device) {
+  struct stat descriptor {};
+  if (argc != 2 || ::fstat(kWorkerDescriptor, &descriptor) != 0 || !S_ISSOCK(descriptor.st_mode)) {
+    std::cerr << "This program is started by tilesmith.\n";
+    return 2;
+  }
+  std::signal(SIGTTOU, SIG_IGN);  // It is in a background group, and may still print to the terminal.
+  end_with_host();
+  const bool compiles = std::string_view(argv[1]) == "compile";
+  // Compilers yield to the processes that keep the GPU busy.
+  if (compiles) ::setpriority(PRIO_PROCESS, 0, std::min(19, ::getpriority(PRIO_PROCESS, 0) + 5));
+
+  Channel channel{FileDescriptor(kWorkerDescriptor)};
+  for (Json request; channel.receive(request) && channel.send(reply_to(request, compiles, device));) {
+  }
+  // Nothing is left to save, and tearing down a context that has faulted can hang.
+  ::_exit(0);
+}
+
+}  // namespace tilesmith

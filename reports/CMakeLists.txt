@@ -1,0 +1,2 @@
+tilesmith_library(tilesmith_reports)
+target_link_libraries(tilesmith_reports PUBLIC tilesmith_search PRIVATE benchmark::benchmark)

@@ -1,0 +1,123 @@
+#include "reports/benchmark_report.hpp"
+
+#include <benchmark/benchmark.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <sstream>
+
+#include "core/support/text.hpp"
+
+namespace tilesmith {
+namespace {
+
+using LapSource = std::function<double(const ProblemResult&, const Placing&)>;
+
+/// Google Benchmark keeps its benchmarks and context in globals. This owns them for one report.
+class BenchmarkSession {
+ public:
+  explicit BenchmarkSession(std::vector<std::string> flags) : arguments_(std::move(flags)) {
+    arguments_.insert(arguments_.begin(), "tilesmith");
+    for (std::string& argument : arguments_) pointers_.push_back(argument.data());
+    int count = static_cast<int>(pointers_.size());
+    pointers_.push_back(nullptr);
+    benchmark::Initialize(&count, pointers_.data());
+    if (count > 1)
+      throw InputError(fmt::format("unknown flag '{}'; see `tilesmith bench --help`", pointers_[1]));
+  }
+  BenchmarkSession(const BenchmarkSession&) = delete;
+  BenchmarkSession& operator=(const BenchmarkSession&) = delete;
+  ~BenchmarkSession() {
+    benchmark::ClearRegisteredBenchmarks();
+    if (auto* context = benchmark::internal::GetGlobalContext()) context->clear();
+  }
+
+  bool failed() const { return failed_; }
+
+  /// Registers each winner and baseline. With `as_raced`, each gets a repetition for each of its samples.
+  void add(const std::vector<ProblemResult>& results, const DeviceInfo& device, const LapSource& lap_us,
+           bool as_raced) {
+    benchmark::AddCustomContext("gpu", device.name);
+    benchmark::AddCustomContext("compiler", results.front().compiler);
+    benchmark::AddCustomContext("replayed", results.front().replayed ? "true" : "false");
+    for (const ProblemResult& result : results) {
+      if (result.finalists.empty()) continue;
+      // The parameters go in the label. In the name, they would keep two runs from pairing up.
+      add_one(result, result.finalists.front(), "tilesmith", lap_us, as_raced);
+      for (const Placing& baseline : result.baselines)
+        add_one(result, baseline, baseline.name, lap_us, as_raced);
+    }
+  }
+
+ private:
+  void add_one(const ProblemResult& result, const Placing& placing, const std::string& name,
+               const LapSource& lap_us, bool as_raced) {
+    const auto body = [this, &result, &placing, lap_us](benchmark::State& state) {
+      try {
+        double seconds = 0;
+        while (state.KeepRunning()) state.SetIterationTime(seconds = lap_us(result, placing) * 1e-6);
+        if (result.flops > 0) state.counters["tflops"] = result.flops / seconds * 1e-12;
+      } catch (const Error& error) {
+        failed_ = true;
+        state.SkipWithError(error.what());
+        return;
+      }
+      for (const auto& [metric, reading] : placing.metrics) {
+        if (reading.value && metric != kTimeMetric) state.counters[metric] = *reading.value;
+      }
+      state.SetLabel(((result.replayed ? "replayed: " : "") + placing.name + " " + placing.label).c_str());
+    };
+    auto* added = benchmark::RegisterBenchmark((result.name + "/" + name).c_str(), body);
+    added->UseManualTime()->Iterations(1)->Unit(benchmark::kMicrosecond);
+    if (as_raced) added->Repetitions(static_cast<int>(placing.samples_us.size()));
+  }
+
+  std::vector<std::string> arguments_;
+  std::vector<char*> pointers_;
+  bool failed_ = false;
+};
+
+/// Leaves "repeats:N" out of the names, so that this report pairs with those of `bench`.
+class PairableJsonReporter final : public benchmark::JSONReporter {
+ public:
+  void ReportRuns(const std::vector<Run>& runs) override {
+    std::vector<Run> renamed = runs;
+    for (Run& run : renamed) run.run_name.repetitions.clear();
+    JSONReporter::ReportRuns(renamed);
+  }
+};
+
+}  // namespace
+
+std::string format_benchmark_json(const Store& store, const std::vector<ProblemResult>& results) {
+  BenchmarkSession session({});
+  std::map<const Placing*, std::size_t> rounds;
+  const auto raced = [&rounds](const ProblemResult& /*result*/, const Placing& placing) {
+    return placing.samples_us[rounds[&placing]++ % placing.samples_us.size()];
+  };
+  session.add(results, results.front().device, raced, true);
+  for (const ProblemResult& result : results) {
+    for (const Trial& trial : store.current_trials(result.name)) {
+      if (trial.status == Status::ok) continue;
+      benchmark::AddCustomContext(
+          fmt::format("{}: {}: {}", name_of(trial.status), result.name, trial.candidate.text()),
+          printable(trial.message));
+    }
+  }
+  std::ostringstream text;
+  PairableJsonReporter reporter;
+  reporter.SetOutputStream(&text);
+  benchmark::RunSpecifiedBenchmarks(&reporter, ".");
+  return std::move(text).str();
+}
+
+bool run_benchmarks(Rerun& rerun, const std::vector<std::string>& flags) {
+  std::vector<std::string> all{"--benchmark_repetitions=15", "--benchmark_display_aggregates_only=true"};
+  all.insert(all.end(), flags.begin(), flags.end());
+  BenchmarkSession session(all);
+  session.add(rerun.results(), rerun.device(), std::bind_front(&Rerun::lap_us, &rerun), false);
+  return benchmark::RunSpecifiedBenchmarks() > 0 && !session.failed();
+}
+
+}  // namespace tilesmith

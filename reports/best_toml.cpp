@@ -1,0 +1,106 @@
+#include "reports/best_toml.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "core/config/toml.hpp"
+#include "core/support/statistics.hpp"
+#include "search/space/space.hpp"
+
+namespace tilesmith {
+namespace {
+
+double six_digits(double value) {
+  return std::stod(fmt::format("{:.6g}", value));
+}
+
+Json result_table(const ProblemResult& result) {
+  const Placing& winner = result.finalists.front();
+  Json table{{"time_us", six_digits(winner.time_us())}, {"spread_us", six_digits(spread(winner.samples_us))}};
+  if (!winner.cache.empty()) table["cache"] = winner.cache;
+  if (const auto speedup = result.speedup()) {
+    table["baseline"] = result.baselines.front().name;
+    table["baseline_us"] = six_digits(result.baselines.front().time_us());
+    table["speedup"] = six_digits(*speedup);
+  }
+  table["device"] = result.device.name;
+  table["compiler"] = result.compiler;
+  table["replayed"] = result.replayed;
+  for (const auto& [name, reading] : winner.metrics) {
+    if (name == kTimeMetric) continue;
+    if (reading.value) {
+      table["metrics"][name] = six_digits(*reading.value);
+    } else {
+      table["missing"][name] = reading.reason;
+    }
+  }
+  return table;
+}
+
+Json pinned_params(const Candidate& winner) {
+  Json params = Json::object();
+  for (std::size_t i = 0; i < winner.names.size(); ++i) {
+    const Value& value = winner.values[i];
+    // In a plain list, a lone 2.0 would be read back as the integer 2.
+    const bool whole_float = value.is_float() && std::trunc(value.as_number()) == value.as_number();
+    params[winner.names[i]] = whole_float ? Json("[" + value.repr() + "]") : Json::array({value});
+  }
+  return params;
+}
+
+void pin(Json& table, const Problem& problem, const ProblemResult& result) {
+  const Candidate& winner = *result.finalists.front().candidate;
+  if (problem.layer) {
+    table["families"] = Json::array({winner.family});
+  } else {
+    // The reference takes open parameters from the first candidate, which must not become the winner itself.
+    const Description& family = problem.families.front();
+    table["reference"]["params"] = make_candidate(family, Space(problem).reference_values()).params();
+    if (family.default_params) table["default"] = make_candidate(family, *family.default_params).params();
+    if (family.portable) table["portable"] = make_candidate(family, *family.portable).params();
+  }
+  table["params"] = pinned_params(winner);
+  table["result"] = result_table(result);
+}
+
+void rebase_paths(Json& table, const std::filesystem::path& from, const std::filesystem::path& to) {
+  const auto rebase = [&](Json& path) {
+    const std::filesystem::path written = path.get<std::string>();
+    if (written.is_relative())
+      path =
+          std::filesystem::relative(std::filesystem::absolute(from / written), std::filesystem::absolute(to))
+              .string();
+  };
+  if (table.contains("source")) rebase(table["source"]);
+  if (table.contains("include_dirs")) {
+    for (Json& dir : table["include_dirs"]) rebase(dir);  // Also visits a lone string.
+  }
+  if (table.contains("reference")) rebase_paths(table["reference"], from, to);
+}
+
+}  // namespace
+
+std::string format_best_toml(const Config& config, const std::vector<Problem>& problems,
+                             const std::vector<ProblemResult>& results, const std::filesystem::path& folder) {
+  std::map<std::string, const ProblemResult*> won;
+  for (const ProblemResult& result : results) {
+    if (!result.finalists.empty()) won[result.name] = &result;
+  }
+  Json root{{"format", kConfigFormat}};
+  if (config.root().contains("search")) root["search"] = config.root()["search"];
+  for (const Problem& problem : problems) {
+    Json table = Json::parse(problem.table);
+    table.erase("result");
+    if (won.contains(problem.name)) pin(table, problem, *won[problem.name]);
+    if (!problem.layer) rebase_paths(table, config.file().parent_path(), folder);
+    root[problem.layer ? "layer" : "kernel"].push_back(std::move(table));
+  }
+  const bool replayed = !results.empty() && results.front().replayed;
+  return fmt::format(
+      "# Written by `tilesmith tune`: its config, with each tuned problem pinned to its winner.\n{}{}",
+      replayed ? "# These results were replayed from a recording, not measured on this machine.\n" : "",
+      format_toml(root));
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,106 @@
+#include "reports/check_summary.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "reports/text_table.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// An integer, unless it is too large for one.
+Json count_json(double count) {
+  return count < 0x1p63 ? Json(std::llround(count)) : Json(count);
+}
+
+double total_candidates(const ProblemCheck& check) {
+  double total = 0;
+  for (const FamilyCheck& family : check.families) total += family.candidates;
+  return total;
+}
+
+std::string family_text(const FamilyCheck& family) {
+  std::string text = fmt::format("  {}: {}{:.0f} of {:.0f} combinations{}\n", family.name,
+                                 family.estimated ? "about " : "", family.candidates, family.combinations,
+                                 family.estimated ? " (too many to list, so sampled)" : "");
+  for (const auto& [rule, why, removed] : family.rules) {
+    text += fmt::format("    {:>7} {}{}\n", fmt::format("-{:.0f}", removed), rule,
+                        why.empty() ? "" : "  (" + why + ")");
+  }
+  for (const auto& [candidate, status, message, resources] : family.compiles) {
+    if (!resources) {
+      text += fmt::format("    {} {}:\n      {}\n", name_of(status), candidate.params_text(),
+                          hanging(message, "      "));
+      continue;
+    }
+    text += fmt::format(
+        "    compiled {}: {} registers, {} bytes spilt, {} bytes shared, occupancy up to {:.0f}%{}\n",
+        candidate.params_text(), resources->registers, resources->spill_bytes, resources->shared_bytes,
+        100 * resources->theoretical_occupancy, status == Status::ok ? "" : "; pruned: " + message);
+  }
+  if (!family.error.empty()) text += fmt::format("    error: {}\n", family.error);
+  return text;
+}
+
+Json compile_json(const CompiledCandidate& compiled) {
+  Json json{
+      {"params", compiled.candidate.params()}, {"status", compiled.status}, {"message", compiled.message}};
+  if (const auto& resources = compiled.resources) {
+    json.update({{"registers", resources->registers},
+                 {"spill_bytes", resources->spill_bytes},
+                 {"shared_memory", resources->shared_bytes},
+                 {"theoretical_occupancy", resources->theoretical_occupancy}});
+  }
+  return json;
+}
+
+Json family_json(const FamilyCheck& family) {
+  Json rules = Json::array(), compiles = Json::array();
+  for (const auto& [rule, why, removed] : family.rules)
+    rules.push_back({{"rule", rule}, {"why", why}, {"removed", count_json(removed)}});
+  for (const CompiledCandidate& compiled : family.compiles) compiles.push_back(compile_json(compiled));
+  return {{"name", family.name},
+          {"combinations", count_json(family.combinations)},
+          {"candidates", count_json(family.candidates)},
+          {"estimated", family.estimated},
+          {"constraints", rules},
+          {"compiles", compiles},
+          {"error", family.error.empty() ? Json() : Json(family.error)}};
+}
+
+}  // namespace
+
+std::string check_summary_text(const std::vector<ProblemCheck>& checks) {
+  std::string text;
+  for (const ProblemCheck& check : checks) {
+    text += fmt::format("{}: {:.0f} candidates\n", check.name, total_candidates(check));
+    for (const FamilyCheck& family : check.families) text += family_text(family);
+    if (!check.reference_error.empty())
+      text += fmt::format("  error in the reference:\n    {}\n", hanging(check.reference_error, "    "));
+  }
+  return text;
+}
+
+Json check_summary_json(const std::vector<ProblemCheck>& checks) {
+  Json problems = Json::array();
+  for (const ProblemCheck& check : checks) {
+    Json families = Json::array();
+    std::size_t compiled = 0, failed = 0;
+    for (const FamilyCheck& family : check.families) {
+      families.push_back(family_json(family));
+      for (const CompiledCandidate& candidate : family.compiles) ++(candidate.resources ? compiled : failed);
+    }
+    problems.push_back(
+        {{"name", check.name},
+         {"candidates", count_json(total_candidates(check))},
+         {"compiled", compiled},
+         {"compile_failed", failed},
+         {"families", families},
+         {"reference_error", check.reference_error.empty() ? Json() : Json(check.reference_error)}});
+  }
+  return {{"problems", problems}};
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,111 @@
+#include "reports/listings.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/config/document.hpp"
+#include "core/support/text.hpp"
+#include "reports/text_table.hpp"
+
+namespace tilesmith {
+namespace {
+
+std::vector<std::string> key_row(const Field& key) {
+  std::vector<std::string> choices;
+  for (const Field& choice : key.items_of("choices")) choices.push_back(choice.as_string());
+  const auto fallback = key.find("default");
+  return {key.at("name").as_string(),
+          !fallback                    ? "required"
+          : fallback->json().is_null() ? "optional"
+                                       : "= " + json_text(fallback->json()),
+          fmt::format(
+              "{} ({})", key.string_or("help", ""),
+              choices.empty() ? key.at("type").as_string() : fmt::format("{}", fmt::join(choices, ", ")))};
+}
+
+Json availability(const std::string& obstacle) {
+  return {{"available", obstacle.empty()}, {"reason", obstacle.empty() ? Json() : Json(obstacle)}};
+}
+
+std::string yes_or_why_not(const std::string& obstacle, const std::string& yes) {
+  return obstacle.empty() ? yes : "unavailable: " + obstacle;
+}
+
+}  // namespace
+
+Json plugins_json(const Catalog& catalog) {
+  Json plugins = Json::array();
+  for (const CatalogEntry& plugin : catalog.entries()) {
+    Json families = Json::array();
+    for (const auto& [name, params] : survey_families(plugin)) {
+      Json values = Json::object();
+      for (const Parameter& param : params) values[param.name] = param.values;
+      families.push_back({{"name", name}, {"params", values}});
+    }
+    plugins.push_back({{"name", plugin.name},
+                       {"help", Field(*plugin.manifest).string_or("help", "")},
+                       {"file", plugin.plugin.file().string()},
+                       {"keys", plugin.manifest->root.value("keys", Json::array())},
+                       {"families", families},
+                       {"baselines", plugin.baselines}});
+  }
+  return {{"plugins", plugins}, {"errors", catalog.faults()}};
+}
+
+std::string plugins_text(const Catalog& catalog) {
+  std::string text;
+  for (const CatalogEntry& plugin : catalog.entries()) {
+    text += fmt::format("{}: {}\n  file: {}\n  baselines: {}\n  keys:\n", plugin.name,
+                        Field(*plugin.manifest).string_or("help", ""), plugin.plugin.file().string(),
+                        fmt::join(plugin.baselines, ", "));
+    std::vector<std::vector<std::string>> rows;
+    rows.reserve(plugin.keys.size());
+    for (const Field& key : plugin.keys) rows.push_back(key_row(key));
+    text += format_table(rows, "<<<", "    ");
+    for (const auto& [name, params] : survey_families(plugin)) {
+      rows.clear();
+      for (const Parameter& param : params)
+        rows.push_back({param.name, shorten(json_text(param.values), 100)});
+      text += fmt::format("  family {}:\n{}", name, format_table(rows, "<<", "    "));
+    }
+    text += "\n";
+  }
+  return text +
+         "Which families fit, and which values they offer, depends on the problem: see `tilesmith check`.\n";
+}
+
+Json machine_json(const MachineSurvey& survey) {
+  Json devices = Json::array(), baselines = Json::array();
+  for (const auto& [info, counter_obstacle, energy_obstacle] : survey.gpus) {
+    devices.push_back(info);
+    devices.back().update(
+        {{"counters", availability(counter_obstacle)}, {"energy", availability(energy_obstacle)}});
+  }
+  for (const auto& [name, version, obstacle] : survey.baselines) {
+    baselines.push_back({{"name", name}, {"version", version}});
+    baselines.back().update(availability(obstacle));
+  }
+  return {{"devices", devices},
+          {"gpu", availability(survey.gpu_obstacle)},
+          {"compiler", survey.compiler},
+          {"baselines", baselines}};
+}
+
+std::string machine_text(const MachineSurvey& survey) {
+  std::string text = survey.gpus.empty() ? fmt::format("No GPU: {}\n", survey.gpu_obstacle) : "";
+  for (std::size_t i = 0; i < survey.gpus.size(); ++i) {
+    const auto& [info, counter_obstacle, energy_obstacle] = survey.gpus[i];
+    text += fmt::format(
+        "GPU {}: {} ({}, {} SMs, {}, {} of L2)\n  counters: {}\n  energy: {}\n", i, info.name, info.target,
+        info.sms, format_bytes(static_cast<double>(info.memory_bytes)),
+        format_bytes(static_cast<double>(info.l2_bytes)),
+        yes_or_why_not(counter_obstacle, fmt::format("{}", fmt::join(counter_metric_names(), ", "))),
+        yes_or_why_not(energy_obstacle, kEnergyMetric));
+  }
+  text += fmt::format("Compiler: {}\n", survey.compiler);
+  for (const auto& [name, version, obstacle] : survey.baselines)
+    text += fmt::format("Baseline {}: {}\n", name, yes_or_why_not(obstacle, version));
+  return text;
+}
+
+}  // namespace tilesmith

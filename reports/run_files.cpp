@@ -1,0 +1,32 @@
+#include "reports/run_files.hpp"
+
+#include <algorithm>
+
+#include "reports/benchmark_report.hpp"
+#include "reports/best_toml.hpp"
+#include "search/replay/recording.hpp"
+
+namespace tilesmith {
+
+void write_run_files(const Config& config, const TuneJob& job, const std::filesystem::path& folder) {
+  const std::vector<ProblemResult> results = job.store().current_results();
+  if (results.empty()) return;
+
+  Recording recording{results.front().device, results.front().compiler, results.front().replayed, {}};
+  for (const ProblemResult& result : results) {
+    recording.problems.push_back(
+        {result.name, result.sizes, job.store().current_trials(result.name), result.baselines});
+  }
+  write_atomically(folder / "recording.t4.json", format_recording(recording));
+  write_atomically(folder / "best.toml", format_best_toml(config, job.problems(), results, folder));
+
+  // Google Benchmark writes nothing without a benchmark, and an earlier report would no longer be true.
+  if (std::all_of(results.begin(), results.end(),
+                  [](const ProblemResult& result) { return result.finalists.empty(); })) {
+    std::filesystem::remove(folder / "benchmark.json");
+  } else {
+    write_atomically(folder / "benchmark.json", format_benchmark_json(job.store(), results));
+  }
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,43 @@
+#include "reports/text_table.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tilesmith {
+namespace {
+
+std::size_t characters_in(const std::string& text) {
+  return std::count_if(text.begin(), text.end(), [](unsigned char c) { return (c & 0xC0) != 0x80; });
+}
+
+}  // namespace
+
+std::string format_table(const std::vector<std::vector<std::string>>& rows, const std::string& alignment,
+                         const std::string& indent) {
+  std::vector<std::size_t> widths(alignment.size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths.at(i) = std::max(widths[i], characters_in(row[i]));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line = indent;
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - characters_in(row[i]), ' ');
+      line += (alignment[i] == '>' ? padding + row[i] : row[i] + padding) + "  ";
+    }
+    text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
+  }
+  return text;
+}
+
+std::string format_time(double microseconds) {
+  return fmt::format("{:.{}f} us", microseconds, microseconds < 10 ? 2 : microseconds < 100 ? 1 : 0);
+}
+
+std::string hanging(std::string text, const std::string& indent) {
+  for (std::size_t at = 0; (at = text.find('\n', at)) != std::string::npos;) text.insert(++at, indent);
+  return text;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,146 @@
+#include "reports/tune_summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/statistics.hpp"
+#include "reports/text_table.hpp"
+
+namespace tilesmith {
+namespace {
+
+bool ties_with_winner(const ProblemResult& result, const Placing& placing) {
+  return !result.finalists.empty() && is_tie(result.finalists.front().samples_us, placing.samples_us);
+}
+
+std::vector<std::string> summary_row(const ProblemResult& result) {
+  if (result.finalists.empty()) return {result.name, "none"};
+  const Placing& winner = result.finalists.front();
+  std::vector<std::string> row{result.name, winner.name, format_time(winner.time_us()), "-", "-", "-", "-"};
+  if (const auto speedup = result.speedup()) {
+    const Placing& baseline = result.baselines.front();
+    row[3] = baseline.name;
+    row[4] = format_time(baseline.time_us());
+    row[5] = ties_with_winner(result, baseline) ? "tie" : fmt::format("{:.2f}x", *speedup);
+  }
+  if (const auto share = result.roofline_share()) row[6] = fmt::format("{:.0f}%", 100 * *share);
+  return row;
+}
+
+std::string winner_details(const ProblemResult& result) {
+  const Placing& winner = result.finalists.front();
+  std::vector<std::string> facts{
+      fmt::format("spread {:.1f}%", 100 * spread(winner.samples_us) / winner.time_us())};
+  if (!winner.cache.empty()) facts.push_back(winner.cache + " cache");
+  for (const char* name : {"occupancy", "load_efficiency", "store_efficiency", "divergence"}) {
+    const auto reading = winner.metrics.find(name);
+    if (reading != winner.metrics.end() && reading->second.value)
+      facts.push_back(fmt::format("{} {:.3f}", name, *reading->second.value));
+  }
+  const auto ties = std::count_if(result.finalists.begin() + 1, result.finalists.end(),
+                                  [&](const Placing& other) { return ties_with_winner(result, other); });
+  if (ties > 0) facts.push_back(fmt::format("tied with {} more", ties));
+  return fmt::format("  {}\n  {}\n", winner.candidate->text(), fmt::join(facts, ", "));
+}
+
+std::string problem_details(const ProblemResult& result) {
+  std::string text = fmt::format("{}: {} ok", result.name, result.ok_trials);
+  for (const FailureGroup& group : result.failures)
+    text += fmt::format(", {} {}", group.count, name_of(group.status));
+  text += fmt::format(" of {:.0f} {}candidates\n", result.candidates, result.replayed ? "recorded " : "");
+  text += result.finalists.empty() ? fmt::format("  no winner: {}\n", hanging(result.error, "    "))
+                                   : winner_details(result);
+  for (const FailureGroup& group : result.failures) {
+    const bool routine = group.status == Status::pruned || group.status == Status::rejected;
+    if (routine && !result.finalists.empty()) continue;
+    text += fmt::format("  {}, for example {}\n", name_of(group.status), hanging(group.example, "    "));
+  }
+  for (const Placing& placing : result.front) {
+    text += fmt::format("  on the Pareto front: {} ({})\n", placing.candidate->text(),
+                        format_time(placing.time_us()));
+  }
+  for (const std::string& note : result.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
+  return text;
+}
+
+Json or_null(const std::optional<double>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json placing_json(const ProblemResult& result, const Placing& placing, bool is_baseline) {
+  Json json = is_baseline ? Json{{"name", placing.name}, {"label", placing.label}} : Json(*placing.candidate);
+  json["time_us"] = placing.time_us();
+  json["spread_us"] = spread(placing.samples_us);
+  json["cache"] = placing.cache.empty() ? Json() : Json(placing.cache);
+  json["ties_with_best"] = ties_with_winner(result, placing);
+  if (is_baseline) return json;
+  json["metrics"] = Json::object();
+  json["missing"] = Json::object();
+  Metrics metrics = placing.metrics;
+  for (const std::string& name : metric_names())
+    metrics.try_emplace(name, Reading{.reason = "it was not asked for"});
+  for (const auto& [name, reading] : metrics) {
+    json["metrics"][name] = or_null(reading.value);
+    if (!reading.value) json["missing"][name] = reading.reason;
+  }
+  return json;
+}
+
+Json problem_json(const ProblemResult& result) {
+  const auto list = [&result](const std::vector<Placing>& placings, bool are_baselines) {
+    Json items = Json::array();
+    for (const Placing& placing : placings) items.push_back(placing_json(result, placing, are_baselines));
+    return items;
+  };
+  Json trials = Json::object(), examples = Json::object();
+  for (const std::string& status : all_names<Status>()) trials[status] = 0;
+  trials[name_of(Status::ok)] = result.ok_trials;
+  for (const FailureGroup& group : result.failures) {
+    trials[name_of(group.status)] = group.count;
+    examples[name_of(group.status)] = group.example;
+  }
+  const Json finalists = list(result.finalists, false);
+  return {{"name", result.name},
+          {"trials", trials},
+          {"best", finalists.empty() ? Json() : finalists.front()},
+          {"baselines", list(result.baselines, true)},
+          {"speedup", or_null(result.speedup())},
+          {"roofline_share", or_null(result.roofline_share())},
+          {"finalists", finalists},
+          {"pareto_front", list(result.front, false)},
+          {"failure_examples", examples},
+          {"notes", result.notes},
+          {"error", result.error.empty() ? Json() : Json(result.error)}};
+}
+
+}  // namespace
+
+std::string tune_summary_text(const RunResult& run) {
+  if (run.problems.empty()) return {};
+  std::string text;
+  std::vector<std::vector<std::string>> rows{
+      {"Problem", "Winner", "Time", "Baseline", "Time", "Speed-up", "Roofline"}};
+  for (const ProblemResult& result : run.problems) {
+    text += problem_details(result);
+    rows.push_back(summary_row(result));
+  }
+  const std::string heading =
+      run.replayed
+          ? fmt::format("Replayed from a recording made on {}; nothing ran on a GPU.", run.device.name)
+          : fmt::format("Tuned on {} in {:.0f} s.", run.device.name, run.seconds);
+  return fmt::format("{}\n{}\n{}", text, heading, format_table(rows, "<<><>>>"));
+}
+
+Json tune_summary_json(const RunResult& run) {
+  Json problems = Json::array();
+  for (const ProblemResult& result : run.problems) problems.push_back(problem_json(result));
+  return {{"device", run.device.name},
+          {"replayed", run.replayed},
+          {"interrupted", run.interrupted},
+          {"seconds", run.seconds},
+          {"problems", problems}};
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "search/jobs/tune.hpp"
+
+namespace tilesmith {
+
+/// The closing table of `tune`, with each winner's details and each kind of failure.
+std::string tune_summary_text(const RunResult& run);
+
+Json tune_summary_json(const RunResult& run);
+
+}  // namespace tilesmith

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "core/worker/compile_pool.hpp"
+
+namespace tilesmith {
+
+/// Where tilesmith's parts are, and what it may use.
+struct Environment {
+  std::filesystem::path worker;
+  std::vector<std::filesystem::path> plugin_dirs;
+  std::filesystem::path cache_dir;
+  std::size_t jobs = 0;  ///< Compile processes; 0 for one on each core.
+  int device = 0;
+
+  /// A compile may take a minute, or a candidate's `timeout` if that is longer.
+  CompileOptions compile_options(double timeout_s = 0) const {
+    return {
+        .worker = worker, .cache_dir = cache_dir, .processes = jobs, .timeout_s = std::max(60.0, timeout_s)};
+  }
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,234 @@
+#include "search/gpu/finals.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <list>
+
+#include "search/gpu/profiling.hpp"
+#include "search/gpu/vendor_choice.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr std::size_t kWarmUpRounds = 2;
+constexpr std::size_t kRaceRounds = 15;
+
+/// The nearest sizes at which a candidate claims to be right: the least, one just past a tile of 64, and the
+/// one below the tuned size.
+std::vector<std::int64_t> edge_sizes(const Description& family, const Assignment& values) {
+  constexpr std::int64_t kFarthestStep = 4096;
+  std::vector<std::int64_t> sizes;
+  if (!family.dynamic) return sizes;
+  const std::array<std::pair<std::int64_t, std::int64_t>, 3> searches{
+      {{1, 1}, {67, 1}, {family.size - 1, -1}}};
+  for (const auto& [from, step] : searches) {
+    for (std::int64_t size = from; size >= 1 && std::abs(size - from) <= kFarthestStep; size += step) {
+      if (!family.is_valid_at(values, size)) continue;
+      if (size != family.size && std::count(sizes.begin(), sizes.end(), size) == 0) sizes.push_back(size);
+      break;
+    }
+  }
+  return sizes;
+}
+
+class FinalsDirector {
+ public:
+  FinalsDirector(Stage& stage, const std::vector<Trial*>& finalists)
+      : stage_(stage), device_(stage.rig().device()), trials_(finalists) {
+    for (Trial* trial : finalists) runners_.push_back({Kind::finalist, placing_of(*trial), trial});
+  }
+
+  Finals run() && {
+    stage_.load(stage_.tuned_size());
+    add_baselines();
+    while (!race()) device_.clear();
+    device_.clear();
+    read_counters();
+    add_portable();
+    check_edge_sizes();
+    return collect();
+  }
+
+ private:
+  enum class Kind { finalist, baseline, portable };
+  struct Runner {
+    Kind kind;
+    Placing placing;
+    Trial* trial = nullptr;
+    std::size_t id = 0;
+  };
+  using Runners = std::list<Runner>;
+
+  /// Runs `action`, and drops the runner if it is at fault.
+  template <class Action>
+  bool survives(Runners::iterator runner, const std::string& occasion, const Action& action) {
+    try {
+      action();
+      return true;
+    } catch (const CandidateFault& fault) {
+      const std::string message = occasion + ": " + fault.what();
+      if (runner->trial != nullptr) {
+        // It claimed to be valid there, so not even launching is a wrong answer.
+        runner->trial->fail(fault.status() == Status::pruned ? Status::wrong : fault.status(), message);
+        finals_.notes.push_back(
+            fmt::format("the finalist {} was dropped {}", runner->trial->candidate.text(), message));
+      } else {
+        finals_.notes.push_back(fmt::format("the {} '{}' was dropped {}",
+                                            runner->kind == Kind::portable ? "portable kernel" : "baseline",
+                                            runner->placing.name, message));
+      }
+      runners_.erase(runner);
+      return false;
+    }
+  }
+
+  void add_baselines() {
+    const Problem& problem = stage_.problem();
+    for (const Description& family : problem.families) {
+      if (!family.default_params) continue;
+      Placing placing = placing_of({.candidate = make_candidate(family, *family.default_params)});
+      placing.name = problem.families.size() == 1 ? "default" : "default " + family.name;
+      runners_.push_back({Kind::baseline, placing});
+    }
+    if (!problem.layer) return;
+    for (const std::string& name : problem.layer->baselines) {
+      try {
+        const VendorCall call =
+            choose_vendor_algorithms(device_, {problem.layer->file.string(), name, problem.layer->keys, {}});
+        runners_.push_back({Kind::baseline, {.name = name, .vendor = call}});
+      } catch (const CandidateFault& fault) {
+        finals_.notes.push_back(fmt::format("no {} baseline: {}", name, fault.what()));
+        finals_.complete = false;
+      }
+    }
+  }
+
+  void enter(Runner& runner) {
+    Placing& placing = runner.placing;
+    const Entrant entrant = placing.vendor ? device_.enter_vendor(*placing.vendor)
+                                           : stage_.enter(*placing.candidate, stage_.tuned_size());
+    runner.id = entrant.id;
+    if (placing.vendor) placing.label = entrant.label;
+    placing.samples_us.clear();
+  }
+
+  /// False if a runner was dropped, which also ends the others' entries.
+  bool race() {
+    std::vector<Runners::iterator> order;
+    for (auto runner = runners_.begin(); runner != runners_.end(); ++runner) {
+      if (!survives(runner, "on entering the race", [&] { enter(*runner); })) return false;
+      order.push_back(runner);
+    }
+    for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds && !order.empty(); ++round) {
+      // Turning the order spreads drift in clocks and temperature over all runners.
+      std::rotate(order.begin(), order.begin() + 1, order.end());
+      for (const auto runner : order) {
+        Lap lap;
+        if (!survives(runner, "in the race", [&] { lap = device_.lap(runner->id); })) return false;
+        if (round >= kWarmUpRounds) runner->placing.samples_us.push_back(lap.time_us);
+        runner->placing.cache = lap.cache;
+      }
+    }
+    return std::all_of(order.begin(), order.end(), [this](Runners::iterator runner) {
+      return survives(runner, "after the race", [&] { device_.recheck(runner->id); });
+    });
+  }
+
+  void read_counters() {
+    if (const std::string& obstacle = stage_.rig().counter_obstacle(); obstacle.empty()) {
+      profile_trials(stage_, trials_, counter_metric_names());
+    } else {
+      for (Trial* trial : trials_) {
+        for (const std::string& name : counter_metric_names()) trial->metrics[name] = {.reason = obstacle};
+      }
+      finals_.notes.push_back("no counters: " + obstacle);
+    }
+    runners_.remove_if(
+        [](const Runner& runner) { return runner.trial != nullptr && runner.trial->status != Status::ok; });
+  }
+
+  void add_portable() {
+    for (const Description& family : stage_.problem().families) {
+      if (!family.portable) continue;
+      const Candidate candidate = make_candidate(family, *family.portable);
+      const auto runner =
+          runners_.insert(runners_.end(), {Kind::portable, placing_of({.candidate = candidate})});
+      const bool verified =
+          survives(runner, "at the tuned size", [&] { stage_.enter(candidate, stage_.tuned_size()); });
+      device_.clear();
+      if (verified) return;
+    }
+  }
+
+  void check_edge_sizes() {
+    std::map<std::int64_t, std::vector<const Runner*>> due;
+    for (const Runner& runner : runners_) {
+      if (runner.kind == Kind::baseline) continue;
+      const Candidate& candidate = *runner.placing.candidate;
+      for (const std::int64_t size :
+           edge_sizes(*stage_.problem().find_family(candidate.family), candidate.values)) {
+        if (stage_.can_check_at(size)) due[size].push_back(&runner);
+      }
+    }
+    for (const auto& [size, runners] : due) check_at(size, runners);
+  }
+
+  void check_at(std::int64_t size, const std::vector<const Runner*>& due) {
+    const std::string occasion = fmt::format("at {} = {}, which `valid_when` allows",
+                                             *stage_.problem().families.front().dynamic, size);
+    try {
+      stage_.load(size);
+    } catch (const ProblemFailure& failure) {
+      finals_.notes.push_back(fmt::format("nothing was checked {}: {}", occasion, failure.what()));
+      return;
+    }
+    for (auto next = runners_.begin(); next != runners_.end();) {
+      const auto runner = next++;
+      if (std::count(due.begin(), due.end(), &*runner) == 0) continue;
+      survives(runner, occasion, [&] { stage_.enter(*runner->placing.candidate, size); });
+      device_.clear();
+    }
+  }
+
+  std::string keep_binary(const Program& program) {
+    finals_.binaries[program.key()] = stage_.rig().compile(program);
+    return program.key();
+  }
+
+  Finals collect() {
+    for (auto& [kind, placing, trial, id] : runners_) {
+      if (placing.candidate) {
+        Build build = stage_.build(*placing.candidate, stage_.tuned_size());
+        placing.plan = std::move(build.plan);
+        placing.binary = keep_binary(build.program);
+      }
+      if (trial != nullptr) {
+        trial->set_samples(placing.samples_us);
+        placing.metrics = trial->metrics;
+      }
+      if (kind == Kind::portable) {
+        finals_.portable = std::move(placing);
+      } else {
+        (kind == Kind::finalist ? finals_.finalists : finals_.baselines).push_back(std::move(placing));
+      }
+    }
+    finals_.workload = stage_.workload();
+    finals_.reference_binary = keep_binary(stage_.reference());
+    return std::move(finals_);
+  }
+
+  Stage& stage_;
+  Device& device_;
+  const std::vector<Trial*>& trials_;
+  Runners runners_;
+  Finals finals_;
+};
+
+}  // namespace
+
+Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists) {
+  return FinalsDirector(stage, finalists).run();
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "search/gpu/stage.hpp"
+#include "search/loop/evaluator.hpp"
+
+namespace tilesmith {
+
+/// Races the finalists against the baselines, checks them again afterwards and at edge sizes, and reads their
+/// counters. See Evaluator::race.
+Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists);
+
+}  // namespace tilesmith

@@ -1,0 +1,185 @@
+#include "search/gpu/gpu_backend.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <list>
+#include <nlohmann/json.hpp>
+
+#include "core/compile/toolkit.hpp"
+#include "core/device/limits.hpp"
+#include "core/support/digest.hpp"
+#include "core/support/interrupt.hpp"
+#include "core/support/text.hpp"
+#include "search/gpu/finals.hpp"
+#include "search/gpu/profiling.hpp"
+#include "search/loop/objective.hpp"
+
+namespace tilesmith {
+namespace {
+
+Metrics static_metrics(const Resources& resources) {
+  return {{"registers", {.value = resources.registers}},
+          {"spill_bytes", {.value = static_cast<double>(resources.spill_bytes)}},
+          {"shared_memory", {.value = static_cast<double>(resources.shared_bytes)}},
+          {"theoretical_occupancy", {.value = resources.theoretical_occupancy}}};
+}
+
+class GpuEvaluator final : public Evaluator {
+ public:
+  GpuEvaluator(Rig& rig, const Problem& problem, const Space& space, CacheMode cache, std::string identity)
+      : rig_(rig), stage_(rig, problem, space, cache), identity_(std::move(identity)) {}
+  GpuEvaluator(const GpuEvaluator&) = delete;
+  GpuEvaluator& operator=(const GpuEvaluator&) = delete;
+  ~GpuEvaluator() override { rig_.pool().drop_queued(); }
+
+  std::string key(const Candidate& candidate) const override {
+    std::string launched;
+    try {
+      const Build build = stage_.build(candidate, stage_.tuned_size());
+      const Description& family = *stage_.problem().find_family(candidate.family);
+      // The finals can fail a candidate for what it claims about other sizes.
+      launched = fmt::format("{} {} {} {}", build.program.key(), json_text(build.plan), family.prune_spills,
+                             family.dynamic.value_or(""));
+      for (const Rule& rule : family.valid_when) launched += "\n" + rule.formula.text();
+    } catch (const CandidateFault& fault) {
+      launched = fault.what();
+    }
+    return digest(
+        fmt::format("{}\n{}\n{}\n{}", identity_, stage_.workload_key(), candidate.identity(), launched));
+  }
+
+  // More than the pool compiles at once, so that a slow measurement does not leave it idle.
+  std::size_t look_ahead() const override { return rig_.pool().size() * 3 / 2 + 1; }
+
+  void submit(const Candidate& candidate) override {
+    if (!reference_submitted_) rig_.pool().submit(stage_.reference());
+    reference_submitted_ = true;
+    Submission& submission = submitted_.emplace_back();
+    submission.trial = {.key = key(candidate), .candidate = candidate};
+    try {
+      Build build = stage_.build(candidate, stage_.tuned_size());
+      submission.plan = std::move(build.plan);
+      submission.compiled = rig_.pool().submit(build.program);
+    } catch (const CandidateFault& fault) {
+      submission.trial.fail(fault.status(), fault.what());
+    }
+  }
+
+  void set_up() override { stage_.load(stage_.tuned_size()); }
+
+  Trial collect(std::optional<double> give_up_us) override {
+    Submission submission = take_ready();
+    try {
+      if (submission.compiled.valid()) measure(submission, give_up_us);
+    } catch (const CandidateFault& fault) {
+      submission.trial.fail(fault.status(), fault.what());
+    }
+    return std::move(submission.trial);
+  }
+
+  void abandon() override {
+    submitted_.clear();
+    rig_.pool().drop_queued();
+  }
+
+  void profile(const std::vector<Trial*>& trials, const std::vector<std::string>& metrics) override {
+    profile_trials(stage_, trials, metrics);
+  }
+
+  Finals race(const std::vector<Trial*>& finalists) override { return hold_gpu_finals(stage_, finalists); }
+
+ private:
+  struct Submission {
+    Trial trial;
+    Plan plan;
+    std::shared_future<Compiled> compiled;  ///< Not valid if the candidate was pruned before compiling.
+  };
+
+  Submission take_ready() {
+    const auto is_ready = [](const Submission& submission) {
+      return !submission.compiled.valid() ||
+             submission.compiled.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    };
+    auto ready = submitted_.end();
+    while ((ready = std::find_if(submitted_.begin(), submitted_.end(), is_ready)) == submitted_.end()) {
+      throw_if_interrupted();
+      submitted_.front().compiled.wait_for(std::chrono::milliseconds(2));
+    }
+    Submission submission = std::move(*ready);
+    submitted_.erase(ready);
+    return submission;
+  }
+
+  void measure(Submission& submission, std::optional<double> give_up_us) {
+    Trial& trial = submission.trial;
+    const Compiled& compiled = submission.compiled.get();
+    trial.compile_s = compiled.seconds;
+    const Binary& binary = binary_of(compiled);
+    trial.metrics = static_metrics(resources_of(submission.plan, binary, rig_.info()));
+    check_compiled(*stage_.problem().find_family(trial.candidate.family), submission.plan, binary,
+                   rig_.info());
+
+    Device& device = rig_.device();
+    trial.set_samples(sample_laps(device, device.enter(submission.plan, binary), give_up_us));
+    device.clear();
+  }
+
+  Rig& rig_;
+  Stage stage_;
+  std::string identity_;
+  std::list<Submission> submitted_;
+  bool reference_submitted_ = false;
+};
+
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(const Environment& environment, const SearchSettings& settings)
+      : rig_(environment, settings.timeout_s), cache_(settings.cache) {
+    const std::vector<std::string> needed = costly_metrics(settings);
+    if (const std::string obstacle = needed.empty() ? "" : rig_.device().obstacle(needed);
+        !obstacle.empty()) {
+      throw InputError(fmt::format("[search] needs {}, but {}", fmt::join(needed, ", "), obstacle));
+    }
+  }
+
+  const DeviceInfo& device() const override { return rig_.info(); }
+  std::string compiler() const override { return toolkit().compiler; }
+  bool replayed() const override { return false; }
+
+  // The model rather than the card, so that a job can resume on another node of a cluster.
+  std::string identity() const override {
+    return fmt::format("{}, {} SMs, {}, {}", device().name, device().sms, device().target,
+                       toolkit().identity);
+  }
+
+  Space space(const Problem& problem) const override {
+    constexpr double kUsableShare = 0.95;  // The context, guard bands and workspaces take the rest.
+    Space space(problem);
+    const Description& family = problem.families.front();
+    const double needed = family.workload(space.reference_values(), family.size, cache_).device_bytes();
+    const auto memory = static_cast<double>(device().memory_bytes);
+    if (needed > kUsableShare * memory) {
+      throw InputError(fmt::format(
+          "{}: does not fit the GPU: with its reference it needs {}, and {} has {}; use smaller sizes",
+          problem.where, format_bytes(needed), device().name, format_bytes(memory)));
+    }
+    return space;
+  }
+
+  std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override {
+    return std::make_unique<GpuEvaluator>(rig_, problem, space, cache_, identity());
+  }
+
+ private:
+  Rig rig_;
+  CacheMode cache_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_gpu_backend(const Environment& environment, const SearchSettings& settings) {
+  return std::make_unique<GpuBackend>(environment, settings);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,38 @@
+#include "search/gpu/rig.hpp"
+
+#include <fmt/format.h>
+
+namespace tilesmith {
+
+Rig::Rig(const Environment& environment, double timeout_s)
+    : pool_(environment.compile_options(timeout_s)), device_(environment.worker, timeout_s) {
+  std::vector<DeviceInfo> devices;
+  try {
+    devices = device_.list();
+  } catch (const Error& error) {
+    throw Error(
+        fmt::format("no GPU: {}. Without one you can `check` a config, or tune with --replay", error.what()));
+  }
+  if (environment.device >= static_cast<int>(devices.size())) {
+    throw InputError(fmt::format("--device {}: there are only {} GPUs, counted from 0", environment.device,
+                                 devices.size()));
+  }
+  info_ = devices[environment.device];
+  device_.open(environment.device, compile(inspector_program(info_.target)));
+}
+
+Binary Rig::compile(const Program& program) {
+  return binary_of(pool_.submit(program).get());
+}
+
+const std::string& Rig::counter_obstacle() {
+  if (!counter_obstacle_) counter_obstacle_ = device_.obstacle(counter_metric_names());
+  return *counter_obstacle_;
+}
+
+const Binary& binary_of(const Compiled& compiled) {
+  if (compiled.binary) return *compiled.binary;
+  throw CandidateFault(compiled.timed_out ? Status::timed_out : Status::compile_failed, compiled.errors);
+}
+
+}  // namespace tilesmith

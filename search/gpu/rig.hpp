@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/worker/remote_device.hpp"
+#include "search/gpu/environment.hpp"
+
+namespace tilesmith {
+
+/// An open GPU with the processes that compile for it and measure on it.
+class Rig {
+ public:
+  /// Throws an Error that says what is missing if there is no such GPU.
+  Rig(const Environment& environment, double timeout_s);
+
+  const DeviceInfo& info() const { return info_; }
+  Device& device() { return device_; }
+  CompilePool& pool() { return pool_; }
+
+  /// Waits for the pool. Throws a CandidateFault if the program does not compile.
+  Binary compile(const Program& program);
+
+  /// Why the standard counters cannot be read; empty if they can. Tried once.
+  const std::string& counter_obstacle();
+
+ private:
+  CompilePool pool_;
+  RemoteDevice device_;
+  DeviceInfo info_;
+  std::optional<std::string> counter_obstacle_;
+};
+
+/// Throws a CandidateFault if there is none.
+const Binary& binary_of(const Compiled& compiled);
+
+}  // namespace tilesmith

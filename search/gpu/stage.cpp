@@ -1,0 +1,93 @@
+#include "search/gpu/stage.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/device/limits.hpp"
+#include "core/support/digest.hpp"
+#include "search/loop/evaluator.hpp"
+
+namespace tilesmith {
+
+Build make_build(const Description& family, const Assignment& values, std::int64_t size,
+                 const DeviceInfo& device) {
+  const std::vector<Value> variables = family.variables(values, size);
+  Build build;
+  try {
+    build = {family.kernel.plan(variables), family.kernel.program(variables, device.target)};
+  } catch (const InputError& error) {
+    throw CandidateFault(Status::pruned, error.what());
+  }
+  if (const auto reason = exceeded_limit(build.plan, device)) throw CandidateFault(Status::pruned, *reason);
+  return build;
+}
+
+void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
+                    const DeviceInfo& device) {
+  if (const auto reason = exceeded_limit(plan, binary, device)) throw CandidateFault(Status::pruned, *reason);
+  const std::int64_t spilt = resources_of(plan, binary, device).spill_bytes;
+  if (family.prune_spills && spilt > 0)
+    throw CandidateFault(Status::pruned, fmt::format("spills {} bytes", spilt));
+}
+
+Stage::Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cache)
+    : rig_(rig), problem_(problem), reference_values_(space.reference_values()) {
+  const Description& family = problem.families.front();
+  workload_ = family.workload(reference_values_, family.size, cache);
+  reference_ = family.reference.program(family.variables(reference_values_), rig.info().target);
+
+  // A parameter that the reference leaves open must not count, or a longer list of values could void every
+  // trial.
+  Program identity = reference_;
+  for (std::size_t place = 0; place < family.params.size(); ++place) {
+    if (!family.reference_params.contains(place)) identity.defines.erase(family.params[place].name);
+  }
+  workload_key_ = digest(identity.key() + json_text(workload_));
+}
+
+bool Stage::can_check_at(std::int64_t size) const {
+  const Description& family = problem_.families.front();
+  return family.reference_params.empty() || family.is_valid_at(reference_values_, size);
+}
+
+void Stage::load(std::int64_t size) {
+  if (loaded_size_ == size) return;
+  loaded_size_.reset();
+  try {
+    const Workload workload = problem_.families.front().workload(reference_values_, size, workload_.cache);
+    if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
+      throw CandidateFault(Status::pruned, *reason);
+    rig_.device().load(workload, rig_.compile(reference_));
+  } catch (const CandidateFault& fault) {
+    const bool compiled = fault.status() != Status::compile_failed;
+    throw ProblemFailure(
+        fmt::format("the reference {}: {}", compiled ? "failed" : "does not compile", fault.what()));
+  } catch (const InputError& error) {
+    throw ProblemFailure(error.what());
+  }
+  loaded_size_ = size;
+}
+
+Build Stage::build(const Candidate& candidate, std::int64_t size) const {
+  return make_build(*problem_.find_family(candidate.family), candidate.values, size, rig_.info());
+}
+
+Entrant Stage::enter(const Candidate& candidate, std::int64_t size) {
+  load(size);
+  const Build made = build(candidate, size);
+  return rig_.device().enter(made.plan, rig_.compile(made.program));
+}
+
+std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us) {
+  constexpr std::size_t kLaps = 5;
+  constexpr double kLongRunUs = 20'000;  // Launch overhead and cache state no longer matter to such a run.
+  if (give_up_us && entrant.first_run_us > std::max(kLongRunUs, 2 * *give_up_us))
+    return {entrant.first_run_us};
+  std::vector<double> samples{device.lap(entrant.id).time_us};
+  if (give_up_us && samples.front() > *give_up_us) return samples;
+  while (samples.size() < kLaps) samples.push_back(device.lap(entrant.id).time_us);
+  return samples;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "core/config/problem.hpp"
+#include "search/gpu/rig.hpp"
+#include "search/space/space.hpp"
+
+namespace tilesmith {
+
+/// A candidate at one size, ready to compile and launch.
+struct Build {
+  Plan plan;
+  Program program;
+};
+
+/// Throws a CandidateFault with status `pruned` if its formulas fail or `device` cannot launch it.
+Build make_build(const Description& family, const Assignment& values, std::int64_t size,
+                 const DeviceInfo& device);
+
+/// The same for the limits that only the compiled kernels show.
+void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
+                    const DeviceInfo& device);
+
+/// One problem on a rig: its workload at any dynamic size, loaded when it is needed.
+class Stage {
+ public:
+  Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cache);
+
+  Rig& rig() const { return rig_; }
+  const Problem& problem() const { return problem_; }
+  std::int64_t tuned_size() const { return problem_.families.front().size; }
+  const Workload& workload() const { return workload_; }
+  const Program& reference() const { return reference_; }
+
+  /// Covers the inputs, the reference, the tolerance and the cache mode.
+  const std::string& workload_key() const { return workload_key_; }
+
+  /// True unless the reference's own `valid_when` rules this size out.
+  bool can_check_at(std::int64_t size) const;
+
+  /// Throws a ProblemFailure if the reference does not compile or run.
+  void load(std::int64_t size);
+
+  Build build(const Candidate& candidate, std::int64_t size) const;
+
+  /// Loads the workload, then compiles and verifies the candidate.
+  Entrant enter(const Candidate& candidate, std::int64_t size);
+
+ private:
+  Rig& rig_;
+  const Problem& problem_;
+  Assignment reference_values_;
+  Workload workload_;
+  Program reference_;
+  std::string workload_key_;
+  std::optional<std::int64_t> loaded_size_;
+};
+
+/// Lap times for a search: one if it shows the entrant to be slower than `give_up_us`, else a few.
+std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us);
+
+}  // namespace tilesmith

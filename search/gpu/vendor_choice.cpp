@@ -1,0 +1,53 @@
+#include "search/gpu/vendor_choice.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/support/statistics.hpp"
+#include "search/gpu/stage.hpp"
+
+namespace tilesmith {
+
+VendorCall choose_vendor_algorithms(Device& device, VendorCall call) {
+  constexpr double kClearlySlower = 1.2;
+  const std::vector<std::uint32_t> options = device.vendor_options(call);
+  std::set<std::vector<std::uint32_t>> tried;
+  std::vector<std::uint32_t> best;
+  std::optional<double> best_us;
+  std::string first_fault;
+
+  const auto attempt = [&](const std::vector<std::uint32_t>& choices) {
+    if (!tried.insert(choices).second) return;
+    call.choices = choices;
+    try {
+      const auto give_up_us = best_us ? std::optional(kClearlySlower * *best_us) : std::nullopt;
+      const double time_us = median(sample_laps(device, device.enter_vendor(call), give_up_us));
+      device.clear();
+      if (best_us && time_us >= *best_us) return;
+      best_us = time_us;
+      best = choices;
+    } catch (const CandidateFault& fault) {
+      if (first_fault.empty()) first_fault = fault.what();
+    }
+  };
+
+  // One stage can only be varied once all the others work.
+  const bool has_options = !options.empty() && *std::min_element(options.begin(), options.end()) > 0;
+  for (std::uint32_t i = 0; has_options && !best_us && i < *std::max_element(options.begin(), options.end());
+       ++i) {
+    std::vector<std::uint32_t> choices = options;
+    for (std::uint32_t& choice : choices) choice = i % choice;
+    attempt(choices);
+  }
+  if (!best_us)
+    throw CandidateFault(Status::launch_failed, first_fault.empty() ? "it offers no algorithm" : first_fault);
+
+  for (std::size_t stage = 0; stage < options.size(); ++stage) {
+    std::vector<std::uint32_t> choices = best;
+    for (choices[stage] = 0; choices[stage] < options[stage]; ++choices[stage]) attempt(choices);
+  }
+  call.choices = best;
+  return call;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,129 @@
+#include "search/jobs/check.hpp"
+
+#include <algorithm>
+
+#include "core/counters/counter_set.hpp"
+#include "core/support/interrupt.hpp"
+#include "search/gpu/stage.hpp"
+#include "search/strategies/strategy.hpp"
+
+namespace tilesmith {
+namespace {
+
+void check_counter_names(const SearchSettings& settings, const DeviceInfo& device) {
+  for (const std::string& metric : settings.metrics) {
+    if (is_raw_counter(metric)) require_known_counter(typical_chip(device.arch), metric);
+  }
+}
+
+class ProblemChecker {
+ public:
+  ProblemChecker(const Problem& problem, const SearchSettings& settings, const DeviceInfo& device,
+                 CompilePool& pool)
+      : problem_(problem), settings_(settings), device_(device), pool_(pool), space_(problem) {}
+
+  ProblemCheck run(std::size_t compiles) {
+    const Description& first = problem_.families.front();
+    const Workload workload = first.workload(space_.reference_values(), first.size, settings_.cache);
+    ProblemCheck check{.name = problem_.name,
+                       .reference_error = exceeded_limit(workload.reference, device_).value_or("")};
+    for (const FamilySpace& family : space_.families()) check.families.push_back(count(family));
+    if (compiles == 0) return check;
+
+    const auto reference =
+        pool_.submit(first.reference.program(first.variables(space_.reference_values()), device_.target));
+    for (const Job& job : submit(compiles, check)) finish(job, check.families[job.point.family]);
+    if (!reference.get().binary) check.reference_error = reference.get().errors;
+    for (FamilyCheck& family : check.families) {
+      const auto compiled = [](const CompiledCandidate& candidate) {
+        return candidate.resources.has_value();
+      };
+      if (std::any_of(family.compiles.begin(), family.compiles.end(), compiled)) family.error.clear();
+    }
+    return check;
+  }
+
+ private:
+  struct Job {
+    Point point;
+    Plan plan;
+    std::shared_future<Compiled> compiled;
+  };
+
+  FamilyCheck count(const FamilySpace& family) const {
+    FamilyCheck check{family.description().name, family.combinations(), family.count(), family.sampled()};
+    for (const auto& [rule, removed] : family.effects())
+      check.rules.push_back({rule->formula.text(), rule->why, removed});
+    if (family.size() == 0) return check;
+    // A formula that fails for the first candidate is a mistake in the config, not a property of that
+    // candidate.
+    const std::vector<Value> variables = family.description().variables(family.values(family.at(0)));
+    family.description().kernel.plan(variables);
+    family.description().kernel.program(variables, device_.target);
+    return check;
+  }
+
+  /// A seeded sample of each family, leaving out those that the device could not launch.
+  std::vector<Job> submit(std::size_t compiles, ProblemCheck& check) {
+    std::vector<Job> jobs;
+    std::vector<std::size_t> taken(space_.families().size());
+    const auto strategy = make_strategy("random", space_, settings_.seed);
+    while (const auto point = strategy->propose()) {
+      if (taken[point->family] == compiles) continue;
+      const Description& family = space_.families()[point->family].description();
+      try {
+        Build build = make_build(family, space_.candidate(*point).values, family.size, device_);
+        jobs.push_back({*point, std::move(build.plan), pool_.submit(build.program)});
+        ++taken[point->family];
+      } catch (const CandidateFault& fault) {
+        check.families[point->family].error = fault.what();
+      }
+    }
+    return jobs;
+  }
+
+  void finish(const Job& job, FamilyCheck& family) const {
+    CompiledCandidate& outcome = family.compiles.emplace_back(CompiledCandidate{space_.candidate(job.point)});
+    try {
+      const Binary& binary = binary_of(job.compiled.get());
+      outcome.resources = resources_of(job.plan, binary, device_);
+      check_compiled(space_.families()[job.point.family].description(), job.plan, binary, device_);
+    } catch (const CandidateFault& fault) {
+      outcome.status = fault.status();
+      outcome.message = fault.what();
+      family.error = "every candidate that was tried failed to compile";
+    }
+  }
+
+  const Problem& problem_;
+  const SearchSettings& settings_;
+  const DeviceInfo& device_;
+  CompilePool& pool_;
+  Space space_;
+};
+
+}  // namespace
+
+bool ProblemCheck::passed() const {
+  return reference_error.empty() &&
+         std::all_of(families.begin(), families.end(),
+                     [](const FamilyCheck& family) { return family.error.empty(); });
+}
+
+std::vector<ProblemCheck> check_config(const Config& config, const Environment& environment,
+                                       const CheckOptions& options) {
+  const DeviceInfo device = typical_device(options.arch);
+  const Catalog catalog(environment.plugin_dirs);
+  const std::vector<Problem> problems = config.problems(catalog, device);
+  check_counter_names(config.settings, device);
+
+  CompilePool pool(environment.compile_options(config.settings.timeout_s));
+  std::vector<ProblemCheck> checks;
+  for (const Problem* problem : select_problems(problems, options.only)) {
+    throw_if_interrupted();
+    checks.push_back(ProblemChecker(*problem, config.settings, device, pool).run(options.compile));
+  }
+  return checks;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "core/config/config.hpp"
+#include "core/device/limits.hpp"
+#include "core/measure/status.hpp"
+#include "search/gpu/environment.hpp"
+#include "search/space/candidate.hpp"
+
+namespace tilesmith {
+
+struct CheckOptions {
+  std::string arch = "sm_90a";
+  std::size_t compile = 0;  ///< Candidates of each family.
+  std::vector<std::string> only;
+};
+
+struct CompiledCandidate {
+  Candidate candidate;
+  Status status = Status::ok;  ///< `ok`, `pruned`, `compile_failed` or `timed_out`.
+  std::string message;
+  std::optional<Resources> resources;  ///< Set if it compiled.
+};
+
+struct FamilyCheck {
+  struct RuleCount {
+    std::string rule, why;
+    double removed = 0;
+  };
+
+  std::string name;
+  double combinations = 0, candidates = 0;
+  bool estimated = false;
+  std::vector<RuleCount> rules;
+  std::vector<CompiledCandidate> compiles;
+  std::string error;  ///< Set if candidates were to be compiled and none could be.
+};
+
+struct ProblemCheck {
+  std::string name;
+  std::vector<FamilyCheck> families;
+  std::string reference_error;
+
+  bool passed() const;
+};
+
+/// Validates a config and counts its spaces. Needs no GPU.
+std::vector<ProblemCheck> check_config(const Config& config, const Environment& environment,
+                                       const CheckOptions& options);
+
+}  // namespace tilesmith

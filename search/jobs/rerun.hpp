@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/plugins/catalog.hpp"
+#include "search/gpu/rig.hpp"
+#include "search/store/store.hpp"
+
+namespace tilesmith {
+
+/// Runs the winners and baselines of a finished run again, from nothing but its store.
+class Rerun {
+ public:
+  /// Throws an InputError unless the run has winners that this GPU can run.
+  Rerun(const std::filesystem::path& run, const Environment& environment,
+        const std::vector<std::string>& only);
+
+  const std::vector<ProblemResult>& results() const { return results_; }
+  const DeviceInfo& device() const { return rig_.info(); }
+
+  /// One lap of a placing in `results`, which is verified first. Throws an Error if it fails.
+  double lap_us(const ProblemResult& result, const Placing& placing);
+
+ private:
+  VendorCall relocated(VendorCall call, const std::string& plugin) const;
+
+  Store store_;
+  std::vector<ProblemResult> results_;
+  Catalog catalog_;
+  Rig rig_;
+  const ProblemResult* loaded_ = nullptr;
+  std::map<const Placing*, std::size_t> entered_;
+};
+
+}  // namespace tilesmith

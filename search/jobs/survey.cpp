@@ -1,0 +1,85 @@
+#include "search/jobs/survey.hpp"
+
+#include <algorithm>
+
+#include "core/compile/toolkit.hpp"
+#include "core/config/layer.hpp"
+#include "search/gpu/rig.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr double kSurveyTimeoutS = 10;
+
+MachineSurvey::Gpu survey_gpu(Environment environment, int ordinal, const DeviceInfo& info) {
+  environment.device = ordinal;
+  environment.jobs = 1;
+  try {
+    Rig rig(environment, kSurveyTimeoutS);
+    return {info, rig.counter_obstacle(), rig.device().obstacle({kEnergyMetric})};
+  } catch (const Error& error) {
+    return {info, error.what(), error.what()};
+  }
+}
+
+/// The first item that `matches`, appended as `fresh` if there is none.
+template <class T, class Matches>
+T& find_or_append(std::vector<T>& items, const Matches& matches, T fresh) {
+  const auto found = std::find_if(items.begin(), items.end(), matches);
+  return found != items.end() ? *found : items.emplace_back(std::move(fresh));
+}
+
+}  // namespace
+
+MachineSurvey survey_machine(const Environment& environment) {
+  MachineSurvey survey{.compiler = toolkit().compiler};
+  RemoteDevice device(environment.worker, kSurveyTimeoutS);
+  try {
+    for (const DeviceInfo& info : device.list()) {
+      survey.gpus.push_back(survey_gpu(environment, static_cast<int>(survey.gpus.size()), info));
+    }
+  } catch (const Error& error) {
+    survey.gpu_obstacle = error.what();
+  }
+
+  const Catalog catalog(environment.plugin_dirs);
+  for (const CatalogEntry& plugin : catalog.entries()) {
+    for (const std::string& name : plugin.baselines) {
+      auto& baseline =
+          find_or_append(survey.baselines, [&](const auto& known) { return known.name == name; }, {name});
+      try {
+        baseline.version =
+            device.vendor_version({.plugin_file = plugin.plugin.file().string(), .name = name});
+      } catch (const Error& error) {
+        baseline.obstacle = error.what();
+      }
+    }
+  }
+  return survey;
+}
+
+std::vector<std::pair<std::string, std::vector<Parameter>>> survey_families(const CatalogEntry& plugin) {
+  std::vector<std::pair<std::string, std::vector<Parameter>>> families;
+  LayerReader reader(typical_device());
+  for (const Field& example : Field(*plugin.manifest).items_of("examples")) {
+    Problem problem;
+    reader.read(plugin, example, {}, problem);
+    for (const Description& family : problem.families) {
+      auto& params = find_or_append(families, [&](const auto& known) { return known.first == family.name; },
+                                    {family.name, {}})
+                         .second;
+      for (const Parameter& param : family.params) {
+        auto& values =
+            find_or_append(params, [&](const Parameter& known) { return known.name == param.name; },
+                           {param.name, {}})
+                .values;
+        for (const Value& value : param.values)
+          find_or_append(
+              values, [&](const Value& known) { return known == value; }, value);
+      }
+    }
+  }
+  return families;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,64 @@
+#include "search/jobs/tune.hpp"
+
+#include "core/support/interrupt.hpp"
+#include "search/gpu/gpu_backend.hpp"
+#include "search/loop/problem_tuner.hpp"
+#include "search/replay/replay_backend.hpp"
+
+namespace tilesmith {
+
+TuneJob::TuneJob(const Config& config, const Environment& environment, const TuneOptions& options)
+    : settings_(config.settings), catalog_(environment.plugin_dirs) {
+  if (options.replay) {
+    backend_ = make_replay_backend(*options.replay);
+  } else {
+    // A mistake in the config shows at once, and also where there is no GPU to open.
+    select_problems(config.problems(catalog_, typical_device()), options.only);
+    backend_ = make_gpu_backend(environment, settings_);
+  }
+  problems_ = config.problems(catalog_, backend_->device());
+  chosen_ = select_problems(problems_, options.only);
+  for (const Problem* problem : chosen_) {
+    throw_if_interrupted();
+    backend_->space(*problem);
+  }
+
+  std::vector<std::pair<std::string, std::string>> fingerprints;
+  fingerprints.reserve(problems_.size());
+  for (const Problem& problem : problems_)
+    fingerprints.emplace_back(problem.name, fingerprint(problem, settings_, *backend_));
+  store_.emplace(options.out, Store::Access::write);
+  store_->set_current_problems(fingerprints);
+}
+
+std::optional<double> TuneJob::budget_s(double spent_s, std::size_t problems_left) const {
+  constexpr double kDefaultBudgetS = 20;
+  if (settings_.total_budget_s) {
+    const double share = (*settings_.total_budget_s - spent_s) / static_cast<double>(problems_left);
+    return std::min(share, settings_.budget_s.value_or(share));
+  }
+  if (settings_.budget_s || settings_.strategy == "exhaustive") return settings_.budget_s;
+  return kDefaultBudgetS;
+}
+
+RunResult TuneJob::run(const ProgressListener& listener) {
+  RunResult result{.device = backend_->device(), .replayed = backend_->replayed()};
+  double spent_s = 0;
+  try {
+    for (std::size_t i = 0; i < chosen_.size(); ++i) {
+      ProblemTuner tuner(*chosen_[i], settings_, *backend_, *store_, [&](Progress progress) {
+        progress.number = i + 1;
+        progress.problems = chosen_.size();
+        if (listener) listener(progress);
+      });
+      result.problems.push_back(tuner.run(budget_s(spent_s, chosen_.size() - i)));
+      spent_s += tuner.spent_s();
+    }
+  } catch (const Interrupted&) {
+    result.interrupted = true;
+  }
+  result.seconds = watch_.seconds();
+  return result;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <memory>
+
+#include "core/config/settings.hpp"
+#include "search/space/space.hpp"
+#include "search/store/records.hpp"
+
+namespace tilesmith {
+
+/// What the finals add to a problem's result.
+struct Finals {
+  std::vector<Placing> finalists;  ///< One for each that is still `ok`.
+  std::vector<Placing> baselines;
+  std::optional<Placing> portable;
+  std::vector<std::string> notes;
+  bool complete = true;  ///< False if a baseline or the counters were out of reach.
+
+  std::optional<Workload> workload;
+  std::string reference_binary;
+  std::map<std::string, Binary> binaries;
+};
+
+/// A problem cannot be tuned at all. The others of its config still can.
+class ProblemFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Turns one problem's candidates into trials, on a GPU or from a recording.
+class Evaluator {
+ public:
+  virtual ~Evaluator() = default;
+
+  /// The key that a trial of this candidate would have.
+  virtual std::string key(const Candidate& candidate) const = 0;
+
+  /// How many candidates to keep submitted, so that `collect` need not wait.
+  virtual std::size_t look_ahead() const = 0;
+  virtual void submit(const Candidate& candidate) = 0;
+
+  /// Work that must precede `collect` and is not charged to the budget.
+  virtual void set_up() {}
+
+  /// The trial of any submitted candidate. One slower than `give_up_us` gets fewer samples.
+  virtual Trial collect(std::optional<double> give_up_us) = 0;
+
+  /// Forgets what was submitted and not collected.
+  virtual void abandon() = 0;
+
+  /// Gives each trial a Reading for each of `metrics`, or fails it.
+  virtual void profile(const std::vector<Trial*>& trials, const std::vector<std::string>& metrics) = 0;
+
+  /// Races the finalists and the baselines. Updates the finalists' samples and metrics, or fails them.
+  virtual Finals race(const std::vector<Trial*>& finalists) = 0;
+};
+
+/// Where a run's trials come from.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceInfo& device() const = 0;
+  virtual std::string compiler() const = 0;
+  virtual bool replayed() const = 0;
+
+  /// Changes whenever measurements would: with the GPU model and compiler, or with the recording.
+  virtual std::string identity() const = 0;
+
+  /// The candidates that can be evaluated. Throws an InputError if the problem cannot be tuned here.
+  virtual Space space(const Problem& problem) const = 0;
+
+  /// Its arguments must outlive it.
+  virtual std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) = 0;
+};
+
+}  // namespace tilesmith

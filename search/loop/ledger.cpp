@@ -1,0 +1,94 @@
+#include "search/loop/ledger.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilesmith {
+namespace {
+
+bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b) {
+  return a->standing.scores < b->standing.scores;
+}
+
+}  // namespace
+
+void Ledger::add(Point point, Trial trial) {
+  update(entries_.emplace_back(Entry{std::move(point), std::move(trial), {}}));
+}
+
+void Ledger::resume(Point point, Trial trial) {
+  // A counter that could not be read then may be readable now.
+  std::erase_if(trial.metrics,
+                [](const auto& metric) { return !metric.second.value && metric.second.applies; });
+  const std::pair stored(trial.status, trial.message);
+  strategy_.take(point);
+  Entry& entry = entries_.emplace_back(Entry{std::move(point), std::move(trial), {}});
+  assess(entry);
+  if (stored != std::pair(entry.trial.status, entry.trial.message)) store_.save_trial(problem_, entry.trial);
+}
+
+void Ledger::update(Entry& entry) {
+  assess(entry);
+  store_.save_trial(problem_, entry.trial);
+}
+
+void Ledger::assess(Entry& entry) {
+  Trial& trial = entry.trial;
+  entry.standing = {};
+  if (trial.status == Status::ok || trial.status == Status::rejected) {
+    entry.standing = judge(settings_, trial.metrics);
+    trial.message = entry.standing.rejection;
+    trial.status = trial.message.empty() ? Status::ok : Status::rejected;
+  }
+  if (trial.status != Status::ok) {
+    strategy_.observe(entry.point, std::nullopt);
+  } else if (!entry.standing.scores.empty()) {
+    strategy_.observe(entry.point, entry.standing.scores.front());
+  }
+
+  if (leader_ == &entry) {
+    const std::vector<Entry*> first = best(1);
+    leader_ = first.empty() ? nullptr : first.front();
+  } else if (entry.qualifies() && (leader_ == nullptr || scores_better(&entry, leader_))) {
+    leader_ = &entry;
+  }
+}
+
+std::vector<Ledger::Entry*> Ledger::best(std::size_t count) {
+  std::vector<Entry*> found;
+  for (Entry& entry : entries_) {
+    if (entry.qualifies()) found.push_back(&entry);
+  }
+  std::stable_sort(found.begin(), found.end(), scores_better);
+  found.resize(std::min(count, found.size()));
+  return found;
+}
+
+std::vector<Ledger::Entry*> Ledger::contenders() {
+  constexpr double kNoise = 0.03;  // A candidate this far behind may still win the race.
+  const auto could_win = [this](const std::vector<double>& scores) {
+    if (scores.empty() || leader_ == nullptr) return true;
+    return !std::equal(scores.begin(), scores.end(), leader_->standing.scores.begin(),
+                       [](double score, double lead) { return score > lead + kNoise * std::abs(lead); });
+  };
+  std::vector<Entry*> found;
+  for (Entry& entry : entries_) {
+    if (entry.standing.pending && could_win(entry.standing.scores)) found.push_back(&entry);
+  }
+  std::stable_sort(found.begin(), found.end(), scores_better);
+  return found;
+}
+
+std::vector<const Ledger::Entry*> Ledger::pareto_front() {
+  // In sorted order, only an earlier entry can dominate a later one.
+  std::vector<const Entry*> front;
+  for (const Entry* entry : best(entries_.size())) {
+    const auto beats_it = [entry](const Entry* other) {
+      return dominates(other->standing.scores, entry->standing.scores);
+    };
+    if (std::none_of(front.begin(), front.end(), beats_it)) front.push_back(entry);
+  }
+  return front;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,214 @@
+#include "search/replay/recording.hpp"
+
+#include <fmt/format.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/config/document.hpp"
+#include "core/config/field.hpp"
+#include "core/support/files.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// T4's `invalidity` for each Status. Reading takes the first status of a name.
+constexpr std::array kInvalidity{"correct", "constraints", "compile",     "runtime",
+                                 "runtime", "timeout",     "correctness", "correct"};
+
+Json to_milliseconds(const std::vector<double>& samples_us) {
+  Json list = Json::array();
+  for (const double sample : samples_us) list.push_back(std::round(sample * 1e4) / 1e7);
+  return list;
+}
+
+Json t4_result(const std::string& problem, const Trial& trial) {
+  // Whether a `require` rejects it is for the replaying config to say.
+  const Status status = trial.status == Status::rejected ? Status::ok : trial.status;
+  Json result{{"problem", problem},
+              {"family", trial.candidate.family},
+              {"configuration", trial.candidate.params()},
+              {"times", {{"compilation_time", std::round(trial.compile_s * 1e3)}}},
+              {"invalidity", kInvalidity.at(static_cast<std::size_t>(status))},
+              {"correctness", status == Status::ok ? 1 : 0}};
+  if (status != Status::ok) {
+    result["status"] = status;
+    result["message"] = trial.message;
+    return result;
+  }
+  result["times"]["runtimes"] = to_milliseconds(trial.samples_us);
+  result["objectives"] = Json::array({"time"});
+  Json& measurements = result["measurements"];
+  for (const auto& [name, reading] : trial.metrics) {
+    if (name == kTimeMetric) {
+      measurements.push_back(
+          {{"name", "time"}, {"value", to_milliseconds({*reading.value})[0]}, {"unit", "ms"}});
+    } else if (reading.value) {
+      measurements.push_back({{"name", name}, {"value", *reading.value}});
+    } else if (!reading.applies) {
+      measurements.push_back({{"name", name}, {"value", reading.reason}});
+    }
+  }
+  return result;
+}
+
+class RecordingReader {
+ public:
+  Recording read(const Field& root) && {
+    if (const auto metadata = root.find("metadata")) read_metadata(*metadata);
+    const Field results = root.at("results");
+    if (!results.is_list()) results.fail("expected a list");
+    for (const Field& result : results.items())
+      problem(result.string_or("problem", "")).trials.push_back(read_trial(result));
+    return std::move(recording_);
+  }
+
+ private:
+  Recording::Problem& problem(const std::string& name) {
+    const auto [place, is_new] = places_.try_emplace(name, recording_.problems.size());
+    if (is_new) recording_.problems.push_back({.name = name});
+    return recording_.problems[place->second];
+  }
+
+  void read_metadata(const Field& metadata) {
+    if (const auto unit = metadata.find("timeunit")) {
+      const std::string name = unit->as_choice({"seconds", "milliseconds", "microseconds", "nanoseconds"},
+                                               {{"miliseconds", "milliseconds"}, {"ms", "milliseconds"}});
+      unit_us_ = name == "seconds" ? 1e6 : name == "milliseconds" ? 1e3 : name == "microseconds" ? 1 : 1e-3;
+    }
+    const auto own = metadata.find("tilesmith");
+    if (!own) return;
+    recording_.device = own->at("device").json().get<DeviceInfo>();
+    recording_.compiler = own->string_or("compiler", recording_.compiler);
+    for (const Field& entry : own->items_of("problems")) {
+      Recording::Problem& recorded = problem(entry.at("name").as_string());
+      recorded.sizes = json_text(entry.at("sizes").json());
+      for (const Field& baseline : entry.items_of("baselines")) {
+        recorded.baselines.push_back({.name = baseline.at("name").as_string(),
+                                      .label = baseline.string_or("label", ""),
+                                      .samples_us = read_times(baseline.at("runtimes"))});
+      }
+    }
+  }
+
+  std::vector<double> read_times(const Field& field) const {
+    std::vector<double> samples;
+    for (const Field& time : field.items()) {
+      samples.push_back(time.as_number() * unit_us_);
+      if (!(samples.back() > 0) || !std::isfinite(samples.back())) time.fail("expected a time above 0");
+    }
+    if (samples.empty()) field.fail("expected at least one time");
+    return samples;
+  }
+
+  Trial read_trial(const Field& result) const {
+    Trial trial{.candidate = {.family = result.string_or("family", "")},
+                .message = result.string_or("message", "")};
+    for (const Field& param : result.at("configuration").members()) {
+      trial.candidate.names.push_back(param.key());
+      trial.candidate.values.push_back(param.as_value());
+    }
+    const std::string invalidity =
+        result.at("invalidity").as_choice({kInvalidity.begin(), kInvalidity.end()});
+    trial.status = static_cast<Status>(std::find(kInvalidity.begin(), kInvalidity.end(), invalidity) -
+                                       kInvalidity.begin());
+    if (trial.status != Status::ok) {
+      const auto finer = result.find("status");
+      if (finer && kInvalidity.at(static_cast<std::size_t>(finer->as_enum<Status>())) == invalidity) {
+        trial.status = finer->as_enum<Status>();
+      }
+      return trial;
+    }
+
+    const Field times = result.at("times");
+    if (const auto compile = times.find("compilation_time"))
+      trial.compile_s = compile->as_number() * unit_us_ / 1e6;
+    std::optional<Field> time = times.items_of("runtimes").empty() ? std::nullopt : times.find("runtimes");
+    for (const Field& measurement : result.items_of("measurements")) {
+      const std::string name = measurement.at("name").as_string();
+      const Field value = measurement.at("value");
+      if (name == "time") {
+        time = time.value_or(value);
+      } else if (value.is_string()) {
+        trial.metrics[name] = {.reason = value.as_string(), .applies = false};
+      } else if (!value.is_list()) {
+        trial.metrics[name] = {.value = value.as_number()};
+      }
+    }
+    if (!time) result.fail("a correct result needs `times.runtimes` or a measurement named \"time\"");
+    trial.set_samples(read_times(*time));
+    return trial;
+  }
+
+  static DeviceInfo unnamed_device() {
+    DeviceInfo device = typical_device();
+    device.name = "an unnamed GPU";
+    return device;
+  }
+
+  Recording recording_{.device = unnamed_device(), .compiler = "unknown"};
+  std::map<std::string, std::size_t> places_;
+  double unit_us_ = 1e3;
+};
+
+}  // namespace
+
+std::string read_maybe_gzipped(const std::filesystem::path& file) {
+  constexpr std::size_t kMostBytes = std::size_t{2} << 30;
+  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rbe"), gzclose);
+  if (!stream) throw InputError(fmt::format("{}: cannot read it: {}", file.string(), errno_text()));
+  std::string bytes;
+  std::vector<char> chunk(std::size_t{1} << 16);
+  for (int got = 0; (got = gzread(stream.get(), chunk.data(), chunk.size())) > 0;) {
+    bytes.append(chunk.data(), got);
+    if (bytes.size() > kMostBytes)
+      throw InputError(file.string() + ": a recording can have at most 2 GiB; split it");
+  }
+  int code = Z_OK;
+  const char* cause = gzerror(stream.get(), &code);
+  if (code != Z_OK) throw InputError(fmt::format("cannot read {}", cause));
+  return bytes;
+}
+
+Recording parse_recording(const std::string& text, const std::string& name) {
+  static constexpr int kDeepest = 64;
+  const auto limit_depth = [&name](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > kDeepest)
+      throw InputError(fmt::format("{}: nested over {} levels, so it is no T4 results file", name, kDeepest));
+    return true;
+  };
+  try {
+    const Document document{name, Json::parse(text, limit_depth), {}};
+    return RecordingReader().read(Field(document));
+  } catch (const Json::exception& error) {
+    throw InputError(
+        fmt::format("{}: not a T4 results file, such as a run's recording.t4.json: {}", name, error.what()));
+  }
+}
+
+std::string format_recording(const Recording& recording) {
+  Json problems = Json::array();
+  std::string results;  // One on each line, which keeps the file small and easy to search.
+  for (const Recording::Problem& problem : recording.problems) {
+    Json baselines = Json::array();
+    for (const Placing& baseline : problem.baselines) {
+      baselines.push_back({{"name", baseline.name},
+                           {"label", baseline.label},
+                           {"runtimes", to_milliseconds(baseline.samples_us)}});
+    }
+    problems.push_back(
+        {{"name", problem.name}, {"sizes", Json::parse(problem.sizes)}, {"baselines", baselines}});
+    for (const Trial& trial : problem.trials)
+      results += (results.empty() ? "\n" : ",\n") + json_text(t4_result(problem.name, trial));
+  }
+  const Json own{{"device", recording.device},
+                 {"compiler", recording.compiler},
+                 {"replayed", recording.replayed},
+                 {"problems", problems}};
+  return fmt::format("{{\"schema_version\":\"1.0.0\",\n\"metadata\":{},\n\"results\":[{}\n]}}\n",
+                     json_text({{"timeunit", "milliseconds"}, {"tilesmith", own}}), results);
+}
+
+}  // namespace tilesmith

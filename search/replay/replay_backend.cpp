@@ -1,0 +1,130 @@
+#include "search/replay/replay_backend.hpp"
+
+#include <fmt/format.h>
+
+#include <deque>
+#include <nlohmann/json.hpp>
+
+#include "core/support/digest.hpp"
+#include "core/support/text.hpp"
+#include "search/replay/recording.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// A file of another tuner names no family.
+Candidate recorded_candidate(const Trial& trial, const Problem& problem) {
+  Candidate candidate = trial.candidate;
+  if (candidate.family.empty()) candidate.family = problem.families[problem.searched.front()].name;
+  return candidate;
+}
+
+class ReplayEvaluator final : public Evaluator {
+ public:
+  ReplayEvaluator(const Recording::Problem& recorded, const Problem& problem, const Space& space,
+                  std::string identity)
+      : recorded_(recorded), space_(space), identity_(std::move(identity)) {
+    for (const Trial& trial : recorded.trials) {
+      if (const auto point = space.locate(recorded_candidate(trial, problem))) trials_[*point] = &trial;
+    }
+  }
+
+  std::string key(const Candidate& candidate) const override {
+    return digest(identity_ + candidate.identity());
+  }
+  std::size_t look_ahead() const override { return 1; }
+  void submit(const Candidate& candidate) override { submitted_.push_back(candidate); }
+  void abandon() override { submitted_.clear(); }
+
+  Trial collect(std::optional<double> /*give_up_us*/) override {
+    Trial trial = *trials_.at(*space_.locate(submitted_.front()));
+    trial.candidate = std::move(submitted_.front());
+    trial.key = key(trial.candidate);
+    submitted_.pop_front();
+    return trial;
+  }
+
+  void profile(const std::vector<Trial*>& trials, const std::vector<std::string>& metrics) override {
+    for (Trial* trial : trials) {
+      for (const std::string& name : metrics)
+        trial->metrics.try_emplace(name, Reading{.reason = "it is not in the recording"});
+    }
+  }
+
+  Finals race(const std::vector<Trial*>& finalists) override {
+    profile(finalists, counter_metric_names());
+    Finals finals{.baselines = recorded_.baselines};
+    for (const Trial* trial : finalists) finals.finalists.push_back(placing_of(*trial));
+    return finals;
+  }
+
+ private:
+  const Recording::Problem& recorded_;
+  const Space& space_;
+  std::string identity_;
+  std::map<Point, const Trial*> trials_;
+  std::deque<Candidate> submitted_;
+};
+
+class ReplayBackend final : public Backend {
+ public:
+  ReplayBackend(const std::filesystem::path& file, const std::string& text)
+      : name_(file.string()), identity_("replay " + digest(text)), recording_(parse_recording(text, name_)) {}
+
+  const DeviceInfo& device() const override { return recording_.device; }
+  std::string compiler() const override { return recording_.compiler; }
+  bool replayed() const override { return true; }
+  std::string identity() const override { return identity_; }
+
+  Space space(const Problem& problem) const override {
+    std::vector<Candidate> candidates;
+    for (const Trial& trial : recorded(problem).trials)
+      candidates.push_back(recorded_candidate(trial, problem));
+    Space space(problem);
+    space.restrict_to(candidates);
+    if (space.size() == 0) {
+      throw InputError(fmt::format("{}: none of its candidates is in {}; widen `families` and `params`",
+                                   problem.where, name_));
+    }
+    return space;
+  }
+
+  std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override {
+    return std::make_unique<ReplayEvaluator>(recorded(problem), problem, space, identity_);
+  }
+
+ private:
+  const Recording::Problem& recorded(const Problem& problem) const {
+    std::vector<std::string> names;
+    for (const Recording::Problem& candidate : recording_.problems) {
+      if (candidate.name.empty() || candidate.name == problem.name) return checked(candidate, problem);
+      names.push_back(candidate.name);
+    }
+    throw InputError(fmt::format("{}: {} has no problem of this name; {}", problem.where, name_,
+                                 suggestion(problem.name, names)));
+  }
+
+  /// Only keys on both sides count, so that a recording outlives a plugin's new key.
+  const Recording::Problem& checked(const Recording::Problem& recorded, const Problem& problem) const {
+    if (recorded.sizes.empty()) return recorded;
+    const Json then = Json::parse(recorded.sizes), now = Json::parse(problem.sizes);
+    for (const auto& [key, value] : now.items()) {
+      if (!then.contains(key) || then[key] == value) continue;
+      throw InputError(
+          fmt::format("{}: {} is {}, but {} was recorded with {}; change it back, or tune on a GPU",
+                      problem.where, key, json_text(value), name_, json_text(then[key])));
+    }
+    return recorded;
+  }
+
+  std::string name_, identity_;
+  Recording recording_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_replay_backend(const std::filesystem::path& file) {
+  return std::make_unique<ReplayBackend>(file, read_maybe_gzipped(file));
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,97 @@
+#include "search/store/database.hpp"
+
+#include <fmt/format.h>
+#include <sqlite3.h>
+
+#include "core/support/error.hpp"
+
+namespace tilesmith {
+namespace {
+
+struct CellBinder {
+  sqlite3_stmt* statement;
+  int place;
+
+  int operator()(std::nullptr_t) const { return sqlite3_bind_null(statement, place); }
+  int operator()(std::int64_t value) const { return sqlite3_bind_int64(statement, place, value); }
+  int operator()(double value) const { return sqlite3_bind_double(statement, place, value); }
+  int operator()(const std::string& text) const {
+    return sqlite3_bind_text64(statement, place, text.data(), text.size(), SQLITE_STATIC, SQLITE_UTF8);
+  }
+  int operator()(std::span<const std::uint8_t> bytes) const {
+    return sqlite3_bind_blob64(statement, place, bytes.data(), bytes.size(), SQLITE_STATIC);
+  }
+};
+
+}  // namespace
+
+std::int64_t Database::Row::integer(int column) const {
+  return sqlite3_column_int64(statement_, column);
+}
+
+double Database::Row::real(int column) const {
+  return sqlite3_column_double(statement_, column);
+}
+
+std::string Database::Row::text(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return bytes == nullptr ? std::string() : std::string(bytes, sqlite3_column_bytes(statement_, column));
+}
+
+Database::Database(const std::filesystem::path& file, bool writable)
+    : file_(file), connection_(nullptr, sqlite3_close_v2) {
+  sqlite3* opened = nullptr;
+  const int flags = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
+  // Absolute, so that a folder named "file:..." is not taken for a URI.
+  const int result = sqlite3_open_v2(std::filesystem::absolute(file).c_str(), &opened, flags, nullptr);
+  connection_.reset(opened);
+  if (result != SQLITE_OK) fail();
+  sqlite3_busy_timeout(opened, 10'000);
+}
+
+void Database::fail() const {
+  const std::string message = fmt::format("{}: {}", file_.string(), sqlite3_errmsg(connection_.get()));
+  const int code = sqlite3_errcode(connection_.get());
+  if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
+    throw InputError(message + "; move it away, or use another --out");
+  throw Error(message);
+}
+
+void Database::run(const char* sql, const std::vector<Cell>& cells,
+                   const std::function<void(const Row&)>& on_row) const {
+  sqlite3_stmt* prepared = nullptr;
+  if (sqlite3_prepare_v2(connection_.get(), sql, -1, &prepared, nullptr) != SQLITE_OK) fail();
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement(prepared, sqlite3_finalize);
+  int place = 0;
+  for (const Cell& cell : cells) {
+    if (std::visit(CellBinder{prepared, ++place}, cell) != SQLITE_OK) fail();
+  }
+  int result = SQLITE_ROW;
+  while ((result = sqlite3_step(prepared)) == SQLITE_ROW) {
+    if (on_row) on_row(Row(prepared));
+  }
+  if (result != SQLITE_DONE) fail();
+}
+
+std::int64_t Database::integer(const char* sql) const {
+  std::int64_t value = 0;
+  run(sql, {}, [&value](const Row& row) { value = row.integer(0); });
+  return value;
+}
+
+void Database::script(const std::string& sql) const {
+  if (sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) fail();
+}
+
+void Database::transaction(const std::function<void()>& changes) const {
+  script("BEGIN IMMEDIATE");
+  try {
+    changes();
+    script("COMMIT");
+  } catch (...) {
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,41 @@
+#include "search/store/records.hpp"
+
+#include "core/support/serialize.hpp"
+#include "core/support/statistics.hpp"
+
+namespace tilesmith {
+
+TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metrics, plan, binary, vendor)
+TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
+TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
+                      candidates, ok_trials, failures, finalists, baselines, front, portable, error, notes,
+                      flops, bytes, roofline_us, workload, reference_binary)
+
+void Trial::set_samples(std::vector<double> samples) {
+  samples_us = std::move(samples);
+  metrics[kTimeMetric] = {.value = median(samples_us)};
+}
+
+Placing placing_of(const Trial& trial) {
+  return {.name = trial.candidate.family,
+          .label = trial.candidate.params_text(),
+          .candidate = trial.candidate,
+          .samples_us = trial.samples_us,
+          .metrics = trial.metrics};
+}
+
+double Placing::time_us() const {
+  return median(samples_us);
+}
+
+std::optional<double> ProblemResult::speedup() const {
+  if (finalists.empty() || baselines.empty()) return std::nullopt;
+  return baselines.front().time_us() / finalists.front().time_us();
+}
+
+std::optional<double> ProblemResult::roofline_share() const {
+  if (finalists.empty() || !roofline_us) return std::nullopt;
+  return *roofline_us / finalists.front().time_us();
+}
+
+}  // namespace tilesmith

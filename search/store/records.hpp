@@ -1,0 +1,94 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/measure/device.hpp"
+#include "search/space/candidate.hpp"
+
+// What a run keeps. These are stored by field name, so fields may be added but never renamed.
+
+namespace tilesmith {
+
+struct Trial {
+  std::string key;  ///< Covers everything that the outcome depends on.
+  Candidate candidate;
+  Status status = Status::ok;
+  std::string message;
+  std::vector<double> samples_us;
+  Metrics metrics;
+  double compile_s = 0;
+  double search_s = 0;   ///< The budget used since the trial before.
+  double timeout_s = 0;  ///< The deadline that it had.
+
+  void fail(Status why, std::string text) {
+    status = why;
+    message = std::move(text);
+  }
+
+  /// Also sets the time metric, to their median.
+  void set_samples(std::vector<double> samples);
+};
+
+/// A finalist or a baseline after the race, with all that it takes to run it again.
+struct Placing {
+  std::string name;   ///< The family or the baseline.
+  std::string label;  ///< The parameters or the algorithm.
+  std::optional<Candidate> candidate;
+  std::vector<double> samples_us;
+  std::string cache;
+  Metrics metrics;
+
+  std::optional<Plan> plan;
+  std::string binary;  ///< A key into the store's binaries.
+  std::optional<VendorCall> vendor;
+
+  double time_us() const;
+};
+TILESMITH_DECLARE_JSON(Placing);
+
+Placing placing_of(const Trial& trial);
+
+/// The trials that ended with one status other than `ok`.
+struct FailureGroup {
+  Status status = Status::wrong;
+  std::int64_t count = 0;
+  std::string example;  ///< A candidate and its message.
+};
+TILESMITH_DECLARE_JSON(FailureGroup);
+
+struct ProblemResult {
+  std::string name;
+  std::string plugin;
+  std::string sizes;        ///< As in Problem.
+  std::string fingerprint;  ///< Covers the problem, its kernels, the objective and the device.
+  std::string key;  ///< Adds the trials that were ranked. Empty if a later run could add to this result.
+  DeviceInfo device;
+  std::string compiler;
+  bool replayed = false;
+
+  double candidates = 0;
+  std::int64_t ok_trials = 0;
+  std::vector<FailureGroup> failures;
+
+  std::vector<Placing> finalists;  ///< The winner first. If there is none, `error` says why.
+  std::vector<Placing> baselines;  ///< The fastest first.
+  std::vector<Placing> front;  ///< With several objectives: the trials that no other beats on all of them.
+  std::optional<Placing> portable;
+  std::string error;
+  std::vector<std::string> notes;
+
+  double flops = 0, bytes = 0;
+  std::optional<double> roofline_us;
+  std::optional<Workload> workload;
+  std::string reference_binary;
+
+  /// Against the fastest baseline.
+  std::optional<double> speedup() const;
+  std::optional<double> roofline_share() const;
+};
+TILESMITH_DECLARE_JSON(ProblemResult);
+
+}  // namespace tilesmith

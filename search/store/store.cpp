@@ -1,0 +1,196 @@
+#include "search/store/store.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+
+#include <nlohmann/json.hpp>
+
+namespace tilesmith {
+namespace {
+
+constexpr std::int64_t kApplicationId = 0x54534D54;  // "TSMT"
+
+constexpr const char* kSchema = R"(
+CREATE TABLE trials (
+  id INTEGER PRIMARY KEY, problem TEXT NOT NULL, key TEXT NOT NULL, is_current INTEGER NOT NULL,
+  family TEXT NOT NULL, params TEXT NOT NULL, status TEXT NOT NULL, message TEXT NOT NULL, time_us REAL,
+  samples_us TEXT NOT NULL, metrics TEXT NOT NULL, compile_s REAL NOT NULL, search_s REAL NOT NULL,
+  timeout_s REAL NOT NULL, UNIQUE (problem, key));
+CREATE TABLE problems (position INTEGER PRIMARY KEY, problem TEXT NOT NULL, fingerprint TEXT NOT NULL);
+CREATE TABLE results (problem TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, result TEXT NOT NULL);
+CREATE TABLE descriptions (
+  problem TEXT NOT NULL, family TEXT NOT NULL, size INTEGER NOT NULL, description TEXT NOT NULL,
+  sources TEXT NOT NULL, reference_sources TEXT NOT NULL, PRIMARY KEY (problem, family));
+CREATE TABLE sources (digest TEXT PRIMARY KEY, sources TEXT NOT NULL);
+CREATE TABLE binaries (key TEXT PRIMARY KEY, kernels TEXT NOT NULL, cubin BLOB);
+)";
+
+FileDescriptor claim_folder(const std::filesystem::path& folder, Store::Access access) {
+  if (access == Store::Access::read) {
+    if (std::filesystem::exists(folder / "trials.db")) return FileDescriptor();
+    throw InputError(folder.string() +
+                     ": there is no trials.db here; name the --out folder of `tilesmith tune`");
+  }
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    throw InputError(fmt::format("{}: cannot make this folder: {}", folder.string(), error.message()));
+  FileDescriptor lock(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  // A file system without locks fails in another way, and is then used as it is.
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Error(folder.string() + ": another run is writing here; wait for it, or use another --out");
+  }
+  return lock;
+}
+
+template <class T>
+T parse_stored(const std::string& text) {
+  try {
+    return Json::parse(text).get<T>();
+  } catch (const Json::exception& error) {
+    throw InputError(
+        fmt::format("trials.db is damaged ({}); move it away, or use another --out", error.what()));
+  }
+}
+
+}  // namespace
+
+Store::Store(const std::filesystem::path& folder, Access access)
+    : lock_(claim_folder(folder, access)), database_(folder / "trials.db", access == Access::write) {
+  const std::string file = (folder / "trials.db").string();
+  if (access == Access::write && database_.integer("SELECT count(*) FROM sqlite_master") == 0) {
+    database_.transaction([this] {
+      database_.script(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {};", kSchema,
+                                   kApplicationId, kFormat));
+    });
+  }
+  if (database_.integer("PRAGMA application_id") != kApplicationId) {
+    throw InputError(file + ": this is not a tilesmith store; move it away, or use another folder");
+  }
+  if (const std::int64_t format = database_.integer("PRAGMA user_version"); format > kFormat) {
+    throw InputError(fmt::format("{}: its format is {}, and this tilesmith reads up to {}; use a newer one",
+                                 file, format, kFormat));
+  }
+  if (access == Access::read) return;
+  // A commit then costs no disk flush, and still survives the death of this process.
+  database_.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;");
+  logging_ahead_ = true;
+}
+
+Store::~Store() {
+  // A finished store is a single file that opens from a read-only folder too.
+  try {
+    if (logging_ahead_) database_.script("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;");
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a reader has it open, and the log is as safe
+  }
+}
+
+void Store::save_trial(const std::string& problem, const Trial& trial) {
+  const auto time = trial.metrics.find(kTimeMetric);
+  const bool timed = time != trial.metrics.end() && time->second.value;
+  database_.run(
+      "INSERT INTO trials (problem, key, is_current, family, params, status, message, time_us, samples_us, "
+      "metrics,"
+      "  compile_s, search_s, timeout_s) VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)"
+      " ON CONFLICT (problem, key) DO UPDATE SET is_current = 1, status = ?5, message = ?6, time_us = ?7,"
+      "  samples_us = ?8, metrics = ?9, compile_s = ?10, search_s = ?11, timeout_s = ?12",
+      {problem, trial.key, trial.candidate.family, json_text(trial.candidate.params()), name_of(trial.status),
+       trial.message, timed ? Database::Cell(*time->second.value) : nullptr, json_text(trial.samples_us),
+       json_text(trial.metrics), trial.compile_s, trial.search_s, trial.timeout_s});
+}
+
+std::vector<Trial> Store::trials(const std::string& problem, bool only_current) const {
+  std::vector<Trial> found;
+  database_.run(
+      "SELECT key, family, params, status, message, samples_us, metrics, compile_s, search_s, timeout_s FROM "
+      "trials"
+      " WHERE problem = ? AND is_current >= ? ORDER BY id",
+      {problem, std::int64_t{only_current ? 1 : 0}}, [&found](const Database::Row& row) {
+        found.push_back({.key = row.text(0),
+                         .candidate = make_candidate(row.text(1), parse_stored<Json>(row.text(2))),
+                         .status = Json(row.text(3)).get<Status>(),
+                         .message = row.text(4),
+                         .samples_us = parse_stored<std::vector<double>>(row.text(5)),
+                         .metrics = parse_stored<Metrics>(row.text(6)),
+                         .compile_s = row.real(7),
+                         .search_s = row.real(8),
+                         .timeout_s = row.real(9)});
+      });
+  return found;
+}
+
+std::vector<Trial> Store::all_trials(const std::string& problem) const {
+  return trials(problem, false);
+}
+
+std::vector<Trial> Store::current_trials(const std::string& problem) const {
+  return trials(problem, true);
+}
+
+void Store::set_current_trials(const std::string& problem, const std::vector<std::string>& keys) {
+  database_.transaction([&] {
+    database_.run("UPDATE trials SET is_current = 0 WHERE problem = ?", {problem});
+    for (const std::string& key : keys) {
+      database_.run("UPDATE trials SET is_current = 1 WHERE problem = ? AND key = ?", {problem, key});
+    }
+  });
+}
+
+void Store::save_result(const Problem& problem, const ProblemResult& result,
+                        const std::map<std::string, Binary>& binaries) {
+  database_.transaction([&] {
+    database_.run("REPLACE INTO results VALUES (?, ?, ?)",
+                  {result.name, result.fingerprint, json_text(result)});
+    database_.run("DELETE FROM descriptions WHERE problem = ?", {problem.name});
+    for (const Description& family : problem.families) {
+      database_.run("INSERT INTO descriptions VALUES (?, ?, ?, ?, ?, ?)",
+                    {problem.name, family.name, family.size, family.definition, family.kernel.sources->digest,
+                     family.reference.sources->digest});
+      for (const auto& sources : {family.kernel.sources, family.reference.sources}) {
+        database_.run("INSERT OR IGNORE INTO sources VALUES (?, ?)", {sources->digest, json_text(*sources)});
+      }
+    }
+    for (const auto& [key, binary] : binaries) {
+      database_.run("INSERT OR IGNORE INTO binaries VALUES (?, ?, ?)",
+                    {key, json_text(binary.kernels), std::span<const std::uint8_t>(binary.cubin)});
+    }
+  });
+}
+
+std::optional<ProblemResult> Store::find_result(const std::string& problem) const {
+  std::optional<ProblemResult> result;
+  database_.run("SELECT result FROM results WHERE problem = ?", {problem},
+                [&result](const Database::Row& row) { result = parse_stored<ProblemResult>(row.text(0)); });
+  return result;
+}
+
+Binary Store::binary(const std::string& key) const {
+  std::optional<Binary> found;
+  database_.run(
+      "SELECT kernels, cubin FROM binaries WHERE key = ?", {key}, [&found](const Database::Row& row) {
+        const std::string cubin = row.text(1);
+        found = Binary{{cubin.begin(), cubin.end()}, parse_stored<decltype(Binary::kernels)>(row.text(0))};
+      });
+  if (!found) throw InputError("trials.db lacks a finalist's binary; tune again into another folder");
+  return *std::move(found);
+}
+
+void Store::set_current_problems(const std::vector<std::pair<std::string, std::string>>& fingerprints) {
+  database_.transaction([&] {
+    database_.run("DELETE FROM problems");
+    for (const auto& [name, fingerprint] : fingerprints) {
+      database_.run("INSERT INTO problems (problem, fingerprint) VALUES (?, ?)", {name, fingerprint});
+    }
+  });
+}
+
+std::vector<ProblemResult> Store::current_results() const {
+  std::vector<ProblemResult> results;
+  database_.run(
+      "SELECT result FROM problems JOIN results USING (problem, fingerprint) ORDER BY position", {},
+      [&results](const Database::Row& row) { results.push_back(parse_stored<ProblemResult>(row.text(0))); });
+  return results;
+}
+
+}  // namespace tilesmith

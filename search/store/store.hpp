@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/config/problem.hpp"
+#include "core/support/files.hpp"
+#include "search/store/database.hpp"
+#include "search/store/records.hpp"
+
+namespace tilesmith {
+
+/// A run's trials.db, whose tables docs/outputs.md gives. Every change is committed before the call returns.
+class Store {
+ public:
+  static constexpr int kFormat = 1;
+  enum class Access { read, write };
+
+  /// Writing creates the folder if need be, and locks it against other runs. A file that is no store, or that
+  /// has a newer format, is an InputError and stays untouched.
+  Store(const std::filesystem::path& folder, Access access);
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  ~Store();
+
+  /// Replaces a trial of the same key.
+  void save_trial(const std::string& problem, const Trial& trial);
+
+  /// In the order in which they were first saved.
+  std::vector<Trial> all_trials(const std::string& problem) const;
+
+  /// Those that belong to the config as it was last tuned.
+  std::vector<Trial> current_trials(const std::string& problem) const;
+  void set_current_trials(const std::string& problem, const std::vector<std::string>& keys);
+
+  /// Also keeps the problem's descriptions and sources.
+  void save_result(const Problem& problem, const ProblemResult& result,
+                   const std::map<std::string, Binary>& binaries);
+  std::optional<ProblemResult> find_result(const std::string& problem) const;
+  Binary binary(const std::string& key) const;
+
+  /// Names the config's problems, in order, each with its fingerprint. Only results that match are current.
+  void set_current_problems(const std::vector<std::pair<std::string, std::string>>& fingerprints);
+  std::vector<ProblemResult> current_results() const;
+
+ private:
+  std::vector<Trial> trials(const std::string& problem, bool only_current) const;
+
+  FileDescriptor lock_;
+  Database database_;
+  bool logging_ahead_ = false;
+};
+
+}  // namespace tilesmith

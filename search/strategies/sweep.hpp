@@ -1,0 +1,13 @@
+#pragma once
+
+#include "search/strategies/strategy.hpp"
+
+namespace tilesmith {
+
+/// Every listed point, in order.
+std::unique_ptr<Strategy> make_exhaustive_strategy(const Space& space, std::uint64_t seed);
+
+/// Every listed point, shuffled.
+std::unique_ptr<Strategy> make_random_strategy(const Space& space, std::uint64_t seed);
+
+}  // namespace tilesmith

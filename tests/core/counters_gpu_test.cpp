@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+class GpuCounters : public OnGpu {
+ protected:
+  void SetUp() override {
+    OnGpu::SetUp();
+    if (IsSkipped()) return;
+    static const Json counters = tilesmith({"devices", "--json"}).json()["devices"][0]["counters"];
+    if (counters["available"] == false) GTEST_SKIP() << "needs counters: " << counters["reason"];
+    write("calibration.cu", *read_file(source_path("tests/data/calibration.cu")));
+  }
+
+  static std::string kernel(const std::string& name, const std::string& entry, const std::string& more = "") {
+    return fmt::format(
+        "[[kernel]]\nname = '{}'\nsource = 'calibration.cu'\nentry = '{}'\ngrid = [4096]\nblock = "
+        "[256]\nreference = {{}}\n"
+        "args = [{{ name = 'x', type = 'f32', shape = [4194304] }}, {{ name = 'y', type = 'f32', shape = "
+        "[1048576], role = 'out' }}]\n{}\n",
+        name, entry, more);
+  }
+
+  static double metric(const Outcome& outcome, std::size_t problem, const std::string& name) {
+    const Json best = outcome.problem(problem)["best"];
+    std::cout << outcome.problem(problem)["name"] << ": " << name << " = " << best["metrics"][name] << '\n';
+    EXPECT_TRUE(best["metrics"][name].is_number()) << best["missing"];
+    return best["metrics"][name].get<double>();
+  }
+};
+
+// Worked out from the sectors that each warp touches: 276 of 441.6 bytes are used in loads, 264 of 336 in
+// stores.
+TEST_F(GpuCounters, NaiveFirstLayerReadsItsKnownEfficiencies) {
+  const Outcome outcome = tune(
+      "[[layer]]\nname = 'conv1'\nplugin = 'conv2d'\ndtype = 'f32'\nlayout = 'nchw'\nbatch = 10000\nchannels "
+      "= 1\n"
+      "height = 70\nwidth = 70\nfilters = 12\nfilter_size = 5\nfamilies = ['naive']\nparams = { BLOCK_X = "
+      "32, BLOCK_Y = 32 }\n");
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_NEAR(metric(outcome, 0, "load_efficiency"), 0.625, 0.0005);
+  EXPECT_NEAR(metric(outcome, 0, "store_efficiency"), 0.7857, 0.0005);
+  EXPECT_NEAR(metric(outcome, 0, "occupancy"), 0.7, 0.2);
+}
+
+TEST_F(GpuCounters, KnownKernelsCalibrateTheMetrics) {
+  const Outcome outcome = tune(kernel("stride 1", "strided_copy<1>") + kernel("stride 4", "strided_copy<4>") +
+                               kernel("uniform", "two_paths<false>") + kernel("odd-even", "two_paths<true>"));
+  ASSERT_EQ(outcome.code, 0) << outcome.out;
+  EXPECT_NEAR(metric(outcome, 0, "load_efficiency"), 1, 0.01);
+  EXPECT_NEAR(metric(outcome, 1, "load_efficiency"), 0.25, 0.01);
+  EXPECT_NEAR(metric(outcome, 2, "divergence"), 0, 0.01);
+  EXPECT_NEAR(metric(outcome, 3, "divergence"), 0.5, 0.02);
+  EXPECT_NEAR(metric(outcome, 0, "tensor_utilization"), 0, 0.01);
+}
+
+TEST_F(GpuCounters, ARequireOnLoadEfficiencyChangesTheWinner) {
+  const std::string both =
+      kernel("reverse", "reverse<{COALESCED}>", "params = { COALESCED = [false, true] }");
+  EXPECT_EQ(tune(both).problem()["best"]["params"]["COALESCED"], false);
+  const Outcome required =
+      tune("[search]\nrequire = ['load_efficiency >= 0.8']\n" + both + kernel("no loads", "no_loads"));
+  ASSERT_EQ(required.code, 0) << required.out;
+  EXPECT_EQ(required.problem()["best"]["params"]["COALESCED"], true);
+  EXPECT_EQ(required.problem()["trials"]["rejected"], 1);
+  EXPECT_TRUE(required.problem(1)["best"]["metrics"]["load_efficiency"].is_null());
+  EXPECT_THAT(required.problem(1)["notes"].dump(), HasSubstr("does not apply"));
+}
+
+TEST_F(GpuCounters, RawCountersAndEnergyWorkAsObjectives) {
+  const Outcome outcome =
+      tune("[search]\nminimize = ['smsp__sass_inst_executed_op_global_ld.sum', 'energy_j']\n" +
+           kernel("copy", "strided_copy<1>"));
+  ASSERT_EQ(outcome.code, 0) << outcome.out;
+  EXPECT_EQ(metric(outcome, 0, "smsp__sass_inst_executed_op_global_ld.sum"), 4096 * 256 / 32);
+  const double watts = metric(outcome, 0, "energy_j") / (metric(outcome, 0, "time_us") * 1e-6);
+  EXPECT_GT(watts, 5);
+  EXPECT_LT(watts, 2000);
+}
+
+}  // namespace
+}  // namespace tilesmith::test

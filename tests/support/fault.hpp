@@ -1,0 +1,19 @@
+#pragma once
+
+namespace tilesmith::test {
+
+/// What a candidate can make the test device do.
+enum class Fault {
+  none,
+  wrong,
+  refused,
+  sticky,
+  dies,
+  hangs,
+  wrong_when_repeated,
+  wrong_at_size_one,
+  dies_in_the_race,
+  lucky
+};
+
+}  // namespace tilesmith::test

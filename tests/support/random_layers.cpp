@@ -1,0 +1,87 @@
+#include "tests/support/random_layers.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace tilesmith::test {
+namespace {
+
+class LayerDice {
+ public:
+  explicit LayerDice(Random& random) : random_(random) {}
+
+  std::string gemm() {
+    std::string keys = common();
+    keys += fmt::format("layout = '{}'\n", one_of({"nt", "nn", "tn", "tt"}));
+    for (const char* side : {"m", "n", "k"}) keys += fmt::format("{} = {}\n", side, size(300));
+    return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 5));
+  }
+
+  std::string mlp() {
+    std::vector<int> widths(between(2, 5));
+    for (int& width : widths) width = size(chance(0.1) ? 700 : 150);
+    const std::string keys = common();
+    return keys + fmt::format("batch = {}\nwidths = [{}]\n", size(400), fmt::join(widths, ", "));
+  }
+
+  std::string conv2d() {
+    std::string keys = common();
+    const int groups = chance(0.7) ? 1 : between(2, 6);
+    keys += fmt::format("layout = '{}'\ngroups = {}\n", one_of({"nchw", "nhwc"}), groups);
+    keys += fmt::format("batch = {}\n", size(9));
+    for (const char* count : {"channels", "filters"})
+      keys += fmt::format("{} = {}\n", count, groups * size(groups == 1 ? 40 : 9));
+
+    const int pool = chance(0.6) ? 1 : between(2, 3);
+    if (pool > 1) keys += fmt::format("pool = {{ size = {}, stride = {}", pool, between(1, 3));
+    if (pool > 1) keys += fmt::format(", padding = {} }}\n", between(0, 1));
+    std::vector<int> taps, strides, dilations, padding;
+    for (const char* side : {"height", "width"}) {
+      taps.push_back(between(1, 5));
+      strides.push_back(chance(0.6) ? 1 : between(2, 3));
+      dilations.push_back(chance(0.75) ? 1 : between(2, 3));
+      const int before = between(0, 2), after = chance(0.7) ? before : between(0, 3);
+      padding.insert(padding.end(), {before, after});
+      const int least =
+          (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
+      keys += fmt::format("{} = {}\n", side, std::max(least, size(37)));
+    }
+    return keys + fmt::format("filter_size = {}\nstride = {}\ndilation = {}\npadding = {}\n", taps, strides,
+                              dilations, padding);
+  }
+
+ private:
+  bool chance(double share) { return random_.unit() < share; }
+  int between(int low, int high) { return low + static_cast<int>(random_.below(high - low + 1)); }
+  std::string one_of(const std::vector<std::string>& choices) {
+    return choices[random_.below(choices.size())];
+  }
+
+  /// Some sizes are multiples of 8, since only those reach the vector loads.
+  int size(int most) {
+    if (chance(0.08)) return 1;
+    return chance(0.3) ? 8 * between(1, std::max(1, most / 8)) : between(1, most) | 1;
+  }
+
+  std::string common() {
+    std::string keys = fmt::format("dtype = '{}'\n", one_of({"f32", "tf32", "f16", "bf16"}));
+    if (chance(0.2)) keys += fmt::format("out_dtype = '{}'\n", one_of({"f32", "f16", "bf16"}));
+    keys += fmt::format("bias = {}\n", chance(0.5));
+    return keys + fmt::format("activation = '{}'\n", one_of({"none", "none", "relu", "relu", "tanh",
+                                                             "sigmoid", "silu", "gelu", "gelu_tanh"}));
+  }
+
+  Random& random_;
+};
+
+}  // namespace
+
+std::string random_layer(const std::string& plugin, Random& random) {
+  LayerDice dice(random);
+  const std::string keys = plugin == "gemm" ? dice.gemm() : plugin == "mlp" ? dice.mlp() : dice.conv2d();
+  return fmt::format("[[layer]]\nname = 'random'\nplugin = '{}'\n{}", plugin, keys);
+}
+
+}  // namespace tilesmith::test

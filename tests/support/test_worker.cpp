@@ -1,0 +1,135 @@
+// A worker whose device does what a candidate's scalar arguments tell it to: `time` is its time in
+// microseconds, `efficiency` its load efficiency (negative for none), `pause` the milliseconds that verifying
+// takes, and `fault` one of Fault. It compiles for real.
+#include <bit>
+#include <cstdlib>
+#include <fstream>
+#include <thread>
+
+#include "core/worker/server.hpp"
+#include "tests/support/fault.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+float scalar(const Plan& plan, const std::string& name, float fallback) {
+  for (const LaunchArgument& arg : plan.launches.front().args) {
+    if (arg.name == name && arg.bits && arg.type == DataType::f32)
+      return std::bit_cast<float>(static_cast<std::uint32_t>(*arg.bits));
+  }
+  return fallback;
+}
+
+void log_event(const std::string& event) {
+  if (const char* file = std::getenv("TILESMITH_TEST_LOG"))
+    std::ofstream(file, std::ios::app) << event << '\n';
+}
+
+class TestDevice final : public Device {
+ public:
+  std::vector<DeviceInfo> list() override {
+    DeviceInfo info = typical_device();
+    info.name = "Test device";
+    info.memory_bytes = std::int64_t{8} << 30;
+    info.clock_hz = 1e9;
+    info.bytes_per_second = 1e12;
+    return {info};
+  }
+
+  void open(int /*ordinal*/, const Binary& /*inspector*/) override { opened_ = true; }
+
+  std::string obstacle(const std::vector<std::string>& /*metrics*/) override {
+    return std::getenv("TILESMITH_TEST_NO_COUNTERS") != nullptr ? "counters are denied" : "";
+  }
+
+  void load(const Workload& /*workload*/, const Binary& /*reference*/) override {
+    clear();
+    loaded_ = opened_;
+  }
+
+  std::string vendor_version(const VendorCall& /*call*/) override { return "0"; }
+  std::vector<std::uint32_t> vendor_options(const VendorCall& /*call*/) override { return {3, 2}; }
+
+  // The second stage works only with algorithm 1, and the first is fastest with algorithm 2.
+  Entrant enter_vendor(const VendorCall& call) override {
+    if (call.choices[1] == 0) fail(Status::launch_failed);
+    lanes_.push_back({.time_us = 500.0 - 100 * call.choices[0]});
+    return {lanes_.size() - 1, 1, "algorithm " + std::to_string(call.choices[0])};
+  }
+
+  Entrant enter(const Plan& plan, const Binary& /*binary*/) override {
+    if (!loaded_) throw Error("the host did not restore the workload");
+    const Lane lane{scalar(plan, "time", 100), scalar(plan, "efficiency", 1),
+                    static_cast<Fault>(scalar(plan, "fault", 0))};
+    std::this_thread::sleep_for(std::chrono::duration<float, std::milli>(scalar(plan, "pause", 0)));
+    if (lane.fault == Fault::wrong ||
+        (lane.fault == Fault::wrong_at_size_one && plan.buffers.back().count() == 1)) {
+      loaded_ = false;
+      fail(Status::wrong);
+    }
+    if (lane.fault == Fault::refused) fail(Status::launch_failed);
+    if (lane.fault == Fault::sticky) {
+      opened_ = loaded_ = false;
+      fail(Status::crashed);
+    }
+    if (lane.fault == Fault::dies) std::_Exit(3);
+    if (lane.fault == Fault::hangs) {
+      log_event("hang");
+      std::this_thread::sleep_for(std::chrono::seconds(60));
+    }
+    lanes_.push_back(lane);
+    return {lanes_.size() - 1, 1, ""};
+  }
+
+  Lap lap(std::size_t id) override {
+    Lane& lane = lanes_.at(id);
+    ++lane.laps;
+    const bool racing = lanes_.size() > 1;
+    if (lane.fault == Fault::dies_in_the_race && racing) std::_Exit(3);
+    return {lane.fault == Fault::lucky && racing ? 10 * lane.time_us : lane.time_us, "cold"};
+  }
+
+  void recheck(std::size_t id) override {
+    if (lanes_.at(id).fault == Fault::wrong_when_repeated && lanes_[id].laps > 0) fail(Status::wrong);
+  }
+
+  std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
+                               const std::vector<std::string>& metrics) override {
+    log_event("profile " + std::to_string(ids.size()));
+    std::vector<Metrics> readings;
+    for (const std::size_t id : ids) {
+      const double efficiency = lanes_.at(id).efficiency;
+      readings.emplace_back();
+      for (const std::string& name : metrics) {
+        readings.back()[name] =
+            efficiency < 0 ? Reading{.reason = "no loads", .applies = false} : Reading{.value = efficiency};
+      }
+    }
+    return readings;
+  }
+
+  void clear() override { lanes_.clear(); }
+
+ private:
+  struct Lane {
+    double time_us = 0, efficiency = 1;
+    Fault fault = Fault::none;
+    int laps = 0;
+  };
+
+  [[noreturn]] void fail(Status status) {
+    clear();
+    throw CandidateFault(status, "planted");
+  }
+
+  bool opened_ = false, loaded_ = false;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace
+}  // namespace tilesmith::test
+
+int main(int argc, char** argv) {
+  tilesmith::test::TestDevice device;
+  return tilesmith::serve_host(argc, argv, device);
+}
