@@ -24,20 +24,21 @@ struct DestroyNvrtcProgram {
 using NvrtcProgram = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyNvrtcProgram>;
 
 /// Not `-D`: that would reach NVRTC's built-in header too, which breaks on names such as `T` or `x`.
-std::string main_text(const Program& program) {
+std::string macro_definitions(const Program& program) {
   std::string text;
-  for (const auto& [name, value] : program.defines) text += fmt::format("#define {} {}\n", name, value);
-  return text + fmt::format("#include <{}>\n", program.sources->main);
+  for (const auto& [name, value] : program.defines) text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
+  return text;
 }
 
-/// Includes a toolkit header with the program's macros out of its sight.
+std::string main_text(const Program& program) {
+  return fmt::format("{}#include <{}>\n", macro_definitions(program), program.sources->main);
+}
+
+/// Includes a toolkit header with the program's macros out of its sight. NVRTC has no `push_macro`.
 std::string shielded_include(const Program& program, const std::string& header) {
-  std::string hide, restore;
-  for (const auto& [name, value] : program.defines) {
-    hide += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", name);
-    restore += fmt::format("#pragma pop_macro(\"{}\")\n", name);
-  }
-  return fmt::format("{}#include <{}>\n{}", hide, header, restore);
+  std::string hide;
+  for (const auto& [name, value] : program.defines) hide += fmt::format("#undef {}\n", name);
+  return fmt::format("{}#include <{}>\n{}", hide, header, macro_definitions(program));
 }
 
 NvrtcProgram create_nvrtc_program(const Program& program) {
@@ -80,11 +81,17 @@ std::string nvrtc_log(nvrtcProgram handle) {
   return log;
 }
 
-/// The log from its first error on: warnings ahead of it would hide the cause.
-std::string from_first_error(std::string_view log) {
-  const std::size_t error = std::min(log.find(": error"), log.find("catastrophic error"));
-  if (error != std::string_view::npos) log.remove_prefix(log.rfind('\n', error) + 1);
-  return shorten(log, 2000);
+/// The log's first two errors. Warnings ahead of them, and the errors that they cause, would hide them.
+std::string first_errors(std::string_view log) {
+  const auto next_error = [&log](std::size_t from) {
+    return std::min(log.find(": error", from), log.find(": catastrophic error", from));
+  };
+  const std::size_t first = next_error(0);
+  if (first == std::string_view::npos) return shorten(log, 2000);
+  const std::size_t second = next_error(first + 1);
+  const std::size_t third = second == std::string_view::npos ? second : next_error(second + 1);
+  if (third != std::string_view::npos) log = log.substr(0, log.find_last_not_of('\n', log.rfind('\n', third)) + 1);
+  return shorten(log.substr(log.rfind('\n', first) + 1), 2000);
 }
 
 Binary extract_binary(nvrtcProgram handle, const Program& program, const std::string& log) {
@@ -144,7 +151,7 @@ Compiled compile_with_nvrtc(const Program& program) {
   if (result != NVRTC_ERROR_COMPILATION && result != NVRTC_ERROR_INVALID_OPTION) {
     throw Error(fmt::format("nvrtcCompileProgram: {} {}", nvrtcGetErrorString(result), log));
   }
-  return {.errors = from_first_error(log), .seconds = watch.seconds()};
+  return {.errors = first_errors(log), .seconds = watch.seconds()};
 }
 
 }  // namespace tilesmith

@@ -19,9 +19,9 @@ enum Mode {
 
 __device__ void wait_ns(unsigned long long duration) {
   unsigned long long start, now;
-  asm volatile("mov.u64 %0, %globaltimer;" : "=l"(start));
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
   do {
-    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(now));
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   } while (now - start < duration);
 }
 

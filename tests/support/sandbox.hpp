@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/config/config.hpp"
+#include "core/support/files.hpp"
 #include "search/gpu/environment.hpp"
 #include "search/store/records.hpp"
 
