@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <sstream>
 
@@ -78,15 +79,28 @@ class BenchmarkSession {
   bool failed_ = false;
 };
 
-/// Leaves "repeats:N" out of the names, so that this report pairs with those of `bench`.
-class PairableJsonReporter final : public benchmark::JSONReporter {
+/// Leaves out "repeats:N", so that names pair up between reports, and the NaN that the library gives as the
+/// coefficient of variation of a counter that is 0, which is not JSON.
+class PlainJsonReporter final : public benchmark::JSONReporter {
  public:
   void ReportRuns(const std::vector<Run>& runs) override {
-    std::vector<Run> renamed = runs;
-    for (Run& run : renamed) run.run_name.repetitions.clear();
-    JSONReporter::ReportRuns(renamed);
+    std::vector<Run> plain = runs;
+    for (Run& run : plain) {
+      run.run_name.repetitions.clear();
+      std::erase_if(run.counters, [](const auto& counter) { return !std::isfinite(counter.second.value); });
+    }
+    JSONReporter::ReportRuns(plain);
   }
 };
+
+/// The value that the last `--name=value` among `flags` gives.
+std::string flag_value(const std::vector<std::string>& flags, const std::string& name, std::string value) {
+  const std::string start = "--" + name + "=";
+  for (const std::string& flag : flags) {
+    if (flag.starts_with(start)) value = flag.substr(start.size());
+  }
+  return value;
+}
 
 }  // namespace
 
@@ -106,7 +120,7 @@ std::string format_benchmark_json(const Store& store, const std::vector<ProblemR
     }
   }
   std::ostringstream text;
-  PairableJsonReporter reporter;
+  PlainJsonReporter reporter;
   reporter.SetOutputStream(&text);
   benchmark::RunSpecifiedBenchmarks(&reporter, ".");
   return std::move(text).str();
@@ -117,7 +131,13 @@ bool run_benchmarks(Rerun& rerun, const std::vector<std::string>& flags) {
   all.insert(all.end(), flags.begin(), flags.end());
   BenchmarkSession session(all);
   session.add(rerun.results(), rerun.device(), std::bind_front(&Rerun::lap_us, &rerun), false);
-  return benchmark::RunSpecifiedBenchmarks() > 0 && !session.failed();
+  PlainJsonReporter display, file;
+  const bool displays_json = flag_value(all, "benchmark_format", "console") == "json";
+  const bool writes_json = !flag_value(all, "benchmark_out", "").empty() &&
+                           flag_value(all, "benchmark_out_format", "json") == "json";
+  return benchmark::RunSpecifiedBenchmarks(displays_json ? &display : nullptr,
+                                           writes_json ? &file : nullptr) > 0 &&
+         !session.failed();
 }
 
 }  // namespace tilesmith

@@ -26,7 +26,8 @@ using NvrtcProgram = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, Destro
 /// Not `-D`: that would reach NVRTC's built-in header too, which breaks on names such as `T` or `x`.
 std::string macro_definitions(const Program& program) {
   std::string text;
-  for (const auto& [name, value] : program.defines) text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
+  for (const auto& [name, value] : program.defines)
+    text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
   return text;
 }
 
@@ -90,7 +91,8 @@ std::string first_errors(std::string_view log) {
   if (first == std::string_view::npos) return shorten(log, 2000);
   const std::size_t second = next_error(first + 1);
   const std::size_t third = second == std::string_view::npos ? second : next_error(second + 1);
-  if (third != std::string_view::npos) log = log.substr(0, log.find_last_not_of('\n', log.rfind('\n', third)) + 1);
+  if (third != std::string_view::npos)
+    log = log.substr(0, log.find_last_not_of('\n', log.rfind('\n', third)) + 1);
   return shorten(log.substr(log.rfind('\n', first) + 1), 2000);
 }
 

@@ -143,6 +143,8 @@ Definition define() {
           },
       .examples =
           {R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 64, "height": 56, "width": 56,
+                       "filters": 64, "filter_size": 3, "padding": 1})",
+           R"({"dtype": "tf32", "layout": "nchw", "batch": 32, "channels": 64, "height": 56, "width": 56,
                        "filters": 64, "filter_size": 3, "padding": 1})"},
       .describe = describe,
       .files = kernel_files,

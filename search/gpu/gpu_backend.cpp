@@ -87,6 +87,8 @@ class GpuEvaluator final : public Evaluator {
     profile_trials(stage_, trials, metrics);
   }
 
+  std::string race_conditions() override { return rig_.counter_obstacle(); }
+
   Finals race(const std::vector<Trial*>& finalists) override { return hold_gpu_finals(stage_, finalists); }
 
  private:

@@ -14,7 +14,7 @@ struct Finals {
   std::vector<Placing> baselines;
   std::optional<Placing> portable;
   std::vector<std::string> notes;
-  bool complete = true;  ///< False if a baseline or the counters were out of reach.
+  bool complete = true;  ///< False if a baseline was out of reach.
 
   std::optional<Workload> workload;
   std::string reference_binary;
@@ -50,6 +50,9 @@ class Evaluator {
 
   /// Gives each trial a Reading for each of `metrics`, or fails it.
   virtual void profile(const std::vector<Trial*>& trials, const std::vector<std::string>& metrics) = 0;
+
+  /// What the finals depend on besides the trials. They are held again when it changes.
+  virtual std::string race_conditions() { return {}; }
 
   /// Races the finalists and the baselines. Updates the finalists' samples and metrics, or fails them.
   virtual Finals race(const std::vector<Trial*>& finalists) = 0;

@@ -222,7 +222,8 @@ ProblemResult ProblemTuner::outline() const {
       .flops = family.flops,
       .bytes = family.bytes,
       .roofline_us = roofline_us(backend_.device(), family.flops, family.bytes, family.precision)};
-  std::string ranked = fmt::format("{} {}", result.fingerprint, settings_.timeout_s);
+  std::string ranked =
+      fmt::format("{} {} {}", result.fingerprint, settings_.timeout_s, evaluator_->race_conditions());
   for (const Ledger::Entry& entry : ledger_.entries()) ranked += entry.trial.key;
   result.key = digest(ranked);
   for (const FamilySpace& space : space_.families()) {

@@ -1,0 +1,110 @@
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+using Commands = OnTestDevice;
+
+std::string test_plugin_dir(const std::string& kind) {
+  return build_dir() / "tests/plugins" / kind;
+}
+
+TEST_F(Commands, EachHasHelp) {
+  for (const char* command : {"tune", "check", "plugins", "devices", "bench"}) {
+    const Outcome outcome = tilesmith({command, "--help"});
+    EXPECT_EQ(outcome.code, 0);
+    EXPECT_THAT(outcome.out, HasSubstr("--json"));
+  }
+}
+
+TEST_F(Commands, BadInputExitsWith2AndLeavesNothing) {
+  const std::string config = scripted({});
+  const std::vector<std::vector<std::string>> mistakes{
+      {"--budget", "soon"},       {"--strategy", "luck"}, {"--max-trials", "0"},          {"--only", "j"},
+      {"--replay", path("none")}, {"--device", "4"},      {"--plugin-dir", path("none")}, {"--what"}};
+  for (const auto& flags : mistakes) EXPECT_EQ(tune(config, flags).code, 2) << flags[0];
+  EXPECT_FALSE(fs::exists(path("run")));
+  EXPECT_EQ(tilesmith({}).code, 2);
+  EXPECT_EQ(tilesmith({"bench", path("run")}).code, 2);
+  EXPECT_THAT(tune("[serach]").json()["error"].get<std::string>(), HasSubstr("did you mean 'search'?"));
+}
+
+TEST_F(Commands, CheckCountsAndCompiles) {
+  const Outcome outcome = tilesmith(
+      {"check", source_path("examples/saxpy/saxpy.toml"), "--arch", "sm_80", "--compile", "2", "--json"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  const Json problem = outcome.problem();
+  EXPECT_EQ(problem["candidates"], 11);
+  EXPECT_EQ(problem["compiled"], 2);
+  EXPECT_EQ(problem["compile_failed"], 0);
+  EXPECT_EQ(problem["families"][0]["constraints"][0]["removed"], 1);
+  EXPECT_GT(problem["families"][0]["compiles"][0]["registers"], 0);
+}
+
+TEST_F(Commands, CheckFailsWithTheUsersLineIfNothingCompiles) {
+  write("k.cu", "\n\n__global__ void k() { oops; }\n");
+  const Outcome outcome = tilesmith({"check", write("c.toml", scripted({})), "--compile", "1"});
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.out, HasSubstr("k.cu(3): error"));
+}
+
+TEST_F(Commands, CheckKnowsCuptiNames) {
+  EXPECT_EQ(
+      tilesmith({"check", write("c.toml", scripted({.search = "minimize = 'dram__bytes_read.sum'"}))}).code,
+      0);
+  const Outcome outcome =
+      tilesmith({"check", write("c.toml", scripted({.search = "minimize = 'dram__bytes_read'"}))});
+  EXPECT_EQ(outcome.code, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("needs its suffix"));
+}
+
+TEST_F(Commands, PluginsListsKeysFamiliesAndParameters) {
+  const Json plugins = tilesmith({"plugins", "--json"}).json()["plugins"];
+  ASSERT_EQ(plugins.size(), 3);
+  for (const Json& plugin : plugins) {
+    std::map<std::string, Json> families;
+    for (const Json& family : plugin["families"]) families[family["name"]] = family["params"];
+    EXPECT_TRUE(families.contains("naive") && families.contains("tiled")) << plugin["name"];
+    EXPECT_THAT(families.at("wmma")["WMMA_SHAPE"].get<std::vector<std::string>>(),
+                ::testing::UnorderedElementsAre("16x16x16", "32x8x16", "8x32x16", "16x16x8"))
+        << plugin["name"];
+  }
+}
+
+TEST_F(Commands, APluginInPlainCGetsEveryFeature) {
+  variables["TILESMITH_PLUGIN_PATH"] = "/nowhere:" + test_plugin_dir("good");
+  const Outcome outcome = tune("[[layer]]\nname = 't'\nplugin = 'twice'\nn = [100, 200]\n");
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(outcome.problem(1)["name"], "t/n=200");
+  EXPECT_EQ(outcome.problem(1)["trials"]["ok"], 2);
+  EXPECT_THAT(tune("[[layer]]\nname = 't'\nplugin = 'twice'\nn = 13\n").err,
+              HasSubstr("config.toml:4: n: 13 is unlucky"));
+}
+
+TEST_F(Commands, AnUnusablePluginIsNamedAndStopsOnlyWhatNeedsIt) {
+  write("junk/notes.so", "not a library");
+  const std::map<std::string, std::string> causes{{test_plugin_dir("future_abi"), "built for plugin ABI 2"},
+                                                  {test_plugin_dir("no_entry"), "not a tilesmith plugin"},
+                                                  {path("junk"), "notes.so: cannot load"}};
+  for (const auto& [dir, cause] : causes) {
+    EXPECT_THAT(tilesmith({"plugins", "--plugin-dir", dir}).err, HasSubstr(cause));
+    EXPECT_THAT(tune("[[layer]]\nname = 't'\nplugin = 'twice'\n", {"--plugin-dir", dir}).err,
+                HasSubstr(cause));
+    EXPECT_EQ(tilesmith({"check", write("c.toml", scripted({})), "--plugin-dir", dir}).code, 0);
+  }
+}
+
+TEST_F(Commands, WithoutAGpuDevicesSaysWhyAndTuneFails) {
+  variables.erase("TILESMITH_WORKER");
+  variables["CUDA_VISIBLE_DEVICES"] = "";
+  const Outcome devices = tilesmith({"devices", "--json"});
+  EXPECT_EQ(devices.code, 0);
+  EXPECT_TRUE(devices.json()["devices"].empty());
+  EXPECT_THAT(devices.json()["gpu"]["reason"].get<std::string>(), HasSubstr("driver"));
+  const Outcome tuned = tune(scripted({}));
+  EXPECT_EQ(tuned.code, 1);
+  EXPECT_THAT(tuned.err, HasSubstr("no GPU"));
+}
+
+}  // namespace
+}  // namespace tilesmith::test

@@ -1,0 +1,99 @@
+#include <fmt/format.h>
+
+#include "search/gpu/stage.hpp"
+#include "tests/support/random_layers.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+class Families : public Sandbox {
+ protected:
+  /// With no cache, so that this shows what the NVRTC at hand does.
+  void expect_every_family_compiles(const std::string& arch) {
+    const std::map<std::string, std::string> sizes{
+        {"gemm", "m = 301\nn = 203\nk = 160\n"},
+        {"mlp", "batch = 301\nwidths = [70, 48, 10]\n"},
+        {"conv2d",
+         "batch = 3\nchannels = 8\nheight = 21\nwidth = 19\nfilters = 24\nfilter_size = 3\npadding = 1\npool "
+         "= 2\n"}};
+    std::string config;
+    for (const auto& [plugin, keys] : sizes) {
+      config += fmt::format(
+          "[[layer]]\nname = '{0}'\nplugin = '{0}'\n{1}bias = true\nactivation = 'gelu'\n"
+          "sweep = {{ dtype = ['f32', 'tf32', 'f16', 'bf16'] }}\n",
+          plugin, keys);
+    }
+    const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
+                                       "--json", "--cache-dir", path("cache")});
+    ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
+
+    std::set<std::string> compiled;
+    const Json checked = outcome.json()["problems"];
+    for (const Json& problem : checked) {
+      EXPECT_EQ(problem["compiled"], problem["families"].size()) << problem["name"];
+      const std::string name = problem["name"];
+      for (const Json& family : problem["families"])
+        compiled.insert(name.substr(0, name.find('/') + 1) + family["name"].get<std::string>());
+    }
+    const Json plugins = tilesmith({"plugins", "--json"}).json()["plugins"];
+    for (const Json& plugin : plugins) {
+      for (const Json& family : plugin["families"]) {
+        EXPECT_THAT(compiled, ::testing::Contains(plugin["name"].get<std::string>() + "/" +
+                                                  family["name"].get<std::string>()));
+      }
+    }
+  }
+};
+
+TEST_F(Families, AllCompileForSm80) {
+  expect_every_family_compiles("sm_80");
+}
+
+TEST_F(Families, AllCompileForSm90a) {
+  expect_every_family_compiles("sm_90a");
+}
+
+TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
+  Random random(1);
+  for (int i = 0; i < 60; ++i) {
+    const std::string config = random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random);
+    const Problem problem = problems(config, "sm_80").front();
+    const Description& naive = *problem.find_family("naive");
+    for (const std::int64_t size : {1, 70'000, 20'000'000}) {
+      EXPECT_TRUE(naive.is_valid_at(naive.portable.value(), size)) << config;
+      EXPECT_NO_THROW(make_build(naive, *naive.portable, size, typical_device("sm_75"))) << config;
+    }
+    const Space space(problem);
+    for (const Description& family : problem.families) {
+      for (const Assignment& start : family.start)
+        EXPECT_TRUE(space.locate(make_candidate(family, start))) << config;
+    }
+  }
+}
+
+TEST_F(Families, TrueF32NeverUsesTensorCores) {
+  for (const Problem& problem : problems("[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 64\nn = 64\nk = "
+                                         "64\nsweep = { dtype = ['f32', 'tf32'] }")) {
+    EXPECT_EQ(problem.find_family("wmma") != nullptr, problem.name == "g/dtype=tf32");
+  }
+}
+
+TEST_F(Families, ImpossibleLayersAreRefusedAtTheirKey) {
+  const std::string conv =
+      "[[layer]]\nname = 'c'\nplugin = 'conv2d'\nbatch = 1\nchannels = 4\nheight = 8\nwidth = 8\nfilters = "
+      "4\n";
+  const std::map<std::string, std::string> cases{
+      {conv + "filter_size = 9", ":9: filter_size: "},
+      {conv + "filter_size = [1, 2, 3]", ":9: filter_size: "},
+      {conv + "filter_size = 3\ngroups = 3", ":10: groups: "},
+      {conv + "filter_size = 3\nstride = 0", ":10: stride: "},
+      {conv + "filter_size = 3\npool = 7", ":10: pool: "},
+      {conv + "filter_size = 3\npool = { size = 2, strid = 1 }", ":10: pool: "},
+      {"[[layer]]\nname = 'm'\nplugin = 'mlp'\nbatch = 1\nwidths = [4]", ":5: widths: "}};
+  for (const auto& item : cases)
+    EXPECT_THAT(input_error([&] { problems(item.first); }), HasSubstr(item.second));
+}
+
+}  // namespace
+}  // namespace tilesmith::test

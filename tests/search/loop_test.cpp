@@ -1,0 +1,235 @@
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "tests/support/fault.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+class Loop : public OnTestDevice {
+ protected:
+  static std::string fault_at(int candidate, Fault fault) {
+    return fmt::format("{} if I == {} else 0", static_cast<int>(fault), candidate);
+  }
+  static int winner(const Outcome& outcome) { return outcome.problem().at("best").at("params").at("I"); }
+
+  std::map<std::int64_t, Trial> by_value() const {
+    std::map<std::int64_t, Trial> trials;
+    for (const Trial& trial : stored_trials("k")) trials[trial.candidate.values[0].as_integer()] = trial;
+    return trials;
+  }
+};
+
+TEST_F(Loop, CrownsTheFastestAndRacesTheDefault) {
+  const Outcome outcome = tune(scripted({.time = "100 + 50 * abs(I - 7)", .more = "default = { I = 5 }"}));
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(winner(outcome), 7);
+  const Json problem = outcome.problem();
+  EXPECT_EQ(problem["trials"]["ok"], 10);
+  EXPECT_EQ(problem["baselines"][0]["name"], "default");
+  EXPECT_EQ(problem["speedup"], 2);
+  EXPECT_EQ(problem["best"]["metrics"]["occupancy"], 1);
+  EXPECT_TRUE(problem["best"]["metrics"]["energy_j"].is_null());
+  EXPECT_EQ(outcome.json()["replayed"], false);
+}
+
+TEST_F(Loop, EachFaultCostsOneTrialAndNeverWins) {
+  // Candidate I has Fault I, and the one without a fault is the slowest.
+  const Outcome outcome = tune(scripted({.values = "list(range(9))",
+                                         .time = "100 - I",
+                                         .fault = "I",
+                                         .search = "strategy = 'exhaustive'\ntimeout = '1s'"}));
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(winner(outcome), 0);
+  std::vector<std::string> statuses;
+  for (const auto& [value, trial] : by_value()) statuses.push_back(name_of(trial.status));
+  EXPECT_THAT(statuses, ElementsAre("ok", "wrong", "launch_failed", "crashed", "crashed", "timed_out",
+                                    "wrong", "wrong", "crashed"));
+  EXPECT_THAT(by_value()[7].message, HasSubstr("at n = 1,"));
+}
+
+TEST_F(Loop, FinalsGoOnWhenEveryFinalistFails) {
+  const Outcome outcome = tune(
+      scripted({.fault = fmt::format("{} if I < 7 else 0", static_cast<int>(Fault::wrong_when_repeated))}));
+  EXPECT_EQ(winner(outcome), 7);
+}
+
+TEST_F(Loop, AKernelIsNotCheckedWhereItClaimsNothing) {
+  const std::string fault = fault_at(0, Fault::wrong_at_size_one);
+  EXPECT_EQ(winner(tune(scripted({.fault = fault}))), 1);
+  EXPECT_EQ(winner(tune(scripted({.fault = fault, .more = "valid_when = ['n % 4 == 0']"}))), 0);
+}
+
+TEST_F(Loop, TheRaceOverrulesALuckySample) {
+  EXPECT_EQ(winner(tune(scripted({.fault = fault_at(0, Fault::lucky)}))), 1);
+}
+
+TEST_F(Loop, EqualTimesAreATie) {
+  const Outcome outcome = tune(scripted({.time = "100 if I < 2 else 200", .more = "default = { I = 1 }"}));
+  const Json finalists = outcome.problem()["finalists"];
+  EXPECT_EQ(finalists[1]["ties_with_best"], true);
+  EXPECT_EQ(finalists[2]["ties_with_best"], false);
+  EXPECT_THAT(tilesmith({"tune", path("config.toml"), "--out", path("run")}).out, HasSubstr(" tie "));
+}
+
+TEST_F(Loop, ClearLosersGetOneLap) {
+  tune(scripted({.time = "100 if I < 6 else 1000"}));
+  EXPECT_EQ(by_value()[5].samples_us.size(), 5);
+  EXPECT_EQ(by_value()[9].samples_us.size(), 1);
+}
+
+TEST_F(Loop, WithoutAWinnerItSaysWhyAndFails) {
+  const Outcome outcome =
+      tilesmith({"tune", write("c.toml", scripted({.fault = "1 + I % 2"})), "--out", path("run")});
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.out, HasSubstr("0 ok, 5 launch_failed, 5 wrong"));
+  EXPECT_THAT(outcome.out, HasSubstr("wrong, for example k I="));
+}
+
+TEST_F(Loop, ARequireChangesTheWinnerAndHopelessCandidatesAreNotProfiled) {
+  const Outcome outcome =
+      tune(scripted({.values = "list(range(60))",
+                     .time = "100 + 10 * I",
+                     .efficiency = "0.5 if I < 3 else 0.9",
+                     .search = "strategy = 'exhaustive'\nrequire = ['load_efficiency >= 0.8']"}));
+  EXPECT_EQ(winner(outcome), 3);
+  EXPECT_EQ(outcome.problem()["trials"]["rejected"], 3);
+  EXPECT_EQ(by_value()[0].message, "fails `load_efficiency >= 0.8` with load_efficiency = 0.5");
+  EXPECT_EQ(read("events"), "profile 8\nprofile 5\n");  // One batch of contenders, then the finalists.
+}
+
+TEST_F(Loop, DroppingARequireLetsItsRejectsBackIn) {
+  const std::string efficiency = "0.5 if I < 3 else 0.9";
+  EXPECT_EQ(winner(tune(scripted({.efficiency = efficiency, .search = "require = 'load_efficiency > 0.8'"}))),
+            3);
+  const Outcome again = tune(scripted({.efficiency = efficiency}));
+  EXPECT_EQ(winner(again), 0);
+  EXPECT_THAT(again.err, HasSubstr("(10 resumed)"));
+}
+
+TEST_F(Loop, AMetricThatDoesNotApplyPassesWithANote) {
+  const Outcome outcome = tune(scripted({.efficiency = "-1", .search = "require = 'load_efficiency > 0.8'"}));
+  EXPECT_EQ(winner(outcome), 0);
+  EXPECT_TRUE(outcome.problem()["best"]["metrics"]["load_efficiency"].is_null());
+  EXPECT_THAT(outcome.problem()["notes"].dump(), HasSubstr("does not apply"));
+}
+
+TEST_F(Loop, CountersWorkAsObjectivesAndSeveralGiveAFront) {
+  const Outcome outcome = tune(scripted({.efficiency = "[0.5, 0.4, 0.7, 0.9, 0.8, 0, 0, 0, 0, 0][I]",
+                                         .search = "maximize = 'occupancy'\nminimize = 'time_us'"}));
+  EXPECT_EQ(winner(outcome), 3);
+  std::vector<int> front;
+  const Json problem = outcome.problem();
+  for (const Json& member : problem["pareto_front"]) front.push_back(member["params"]["I"]);
+  EXPECT_THAT(front, ElementsAre(3, 2, 0));
+}
+
+TEST_F(Loop, WithoutCountersTimingWorksButARequireIsAnError) {
+  variables["TILESMITH_TEST_NO_COUNTERS"] = "1";
+  const Outcome timed = tune(scripted({}));
+  EXPECT_EQ(winner(timed), 0);
+  EXPECT_EQ(timed.problem()["best"]["missing"]["occupancy"], "counters are denied");
+  const Outcome refused = tune(scripted({.search = "require = 'occupancy > 0.5'"}));
+  EXPECT_EQ(refused.code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("needs occupancy, but counters are denied"));
+
+  variables.erase("TILESMITH_TEST_NO_COUNTERS");
+  EXPECT_EQ(tune(scripted({})).problem()["best"]["metrics"]["occupancy"], 1);
+}
+
+TEST_F(Loop, MaxTrialsCountsAcrossResumes) {
+  const std::string config = scripted({.search = "strategy = 'random'"});
+  EXPECT_EQ(tune(config, {"--max-trials", "4"}).problem()["trials"]["ok"], 4);
+  EXPECT_EQ(tune(config, {"--max-trials", "4"}).problem()["trials"]["ok"], 4);
+  const Outcome more = tune(config, {"--max-trials", "6"});
+  EXPECT_EQ(more.problem()["trials"]["ok"], 6);
+  EXPECT_THAT(more.err, HasSubstr("(4 resumed)"));
+}
+
+TEST_F(Loop, TheBudgetEndsTheSearchAndCountsAcrossResumes) {
+  for (const char* key : {"budget", "total_budget"}) {
+    fs::remove_all(path("run"));
+    const std::string config =
+        scripted({.values = "list(range(1000))", .pause = "20", .search = fmt::format("{} = '200ms'", key)});
+    const int trials = tune(config).problem()["trials"]["ok"];
+    EXPECT_GE(trials, 1);
+    EXPECT_LE(trials, 11);
+    EXPECT_EQ(tune(config).problem()["trials"]["ok"], trials);
+  }
+}
+
+TEST_F(Loop, ANewValueIsMeasuredAloneAndAnEditedHeaderRetunes) {
+  write("k.cu", "#include \"inc/a.h\"\n__global__ void k() {}\n");
+  write("inc/a.h", "#include \"b.h\"\n");
+  write("inc/b.h", "// one\n");
+  tune(scripted({.values = "[1, 2]"}));
+  EXPECT_THAT(tune(scripted({.values = "[0, 1, 2]"})).err, HasSubstr("3 trials (2 resumed)"));
+  write("inc/b.h", "// two\n");
+  EXPECT_THAT(tune(scripted({.values = "[0, 1, 2]"})).err, Not(HasSubstr("resumed")));
+}
+
+TEST_F(Loop, ALongerTimeoutRetriesWhatTimedOut) {
+  const Script slow{.values = "[0, 1]", .pause = "900 if I == 0 else 0"};
+  Script hasty = slow;
+  hasty.search = "timeout = '0.4s'";
+  EXPECT_EQ(winner(tune(scripted(hasty))), 1);
+  EXPECT_EQ(winner(tune(scripted(slow))), 0);
+}
+
+TEST_F(Loop, ResumesAfterSigint) {
+  expect_resume_after(SIGINT, scripted({.values = "list(range(40))", .pause = "40"}), "k", 40);
+}
+
+TEST_F(Loop, ResumesAfterSigkill) {
+  expect_resume_after(SIGKILL, scripted({.values = "list(range(40))", .pause = "40"}), "k", 40);
+}
+
+TEST_F(Loop, AStuckWorkerEndsWithTheHostAndItsCandidateIsNotBlamed) {
+  const std::string config =
+      scripted({.fault = fault_at(3, Fault::hangs), .search = "strategy = 'exhaustive'\ntimeout = '5m'"});
+  for (const int signal : {SIGINT, SIGKILL}) {
+    fs::remove(path("events"));
+    EXPECT_EQ(stop_tuning(config, signal, [&] { return read("events") == "hang\n"; }).code, 128 + signal);
+    EXPECT_FALSE(by_value().contains(3));
+  }
+}
+
+TEST_F(Loop, TheFastestVendorAlgorithmsAreFoundStageByStage) {
+  const Outcome outcome =
+      tune("[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 8\nn = 8\nk = 8\nfamilies = ['naive']\n",
+           {"--max-trials", "1"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(outcome.problem()["baselines"][0]["label"], "algorithm 2");
+  EXPECT_EQ(outcome.problem()["baselines"][0]["time_us"], 300);
+}
+
+TEST_F(Loop, CandidatesBeyondTheDeviceOrTheCompilerGetTheirStatus) {
+  write("k.cu", "__global__ void k(float*) { static_assert(I != 1, \"no ones\"); }\n");
+  const Outcome outcome = tune(
+      "[[kernel]]\nname = 'k'\nsource = 'k.cu'\nentry = 'k'\nparams = { I = [0, 1, 2, 3, 4, 5] }\nreference "
+      "= {}\n"
+      "grid = [1, '70000 if I == 2 else 1']\nblock = ['2048 if I == 3 else 32']\nshared_memory = '300000 if "
+      "I == 4 else 8 // (5 - I)'\n"
+      "args = [{ name = 'y', type = 'f32', shape = [1], role = 'out' }]\n");
+  EXPECT_EQ(winner(outcome), 0);
+  auto trials = by_value();
+  EXPECT_EQ(trials[1].status, Status::compile_failed);
+  EXPECT_THAT(trials[1].message, HasSubstr("k.cu(1): error"));
+  EXPECT_THAT(trials[2].message, HasSubstr("grid.y is 70000"));
+  EXPECT_THAT(trials[3].message, HasSubstr("block.x is 2048"));
+  EXPECT_THAT(trials[4].message, HasSubstr("300000 bytes of shared memory"));
+  EXPECT_THAT(trials[5].message, HasSubstr("by zero"));
+  EXPECT_EQ(outcome.problem()["trials"]["pruned"], 4);
+}
+
+TEST_F(Loop, AProblemThatDoesNotFitIsRefusedBeforeAnyWork) {
+  const Outcome outcome = tune("[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 100000\nn = 100000\nk = 8\n");
+  EXPECT_EQ(outcome.code, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("config.toml:1: layer 'g': does not fit the GPU"));
+  EXPECT_FALSE(fs::exists(path("run")));
+}
+
+}  // namespace
+}  // namespace tilesmith::test
