@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
@@ -36,7 +37,10 @@ class CommandLine {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? kDone : kBadInput;
+      if (app_.exit(error) == 0) return kDone;
+      if (std::find(argv, argv + argc, std::string_view("--json")) != argv + argc)
+        print_json_error(error.what());
+      return kBadInput;
     }
     stop_on_signals();
     try {

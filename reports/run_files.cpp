@@ -10,7 +10,11 @@ namespace tilesmith {
 
 void write_run_files(const Config& config, const TuneJob& job, const std::filesystem::path& folder) {
   const std::vector<ProblemResult> results = job.store().current_results();
-  if (results.empty()) return;
+  write_atomically(folder / "best.toml", format_best_toml(config, job.problems(), results, folder));
+  if (results.empty()) {  // Those of an earlier run would no longer be true.
+    for (const char* name : {"recording.t4.json", "benchmark.json"}) std::filesystem::remove(folder / name);
+    return;
+  }
 
   Recording recording{results.front().device, results.front().compiler, results.front().replayed, {}};
   for (const ProblemResult& result : results) {
@@ -18,7 +22,6 @@ void write_run_files(const Config& config, const TuneJob& job, const std::filesy
         {result.name, result.sizes, job.store().current_trials(result.name), result.baselines});
   }
   write_atomically(folder / "recording.t4.json", format_recording(recording));
-  write_atomically(folder / "best.toml", format_best_toml(config, job.problems(), results, folder));
 
   // Google Benchmark writes nothing without a benchmark, and an earlier report would no longer be true.
   if (std::all_of(results.begin(), results.end(),

@@ -16,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The name in an `#include` line, with its quotes or brackets.
+/// The name in an `#include` line, with its quotes or brackets, or the macro that stands for it.
 std::optional<std::string_view> included_name(std::string_view line) {
   const auto skip = [&line](std::string_view word) {
     line.remove_prefix(std::min(line.size(), line.find_first_not_of(" \t")));
@@ -25,7 +25,7 @@ std::optional<std::string_view> included_name(std::string_view line) {
     return true;
   };
   if (!skip("#") || !skip("include") || !skip("") || line.empty()) return std::nullopt;
-  if (line[0] != '"' && line[0] != '<') return std::nullopt;
+  if (line[0] != '"' && line[0] != '<') return line.substr(0, line.find_first_of(" \t/"));
   const std::size_t end = line.find(line[0] == '"' ? '"' : '>', 1);
   if (end == std::string_view::npos) return std::nullopt;
   return line.substr(0, end + 1);
@@ -67,16 +67,21 @@ class SourceCollector {
     for (std::string line; std::getline(lines, line);) {
       if (line.ends_with('\r')) line.pop_back();
       if (const auto written = included_name(line)) {
-        if (const auto name = resolve(*written, folder)) {
-          line.replace(written->data() - line.data(), written->size(), "<" + *name + ">");
-        }
+        line.replace(0, written->data() - line.data() + written->size(), directive_for(*written, folder));
       }
       result += line + '\n';
     }
     return result;
   }
 
-  /// An include that is not found stays as it is: it may be inactive, and otherwise the compiler reports it.
+  /// The compiler must not find a file that the digest lacks. An `#error` is harmless in an inactive branch.
+  std::string directive_for(std::string_view written, const fs::path& folder) {
+    if (!written.starts_with('"') && !written.starts_with('<'))
+      return fmt::format("#error the include {} is a macro; write the name of the file", written);
+    if (const auto name = resolve(written, folder)) return "#include <" + *name + ">";
+    return fmt::format("#error cannot find {}; add its folder to include_dirs", written);
+  }
+
   std::optional<std::string> resolve(std::string_view written, const fs::path& folder) {
     const std::string name(written.substr(1, written.size() - 2));
     if (written[0] == '"') {

@@ -143,7 +143,7 @@ Expression Field::as_expression() const {
 }
 
 std::string Field::as_choice(const std::vector<std::string>& choices, const Aliases& aliases) const {
-  const std::string text = as_string();
+  std::string text = as_string();
   if (std::find(choices.begin(), choices.end(), text) != choices.end()) return text;
   const std::string folded = fold_spelling(text);
   for (const std::string& choice : choices) {

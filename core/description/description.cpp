@@ -32,8 +32,13 @@ Assignment Description::first_values() const {
 
 bool Description::is_valid_at(const Assignment& values, std::int64_t at_size) const {
   const std::vector<Value> all = variables(values, at_size);
-  return std::all_of(valid_when.begin(), valid_when.end(),
-                     [&](const Rule& rule) { return rule.formula.holds(all); });
+  try {
+    return std::all_of(valid_when.begin(), valid_when.end(),
+                       [&](const Rule& rule) { return rule.formula.holds(all); });
+  } catch (const InputError&) {
+    if (at_size == size) throw;
+    return false;  // Such as `n // 4` as a divisor, at a size of 1.
+  }
 }
 
 Assignment Description::reference_values(const Assignment& first_candidate) const {

@@ -43,6 +43,7 @@ struct Description {
 
   Recipe kernel, reference;
   std::map<std::size_t, Value> reference_params;  ///< By the parameter's place.
+  bool reference_is_candidate = false;            ///< It is the kernel itself, and so bound by `valid_when`.
   std::optional<Formula> rtol, atol;
   Formula sum_length;
   std::optional<Tolerance> exact;

@@ -13,7 +13,7 @@ using Variables = std::span<const Value>;
 class Formula {
  public:
   Formula() = default;
-  explicit Formula(Value constant) : expression_(std::move(constant)) {}
+  explicit Formula(const Value& constant) : expression_(constant) {}
   Formula(const Field& field, const Scope& scope) : Formula(field, field.as_expression(), scope) {}
   Formula(const Field& field, const Expression& expression, const Scope& scope)
       : expression_(field.blame([&] { return expression.bind(scope); })), where_(field.where()) {}

@@ -144,6 +144,8 @@ class DescriptionReader {
     }
     table->allow_only(recipe_keys());
     if (const auto params = table->find("params")) made_.reference_params = some_values(*params);
+    made_.reference_is_candidate =
+        !table->find("source") && !table->find("entry") && !table->find("launches");
     Scope scope = scope_;
     for (const Field& field : table->members_of("let"))
       scope.define_alias(field.key(), field.as_expression());

@@ -20,7 +20,7 @@ Expression::Expression() {
   data_ = zero.data_;
 }
 
-Expression::Expression(Value constant)
+Expression::Expression(const Value& constant)
     : Expression(Data{constant.repr(), {.root = expr::make_node({.value = constant})}}) {}
 
 Expression::Expression(Data data) : data_(std::make_shared<const Data>(std::move(data))) {}

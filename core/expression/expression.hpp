@@ -20,7 +20,7 @@ class Expression {
  public:
   /// The constant 0.
   Expression();
-  explicit Expression(Value constant);
+  explicit Expression(const Value& constant);
   static Expression parse(std::string_view text);
 
   const std::string& text() const;

@@ -72,8 +72,7 @@ Fixture::Check Fixture::make_check(Inputs inputs, const Binary& reference) const
   runnable->prepare(addresses, 0);
   runnable->enqueue(addresses, 0);
   context_.synchronize();
-  runnable->check_guards();
-  for (const GuardedBuffer& buffer : buffers_) buffer.check_guards();
+  check_guards(*runnable);
   for (Truth& truth : check.truths) {
     if (truth.expected) truth.rms = checked_rms(*truth.expected);
   }
@@ -159,22 +158,37 @@ void Fixture::compare(const Check& check, std::size_t place, bool vendor) const 
           buffer.count(), exact ? "small-integer" : "random", tolerance.rtol, atol));
 }
 
-double Fixture::verify(Runnable& runnable) const {
-  const BufferSet addresses = buffers(0);
+void Fixture::check_guards(const Runnable& runnable) const {
+  for (const GuardedBuffer& buffer : buffers_) buffer.check_guards();
+  runnable.check_guards();
+}
+
+double Fixture::run_and_compare(Runnable& runnable, const Check& check) const {
   const EventTimer timer(context_);
-  for (const Check& check : checks_) {
-    // A baseline is not held to the exact check, but that run warms it up.
-    const bool compared = !runnable.is_vendor() || check.inputs == Inputs::random;
-    reset(check, 0);
-    runnable.prepare(addresses, 0);
-    timer.around([&] { runnable.enqueue(addresses, 0); });
-    context_.synchronize();
-    for (const GuardedBuffer& buffer : buffers_) buffer.check_guards();
-    runnable.check_guards();
-    for (std::size_t place = 0; compared && place < buffers_.size(); ++place)
-      compare(check, place, runnable.is_vendor());
-  }
+  timer.around([&] { runnable.enqueue(buffers(0), 0); });
+  context_.synchronize();
+  check_guards(runnable);
+  // A baseline is not held to the exact check, but that run warms it up.
+  const bool compared = !runnable.is_vendor() || check.inputs == Inputs::random;
+  for (std::size_t place = 0; compared && place < buffers_.size(); ++place)
+    compare(check, place, runnable.is_vendor());
   return timer.microseconds();
+}
+
+double Fixture::verify(Runnable& runnable) const {
+  double time_us = 0;
+  for (const Check& check : checks_) {
+    reset(check, 0);
+    runnable.prepare(buffers(0), 0);
+    time_us = run_and_compare(runnable, check);
+  }
+  return time_us;
+}
+
+void Fixture::verify_as_left(Runnable& runnable) const {
+  reset(checks_.back(), 0);
+  run_and_compare(runnable, checks_.back());
+  verify(runnable);
 }
 
 }  // namespace tilesmith

@@ -23,6 +23,12 @@ class Fixture {
   /// Runs on each kind of inputs and throws a CandidateFault unless all is right. Gives the last run's time.
   double verify(Runnable& runnable) const;
 
+  /// The same, but first on the packed weights as earlier runs left them.
+  void verify_as_left(Runnable& runnable) const;
+
+  /// Throws a CandidateFault if anything was written outside the problem's buffers or the runnable's own.
+  void check_guards(const Runnable& runnable) const;
+
  private:
   /// For one buffer and one kind of inputs.
   struct Truth {
@@ -38,6 +44,7 @@ class Fixture {
   Check make_check(Inputs inputs, const Binary& reference) const;
   double checked_rms(const GuardedBuffer& expected) const;
   void reset(const Check& check, std::size_t set) const;
+  double run_and_compare(Runnable& runnable, const Check& check) const;
   void compare(const Check& check, std::size_t place, bool vendor) const;
 
   const Inspector& inspector_;

@@ -75,11 +75,16 @@ class GpuDevice final : public Device {
   }
 
   Lap lap(std::size_t id) override {
-    return blaming_entrant([&] { return timer_of(id).lap(); });
+    return blaming_entrant([&] {
+      const Lap lap = timer_of(id).lap();
+      // Damage that was found any later would be laid on the next entrant.
+      fixture_->check_guards(*lanes_[id].runnable);
+      return lap;
+    });
   }
 
   void recheck(std::size_t id) override {
-    blaming_entrant([&] { fixture_->verify(*lanes_.at(id).runnable); });
+    blaming_entrant([&] { fixture_->verify_as_left(*lanes_.at(id).runnable); });
   }
 
   std::vector<Metrics> profile(const std::vector<std::size_t>& ids,

@@ -191,7 +191,7 @@ extern "C" __global__ void compare_output(Span output, Span expected, double rto
                                           Mismatches* total) {
   count_mismatches(output.count, total, [&](Count i) {
     const Count got_bits = load_bits(output, i), want_bits = load_bits(expected, i);
-    if (is_poison(expected.type, want_bits)) return is_poison(output.type, got_bits);
+    if (is_poison(expected.type, want_bits) && is_poison(output.type, got_bits)) return true;
     // A double cannot tell all 64-bit integers apart.
     const bool same_integers = !is_floating(output.type) && output.type == expected.type;
     if (same_integers && rtol == 0 && atol == 0) return got_bits == want_bits;

@@ -25,4 +25,9 @@ class CandidateFault : public Error {
   Status status_;
 };
 
+/// True for the message of a failed allocation on the GPU.
+inline bool is_out_of_memory(std::string_view message) {
+  return message.find("CUDA_ERROR_OUT_OF_MEMORY") != std::string_view::npos;
+}
+
 }  // namespace tilesmith

@@ -9,7 +9,7 @@ namespace tilesmith::plugin::mlp {
 Problem parse_problem(const Json& json) {
   constexpr std::size_t max_layers = 1024;
   const KeyReader keys(json);
-  const Problem p = {
+  Problem p = {
       .dtype = read_dtype(keys),
       .out_dtype = read_out_dtype(keys),
       .batch = keys.integer("batch", 1, max_elements),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <list>
+#include <set>
 
 #include "search/gpu/profiling.hpp"
 #include "search/gpu/vendor_choice.hpp"
@@ -14,18 +15,17 @@ namespace {
 constexpr std::size_t kWarmUpRounds = 2;
 constexpr std::size_t kRaceRounds = 15;
 
-/// The nearest sizes at which a candidate claims to be right: the least, one just past a tile of 64, and the
-/// one below the tuned size.
-std::vector<std::int64_t> edge_sizes(const Description& family, const Assignment& values) {
+/// The nearest sizes that `suits` accepts to: the least, one just past a tile of 64, and the one below
+/// `tuned`.
+template <class Suits>
+std::set<std::int64_t> edge_sizes(std::int64_t tuned, const Suits& suits) {
   constexpr std::int64_t kFarthestStep = 4096;
-  std::vector<std::int64_t> sizes;
-  if (!family.dynamic) return sizes;
-  const std::array<std::pair<std::int64_t, std::int64_t>, 3> searches{
-      {{1, 1}, {67, 1}, {family.size - 1, -1}}};
+  std::set<std::int64_t> sizes;
+  const std::array<std::pair<std::int64_t, std::int64_t>, 3> searches{{{1, 1}, {67, 1}, {tuned - 1, -1}}};
   for (const auto& [from, step] : searches) {
     for (std::int64_t size = from; size >= 1 && std::abs(size - from) <= kFarthestStep; size += step) {
-      if (!family.is_valid_at(values, size)) continue;
-      if (size != family.size && std::count(sizes.begin(), sizes.end(), size) == 0) sizes.push_back(size);
+      if (!suits(size)) continue;
+      if (size != tuned) sizes.insert(size);
       break;
     }
   }
@@ -68,6 +68,7 @@ class FinalsDirector {
       return true;
     } catch (const CandidateFault& fault) {
       const std::string message = occasion + ": " + fault.what();
+      if (runner->placing.vendor) finals_.complete = false;
       if (runner->trial != nullptr) {
         // It claimed to be valid there, so not even launching is a wrong answer.
         runner->trial->fail(fault.status() == Status::pruned ? Status::wrong : fault.status(), message);
@@ -162,32 +163,58 @@ class FinalsDirector {
   }
 
   void check_edge_sizes() {
+    if (!stage_.problem().families.front().dynamic) return;
     std::map<std::int64_t, std::vector<const Runner*>> due;
-    for (const Runner& runner : runners_) {
+    for (Runner& runner : runners_) {
       if (runner.kind == Kind::baseline) continue;
       const Candidate& candidate = *runner.placing.candidate;
-      for (const std::int64_t size :
-           edge_sizes(*stage_.problem().find_family(candidate.family), candidate.values)) {
-        if (stage_.can_check_at(size)) due[size].push_back(&runner);
+      const Description& family = *stage_.problem().find_family(candidate.family);
+      const auto claimed = [&](std::int64_t size) { return family.is_valid_at(candidate.values, size); };
+      const auto checkable = [&](std::int64_t size) { return claimed(size) && stage_.can_check_at(size); };
+      for (const std::int64_t size : edge_sizes(family.size, claimed)) {
+        if (!checkable(size)) note_unchecked(size, "`valid_when` rules the reference out there");
       }
+      for (const std::int64_t size : edge_sizes(family.size, checkable)) due[size].push_back(&runner);
+      runner.placing.serves_other_sizes = true;
     }
     for (const auto& [size, runners] : due) check_at(size, runners);
   }
 
+  std::string at_size(std::int64_t size) const {
+    return fmt::format("at {} = {}", *stage_.problem().families.front().dynamic, size);
+  }
+
+  void note_unchecked(std::int64_t size, const std::string& why) {
+    const std::string note = fmt::format("not checked {}: {}", at_size(size), why);
+    if (std::count(finals_.notes.begin(), finals_.notes.end(), note) == 0) finals_.notes.push_back(note);
+  }
+
   void check_at(std::int64_t size, const std::vector<const Runner*>& due) {
-    const std::string occasion = fmt::format("at {} = {}, which `valid_when` allows",
-                                             *stage_.problem().families.front().dynamic, size);
-    try {
-      stage_.load(size);
-    } catch (const ProblemFailure& failure) {
-      finals_.notes.push_back(fmt::format("nothing was checked {}: {}", occasion, failure.what()));
-      return;
-    }
     for (auto next = runners_.begin(); next != runners_.end();) {
       const auto runner = next++;
       if (std::count(due.begin(), due.end(), &*runner) == 0) continue;
-      survives(runner, occasion, [&] { stage_.enter(*runner->placing.candidate, size); });
+      survives(runner, at_size(size) + ", which `valid_when` allows", [&] {
+        if (const auto obstacle = obstacle_at(size, *runner->placing.candidate)) {
+          runner->placing.serves_other_sizes = false;
+          note_unchecked(size, *obstacle);
+        }
+      });
       device_.clear();
+    }
+  }
+
+  /// Verifies the candidate, or says why that cannot be done at this size.
+  std::optional<std::string> obstacle_at(std::int64_t size, const Candidate& candidate) {
+    try {
+      stage_.enter(candidate, size);
+      return std::nullopt;
+    } catch (const ProblemFailure& failure) {
+      return failure.what();
+    } catch (const CandidateFault& fault) {
+      // The deadline and the memory were only enough for the tuned size.
+      const bool too_large = fault.status() == Status::timed_out || is_out_of_memory(fault.what());
+      if (too_large && size > stage_.tuned_size()) return fault.what();
+      throw;
     }
   }
 

@@ -45,9 +45,11 @@ class GpuEvaluator final : public Evaluator {
     } catch (const CandidateFault& fault) {
       launched = fault.what();
     }
-    return digest(
-        fmt::format("{}\n{}\n{}\n{}", identity_, stage_.workload_key(), candidate.identity(), launched));
+    return digest(fmt::format("{}\n{}\n{}\n{}", identity_, stage_.workload_key(candidate),
+                              candidate.identity(), launched));
   }
+
+  std::string reference() const override { return stage_.reference_key(); }
 
   // More than the pool compiles at once, so that a slow measurement does not leave it idle.
   std::size_t look_ahead() const override { return rig_.pool().size() * 3 / 2 + 1; }

@@ -36,19 +36,26 @@ Stage::Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cac
   const Description& family = problem.families.front();
   workload_ = family.workload(reference_values_, family.size, cache);
   reference_ = family.reference.program(family.variables(reference_values_), rig.info().target);
+  reference_key_ = digest(reference_.key() + json_text(workload_.reference));
+}
 
-  // A parameter that the reference leaves open must not count, or a longer list of values could void every
-  // trial.
-  Program identity = reference_;
-  for (std::size_t place = 0; place < family.params.size(); ++place) {
-    if (!family.reference_params.contains(place)) identity.defines.erase(family.params[place].name);
+std::string Stage::workload_key(const Candidate& candidate) const {
+  // What the reference leaves open follows the lists of values, and a longer list must not void every trial.
+  // So it counts as it would be with the candidate's own values.
+  const Description& family = problem_.families.front();
+  Assignment values = candidate.family == family.name ? candidate.values : reference_values_;
+  for (const auto& [place, value] : family.reference_params) values[place] = value;
+  try {
+    return digest(family.reference.program(family.variables(values), rig_.info().target).key() +
+                  json_text(family.workload(values, family.size, workload_.cache)));
+  } catch (const InputError&) {
+    return digest(reference_key_ + json_text(workload_));
   }
-  workload_key_ = digest(identity.key() + json_text(workload_));
 }
 
 bool Stage::can_check_at(std::int64_t size) const {
   const Description& family = problem_.families.front();
-  return family.reference_params.empty() || family.is_valid_at(reference_values_, size);
+  return !family.reference_is_candidate || family.is_valid_at(reference_values_, size);
 }
 
 void Stage::load(std::int64_t size) {

@@ -32,7 +32,10 @@ class Stage {
   const Program& reference() const { return reference_; }
 
   /// Covers the inputs, the reference, the tolerance and the cache mode.
-  const std::string& workload_key() const { return workload_key_; }
+  std::string workload_key(const Candidate& candidate) const;
+
+  /// Covers the reference as it runs, with the values that it takes from the first candidate.
+  const std::string& reference_key() const { return reference_key_; }
 
   /// True unless the reference's own `valid_when` rules this size out.
   bool can_check_at(std::int64_t size) const;
@@ -51,7 +54,7 @@ class Stage {
   Assignment reference_values_;
   Workload workload_;
   Program reference_;
-  std::string workload_key_;
+  std::string reference_key_;
   std::optional<std::int64_t> loaded_size_;
 };
 

@@ -10,7 +10,7 @@ namespace tilesmith {
 TuneJob::TuneJob(const Config& config, const Environment& environment, const TuneOptions& options)
     : settings_(config.settings), catalog_(environment.plugin_dirs) {
   if (options.replay) {
-    backend_ = make_replay_backend(*options.replay);
+    backend_ = make_replay_backend(*options.replay, settings_);
   } else {
     // A mistake in the config shows at once, and also where there is no GPU to open.
     select_problems(config.problems(catalog_, typical_device()), options.only);
@@ -28,6 +28,10 @@ TuneJob::TuneJob(const Config& config, const Environment& environment, const Tun
   for (const Problem& problem : problems_)
     fingerprints.emplace_back(problem.name, fingerprint(problem, settings_, *backend_));
   store_.emplace(options.out, Store::Access::write);
+  if (options.replay && store_->holds_measurements()) {
+    throw InputError(options.out.string() +
+                     ": a replay would replace the measured results here; use another --out");
+  }
   store_->set_current_problems(fingerprints);
 }
 

@@ -35,6 +35,9 @@ class Evaluator {
   /// The key that a trial of this candidate would have.
   virtual std::string key(const Candidate& candidate) const = 0;
 
+  /// Identifies what candidates are checked against.
+  virtual std::string reference() const { return {}; }
+
   /// How many candidates to keep submitted, so that `collect` need not wait.
   virtual std::size_t look_ahead() const = 0;
   virtual void submit(const Candidate& candidate) = 0;

@@ -4,13 +4,10 @@
 #include <cmath>
 
 namespace tilesmith {
-namespace {
 
 bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b) {
   return a->standing.scores < b->standing.scores;
 }
-
-}  // namespace
 
 void Ledger::add(Point point, Trial trial) {
   update(entries_.emplace_back(Entry{std::move(point), std::move(trial), {}}));
@@ -18,8 +15,9 @@ void Ledger::add(Point point, Trial trial) {
 
 void Ledger::resume(Point point, Trial trial) {
   // A counter that could not be read then may be readable now.
-  std::erase_if(trial.metrics,
-                [](const auto& metric) { return !metric.second.value && metric.second.applies; });
+  std::erase_if(trial.metrics, [](const auto& metric) {
+    return is_costly(metric.first) && !metric.second.value && metric.second.applies;
+  });
   const std::pair stored(trial.status, trial.message);
   strategy_.take(point);
   Entry& entry = entries_.emplace_back(Entry{std::move(point), std::move(trial), {}});
@@ -79,11 +77,11 @@ std::vector<Ledger::Entry*> Ledger::contenders() {
   return found;
 }
 
-std::vector<const Ledger::Entry*> Ledger::pareto_front() {
+std::vector<Ledger::Entry*> pareto_front(const std::vector<Ledger::Entry*>& ranked) {
   // In sorted order, only an earlier entry can dominate a later one.
-  std::vector<const Entry*> front;
-  for (const Entry* entry : best(entries_.size())) {
-    const auto beats_it = [entry](const Entry* other) {
+  std::vector<Ledger::Entry*> front;
+  for (Ledger::Entry* entry : ranked) {
+    const auto beats_it = [entry](const Ledger::Entry* other) {
       return dominates(other->standing.scores, entry->standing.scores);
     };
     if (std::none_of(front.begin(), front.end(), beats_it)) front.push_back(entry);

@@ -40,9 +40,6 @@ class Ledger {
   /// Those that await a costly metric and could still win, the most promising first.
   std::vector<Entry*> contenders();
 
-  /// Those that qualify and that no other beats on every goal.
-  std::vector<const Entry*> pareto_front();
-
  private:
   void assess(Entry& entry);
 
@@ -53,5 +50,10 @@ class Ledger {
   std::deque<Entry> entries_;
   const Entry* leader_ = nullptr;
 };
+
+bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b);
+
+/// Those of `ranked`, which is sorted by `scores_better`, that no other beats on every goal.
+std::vector<Ledger::Entry*> pareto_front(const std::vector<Ledger::Entry*>& ranked);
 
 }  // namespace tilesmith

@@ -80,10 +80,13 @@ Standing judge(const SearchSettings& settings, const Metrics& metrics) {
   return standing;
 }
 
+bool is_costly(const std::string& metric) {
+  return needs_counters(metric) || metric == kEnergyMetric;
+}
+
 std::vector<std::string> costly_metrics(const SearchSettings& settings) {
   std::vector<std::string> names = settings.metrics;
-  std::erase_if(names,
-                [](const std::string& name) { return !needs_counters(name) && name != kEnergyMetric; });
+  std::erase_if(names, [](const std::string& name) { return !is_costly(name); });
   return names;
 }
 

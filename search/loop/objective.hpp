@@ -26,4 +26,7 @@ bool ranks_by_time_alone(const SearchSettings& settings);
 /// True if `a` is nowhere worse than `b`, and somewhere better.
 bool dominates(const std::vector<double>& a, const std::vector<double>& b);
 
+/// True for a metric that takes a profiling session.
+bool is_costly(const std::string& metric);
+
 }  // namespace tilesmith

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "core/support/digest.hpp"
 #include "core/support/interrupt.hpp"
@@ -59,16 +60,15 @@ ProblemResult ProblemTuner::run(std::optional<double> budget_s) {
   try {
     search(budget_s);
     result = outline();
-    if (auto earlier = store_.find_result(problem_.name); earlier && earlier->key == result.key) {
+    if (auto earlier = store_.find_result(problem_.name); earlier && earlier->key == result_key()) {
       report(Progress::Stage::done);
       return *std::move(earlier);
     }
     hold_finals(result, binaries);
-  } catch (const ProblemFailure& failure) {
+  } catch (const Error& failure) {  // The other problems can still be tuned, and their results written.
     result = outline();
     result.error = failure.what();
   }
-  if (result.finalists.empty()) result.key.clear();
   count_trials(result);
   store_.save_result(problem_, result, binaries);
   report(Progress::Stage::done);
@@ -77,14 +77,19 @@ ProblemResult ProblemTuner::run(std::optional<double> budget_s) {
 
 // ---- The search
 
+bool ProblemTuner::deserves_another_try(const Trial& trial) const {
+  return (trial.status == Status::timed_out && trial.timeout_s < settings_.timeout_s) ||
+         (trial.status == Status::wrong && trial.reference != evaluator_->reference()) ||
+         trial.ran_out_of_memory();
+}
+
 void ProblemTuner::resume() {
   std::vector<std::string> keys;
   for (Trial& trial : store_.all_trials(problem_.name)) {
     std::optional<Point> point = space_.locate(trial.candidate);
     if (!point) continue;
     trial.candidate = space_.candidate(*point);
-    const bool deserves_longer = trial.status == Status::timed_out && trial.timeout_s < settings_.timeout_s;
-    if (deserves_longer || trial.key != evaluator_->key(trial.candidate)) continue;
+    if (deserves_another_try(trial) || trial.key != evaluator_->key(trial.candidate)) continue;
     keys.push_back(trial.key);
     spent_s_ += trial.search_s;
     ledger_.resume(*std::move(point), std::move(trial));
@@ -141,6 +146,7 @@ void ProblemTuner::search(std::optional<double> budget_s) {
     Trial trial = evaluator_->collect(give_up_us());
     --in_flight_;
     trial.timeout_s = settings_.timeout_s;
+    trial.reference = evaluator_->reference();
     charge(trial);
     Point point = *space_.locate(trial.candidate);
     ledger_.add(std::move(point), std::move(trial));
@@ -157,6 +163,7 @@ void ProblemTuner::search(std::optional<double> budget_s) {
 
 void ProblemTuner::profile_contenders(std::size_t at_least) {
   while (!costly_metrics_.empty()) {
+    throw_if_interrupted();
     std::vector<Ledger::Entry*> batch = ledger_.contenders();
     if (batch.size() < at_least) return;
     batch.resize(std::min(batch.size(), kProfileBatch));
@@ -167,45 +174,69 @@ void ProblemTuner::profile_contenders(std::size_t at_least) {
 
 // ---- The finals
 
+std::vector<Ledger::Entry*> ProblemTuner::choose_finalists() {
+  profile_contenders(1);
+  std::vector<Ledger::Entry*> entries = ledger_.best(settings_.finalists);
+  if (settings_.goals.size() == 1) return entries;
+  for (Ledger::Entry* entry : pareto_front(ledger_.best(ledger_.entries().size()))) {
+    if (std::count(entries.begin(), entries.end(), entry) == 0) entries.push_back(entry);
+  }
+  return entries;
+}
+
 void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Binary>& binaries) {
   report(Progress::Stage::racing);
-  while (result.finalists.empty()) {
-    profile_contenders(1);
-    std::vector<Ledger::Entry*> entries = ledger_.best(settings_.finalists);
-    if (entries.empty()) {
-      result.error = "no candidate passed";
-      return;
-    }
+  std::vector<Ledger::Entry*> entries = choose_finalists();
+  while (!entries.empty()) {
     Finals finals = evaluator_->race(trials_of(entries));
-    for (Ledger::Entry* entry : entries) ledger_.update(*entry);
-
-    // Only the race counts now: a trial that is ahead on its lucky search time has not been through the
-    // finals.
-    std::erase_if(entries, [](const Ledger::Entry* entry) { return !entry->qualifies(); });
-    std::stable_sort(entries.begin(), entries.end(),
-                     [](const auto* a, const auto* b) { return a->standing.scores < b->standing.scores; });
-    for (const Ledger::Entry* entry : entries) {
-      const std::string identity = entry->trial.candidate.identity();
-      result.finalists.push_back(
-          *std::find_if(finals.finalists.begin(), finals.finalists.end(),
-                        [&](const Placing& placing) { return placing.candidate->identity() == identity; }));
-    }
     result.notes.insert(result.notes.end(), finals.notes.begin(), finals.notes.end());
-    if (entries.empty()) continue;
+    for (Ledger::Entry* entry : entries) {
+      entry->trial.reference = evaluator_->reference();
+      ledger_.update(*entry);
+    }
+    const bool lost_some = std::erase_if(entries, std::not_fn(&Ledger::Entry::qualifies)) > 0;
+    std::stable_sort(entries.begin(), entries.end(), scores_better);
 
-    result.notes.insert(result.notes.end(), entries[0]->standing.notes.begin(),
-                        entries[0]->standing.notes.end());
-    result.baselines = std::move(finals.baselines);
-    std::stable_sort(result.baselines.begin(), result.baselines.end(),
-                     [](const Placing& a, const Placing& b) { return a.time_us() < b.time_us(); });
-    result.portable = std::move(finals.portable);
-    result.workload = std::move(finals.workload);
-    result.reference_binary = finals.reference_binary;
-    binaries = std::move(finals.binaries);
-    if (!finals.complete) result.key.clear();
+    // A dropped finalist may have kept a better candidate than the survivors out of the race.
+    std::vector<Ledger::Entry*> next = lost_some ? choose_finalists() : entries;
+    const bool outsider_leads =
+        !next.empty() && std::count(entries.begin(), entries.end(), next.front()) == 0;
+    if (!entries.empty() && !outsider_leads) return crown(entries, std::move(finals), result, binaries);
+    entries = std::move(next);
   }
-  if (settings_.goals.size() == 1) return;
-  for (const Ledger::Entry* entry : ledger_.pareto_front()) result.front.push_back(placing_of(entry->trial));
+  result.error = "no candidate passed";
+}
+
+// Only the race counts: a trial that is ahead on its lucky search time has not been through the finals.
+void ProblemTuner::crown(const std::vector<Ledger::Entry*>& ranked, Finals finals, ProblemResult& result,
+                         std::map<std::string, Binary>& binaries) const {
+  const auto placing = [&finals](const Ledger::Entry* entry) {
+    const std::string identity = entry->trial.candidate.identity();
+    return *std::find_if(finals.finalists.begin(), finals.finalists.end(),
+                         [&](const Placing& raced) { return raced.candidate->identity() == identity; });
+  };
+  std::ranges::transform(ranked, std::back_inserter(result.finalists), placing);
+  if (settings_.goals.size() > 1)
+    std::ranges::transform(pareto_front(ranked), std::back_inserter(result.front), placing);
+
+  const std::vector<std::string>& notes = ranked.front()->standing.notes;
+  result.notes.insert(result.notes.end(), notes.begin(), notes.end());
+  result.baselines = std::move(finals.baselines);
+  std::ranges::stable_sort(result.baselines, {}, &Placing::time_us);
+  result.portable = std::move(finals.portable);
+  result.workload = std::move(finals.workload);
+  result.reference_binary = finals.reference_binary;
+  binaries = std::move(finals.binaries);
+  if (finals.complete) result.key = result_key();
+}
+
+std::string ProblemTuner::result_key() const {
+  std::string ranked =
+      fmt::format("{} {} {} {}", fingerprint(problem_, settings_, backend_), settings_.timeout_s,
+                  evaluator_->reference(), evaluator_->race_conditions());
+  for (const Ledger::Entry& entry : ledger_.entries())
+    ranked += entry.trial.key + name_of(entry.trial.status);
+  return digest(ranked);
 }
 
 ProblemResult ProblemTuner::outline() const {
@@ -222,10 +253,6 @@ ProblemResult ProblemTuner::outline() const {
       .flops = family.flops,
       .bytes = family.bytes,
       .roofline_us = roofline_us(backend_.device(), family.flops, family.bytes, family.precision)};
-  std::string ranked =
-      fmt::format("{} {} {}", result.fingerprint, settings_.timeout_s, evaluator_->race_conditions());
-  for (const Ledger::Entry& entry : ledger_.entries()) ranked += entry.trial.key;
-  result.key = digest(ranked);
   for (const FamilySpace& space : space_.families()) {
     if (!space.sampled()) continue;
     result.notes.push_back(fmt::format("{} has about {:.2g} candidates, too many to list, so it was sampled",

@@ -22,6 +22,7 @@ class ProblemTuner {
   double spent_s() const { return spent_s_; }
 
  private:
+  bool deserves_another_try(const Trial& trial) const;
   void resume();
   void search(std::optional<double> budget_s);
   bool is_out_of_time(std::optional<double> budget_s) const;
@@ -30,7 +31,11 @@ class ProblemTuner {
   void profile_contenders(std::size_t at_least);
   void charge(Trial& trial);
 
+  std::vector<Ledger::Entry*> choose_finalists();
   void hold_finals(ProblemResult& result, std::map<std::string, Binary>& binaries);
+  void crown(const std::vector<Ledger::Entry*>& ranked, Finals finals, ProblemResult& result,
+             std::map<std::string, Binary>& binaries) const;
+  std::string result_key() const;
   ProblemResult outline() const;
   void count_trials(ProblemResult& result) const;
   void report(Progress::Stage stage, std::optional<double> seconds_left = std::nullopt) const;

@@ -22,8 +22,8 @@ Candidate recorded_candidate(const Trial& trial, const Problem& problem) {
 class ReplayEvaluator final : public Evaluator {
  public:
   ReplayEvaluator(const Recording::Problem& recorded, const Problem& problem, const Space& space,
-                  std::string identity)
-      : recorded_(recorded), space_(space), identity_(std::move(identity)) {
+                  std::string identity, const std::vector<std::string>& wanted)
+      : recorded_(recorded), space_(space), identity_(std::move(identity)), wanted_(wanted) {
     for (const Trial& trial : recorded.trials) {
       if (const auto point = space.locate(recorded_candidate(trial, problem))) trials_[*point] = &trial;
     }
@@ -41,6 +41,7 @@ class ReplayEvaluator final : public Evaluator {
     trial.candidate = std::move(submitted_.front());
     trial.key = key(trial.candidate);
     submitted_.pop_front();
+    if (trial.status == Status::ok) profile({&trial}, wanted_);
     return trial;
   }
 
@@ -62,14 +63,18 @@ class ReplayEvaluator final : public Evaluator {
   const Recording::Problem& recorded_;
   const Space& space_;
   std::string identity_;
+  const std::vector<std::string>& wanted_;
   std::map<Point, const Trial*> trials_;
   std::deque<Candidate> submitted_;
 };
 
 class ReplayBackend final : public Backend {
  public:
-  ReplayBackend(const std::filesystem::path& file, const std::string& text)
-      : name_(file.string()), identity_("replay " + digest(text)), recording_(parse_recording(text, name_)) {}
+  ReplayBackend(const std::filesystem::path& file, const std::string& text, std::vector<std::string> wanted)
+      : name_(file.string()),
+        identity_("replay " + digest(text)),
+        recording_(parse_recording(text, name_)),
+        wanted_(std::move(wanted)) {}
 
   const DeviceInfo& device() const override { return recording_.device; }
   std::string compiler() const override { return recording_.compiler; }
@@ -90,7 +95,7 @@ class ReplayBackend final : public Backend {
   }
 
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override {
-    return std::make_unique<ReplayEvaluator>(recorded(problem), problem, space, identity_);
+    return std::make_unique<ReplayEvaluator>(recorded(problem), problem, space, identity_, wanted_);
   }
 
  private:
@@ -119,12 +124,14 @@ class ReplayBackend final : public Backend {
 
   std::string name_, identity_;
   Recording recording_;
+  std::vector<std::string> wanted_;  ///< The metrics that the objectives use.
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_replay_backend(const std::filesystem::path& file) {
-  return std::make_unique<ReplayBackend>(file, read_maybe_gzipped(file));
+std::unique_ptr<Backend> make_replay_backend(const std::filesystem::path& file,
+                                             const SearchSettings& settings) {
+  return std::make_unique<ReplayBackend>(file, read_maybe_gzipped(file), settings.metrics);
 }
 
 }  // namespace tilesmith

@@ -7,6 +7,7 @@
 namespace tilesmith {
 
 /// Answers from a recording. Spaces shrink to the recorded points, so nothing is ever made up.
-std::unique_ptr<Backend> make_replay_backend(const std::filesystem::path& file);
+std::unique_ptr<Backend> make_replay_backend(const std::filesystem::path& file,
+                                             const SearchSettings& settings);
 
 }  // namespace tilesmith

@@ -5,11 +5,17 @@
 
 namespace tilesmith {
 
-TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metrics, plan, binary, vendor)
+TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metrics, plan, binary, vendor,
+                      serves_other_sizes)
 TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
                       candidates, ok_trials, failures, finalists, baselines, front, portable, error, notes,
                       flops, bytes, roofline_us, workload, reference_binary)
+
+bool Trial::ran_out_of_memory() const {
+  // The kernel's OOM killer sends SIGKILL.
+  return is_out_of_memory(message) || message.find("died: Killed") != std::string::npos;
+}
 
 void Trial::set_samples(std::vector<double> samples) {
   samples_us = std::move(samples);

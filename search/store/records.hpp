@@ -20,13 +20,17 @@ struct Trial {
   std::vector<double> samples_us;
   Metrics metrics;
   double compile_s = 0;
-  double search_s = 0;   ///< The budget used since the trial before.
-  double timeout_s = 0;  ///< The deadline that it had.
+  double search_s = 0;    ///< The budget used since the trial before.
+  double timeout_s = 0;   ///< The deadline that it had.
+  std::string reference;  ///< Identifies what it was checked against.
 
   void fail(Status why, std::string text) {
     status = why;
     message = std::move(text);
   }
+
+  /// True if it failed for want of memory, which may have been another program's doing.
+  bool ran_out_of_memory() const;
 
   /// Also sets the time metric, to their median.
   void set_samples(std::vector<double> samples);
@@ -44,6 +48,7 @@ struct Placing {
   std::optional<Plan> plan;
   std::string binary;  ///< A key into the store's binaries.
   std::optional<VendorCall> vendor;
+  bool serves_other_sizes = false;  ///< It passed at the edge sizes.
 
   double time_us() const;
 };

@@ -16,7 +16,7 @@ CREATE TABLE trials (
   id INTEGER PRIMARY KEY, problem TEXT NOT NULL, key TEXT NOT NULL, is_current INTEGER NOT NULL,
   family TEXT NOT NULL, params TEXT NOT NULL, status TEXT NOT NULL, message TEXT NOT NULL, time_us REAL,
   samples_us TEXT NOT NULL, metrics TEXT NOT NULL, compile_s REAL NOT NULL, search_s REAL NOT NULL,
-  timeout_s REAL NOT NULL, UNIQUE (problem, key));
+  timeout_s REAL NOT NULL, reference TEXT NOT NULL, UNIQUE (problem, key));
 CREATE TABLE problems (position INTEGER PRIMARY KEY, problem TEXT NOT NULL, fingerprint TEXT NOT NULL);
 CREATE TABLE results (problem TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, result TEXT NOT NULL);
 CREATE TABLE descriptions (
@@ -90,22 +90,22 @@ void Store::save_trial(const std::string& problem, const Trial& trial) {
   const auto time = trial.metrics.find(kTimeMetric);
   const bool timed = time != trial.metrics.end() && time->second.value;
   database_.run(
-      "INSERT INTO trials (problem, key, is_current, family, params, status, message, time_us, samples_us, "
-      "metrics,"
-      "  compile_s, search_s, timeout_s) VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)"
-      " ON CONFLICT (problem, key) DO UPDATE SET is_current = 1, status = ?5, message = ?6, time_us = ?7,"
-      "  samples_us = ?8, metrics = ?9, compile_s = ?10, search_s = ?11, timeout_s = ?12",
+      R"(INSERT INTO trials (problem, key, is_current, family, params, status, message, time_us, samples_us,
+                             metrics, compile_s, search_s, timeout_s, reference)
+         VALUES (?1, ?2, 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+         ON CONFLICT (problem, key) DO UPDATE SET is_current = 1, status = ?5, message = ?6, time_us = ?7,
+           samples_us = ?8, metrics = ?9, compile_s = ?10, search_s = ?11, timeout_s = ?12, reference = ?13)",
       {problem, trial.key, trial.candidate.family, json_text(trial.candidate.params()), name_of(trial.status),
        trial.message, timed ? Database::Cell(*time->second.value) : nullptr, json_text(trial.samples_us),
-       json_text(trial.metrics), trial.compile_s, trial.search_s, trial.timeout_s});
+       json_text(trial.metrics), trial.compile_s, trial.search_s, trial.timeout_s, trial.reference});
 }
 
 std::vector<Trial> Store::trials(const std::string& problem, bool only_current) const {
   std::vector<Trial> found;
   database_.run(
-      "SELECT key, family, params, status, message, samples_us, metrics, compile_s, search_s, timeout_s FROM "
-      "trials"
-      " WHERE problem = ? AND is_current >= ? ORDER BY id",
+      R"(SELECT key, family, params, status, message, samples_us, metrics, compile_s, search_s, timeout_s,
+                reference
+         FROM trials WHERE problem = ? AND is_current >= ? ORDER BY id)",
       {problem, std::int64_t{only_current ? 1 : 0}}, [&found](const Database::Row& row) {
         found.push_back({.key = row.text(0),
                          .candidate = make_candidate(row.text(1), parse_stored<Json>(row.text(2))),
@@ -115,7 +115,8 @@ std::vector<Trial> Store::trials(const std::string& problem, bool only_current) 
                          .metrics = parse_stored<Metrics>(row.text(6)),
                          .compile_s = row.real(7),
                          .search_s = row.real(8),
-                         .timeout_s = row.real(9)});
+                         .timeout_s = row.real(9),
+                         .reference = row.text(10)});
       });
   return found;
 }
@@ -183,6 +184,10 @@ void Store::set_current_problems(const std::vector<std::pair<std::string, std::s
       database_.run("INSERT INTO problems (problem, fingerprint) VALUES (?, ?)", {name, fingerprint});
     }
   });
+}
+
+bool Store::holds_measurements() const {
+  return database_.integer("SELECT count(*) FROM trials WHERE reference != ''") > 0;
 }
 
 std::vector<ProblemResult> Store::current_results() const {

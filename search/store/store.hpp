@@ -42,6 +42,9 @@ class Store {
   void set_current_problems(const std::vector<std::pair<std::string, std::string>>& fingerprints);
   std::vector<ProblemResult> current_results() const;
 
+  /// False if every trial was replayed.
+  bool holds_measurements() const;
+
  private:
   std::vector<Trial> trials(const std::string& problem, bool only_current) const;
 

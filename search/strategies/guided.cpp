@@ -32,7 +32,10 @@ class FamilyModel {
   }
 
   std::size_t results() const { return ranking_.size(); }
-  double best() const { return ranking_.empty() ? kFailedScore : ranking_.front().first; }
+  double best() const {
+    if (ranking_.empty()) return kFailedScore;
+    return ranking_.front().first;
+  }
   const Choices& ranked(std::size_t place) const { return ranking_[place].second; }
 
   /// Higher for values that the leaders have, and for values that have hardly been tried.

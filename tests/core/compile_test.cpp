@@ -32,6 +32,17 @@ TEST_F(Compiling, ShortMacroNamesReachTheSourceButNotTheToolkit) {
   EXPECT_TRUE(compiled.binary) << compiled.errors;
 }
 
+TEST_F(Compiling, NoHeaderGetsPastTheKey) {
+  const auto errors = [this](const std::string& text) {
+    return compile_with_nvrtc(program(text + "\n__global__ void k() {}")).errors;
+  };
+  // This one is in the working folder, where the compiler would look.
+  EXPECT_THAT(errors("#include \"core/measure/inspector_types.hpp\""),
+              HasSubstr("add its folder to include_dirs"));
+  EXPECT_THAT(errors("#define NAME <cuda_fp16.h>\n#include NAME"), HasSubstr("NAME is a macro"));
+  EXPECT_EQ(errors("#if 0\n#include <windows.h>\n#endif"), "");
+}
+
 TEST_F(Compiling, IncludesResolveAsNvccWouldAndCountInTheKey) {
   write("src/same.h", "#pragma once\nconstexpr int outer = 1;\n");
   write("include/lib/same.h", "\xEF\xBB\xBF#pragma once\r\nconstexpr int inner = 2;\r\n");

@@ -11,7 +11,10 @@ class GpuCounters : public OnGpu {
     OnGpu::SetUp();
     if (IsSkipped()) return;
     static const Json counters = tilesmith({"devices", "--json"}).json()["devices"][0]["counters"];
-    if (counters["available"] == false) GTEST_SKIP() << "needs counters: " << counters["reason"];
+    const std::string reason = counters["reason"].dump();
+    if (reason.find("NVreg_") != std::string::npos || reason.find("hypervisor") != std::string::npos)
+      GTEST_SKIP() << "needs counters: " << reason;
+    ASSERT_EQ(counters["available"], true) << reason;
     write("calibration.cu", *read_file(source_path("tests/data/calibration.cu")));
   }
 

@@ -93,8 +93,9 @@ TEST(TomlReader, ReadsTheSameFromAnyEditor) {
   const Document plain = parse_toml("a = '''é\n😀'''\nb = 2\n", "c.toml");
   const std::u16string wide = u"\uFEFFa = '''é\r\n😀'''\r\nb = 2\r\n";
   for (const std::string& text : std::vector<std::string>{
-           "a = '''é\n😀'''\nb = 2", "a = '''é\r\n😀'''\r\nb = 2\r\n", "\uFEFFa = '''é\n😀'''\nb = 2\n",
-           "a = '''é\n😀''' # caf\xE9\nb = 2\n", as_utf16(wide, false), as_utf16(wide, true)}) {
+           "a = '''é\n😀'''\nb = 2", "a = '''é\r😀'''\rb = 2\r", "a = '''é\r\n😀'''\r\nb = 2\r\n",
+           "\uFEFFa = '''é\n😀'''\nb = 2\n", "a = '''é\n😀''' # caf\xE9\nb = 2\n", as_utf16(wide, false),
+           as_utf16(wide, true)}) {
     const Document document = parse_toml(text, "c.toml");
     EXPECT_EQ(document.root, plain.root);
     EXPECT_EQ(document.lines, plain.lines);

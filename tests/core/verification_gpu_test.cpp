@@ -69,6 +69,7 @@ TEST_F(GpuVerification, EachPlantedFaultGetsItsStatusAndNoneWins) {
       {"faults", {Status::crashed, "CUDA_ERROR_"}},
       {"spins", {Status::timed_out, "took over 2 s"}},
       {"stale_workspace", {Status::wrong, "after the race"}},
+      {"strays_later", {Status::wrong, "before the start of 'y'"}},
       {"wrong_at_one_row", {Status::wrong, "at rows = 1,"}},
       {"right", {Status::ok, ""}}};
   Json modes = Json::array();
@@ -134,6 +135,24 @@ TEST_F(GpuVerification, EveryTypeIsFilledAndCompared) {
     EXPECT_EQ(outcome.problem(i)["trials"]["ok"], 1) << outcome.problem(i);
     EXPECT_EQ(outcome.problem(i)["trials"]["wrong"], 1) << outcome.problem(i);
   }
+}
+
+TEST_F(GpuVerification, AnIntegerThatLooksLikePoisonGetsItsTolerance) {
+  write("bytes.cu", "__global__ void bytes(unsigned char* y) { y[threadIdx.x] = threadIdx.x + OFF; }");
+  const Outcome outcome = tune(R"toml(
+[[kernel]]
+name = "bytes"
+source = "bytes.cu"
+entry = "bytes"
+params = { OFF = [0, 1, 2] }
+grid = [1]
+block = [200]
+atol = 1
+args = [{ name = "y", type = "u8", shape = [200], role = "out" }]
+reference = {}
+)toml");
+  EXPECT_EQ(outcome.problem()["trials"]["ok"], 2);
+  EXPECT_EQ(outcome.problem()["trials"]["wrong"], 1);
 }
 
 TEST_F(GpuVerification, ResumesAfterSigint) {

@@ -14,6 +14,7 @@ enum Mode {
   faults,
   spins,
   stale_workspace,
+  strays_later,
   wrong_at_one_row
 };
 
@@ -40,10 +41,10 @@ __global__ void matvec(int rows, int columns, float* a, const float* x, __nv_bfl
     if (MODE == changes_input) a[0] += 1;
     if (MODE == reads_past_end) sum += x[columns] * a[0] * 0;
     if (MODE == faults) *reinterpret_cast<volatile float*>(8) = sum;
-    if (MODE == stale_workspace) {
-      if (*runs > 1'000'000) *runs = 0;  // A new workspace is poisoned.
-      if (++*runs > 4) sum += 100;
-    }
+    if (*runs > 1'000'000) *runs = 0;  // A new workspace is poisoned.
+    ++*runs;
+    if (MODE == stale_workspace && *runs > 4) sum += 100;
+    if (MODE == strays_later && *runs > 4) y[-1] = sum;
     if (MODE == wrong_at_one_row && rows == 1) sum += 100;
   }
   y[row] = sum;

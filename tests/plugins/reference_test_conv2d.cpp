@@ -31,7 +31,7 @@ struct Case {
 /// Values in the order [n][c][y][x].
 struct Tensor {
   int n, c, h, w;
-  std::vector<double> values = std::vector<double>(n * c * h * w);
+  std::vector<double> values = std::vector<double>(1L * n * c * h * w);
 
   double& at(int in, int ic, int y, int x) { return values.at(((in * c + ic) * h + y) * w + x); }
 
@@ -83,10 +83,10 @@ Tensor convolved(const Case& p, Tensor x, Tensor w) {
 }
 
 Tensor max_pooled(const Case& p, Tensor x) {
-  x = x.padded(p.pool_y, p.pool_x, -INFINITY);
+  x = x.padded(p.pool_y, p.pool_x, -HUGE_VAL);
   Tensor y{x.n, x.c, p.pool_y.positions(x.h), p.pool_x.positions(x.w)};
   y.for_each([&](double& best, int n, int c, int row, int column) {
-    best = -INFINITY;
+    best = -HUGE_VAL;
     for (int i = 0; i < p.pool_y.size; ++i) {
       const double* line = &x.at(n, c, row * p.pool_y.stride + i, column * p.pool_x.stride);
       best = std::max(best, *std::max_element(line, line + p.pool_x.size));

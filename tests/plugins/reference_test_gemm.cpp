@@ -10,9 +10,9 @@ bool TRANSPOSE_A, TRANSPOSE_B;
 template <class Element>
 std::vector<Element> transposed(const std::vector<Element>& matrices, int rows, int columns) {
   std::vector<Element> result;
-  for (std::size_t corner = 0; corner < matrices.size(); corner += rows * columns) {
+  for (std::size_t corner = 0; corner < matrices.size(); corner += 1L * rows * columns) {
     for (int column = 0; column < columns; ++column) {
-      for (int row = 0; row < rows; ++row) result.push_back(matrices[corner + row * columns + column]);
+      for (int row = 0; row < rows; ++row) result.push_back(matrices[corner + 1L * row * columns + column]);
     }
   }
   return result;
@@ -23,7 +23,7 @@ void check_every_layout(int count, int m, int n, int k, bool has_bias) {
   const auto a = random_values<In>(count * m * k, 1), b = random_values<In>(count * k * n, 2);
   const auto bias = random_values<Bias>(n, 3);
 
-  std::vector<double> expected(count * m * n);
+  std::vector<double> expected(1L * count * m * n);
   for (int row = 0; row < count * m; ++row) {
     for (int term = 0; term < k; ++term) {
       const In* b_row = &b[(row / m * k + term) * n];

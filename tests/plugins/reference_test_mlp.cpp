@@ -37,7 +37,7 @@ void check_network(int hidden_bits) {
   std::vector<double> expected_hidden = linear(x, w0, b0);
   for (double& value : expected_hidden) value = keep_bits(expected_activation(Kind, value), hidden_bits);
 
-  std::vector<float> hidden(batch * 7, NAN), y(batch * 3, NAN);
+  std::vector<float> hidden(batch * 7L, NAN), y(batch * 3L, NAN);
   launch([&] {
     mlp_reference<Element, Element, Element, 13, 7, Kind, Type>(batch, x.data(), w0.data(), b0.data(),
                                                                 hidden.data());

@@ -167,7 +167,81 @@ TEST_F(Loop, ANewValueIsMeasuredAloneAndAnEditedHeaderRetunes) {
   tune(scripted({.values = "[1, 2]"}));
   EXPECT_THAT(tune(scripted({.values = "[0, 1, 2]"})).err, HasSubstr("3 trials (2 resumed)"));
   write("inc/b.h", "// two\n");
-  EXPECT_THAT(tune(scripted({.values = "[0, 1, 2]"})).err, Not(HasSubstr("resumed")));
+  EXPECT_THAT(tune(scripted({.values = "[0, 1, 2]"})).err, HasSubstr("k: 3 trials, done"));
+}
+
+TEST_F(Loop, ANewFirstValueChangesTheReferenceAndRetriesOnlyWhatWasWrong) {
+  const auto config = [this](const std::string& values, const std::string& fault) {
+    std::string text = scripted({.values = values, .fault = fault});
+    return text.replace(text.find("block = [32]"), 12, "block = ['I']");
+  };
+  const std::string fault = fault_at(128, Fault::wrong);
+  EXPECT_EQ(winner(tune(config("[64, 96, 128]", fault))), 64);
+  EXPECT_THAT(tune(config("[64, 96, 128]", fault)).err, HasSubstr("3 trials (3 resumed)"));
+  EXPECT_THAT(tune(config("[32, 64, 96, 128]", fault)).err, HasSubstr("4 trials (2 resumed)"));
+}
+
+TEST_F(Loop, WhenTheLeaderFailsTheFinalsThoseBehindItAreProfiled) {
+  const Outcome outcome = tune(scripted({.values = "list(range(30))",
+                                         .time = "1000 if I < 7 else 100 if I == 7 else 110 + I",
+                                         .fault = fault_at(7, Fault::wrong_at_size_one),
+                                         .search = "strategy = 'exhaustive'\nrequire = 'occupancy > 0.5'"}));
+  EXPECT_EQ(winner(outcome), 8);
+}
+
+TEST_F(Loop, TheWholeFrontGoesThroughTheFinals) {
+  const Outcome outcome = tune(scripted({.fault = fault_at(9, Fault::wrong_at_size_one),
+                                         .efficiency = "I / 10",
+                                         .search = "minimize = 'time_us'\nmaximize = 'occupancy'"}));
+  EXPECT_EQ(outcome.problem()["pareto_front"].size(), 9);
+  EXPECT_EQ(by_value()[9].status, Status::wrong);
+}
+
+TEST_F(Loop, AnEdgeAtWhichTheReferenceIsNotValidIsNamed) {
+  const Outcome outcome = tune(scripted({.values = "[4, 1]", .more = "valid_when = ['n % I == 0']"}));
+  EXPECT_EQ(winner(outcome), 1);
+  EXPECT_THAT(outcome.problem()["notes"].dump(), HasSubstr("not checked at n = 67: `valid_when` rules"));
+}
+
+TEST_F(Loop, ARuleThatFailsAtAnEdgeRulesItOut) {
+  const Script script{.fault = fault_at(0, Fault::wrong_at_size_one),
+                      .more = "valid_when = '1000 % (n // 4) == 0'"};
+  EXPECT_EQ(winner(tune(scripted(script))), 0);
+}
+
+TEST_F(Loop, ATimeoutAboveTheTunedSizeIsNoFault) {
+  std::string config =
+      scripted({.values = "[0]", .pause = "2000 if n > 1 else 0", .search = "timeout = '1s'"});
+  const Outcome outcome = tune(config.replace(config.find("n = 100"), 7, "n = 1"));
+  EXPECT_EQ(winner(outcome), 0);
+  EXPECT_THAT(outcome.problem()["notes"].dump(), HasSubstr("not checked at n = 67: the worker took over"));
+}
+
+TEST_F(Loop, AReplayDoesNotReplaceMeasurements) {
+  tune(scripted({}));
+  const std::string recording = read("run/recording.t4.json");
+  const Outcome outcome =
+      tune(scripted({}), {"--replay", path("run/recording.t4.json"), "--max-trials", "2"});
+  EXPECT_EQ(outcome.code, 2);
+  EXPECT_EQ(read("run/recording.t4.json"), recording);
+}
+
+TEST_F(Loop, AMetricThatARecordingLacksRejects) {
+  const std::string recording = write(
+      "t4.json",
+      R"({"results": [{"configuration": {"I": 1}, "invalidity": "correct", "times": {"runtimes": [1]}}]})");
+  const std::string config = scripted({.search = "require = ['registers <= 64', 'occupancy > 0.5']"});
+  for (int run = 0; run < 2; ++run)
+    EXPECT_THAT(tune(config, {"--replay", recording}).problem()["failure_examples"].dump(),
+                HasSubstr("is not in the recording"));
+}
+
+TEST_F(Loop, AnInterruptedRunLeavesNoOutdatedWinner) {
+  tune(scripted({}));
+  stop_tuning(scripted({.fault = fault_at(3, Fault::hangs), .search = "timeout = '5m'"}), SIGINT,
+              [&] { return read("events").ends_with("hang\n"); });
+  EXPECT_THAT(read("run/best.toml"), ::testing::AllOf(HasSubstr("[[kernel]]"), Not(HasSubstr("result"))));
+  EXPECT_FALSE(fs::exists(path("run/benchmark.json")));
 }
 
 TEST_F(Loop, ALongerTimeoutRetriesWhatTimedOut) {

@@ -57,6 +57,8 @@ std::string with_unix_line_ends(std::string_view text) {
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (!text.substr(i).starts_with("\r\n")) result += text[i];
   }
+  // Lines that all end in CR would otherwise vanish into a leading comment.
+  if (text.find('\n') == std::string_view::npos) std::ranges::replace(result, '\r', '\n');
   if (!result.ends_with('\n')) result += '\n';
   return result;
 }

@@ -123,6 +123,7 @@ class ExpressionParser {
     const auto signature = std::ranges::find(signatures, name, &Signature::name);
     if (signature == signatures.end()) {
       std::vector<std::string> known;
+      known.reserve(signatures.size());
       for (const Signature& other : signatures) known.emplace_back(other.name);
       refuse_at(offset, fmt::format("unknown function '{}'; {}", shorten(name, 60), suggestion(name, known)));
     }

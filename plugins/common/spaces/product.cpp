@@ -54,7 +54,7 @@ bool add_tile_space(Family& family, const ProductShape& shape, const Sizes& heig
                     std::int64_t row_cost, StartsFor starts_for) {
   if (heights.empty()) return false;
   const Sizes useful_heights = up_to_covering(heights, shape.rows);
-  std::int64_t least_area = 64 * 64;
+  std::int64_t least_area = 64L * 64;
   int tiles_used = 0;
   for (const BlockTile tile : rank_tiles(shape, useful_heights, widths, row_cost)) {
     const std::vector<Table> starts = starts_for(tile);
