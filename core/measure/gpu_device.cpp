@@ -93,7 +93,10 @@ class GpuDevice final : public Device {
       std::vector<Metrics> readings = read_counters(ids, counter_metrics_in(metrics));
       for (std::size_t i = 0; wants_energy(metrics) && i < ids.size(); ++i) {
         const GraphTimer& timer = timer_of(ids[i]);
-        const double joules = meter().joules_per_call([&] { timer.lap(); });
+        const double joules = meter().joules_per_call([&] {
+          timer.replay();
+          context_->synchronize();
+        });
         readings[i][kEnergyMetric] = {.value = joules / static_cast<double>(timer.runs())};
       }
       return readings;
@@ -141,7 +144,7 @@ class GpuDevice final : public Device {
     return {lanes_.size() - 1, first_run_us, lane.runnable->label()};
   }
 
-  const GraphTimer& timer_of(std::size_t id) {
+  GraphTimer& timer_of(std::size_t id) {
     Lane& lane = lanes_.at(id);
     if (!lane.timer) lane.timer.emplace(*context_, *fixture_, *lane.runnable, lane.first_run_us);
     return *lane.timer;

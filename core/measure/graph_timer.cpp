@@ -8,13 +8,14 @@ namespace {
 
 constexpr double kShortestLapUs = 500;     // The two events then add under 1%.
 constexpr double kLongestLapUs = 100'000;  // A run this slow gains nothing from a cold cache.
+constexpr double kLeadInBelowUs = 20'000;  // A longer lap hides a cold start by itself.
 constexpr double kMostRuns = 512;
 
 }  // namespace
 
 GraphTimer::GraphTimer(const Context& context, const Fixture& fixture, Runnable& runnable,
                        double first_run_us)
-    : context_(context), fixture_(fixture), timer_(context) {
+    : context_(context), fixture_(fixture), timer_(context), lap_us_(first_run_us) {
   const double affordable = std::max(1.0, kLongestLapUs / std::max(first_run_us, 1.0));
   sets_ = std::min(fixture.sets(), static_cast<std::size_t>(affordable));
   for (std::size_t set = 0; set < sets_; ++set) runnable.prepare(fixture.buffers(set), set);
@@ -50,11 +51,19 @@ void GraphTimer::capture(Runnable& runnable, std::size_t runs) {
   TILESMITH_CU(GraphInstantiateWithFlags, graph_.receiver(), graph.get(), 0);
 }
 
-Lap GraphTimer::lap() const {
+void GraphTimer::replay() const {
   for (std::size_t set = 0; set < sets_; ++set) fixture_.restore(set);
   TILESMITH_CU(GraphLaunch, graph_.get(), context_.stream());
+}
+
+Lap GraphTimer::lap() {
+  // After an idle moment or another entrant's lap, the first runs are slow, and more so for some kernels than
+  // for others. So an untimed replay leads in.
+  if (lap_us_ < kLeadInBelowUs) replay();
+  replay();
   context_.synchronize();
-  return {timer_.microseconds() / static_cast<double>(runs_), fixture_.cache_state(sets_)};
+  lap_us_ = timer_.microseconds();
+  return {lap_us_ / static_cast<double>(runs_), fixture_.cache_state(sets_)};
 }
 
 }  // namespace tilesmith

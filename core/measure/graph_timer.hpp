@@ -11,7 +11,10 @@ class GraphTimer {
  public:
   GraphTimer(const Context& context, const Fixture& fixture, Runnable& runnable, double first_run_us);
 
-  Lap lap() const;
+  Lap lap();
+
+  /// Enqueues the runs of one lap.
+  void replay() const;
 
   /// The runs that one lap makes.
   std::size_t runs() const { return runs_; }
@@ -22,6 +25,7 @@ class GraphTimer {
   const Context& context_;
   const Fixture& fixture_;
   EventTimer timer_;
+  double lap_us_;  ///< The latest.
   std::size_t sets_ = 1, runs_ = 1;
   GraphExec graph_;
 };

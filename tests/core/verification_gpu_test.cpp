@@ -69,7 +69,7 @@ TEST_F(GpuVerification, EachPlantedFaultGetsItsStatusAndNoneWins) {
       {"faults", {Status::crashed, "CUDA_ERROR_"}},
       {"spins", {Status::timed_out, "took over 2 s"}},
       {"stale_workspace", {Status::wrong, "after the race"}},
-      {"strays_later", {Status::wrong, "before the start of 'y'"}},
+      {"strays_later", {Status::wrong, "wrote out of bounds"}},
       {"wrong_at_one_row", {Status::wrong, "at rows = 1,"}},
       {"right", {Status::ok, ""}}};
   Json modes = Json::array();
