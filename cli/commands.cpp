@@ -10,6 +10,7 @@
 #include "cli/progress_line.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/check_summary.hpp"
+#include "reports/export/export.hpp"
 #include "reports/listings.hpp"
 #include "reports/run_files.hpp"
 #include "reports/tune_summary.hpp"
@@ -142,6 +143,17 @@ ExitCode bench(const Flags& flags) {
   }
   Rerun rerun(flags.run, environment_of(flags), flags.only);
   return run_benchmarks(rerun, benchmark_flags) ? kDone : kFailed;
+}
+
+ExitCode export_library(const Flags& flags) {
+  const exports::Bundle bundle = exports::export_run({flags.run, flags.out, flags.name, flags.only}, environment_of(flags));
+  if (flags.json) {
+    print_json(exports::summary_json(bundle));
+  } else {
+    std::cout << exports::summary_text(bundle) << std::flush;
+  }
+  std::cerr << fmt::format("To use the library, see {}\n", (fs::path(flags.out) / "README.md").string());
+  return kDone;
 }
 
 }  // namespace tilesmith::cli

@@ -17,7 +17,7 @@ struct Flags {
   std::size_t jobs = 0;
   int device = 0;
 
-  std::string config, run;
+  std::string config, run, out, name;
   std::optional<std::string> replay, budget, strategy;
   std::optional<std::int64_t> max_trials, seed;
   std::string arch = "sm_90a";
@@ -30,6 +30,7 @@ ExitCode check(const Flags& flags);
 ExitCode plugins(const Flags& flags);
 ExitCode devices(const Flags& flags);
 ExitCode bench(const Flags& flags);
+ExitCode export_library(const Flags& flags);
 
 /// With --json, standard output is one document even when the command fails.
 void print_json_error(const std::string& message);

@@ -29,6 +29,7 @@ class CommandLine {
     add_tune();
     add_check();
     add_bench();
+    add_export();
     add_command("plugins", "List plugins with their problem keys, families and parameters", plugins);
     add_command("devices", "List GPUs, and which counters, sensors and baselines work", devices);
   }
@@ -121,6 +122,14 @@ class CommandLine {
     command.allow_extras()->footer(
         "Flags that begin with --benchmark_ go to Google Benchmark, such as --benchmark_out=FILE.");
     command.parse_complete_callback([this, &command] { flags_.benchmark_flags = command.remaining(); });
+  }
+
+  void add_export() {
+    CLI::App& command = add_command("export", "Write a run's winners as a library for C, C++ and PyTorch", export_library);
+    command.add_option("run", flags_.run, "The --out folder of `tune`")->required();
+    command.add_option("-o,--out", flags_.out, "The library's folder")->required();
+    command.add_option("--name", flags_.name, "The library's name, and the prefix of its functions [the folder's]");
+    add_only(command);
   }
 
   CLI::App app_{"Finds the fastest correct version of a CUDA kernel for your GPU and your problem.",

@@ -1,2 +1,14 @@
-tilesmith_library(tilesmith_reports)
+# What every export gets a copy of. It is compiled here only so that the compiler and the linter see it.
+set(skeleton_sources export/skeleton/src/driver.cpp export/skeleton/src/kernel.cpp export/skeleton/src/layer.cpp)
+if(TILESMITH_BUILD_TESTS)
+  add_library(tilesmith_export_skeleton OBJECT ${skeleton_sources})
+  tilesmith_target(tilesmith_export_skeleton)
+endif()
+
+tilesmith_library(tilesmith_reports EXCEPT ${skeleton_sources})
 target_link_libraries(tilesmith_reports PUBLIC tilesmith_search PRIVATE benchmark::benchmark)
+
+file(GLOB_RECURSE skeleton CONFIGURE_DEPENDS export/skeleton/*)
+list(FILTER skeleton EXCLUDE REGEX "/__pycache__/")
+tilesmith_embed(tilesmith_reports tilesmith::exports::embedded_skeleton
+  BASE ${CMAKE_CURRENT_SOURCE_DIR}/export/skeleton FILES ${skeleton})

@@ -24,6 +24,7 @@ Json result_table(const ProblemResult& result) {
     table["baseline_us"] = six_digits(result.baselines.front().time_us());
     table["speedup"] = six_digits(*speedup);
   }
+  table["checked_against"] = result.evidence;
   table["device"] = result.device.name;
   table["compiler"] = result.compiler;
   table["replayed"] = result.replayed;
@@ -56,7 +57,8 @@ void pin(Json& table, const Problem& problem, const ProblemResult& result) {
   } else {
     // The reference takes open parameters from the first candidate, which must not become the winner itself.
     const Description& family = problem.families.front();
-    table["reference"]["params"] = make_candidate(family, Space(problem).reference_values()).params();
+    if (table.contains("reference"))
+      table["reference"]["params"] = make_candidate(family, Space(problem).reference_values()).params();
     if (family.default_params) table["default"] = make_candidate(family, *family.default_params).params();
     if (family.portable) table["portable"] = make_candidate(family, *family.portable).params();
   }
@@ -75,6 +77,13 @@ void rebase_paths(Json& table, const std::filesystem::path& from, const std::fil
   if (table.contains("source")) rebase(table["source"]);
   if (table.contains("include_dirs")) {
     for (Json& dir : table["include_dirs"]) rebase(dir);  // Also visits a lone string.
+  }
+  if (table.contains("args")) {
+    for (Json& arg : table["args"]) {
+      for (const char* key : {"file", "expected"}) {
+        if (arg.contains(key)) rebase(arg[key]);
+      }
+    }
   }
   if (table.contains("reference")) rebase_paths(table["reference"], from, to);
 }

@@ -106,6 +106,7 @@ Json problem_json(const ProblemResult& result) {
           {"trials", trials},
           {"best", finalists.empty() ? Json() : finalists.front()},
           {"baselines", list(result.baselines, true)},
+          {"checked_against", result.evidence},
           {"speedup", or_null(result.speedup())},
           {"roofline_share", or_null(result.roofline_share())},
           {"finalists", finalists},

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/config/array_files.hpp"
 #include "core/config/layer.hpp"
 #include "core/config/toml.hpp"
 #include "core/support/text.hpp"
@@ -104,6 +105,7 @@ class ProblemReader {
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem{.families = {read_description(table, device_, find_sources, point.values)},
                       .searched = {0}};
+      attach_array_files(table, folder_, problem.families.front());
       Json single = table.json();
       for (const auto& [key, value] : point.values) single["problem"][key] = value.json();
       problem.sizes = json_text(single.value("problem", Json::object()));

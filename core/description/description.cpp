@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/support/serialize.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -17,6 +19,8 @@ Tolerance default_tolerance(DataType type, const std::string& precision, double 
 
 }  // namespace
 
+TILESMITH_JSON_ENUM(Evidence)
+
 std::vector<Value> Description::variables(const Assignment& values, std::int64_t at_size) const {
   std::vector<Value> all = values;
   all.emplace_back(at_size);
@@ -30,15 +34,32 @@ Assignment Description::first_values() const {
   return values;
 }
 
-bool Description::is_valid_at(const Assignment& values, std::int64_t at_size) const {
-  const std::vector<Value> all = variables(values, at_size);
+bool Description::is_valid_at(const Assignment& values, std::int64_t at_size, std::int64_t alignment) const {
+  std::vector<Value> all = variables(values, at_size);
+  all.back() = alignment;
   try {
     return std::all_of(valid_when.begin(), valid_when.end(),
                        [&](const Rule& rule) { return rule.formula.holds(all); });
   } catch (const InputError&) {
-    if (at_size == size) throw;
+    if (at_size == size && alignment == kBufferAlignment) throw;
     return false;  // Such as `n // 4` as a divisor, at a size of 1.
   }
+}
+
+std::optional<std::int64_t> Description::claimed_alignment(const Assignment& values) const {
+  const auto reads_alignment = [this](const Rule& rule) { return rule.formula.reads(params.size() + 1); };
+  if (std::none_of(valid_when.begin(), valid_when.end(), reads_alignment)) return std::nullopt;
+  std::int64_t alignment = 1;
+  while (alignment < kBufferAlignment && !is_valid_at(values, size, alignment)) alignment *= 2;
+  return alignment;
+}
+
+bool Description::is_tied_to_size() const {
+  const auto follows_size = [this](const Formula& side) { return side.reads(params.size()); };
+  return !expected.empty() ||
+         std::any_of(kernel.args.begin(), kernel.args.end(), [&](const ArgumentRule& arg) {
+           return inputs.contains(arg.name) && std::any_of(arg.shape.begin(), arg.shape.end(), follows_size);
+         });
 }
 
 Assignment Description::reference_values(const Assignment& first_candidate) const {
@@ -51,7 +72,10 @@ Workload Description::workload(const Assignment& reference_values, std::int64_t 
                                CacheMode cache) const {
   const std::vector<Value> all = variables(reference_values, at_size);
   Workload made{.buffers = kernel.shared_buffers(all),
-                .reference = reference.plan(all),
+                .reference = evidence == Evidence::files ? Plan{.buffers = kernel.shared_buffers(all)}
+                                                         : reference.plan(all),
+                .inputs = inputs,
+                .expected = expected,
                 .exact = exact,
                 .cache = cache};
   for (const Buffer& buffer : made.buffers) {

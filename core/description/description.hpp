@@ -24,6 +24,16 @@ using Assignment = std::vector<Value>;
 /// The alignment of every buffer that tilesmith allocates.
 inline constexpr std::int64_t kBufferAlignment = 256;
 
+/// The widest access that a thread can make, and so what a kernel that claims no alignment is checked at.
+inline constexpr std::int64_t kUsualAlignment = 16;
+
+/// What shows a candidate's outputs to be right. Of several, the weakest counts.
+enum class Evidence { reference, files, each_other };
+constexpr auto spellings(Evidence /*tag*/) {
+  return std::array{"reference", "files", "each other"};
+}
+TILESMITH_DECLARE_JSON(Evidence);
+
 /// One family of kernels, in the terms of docs/kernels.md. The variables of its formulas are the parameters,
 /// then the dynamic size, then the alignment.
 struct Description {
@@ -44,6 +54,8 @@ struct Description {
   Recipe kernel, reference;
   std::map<std::size_t, Value> reference_params;  ///< By the parameter's place.
   bool reference_is_candidate = false;            ///< It is the kernel itself, and so bound by `valid_when`.
+  Evidence evidence = Evidence::reference;
+  ArrayFiles inputs, expected;
   std::optional<Formula> rtol, atol;
   Formula sum_length;
   std::optional<Tolerance> exact;
@@ -54,7 +66,14 @@ struct Description {
   std::vector<Value> variables(const Assignment& values, std::int64_t at_size) const;
   std::vector<Value> variables(const Assignment& values) const { return variables(values, size); }
   Assignment first_values() const;
-  bool is_valid_at(const Assignment& values, std::int64_t at_size) const;
+  bool is_valid_at(const Assignment& values, std::int64_t at_size,
+                   std::int64_t alignment = kBufferAlignment) const;
+
+  /// The least pointer alignment that `valid_when` allows, or nothing if it does not speak of alignment.
+  std::optional<std::int64_t> claimed_alignment(const Assignment& values) const;
+
+  /// True if files hold data for the tuned size alone.
+  bool is_tied_to_size() const;
 
   /// The reference's parameters: its own, and otherwise those of `default`, `portable` or `first_candidate`.
   Assignment reference_values(const Assignment& first_candidate) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 
@@ -20,6 +21,7 @@ class Formula {
 
   const std::string& text() const { return expression_.text(); }
   const std::vector<std::size_t>& variables() const { return expression_.variables(); }
+  bool reads(std::size_t variable) const { return std::ranges::binary_search(variables(), variable); }
 
   [[noreturn]] void fail(const std::string& message) const { throw InputError(where_ + ": " + message); }
 
@@ -28,6 +30,14 @@ class Formula {
   auto evaluate(Variables variables, const Convert& convert) const {
     try {
       return convert(expression_.evaluate(variables));
+    } catch (const ExpressionError& error) {
+      fail(error.what());
+    }
+  }
+
+  Residual specialize(Variables variables, const Unknowns& unknowns) const {
+    try {
+      return expression_.specialize(variables, unknowns);
     } catch (const ExpressionError& error) {
       fail(error.what());
     }

@@ -10,12 +10,13 @@ namespace tilesmith {
 TILESMITH_JSON_ENUM(Role)
 TILESMITH_JSON_ENUM(Fill)
 TILESMITH_JSON_ENUM(CacheMode)
-TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density)
+TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density, weights, constant)
 TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits)
 TILESMITH_JSON_FIELDS(Launch, entry, grid, block, cluster, shared_memory, args)
 TILESMITH_JSON_FIELDS(Plan, buffers, prepare, launches)
 TILESMITH_JSON_FIELDS(Tolerance, rtol, atol, rms_share)
-TILESMITH_JSON_FIELDS(Workload, buffers, reference, tolerances, exact, cache)
+TILESMITH_JSON_FIELDS(ArrayFile, path, digest, type)
+TILESMITH_JSON_FIELDS(Workload, buffers, reference, inputs, expected, tolerances, exact, cache)
 
 std::int64_t Buffer::count() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());

@@ -42,6 +42,8 @@ struct Buffer {
   Fill fill = Fill::random;
   double low = -1, high = 1;
   double density = 0.5;
+  bool weights = false;
+  std::string constant;  ///< The `__constant__` variable that it is copied to, if any.
 
   std::int64_t count() const;
   std::int64_t bytes() const { return count() * size_of(type); }
@@ -88,13 +90,32 @@ constexpr auto spellings(CacheMode /*tag*/) {
 }
 TILESMITH_DECLARE_JSON(CacheMode);
 
+/// A .npy file, and the type that its elements are read as.
+struct ArrayFile {
+  std::string path, digest;
+  DataType type = DataType::f32;
+};
+TILESMITH_DECLARE_JSON(ArrayFile);
+
+/// By buffer.
+using ArrayFiles = std::map<std::string, ArrayFile>;
+
 /// What all candidates of a problem are checked and timed on.
 struct Workload {
   std::vector<Buffer> buffers;  ///< In, out and inout, in the order of the arguments.
-  Plan reference;
+  Plan reference;               ///< Has no launches if files give every output.
+  ArrayFiles inputs, expected;
   std::map<std::string, Tolerance> tolerances;  ///< By output.
   std::optional<Tolerance> exact;               ///< Set if there is a check on sparse integers too.
   CacheMode cache = CacheMode::cold;
+
+  /// Calls `visit` on each of `inputs` and `expected`.
+  template <class Visit>
+  void for_each_file(const Visit& visit) {
+    for (ArrayFiles* files : {&inputs, &expected}) {
+      for (auto& [buffer, file] : *files) visit(file);
+    }
+  }
 
   /// The GPU memory that checking takes: the buffers, a clean copy of the inputs and the expected outputs.
   double device_bytes() const;

@@ -137,11 +137,7 @@ class DescriptionReader {
 
   void read_reference(const SourceFinder& find_sources) {
     const auto table = table_.find("reference");
-    if (!table) {
-      table_.fail(
-          "there is no `reference` to check candidates against; name a plain kernel with "
-          "reference = { entry = ... }, or a candidate that you trust with reference = { params = { ... } }");
-    }
+    if (!table) return do_without_reference();
     table->allow_only(recipe_keys());
     if (const auto params = table->find("params")) made_.reference_params = some_values(*params);
     made_.reference_is_candidate =
@@ -149,8 +145,24 @@ class DescriptionReader {
     Scope scope = scope_;
     for (const Field& field : table->members_of("let"))
       scope.define_alias(field.key(), field.as_expression());
+    for (const Field& arg : table->items_of("args")) {
+      for (const char* key : {"file", "expected"}) {
+        if (const auto file = arg.find(key)) file->fail("name files in the kernel's own `args`");
+      }
+    }
     made_.reference = read_recipe({*table, table_}, scope, made_.params, find_sources);
     match_buffers(*table);
+  }
+
+  /// The kernel stands in for the reference, with the values of `default` or of the first candidate.
+  void do_without_reference() {
+    made_.reference = made_.kernel;
+    made_.reference_is_candidate = true;
+    const auto lacks_file = [](const ArgumentRule& arg) { return is_output(arg.role) && !arg.has_expected; };
+    const std::vector<ArgumentRule>& args = made_.kernel.args;
+    made_.evidence =
+        std::any_of(args.begin(), args.end(), lacks_file) ? Evidence::each_other : Evidence::files;
+    match_buffers(table_);
   }
 
   void match_buffers(const Field& reference) const {
@@ -204,6 +216,8 @@ class DescriptionReader {
     } else if (exact && exact->as_bool()) {
       made_.exact = Tolerance{};
     }
+    if (made_.exact && made_.evidence == Evidence::files)
+      exact->fail("this check uses other inputs than the files are for; remove it, or add a `reference`");
   }
 
   void read_work() {

@@ -48,7 +48,9 @@ Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
                 .fill = rule.fill,
                 .low = rule.low.number(variables),
                 .high = rule.high.number(variables),
-                .density = rule.density.number(variables)};
+                .density = rule.density.number(variables),
+                .weights = rule.weights,
+                .constant = rule.constant};
   if (!(buffer.low <= buffer.high)) rule.high.fail("the range is empty; write it as [low, high]");
   if (!(buffer.density > 0 && buffer.density <= 1)) rule.density.fail("expected a share above 0 and up to 1");
   double count = 1;

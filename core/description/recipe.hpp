@@ -25,6 +25,10 @@ struct ArgumentRule {
   Fill fill = Fill::random;
   Formula low, high, density;
   bool weights = false;
+  std::string constant;           ///< The `__constant__` variable that takes it, in place of an argument.
+  bool has_expected = false;      ///< A file gives this output.
+  bool runtime = false;           ///< An export takes this scalar from its caller.
+  std::vector<std::size_t> view;  ///< The axes in the order in which a framework shows them.
 };
 
 struct LaunchRule {

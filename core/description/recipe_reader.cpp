@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "core/support/text.hpp"
@@ -98,7 +97,7 @@ class RecipeReader {
 
   Formula compile_time(const Field& field, const Expression& expression) const {
     Formula formula(field, expression, scope_);
-    if (std::count(formula.variables().begin(), formula.variables().end(), params_.size()) != 0) {
+    if (formula.reads(params_.size())) {
       field.fail("the dynamic size cannot be compiled in; pass it as an argument, or remove `dynamic`");
     }
     return formula;
@@ -125,7 +124,8 @@ class RecipeReader {
   }
 
   void read_argument(const Field& field) {
-    field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights"});
+    field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights", "file",
+                      "expected", "constant", "view", "runtime"});
     ArgumentRule arg{.name = field.at("name").as_string(),
                      .type = field.at("type").as_enum<DataType>(data_type_aliases())};
     const auto names = argument_names();
@@ -135,13 +135,62 @@ class RecipeReader {
     if (field.find("value").has_value() == field.find("shape").has_value()) {
       field.fail(fmt::format("give '{}' either a `value` (a scalar) or a `shape` (a buffer)", arg.name));
     }
-    if (const auto value = field.find("value")) {
-      field.allow_only({"name", "type", "value"});
-      arg.value = Formula(*value, scope_);
+    if (field.find("value")) {
+      read_scalar(field, arg);
     } else {
       read_buffer(field, arg);
+      read_origin(field, arg);
+      read_view(field, arg);
     }
     recipe_.args.push_back(std::move(arg));
+  }
+
+  void read_scalar(const Field& field, ArgumentRule& arg) const {
+    field.allow_only({"name", "type", "value", "runtime"});
+    arg.value = Formula(field.at("value"), scope_);
+    arg.runtime = field.bool_or("runtime", false);
+    if (arg.runtime && !arg.value->variables().empty())
+      field.at("runtime").fail("this value follows a parameter or the size, so a caller cannot choose it");
+    if (arg.runtime && is_floating(arg.type) && size_of(arg.type) == 2)
+      field.at("runtime").fail("C has no 16-bit float to pass; make it a buffer of one element");
+  }
+
+  /// Where a buffer's contents come from, and where they go.
+  static void read_origin(const Field& field, ArgumentRule& arg) {
+    if (const auto runtime = field.find("runtime")) runtime->fail("this is for scalars; remove it");
+    if (const auto file = field.find("file")) {
+      if (!is_input(arg.role)) file->fail("only inputs are read from a file; for an output, use `expected`");
+      if (field.find("fill") || field.find("range")) file->fail("give either a file, or `fill` and `range`");
+    }
+    if (const auto expected = field.find("expected")) {
+      if (!is_output(arg.role)) expected->fail("only outputs are expected; give this one role = \"out\"");
+      arg.has_expected = true;
+    }
+    if (const auto constant = field.find("constant")) {
+      arg.constant = constant->as_string();
+      if (arg.constant.empty() || arg.constant.find('\n') != std::string::npos)
+        constant->fail("expected the name of a __constant__ variable");
+      arg.weights = true;
+    }
+    if (arg.weights && arg.role != Role::in)
+      field.fail(fmt::format("'{}' is written to, so it cannot be weights or a constant", arg.name));
+  }
+
+  static void read_view(const Field& field, ArgumentRule& arg) {
+    for (const Field& item : field.items_of("view")) {
+      const auto axis =
+          static_cast<std::size_t>(item.as_integer(0, static_cast<std::int64_t>(arg.shape.size()) - 1));
+      if (std::count(arg.view.begin(), arg.view.end(), axis) != 0) item.fail("this axis is listed twice");
+      arg.view.push_back(axis);
+    }
+    const bool whole = arg.view.empty();
+    for (std::size_t axis = 0; axis < arg.shape.size(); ++axis) {
+      const Formula& side = arg.shape[axis];
+      if (whole) arg.view.push_back(axis);
+      if (std::count(arg.view.begin(), arg.view.end(), axis) == 0 &&
+          (!side.variables().empty() || side.integer({}) != 1))
+        field.at("view").fail("only an axis of size 1 can be left out");
+    }
   }
 
   void read_buffer(const Field& field, ArgumentRule& arg) const {
@@ -196,8 +245,9 @@ class RecipeReader {
 
     const auto names = argument_names();
     if (!args) {
-      rule.args.resize(names.size());
-      std::iota(rule.args.begin(), rule.args.end(), 0);
+      for (std::size_t place = 0; place < names.size(); ++place) {
+        if (recipe_.args[place].constant.empty()) rule.args.push_back(place);
+      }
       return rule;
     }
     for (const Field& arg : args->items()) {
@@ -216,7 +266,7 @@ class RecipeReader {
     LaunchRule rule = read_listed_launch(field);
     for (const std::size_t place : rule.args) {
       const ArgumentRule& arg = recipe_.args[place];
-      if (!arg.value && arg.role != Role::packed && !(arg.role == Role::in && arg.weights)) {
+      if (arg.runtime || (!arg.value && arg.role != Role::packed && !arg.weights)) {
         field.fail(
             fmt::format("'{}' is neither weights nor packed; leave it out of this step's `args`", arg.name));
       }

@@ -90,6 +90,11 @@ void Context::set_bytes(CUdeviceptr to, std::uint8_t value, std::int64_t bytes) 
   if (bytes > 0) TILESMITH_CU(MemsetD8Async, to, value, bytes, stream());
 }
 
+void Context::upload(CUdeviceptr to, std::string_view bytes) const {
+  if (!bytes.empty()) TILESMITH_CU(MemcpyHtoDAsync, to, bytes.data(), bytes.size(), stream());
+  synchronize();
+}
+
 void Context::download(void* to, CUdeviceptr from, std::int64_t bytes) const {
   TILESMITH_CU(MemcpyDtoHAsync, to, from, bytes, stream());
   synchronize();

@@ -29,6 +29,7 @@ class Context {
 
   void copy(CUdeviceptr to, CUdeviceptr from, std::int64_t bytes) const;
   void set_bytes(CUdeviceptr to, std::uint8_t value, std::int64_t bytes) const;
+  void upload(CUdeviceptr to, std::string_view bytes) const;
   void download(void* to, CUdeviceptr from, std::int64_t bytes) const;
 
  private:

@@ -6,6 +6,7 @@
 #include "core/expression/detail/evaluator.hpp"
 #include "core/expression/detail/parser.hpp"
 #include "core/expression/detail/quote.hpp"
+#include "core/expression/detail/specializer.hpp"
 #include "core/support/text.hpp"
 
 namespace tilesmith {
@@ -69,6 +70,14 @@ Value Expression::evaluate(std::span<const Value> variables) const {
     return evaluator.evaluate(*data_->tree.root);
   } catch (const ExpressionError& error) {
     throw expr::error_in(text(), evaluator.current_alias(), error.what());
+  }
+}
+
+Residual Expression::specialize(std::span<const Value> variables, const Unknowns& unknowns) const {
+  try {
+    return expr::specialize_tree(*data_->tree.root, variables, unknowns);
+  } catch (const ExpressionError& error) {
+    throw expr::error_in(text(), nullptr, error.what());
   }
 }
 

@@ -64,6 +64,9 @@ class Device {
   /// Verifies again, on the workspace as the laps left it.
   virtual void recheck(std::size_t id) = 0;
 
+  /// Verifies again, on buffers that have this alignment and no more.
+  virtual void check_alignment(std::size_t id, std::int64_t alignment) = 0;
+
   /// Counters and energy for each of `ids`. Counters are collected for all of them in one session.
   virtual std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                        const std::vector<std::string>& metrics) = 0;

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/arrays/npy.hpp"
 #include "core/measure/event_timer.hpp"
+#include "core/support/digest.hpp"
 
 namespace tilesmith {
 namespace {
@@ -54,7 +56,7 @@ Fixture::Check Fixture::make_check(Inputs inputs, const Binary& reference) const
     Truth& truth = check.truths[place];
     if (is_input(buffer.role)) {
       truth.input = allocate(buffer.bytes());
-      inspector_.fill(buffer, truth.input.get(), inputs);
+      fill_input(buffer, truth.input.get(), inputs);
       context_.copy(addresses[place].second, truth.input.get(), buffer.bytes());
     }
     if (!is_output(buffer.role)) continue;
@@ -67,16 +69,42 @@ Fixture::Check Fixture::make_check(Inputs inputs, const Binary& reference) const
     }
   }
 
-  const std::unique_ptr<Runnable> runnable =
-      make_kernel_runnable(inspector_, workload_.reference, reference, 1);
-  runnable->prepare(addresses, 0);
-  runnable->enqueue(addresses, 0);
-  context_.synchronize();
-  check_guards(*runnable);
+  if (!workload_.reference.launches.empty()) {
+    const std::unique_ptr<Runnable> runnable =
+        make_kernel_runnable(inspector_, workload_.reference, reference, 1);
+    runnable->prepare(addresses, 0);
+    runnable->enqueue(addresses, 0);
+    context_.synchronize();
+    check_guards(*runnable);
+  }
   for (Truth& truth : check.truths) {
-    if (truth.expected) truth.rms = checked_rms(*truth.expected);
+    if (!truth.expected) continue;
+    Buffer form = truth.expected->buffer();
+    const auto file = workload_.expected.find(form.name);
+    if (file != workload_.expected.end() && inputs == Inputs::random) {
+      form.type = file->second.type;
+      upload(file->second, truth.expected.emplace(inspector_, form, 1).address(0));
+    }
+    truth.rms = checked_rms(*truth.expected);
   }
   return check;
+}
+
+void Fixture::fill_input(const Buffer& buffer, CUdeviceptr address, Inputs inputs) const {
+  // The exact check has floats of its own. Integers may be indices, and stay.
+  const auto file = workload_.inputs.find(buffer.name);
+  if (file != workload_.inputs.end() && (inputs == Inputs::random || !is_floating(buffer.type))) {
+    upload(file->second, address);
+  } else {
+    inspector_.fill(buffer, address, inputs);
+  }
+}
+
+void Fixture::upload(const ArrayFile& file, CUdeviceptr address) const {
+  const std::string elements = read_npy(file.path, file.type);
+  if (file_digest(file.path) != file.digest)
+    throw Error(file.path + " has changed during the run; run it again");
+  context_.upload(address, elements);
 }
 
 double Fixture::checked_rms(const GuardedBuffer& expected) const {
@@ -155,7 +183,11 @@ void Fixture::compare(const Check& check, std::size_t place, bool vendor) const 
           "{} is {}, but should be {}; {} of {} elements differ on {} inputs (rtol {:.2g}, atol {:.2g})",
           element_name(buffer, found->first), inspector_.element_text(buffer, address, found->first),
           inspector_.element_text(form, truth.expected->address(0), found->first), found->count,
-          buffer.count(), exact ? "small-integer" : "random", tolerance.rtol, atol));
+          buffer.count(),
+          exact                      ? "small-integer"
+          : workload_.inputs.empty() ? "random"
+                                     : "the given",
+          tolerance.rtol, atol));
 }
 
 void Fixture::check_guards(const Runnable& runnable) const {
@@ -183,6 +215,24 @@ double Fixture::verify(Runnable& runnable) const {
     time_us = run_and_compare(runnable, check);
   }
   return time_us;
+}
+
+void Fixture::verify_aligned_to(Runnable& runnable, std::int64_t alignment) {
+  const auto shift_all = [&](bool away) {
+    for (GuardedBuffer& guarded : buffers_) {
+      const Buffer& buffer = guarded.buffer();
+      guarded.shift(away && !buffer.weights ? std::max(alignment, size_of(buffer.type)) : 0);
+    }
+    reset(checks_.back(), 0);
+  };
+  shift_all(true);
+  try {
+    verify(runnable);
+  } catch (const Error&) {
+    if (context_.is_healthy()) shift_all(false);
+    throw;
+  }
+  shift_all(false);
 }
 
 void Fixture::verify_as_left(Runnable& runnable) const {

@@ -26,6 +26,9 @@ class Fixture {
   /// The same, but first on the packed weights as earlier runs left them.
   void verify_as_left(Runnable& runnable) const;
 
+  /// The same with all buffers but the weights at addresses that have this alignment and no more.
+  void verify_aligned_to(Runnable& runnable, std::int64_t alignment);
+
   /// Throws a CandidateFault if anything was written outside the problem's buffers or the runnable's own.
   void check_guards(const Runnable& runnable) const;
 
@@ -42,6 +45,8 @@ class Fixture {
   };
 
   Check make_check(Inputs inputs, const Binary& reference) const;
+  void fill_input(const Buffer& buffer, CUdeviceptr address, Inputs inputs) const;
+  void upload(const ArrayFile& file, CUdeviceptr address) const;
   double checked_rms(const GuardedBuffer& expected) const;
   void reset(const Check& check, std::size_t set) const;
   double run_and_compare(Runnable& runnable, const Check& check) const;

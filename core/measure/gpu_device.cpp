@@ -87,6 +87,10 @@ class GpuDevice final : public Device {
     blaming_entrant([&] { fixture_->verify_as_left(*lanes_.at(id).runnable); });
   }
 
+  void check_alignment(std::size_t id, std::int64_t alignment) override {
+    blaming_entrant([&] { fixture_->verify_aligned_to(*lanes_.at(id).runnable, alignment); });
+  }
+
   std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                const std::vector<std::string>& metrics) override {
     return blaming_entrant([&] {

@@ -32,18 +32,25 @@ GuardedBuffer::GuardedBuffer(const Inspector& inspector, Buffer buffer, std::siz
 
 CUdeviceptr GuardedBuffer::address(std::size_t set) const {
   set %= sets_;
-  return memory_.get() + inspector_->guard_bytes() * (set == 0 ? 1 : 2) + stride_ * set;
+  return memory_.get() + inspector_->guard_bytes() * (set == 0 ? 1 : 2) + (set == 0 ? shift_ : stride_ * set);
+}
+
+void GuardedBuffer::shift(std::int64_t bytes) {
+  shift_ = bytes;
+  TILESMITH_CU(MemsetD16Async, memory_.get(), pattern_, stride_ / 2 + inspector_->guard_bytes(),
+               inspector_->context().stream());
 }
 
 void GuardedBuffer::check_guards() const {
-  const std::int64_t after = stride_ - buffer_.bytes() + inspector_->guard_bytes();
+  const std::int64_t before = inspector_->guard_bytes() + shift_;
+  const std::int64_t after = stride_ - buffer_.bytes() + inspector_->guard_bytes() - shift_;
   if (const auto found = inspector_->compare_pattern(address(0) + buffer_.bytes(), after, pattern_)) {
     throw CandidateFault(Status::wrong, fmt::format("wrote out of bounds, {} bytes past the end of '{}'",
                                                     found->first, buffer_.name));
   }
-  if (const auto found = inspector_->compare_pattern(memory_.get(), inspector_->guard_bytes(), pattern_)) {
+  if (const auto found = inspector_->compare_pattern(memory_.get(), before, pattern_)) {
     throw CandidateFault(Status::wrong, fmt::format("wrote out of bounds, {} bytes before the start of '{}'",
-                                                    inspector_->guard_bytes() - found->first, buffer_.name));
+                                                    before - found->first, buffer_.name));
   }
 }
 

@@ -13,6 +13,9 @@ class GuardedBuffer {
   const Buffer& buffer() const { return buffer_; }
   CUdeviceptr address(std::size_t set) const;
 
+  /// Moves set 0 this many bytes past its aligned place, into a band. Its contents are lost.
+  void shift(std::int64_t bytes);
+
   /// Throws a CandidateFault if a band has changed.
   void check_guards() const;
 
@@ -20,7 +23,7 @@ class GuardedBuffer {
   const Inspector* inspector_;
   Buffer buffer_;
   std::size_t sets_;
-  std::int64_t stride_;
+  std::int64_t stride_, shift_ = 0;
   std::uint16_t pattern_;
   DeviceMemory memory_;
 };

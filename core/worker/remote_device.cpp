@@ -114,6 +114,10 @@ void RemoteDevice::recheck(std::size_t id) {
   call(Json::array({"recheck", id}), timeout_s_, "verifying again");
 }
 
+void RemoteDevice::check_alignment(std::size_t id, std::int64_t alignment) {
+  call(Json::array({"check_alignment", id, alignment}), timeout_s_, "verifying");
+}
+
 std::vector<Metrics> RemoteDevice::profile(const std::vector<std::size_t>& ids,
                                            const std::vector<std::string>& metrics) {
   return call(Json::array({"profile", ids, metrics}), setup_timeout_s(), "profiling")

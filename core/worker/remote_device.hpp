@@ -27,6 +27,7 @@ class RemoteDevice final : public Device {
   Entrant enter_vendor(const VendorCall& vendor) override;
   Lap lap(std::size_t id) override;
   void recheck(std::size_t id) override;
+  void check_alignment(std::size_t id, std::int64_t alignment) override;
   std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                const std::vector<std::string>& metrics) override;
   void clear() override;

@@ -44,6 +44,8 @@ Json answer_for(Device& device, const Json& request) {
     device.load(request.at(1).get<Workload>(), request.at(2).get<Binary>());
   } else if (name == "recheck") {
     device.recheck(request.at(1).get<std::size_t>());
+  } else if (name == "check_alignment") {
+    device.check_alignment(request.at(1).get<std::size_t>(), request.at(2).get<std::int64_t>());
   } else if (name == "clear") {
     device.clear();
   } else {

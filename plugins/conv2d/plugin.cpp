@@ -49,20 +49,26 @@ std::vector<Argument> arguments(const Problem& p) {
     return p.nhwc ? std::vector<Expr>{count, rows, columns, channels}
                   : std::vector<Expr>{count, channels, rows, columns};
   };
+  const std::vector<int> view = p.nhwc ? std::vector{0, 3, 1, 2} : std::vector<int>{};
   return {
       {.name = "batch", .type = "i64", .value = "batch"},
-      {.name = "x", .type = storage_of(p.dtype), .shape = tensor("batch", "channels", "height", "width")},
+      {.name = "x",
+       .type = storage_of(p.dtype),
+       .shape = tensor("batch", "channels", "height", "width"),
+       .view = view},
       {.name = "w",
        .type = storage_of(p.dtype),
        .shape = tensor("filters", "channels // groups", "filter_h", "filter_w"),
        .magnitude = weight_magnitude(p.sum_length()),
        .density = weight_density(p.sum_length()),
-       .weights = true},
+       .weights = true,
+       .view = view},
       bias_argument("bias", p.bias, p.out_dtype, p.filters),
       {.name = "y",
        .type = storage_of(p.out_dtype),
        .shape = tensor("batch", "filters", "out_h", "out_w"),
-       .role = "out"},
+       .role = "out",
+       .view = view},
   };
 }
 

@@ -13,16 +13,22 @@ std::vector<Argument> arguments(const Problem& p) {
   const auto matrices = [](const char* rows, const char* columns, bool transposed) {
     return std::vector<Expr>{"batch_count", transposed ? columns : rows, transposed ? rows : columns};
   };
+  const std::vector<int> view = p.batch_count == 1 ? std::vector{1, 2} : std::vector<int>{};
   return {
       {.name = "m", .type = "i64", .value = "m"},
-      {.name = "a", .type = storage_of(p.dtype), .shape = matrices("m", "k", p.transpose_a)},
+      {.name = "a", .type = storage_of(p.dtype), .shape = matrices("m", "k", p.transpose_a), .view = view},
       {.name = "b",
        .type = storage_of(p.dtype),
        .shape = matrices("k", "n", p.transpose_b),
        .magnitude = weight_magnitude(p.k),
-       .density = weight_density(p.k)},
+       .density = weight_density(p.k),
+       .view = view},
       bias_argument("bias", p.bias, p.out_dtype, p.n),
-      {.name = "c", .type = storage_of(p.out_dtype), .shape = matrices("m", "n", false), .role = "out"},
+      {.name = "c",
+       .type = storage_of(p.out_dtype),
+       .shape = matrices("m", "n", false),
+       .role = "out",
+       .view = view},
   };
 }
 

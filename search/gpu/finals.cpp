@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <list>
-#include <set>
 
 #include "search/gpu/profiling.hpp"
+#include "search/gpu/range_checks.hpp"
 #include "search/gpu/vendor_choice.hpp"
 
 namespace tilesmith {
@@ -14,23 +14,6 @@ namespace {
 
 constexpr std::size_t kWarmUpRounds = 2;
 constexpr std::size_t kRaceRounds = 15;
-
-/// The nearest sizes that `suits` accepts to: the least, one just past a tile of 64, and the one below
-/// `tuned`.
-template <class Suits>
-std::set<std::int64_t> edge_sizes(std::int64_t tuned, const Suits& suits) {
-  constexpr std::int64_t kFarthestStep = 4096;
-  std::set<std::int64_t> sizes;
-  const std::array<std::pair<std::int64_t, std::int64_t>, 3> searches{{{1, 1}, {67, 1}, {tuned - 1, -1}}};
-  for (const auto& [from, step] : searches) {
-    for (std::int64_t size = from; size >= 1 && std::abs(size - from) <= kFarthestStep; size += step) {
-      if (!suits(size)) continue;
-      if (size != tuned) sizes.insert(size);
-      break;
-    }
-  }
-  return sizes;
-}
 
 class FinalsDirector {
  public:
@@ -46,7 +29,7 @@ class FinalsDirector {
     device_.clear();
     read_counters();
     add_portable();
-    check_edge_sizes();
+    check_claims();
     return collect();
   }
 
@@ -60,6 +43,22 @@ class FinalsDirector {
   };
   using Runners = std::list<Runner>;
 
+  /// `message` begins with the occasion.
+  void drop(Runners::iterator runner, Status status, const std::string& message) {
+    if (runner->placing.vendor) finals_.complete = false;
+    if (runner->trial != nullptr) {
+      // It claimed to be valid there, so not even launching is a wrong answer.
+      runner->trial->fail(status == Status::pruned ? Status::wrong : status, message);
+      finals_.notes.push_back(
+          fmt::format("the finalist {} was dropped {}", runner->trial->candidate.text(), message));
+    } else {
+      finals_.notes.push_back(fmt::format("the {} '{}' was dropped {}",
+                                          runner->kind == Kind::portable ? "portable kernel" : "baseline",
+                                          runner->placing.name, message));
+    }
+    runners_.erase(runner);
+  }
+
   /// Runs `action`, and drops the runner if it is at fault.
   template <class Action>
   bool survives(Runners::iterator runner, const std::string& occasion, const Action& action) {
@@ -67,19 +66,7 @@ class FinalsDirector {
       action();
       return true;
     } catch (const CandidateFault& fault) {
-      const std::string message = occasion + ": " + fault.what();
-      if (runner->placing.vendor) finals_.complete = false;
-      if (runner->trial != nullptr) {
-        // It claimed to be valid there, so not even launching is a wrong answer.
-        runner->trial->fail(fault.status() == Status::pruned ? Status::wrong : fault.status(), message);
-        finals_.notes.push_back(
-            fmt::format("the finalist {} was dropped {}", runner->trial->candidate.text(), message));
-      } else {
-        finals_.notes.push_back(fmt::format("the {} '{}' was dropped {}",
-                                            runner->kind == Kind::portable ? "portable kernel" : "baseline",
-                                            runner->placing.name, message));
-      }
-      runners_.erase(runner);
+      drop(runner, fault.status(), occasion + ": " + fault.what());
       return false;
     }
   }
@@ -162,59 +149,19 @@ class FinalsDirector {
     }
   }
 
-  void check_edge_sizes() {
-    if (!stage_.problem().families.front().dynamic) return;
-    std::map<std::int64_t, std::vector<const Runner*>> due;
+  void check_claims() {
+    std::vector<Placing*> placings;
+    const Placing* portable = nullptr;
     for (Runner& runner : runners_) {
-      if (runner.kind == Kind::baseline) continue;
-      const Candidate& candidate = *runner.placing.candidate;
-      const Description& family = *stage_.problem().find_family(candidate.family);
-      const auto claimed = [&](std::int64_t size) { return family.is_valid_at(candidate.values, size); };
-      const auto checkable = [&](std::int64_t size) { return claimed(size) && stage_.can_check_at(size); };
-      for (const std::int64_t size : edge_sizes(family.size, claimed)) {
-        if (!checkable(size)) note_unchecked(size, "`valid_when` rules the reference out there");
-      }
-      for (const std::int64_t size : edge_sizes(family.size, checkable)) due[size].push_back(&runner);
-      runner.placing.serves_other_sizes = true;
+      if (runner.kind != Kind::baseline) placings.push_back(&runner.placing);
+      if (runner.kind == Kind::portable) portable = &runner.placing;
     }
-    for (const auto& [size, runners] : due) check_at(size, runners);
-  }
-
-  std::string at_size(std::int64_t size) const {
-    return fmt::format("at {} = {}", *stage_.problem().families.front().dynamic, size);
-  }
-
-  void note_unchecked(std::int64_t size, const std::string& why) {
-    const std::string note = fmt::format("not checked {}: {}", at_size(size), why);
-    if (std::count(finals_.notes.begin(), finals_.notes.end(), note) == 0) finals_.notes.push_back(note);
-  }
-
-  void check_at(std::int64_t size, const std::vector<const Runner*>& due) {
+    const RangeFindings findings = check_ranges(stage_, placings, portable);
+    finals_.notes.insert(finals_.notes.end(), findings.notes.begin(), findings.notes.end());
     for (auto next = runners_.begin(); next != runners_.end();) {
       const auto runner = next++;
-      if (std::count(due.begin(), due.end(), &*runner) == 0) continue;
-      survives(runner, at_size(size) + ", which `valid_when` allows", [&] {
-        if (const auto obstacle = obstacle_at(size, *runner->placing.candidate)) {
-          runner->placing.serves_other_sizes = false;
-          note_unchecked(size, *obstacle);
-        }
-      });
-      device_.clear();
-    }
-  }
-
-  /// Verifies the candidate, or says why that cannot be done at this size.
-  std::optional<std::string> obstacle_at(std::int64_t size, const Candidate& candidate) {
-    try {
-      stage_.enter(candidate, size);
-      return std::nullopt;
-    } catch (const ProblemFailure& failure) {
-      return failure.what();
-    } catch (const CandidateFault& fault) {
-      // The deadline and the memory were only enough for the tuned size.
-      const bool too_large = fault.status() == Status::timed_out || is_out_of_memory(fault.what());
-      if (too_large && size > stage_.tuned_size()) return fault.what();
-      throw;
+      const auto fault = findings.faults.find(&runner->placing);
+      if (fault != findings.faults.end()) drop(runner, fault->second.status(), fault->second.what());
     }
   }
 
@@ -241,7 +188,8 @@ class FinalsDirector {
       }
     }
     finals_.workload = stage_.workload();
-    finals_.reference_binary = keep_binary(stage_.reference());
+    if (!finals_.workload->reference.launches.empty())
+      finals_.reference_binary = keep_binary(stage_.reference());
     return std::move(finals_);
   }
 

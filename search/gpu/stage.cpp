@@ -45,12 +45,15 @@ std::string Stage::workload_key(const Candidate& candidate) const {
   const Description& family = problem_.families.front();
   Assignment values = candidate.family == family.name ? candidate.values : reference_values_;
   for (const auto& [place, value] : family.reference_params) values[place] = value;
+  Workload workload = workload_;
+  std::string program = reference_key_;
   try {
-    return digest(family.reference.program(family.variables(values), rig_.info().target).key() +
-                  json_text(family.workload(values, family.size, workload_.cache)));
-  } catch (const InputError&) {
-    return digest(reference_key_ + json_text(workload_));
+    workload = family.workload(values, family.size, workload_.cache);
+    program = family.reference.program(family.variables(values), rig_.info().target).key();
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the reference then counts as it runs
   }
+  workload.for_each_file([](ArrayFile& file) { file.path.clear(); });
+  return digest(program + json_text(workload));
 }
 
 bool Stage::can_check_at(std::int64_t size) const {

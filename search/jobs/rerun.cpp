@@ -58,7 +58,8 @@ double Rerun::lap_us(const ProblemResult& result, const Placing& placing) {
     if (loaded_ != &result) {
       entered_.clear();
       loaded_ = nullptr;
-      device.load(*result.workload, store_.binary(result.reference_binary));
+      const bool has_reference = !result.reference_binary.empty();
+      device.load(store_.workload(result), has_reference ? store_.binary(result.reference_binary) : Binary{});
       loaded_ = &result;
     }
     if (!entered_.contains(&placing)) {

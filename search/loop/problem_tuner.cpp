@@ -34,6 +34,9 @@ std::string fingerprint(const Problem& problem, const SearchSettings& settings, 
                                 name_of(settings.cache), settings.finalists, settings.deterministic);
   for (const Description& family : problem.families) {
     all += "\n" + family.definition + family.kernel.sources->digest + family.reference.sources->digest;
+    for (const ArrayFiles* files : {&family.inputs, &family.expected}) {
+      for (const auto& [buffer, file] : *files) all += file.digest;
+    }
   }
   for (const Goal& goal : settings.goals) all += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
   for (const Formula& rule : settings.require) all += "\nrequire " + rule.text();
@@ -184,7 +187,28 @@ std::vector<Ledger::Entry*> ProblemTuner::choose_finalists() {
   return entries;
 }
 
+// The candidate that stood in for the reference may be the wrong one.
+void ProblemTuner::weigh_agreement(ProblemResult& result) const {
+  std::size_t agree = 0, differ = 0;
+  for (const Ledger::Entry& entry : ledger_.entries()) {
+    agree += entry.trial.status == Status::ok || entry.trial.status == Status::rejected ? 1 : 0;
+    differ += entry.trial.status == Status::wrong ? 1 : 0;
+  }
+  const std::string stand_in = make_candidate(problem_.families.front(), space_.reference_values()).text();
+  const std::string tally = fmt::format("{} of {} agree with {}", agree, agree + differ, stand_in);
+  if (differ > 0 && differ >= agree) {
+    throw ProblemFailure(
+        fmt::format("the candidates disagree, and nothing shows which are right: {}; give a `reference` or "
+                    "`expected` outputs",
+                    tally));
+  }
+  result.notes.push_back(fmt::format(
+      "there is no reference, so candidates were only compared with each other, and may all be wrong: {}",
+      tally));
+}
+
 void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Binary>& binaries) {
+  if (result.evidence == Evidence::each_other) weigh_agreement(result);
   report(Progress::Stage::racing);
   std::vector<Ledger::Entry*> entries = choose_finalists();
   while (!entries.empty()) {
@@ -249,6 +273,7 @@ ProblemResult ProblemTuner::outline() const {
       .device = backend_.device(),
       .compiler = backend_.compiler(),
       .replayed = backend_.replayed(),
+      .evidence = family.evidence,
       .candidates = space_.count(),
       .flops = family.flops,
       .bytes = family.bytes,

@@ -32,6 +32,7 @@ class ProblemTuner {
   void charge(Trial& trial);
 
   std::vector<Ledger::Entry*> choose_finalists();
+  void weigh_agreement(ProblemResult& result) const;
   void hold_finals(ProblemResult& result, std::map<std::string, Binary>& binaries);
   void crown(const std::vector<Ledger::Entry*>& ranked, Finals finals, ProblemResult& result,
              std::map<std::string, Binary>& binaries) const;

@@ -48,7 +48,8 @@ struct Placing {
   std::optional<Plan> plan;
   std::string binary;  ///< A key into the store's binaries.
   std::optional<VendorCall> vendor;
-  bool serves_other_sizes = false;  ///< It passed at the edge sizes.
+  bool serves_other_sizes = false;            ///< It passed at the edge sizes.
+  std::int64_t alignment = kBufferAlignment;  ///< The least at which it passed.
 
   double time_us() const;
 };
@@ -73,6 +74,7 @@ struct ProblemResult {
   DeviceInfo device;
   std::string compiler;
   bool replayed = false;
+  Evidence evidence = Evidence::reference;
 
   double candidates = 0;
   std::int64_t ok_trials = 0;

@@ -4,7 +4,8 @@
 #include <fmt/format.h>
 #include <sys/file.h>
 
-#include <nlohmann/json.hpp>
+#include "core/config/document.hpp"
+#include "core/description/reader.hpp"
 
 namespace tilesmith {
 namespace {
@@ -23,7 +24,7 @@ CREATE TABLE descriptions (
   problem TEXT NOT NULL, family TEXT NOT NULL, size INTEGER NOT NULL, description TEXT NOT NULL,
   sources TEXT NOT NULL, reference_sources TEXT NOT NULL, PRIMARY KEY (problem, family));
 CREATE TABLE sources (digest TEXT PRIMARY KEY, sources TEXT NOT NULL);
-CREATE TABLE binaries (key TEXT PRIMARY KEY, kernels TEXT NOT NULL, cubin BLOB);
+CREATE TABLE binaries (key TEXT PRIMARY KEY, names TEXT NOT NULL, cubin BLOB);
 )";
 
 FileDescriptor claim_folder(const std::filesystem::path& folder, Store::Access access) {
@@ -57,7 +58,9 @@ T parse_stored(const std::string& text) {
 }  // namespace
 
 Store::Store(const std::filesystem::path& folder, Access access)
-    : lock_(claim_folder(folder, access)), database_(folder / "trials.db", access == Access::write) {
+    : folder_(folder),
+      lock_(claim_folder(folder, access)),
+      database_(folder / "trials.db", access == Access::write) {
   const std::string file = (folder / "trials.db").string();
   if (access == Access::write && database_.integer("SELECT count(*) FROM sqlite_master") == 0) {
     database_.transaction([this] {
@@ -140,6 +143,7 @@ void Store::set_current_trials(const std::string& problem, const std::vector<std
 
 void Store::save_result(const Problem& problem, const ProblemResult& result,
                         const std::map<std::string, Binary>& binaries) {
+  result.workload.value_or(Workload{}).for_each_file([this](const ArrayFile& file) { keep_array(file); });
   database_.transaction([&] {
     database_.run("REPLACE INTO results VALUES (?, ?, ?)",
                   {result.name, result.fingerprint, json_text(result)});
@@ -153,8 +157,10 @@ void Store::save_result(const Problem& problem, const ProblemResult& result,
       }
     }
     for (const auto& [key, binary] : binaries) {
+      Json names = binary;
+      names.erase("cubin");
       database_.run("INSERT OR IGNORE INTO binaries VALUES (?, ?, ?)",
-                    {key, json_text(binary.kernels), std::span<const std::uint8_t>(binary.cubin)});
+                    {key, json_text(names), std::span<const std::uint8_t>(binary.cubin)});
     }
   });
 }
@@ -168,13 +174,58 @@ std::optional<ProblemResult> Store::find_result(const std::string& problem) cons
 
 Binary Store::binary(const std::string& key) const {
   std::optional<Binary> found;
-  database_.run(
-      "SELECT kernels, cubin FROM binaries WHERE key = ?", {key}, [&found](const Database::Row& row) {
-        const std::string cubin = row.text(1);
-        found = Binary{{cubin.begin(), cubin.end()}, parse_stored<decltype(Binary::kernels)>(row.text(0))};
-      });
+  database_.run("SELECT names, cubin FROM binaries WHERE key = ?", {key}, [&found](const Database::Row& row) {
+    const std::string cubin = row.text(1);
+    found = parse_stored<Binary>(row.text(0));
+    found->cubin.assign(cubin.begin(), cubin.end());
+  });
   if (!found) throw InputError("trials.db lacks a finalist's binary; tune again into another folder");
   return *std::move(found);
+}
+
+std::filesystem::path Store::array_path(const ArrayFile& file) const {
+  return std::filesystem::absolute(folder_) / "arrays" / (file.digest + ".npy");
+}
+
+void Store::keep_array(const ArrayFile& file) const {
+  namespace fs = std::filesystem;
+  const fs::path kept = array_path(file), part = fs::path(kept).replace_extension(".part");
+  if (fs::exists(kept)) return;
+  fs::create_directories(kept.parent_path());
+  fs::remove(part);
+  fs::copy_file(file.path, part);
+  fs::rename(part, kept);
+}
+
+Workload Store::workload(const ProblemResult& result) const {
+  Workload workload = *result.workload;
+  workload.for_each_file([this](ArrayFile& file) { file.path = array_path(file).string(); });
+  return workload;
+}
+
+std::vector<Description> Store::descriptions(const ProblemResult& result) const {
+  std::vector<Description> families;
+  database_.run(
+      R"(SELECT description, size, own.sources, reference.sources FROM descriptions
+         JOIN sources AS own ON own.digest = descriptions.sources
+         JOIN sources AS reference ON reference.digest = reference_sources
+         WHERE problem = ? ORDER BY descriptions.rowid)",
+      {result.name}, [&](const Database::Row& row) {
+        Document document{"trials.db", parse_stored<Json>(row.text(0)), {}};
+        if (document.root.contains("dynamic")) {  // The table may list several sizes.
+          const Field table(document);
+          std::vector<std::string> names;
+          for (const Field& size : table.members_of("problem")) names.push_back(size.key());
+          document.root["problem"][table.at("dynamic").as_choice(names)] = parse_stored<Json>(row.text(1));
+        }
+        int column = 2;  // The kernel's sources are asked for first.
+        const SourceFinder stored = [&](const std::string& /*source*/,
+                                        const std::vector<std::string>& /*dirs*/) {
+          return std::make_shared<const Sources>(parse_stored<Sources>(row.text(column++)));
+        };
+        families.push_back(read_description(Field(document), result.device, stored, {}));
+      });
+  return families;
 }
 
 void Store::set_current_problems(const std::vector<std::pair<std::string, std::string>>& fingerprints) {
@@ -184,6 +235,12 @@ void Store::set_current_problems(const std::vector<std::pair<std::string, std::s
       database_.run("INSERT INTO problems (problem, fingerprint) VALUES (?, ?)", {name, fingerprint});
     }
   });
+}
+
+std::vector<std::string> Store::current_problems() const {
+  std::vector<std::string> names;
+  database_.run("SELECT problem FROM problems ORDER BY position", {}, [&names](const Database::Row& row) { names.push_back(row.text(0)); });
+  return names;
 }
 
 bool Store::holds_measurements() const {

@@ -38,8 +38,15 @@ class Store {
   std::optional<ProblemResult> find_result(const std::string& problem) const;
   Binary binary(const std::string& key) const;
 
+  /// The workload of a result, with the run's own copies of its .npy files.
+  Workload workload(const ProblemResult& result) const;
+
+  /// A result's families as they were tuned, in their order.
+  std::vector<Description> descriptions(const ProblemResult& result) const;
+
   /// Names the config's problems, in order, each with its fingerprint. Only results that match are current.
   void set_current_problems(const std::vector<std::pair<std::string, std::string>>& fingerprints);
+  std::vector<std::string> current_problems() const;
   std::vector<ProblemResult> current_results() const;
 
   /// False if every trial was replayed.
@@ -48,6 +55,10 @@ class Store {
  private:
   std::vector<Trial> trials(const std::string& problem, bool only_current) const;
 
+  std::filesystem::path array_path(const ArrayFile& file) const;
+  void keep_array(const ArrayFile& file) const;
+
+  std::filesystem::path folder_;
   FileDescriptor lock_;
   Database database_;
   bool logging_ahead_ = false;

@@ -96,8 +96,7 @@ TEST_F(Configs, AKernelsErrorsNameTheCause) {
       {"reference =", "flags = ['-I.']\nreference =", "include_dirs"},
       {"reference =", "let = { n = 1 }\nreference =", "already taken"},
       {"reference =", "rtol = -1\nreference =", "not negative"},
-      {"reference =", "deterministic = false\nreference =", "not deterministic"},
-      {"reference =", "# ", "there is no `reference`"}};
+      {"reference =", "deterministic = false\nreference =", "not deterministic"}};
   for (const auto& [from, to, message] : cases)
     EXPECT_THAT(error_of(edited(saxpy_, from, to)), HasSubstr(message));
 }

@@ -13,7 +13,9 @@ enum class Fault {
   wrong_when_repeated,
   wrong_at_size_one,
   dies_in_the_race,
-  lucky
+  lucky,
+  needs_32_bytes,
+  wrong_above_1000
 };
 
 }  // namespace tilesmith::test

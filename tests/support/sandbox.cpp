@@ -119,6 +119,13 @@ pid_t Sandbox::start_program(std::vector<std::string> arguments) const {
   return error == 0 ? child : -1;
 }
 
+void Sandbox::run_cmake(std::vector<std::string> arguments) const {
+  if (arguments.front() == "-S") arguments.emplace_back("-GNinja");
+  arguments.insert(arguments.begin(), "cmake");
+  const Outcome outcome = finish(start_program(arguments));
+  EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;
+}
+
 pid_t Sandbox::start(std::vector<std::string> arguments) const {
   arguments.insert(arguments.begin(), build_dir() / "bin/tilesmith");
   return start_program(std::move(arguments));

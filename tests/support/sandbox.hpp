@@ -58,6 +58,9 @@ class Sandbox : public ::testing::Test {
   Outcome finish(pid_t child) const;
   Outcome tilesmith(const std::vector<std::string>& arguments) const { return finish(start(arguments)); }
 
+  /// Fails the test unless CMake succeeds.
+  void run_cmake(std::vector<std::string> arguments) const;
+
   /// `tune --json` of this config text, into the folder "run".
   std::vector<std::string> tune_command(const std::string& config,
                                         const std::vector<std::string>& more = {}) const;

@@ -63,7 +63,8 @@ class TestDevice final : public Device {
                     static_cast<Fault>(scalar(plan, "fault", 0))};
     std::this_thread::sleep_for(std::chrono::duration<float, std::milli>(scalar(plan, "pause", 0)));
     if (lane.fault == Fault::wrong ||
-        (lane.fault == Fault::wrong_at_size_one && plan.buffers.back().count() == 1)) {
+        (lane.fault == Fault::wrong_at_size_one && plan.buffers.back().count() == 1) ||
+        (lane.fault == Fault::wrong_above_1000 && plan.buffers.back().count() > 1000)) {
       loaded_ = false;
       fail(Status::wrong);
     }
@@ -91,6 +92,10 @@ class TestDevice final : public Device {
 
   void recheck(std::size_t id) override {
     if (lanes_.at(id).fault == Fault::wrong_when_repeated && lanes_[id].laps > 0) fail(Status::wrong);
+  }
+
+  void check_alignment(std::size_t id, std::int64_t alignment) override {
+    if (lanes_.at(id).fault == Fault::needs_32_bytes && alignment < 32) fail(Status::wrong);
   }
 
   std::vector<Metrics> profile(const std::vector<std::size_t>& ids,

@@ -34,6 +34,7 @@ struct Argument {
   double magnitude = 1;  ///< Random values lie within this of zero.
   double density = 0.5;
   bool weights = false;
+  std::vector<int> view;  ///< The axes as PyTorch shows them. Empty for all, in order.
 };
 
 struct Launch {

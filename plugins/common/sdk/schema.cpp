@@ -42,6 +42,7 @@ Json encode(const Argument& argument) {
   }
   json["shape"] = encode_all(argument.shape);
   json["role"] = argument.role;
+  if (!argument.view.empty()) json["view"] = argument.view;
   if (argument.role == "in") {
     json["range"] = {-argument.magnitude, argument.magnitude};
     json["density"] = argument.density;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/description/description.hpp"
+
+namespace tilesmith {
+
+/// Finds the .npy files that the `args` of a `[[kernel]]` name, checks them against their buffers, and enters
+/// them in `description`. Paths are relative to `folder`.
+void attach_array_files(const Field& table, const std::filesystem::path& folder, Description& description);
+
+}  // namespace tilesmith

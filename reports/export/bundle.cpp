@@ -1,0 +1,194 @@
+#include "reports/export/bundle.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/support/text.hpp"
+#include "reports/export/code_text.hpp"
+#include "reports/export/plan_code.hpp"
+
+namespace tilesmith::exports {
+namespace {
+
+/// The oldest architecture that NVRTC still targets.
+constexpr int kOldestArch = 75;
+
+struct TunedProblem {
+  ProblemResult result;
+  std::vector<Description> families;
+
+  const Description& family_of(const Placing& placing) const {
+    const auto found = std::ranges::find(families, placing.candidate->family, &Description::name);
+    if (found == families.end()) throw InputError("trials.db lacks a winner's description; tune again into another folder");
+    return *found;
+  }
+
+  /// "conv1" for "conv1/batch=32".
+  std::string layer_name() const {
+    const Description& first = families.front();
+    std::string name = result.name + "/";
+    const std::string part = fmt::format("/{}={}/", first.dynamic.value_or(""), first.size);
+    if (const std::size_t start = name.rfind(part); start != std::string::npos) name.erase(start, part.size() - 1);
+    name.pop_back();
+    return name;
+  }
+};
+
+/// The arguments of the first family, which all families share.
+Layer signature_of(const Description& family) {
+  Layer layer;
+  Namer namer;
+  Unknowns unknowns;
+  if (family.dynamic) unknowns[family.params.size()] = layer.size = namer(*family.dynamic);
+  const std::vector<Value> variables = family.variables(family.first_values());
+  const Plan shared{.buffers = family.kernel.shared_buffers(variables)};
+  for (const ArgumentRule& arg : family.kernel.args) {
+    if (arg.value && !arg.runtime) {
+      if (is_floating(arg.type) && arg.value->variables().empty())
+        layer.fixed.push_back(fmt::format("{} = {}", arg.name, arg.value->number({})));
+    } else if (!is_scratch(arg.role)) {
+      Parameter parameter{arg.name, namer(arg.name), arg.type, arg.runtime, arg.role, {}, arg.view};
+      for (const Formula& side : arg.shape) parameter.shape.push_back(side.specialize(variables, arg.weights ? Unknowns{} : unknowns));
+      if (!arg.runtime) parameter.bytes = shared.find_buffer(arg.name)->bytes();
+      (arg.weights ? layer.weights : layer.inputs).push_back(std::move(parameter));
+    }
+  }
+  return layer;
+}
+
+/// Equal for problems that one function can serve.
+std::string outline_of(const Layer& layer) {
+  std::string text = layer.size;
+  for (const auto* parameters : {&layer.weights, &layer.inputs}) {
+    for (const Parameter& parameter : *parameters) {
+      text += fmt::format("\n{} {} {}", parameter.name, name_of(parameter.type), name_of(parameter.role));
+      for (const Residual& side : parameter.shape) text += ", " + python_expression(side);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+/// A replayed candidate was verified nowhere, so it is taken at its word.
+Placing as_claimed(const Description& family, Placing placing, bool is_portable) {
+  Assignment values;  // In the family's order, which a recording need not have.
+  const std::vector<std::string>& names = placing.candidate->names;
+  for (const tilesmith::Parameter& param : family.params)
+    values.push_back(placing.candidate->values.at(std::ranges::find(names, param.name) - names.begin()));
+  placing.candidate = make_candidate(family, values);
+  placing.serves_other_sizes = true;
+  placing.alignment = family.claimed_alignment(values).value_or(is_portable ? 1 : kUsualAlignment);
+  return placing;
+}
+
+class BundleGatherer {
+ public:
+  BundleGatherer(const Store& store, const Environment& environment) : store_(store), pool_(environment.compile_options()) {}
+
+  Bundle gather(const std::string& name, const std::vector<std::string>& only) && {
+    bundle_.name = name;
+    std::vector<std::pair<std::string, std::vector<TunedProblem>>> groups;
+    for (TunedProblem& problem : finished_problems(only)) {
+      const std::string key = problem.layer_name() + "\n" + outline_of(signature_of(problem.families.front()));
+      auto group = std::ranges::find(groups, key, [](const auto& entry) { return entry.first; });
+      if (group == groups.end()) group = groups.insert(groups.end(), {key, {}});
+      group->second.push_back(std::move(problem));
+    }
+    for (auto& [key, problems] : groups) add_layer(problems);
+    return std::move(bundle_);
+  }
+
+ private:
+  std::vector<TunedProblem> finished_problems(const std::vector<std::string>& only) {
+    const std::vector<std::string> names = store_.current_problems();
+    const std::vector<ProblemResult> results = store_.current_results();
+    std::vector<TunedProblem> problems;
+    for (const std::size_t place : select_by_name(names, only)) {
+      const auto result = std::ranges::find(results, names[place], &ProblemResult::name);
+      if (result == results.end() || result->finalists.empty()) {
+        bundle_.notes.push_back(names[place] + " has no winner yet, and is left out");
+        continue;
+      }
+      bundle_.device = result->device;
+      bundle_.replayed = result->replayed;
+      problems.push_back({*result, store_.descriptions(*result)});
+    }
+    if (problems.empty()) throw InputError("this run has no winner to export; finish it with `tilesmith tune`");
+    return problems;
+  }
+
+  void add_layer(std::vector<TunedProblem>& problems) {
+    std::ranges::sort(problems, {}, [](const TunedProblem& problem) { return problem.families.front().size; });
+    Layer layer = signature_of(problems.front().families.front());
+    layer.name = problems.front().layer_name();
+    layer.id = layer_namer_(layer.name);
+    for (const TunedProblem& problem : problems) {
+      const Placing& winner = problem.result.finalists.front();
+      const Description& family = problem.family_of(winner);
+      layer.evidence = std::max(layer.evidence, problem.result.evidence);
+      add_kernel(layer, family, winner, false).times_us[std::max<std::int64_t>(family.size, 1)] = winner.time_us();
+    }
+    if (const auto portable = portable_of(problems.back()))
+      add_kernel(layer, problems.back().family_of(*portable), *portable, true).is_portable = true;
+    add_ptx(layer);
+    bundle_.layers.push_back(std::move(layer));
+  }
+
+  std::optional<Placing> portable_of(const TunedProblem& problem) const {
+    for (const Description& family : problem.families) {
+      if (bundle_.replayed && family.portable) return placing_of({.candidate = make_candidate(family, *family.portable)});
+    }
+    return problem.result.portable;
+  }
+
+  Kernel& add_kernel(Layer& layer, const Description& family, const Placing& stored, bool is_portable) {
+    const Placing placing = bundle_.replayed ? as_claimed(family, stored, is_portable) : stored;
+    Kernel kernel{.candidate = *placing.candidate,
+                  .folder = fmt::format("kernels/{}/{}_{}", layer.id, layer.kernels.size(), Namer()(family.name)),
+                  .program = family.kernel.program(family.variables(placing.candidate->values), bundle_.device.target),
+                  .code = write_plan(layer, family, placing)};
+    for (Kernel& known : layer.kernels) {
+      if (known.code == kernel.code && known.program.key() == kernel.program.key()) return known;
+    }
+    if (bundle_.replayed) {
+      const Compiled compiled = pool_.submit(kernel.program).get();
+      if (!compiled.binary) throw Error(fmt::format("{}: {} does not compile: {}", layer.name, kernel.candidate.text(), compiled.errors));
+      kernel.binary = *compiled.binary;
+    } else {
+      kernel.binary = store_.binary(placing.binary);
+    }
+    return layer.kernels.emplace_back(std::move(kernel));
+  }
+
+  /// For other GPUs: the portable kernel, or else the winners, which are not known to be right on older ones.
+  void add_ptx(Layer& layer) {
+    const bool has_portable = std::ranges::any_of(layer.kernels, &Kernel::is_portable);
+    for (Kernel& kernel : layer.kernels) {
+      if (has_portable && !kernel.is_portable) continue;
+      for (const int arch : {kOldestArch, 80, bundle_.device.arch}) {
+        if (kernel.ptx || arch > bundle_.device.arch || (!has_portable && arch < bundle_.device.arch)) continue;
+        Program program = kernel.program;
+        program.target = fmt::format("compute_{}", arch);
+        kernel.ptx = pool_.submit(program).get().binary;
+        kernel.ptx_arch = arch;
+      }
+    }
+    if (std::ranges::none_of(layer.kernels, [](const Kernel& kernel) { return kernel.ptx.has_value(); }))
+      bundle_.notes.push_back(fmt::format("{} compiles for {} alone, and will not run on other GPUs", layer.name, bundle_.device.target));
+  }
+
+  const Store& store_;
+  CompilePool pool_;
+  Namer layer_namer_;
+  Bundle bundle_;
+};
+
+}  // namespace
+
+Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
+                     const Environment& environment) {
+  return BundleGatherer(store, environment).gather(name, only);
+}
+
+}  // namespace tilesmith::exports

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "search/gpu/environment.hpp"
+#include "search/store/store.hpp"
+
+// What an export holds, before it is written in any language.
+
+namespace tilesmith::exports {
+
+/// A buffer or a scalar that the caller of an export passes.
+struct Parameter {
+  std::string name;  ///< In the description.
+  std::string id;    ///< In generated code.
+  DataType type = DataType::f32;
+  bool is_scalar = false;
+  Role role = Role::in;
+  std::vector<Residual> shape;  ///< Over the layer's `size`.
+  std::vector<std::size_t> view;
+  std::int64_t bytes = 0;  ///< At the first tuned size.
+};
+
+/// A candidate's launch plan, as statements over the skeleton's Call.
+struct PlanCode {
+  std::vector<std::string> entries;
+  std::vector<std::pair<std::string, std::size_t>> constants;  ///< Each with its place among the weights.
+  std::int64_t packed_bytes = 0;
+  std::string prepare, run;
+
+  bool operator==(const PlanCode&) const = default;
+};
+
+struct Kernel {
+  Candidate candidate;
+  std::string folder;  ///< In the export.
+  Program program;
+  Binary binary;
+  std::optional<Binary> ptx;
+  int ptx_arch = 0;
+  bool is_portable = false;
+  std::map<std::int64_t, double> times_us;  ///< By the size at which it won.
+  PlanCode code;
+};
+
+/// The problems that differ only in their dynamic size.
+struct Layer {
+  std::string name, id;
+  std::string size;  ///< The identifier of the dynamic size, if there is one.
+  std::vector<Parameter> weights, inputs;
+  std::vector<std::string> fixed;  ///< "a = 2.0" for each scalar that is a plain number.
+  Evidence evidence = Evidence::reference;
+  std::vector<Kernel> kernels;
+};
+
+struct Bundle {
+  std::string name;
+  DeviceInfo device;
+  bool replayed = false;
+  std::vector<Layer> layers;
+  std::vector<std::string> notes;
+};
+
+/// Gathers the winners that `only` picks. It compiles what the store lacks: PTX, and everything of a replayed run.
+Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
+                     const Environment& environment);
+
+}  // namespace tilesmith::exports

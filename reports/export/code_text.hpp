@@ -1,0 +1,37 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "core/description/data_type.hpp"
+#include "core/expression/residual.hpp"
+
+// Turns users' names and expressions into pieces of generated code.
+
+namespace tilesmith::exports {
+
+/// True for a word that C, C++, Python or the generated code has a use for.
+bool is_reserved(const std::string& name);
+
+/// Hands out identifiers that are as near as they can be to what was asked for, and never the same one twice.
+class Namer {
+ public:
+  std::string operator()(std::string_view wanted);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+/// Text that stays inside a one-line comment.
+std::string comment(std::string text);
+
+std::string upper_case(std::string text);
+
+/// An expression over the skeleton's Number.
+std::string cpp_expression(const Residual& residual);
+std::string python_expression(const Residual& residual);
+
+/// `library` prefixes the names of the 16-bit floats.
+std::string c_type(DataType type, const std::string& library);
+
+}  // namespace tilesmith::exports

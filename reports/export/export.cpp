@@ -1,0 +1,110 @@
+#include "reports/export/export.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/text.hpp"
+#include "reports/export/c_interface.hpp"
+#include "reports/export/code_text.hpp"
+#include "reports/export/folder.hpp"
+#include "reports/export/kernel_files.hpp"
+#include "reports/export/python_module.hpp"
+#include "reports/export/skeleton.hpp"
+#include "reports/text_table.hpp"
+
+namespace tilesmith::exports {
+namespace {
+
+/// It names a header, a CMake target and a Python package too.
+bool is_usable_name(const std::string& name) {
+  static const std::set<std::string> taken{"all", "clean", "help", "install", "package", "test", "aten", "cuda", "math"};
+  return is_identifier(name) && !name.starts_with('_') && !is_reserved(name) && !taken.contains(name);
+}
+
+std::string library_name(const Options& options) {
+  if (options.name.empty()) {
+    const std::string folder = (std::filesystem::absolute(options.out) / ".").lexically_normal().parent_path().filename();
+    std::string name = folder;
+    std::ranges::replace(name, '-', '_');
+    return is_usable_name(name) ? name : "tuned_kernels";
+  }
+  if (!is_usable_name(options.name)) {
+    throw InputError(fmt::format("--name: '{}' cannot name a library; start with a letter, use letters, digits and _, and avoid keywords",
+                                 options.name));
+  }
+  return options.name;
+}
+
+FileMap files_of(const Bundle& bundle) {
+  FileMap files = write_c_interface(bundle);
+  for (const auto& [path, text] : embedded_skeleton()) {
+    if (path.starts_with("src/") || path.starts_with("python/")) files[path] = skeleton_file(path, bundle.name);
+  }
+  std::string sources, images;
+  for (const auto& [path, text] : files) {
+    if (path.ends_with(".cpp")) sources += "\n  " + path;
+  }
+  for (const Layer& layer : bundle.layers) {
+    for (const Kernel& kernel : layer.kernels) {
+      files.merge(kernel_files(kernel));
+      images += "\n  " + kernel.folder + "/kernel.cubin";
+      if (kernel.ptx) images += "\n  " + kernel.folder + "/kernel.ptx";
+    }
+  }
+  files["python/__init__.py"] = write_python_module(bundle);
+  files["CMakeLists.txt"] = skeleton_file("cmake/project.cmake", bundle.name, {{"@IMAGES@", images}, {"@SOURCES@", sources}});
+  files["cmake/embed.cmake"] = skeleton_file("cmake/embed.cmake", bundle.name);
+  files[bundle.name + "Config.cmake"] = skeleton_file("cmake/package.cmake", bundle.name);
+  files["README.md"] = skeleton_file("README.md.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}});
+  return files;
+}
+
+}  // namespace
+
+Bundle export_run(const Options& options, const Environment& environment) {
+  const Store store(options.run, Store::Access::read);
+  Bundle bundle = gather_bundle(store, library_name(options), options.only, environment);
+  replace_export(options.out, files_of(bundle), summary_json(bundle));
+  return bundle;
+}
+
+Json summary_json(const Bundle& bundle) {
+  Json layers = Json::array();
+  for (const Layer& layer : bundle.layers) {
+    Json kernels = Json::array();
+    for (const Kernel& kernel : layer.kernels) {
+      Json entry = kernel.candidate;
+      entry["folder"] = kernel.folder;
+      entry["portable"] = kernel.is_portable;
+      entry["tuned"] = Json::array();
+      for (const auto& [size, time_us] : kernel.times_us)
+        entry["tuned"].push_back({{"size", layer.size.empty() ? Json() : Json(size)}, {"time_us", time_us}});
+      kernels.push_back(std::move(entry));
+    }
+    layers.push_back({{"name", layer.name}, {"prefix", bundle.name + "_" + layer.id}, {"checked_against", layer.evidence}, {"kernels", kernels}});
+  }
+  return {{"name", bundle.name},         {"device", bundle.device.name}, {"replayed", bundle.replayed},
+          {"verified", !bundle.replayed}, {"layers", layers},             {"notes", bundle.notes}};
+}
+
+std::string summary_text(const Bundle& bundle) {
+  std::vector<std::vector<std::string>> rows{{"Functions", "Tuned at", "Kernel"}};
+  std::string notes;
+  for (const Layer& layer : bundle.layers) {
+    for (const Kernel& kernel : layer.kernels) {
+      std::vector<std::string> uses;
+      for (const auto& [size, time_us] : kernel.times_us) uses.push_back(layer.size.empty() ? "its one size" : fmt::format("{}={}", layer.size, size));
+      if (kernel.is_portable) uses.emplace_back("portable");
+      rows.push_back({&kernel == &layer.kernels.front() ? fmt::format("{}_{}_*", bundle.name, layer.id) : "",
+                      fmt::format("{}", fmt::join(uses, ", ")), kernel.candidate.text()});
+    }
+    if (layer.evidence == Evidence::each_other)
+      notes += fmt::format("note: the candidates of {} were only compared with each other\n", layer.name);
+  }
+  for (const std::string& note : bundle.notes) notes += "note: " + note + "\n";
+  return fmt::format("{}\n{}{}", provenance(bundle), format_table(rows, "<<<"), notes);
+}
+
+}  // namespace tilesmith::exports

@@ -1,0 +1,148 @@
+#include "reports/export/plan_code.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "reports/export/code_text.hpp"
+
+namespace tilesmith::exports {
+namespace {
+
+class PlanWriter {
+ public:
+  PlanWriter(const Layer& layer, const Description& family, const Placing& placing)
+      : layer_(layer),
+        family_(family),
+        recipe_(family.kernel),
+        placing_(placing),
+        variables_(family.variables(placing.candidate->values)),
+        tuned_(recipe_.plan(variables_)) {}
+
+  PlanCode write() && {
+    for (const ArgumentRule& arg : recipe_.args) {
+      if (!arg.constant.empty()) code_.constants.emplace_back(arg.constant, *place_of(arg.name, layer_.weights));
+      if (arg.role != Role::packed) continue;
+      packed_offsets_[arg.name] = code_.packed_bytes;
+      code_.packed_bytes += (tuned_.find_buffer(arg.name)->bytes() + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+    }
+    code_.prepare = launches(recipe_.prepare, tuned_.prepare);
+
+    if (family_.dynamic) unknowns_[size_variable()] = "n";
+    unknowns_[size_variable() + 1] = "call.alignment";
+    code_.run = requirements();
+    code_.run += launches(recipe_.launches, tuned_.launches);
+    return std::move(code_);
+  }
+
+ private:
+  std::size_t size_variable() const { return family_.params.size(); }
+
+  static std::optional<std::size_t> place_of(const std::string& name, const std::vector<Parameter>& parameters) {
+    const auto found = std::ranges::find(parameters, name, &Parameter::name);
+    return found != parameters.end() ? std::optional(found - parameters.begin()) : std::nullopt;
+  }
+
+  std::string expression(const Formula& formula) const {
+    return cpp_expression(formula.specialize(variables_, unknowns_));
+  }
+
+  /// What `create` lays out and packs is for the tuned size.
+  bool set_up_follows_size() const {
+    const auto follows = [this](const Formula& formula) { return formula.reads(size_variable()); };
+    const auto any_follows = [&](const std::vector<Formula>& formulas) { return std::ranges::any_of(formulas, follows); };
+    const auto launch_follows = [&](const LaunchRule& rule) {
+      return any_follows(rule.grid) || any_follows(rule.block) || follows(rule.shared_memory) ||
+             std::ranges::any_of(rule.args, [&](std::size_t place) {
+               return recipe_.args[place].value && follows(*recipe_.args[place].value);
+             });
+    };
+    return std::ranges::any_of(recipe_.prepare, launch_follows) ||
+           std::ranges::any_of(recipe_.args, [&](const ArgumentRule& arg) {
+             return (arg.weights || arg.role == Role::packed) && any_follows(arg.shape);
+           });
+  }
+
+  std::string requirements() const {
+    std::string text;
+    const auto require = [&text](const std::string& condition, const std::string& why) {
+      const std::string line = fmt::format("  call.require({});", condition);
+      if (condition == "true" || text.find(line) != std::string::npos) return;
+      text += line + (why.empty() ? "" : "  // " + comment(why)) + "\n";
+    };
+    for (const Rule& rule : family_.valid_when) require(expression(rule.formula), rule.why);
+    if (placing_.alignment > 1) require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
+    if (family_.dynamic && (!placing_.serves_other_sizes || set_up_follows_size()))
+      require(fmt::format("n == {}", family_.size), "it is not known to serve other sizes");
+    return text;
+  }
+
+  std::string extent(const std::vector<Formula>& sides) const {
+    std::vector<std::string> texts(sides.size());
+    std::ranges::transform(sides, texts.begin(), [this](const Formula& side) { return expression(side); });
+    return fmt::format("{{{}}}", fmt::join(texts, ", "));
+  }
+
+  std::string scalar(const ArgumentRule& arg, std::uint64_t tuned_bits) const {
+    if (arg.runtime) return fmt::format("call.inputs[{}]", *place_of(arg.name, layer_.inputs));
+    const Residual value = arg.value->specialize(variables_, unknowns_);
+    if (value.is_constant()) return fmt::format("std::uint64_t{{{:#x}}}", tuned_bits);
+    if (is_floating(arg.type) && size_of(arg.type) == 2)
+      arg.value->fail("an export cannot compute a 16-bit float from the size; pass an f32");
+    return fmt::format("call.scalar<{}>({})", c_type(arg.type, ""), cpp_expression(value));
+  }
+
+  std::string address(const ArgumentRule& arg) const {
+    if (arg.role == Role::packed) return fmt::format("call.packed + {}", packed_offsets_.at(arg.name));
+    if (const auto place = place_of(arg.name, layer_.weights)) return fmt::format("call.weights[{}]", *place);
+    if (const auto place = place_of(arg.name, layer_.inputs)) return fmt::format("call.inputs[{}]", *place);
+    if (arg.role != Role::workspace) throw Error(fmt::format("the families of {} disagree on '{}'", layer_.name, arg.name));
+    std::string bytes = fmt::format("Number({})", size_of(arg.type));
+    for (const Formula& side : arg.shape) bytes += " * (" + expression(side) + ")";
+    return fmt::format("call.scratch({}, /*zeroed=*/{})", bytes, arg.fill == Fill::zeros);
+  }
+
+  /// Names each argument that the launches use, and then launches.
+  std::string launches(const std::vector<LaunchRule>& rules, const std::vector<Launch>& tuned) {
+    std::string definitions, calls;
+    std::map<std::size_t, std::string> locals;
+    Namer namer;
+    for (std::size_t step = 0; step < rules.size(); ++step) {
+      const LaunchRule& rule = rules[step];
+      std::string arguments;
+      for (std::size_t i = 0; i < rule.args.size(); ++i) {
+        const ArgumentRule& arg = recipe_.args[rule.args[i]];
+        std::string& local = locals[rule.args[i]];
+        if (local.empty()) {
+          local = namer("arg_" + arg.name);
+          definitions += fmt::format("  const auto {} = {};\n", local, arg.value ? scalar(arg, *tuned[step].args[i].bits) : address(arg));
+        }
+        arguments += ", " + local;
+      }
+      if (std::ranges::count(code_.entries, tuned[step].entry) == 0) code_.entries.push_back(tuned[step].entry);
+      calls += fmt::format("  // {}\n  call.launch({}, /*grid=*/{}, /*block=*/{}, /*cluster=*/{},\n              /*shared_bytes=*/{}{});\n",
+                           comment(tuned[step].entry), std::ranges::find(code_.entries, tuned[step].entry) - code_.entries.begin(),
+                           extent(rule.grid), extent(rule.block), extent(rule.cluster), expression(rule.shared_memory), arguments);
+    }
+    return definitions + calls;
+  }
+
+  const Layer& layer_;
+  const Description& family_;
+  const Recipe& recipe_;
+  const Placing& placing_;
+  std::vector<Value> variables_;
+  Plan tuned_;
+  Unknowns unknowns_;
+  std::map<std::string, std::int64_t> packed_offsets_;
+  PlanCode code_;
+};
+
+}  // namespace
+
+PlanCode write_plan(const Layer& layer, const Description& family, const Placing& placing) {
+  return PlanWriter(layer, family, placing).write();
+}
+
+}  // namespace tilesmith::exports

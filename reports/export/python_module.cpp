@@ -1,0 +1,138 @@
+#include "reports/export/python_module.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "reports/export/c_interface.hpp"
+#include "reports/export/code_text.hpp"
+
+namespace tilesmith::exports {
+namespace {
+
+std::string torch_type(DataType type) {
+  constexpr std::array kNames{"float16", "bfloat16", "float32", "float64", "int8",   "int16", "int32",
+                              "int64",   "uint8",    "uint16",  "uint32",  "uint64", "bool"};
+  return kNames.at(static_cast<std::size_t>(type));
+}
+
+std::string python_type(const Parameter& parameter) {
+  if (!parameter.is_scalar) return "torch.Tensor";
+  return is_floating(parameter.type) ? "float" : parameter.type == DataType::boolean ? "bool" : "int";
+}
+
+template <class Item>
+std::string tuple_of(const std::vector<Item>& items) {
+  return fmt::format("({}{})", fmt::join(items, ", "), items.size() == 1 ? "," : "");
+}
+
+std::string specifications(const std::vector<Parameter>& parameters, const std::string& size) {
+  std::string text;
+  for (const Parameter& p : parameters) {
+    text += "\n            ";
+    if (p.is_scalar) {
+      const std::string c_name = is_floating(p.type) ? c_type(p.type, "") : torch_type(p.type);
+      text += fmt::format(R"(_binding.Scalar("{}", ctypes.c_{}, "{}"),)", p.id, c_name, python_type(p));
+      continue;
+    }
+    std::vector<std::string> sides;
+    for (const Residual& side : p.shape) {
+      const bool may_be_float = side.is_constant() ? !side.value.is_integer() : side.kind != Residual::Kind::variable;
+      sides.push_back(fmt::format(fmt::runtime(may_be_float ? "torch.sym_int({})" : "{}"), python_expression(side)));
+    }
+    text += fmt::format(R"(_binding.Buffer("{}", torch.{}, "{}", lambda {}: {}, {}),)", p.id, torch_type(p.type), name_of(p.role),
+                        size.empty() ? "_" : size, tuple_of(sides), tuple_of(p.view));
+  }
+  return text.empty() ? "[]" : "[" + text + "\n        ]";
+}
+
+/// The first argument of `forward`, and its axis, that is as long as the dynamic size.
+std::optional<std::vector<std::size_t>> size_source(const std::vector<Parameter>& given) {
+  for (std::size_t place = 0; place < given.size(); ++place) {
+    const Parameter& p = given[place];
+    for (std::size_t axis = 0; axis < p.view.size(); ++axis) {
+      if (p.shape[p.view[axis]].kind == Residual::Kind::variable) return std::vector{place, axis};
+    }
+  }
+  return std::nullopt;
+}
+
+std::string class_name(const std::string& id) {
+  std::string name;
+  for (std::size_t i = 0; i < id.size(); ++i) {
+    const bool starts_word = i == 0 || id[i - 1] == '_';
+    const bool joins_digits = i > 0 && std::isdigit(id[i - 1]) != 0 && i + 1 < id.size() && std::isdigit(id[i + 1]) != 0;
+    if (id[i] != '_' || joins_digits) name += starts_word ? upper_case({id[i]}) : std::string{id[i]};
+  }
+  return name;
+}
+
+std::string layer_class(const std::string& library, const Layer& layer, const std::string& name) {
+  std::vector<Parameter> given = layer.inputs;
+  const std::size_t outputs = std::erase_if(given, [](const Parameter& p) { return p.role == Role::out; });
+  const auto source = size_source(given);
+  if (!layer.size.empty() && !source) given.push_back({.id = layer.size, .type = DataType::i64, .is_scalar = true});
+
+  std::string weight_parameters, parameters, arguments;
+  std::vector<std::string> weights, tensors;
+  for (const Parameter& p : layer.weights) {
+    weight_parameters += p.id + ": torch.Tensor, ";
+    weights.push_back(p.id);
+  }
+  for (const Parameter& p : given) {
+    parameters += fmt::format(", {}: {}", p.id, python_type(p));
+    arguments += ", " + p.id;
+    if (!p.is_scalar) tensors.push_back(p.id);
+  }
+  return fmt::format(
+      R"(
+
+# {title}
+class {name}(_binding.Layer):
+    op = _binding.Op(
+        _library,
+        "{id}",
+        weights={weight_specifications},
+        inputs={input_specifications},
+        size={size},
+        size_from={source},
+    )
+
+    def __init__(self, {weight_parameters}device: torch.device | str | int | None = None) -> None:
+        super().__init__([{weights}], device)
+
+    def forward(self{parameters}) -> {result}:
+        self.refuse_gradients({tensors})
+        return torch.ops.{library}.{id}(self.handle{arguments})
+)",
+      fmt::arg("title", comment(layer.name)), fmt::arg("name", name), fmt::arg("id", layer.id), fmt::arg("library", library),
+      fmt::arg("weight_specifications", specifications(layer.weights, "")),
+      fmt::arg("input_specifications", specifications(layer.inputs, layer.size)),
+      fmt::arg("size", layer.size.empty() ? "None" : '"' + layer.size + '"'), fmt::arg("source", source ? tuple_of(*source) : "None"),
+      fmt::arg("weight_parameters", weight_parameters), fmt::arg("weights", fmt::format("{}", fmt::join(weights, ", "))),
+      fmt::arg("parameters", parameters), fmt::arg("tensors", fmt::format("{}", fmt::join(tensors, ", "))), fmt::arg("arguments", arguments),
+      fmt::arg("result", outputs == 0 ? "None" : outputs == 1 ? "torch.Tensor" : "tuple[torch.Tensor, ...]"));
+}
+
+}  // namespace
+
+std::string write_python_module(const Bundle& bundle) {
+  std::string text = fmt::format(R"(# {}
+"""Tuned layers as PyTorch modules. Generated by tilesmith."""
+
+from __future__ import annotations
+
+import ctypes  # noqa: F401
+
+import torch
+
+from . import _binding
+
+_library = _binding.Library("{}")
+)",
+                                 provenance(bundle), bundle.name);
+  Namer namer;
+  for (const Layer& layer : bundle.layers) text += layer_class(bundle.name, layer, namer(class_name(layer.id)));
+  return text;
+}
+
+}  // namespace tilesmith::exports

@@ -1,0 +1,232 @@
+"""Makes PyTorch custom ops of the C functions of an export."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+
+_MATCHES = ("none", "exact", "near", "default")
+_FULL_ALIGNMENT = 256
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A dense array. `view` lists its axes in the order in which PyTorch shows them."""
+
+    name: str
+    dtype: torch.dtype
+    role: str
+    shape: Callable[[int], tuple[int, ...]]
+    view: tuple[int, ...]
+
+    def layout(self, n: int) -> tuple[list[int], list[int]]:
+        """The sizes and strides of the tensor."""
+        shape = self.shape(n)
+        strides = [1] * len(shape)
+        for axis in range(len(shape) - 1, 0, -1):
+            strides[axis - 1] = strides[axis] * shape[axis]
+        return [shape[axis] for axis in self.view], [strides[axis] for axis in self.view]
+
+    def empty(self, n: int, device: torch.device) -> torch.Tensor:
+        return torch.empty_strided(*self.layout(n), dtype=self.dtype, device=device)
+
+    def address(self, tensor: torch.Tensor, n: int, device: torch.device) -> int:
+        """Checks that the kernels can use `tensor` as it is."""
+        if tensor.dtype != self.dtype:
+            raise TypeError(f"{self.name} must be {self.dtype}, but is {tensor.dtype}")
+        if tensor.device != device:
+            raise ValueError(f"{self.name} must be on {device}, but is on {tensor.device}")
+        sizes, strides = self.layout(n)
+        if list(tensor.shape) != sizes:
+            raise ValueError(f"{self.name} must have the shape {sizes}, but has {list(tensor.shape)}")
+        if 0 in sizes:
+            return _FULL_ALIGNMENT  # Never read, but not null.
+        if any(size > 1 and got != want for size, got, want in zip(sizes, tensor.stride(), strides)):
+            memory_format = "memory_format=torch.channels_last" if self.view == (0, 3, 1, 2) else ""
+            raise ValueError(
+                f"{self.name} must have the strides {strides}, but has {list(tensor.stride())}; "
+                f"call .contiguous({memory_format}) on it"
+            )
+        return int(tensor.data_ptr())
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    ctype: type[Any]
+    schema_type: str
+    role: ClassVar[str] = "in"
+
+    def value(self, given: Any) -> Any:
+        made = self.ctype(given)
+        if self.schema_type != "float" and made.value != given:
+            raise ValueError(f"{self.name} = {given} does not fit {self.ctype.__name__}")
+        return made
+
+
+class Library:
+    """The export's shared library, and its namespace in `torch.ops`."""
+
+    def __init__(self, name: str) -> None:
+        file = Path(__file__).with_name("libkernels.so")
+        if not file.exists():
+            raise ImportError(f"build this export with CMake, and import {name} from python/ of the build folder")
+        self.name = name
+        self.ops = torch.library.Library(name, "DEF")
+        self._library = ctypes.CDLL(str(file))
+        self._describe = self.function("status_string", ctypes.c_char_p)
+
+    def function(self, name: str, result: Any) -> Any:
+        function = self._library[f"{self.name}_{name}"]
+        function.restype = result
+        return function
+
+    def check(self, status: int, what: str) -> None:
+        if status != 0:
+            raise RuntimeError(f"{self.name}.{what}: {self._describe(status).decode()}")
+
+
+class Handle:
+    """One layer with its weights. An op gets its `number`, since a schema has no type for it."""
+
+    alive: ClassVar[weakref.WeakValueDictionary[int, Handle]] = weakref.WeakValueDictionary()
+    _numbers: ClassVar[itertools.count[int]] = itertools.count()
+
+    def __init__(self, pointer: ctypes.c_void_p, device: torch.device, destroy: Any) -> None:
+        self.pointer = pointer
+        self.device = device
+        self.number = next(Handle._numbers)
+        Handle.alive[self.number] = self
+        weakref.finalize(self, destroy, pointer).atexit = False
+
+    def __deepcopy__(self, memo: object) -> Handle:
+        return self  # It never changes.
+
+
+class Op:
+    """A layer's C functions, registered as `torch.ops.<library>.<name>`.
+
+    `size` names the dynamic size, if there is one. `size_from` gives the argument and the axis that show it;
+    without one, it is the op's last argument.
+    """
+
+    def __init__(
+        self,
+        library: Library,
+        name: str,
+        weights: Sequence[Buffer],
+        inputs: Sequence[Buffer | Scalar],
+        size: str | None,
+        size_from: tuple[int, int] | None,
+    ) -> None:
+        self._library = library
+        self._name = name
+        self._weights = weights
+        self._inputs = inputs
+        self._given = [item for item in inputs if item.role != "out"]
+        self._outputs = [item for item in inputs if isinstance(item, Buffer) and item.role == "out"]
+        self._size = size
+        self._size_from = size_from
+        self._run = library.function(f"{name}_run", ctypes.c_int)
+        self._workspace_size = library.function(f"{name}_workspace_size", ctypes.c_size_t)
+
+        library.ops.define(self._schema(), tags=(torch.Tag.needs_fixed_stride_order,))
+        library.ops.impl(name, self._launch, "CompositeExplicitAutograd")
+        torch.library.register_fake(f"{library.name}::{name}", self._fake, lib=library.ops)
+
+    def create(self, weights: Sequence[torch.Tensor], device: torch.device | str | int | None) -> Handle:
+        if device is None:
+            device = next((tensor.device for tensor in weights if tensor.is_cuda), "cuda")
+        with torch.cuda.device(device):
+            device = torch.device("cuda", torch.cuda.current_device())
+            addresses = [ctypes.c_void_p(spec.address(tensor, 0, device)) for spec, tensor in zip(self._weights, weights)]
+            stream = torch.cuda.current_stream()
+            stream.synchronize()  # Also makes the device's context current.
+            pointer = ctypes.c_void_p()
+            create = self._library.function(f"{self._name}_create", ctypes.c_int)
+            self._library.check(create(ctypes.byref(pointer), *addresses, ctypes.c_void_p(stream.cuda_stream)), self._name)
+        return Handle(pointer, device, self._library.function(f"{self._name}_destroy", None))
+
+    def match(self, handle: Handle, n: int) -> str:
+        match = self._library.function(f"{self._name}_match", ctypes.c_int)
+        return _MATCHES[match(handle.pointer, *self._size_argument(n), ctypes.c_size_t(_FULL_ALIGNMENT))]
+
+    def _schema(self) -> str:
+        arguments = ["int handle"]
+        for place, item in enumerate(self._given):
+            if isinstance(item, Scalar):
+                arguments.append(f"{item.schema_type} {item.name}")
+            else:
+                arguments.append(f"Tensor(a{place}!) {item.name}" if item.role == "inout" else f"Tensor {item.name}")
+        if self._size is not None and self._size_from is None:
+            arguments.append(f"SymInt {self._size}")
+        results = ", ".join("Tensor" for _ in self._outputs)
+        return f"{self._name}({', '.join(arguments)}) -> ({results})"
+
+    def _size_argument(self, n: int) -> list[ctypes.c_int64]:
+        return [] if self._size is None else [ctypes.c_int64(n)]
+
+    def _size_of(self, arguments: Sequence[Any]) -> Any:
+        if self._size_from is None:
+            return 1 if self._size is None else arguments[-1]
+        place, axis = self._size_from
+        spec, tensor = self._given[place], arguments[place]
+        if isinstance(spec, Buffer) and tensor.dim() != len(spec.view):
+            raise ValueError(f"{spec.name} must have {len(spec.view)} axes, but has the shape {list(tensor.shape)}")
+        return tensor.shape[axis]
+
+    @staticmethod
+    def _result(outputs: list[torch.Tensor]) -> Any:
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def _fake(self, number: int, *arguments: Any) -> Any:
+        n = self._size_of(arguments)
+        return self._result([spec.empty(n, Handle.alive[number].device) for spec in self._outputs])
+
+    def _launch(self, number: int, *arguments: Any) -> Any:
+        handle, n = Handle.alive[number], self._size_of(arguments)
+        given, outputs, values = iter(arguments), [], []
+        for item in self._inputs:
+            if isinstance(item, Scalar):
+                values.append(item.value(next(given)))
+            elif item.role == "out":
+                outputs.append(item.empty(n, handle.device))
+                values.append(ctypes.c_void_p(outputs[-1].data_ptr() or _FULL_ALIGNMENT))
+            else:
+                values.append(ctypes.c_void_p(item.address(next(given), n, handle.device)))
+
+        size = self._size_argument(n)
+        workspace = None
+        if needed := self._workspace_size(handle.pointer, *size):
+            workspace = torch.empty(needed, dtype=torch.uint8, device=handle.device)
+        scratch = ctypes.c_void_p(None if workspace is None else workspace.data_ptr())
+        stream = ctypes.c_void_p(torch.cuda.current_stream(handle.device).cuda_stream)
+        self._library.check(self._run(handle.pointer, *size, *values, scratch, stream), self._name)
+        return self._result(outputs)
+
+
+class Layer(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+    """A tuned layer on one GPU, with its own copy of the weights. It has no backward pass."""
+
+    op: ClassVar[Op]
+
+    def __init__(self, weights: Sequence[torch.Tensor], device: torch.device | str | int | None) -> None:
+        super().__init__()
+        self._handle = self.op.create(weights, device)
+        self.handle = self._handle.number
+
+    def match(self, n: int = 1) -> str:
+        """How well the kernel for this size suits it: "exact", "near", "default" or "none"."""
+        return self.op.match(self._handle, n)
+
+    @staticmethod
+    def refuse_gradients(*tensors: torch.Tensor) -> None:
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            raise RuntimeError("a tuned layer has no backward pass; call it under torch.no_grad()")

@@ -1,0 +1,52 @@
+#include "driver.hpp"
+
+#include <dlfcn.h>
+
+#include <optional>
+#include <type_traits>
+
+namespace tilesmith_export {
+namespace {
+
+std::optional<Driver> load_driver() {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW);
+  if (library == nullptr) return std::nullopt;
+  bool complete = true;
+  const auto find = [&](auto& function, const char* symbol) {
+    function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, symbol));
+    complete = complete && function != nullptr;
+  };
+  Driver found{};
+  find(found.init, "cuInit");
+  find(found.get_context, "cuCtxGetCurrent");
+  find(found.get_context_id, "cuCtxGetId");
+  find(found.get_context_device, "cuCtxGetDevice");
+  find(found.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  find(found.push_context, "cuCtxPushCurrent_v2");
+  find(found.pop_context, "cuCtxPopCurrent_v2");
+  find(found.get_device_attribute, "cuDeviceGetAttribute");
+  find(found.load_module, "cuModuleLoadData");
+  find(found.unload_module, "cuModuleUnload");
+  find(found.get_function, "cuModuleGetFunction");
+  find(found.get_global, "cuModuleGetGlobal_v2");
+  find(found.get_function_attribute, "cuFuncGetAttribute");
+  find(found.set_function_attribute, "cuFuncSetAttribute");
+  find(found.allocate, "cuMemAlloc_v2");
+  find(found.free, "cuMemFree_v2");
+  find(found.copy, "cuMemcpyAsync");
+  find(found.set_bytes, "cuMemsetD8Async");
+  find(found.launch, "cuLaunchKernelEx");
+  find(found.synchronize_stream, "cuStreamSynchronize");
+  find(found.synchronize_context, "cuCtxSynchronize");
+  if (!complete || found.init(0) != kSuccess) return std::nullopt;
+  return found;
+}
+
+}  // namespace
+
+const Driver* driver() {
+  static const std::optional<Driver> loaded = load_driver();
+  return loaded ? &*loaded : nullptr;
+}
+
+}  // namespace tilesmith_export

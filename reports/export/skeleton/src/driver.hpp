@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The part of the CUDA driver API that this library uses. It is declared here and loaded at run time, so that the
+// library builds without a CUDA toolkit.
+
+struct CUctx_st;
+struct CUfunc_st;
+struct CUmod_st;
+struct CUstream_st;
+
+namespace tilesmith_export {
+
+using Address = std::uint64_t;
+using Stream = CUstream_st*;
+using Result = int;
+
+constexpr Result kSuccess = 0, kErrorOutOfMemory = 2;
+constexpr int kDeviceMajor = 75, kDeviceMinor = 76, kDeviceSharedMemory = 97;
+constexpr int kFunctionMostThreads = 0, kFunctionStaticShared = 1, kFunctionDynamicShared = 8;
+
+struct ClusterAttribute {
+  int id = 4;
+  alignas(8) unsigned sides[16] = {};
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  Stream stream;
+  const ClusterAttribute* attributes;
+  unsigned attribute_count;
+};
+
+struct Driver {
+  Result (*init)(unsigned flags);
+  Result (*get_context)(CUctx_st** context);
+  Result (*get_context_id)(CUctx_st* context, unsigned long long* id);
+  Result (*get_context_device)(int* device);
+  Result (*retain_primary_context)(CUctx_st** context, int device);
+  Result (*push_context)(CUctx_st* context);
+  Result (*pop_context)(CUctx_st** context);
+  Result (*get_device_attribute)(int* value, int attribute, int device);
+  Result (*load_module)(CUmod_st** module, const void* image);
+  Result (*unload_module)(CUmod_st* module);
+  Result (*get_function)(CUfunc_st** function, CUmod_st* module, const char* symbol);
+  Result (*get_global)(Address* address, std::size_t* bytes, CUmod_st* module, const char* symbol);
+  Result (*get_function_attribute)(int* value, int attribute, CUfunc_st* function);
+  Result (*set_function_attribute)(CUfunc_st* function, int attribute, int value);
+  Result (*allocate)(Address* address, std::size_t bytes);
+  Result (*free)(Address address);
+  Result (*copy)(Address to, Address from, std::size_t bytes, Stream stream);
+  Result (*set_bytes)(Address to, unsigned char value, std::size_t bytes, Stream stream);
+  Result (*launch)(const LaunchConfig* config, CUfunc_st* function, void** arguments, void** extra);
+  Result (*synchronize_stream)(Stream stream);
+  Result (*synchronize_context)();
+};
+
+/// Null if there is no driver, or no GPU.
+const Driver* driver();
+
+/// Makes a context current on this thread for a while, unless it is already.
+class ContextScope {
+ public:
+  explicit ContextScope(CUctx_st* context) {
+    CUctx_st* current = nullptr;
+    driver()->get_context(&current);
+    pushed_ = current != context && driver()->push_context(context) == kSuccess;
+  }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope() {
+    CUctx_st* popped = nullptr;
+    if (pushed_) driver()->pop_context(&popped);
+  }
+
+ private:
+  bool pushed_;
+};
+
+}  // namespace tilesmith_export

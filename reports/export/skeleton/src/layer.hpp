@@ -1,0 +1,81 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "kernel.hpp"
+
+namespace tilesmith_export {
+
+// The public header has the same two lists.
+enum class Status { ok, invalid_argument, unsupported_size, misaligned, unsupported_device, no_driver, out_of_memory, cuda_error };
+enum class Match { none, exact, near, fallback };
+
+const char* describe(Status status);
+
+/// The driver's result behind this thread's latest Status::cuda_error.
+Result last_driver_result();
+
+/// What generated code says of a layer.
+struct LayerInfo {
+  std::vector<std::size_t> weight_bytes;
+  std::vector<std::size_t> element_bytes;  ///< For each input of a call; 0 for a scalar.
+  std::vector<const Kernel*> kernels;
+};
+
+/// A layer's kernels and weights on one GPU. It does not change once it is made, so threads can share it.
+class Layer {
+ public:
+  /// `Handle` is the type, derived from Layer, that the public header declares.
+  template <class Handle>
+  static Status create(Handle** handle, const LayerInfo& (*info)(), std::initializer_list<const void*> weights, Stream stream) {
+    if (handle == nullptr) return Status::invalid_argument;
+    *handle = nullptr;
+    try {
+      auto made = std::make_unique<Handle>();
+      const Status status = made->set_up(info(), weights.begin(), stream);
+      if (status == Status::ok) *handle = made.release();
+      return status;
+    } catch (const DriverFailure& failure) {
+      return status_of(failure.result);
+    } catch (const std::bad_alloc&) {
+      return Status::out_of_memory;
+    }
+  }
+
+  Layer() = default;
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  ~Layer();
+
+  std::size_t workspace_size(std::int64_t n) const;
+  Match match(std::int64_t n, std::size_t alignment) const;
+  Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const;
+
+ private:
+  struct Loaded {
+    const Kernel* kernel;
+    std::shared_ptr<const Module> module;
+    Address packed;
+  };
+  struct Choice {
+    const Loaded* loaded = nullptr;
+    Match match = Match::none;
+    std::size_t workspace_bytes = 0;
+  };
+
+  static Status status_of(Result result);
+  Status set_up(const LayerInfo& info, const void* const* weights, Stream stream);
+  void upload(const void* const* weights, Stream stream);
+  Call call_of(const Loaded& loaded) const;
+  Call rehearse(const Loaded& loaded, std::int64_t n, std::int64_t alignment) const;
+  Choice choose_kernel(std::int64_t n, std::int64_t alignment) const;
+
+  const LayerInfo* info_ = nullptr;
+  CUctx_st* context_ = nullptr;
+  Address memory_ = 0;  ///< The weights, then each kernel's packed buffers.
+  std::vector<Address> weights_;
+  std::vector<std::uint64_t> no_inputs_;  ///< For rehearsals.
+  std::vector<Loaded> kernels_;
+};
+
+}  // namespace tilesmith_export

@@ -1,0 +1,154 @@
+#include "search/gpu/range_checks.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "search/loop/evaluator.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// Well past the tuned size and any one block, as far as a quick check can go.
+std::int64_t larger_size(std::int64_t tuned, double tuned_bytes) {
+  constexpr double kMostBytes = 1 << 30;
+  const auto size = static_cast<double>(tuned);
+  const double affordable = size * kMostBytes / std::max(tuned_bytes, 1.0);
+  return std::max(tuned,
+                  static_cast<std::int64_t>(std::min({std::max(2 * size + 3, 4099.0), affordable, 0x1p62})));
+}
+
+class RangeChecker {
+ public:
+  explicit RangeChecker(Stage& stage) : stage_(stage), device_(stage.rig().device()) {}
+
+  RangeFindings run(const std::vector<Placing*>& placings, const Placing* portable) && {
+    for (Placing* placing : placings) check_alignment(*placing, placing == portable);
+    const Description& first = stage_.problem().families.front();
+    if (first.dynamic && first.is_tied_to_size()) {
+      note(fmt::format(
+          "the files are for {} = {} alone, so no other size was checked, and an export serves none",
+          *first.dynamic, first.size));
+    } else if (first.dynamic) {
+      check_sizes(placings);
+    }
+    return std::move(findings_);
+  }
+
+ private:
+  const Description& family_of(const Placing& placing) const {
+    return *stage_.problem().find_family(placing.candidate->family);
+  }
+
+  void note(const std::string& text) {
+    if (std::count(findings_.notes.begin(), findings_.notes.end(), text) == 0)
+      findings_.notes.push_back(text);
+  }
+
+  void blame(const Placing& placing, const std::string& occasion, const CandidateFault& fault) {
+    findings_.faults.try_emplace(&placing, fault.status(), occasion + ": " + fault.what());
+  }
+
+  void check_alignment(Placing& placing, bool is_portable) {
+    const auto claimed = family_of(placing).claimed_alignment(placing.candidate->values);
+    const std::int64_t alignment = claimed.value_or(is_portable ? 1 : kUsualAlignment);
+    try {
+      const Entrant entrant = stage_.enter(*placing.candidate, stage_.tuned_size());
+      if (alignment < kBufferAlignment) check_entrant_at(alignment, entrant, placing, claimed || is_portable);
+    } catch (const CandidateFault& fault) {
+      blame(placing, "at the tuned size", fault);
+    }
+    device_.clear();
+  }
+
+  void check_entrant_at(std::int64_t alignment, const Entrant& entrant, Placing& placing, bool is_claimed) {
+    try {
+      device_.check_alignment(entrant.id, alignment);
+      placing.alignment = alignment;
+    } catch (const CandidateFault& fault) {
+      if (is_claimed)
+        return blame(placing, fmt::format("at alignment = {}, which it claims to serve", alignment), fault);
+      note(fmt::format("{} fails on buffers aligned to {} bytes, so an export asks for {}",
+                       placing.candidate->text(), alignment, kBufferAlignment));
+    }
+  }
+
+  /// The nearest sizes that `suits` accepts to: the least, one just past a tile of 64, the one below the
+  /// tuned size, and a larger one.
+  template <class Suits>
+  std::set<std::int64_t> edge_sizes(const Suits& suits) const {
+    constexpr std::int64_t kFarthestStep = 4096;
+    const std::int64_t tuned = stage_.tuned_size();
+    const std::array<std::pair<std::int64_t, std::int64_t>, 4> searches{
+        {{1, 1}, {67, 1}, {tuned - 1, -1}, {larger_size(tuned, stage_.workload().device_bytes()), -1}}};
+    std::set<std::int64_t> sizes;
+    for (const auto& [from, step] : searches) {
+      for (std::int64_t size = from; size >= 1 && std::abs(size - from) <= kFarthestStep; size += step) {
+        if (!suits(size)) continue;
+        if (size != tuned) sizes.insert(size);
+        break;
+      }
+    }
+    return sizes;
+  }
+
+  void check_sizes(const std::vector<Placing*>& placings) {
+    std::map<std::int64_t, std::vector<Placing*>> due;  // By size, since each size has a reference to run.
+    for (Placing* placing : placings) {
+      const auto claimed = [&](std::int64_t size) {
+        return family_of(*placing).is_valid_at(placing->candidate->values, size);
+      };
+      const auto checkable = [&](std::int64_t size) { return claimed(size) && stage_.can_check_at(size); };
+      placing->serves_other_sizes = std::ranges::all_of(edge_sizes(claimed), checkable);
+      for (const std::int64_t size : edge_sizes(claimed)) {
+        if (!checkable(size))
+          note(fmt::format("not checked {}: `valid_when` rules the reference out there", at(size)));
+      }
+      for (const std::int64_t size : edge_sizes(checkable)) due[size].push_back(placing);
+    }
+    for (const auto& [size, waiting] : due) {
+      for (Placing* placing : waiting) {
+        if (!findings_.faults.contains(placing)) check_at(size, *placing);
+      }
+    }
+  }
+
+  void check_at(std::int64_t size, Placing& placing) {
+    const auto leave_unchecked = [&](const Error& why) {
+      placing.serves_other_sizes = false;
+      note(fmt::format("not checked {}: {}", at(size), why.what()));
+    };
+    try {
+      stage_.enter(*placing.candidate, size);
+    } catch (const ProblemFailure& failure) {
+      leave_unchecked(failure);
+    } catch (const CandidateFault& fault) {
+      // The deadline and the memory were only enough for the tuned size.
+      const bool too_large = fault.status() == Status::timed_out || is_out_of_memory(fault.what());
+      if (size > stage_.tuned_size() && too_large) {
+        leave_unchecked(fault);
+      } else if (size < stage_.tuned_size() ||
+                 fault.status() != Status::pruned) {  // An export heeds the limits.
+        blame(placing, at(size) + ", which `valid_when` allows", fault);
+      }
+    }
+    device_.clear();
+  }
+
+  std::string at(std::int64_t size) const {
+    return fmt::format("at {} = {}", *stage_.problem().families.front().dynamic, size);
+  }
+
+  Stage& stage_;
+  Device& device_;
+  RangeFindings findings_;
+};
+
+}  // namespace
+
+RangeFindings check_ranges(Stage& stage, const std::vector<Placing*>& placings, const Placing* portable) {
+  return RangeChecker(stage).run(placings, portable);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,187 @@
+// Builds exports with CMake, and calls them on the fake driver.
+#include <dlfcn.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <bit>
+
+#include "tests/support/fake_driver.hpp"
+#include "tests/support/fault.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+enum ExportStatus { kOk, kInvalidArgument, kUnsupportedSize, kMisaligned, kUnsupportedDevice, kCudaError = 7 };
+enum ExportMatch { kNone, kExact, kNear, kDefault };
+
+class Dispatch : public OnTestDevice {
+ protected:
+  using Address = std::uint64_t;
+
+  void build_export(const std::string& config) {
+    void* fake = dlopen((build_dir() / "tests/fake_driver/libcuda.so.1").c_str(), RTLD_NOW);
+    ASSERT_NE(fake, nullptr) << dlerror();
+    driver = reinterpret_cast<FakeDriver* (*)()>(dlsym(fake, "fake_driver"))();
+    *driver = {};
+    const Outcome tuned = tune(config);
+    ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+    const Outcome exported = tilesmith({"export", path("run"), "--out", path("lib")});
+    ASSERT_EQ(exported.code, 0) << exported.err;
+    run_cmake({"-S", path("lib"), "-B", path("build"), "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"});
+    run_cmake({"--build", path("build"), "--target", "lib_python"});
+    library_ = dlopen(path("build/python/lib/libkernels.so").c_str(), RTLD_NOW);
+    ASSERT_NE(library_, nullptr) << dlerror();
+  }
+
+  template <class Result = int, class... Arguments>
+  Result call(const std::string& function, Arguments... arguments) const {
+    return reinterpret_cast<Result (*)(Arguments...)>(dlsym(library_, ("lib_" + function).c_str()))(arguments...);
+  }
+
+  FakeDriver* driver = nullptr;
+
+ private:
+  void* library_ = nullptr;
+};
+
+TEST_F(Dispatch, PicksTheNearestKernelThatIsValid) {
+  write("tiles.cu", R"(
+namespace sim { __constant__ float taps[3]; }
+extern "C" __global__ void pack(const float*, float*) {}
+extern "C" __global__ void tiles(int, float, float, const float*, const float*, float*, float*) {}
+extern "C" __global__ void plain(float*) {})");
+  ASSERT_NO_FATAL_FAILURE(build_export(R"toml(
+[[kernel]]
+name = "k"
+source = "tiles.cu"
+problem = { n = [1024, 8, 1] }
+dynamic = "n"
+params = { V = [1, 2, 8] }
+portable = { V = 1 }
+valid_when = ["alignment >= 4 * V", "n % V == 0"]
+args = [
+  { name = "n", type = "i32", value = "n" },
+  { name = "time", type = "f32", value = "1 + abs(V - (8 if n > 100 else 2))" },
+  { name = "gain", type = "f32", value = 2.5, runtime = true },
+  { name = "taps", type = "f32", shape = [3], constant = "sim::taps" },
+  { name = "w", type = "f32", shape = [100], weights = true },
+  { name = "packed", type = "f32", shape = ["V"], role = "packed" },
+  { name = "x", type = "f32", shape = ["n"] },
+  { name = "sums", type = "f32", shape = ["n // V"], role = "workspace", fill = "zeros" },
+  { name = "y", type = "f32", shape = ["n"], role = "out" },
+]
+prepare = [{ entry = "pack", grid = [1], block = ["V"], args = ["w", "packed"] }]
+launches = [{ entry = "tiles", grid = ["2 * ceil_div(n, V)"], block = ["32 * V"], cluster = [2], shared_memory = "10000 * V", args = ["n", "time", "gain", "packed", "x", "sums", "y"] }]
+reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ name = "y", type = "f32", shape = ["n"], role = "out" }] }
+)toml"));
+  void* handle = nullptr;
+  EXPECT_EQ(call("k_create", &handle, Address{0}, Address{0x2000}, nullptr), kInvalidArgument);
+  ASSERT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kOk);
+  EXPECT_THAT(driver->log, ::testing::IsSupersetOf({"load cubin", "copy 12 from 1000 to a000", "copy 400 from 2000 to a100",
+                                                    "find _ZN3sim4tapsE", "copy 12 from a000 to c000", "wait"}));
+  ASSERT_EQ(driver->launches.size(), 3);
+  EXPECT_THAT(driver->launches[2].arguments, ElementsAre(0xA100, 0xA500));
+
+  const auto run = [&](std::int64_t n, Address x = 0x10000, Address workspace = 0x30001) {
+    driver->log.clear();
+    driver->launches.clear();
+    return call("k_run", handle, n, 1.5F, x, Address{0x20000}, workspace, Address{77});
+  };
+  ASSERT_EQ(run(200), kOk);
+  EXPECT_THAT(driver->log, ElementsAre("clear 100 at 30100"));
+  const FakeDriver::Launch launch = driver->launches.at(0);
+  EXPECT_EQ(std::tie(launch.symbol, launch.grid, launch.block, launch.cluster, launch.shared_bytes, launch.stream),
+            std::tuple("tiles", 50, 256, 2, 80'000, 77));
+  EXPECT_THAT(launch.arguments, ElementsAre(200, std::bit_cast<std::uint32_t>(1.0F), std::bit_cast<std::uint32_t>(1.5F), 0xA500, 0x10000, 0x30100, 0x20000));
+  EXPECT_EQ(call<std::size_t>("k_workspace_size", handle, std::int64_t{200}), 1024 + 255);  // For V = 1.
+
+  const std::vector<std::tuple<std::int64_t, std::size_t, ExportMatch, unsigned>> cases{
+      {1, 256, kExact, 1},  {8, 256, kExact, 2},    {1024, 256, kExact, 8}, {16, 256, kNear, 2}, {70'000, 256, kNear, 8},
+      {3, 256, kNear, 1},   {1026, 256, kNear, 2},  {1024, 16, kNear, 2},   {1024, 4, kNear, 1}};
+  for (const auto& [n, alignment, match, width] : cases) {
+    EXPECT_EQ(call("k_match", handle, n, alignment), match) << n;
+    ASSERT_EQ(run(n, 0x10000 + alignment), kOk) << n;
+    EXPECT_EQ(driver->launches.at(0).block, 32 * width) << n << " " << alignment;
+  }
+  for (const auto& [status, result] : {std::pair{kOk, run(0, 0)}, {kInvalidArgument, run(-1)}, {kInvalidArgument, run(8, 0)},
+                                       {kInvalidArgument, run(8, 0x10000, 0)}, {kMisaligned, run(8, 0x10002)},
+                                       {kUnsupportedSize, run((1L << 30) + 1)}, {kUnsupportedSize, run(1L << 31)}}) {
+    EXPECT_EQ(result, status);
+  }
+  EXPECT_TRUE(driver->launches.empty() && driver->log.empty());
+
+  driver->contexts = {2};  // Another GPU is current.
+  ASSERT_EQ(run(8), kOk);
+  EXPECT_EQ(driver->launches.at(0).context, 1);
+  EXPECT_THAT(driver->contexts, ElementsAre(2));
+  driver->launch_result = 719;
+  EXPECT_EQ(run(8), kCudaError);
+  EXPECT_EQ(call("last_cuda_error"), 719);
+  call<void>("k_destroy", handle);
+  EXPECT_THAT(driver->log, ::testing::IsSupersetOf({"free", "unload"}));
+
+  *driver = {.arch = 86};
+  ASSERT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kOk);
+  EXPECT_EQ(driver->log.front(), "load ptx");
+  EXPECT_EQ(driver->launches.size(), 1);
+  EXPECT_EQ(call("k_match", handle, std::int64_t{1024}, std::size_t{256}), kDefault);
+  driver->arch = 70;
+  EXPECT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kUnsupportedDevice);
+}
+
+TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
+  const auto named = [this](const std::string& name, const Script& script) {
+    const std::string config = scripted(script);
+    return "[[kernel]]\nname = '" + name + "'" + config.substr(config.find("\nsource"));
+  };
+  ASSERT_NO_FATAL_FAILURE(build_export("[search]\ntimeout = '1s'\n" + named("usual", {.values = "[0]"}) +
+                                       named("fussy", {.values = "[0]", .fault = std::to_string(int(Fault::needs_32_bytes))}) +
+                                       named("slow", {.values = "[0]", .pause = "2000 if n > 100 else 0"})));
+  const auto status = [this](const std::string& layer, std::int64_t n, Address y) {
+    void* handle = nullptr;
+    EXPECT_EQ(call(layer + "_create", &handle, nullptr), kOk);
+    return call(layer + "_run", handle, n, y, nullptr, nullptr);
+  };
+  EXPECT_EQ(status("usual", 7, 0x1010), kOk);
+  EXPECT_EQ(status("usual", 7, 0x1008), kMisaligned);
+  EXPECT_EQ(status("fussy", 7, 0x1100), kOk);
+  EXPECT_EQ(status("fussy", 7, 0x1010), kMisaligned);
+  EXPECT_EQ(status("slow", 100, 0x1000), kOk);
+  EXPECT_EQ(status("slow", 101, 0x1000), kUnsupportedSize);
+}
+
+TEST_F(Dispatch, ComputesWhatTheConfigsExpressionsGive) {
+  const std::vector<std::string> formulas{
+      "(50 - n) // 7", "(50 - n) % 7", "n % -7", "ceil_div(50 - n, -7)", "n / 8", "(50 - n) / 3 // 0.5", "n * 0.7 % 2", "-n ** 2", "2 ** (3 - n % 9)",
+      "int((50 - n) / 3)", "float(n) + True", "abs(50 - n)", "min(n, 40, 99 - n)", "max([n, 60.5])", "3 < n <= 67 != n + 1", "n % 3 and 5 or 0.25",
+      "not n % 2", "1 if n < 3 else 2 if n < 70 else 3", "n in [1, 67, W]", "n not in range(5)", "[5, n, 7][n % 5 - 2]", "sum(n // i for i in range(1, W) if i != 2)",
+      "all(n % i for i in [2, 3])", "any([n > 99, n == 1])", "100 // (n - 1) if n > 1 else 0", "n > 1 and 100 // (n - 1)", "(n > 3) / 2", "half + len([n, n])",
+      "sum(x * y for x in [n, 2] for y in [x, W])", "n if 'a' in 'abc' else 1 // 0"};
+  std::string parameters, args;
+  for (std::size_t i = 0; i < formulas.size(); ++i) {
+    parameters += "double, ";
+    args += fmt::format("{{ name = 'v{}', type = 'f64', value = \"{}\" }},\n", i, formulas[i]);
+  }
+  write("many.cu", "__global__ void many(" + parameters + "float*) {}");
+  const std::string config = fmt::format(
+      "[[kernel]]\nname = 'k'\nsource = 'many.cu'\nentry = 'many'\nproblem = {{ n = 100 }}\ndynamic = 'n'\nparams = {{ W = 4 }}\n"
+      "let = {{ half = 'n // 2' }}\ngrid = [1]\nblock = [1]\nargs = [{}{{ name = 'y', type = 'f32', shape = [1], role = 'out' }}]\n", args);
+  ASSERT_NO_FATAL_FAILURE(build_export(config));
+
+  const Description family = problems(config).front().families.front();
+  void* handle = nullptr;
+  ASSERT_EQ(call("k_create", &handle, nullptr), kOk);
+  for (std::int64_t n = 1; n < 200; ++n) {
+    ASSERT_EQ(call("k_run", handle, n, Address{0x1000}, nullptr, nullptr), kOk) << n;
+    const Launch expected = family.kernel.plan(family.variables(family.first_values(), n)).launches.front();
+    for (std::size_t i = 0; i < formulas.size(); ++i) {
+      ASSERT_EQ(std::bit_cast<double>(driver->launches.back().arguments[i]), std::bit_cast<double>(*expected.args[i].bits))
+          << formulas[i] << " at " << n;
+    }
+  }
+  EXPECT_EQ(call("k_run", handle, INT64_MAX, Address{0x1000}, nullptr, nullptr), kUnsupportedSize);  // It overflows.
+}
+
+}  // namespace
+}  // namespace tilesmith::test

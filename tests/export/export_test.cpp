@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+class Exports : public OnTestDevice {
+ protected:
+  Outcome export_to(const std::string& folder, std::vector<std::string> more = {}) const {
+    more.insert(more.begin(), {"export", path("run"), "--out", path(folder)});
+    return tilesmith(more);
+  }
+
+  /// Builds and runs a C program that finds the package `name` in `prefix`.
+  Outcome run_app(const std::string& name, const std::string& prefix, const std::string& body) const {
+    write("app/main.c", fmt::format("#include <{}.h>\n#include <stdio.h>\nint main(void) {{ {} }}\n", name, body));
+    write("app/CMakeLists.txt",
+          fmt::format("cmake_minimum_required(VERSION 3.18)\nproject(app C CXX)\nfind_package({0} REQUIRED)\n"
+                      "add_executable(app main.c)\ntarget_link_libraries(app {0}::{0})\n", name));
+    fs::remove_all(path("app-build"));
+    run_cmake({"-S", path("app"), "-B", path("app-build"), "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_PREFIX_PATH=" + path(prefix),
+               "-DCMAKE_C_FLAGS=-std=c99 -Wall -Wextra -pedantic -Werror", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"});
+    run_cmake({"--build", path("app-build")});
+    return finish(start_program({path("app-build/app")}));
+  }
+};
+
+TEST_F(Exports, AReplayedRunBuildsInstallsAndLinksFromC) {
+  ASSERT_EQ(tilesmith({"tune", source_path("examples/forward-layers.toml"), "--out", path("run"), "--max-trials", "20", "--replay",
+                       source_path("examples/forward-layers.t4.json.gz")}).code, 0);
+  const Outcome exported = export_to("export", {"--name", "net"});
+  ASSERT_EQ(exported.code, 0) << exported.err;
+  EXPECT_THAT(exported.out, HasSubstr("unverified"));
+  EXPECT_THAT(read("export/include/net.h"), HasSubstr("unverified"));
+  EXPECT_EQ(Json::parse(read("export/export.json"))["layers"].size(), 6);
+  EXPECT_THAT(read("export/kernels/gemm/1_naive/kernel.ptx"), HasSubstr(".target sm_75"));
+  EXPECT_THAT(read("export/kernels/gemm/0_wmma/kernel.cu"), HasSubstr("#define BLOCK_M "));
+
+  run_cmake({"-S", path("export"), "-B", path("build"), "-DCMAKE_BUILD_TYPE=Debug"});
+  run_cmake({"--build", path("build")});
+  run_cmake({"--install", path("build"), "--prefix", path("installed")});
+  fs::remove_all(path("export"));
+  const Outcome app = run_app("net", "installed", "net_conv1_f32_t* conv; puts(net_status_string(net_conv1_f32_create(&conv, NULL, NULL)));");
+  EXPECT_THAT(app.out, HasSubstr("a pointer is null"));
+  EXPECT_THAT(finish(start_program({"ldd", path("app-build/app")})).out, ::testing::AllOf(HasSubstr("libc.so"), Not(HasSubstr("nvrtc"))));
+}
+
+TEST_F(Exports, AwkwardNamesStayNames) {
+  write("src/k.cu", "#include \"../common/a.h\"\n__global__ void k(float, float*, float*, float*) {}");
+  write("common/a.h", "// two folders away\n");
+  std::string config;
+  for (const char* name : {"3x3 */ \\", "3x3", "status", "class", "层"}) {
+    config += fmt::format(
+        "[[kernel]]\nname = '{}'\nsource = 'src/k.cu'\nentry = 'k'\ngrid = [1]\nblock = [1]\nvalid_when = {{ rule = 'alignment > 2', why = \"a\\n#error \\\\\" }}\n"
+        "args = [{{ name = 'lambda', type = 'f32', value = 1, runtime = true }}, {{ name = 'stream', type = 'f32', shape = [1] }},"
+        " {{ name = 'a \"b\"', type = 'f32', shape = [1], weights = true }}, {{ name = 'a_b', type = 'f32', shape = [], role = 'out' }}]\n", name);
+  }
+  ASSERT_EQ(tune(config).code, 0);
+  const Outcome exported = export_to("my-kernels", {"--json"});
+  ASSERT_EQ(exported.code, 0) << exported.err;
+  std::vector<std::string> prefixes;
+  const Json summary = exported.json();
+  for (const Json& layer : summary["layers"]) prefixes.push_back(layer["prefix"]);
+  EXPECT_THAT(prefixes, ElementsAre("my_kernels_x3x3", "my_kernels_x3x3_2", "my_kernels_status", "my_kernels_class_arg", "my_kernels_x"));
+  EXPECT_EQ(read("my-kernels/kernels/x/0_x/source/common/a.h"), "// two folders away\n");
+  EXPECT_EQ(run_app("my_kernels", "my-kernels", "return my_kernels_x_run(NULL, 1, NULL, NULL, NULL, NULL);").code, 1);
+  const Outcome python = finish(start_program({"python3", "-m", "py_compile", path("my-kernels/python/__init__.py")}));
+  if (python.code == 127) GTEST_SKIP() << "needs python3";
+  EXPECT_EQ(python.code, 0) << python.err;
+}
+
+TEST_F(Exports, NeedsOnlyTheStoreAndReplacesOnlyItsOwnFiles) {
+  tune(scripted({}));
+  fs::remove(path("k.cu"));
+  write("taken/CMakeLists.txt", "mine");
+  const Outcome refused = export_to("taken");
+  EXPECT_EQ(refused.code, 2);
+  EXPECT_THAT(refused.err, HasSubstr("CMakeLists.txt is in the way"));
+  EXPECT_EQ(read("taken/CMakeLists.txt"), "mine");
+  EXPECT_FALSE(fs::exists(path("taken/src")));
+
+  ASSERT_EQ(export_to("lib", {"--name", "first"}).code, 0);
+  write("lib/include/notes.txt", "mine");
+  ASSERT_EQ(export_to("lib", {"--name", "second"}).code, 0);
+  EXPECT_FALSE(fs::exists(path("lib/include/first.h")));
+  EXPECT_TRUE(fs::exists(path("lib/include/second.h")));
+  EXPECT_EQ(read("lib/include/notes.txt"), "mine");
+}
+
+TEST_F(Exports, BadInputIsNamed) {
+  EXPECT_THAT(export_to("lib").err, HasSubstr("there is no trials.db"));
+  tune(scripted({.fault = "1"}));
+  EXPECT_THAT(export_to("lib").err, HasSubstr("no winner to export"));
+  tune(scripted({.more = "valid_when = 'len(range(n)) > 0'"}));
+  EXPECT_THAT(export_to("lib", {"--name", "my lib"}).err, HasSubstr("cannot name a library"));
+  EXPECT_THAT(export_to("lib", {"--only", "j"}).err, HasSubstr("'j'"));
+  const Outcome unfollowed = export_to("lib");
+  EXPECT_EQ(unfollowed.code, 2);
+  EXPECT_THAT(unfollowed.err, HasSubstr("an export cannot follow"));
+  EXPECT_FALSE(fs::exists(path("lib")));
+}
+
+class GpuExport : public OnGpu {};
+
+TEST_F(GpuExport, AFreshAppAndPyTorchGetRightResultsAtAnySize) {
+  const Outcome tuned = tilesmith({"tune", source_path("examples/app/layers.toml"), "--out", path("run"), "--max-trials", "24"});
+  ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+  const Outcome exported = tilesmith({"export", path("run"), "--out", path("layers")});
+  ASSERT_EQ(exported.code, 0) << exported.err;
+
+  fs::copy(source_path("tests/export/app"), path("app"));
+  run_cmake({"-S", path("app"), "-B", path("build"), "-DEXPORT_DIR=" + path("layers")});
+  run_cmake({"--build", path("build"), "--target", "check_export", "layers_python"});
+  const Outcome app = finish(start_program({path("build/check_export")}));
+  std::cout << exported.out << app.out;
+  EXPECT_EQ(app.code, 0) << app.err;
+
+  variables["PYTHONPATH"] = path("build/layers/python");
+  if (finish(start_program({"python3", "-c", "import torch"})).code != 0) GTEST_SKIP() << "needs PyTorch";
+  const Outcome binding = finish(start_program({"python3", path("app/check_binding.py")}));
+  EXPECT_EQ(binding.code, 0) << binding.err;
+}
+
+}  // namespace
+}  // namespace tilesmith::test

@@ -1,0 +1,107 @@
+// Stands in for libcuda.so.1, so that an export's calls are tested without a GPU. It only keeps a log. Built against
+// the real cuda.h, it also checks the export's own declarations of the driver.
+#include "tests/support/fake_driver.hpp"
+
+#include <cuda.h>
+
+#include <cstring>
+#include <sstream>
+
+namespace {
+
+tilesmith::test::FakeDriver state;
+
+template <class... Parts>
+CUresult note(const Parts&... parts) {
+  std::ostringstream line;
+  ((line << parts), ...);
+  state.log.push_back(line.str());
+  return CUDA_SUCCESS;
+}
+
+template <class Target, class Value>
+CUresult give(Target* target, Value value) {
+  *target = Target(value);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(misc-unused-parameters)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+extern "C" {
+tilesmith::test::FakeDriver* fake_driver() { return &state; }
+
+CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, state.contexts.back()); }
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) { return give(id, state.contexts.back()); }
+CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return give(context, std::uintptr_t{1}); }
+CUresult cuCtxSynchronize() { return note("wait"); }
+CUresult cuStreamSynchronize(CUstream stream) { return note("wait"); }
+CUresult cuModuleUnload(CUmodule module) { return note("unload"); }
+CUresult cuMemFree(CUdeviceptr address) { return note("free"); }
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  state.contexts.push_back(reinterpret_cast<std::uintptr_t>(context));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  state.contexts.pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, state.arch / 10);
+  if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return give(value, state.arch % 10);
+  return attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? give(value, 100'000) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  give(module, std::uintptr_t{1});
+  return note(std::memcmp(image, "\177ELF", 4) == 0 ? "load cubin" : "load ptx");
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* symbol) {
+  return give(function, const_cast<char*>(symbol));
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* address, std::size_t* bytes, CUmodule module, const char* symbol) {
+  give(address, 0xC000);
+  return note("find ", symbol);
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  if (attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return give(value, 1024);
+  return attribute == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? give(value, 0) : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  return attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
+  give(address, 0xA000);
+  return note("allocate ", bytes);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return note("copy ", bytes, std::hex, " from ", from, " to ", to);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes, CUstream stream) {
+  return note("clear ", bytes, std::hex, " at ", to);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  tilesmith::test::FakeDriver::Launch& launch = state.launches.emplace_back();
+  launch = {reinterpret_cast<const char*>(function), config->gridDimX, config->blockDimX, 1, config->sharedMemBytes,
+            reinterpret_cast<std::uintptr_t>(config->hStream), state.contexts.back(), {}};
+  if (config->numAttrs == 1 && config->attrs[0].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+    launch.cluster = config->attrs[0].value.clusterDim.x;
+  for (; *arguments != nullptr; ++arguments) launch.arguments.push_back(*static_cast<std::uint64_t*>(*arguments));
+  return static_cast<CUresult>(state.launch_result);
+}
+}
+// NOLINTEND(misc-unused-parameters)

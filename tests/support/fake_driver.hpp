@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tilesmith::test {
+
+/// What fake_driver.cpp pretends, and what it has been asked. Its `fake_driver()` gives this.
+struct FakeDriver {
+  struct Launch {
+    std::string symbol;
+    unsigned grid, block, cluster, shared_bytes;
+    std::uintptr_t stream, context;
+    std::vector<std::uint64_t> arguments;
+  };
+
+  int arch = 90;
+  std::vector<std::uintptr_t> contexts{1};  ///< The last is current.
+  int launch_result = 0;
+
+  std::vector<std::string> log;  ///< Loading, memory and waiting.
+  std::vector<Launch> launches;
+};
+
+}  // namespace tilesmith::test
