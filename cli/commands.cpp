@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "cli/progress_line.hpp"
 #include "reports/benchmark_report.hpp"
@@ -13,6 +12,7 @@
 #include "reports/listings.hpp"
 #include "reports/run_files.hpp"
 #include "reports/tune_summary.hpp"
+#include "search/jobs/overrides.hpp"
 #include "search/strategies/strategy.hpp"
 
 namespace tilesmith::cli {
@@ -20,47 +20,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-fs::path cache_dir(const Flags& flags) {
-  if (!flags.cache_dir.empty()) return flags.cache_dir;
-  if (const std::string dir = variable("TILESMITH_CACHE_DIR"); !dir.empty()) return dir;
-  if (const fs::path dir = variable("XDG_CACHE_HOME"); !dir.empty()) return dir / "tilesmith";
-  if (const fs::path dir = variable("HOME"); !dir.empty()) return dir / ".cache/tilesmith";
-  return {};
-}
-
-/// The only place that reads environment variables.
 Environment environment_of(const Flags& flags) {
-  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  Environment environment{.worker = variable("TILESMITH_WORKER"),
-                          .plugin_dirs = {flags.plugin_dirs.begin(), flags.plugin_dirs.end()},
-                          .cache_dir = cache_dir(flags),
-                          .jobs = flags.jobs,
-                          .device = flags.device};
-  if (environment.worker.empty()) environment.worker = prefix / "libexec/tilesmith/tilesmith-worker";
-  std::istringstream search_path(variable("TILESMITH_PLUGIN_PATH"));
-  for (std::string dir; std::getline(search_path, dir, ':');) environment.plugin_dirs.emplace_back(dir);
-  environment.plugin_dirs.push_back(prefix / "lib/tilesmith/plugins");
-  return environment;
+  return complete_environment({.plugin_dirs = {flags.plugin_dirs.begin(), flags.plugin_dirs.end()},
+                               .cache_dir = flags.cache_dir,
+                               .jobs = flags.jobs,
+                               .device = flags.device},
+                              fs::read_symlink("/proc/self/exe").parent_path().parent_path());
 }
 
 void print_json(const Json& json) {
   std::cout << json_text(json, 2) << '\n';
 }
 
-void override_settings(const Flags& flags, SearchSettings& settings) {
-  if (flags.strategy) settings.strategy = *flags.strategy;
-  if (flags.max_trials) settings.max_trials = flags.max_trials;
-  if (flags.seed) settings.seed = *flags.seed;
+SearchOverrides overrides_of(const Flags& flags) {
+  SearchOverrides overrides{.strategy = flags.strategy, .max_trials = flags.max_trials, .seed = flags.seed};
   try {
-    if (flags.budget) settings.budget_s = parse_duration(*flags.budget);
+    if (flags.budget) overrides.budget_s = parse_duration(*flags.budget);
   } catch (const InputError& error) {
     throw InputError(fmt::format("--budget: {}", error.what()));
   }
+  return overrides;
 }
 
 }  // namespace
@@ -71,7 +50,7 @@ void print_json_error(const std::string& message) {
 
 ExitCode tune(const Flags& flags) {
   Config config(flags.config, strategy_names());
-  override_settings(flags, config.settings);
+  overrides_of(flags).apply_to(config.settings);
   TuneJob job(config, environment_of(flags), {.out = flags.run, .replay = flags.replay, .only = flags.only});
   RunResult run;
   {

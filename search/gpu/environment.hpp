@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <vector>
 
@@ -21,5 +22,9 @@ struct Environment {
         .worker = worker, .cache_dir = cache_dir, .processes = jobs, .timeout_s = std::max(60.0, timeout_s)};
   }
 };
+
+/// Adds to what the user `asked` for: first from the environment variables, which nothing else reads, then
+/// from the installation or build tree at `prefix`.
+Environment complete_environment(Environment asked, const std::filesystem::path& prefix);
 
 }  // namespace tilesmith

@@ -1,0 +1,45 @@
+#include "search/gpu/environment.hpp"
+
+#include <cstdlib>
+#include <sstream>
+#include <string>
+
+#include "core/support/error.hpp"
+
+namespace tilesmith {
+namespace {
+
+std::string environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::filesystem::path default_cache_dir() {
+  using std::filesystem::path;
+  if (path dir = environment_variable("TILESMITH_CACHE_DIR"); !dir.empty()) return dir;
+  if (const path dir = environment_variable("XDG_CACHE_HOME"); !dir.empty()) return dir / "tilesmith";
+  if (const path dir = environment_variable("HOME"); !dir.empty()) return dir / ".cache/tilesmith";
+  return {};
+}
+
+}  // namespace
+
+Environment complete_environment(Environment asked, const std::filesystem::path& prefix) {
+  if (asked.jobs > 1024) throw InputError("jobs: expected at most 1024 compile processes");
+  if (asked.device < 0) throw InputError("device: GPUs are counted from 0");
+  for (const std::filesystem::path& dir : asked.plugin_dirs) {
+    std::error_code ignored;
+    if (!std::filesystem::is_directory(dir, ignored))
+      throw InputError(dir.string() + ": there is no such folder of plugins");
+  }
+
+  if (asked.worker.empty()) asked.worker = environment_variable("TILESMITH_WORKER");
+  if (asked.worker.empty()) asked.worker = prefix / "libexec/tilesmith/tilesmith-worker";
+  if (asked.cache_dir.empty()) asked.cache_dir = default_cache_dir();
+  std::istringstream search_path(environment_variable("TILESMITH_PLUGIN_PATH"));
+  for (std::string dir; std::getline(search_path, dir, ':');) asked.plugin_dirs.emplace_back(dir);
+  asked.plugin_dirs.push_back(prefix / "lib/tilesmith/plugins");
+  return asked;
+}
+
+}  // namespace tilesmith
