@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tilesmith VERSION 0.1.0 DESCRIPTION "A plugin-based CUDA kernel autotuner" LANGUAGES C CXX)
 
 option(TILESMITH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILESMITH_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(TILESMITH_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Dependencies.cmake)
@@ -11,7 +12,12 @@ add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(search)
 add_subdirectory(reports)
+add_subdirectory(api)
 add_subdirectory(cli)
+
+if(TILESMITH_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(TILESMITH_BUILD_TESTS)
   enable_testing()

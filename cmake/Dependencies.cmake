@@ -22,12 +22,17 @@ add_library(tilesmith_cuda_headers INTERFACE)
 target_include_directories(tilesmith_cuda_headers SYSTEM INTERFACE
   ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR} ${CUDNN_INCLUDE_DIR})
 
-# Where those libraries were at build time. Binaries search these folders when they open them by name.
+# Where the libraries were at build time. Binaries search these folders first, also once they are installed.
 set(TILESMITH_LIBRARY_DIRS ${CUDAToolkit_LIBRARY_DIR})
-foreach(library IN ITEMS ${CUPTI_LIBRARY} ${CUDNN_LIBRARY})
+get_target_property(fmt_library fmt::fmt LOCATION)
+get_target_property(benchmark_library benchmark::benchmark LOCATION)
+foreach(library IN ITEMS ${CUPTI_LIBRARY} ${CUDNN_LIBRARY} ${fmt_library} ${benchmark_library}
+                         ${SQLite3_LIBRARIES} ${ZLIB_LIBRARIES})
   if(library)
     cmake_path(GET library PARENT_PATH folder)
     list(APPEND TILESMITH_LIBRARY_DIRS ${folder})
   endif()
 endforeach()
 list(REMOVE_DUPLICATES TILESMITH_LIBRARY_DIRS)
+# The loader searches the system's folders anyway. Named here, they would override LD_LIBRARY_PATH.
+list(FILTER TILESMITH_LIBRARY_DIRS EXCLUDE REGEX "^(/usr)?/lib(64|/${CMAKE_LIBRARY_ARCHITECTURE})?$")

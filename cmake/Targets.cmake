@@ -1,12 +1,14 @@
 # The build tree has the layout of an installation, so programs find their parts the same way in both.
-set(TILESMITH_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
-set(TILESMITH_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/tilesmith)
-set(TILESMITH_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/tilesmith/plugins)
+# The empty `$<0:>` keeps a multi-config generator from adding a folder for each configuration.
+set(TILESMITH_BIN_DIR ${PROJECT_BINARY_DIR}/bin$<0:>)
+set(TILESMITH_LIB_DIR ${PROJECT_BINARY_DIR}/lib$<0:>)
+set(TILESMITH_LIBEXEC_DIR ${PROJECT_BINARY_DIR}/libexec/tilesmith$<0:>)
+set(TILESMITH_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/tilesmith/plugins$<0:>)
 
 # Gives a target the project's language level, warnings and include root.
 function(tilesmith_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${TILESMITH_WERROR}>:-Werror>)
   set_target_properties(${target} PROPERTIES
@@ -17,6 +19,12 @@ function(tilesmith_target target)
     BUILD_RPATH "${TILESMITH_LIBRARY_DIRS}")
   # NVRTC and CUPTI open their own companions by name, which honours RPATH but not RUNPATH.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+endfunction()
+
+# Builds the worker and the plugins with a target that runs them, also in a project that builds nothing else.
+function(tilesmith_needs_parts target)
+  get_property(plugins GLOBAL PROPERTY TILESMITH_PLUGINS)
+  add_dependencies(${target} tilesmith-worker ${plugins})
 endfunction()
 
 # tilesmith_embed(<target> <function> BASE <folder> FILES <file>...)

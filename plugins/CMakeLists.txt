@@ -1,3 +1,8 @@
+add_library(tilesmith_plugin_api INTERFACE)
+add_library(tilesmith::plugin_api ALIAS tilesmith_plugin_api)
+target_sources(tilesmith_plugin_api INTERFACE FILE_SET HEADERS BASE_DIRS api FILES api/tilesmith_plugin.h)
+set_target_properties(tilesmith_plugin_api PROPERTIES EXPORT_NAME plugin_api)
+
 add_subdirectory(common)
 
 # tilesmith_plugin(<name> SOURCES <file>... FAMILIES <folder>...)
@@ -23,6 +28,7 @@ function(tilesmith_plugin name)
   target_link_libraries(${target} PRIVATE tilesmith_plugin_sdk tilesmith_vendor)
   set_target_properties(${target} PROPERTIES
     PREFIX "" OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_PLUGIN_DIR})
+  set_property(GLOBAL APPEND PROPERTY TILESMITH_PLUGINS ${target})
 
   file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu *.cuh ${root}/common/device/*.cuh)
   tilesmith_embed(${target} tilesmith::plugin::${name}::kernel_files BASE ${root} FILES ${kernels})

@@ -7,6 +7,6 @@ add_library(tilesmith_plugin_sdk STATIC
   spaces/naive.cpp
   spaces/product.cpp)
 tilesmith_target(tilesmith_plugin_sdk)
-target_link_libraries(tilesmith_plugin_sdk PUBLIC fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tilesmith_plugin_sdk PUBLIC tilesmith::plugin_api fmt::fmt nlohmann_json::nlohmann_json)
 
 add_subdirectory(vendor)

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <tilesmith_plugin.h>
+
 #include <map>
 #include <string>
 #include <vector>
 
-#include "plugins/api/tilesmith_plugin.h"
 #include "plugins/common/baseline.hpp"
 #include "plugins/common/sdk/description.hpp"
 #include "plugins/common/sdk/keys.hpp"

@@ -1,0 +1,152 @@
+// Tuning from a program. docs/api.md is the manual.
+//
+// Later versions add functions, enumerators, and fields at the end of a struct, and change nothing else. So
+// set fields by name, and do not bind a whole struct with `auto [a, b]`.
+//
+// Any thread may call these functions, any number of times. Calls take turns: one runs, and the others wait.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+#include <variant>
+#include <vector>
+
+#define TILESMITH_API __attribute__((visibility("default")))
+
+namespace tilesmith::api {
+
+/// The job failed, for example for want of a GPU.
+class TILESMITH_API Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// The config or an option is at fault. The message names the place, the cause and the way out.
+class TILESMITH_API InputError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The library's version, such as "0.1.0".
+TILESMITH_API std::string version();
+
+// ---- Tuning
+
+struct Progress {
+  enum class Stage { searching, racing, done };
+
+  std::string problem{};
+  std::size_t number = 0;    ///< The problem's place in the run, from 1.
+  std::size_t problems = 0;  ///< In the run.
+  Stage stage = Stage::searching;
+  std::size_t trials = 0;   ///< Of this problem so far.
+  std::size_t resumed = 0;  ///< Those of them that an earlier run left.
+  std::optional<double> best_us{};
+  std::string best_family{};
+  std::optional<double> seconds_left{};  ///< Of this problem's search.
+};
+
+struct TuneOptions {
+  // These override the config's `[search]` keys.
+  std::optional<std::string> strategy{};
+  std::optional<std::chrono::duration<double>> budget{};
+  std::optional<std::int64_t> max_trials{};
+  std::optional<std::int64_t> seed{};
+
+  std::optional<std::filesystem::path> replay{};  ///< A recording to search instead of using a GPU.
+  int device = 0;
+
+  std::vector<std::string> only{};                   ///< Layers, kernels or problems; all if empty.
+  std::vector<std::filesystem::path> plugin_dirs{};  ///< Searched before the others.
+  std::filesystem::path cache_dir{};                 ///< For compiled kernels; the usual one if empty.
+  std::size_t jobs = 0;                              ///< Compile processes; 0 for one on each core.
+
+  /// Called on the caller's thread. If it throws, the run stops in good order and `tune` throws the same.
+  std::function<void(const Progress&)> on_progress{};
+  /// Stops the run in good order: every finished trial is kept.
+  std::stop_token stop{};
+};
+
+using Value = std::variant<bool, std::int64_t, double, std::string>;
+
+struct Winner {
+  std::string family{};
+  std::map<std::string, Value> params{};
+  double time_us = 0;                            ///< The median of the race.
+  double spread_us = 0;                          ///< Its interquartile range.
+  std::map<std::string, double> metrics{};       ///< Those that were measured.
+  std::map<std::string, std::string> missing{};  ///< The other metrics, each with the reason.
+};
+
+struct Baseline {
+  std::string name{};
+  std::string label{};  ///< The algorithm or the parameters.
+  double time_us = 0;
+  double spread_us = 0;
+  bool ties_with_best = false;
+};
+
+struct TunedProblem {
+  std::string name{};
+  std::optional<Winner> best{};
+  std::string error{};                           ///< Why there is no winner.
+  std::vector<Baseline> baselines{};             ///< The fastest first.
+  std::map<std::string, std::int64_t> trials{};  ///< A count for each status, such as "ok" or "wrong".
+  std::vector<std::string> notes{};
+};
+
+struct TuneResult {
+  std::string device{};
+  bool replayed = false;
+  bool interrupted = false;
+  double seconds = 0;
+  std::vector<TunedProblem> problems{};  ///< Those that were finished, in the config's order.
+  std::string json{};                    ///< What `tilesmith tune --json` prints.
+};
+
+/// Tunes the problems of `config` and fills the folder `out`, where the same call resumes. A problem without
+/// a winner is a result, not an exception.
+TILESMITH_API TuneResult tune(const std::filesystem::path& config, const std::filesystem::path& out,
+                              const TuneOptions& options = {});
+
+// ---- Checking
+
+struct CheckOptions {
+  std::string arch = "sm_90a";
+  std::size_t compile = 0;  ///< Candidates of each family.
+
+  // As in TuneOptions.
+  std::vector<std::string> only{};
+  std::vector<std::filesystem::path> plugin_dirs{};
+  std::filesystem::path cache_dir{};
+  std::size_t jobs = 0;
+  std::stop_token stop{};
+};
+
+struct CheckedProblem {
+  std::string name{};
+  double candidates = 0;  ///< That meet the constraints. It is an estimate if there are too many to list.
+  std::int64_t compiled = 0;
+  std::int64_t compile_failed = 0;
+  std::vector<std::string> errors{};  ///< One for the reference or a family that does not compile.
+};
+
+struct CheckResult {
+  bool passed = false;       ///< It finished, and no problem has errors.
+  bool interrupted = false;  ///< There are no problems then.
+  std::vector<CheckedProblem> problems{};
+  std::string json{};  ///< What `tilesmith check --json` prints.
+};
+
+/// Validates `config`, counts its spaces, and compiles some candidates. Needs no GPU.
+TILESMITH_API CheckResult check(const std::filesystem::path& config, const CheckOptions& options = {});
+
+}  // namespace tilesmith::api

@@ -1,0 +1,97 @@
+#include <exception>
+#include <tilesmith/tilesmith.hpp>
+
+#include "api/results.hpp"
+#include "api/turn.hpp"
+#include "core/support/interrupt.hpp"
+#include "core/support/system_library.hpp"
+#include "reports/run_files.hpp"
+#include "search/jobs/overrides.hpp"
+#include "search/strategies/strategy.hpp"
+
+namespace tilesmith::api {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path locate_prefix() {
+  std::error_code ignored;
+  return fs::canonical(library_of(&locate_prefix), ignored).parent_path().parent_path();
+}
+
+/// Found as the library loads: the loader's path to it may be relative to a folder that the program leaves.
+const fs::path kPrefix = locate_prefix();
+
+template <class Options>
+Environment environment_of(const Options& options, int device = 0) {
+  return complete_environment({.plugin_dirs = options.plugin_dirs,
+                               .cache_dir = options.cache_dir,
+                               .jobs = options.jobs,
+                               .device = device},
+                              kPrefix);
+}
+
+/// Runs `job` in its turn, and lets only the public errors out. Gives nothing if it was interrupted.
+template <class Job>
+auto run_job(const std::stop_token& stop, const Job& job) -> std::optional<decltype(job())> {
+  try {
+    const Turn turn(stop);
+    return job();
+  } catch (const Interrupted&) {
+    return std::nullopt;
+  } catch (const tilesmith::InputError& error) {
+    throw InputError(error.what());
+  } catch (const std::exception& error) {
+    throw Error(error.what());
+  }
+}
+
+SearchOverrides overrides_of(const TuneOptions& options) {
+  SearchOverrides overrides{
+      .strategy = options.strategy, .max_trials = options.max_trials, .seed = options.seed};
+  if (options.budget) overrides.budget_s = options.budget->count();
+  return overrides;
+}
+
+}  // namespace
+
+std::string version() {
+  return TILESMITH_VERSION;
+}
+
+TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& options) {
+  // The callback's exception is held back, so that the job neither takes it for its own nor skips its files.
+  std::exception_ptr callers_error;
+  const auto listener = [&](const tilesmith::Progress& progress) {
+    try {
+      if (options.on_progress && !callers_error) options.on_progress(public_form(progress));
+    } catch (...) {
+      callers_error = std::current_exception();
+      set_interrupted(true);
+    }
+  };
+  auto result = run_job(options.stop, [&] {
+    Config parsed(config, strategy_names());
+    overrides_of(options).apply_to(parsed.settings);
+    TuneJob job(parsed, environment_of(options, options.device),
+                {.out = out, .replay = options.replay, .only = options.only});
+    const RunResult run = job.run(listener);
+    write_run_files(parsed, job, out);
+    return public_form(run);
+  });
+  if (callers_error) std::rethrow_exception(callers_error);
+  if (result) return *std::move(result);
+  return public_form(RunResult{.replayed = options.replay.has_value(), .interrupted = true});
+}
+
+CheckResult check(const fs::path& config, const CheckOptions& options) {
+  auto result = run_job(options.stop, [&] {
+    return public_form(
+        check_config(Config(config, strategy_names()), environment_of(options),
+                     {.arch = options.arch, .compile = options.compile, .only = options.only}));
+  });
+  if (result) return *std::move(result);
+  return {.interrupted = true, .json = public_form(std::vector<ProblemCheck>()).json};
+}
+
+}  // namespace tilesmith::api
