@@ -10,7 +10,7 @@ target_link_libraries(test_worker PRIVATE tilesmith_core)
 # One source gives a third-party plugin in C, and the ways in which such a plugin can be unusable.
 foreach(kind IN ITEMS good future_abi no_entry)
   add_library(test_plugin_${kind} MODULE support/test_plugin.c)
-  target_include_directories(test_plugin_${kind} PRIVATE ${PROJECT_SOURCE_DIR}/plugins/api)
+  target_link_libraries(test_plugin_${kind} PRIVATE tilesmith::plugin_api)
   target_compile_definitions(test_plugin_${kind} PRIVATE KIND_${kind})
   set_target_properties(test_plugin_${kind} PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins/${kind})
 endforeach()
@@ -21,7 +21,7 @@ add_executable(tilesmith_tests ${sources})
 tilesmith_target(tilesmith_tests)
 target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in the libraries.
 target_link_libraries(tilesmith_tests PRIVATE
-  tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
+  tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
   tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
@@ -34,3 +34,5 @@ gtest_discover_tests(tilesmith_tests TEST_FILTER "-Gpu*" NO_PRETTY_VALUES DISCOV
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 600)
 gtest_discover_tests(tilesmith_tests TEST_FILTER "Gpu*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 7200)
+
+add_subdirectory(package)

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# An installation works after it is moved, and its library exports the API alone.
+source "$(dirname "$0")/common.sh"
+
+install_and_move
+expect_working_program "$prefix"
+
+ln -s "$prefix/bin/tilesmith" linked
+expect 0 "$prefix/lib/tilesmith/plugins/gemm.so" ./linked plugins
+
+if grep -rF -e "$source_dir" -e "$build_dir" -e "$scratch/first" "$prefix/lib/cmake"; then
+  fail "the CMake package names a folder that it may outlive"
+fi
+
+nm --dynamic --defined-only --demangle "$prefix/lib/libtilesmith.so" >symbols
+expect 0 "tilesmith::api::tune(" cat symbols
+if grep -vE '^[0-9a-f]+ . ((typeinfo|typeinfo name|vtable) for )?tilesmith::api::' symbols; then
+  fail "the library exports more than the API"
+fi
