@@ -11,6 +11,11 @@ find_package(toml11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
+# Older versions of CMake have only the name that newer ones deprecate.
+if(NOT TARGET SQLite3::SQLite3)
+  add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)
+endif()
+
 # Headers only: the driver, CUPTI, cuBLASLt and cuDNN are opened at run time.
 find_path(CUPTI_INCLUDE_DIR cupti_range_profiler.h REQUIRED
   HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include)

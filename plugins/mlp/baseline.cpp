@@ -1,5 +1,5 @@
 // The mlp baseline: one cuBLASLt product for each layer.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
