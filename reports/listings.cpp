@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "core/config/document.hpp"
+#include "core/counters/metrics.hpp"
 #include "core/support/text.hpp"
 #include "reports/text_table.hpp"
 
