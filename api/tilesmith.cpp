@@ -1,10 +1,12 @@
 #include <exception>
+#include <nlohmann/json.hpp>
 #include <tilesmith/tilesmith.hpp>
 
 #include "api/results.hpp"
 #include "api/turn.hpp"
 #include "core/support/interrupt.hpp"
 #include "core/support/system_library.hpp"
+#include "reports/export/export.hpp"
 #include "reports/run_files.hpp"
 #include "search/jobs/overrides.hpp"
 #include "search/strategies/strategy.hpp"
@@ -92,6 +94,15 @@ CheckResult check(const fs::path& config, const CheckOptions& options) {
   });
   if (result) return *std::move(result);
   return {.interrupted = true, .json = public_form(std::vector<ProblemCheck>()).json};
+}
+
+ExportResult export_library(const fs::path& run, const fs::path& out, const ExportOptions& options) {
+  return run_job({}, [&] {
+    const exports::Bundle bundle = exports::export_run(
+        {run, out, options.name, options.only},
+        complete_environment({.cache_dir = options.cache_dir, .jobs = options.jobs}, kPrefix));
+    return ExportResult{bundle.name, !bundle.replayed, bundle.notes, json_text(exports::summary_json(bundle), 2)};
+  }).value();
 }
 
 }  // namespace tilesmith::api

@@ -7,6 +7,13 @@ add_executable(test_worker support/test_worker.cpp)
 tilesmith_target(test_worker)
 target_link_libraries(test_worker PRIVATE tilesmith_core)
 
+# Stands in for the driver under an export.
+add_library(fake_driver SHARED support/fake_driver.cpp)
+tilesmith_target(fake_driver)
+target_link_libraries(fake_driver PRIVATE tilesmith_cuda_headers)
+set_target_properties(fake_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_driver CXX_VISIBILITY_PRESET default)
+
 # One source gives a third-party plugin in C, and the ways in which such a plugin can be unusable.
 foreach(kind IN ITEMS good future_abi no_entry)
   add_library(test_plugin_${kind} MODULE support/test_plugin.c)
@@ -16,14 +23,14 @@ foreach(kind IN ITEMS good future_abi no_entry)
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "support/test_worker.cpp$")
+list(FILTER sources EXCLUDE REGEX "/tests/(support/(test_worker|fake_driver)|export/app/[a-z_]+)[.]cpp$")
 add_executable(tilesmith_tests ${sources})
 tilesmith_target(tilesmith_tests)
 target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in the libraries.
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
-  tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
 # These compile the reference kernels as host code, whose macros must not reach other tests.
 file(GLOB host_kernels plugins/reference_test*.cpp)
@@ -34,5 +41,8 @@ gtest_discover_tests(tilesmith_tests TEST_FILTER "-Gpu*" NO_PRETTY_VALUES DISCOV
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 600)
 gtest_discover_tests(tilesmith_tests TEST_FILTER "Gpu*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 7200)
+
+add_test(NAME Exports.TheExampleAppsBuild
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/export/build_apps.sh ${PROJECT_BINARY_DIR})
 
 add_subdirectory(package)

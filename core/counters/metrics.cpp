@@ -39,7 +39,8 @@ const std::vector<CounterMetric>& counter_metrics() {
        {{"smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct",
          "smsp__sass_inst_executed_op_global_st.sum"}},
        "the kernel has no global store instructions"},
-      {"divergence", {{"smsp__average_thread_inst_executed_per_inst_executed.ratio"}}, "", -1.0 / 32, 1},
+      // CUPTI 12 lacks the newer name, with `average_`.
+      {"divergence", {{"smsp__thread_inst_executed_per_inst_executed.ratio"}}, "", -1.0 / 32, 1},
       {"dram_utilization", {{"dram__throughput.avg.pct_of_peak_sustained_elapsed"}}},
       {"tensor_utilization", {{"sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"}}},
       {"l2_hit_rate", {{"lts__t_sector_hit_rate.pct"}}},

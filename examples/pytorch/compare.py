@@ -34,7 +34,11 @@ def functional_network(weights: list[torch.Tensor], x: torch.Tensor) -> torch.Te
 
 
 def tuned_network(weights: list[torch.Tensor]) -> Network:
-    conv1, conv2, head = fashion.Conv1(*weights[0:2]), fashion.Conv2(*weights[2:4]), fashion.Head(*weights[4:8])
+    conv1, conv2, head = (
+        fashion.Conv1(*weights[0:2]),
+        fashion.Conv2(*weights[2:4]),
+        fashion.Head(*weights[4:8]),
+    )
     return lambda x: head(flatten(conv2(conv1(x))))
 
 
@@ -64,13 +68,17 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     weights = []
     for shape in [(12, 1, 5, 5), (24, 12, 5, 5), (32, 4704), (10, 32)]:
-        weights += [random_tensor(*shape, scale=torch.Size(shape[1:]).numel() ** -0.5), random_tensor(shape[0], scale=0.1)]
+        weights += [
+            random_tensor(*shape, scale=torch.Size(shape[1:]).numel() ** -0.5),
+            random_tensor(shape[0], scale=0.1),
+        ]
     x = random_tensor(1000, 1, 70, 70)
     expected = functional_network([tensor.double() for tensor in weights], x.double())
 
     theirs, ours = partial(functional_network, weights), tuned_network(weights)
     compiled = (torch.compile(theirs, fullgraph=True), torch.compile(ours, fullgraph=True))
-    print(f"{torch.cuda.get_device_name()}, batch {len(x)}\n{'':22}{'functional':>12}{'tuned':>12}{'speed-up':>10}")
+    print(f"{torch.cuda.get_device_name()}, batch {len(x)}")
+    print(f"{'':22}{'functional':>12}{'tuned':>12}{'speed-up':>10}")
     for mode, networks in [("eager", (theirs, ours)), ("compiled", compiled)]:
         direct, replayed = [], []
         for network in networks:

@@ -33,6 +33,15 @@ std::string api_error(const std::function<void()>& call) {
   return "no error";
 }
 
+TEST_F(Api, ExportsARun) {
+  EXPECT_THAT(api_error([&] { api::export_library(path("run"), path("lib")); }), HasSubstr("bad input: "));
+  api::tune(config(), path("run"));
+  const api::ExportResult result = api::export_library(path("run"), path("lib"), {.name = "mine"});
+  EXPECT_TRUE(result.verified);
+  EXPECT_EQ(Json::parse(result.json)["layers"][0]["prefix"], "mine_k");
+  EXPECT_THAT(read("lib/include/mine.h"), HasSubstr("mine_k_run("));
+}
+
 TEST_F(Api, TuneGivesTheWinnerAndWhatTheProgramPrints) {
   const std::string file = config({.time = "200 - 10 * I", .more = "default = { I = 0 }"});
   const api::TuneResult result = api::tune(file, path("run"));

@@ -29,7 +29,7 @@ TEST(CounterMetrics, CountsAddAndRatiosAreWeightedByTime) {
 }
 
 TEST(CounterMetrics, DivergenceIsTheShareOfIdleLanes) {
-  const auto launch = launch_with(1, {{"smsp__average_thread_inst_executed_per_inst_executed.ratio", 24}});
+  const auto launch = launch_with(1, {{"smsp__thread_inst_executed_per_inst_executed.ratio", 24}});
   EXPECT_EQ(derive_metric("divergence", {launch}).value, 0.25);
 }
 

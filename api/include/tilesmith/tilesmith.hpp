@@ -149,4 +149,26 @@ struct CheckResult {
 /// Validates `config`, counts its spaces, and compiles some candidates. Needs no GPU.
 TILESMITH_API CheckResult check(const std::filesystem::path& config, const CheckOptions& options = {});
 
+// ---- Exporting
+
+struct ExportOptions {
+  std::string name{};  ///< Of the library, and the prefix of its functions; that of the folder if empty.
+
+  // As in TuneOptions.
+  std::vector<std::string> only{};
+  std::filesystem::path cache_dir{};
+  std::size_t jobs = 0;
+};
+
+struct ExportResult {
+  std::string name{};
+  bool verified = false;  ///< False for a replayed run.
+  std::vector<std::string> notes{};
+  std::string json{};  ///< What `tilesmith export --json` prints.
+};
+
+/// Writes the winners of the run in the folder `run` as a library, into the folder `out`. Needs no GPU.
+TILESMITH_API ExportResult export_library(const std::filesystem::path& run, const std::filesystem::path& out,
+                                          const ExportOptions& options = {});
+
 }  // namespace tilesmith::api

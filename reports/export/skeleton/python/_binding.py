@@ -77,7 +77,9 @@ class Library:
     def __init__(self, name: str) -> None:
         file = Path(__file__).with_name("libkernels.so")
         if not file.exists():
-            raise ImportError(f"build this export with CMake, and import {name} from python/ of the build folder")
+            raise ImportError(
+                f"build this export with CMake, and import {name} from python/ of the build folder"
+            )
         self.name = name
         self.ops = torch.library.Library(name, "DEF")
         self._library = ctypes.CDLL(str(file))
@@ -146,12 +148,17 @@ class Op:
             device = next((tensor.device for tensor in weights if tensor.is_cuda), "cuda")
         with torch.cuda.device(device):
             device = torch.device("cuda", torch.cuda.current_device())
-            addresses = [ctypes.c_void_p(spec.address(tensor, 0, device)) for spec, tensor in zip(self._weights, weights)]
+            addresses = [
+                ctypes.c_void_p(spec.address(tensor, 0, device))
+                for spec, tensor in zip(self._weights, weights)
+            ]
             stream = torch.cuda.current_stream()
             stream.synchronize()  # Also makes the device's context current.
             pointer = ctypes.c_void_p()
             create = self._library.function(f"{self._name}_create", ctypes.c_int)
-            self._library.check(create(ctypes.byref(pointer), *addresses, ctypes.c_void_p(stream.cuda_stream)), self._name)
+            self._library.check(
+                create(ctypes.byref(pointer), *addresses, ctypes.c_void_p(stream.cuda_stream)), self._name
+            )
         return Handle(pointer, device, self._library.function(f"{self._name}_destroy", None))
 
     def match(self, handle: Handle, n: int) -> str:
@@ -164,7 +171,9 @@ class Op:
             if isinstance(item, Scalar):
                 arguments.append(f"{item.schema_type} {item.name}")
             else:
-                arguments.append(f"Tensor(a{place}!) {item.name}" if item.role == "inout" else f"Tensor {item.name}")
+                arguments.append(
+                    f"Tensor(a{place}!) {item.name}" if item.role == "inout" else f"Tensor {item.name}"
+                )
         if self._size is not None and self._size_from is None:
             arguments.append(f"SymInt {self._size}")
         results = ", ".join("Tensor" for _ in self._outputs)
@@ -179,7 +188,9 @@ class Op:
         place, axis = self._size_from
         spec, tensor = self._given[place], arguments[place]
         if isinstance(spec, Buffer) and tensor.dim() != len(spec.view):
-            raise ValueError(f"{spec.name} must have {len(spec.view)} axes, but has the shape {list(tensor.shape)}")
+            raise ValueError(
+                f"{spec.name} must have {len(spec.view)} axes, but has the shape {list(tensor.shape)}"
+            )
         return tensor.shape[axis]
 
     @staticmethod

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Builds the programs that need an export, against one from the test device, into BUILD/export-apps.
+#   build_apps.sh BUILD
+set -euo pipefail
+build=$(realpath "$1")
+work=$build/export-apps
+cd "$(dirname "$0")/../.."
+
+export TILESMITH_WORKER=$build/tests/test_worker TILESMITH_CACHE_DIR=$build/tests/cache
+rm -rf "$work/run"
+"$build/bin/tilesmith" tune examples/app/layers.toml --out "$work/run" --max-trials 1
+"$build/bin/tilesmith" export "$work/run" --out "$work/layers"
+cmake -S tests/export/all_apps -B "$work/build" -GNinja -DEXPORT_DIR="$work/layers" -DCMAKE_BUILD_TYPE=Debug
+cmake --build "$work/build"
