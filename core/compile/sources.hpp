@@ -16,18 +16,24 @@ using FileMap = std::map<std::string, std::string>;
 struct Sources {
   std::string main;
   FileMap files;
-  std::vector<std::string> toolkit_headers;  ///< Each is included as kToolkitPrefix + its name.
+  std::vector<std::string> toolkit_headers;           ///< Each is included as kToolkitPrefix + its name.
+  std::vector<std::string> implied_headers;           ///< Those of `files` that are included ahead of `main`.
+  std::map<std::string, std::string> host_functions;  ///< Where each hidden one is, as "file(line)".
   std::string digest;
 };
 TILESMITH_DECLARE_JSON(Sources);
 
 inline constexpr const char* kToolkitPrefix = "tilesmith/toolkit/";
 
-/// Reads from disk. Files are named relative to the folder of `main`.
+/// The files below this are stand-ins for standard headers.
+inline constexpr const char* kStandardPrefix = "tilesmith/std/";
+
+/// Reads from disk what was written for nvcc: host code is hidden, and standard headers are implied. Files
+/// are named relative to the folder of `main`.
 Sources read_sources(const std::filesystem::path& main,
                      const std::vector<std::filesystem::path>& include_dirs);
 
-/// Picks from files in memory, whose root is also the include path.
+/// Picks from files in memory that were written for NVRTC. Their root is also the include path.
 Sources pick_sources(const std::string& main, const FileMap& files);
 
 }  // namespace tilesmith
