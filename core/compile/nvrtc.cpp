@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <charconv>
 
+#include "core/compile/diagnostics.hpp"
+#include "core/compile/signature.hpp"
+#include "core/compile/standalone.hpp"
 #include "core/compile/toolkit.hpp"
 #include "core/support/error.hpp"
 #include "core/support/stopwatch.hpp"
-#include "core/support/text.hpp"
 
 namespace tilesmith {
 namespace {
@@ -23,38 +25,17 @@ struct DestroyNvrtcProgram {
 };
 using NvrtcProgram = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyNvrtcProgram>;
 
-/// Not `-D`: that would reach NVRTC's built-in header too, which breaks on names such as `T` or `x`.
-std::string macro_definitions(const Program& program) {
-  std::string text;
-  for (const auto& [name, value] : program.defines)
-    text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
-  return text;
-}
-
-std::string main_text(const Program& program) {
-  return fmt::format("{}#include <{}>\n", macro_definitions(program), program.sources->main);
-}
-
-/// Includes a toolkit header with the program's macros out of its sight. NVRTC has no `push_macro`.
-std::string shielded_include(const Program& program, const std::string& header) {
-  std::string hide;
-  for (const auto& [name, value] : program.defines) hide += fmt::format("#undef {}\n", name);
-  return fmt::format("{}#include <{}>\n{}", hide, header, macro_definitions(program));
-}
-
 NvrtcProgram create_nvrtc_program(const Program& program) {
-  FileMap files = program.sources->files;
-  for (const std::string& header : program.sources->toolkit_headers) {
-    files[kToolkitPrefix + header] = shielded_include(program, header);
-  }
+  FileMap files = standalone_source(program);
+  const std::string main = std::move(files.extract(kCandidateFile).mapped());
   std::vector<const char*> names, texts;
   for (const auto& [name, text] : files) {
     names.push_back(name.c_str());
     texts.push_back(text.c_str());
   }
   nvrtcProgram handle = nullptr;
-  check_nvrtc(nvrtcCreateProgram(&handle, main_text(program).c_str(), "tilesmith-candidate.cu",
-                                 static_cast<int>(names.size()), texts.data(), names.data()),
+  check_nvrtc(nvrtcCreateProgram(&handle, main.c_str(), kCandidateFile, static_cast<int>(names.size()),
+                                 texts.data(), names.data()),
               "nvrtcCreateProgram");
   return NvrtcProgram(handle);
 }
@@ -82,31 +63,37 @@ std::string nvrtc_log(nvrtcProgram handle) {
   return log;
 }
 
-/// The log's first two errors. Warnings ahead of them, and the errors that they cause, would hide them.
-std::string first_errors(std::string_view log) {
-  const auto next_error = [&log](std::size_t from) {
-    return std::min(log.find(": error", from), log.find(": catastrophic error", from));
-  };
-  const std::size_t first = next_error(0);
-  if (first == std::string_view::npos) return shorten(log, 2000);
-  const std::size_t second = next_error(first + 1);
-  const std::size_t third = second == std::string_view::npos ? second : next_error(second + 1);
-  if (third != std::string_view::npos)
-    log = log.substr(0, log.find_last_not_of('\n', log.rfind('\n', third)) + 1);
-  return shorten(log.substr(log.rfind('\n', first) + 1), 2000);
+std::vector<std::string> name_expressions(const Program& program) {
+  std::vector<std::string> expressions = program.entries;
+  for (const std::string& entry : program.entries) expressions.push_back(signature_expression(entry));
+  for (const std::string& symbol : program.symbols) expressions.push_back("&" + symbol);
+  return expressions;
+}
+
+std::string lowered_name(nvrtcProgram handle, const std::string& expression) {
+  const char* name = nullptr;
+  check_nvrtc(nvrtcGetLoweredName(handle, expression.c_str(), &name), "nvrtcGetLoweredName");
+  return name;
+}
+
+std::vector<std::uint8_t> extract_code(nvrtcProgram handle, const Program& program) {
+  const bool is_ptx = program.target.starts_with("compute_");
+  const char* call = is_ptx ? "nvrtcGetPTX" : "nvrtcGetCUBIN";
+  std::size_t size = 0;
+  check_nvrtc((is_ptx ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(handle, &size), call);
+  std::vector<std::uint8_t> code(size);
+  check_nvrtc((is_ptx ? nvrtcGetPTX : nvrtcGetCUBIN)(handle, reinterpret_cast<char*>(code.data())), call);
+  return code;
 }
 
 Binary extract_binary(nvrtcProgram handle, const Program& program, const std::string& log) {
-  Binary binary;
-  std::size_t size = 0;
-  check_nvrtc(nvrtcGetCUBINSize(handle, &size), "nvrtcGetCUBINSize");
-  binary.cubin.resize(size);
-  check_nvrtc(nvrtcGetCUBIN(handle, reinterpret_cast<char*>(binary.cubin.data())), "nvrtcGetCUBIN");
+  Binary binary{.cubin = extract_code(handle, program)};
   for (const std::string& entry : program.entries) {
-    const char* symbol = nullptr;
-    check_nvrtc(nvrtcGetLoweredName(handle, entry.c_str(), &symbol), "nvrtcGetLoweredName");
-    binary.kernels[entry] = parse_ptxas_log(log, symbol);
+    KernelInfo& kernel = binary.kernels[entry] = parse_ptxas_log(log, lowered_name(handle, entry));
+    kernel.parameters = parse_signature(lowered_name(handle, signature_expression(entry)));
   }
+  for (const std::string& symbol : program.symbols)
+    binary.symbols[symbol] = lowered_name(handle, "&" + symbol);
   return binary;
 }
 
@@ -136,8 +123,8 @@ KernelInfo parse_ptxas_log(std::string_view log, const std::string& symbol) {
 Compiled compile_with_nvrtc(const Program& program) {
   const Stopwatch watch;
   const NvrtcProgram handle = create_nvrtc_program(program);
-  for (const std::string& entry : program.entries) {
-    check_nvrtc(nvrtcAddNameExpression(handle.get(), entry.c_str()), "nvrtcAddNameExpression");
+  for (const std::string& expression : name_expressions(program)) {
+    check_nvrtc(nvrtcAddNameExpression(handle.get(), expression.c_str()), "nvrtcAddNameExpression");
   }
   const std::vector<std::string> options = nvrtc_options(program);
   std::vector<const char*> pointers(options.size());
@@ -153,7 +140,7 @@ Compiled compile_with_nvrtc(const Program& program) {
   if (result != NVRTC_ERROR_COMPILATION && result != NVRTC_ERROR_INVALID_OPTION) {
     throw Error(fmt::format("nvrtcCompileProgram: {} {}", nvrtcGetErrorString(result), log));
   }
-  return {.errors = first_errors(log), .seconds = watch.seconds()};
+  return {.errors = explain_failure(program, log), .seconds = watch.seconds()};
 }
 
 }  // namespace tilesmith

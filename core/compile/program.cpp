@@ -1,26 +1,27 @@
 #include "core/compile/program.hpp"
 
+#include "core/compile/signature.hpp"
 #include "core/compile/toolkit.hpp"
 #include "core/support/digest.hpp"
 #include "core/support/serialize.hpp"
 
 namespace tilesmith {
 
-TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes)
-TILESMITH_JSON_FIELDS(Binary, cubin, kernels)
+TILESMITH_JSON_ENUM(KernelParameter::Kind)
+TILESMITH_JSON_FIELDS(KernelParameter, kind, bytes, is_pointer, is_const)
+TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes, parameters)
+TILESMITH_JSON_FIELDS(Binary, cubin, kernels, symbols)
 TILESMITH_JSON_FIELDS(Compiled, binary, errors, timed_out, seconds)
 
 std::string Program::key() const {
-  return digest(
-      json_text(Json::array({sources->digest, defines, entries, flags, target, toolkit().identity})));
+  static const std::string probe = digest(signature_probe());
+  return digest(json_text(
+      Json::array({sources->digest, defines, entries, flags, target, symbols, probe, toolkit().identity})));
 }
 
 void to_json(Json& json, const Program& value) {
-  json = {{"sources", *value.sources},
-          {"defines", value.defines},
-          {"entries", value.entries},
-          {"flags", value.flags},
-          {"target", value.target}};
+  json = {{"sources", *value.sources}, {"defines", value.defines}, {"entries", value.entries},
+          {"flags", value.flags},      {"target", value.target},   {"symbols", value.symbols}};
 }
 
 void from_json(const Json& json, Program& value) {
@@ -29,6 +30,7 @@ void from_json(const Json& json, Program& value) {
   json.at("entries").get_to(value.entries);
   json.at("flags").get_to(value.flags);
   json.at("target").get_to(value.target);
+  value.symbols = json.value("symbols", std::vector<std::string>{});
 }
 
 }  // namespace tilesmith

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,24 +18,43 @@ struct Program {
   std::map<std::string, std::string> defines;
   std::vector<std::string> entries;
   std::vector<std::string> flags;
-  std::string target;
+  std::string target;                ///< "sm_90a" gives a cubin, and "compute_80" gives PTX.
+  std::vector<std::string> symbols;  ///< `__constant__` variables to look up, such as "sim::coeffs".
 
   /// Covers all of the above, and the compiler.
   std::string key() const;
 };
 TILESMITH_DECLARE_JSON(Program);
 
+/// The type of a kernel's parameter, as far as arguments are checked against it.
+struct KernelParameter {
+  /// signature_probe.cuh has the same list. An enum is an integer.
+  enum class Kind { other, integer, boolean, floating, f16, bf16 };
+
+  Kind kind = Kind::other;  ///< Of the pointee, for a pointer.
+  std::int64_t bytes = 0;   ///< Likewise; 0 for a pointee of kind `other`.
+  bool is_pointer = false;
+  bool is_const = false;  ///< A pointer to const.
+};
+constexpr auto spellings(KernelParameter::Kind /*tag*/) {
+  return std::array{"other", "integer", "boolean", "floating", "f16", "bf16"};
+}
+TILESMITH_DECLARE_JSON(KernelParameter::Kind);
+TILESMITH_DECLARE_JSON(KernelParameter);
+
 struct KernelInfo {
   std::string symbol;
   int registers = 0;
   std::int64_t spill_bytes = 0;
   std::int64_t static_shared_bytes = 0;
+  std::optional<std::vector<KernelParameter>> parameters;  ///< Missing in older stores.
 };
 TILESMITH_DECLARE_JSON(KernelInfo);
 
 struct Binary {
-  std::vector<std::uint8_t> cubin;
-  std::map<std::string, KernelInfo> kernels;  ///< By entry.
+  std::vector<std::uint8_t> cubin;             ///< For a "compute_" target, PTX that ends with a NUL.
+  std::map<std::string, KernelInfo> kernels;   ///< By entry.
+  std::map<std::string, std::string> symbols;  ///< The lowered name of each of Program::symbols.
 };
 TILESMITH_DECLARE_JSON(Binary);
 

@@ -6,6 +6,9 @@
 #include <functional>
 #include <sstream>
 
+#include "core/compile/host_code.hpp"
+#include "core/compile/host_names.hpp"
+#include "core/compile/standard_headers.hpp"
 #include "core/compile/toolkit.hpp"
 #include "core/support/digest.hpp"
 #include "core/support/files.hpp"
@@ -46,7 +49,6 @@ class SourceCollector {
     const auto name = add(main);
     if (!name) return std::nullopt;
     sources_.main = *name;
-    sources_.digest = digest(json_text(Json{sources_.main, file_digests()}));
     return std::move(sources_);
   }
 
@@ -79,6 +81,8 @@ class SourceCollector {
     if (!written.starts_with('"') && !written.starts_with('<'))
       return fmt::format("#error the include {} is a macro; write the name of the file", written);
     if (const auto name = resolve(written, folder)) return "#include <" + *name + ">";
+    if (is_host_header(written.substr(1, written.size() - 2)))
+      return fmt::format("/* host only: {} */", written);
     return fmt::format("#error cannot find {}; add its folder to include_dirs", written);
   }
 
@@ -90,16 +94,14 @@ class SourceCollector {
     for (const fs::path& dir : include_dirs_) {
       if (auto found = add(dir / name)) return found;
     }
-    if (!is_toolkit_header(name)) return std::nullopt;
+    if (const auto stand_in = stand_in_for(name)) {
+      add_stand_in(*stand_in, sources_.files);
+    } else if (is_host_header(name) || !is_toolkit_header(name)) {
+      return std::nullopt;
+    }
     auto& headers = sources_.toolkit_headers;
     if (std::count(headers.begin(), headers.end(), name) == 0) headers.push_back(name);
     return kToolkitPrefix + name;
-  }
-
-  Json file_digests() const {
-    Json digests = Json::array();
-    for (const auto& [name, text] : sources_.files) digests.push_back({name, digest(text)});
-    return digests;
   }
 
   Open open_;
@@ -107,9 +109,16 @@ class SourceCollector {
   Sources sources_;
 };
 
+Sources with_digest(Sources sources) {
+  Json digests = Json::array();
+  for (const auto& [name, text] : sources.files) digests.push_back({name, digest(text)});
+  sources.digest = digest(json_text(Json{sources.main, digests, sources.implied_headers}));
+  return sources;
+}
+
 }  // namespace
 
-TILESMITH_JSON_FIELDS(Sources, main, files, toolkit_headers, digest)
+TILESMITH_JSON_FIELDS(Sources, main, files, toolkit_headers, implied_headers, host_functions, digest)
 
 Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_dirs) {
   const auto open = [&main](const fs::path& path) -> std::optional<SourceCollector::File> {
@@ -121,7 +130,9 @@ Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_
   std::optional<Sources> sources = SourceCollector(open, include_dirs).collect(main);
   if (!sources)
     throw InputError(fmt::format("cannot read {}; paths are relative to the config", main.string()));
-  return *std::move(sources);
+  hide_host_code(*sources);
+  fit_stand_ins(*sources);
+  return with_digest(*std::move(sources));
 }
 
 Sources pick_sources(const std::string& main, const FileMap& files) {
@@ -132,7 +143,7 @@ Sources pick_sources(const std::string& main, const FileMap& files) {
   };
   std::optional<Sources> sources = SourceCollector(open, {""}).collect(main);
   if (!sources) throw InputError(fmt::format("'{}' is not among the plugin's files", main));
-  return *std::move(sources);
+  return with_digest(*std::move(sources));
 }
 
 }  // namespace tilesmith

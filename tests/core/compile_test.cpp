@@ -1,19 +1,13 @@
 #include "core/compile/nvrtc.hpp"
+#include "core/compile/standalone.hpp"
 #include "core/device/limits.hpp"
-#include "tests/support/sandbox.hpp"
+#include "tests/support/with_compiler.hpp"
 
 namespace tilesmith::test {
 namespace {
 
-class Compiling : public Sandbox {
+class Compiling : public WithCompiler {
  protected:
-  Program program(const std::string& text, std::map<std::string, std::string> defines = {}) const {
-    return {std::make_shared<const Sources>(read_sources(write("src/k.cu", text), {path("include")})),
-            std::move(defines),
-            {"k"},
-            {},
-            "sm_80"};
-  }
   CompileOptions options() const {
     return {.worker = real_environment().worker, .cache_dir = path("cache"), .processes = 1};
   }
@@ -33,14 +27,11 @@ TEST_F(Compiling, ShortMacroNamesReachTheSourceButNotTheToolkit) {
 }
 
 TEST_F(Compiling, NoHeaderGetsPastTheKey) {
-  const auto errors = [this](const std::string& text) {
-    return compile_with_nvrtc(program(text + "\n__global__ void k() {}")).errors;
-  };
   // This one is in the working folder, where the compiler would look.
-  EXPECT_THAT(errors("#include \"core/measure/inspector_types.hpp\""),
+  EXPECT_THAT(errors_beside_k("#include \"core/measure/inspector_types.hpp\""),
               HasSubstr("add its folder to include_dirs"));
-  EXPECT_THAT(errors("#define NAME <cuda_fp16.h>\n#include NAME"), HasSubstr("NAME is a macro"));
-  EXPECT_EQ(errors("#if 0\n#include <windows.h>\n#endif"), "");
+  EXPECT_THAT(errors_beside_k("#define NAME <cuda_fp16.h>\n#include NAME"), HasSubstr("NAME is a macro"));
+  EXPECT_EQ(errors_beside_k("#if 0\n#include <windows.h>\n#endif"), "");
 }
 
 TEST_F(Compiling, IncludesResolveAsNvccWouldAndCountInTheKey) {
@@ -60,13 +51,76 @@ TEST_F(Compiling, IncludesResolveAsNvccWouldAndCountInTheKey) {
   EXPECT_THAT(compile_with_nvrtc(program(text)).errors, HasSubstr("lib/same.h(3): error"));
 }
 
+TEST_F(Compiling, ErrorsPointAtTheUsersFileAndLine) {
+  write("src/a.cuh", "#include <vector>\n#include \"deep/b.cuh\"\n");
+  write("src/deep/b.cuh",
+        "#include <cmath>\nvoid host() {\n  std::vector<int> v;\n}\n__device__ int f() { return oops; }\n");
+  EXPECT_THAT(errors_beside_k("#include \"a.cuh\""),
+              ::testing::StartsWith("deep/b.cuh(5): error: identifier \"oops\""));
+  const std::string broken = compile_with_nvrtc(program("\n__global__ void k(Real) {}", {{"N", "1"}})).errors;
+  EXPECT_THAT(broken, ::testing::StartsWith("k.cu(2): error"));
+  EXPECT_THAT(broken, Not(HasSubstr("tilesmith")));
+}
+
+TEST_F(Compiling, AWrongEntryIsToldWhichKernelsExist) {
+  const std::map<std::string, std::string> cases{
+      {"sim::relaxx<2>",
+       "`entry` is 'sim::relaxx<2>', but k.cu has no such kernel; did you mean 'sim::relax'?"},
+      {"relax<2>", "did you mean 'sim::relax'?"},
+      {"helper", "use one of: fill, sim::relax, twice"},
+      {"sim::relax<2, 3>", "check its template arguments"},
+      {"twice", "pick one with a cast"},
+      {"(void (*)(int*))twice", ""}};
+  Program kernels = program(
+      "namespace sim { template <int N> __global__ void __launch_bounds__(32) relax() {} }\n"
+      "extern \"C\" __global__ void fill() {}\n__device__ void helper() {}\n"
+      "__global__ void twice(int*) {}\n__global__ void twice(float*) {}");
+  for (const auto& [entry, message] : cases) {
+    kernels.entries = {"fill", entry};
+    const Compiled compiled = compile_with_nvrtc(kernels);
+    EXPECT_THAT(compiled.errors, HasSubstr(message));
+    EXPECT_EQ(compiled.binary.has_value(), message.empty()) << compiled.errors;
+  }
+}
+
+TEST_F(Compiling, SymbolsGetTheirLoweredNames) {
+  Program constant = program("namespace sim { __constant__ float coeffs[4]; }\n__global__ void k() {}");
+  constant.symbols = {"sim::coeffs"};
+  const Binary binary = CompilePool(options()).submit(constant).get().binary.value();
+  EXPECT_EQ(binary.symbols.at("sim::coeffs"), "_ZN3sim6coeffsE");
+  constant.symbols = {"coeffs"};
+  EXPECT_THAT(compile_with_nvrtc(constant).errors, HasSubstr("k.cu has no __constant__ variable 'coeffs'"));
+}
+
+TEST_F(Compiling, AVirtualTargetGivesPtx) {
+  Program portable = program("__global__ void k() {}");
+  portable.target = "compute_80";
+  const Binary binary = compile_with_nvrtc(portable).binary.value();
+  const std::string ptx(binary.cubin.begin(), binary.cubin.end());
+  EXPECT_THAT(ptx, HasSubstr(".entry " + binary.kernels.at("k").symbol));
+  EXPECT_EQ(ptx.find('\0'), ptx.size() - 1);
+}
+
+TEST_F(Compiling, TheStandaloneSourceCompilesToTheSameCode) {
+  const Program original =
+      program("#include <cstdint>\n#include <cuda_fp16.h>\n__global__ void k(T* x) { *x = M_PI * N; }",
+              {{"T", "uint32_t"}, {"N", "3"}});
+  Program copy = original;
+  copy.defines.clear();
+  FileMap files = standalone_source(original);
+  files["exported.cu"] = files.at(kCandidateFile);
+  copy.sources = std::make_shared<const Sources>(Sources{.main = "exported.cu", .files = files});
+  EXPECT_EQ(compile_with_nvrtc(copy).binary.value().cubin, compile_with_nvrtc(original).binary.value().cubin);
+}
+
 TEST_F(Compiling, TheKeyCoversEveryInput) {
   const Program base = program("__global__ void k() {}");
-  std::vector<Program> variants(5, base);
+  std::vector<Program> variants(6, base);
   variants[1].defines["A"] = "1";
   variants[2].entries = {"j"};
   variants[3].flags = {"--use_fast_math"};
   variants[4].target = "sm_90a";
+  variants[5].symbols = {"c"};
   std::set<std::string> keys;
   for (const Program& variant : variants) keys.insert(variant.key());
   EXPECT_EQ(keys.size(), variants.size());

@@ -1,0 +1,79 @@
+#include "core/compile/host_names.hpp"
+
+#include <cctype>
+
+#include "core/compile/scan/words.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// True for "cudaMalloc" and the prefix "cuda", but not for "cudamalloc".
+bool continues_in_capitals(std::string_view word, std::string_view prefix) {
+  return word.size() > prefix.size() && word.starts_with(prefix) &&
+         std::isupper(static_cast<unsigned char>(word[prefix.size()])) != 0;
+}
+
+}  // namespace
+
+bool is_host_header(std::string_view header) {
+  static const scan::Words headers = scan::words_in(
+      // C++
+      "any atomic barrier bit bitset charconv chrono compare complex concepts condition_variable deque "
+      "exception execution filesystem format forward_list fstream functional future initializer_list iomanip "
+      "ios iosfwd iostream istream iterator latch list locale map memory mutex new numbers numeric optional "
+      "ostream queue random ranges ratio regex semaphore set shared_mutex source_location span sstream stack "
+      "stdexcept streambuf string string_view system_error thread typeindex typeinfo unordered_map "
+      "unordered_set valarray variant vector version "
+      // C and POSIX
+      "cctype cerrno cfenv clocale csignal cstdarg ctime cwchar ctype.h dirent.h dlfcn.h errno.h fcntl.h "
+      "fenv.h getopt.h locale.h malloc.h memory.h mpi.h omp.h pthread.h signal.h stdarg.h stdbool.h "
+      "strings.h "
+      "sys/mman.h sys/resource.h sys/stat.h sys/time.h time.h unistd.h wchar.h "
+      // CUDA
+      "cublas.h cublasLt.h cublas_v2.h cudaProfiler.h cudaTypedefs.h cuda_profiler_api.h cudnn.h cufft.h "
+      "curand.h cusolverDn.h cusparse.h nccl.h nvToolsExt.h nvml.h nvrtc.h nvtx3/nvToolsExt.h "
+      "thrust/copy.h thrust/device_ptr.h thrust/device_vector.h thrust/execution_policy.h thrust/fill.h "
+      "thrust/host_vector.h thrust/reduce.h thrust/scan.h thrust/sequence.h thrust/sort.h "
+      "thrust/transform.h");
+  return headers.contains(header);
+}
+
+bool is_host_word(std::string_view word) {
+  static const scan::Words words = scan::words_in(
+      "CLOCKS_PER_SEC CUcontext CUdevice CUfunction CUmodule CUresult FILE catch curandGenerator_t "
+      "curandStatus_t device_vector errno host_vector pthread_mutex_t pthread_t stderr stdin stdout throw "
+      "timespec timeval");
+  static const scan::Words libraries =
+      scan::words_in("MPI_ cublas cudnn cufft cusolver cusparse nccl nvml nvrtc nvtx");
+  return words.contains(word) ||
+         std::any_of(libraries.begin(), libraries.end(),
+                     [&](std::string_view prefix) { return continues_in_capitals(word, prefix); });
+}
+
+bool is_host_function(std::string_view name) {
+  static const scan::Words functions = scan::words_in(
+      "abort aligned_alloc atof atoi atol calloc clock_gettime drand48 exit fclose fflush fgets fopen "
+      "fprintf "
+      "fputs fread fscanf fwrite getenv getopt gettimeofday memcmp memmove omp_get_wtime perror "
+      "posix_memalign "
+      "putchar puts qsort rand realloc scanf sleep snprintf sprintf srand sscanf strcmp strcpy strlen "
+      "strncmp "
+      "strtod strtol time usleep");
+  static const scan::Words on_device =
+      scan::words_in("cudaGridDependencySynchronize cudaTriggerProgrammaticLaunchCompletion");
+  static const scan::Words driver = scan::words_in("cuCtx cuDevice cuLaunch cuMem cuModule cuTensorMap");
+  const auto starts = [name](std::string_view prefix) { return continues_in_capitals(name, prefix); };
+  return functions.contains(name) || (starts("cuda") && !on_device.contains(name)) ||
+         std::any_of(driver.begin(), driver.end(), starts);
+}
+
+bool is_well_known_in_std(std::string_view name) {
+  static const scan::Words names = scan::words_in(
+      "cerr chrono cin cout default_random_engine deque endl exception fstream ifstream istream mt19937 "
+      "mt19937_64 normal_distribution ofstream ostream ostringstream random_device runtime_error shared_ptr "
+      "string string_view stringstream uniform_int_distribution uniform_real_distribution unique_ptr "
+      "unordered_map vector");
+  return names.contains(name);
+}
+
+}  // namespace tilesmith

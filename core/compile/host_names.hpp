@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+// What only host code can use, by name.
+
+namespace tilesmith {
+
+/// True for a header such as "vector", "unistd.h" or "cublas_v2.h".
+bool is_host_header(std::string_view header);
+
+/// True for a type, an object or a keyword such as `FILE`, `stderr`, `cublasHandle_t` or `throw`.
+bool is_host_word(std::string_view word);
+
+/// True for a function such as `fopen` or `cudaMalloc`.
+bool is_host_function(std::string_view name);
+
+/// True for a name such as `vector` or `cout`, which is taken for the standard's after `using namespace std`.
+bool is_well_known_in_std(std::string_view name);
+
+}  // namespace tilesmith

@@ -1,0 +1,49 @@
+#include "core/compile/standalone.hpp"
+
+#include <fmt/format.h>
+
+#include "core/compile/signature.hpp"
+#include "core/compile/standard_headers.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr const char* kProbeFile = "tilesmith/signature_probe.cuh";
+
+/// Not `-D`: that would reach NVRTC's built-in header too, which breaks on names such as `T` or `x`.
+std::string macro_definitions(const Program& program) {
+  std::string text;
+  for (const auto& [name, value] : program.defines)
+    text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
+  return text;
+}
+
+std::string main_text(const Program& program) {
+  std::string text = fmt::format("#include <{}>\n", kProbeFile);
+  for (const std::string& header : program.sources->implied_headers)
+    text += fmt::format("#include <{}>\n", header);
+  return fmt::format("{}{}#include <{}>\n", text, macro_definitions(program), program.sources->main);
+}
+
+/// Includes a header with the program's macros out of its sight. NVRTC has no `push_macro`.
+std::string shielded_include(const Program& program, const std::string& header) {
+  std::string hide;
+  for (const auto& [name, value] : program.defines) hide += fmt::format("#undef {}\n", name);
+  return fmt::format("{}#include <{}>\n{}", hide, header, macro_definitions(program));
+}
+
+}  // namespace
+
+FileMap standalone_source(const Program& program) {
+  FileMap files = program.sources->files;
+  for (const std::string& header : program.sources->toolkit_headers) {
+    const auto stand_in = stand_in_for(header);
+    files[kToolkitPrefix + header] =
+        shielded_include(program, stand_in && files.contains(*stand_in) ? *stand_in : header);
+  }
+  files[kProbeFile] = signature_probe();
+  files[kCandidateFile] = main_text(program);
+  return files;
+}
+
+}  // namespace tilesmith

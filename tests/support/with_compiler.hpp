@@ -1,0 +1,26 @@
+#pragma once
+
+#include "core/compile/nvrtc.hpp"
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+
+/// A Sandbox for compiling "src/k.cu", whose entry is `k`, with "include" as the include folder.
+class WithCompiler : public Sandbox {
+ protected:
+  Program program(const std::string& text, std::map<std::string, std::string> defines = {}) const {
+    return {std::make_shared<const Sources>(read_sources(write("src/k.cu", text), {path("include")})),
+            std::move(defines),
+            {"k"},
+            {},
+            "sm_80"};
+  }
+
+  /// The errors of `text` followed by an empty kernel.
+  std::string errors_beside_k(const std::string& text,
+                              std::map<std::string, std::string> defines = {}) const {
+    return compile_with_nvrtc(program(text + "\n__global__ void k() {}", std::move(defines))).errors;
+  }
+};
+
+}  // namespace tilesmith::test
