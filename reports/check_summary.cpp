@@ -38,7 +38,8 @@ std::string family_text(const FamilyCheck& family) {
     text += fmt::format(
         "    compiled {}: {} registers, {} bytes spilt, {} bytes shared, occupancy up to {:.0f}%{}\n",
         candidate.params_text(), resources->registers, resources->spill_bytes, resources->shared_bytes,
-        100 * resources->theoretical_occupancy, status == Status::ok ? "" : "; pruned: " + message);
+        100 * resources->theoretical_occupancy,
+        status == Status::ok ? "" : "; " + name_of(status) + ": " + message);
   }
   if (!family.error.empty()) text += fmt::format("    error: {}\n", family.error);
   return text;

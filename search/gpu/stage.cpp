@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/description/argument_fit.hpp"
 #include "core/device/limits.hpp"
 #include "core/support/digest.hpp"
 #include "search/loop/evaluator.hpp"
@@ -23,8 +24,13 @@ Build make_build(const Description& family, const Assignment& values, std::int64
   return build;
 }
 
+void check_arguments(const Plan& plan, const Binary& binary) {
+  if (const auto reason = misfit_argument(plan, binary)) throw CandidateFault(Status::launch_failed, *reason);
+}
+
 void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
                     const DeviceInfo& device) {
+  check_arguments(plan, binary);
   if (const auto reason = exceeded_limit(plan, binary, device)) throw CandidateFault(Status::pruned, *reason);
   const std::int64_t spilt = resources_of(plan, binary, device).spill_bytes;
   if (family.prune_spills && spilt > 0)
@@ -65,7 +71,9 @@ void Stage::load(std::int64_t size) {
     const Workload workload = problem_.families.front().workload(reference_values_, size, workload_.cache);
     if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
       throw CandidateFault(Status::pruned, *reason);
-    rig_.device().load(workload, rig_.compile(reference_));
+    const Binary binary = rig_.compile(reference_);
+    check_arguments(workload.reference, binary);
+    rig_.device().load(workload, binary);
   } catch (const CandidateFault& fault) {
     const bool compiled = fault.status() != Status::compile_failed;
     throw ProblemFailure(

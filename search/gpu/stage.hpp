@@ -16,7 +16,10 @@ struct Build {
 Build make_build(const Description& family, const Assignment& values, std::int64_t size,
                  const DeviceInfo& device);
 
-/// The same for the limits that only the compiled kernels show.
+/// Throws a CandidateFault with status `launch_failed` if the arguments do not fit the kernels.
+void check_arguments(const Plan& plan, const Binary& binary);
+
+/// Checks the arguments, then prunes for the limits that only the compiled kernels show.
 void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
                     const DeviceInfo& device);
 

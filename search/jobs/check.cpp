@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/counters/counter_set.hpp"
+#include "core/description/argument_fit.hpp"
 #include "core/support/interrupt.hpp"
 #include "search/gpu/stage.hpp"
 #include "search/strategies/strategy.hpp"
@@ -33,10 +34,14 @@ class ProblemChecker {
     const auto reference =
         pool_.submit(first.reference.program(first.variables(space_.reference_values()), device_.target));
     for (const Job& job : submit(compiles, check)) finish(job, check.families[job.point.family]);
-    if (!reference.get().binary) check.reference_error = reference.get().errors;
+    if (const auto& binary = reference.get().binary; !binary) {
+      check.reference_error = reference.get().errors;
+    } else if (const auto reason = misfit_argument(workload.reference, *binary)) {
+      check.reference_error = *reason;
+    }
     for (FamilyCheck& family : check.families) {
       const auto compiled = [](const CompiledCandidate& candidate) {
-        return candidate.resources.has_value();
+        return candidate.resources && candidate.status != Status::launch_failed;
       };
       if (std::any_of(family.compiles.begin(), family.compiles.end(), compiled)) family.error.clear();
     }
@@ -91,7 +96,9 @@ class ProblemChecker {
     } catch (const CandidateFault& fault) {
       outcome.status = fault.status();
       outcome.message = fault.what();
-      family.error = "every candidate that was tried failed to compile";
+      family.error = fault.status() == Status::launch_failed
+                         ? "the arguments fit no candidate that was tried"
+                         : "every candidate that was tried failed to compile";
     }
   }
 

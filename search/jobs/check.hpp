@@ -16,7 +16,7 @@ struct CheckOptions {
 
 struct CompiledCandidate {
   Candidate candidate;
-  Status status = Status::ok;  ///< `ok`, `pruned`, `compile_failed` or `timed_out`.
+  Status status = Status::ok;  ///< `ok`, `pruned`, `compile_failed`, `launch_failed` or `timed_out`.
   std::string message;
   std::optional<Resources> resources;  ///< Set if it compiled.
 };
@@ -32,7 +32,7 @@ struct FamilyCheck {
   bool estimated = false;
   std::vector<RuleCount> rules;
   std::vector<CompiledCandidate> compiles;
-  std::string error;  ///< Set if candidates were to be compiled and none could be.
+  std::string error;  ///< Set if candidates were to be compiled and none could be, or launched.
 };
 
 struct ProblemCheck {

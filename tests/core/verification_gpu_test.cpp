@@ -90,8 +90,10 @@ TEST_F(GpuVerification, EachPlantedFaultGetsItsStatusAndNoneWins) {
 TEST_F(GpuVerification, ArgumentsThatDoNotFitAreRefusedBeforeLaunch) {
   const Outcome outcome = tune(planted("['right']", "i64"));
   EXPECT_EQ(outcome.code, 1);
-  EXPECT_THAT(outcome.problem()["failure_examples"]["launch_failed"].get<std::string>(),
-              HasSubstr("argument 1 of matvec takes 4 bytes, but 'rows' is an i64"));
+  EXPECT_THAT(
+      outcome.problem()["failure_examples"]["launch_failed"].get<std::string>(),
+      HasSubstr(
+          "argument 1 of matvec takes a 32-bit integer, but `args` gives 'rows', a scalar of type i64"));
 }
 
 TEST_F(GpuVerification, InPlaceKernelsAreRestoredBetweenRuns) {

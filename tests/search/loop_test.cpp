@@ -161,7 +161,7 @@ TEST_F(Loop, TheBudgetEndsTheSearchAndCountsAcrossResumes) {
 }
 
 TEST_F(Loop, ANewValueIsMeasuredAloneAndAnEditedHeaderRetunes) {
-  write("k.cu", "#include \"inc/a.h\"\n__global__ void k() {}\n");
+  write("k.cu", std::string("#include \"inc/a.h\"\n") + kScriptedSource);
   write("inc/a.h", "#include \"b.h\"\n");
   write("inc/b.h", "// one\n");
   tune(scripted({.values = "[1, 2]"}));

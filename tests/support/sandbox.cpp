@@ -190,7 +190,7 @@ void Sandbox::expect_resume_after(int signal, const std::string& config, const s
 OnTestDevice::OnTestDevice() {
   variables["TILESMITH_WORKER"] = build_dir() / "tests/test_worker";
   variables["TILESMITH_TEST_LOG"] = path("events");
-  write("k.cu", "__global__ void k() {}\n");
+  write("k.cu", kScriptedSource);
 }
 
 std::string OnTestDevice::scripted(const Script& script) const {
@@ -214,7 +214,13 @@ args = [
   {{ name = "pause", type = "f32", value = "{}" }},
   {{ name = "y", type = "f32", shape = ["n"], role = "out" }},
 ]
-reference = {{ args = [{{ name = "y", type = "f32", shape = ["n"], role = "out" }}] }}
+reference.args = [
+  {{ name = "time", type = "f32", value = 0 }},
+  {{ name = "fault", type = "f32", value = 0 }},
+  {{ name = "efficiency", type = "f32", value = 0 }},
+  {{ name = "pause", type = "f32", value = 0 }},
+  {{ name = "y", type = "f32", shape = ["n"], role = "out" }},
+]
 {}
 )toml",
                      script.search.empty() ? "strategy = 'exhaustive'" : script.search, script.values,

@@ -86,6 +86,9 @@ class OnTestDevice : public Sandbox {
  protected:
   OnTestDevice();
 
+  /// The kernel of `scripted`. It starts out as "k.cu".
+  static constexpr const char* kScriptedSource = "__global__ void k(float, float, float, float, float*) {}\n";
+
   /// A [[kernel]] named "k" with a parameter I, whose behaviour is given by expressions over I.
   struct Script {
     std::string values = "list(range(10))";

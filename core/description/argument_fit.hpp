@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/compile/program.hpp"
+#include "core/description/plan.hpp"
+
+namespace tilesmith {
+
+/// Why the plan's arguments do not fit the parameters of its kernels, if so. A kernel whose parameters were
+/// not recorded fits anything.
+std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binary);
+
+}  // namespace tilesmith
