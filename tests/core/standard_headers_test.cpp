@@ -98,14 +98,12 @@ TEST_F(StandardHeaders, ConstantsHaveTheHostsValues) {
     }
   };
 #define SAME(constant) expect(#constant, constant);
-#define SAME_LIMITS(type)                                                           \
-  SAME(std::numeric_limits<type>::min())                                            \
-  SAME(std::numeric_limits<type>::max())                                            \
-  SAME(std::numeric_limits<type>::lowest())                                         \
-  SAME(std::numeric_limits<type>::epsilon())                                        \
-  SAME(std::numeric_limits<type>::digits) SAME(std::numeric_limits<type>::digits10) \
-      SAME(std::numeric_limits<type>::is_signed)
   // clang-format off
+#define SAME_LIMITS(type)                                                              \
+  SAME(std::numeric_limits<type>::min()) SAME(std::numeric_limits<type>::max())        \
+  SAME(std::numeric_limits<type>::lowest()) SAME(std::numeric_limits<type>::epsilon()) \
+  SAME(std::numeric_limits<type>::digits) SAME(std::numeric_limits<type>::digits10)    \
+  SAME(std::numeric_limits<type>::is_signed)
   SAME(FLT_MIN) SAME(FLT_MAX) SAME(FLT_EPSILON) SAME(FLT_TRUE_MIN) SAME(FLT_MANT_DIG) SAME(FLT_MIN_EXP)
   SAME(DBL_MIN) SAME(DBL_MAX) SAME(DBL_EPSILON) SAME(DBL_TRUE_MIN) SAME(DBL_MANT_DIG) SAME(DBL_MAX_EXP)
   SAME(SHRT_MIN) SAME(INT_MIN) SAME(UINT_MAX) SAME(LONG_MAX) SAME(LLONG_MIN) SAME(ULLONG_MAX)
