@@ -96,6 +96,9 @@ Plan Recipe::plan(Variables variables) const {
 Program Recipe::program(Variables variables, const std::string& target) const {
   Program made{.sources = sources, .flags = flags, .target = target};
   for (const auto& [name, formula] : defines) made.defines[name] = formula.evaluate(variables, source_text);
+  for (const ArgumentRule& arg : args) {
+    if (!arg.constant.empty()) made.symbols.push_back(arg.constant);
+  }
   for (const auto* rules : {&prepare, &launches}) {
     for (const LaunchRule& rule : *rules) {
       std::string entry = entry_name(rule.entry, variables);

@@ -13,7 +13,7 @@ namespace tilesmith {
   X(CtxGetCurrent, 4000) X(CtxSetCurrent, 4000) X(DeviceGet, 2000) X(DeviceGetAttribute, 2000) \
   X(DeviceGetCount, 2000) X(DeviceGetName, 2000) X(DeviceGetPCIBusId, 4010) X(DevicePrimaryCtxRetain, 7000) \
   X(DeviceTotalMem, 3020) X(DriverGetVersion, 2020) X(EventCreate, 2000) X(EventDestroy, 4000) \
-  X(EventElapsedTime, 2000) X(EventRecordWithFlags, 11010) X(FuncGetParamInfo, 12040) \
+  X(EventElapsedTime, 2000) X(EventRecordWithFlags, 11010) \
   X(FuncSetAttribute, 9000) X(GetErrorName, 6000) X(GetErrorString, 6000) X(GraphDestroy, 10000) \
   X(GraphExecDestroy, 10000) X(GraphInstantiateWithFlags, 11040) X(GraphLaunch, 10000) X(Init, 2000) \
   X(LaunchKernelEx, 11060) X(MemAlloc, 3020) X(MemFree, 3020) X(MemGetInfo, 3020) X(MemcpyDtoDAsync, 3020) \

@@ -5,27 +5,6 @@
 namespace tilesmith {
 namespace {
 
-void check_signature(CUfunction function, const Launch& launch) {
-  std::vector<std::size_t> sizes;
-  for (std::size_t offset = 0, size = 0;
-       driver().FuncGetParamInfo(function, sizes.size(), &offset, &size) == CUDA_SUCCESS;) {
-    sizes.push_back(size);
-  }
-  if (sizes.size() != launch.args.size()) {
-    throw Error(fmt::format("{} takes {} arguments, but `args` gives {}", launch.entry, sizes.size(),
-                            launch.args.size()));
-  }
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const LaunchArgument& arg = launch.args[i];
-    const std::size_t given = arg.bits ? size_of(arg.type) : sizeof(CUdeviceptr);
-    if (given != sizes[i]) {
-      throw Error(fmt::format("argument {} of {} takes {} bytes, but '{}' is {} of {} bytes", i + 1,
-                              launch.entry, sizes[i], arg.name,
-                              arg.bits ? "an " + name_of(arg.type) : "a pointer", given));
-    }
-  }
-}
-
 class KernelRunnable final : public Runnable {
  public:
   KernelRunnable(const Inspector& inspector, Plan plan, const Binary& binary, std::size_t sets)
@@ -36,7 +15,6 @@ class KernelRunnable final : public Runnable {
       CUfunction& function = functions_[launch->entry];
       TILESMITH_CU(ModuleGetFunction, &function, module_.get(),
                    binary.kernels.at(launch->entry).symbol.c_str());
-      check_signature(function, *launch);
       most_shared[launch->entry] = std::max(most_shared[launch->entry], launch->shared_memory);
     }
     for (const auto& [entry, bytes] : most_shared) {
@@ -46,6 +24,7 @@ class KernelRunnable final : public Runnable {
     }
     // Packed weights rotate with the sets, as the weights do. An application has one workspace too.
     for (const Buffer& buffer : plan_.buffers) {
+      if (!buffer.constant.empty()) find_constant(buffer, binary);
       if (!is_scratch(buffer.role)) continue;
       const GuardedBuffer& made =
           scratch_.emplace_back(inspector, buffer, buffer.role == Role::packed ? sets : 1);
@@ -57,6 +36,8 @@ class KernelRunnable final : public Runnable {
     for (const GuardedBuffer& scratch : scratch_) {
       if (scratch.buffer().role == Role::packed) inspector_.poison(scratch.buffer(), scratch.address(set));
     }
+    for (const auto& [buffer, address] : constants_)
+      inspector_.context().copy(address, address_of(buffer->name, buffers, set), buffer->bytes());
     for (const Launch& step : plan_.prepare) launch(step, buffers, set);
   }
 
@@ -75,6 +56,18 @@ class KernelRunnable final : public Runnable {
   std::size_t launch_count() const override { return plan_.launches.size(); }
 
  private:
+  void find_constant(const Buffer& buffer, const Binary& binary) {
+    CUdeviceptr address = 0;
+    std::size_t bytes = 0;
+    TILESMITH_CU(ModuleGetGlobal, &address, &bytes, module_.get(),
+                 binary.symbols.at(buffer.constant).c_str());
+    if (static_cast<std::size_t>(buffer.bytes()) > bytes) {
+      throw Error(fmt::format("{} holds {} bytes, but `args` gives '{}', which has {}", buffer.constant,
+                              bytes, buffer.name, buffer.bytes()));
+    }
+    constants_.emplace_back(&buffer, address);
+  }
+
   CUdeviceptr address_of(const std::string& name, const BufferSet& buffers, std::size_t set) const {
     for (const GuardedBuffer& scratch : scratch_) {
       if (scratch.buffer().name == name) return scratch.address(set);
@@ -113,6 +106,7 @@ class KernelRunnable final : public Runnable {
   Module module_;
   std::map<std::string, CUfunction> functions_;
   std::vector<GuardedBuffer> scratch_;
+  std::vector<std::pair<const Buffer*, CUdeviceptr>> constants_;
 };
 
 }  // namespace

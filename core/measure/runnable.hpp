@@ -29,7 +29,7 @@ class Runnable {
   virtual std::string label() const { return {}; }
 };
 
-/// Throws an Error if the plan's arguments do not fit the kernels' signatures.
+/// The host has checked that the plan's arguments fit the kernels.
 std::unique_ptr<Runnable> make_kernel_runnable(const Inspector& inspector, const Plan& plan,
                                                const Binary& binary, std::size_t sets);
 

@@ -67,6 +67,14 @@ bool Stage::can_check_at(std::int64_t size) const {
   return !family.reference_is_candidate || family.is_valid_at(reference_values_, size);
 }
 
+std::string Stage::reference_name() const {
+  const Description& family = problem_.families.front();
+  if (family.evidence == Evidence::files) return "reading the files";
+  if (family.evidence == Evidence::reference) return "the reference";
+  return fmt::format("there is no `reference`, so the others are compared with {}, which",
+                     make_candidate(family, reference_values_).text());
+}
+
 void Stage::load(std::int64_t size) {
   if (loaded_size_ == size) return;
   loaded_size_.reset();
@@ -74,13 +82,13 @@ void Stage::load(std::int64_t size) {
     const Workload workload = problem_.families.front().workload(reference_values_, size, workload_.cache);
     if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
       throw CandidateFault(Status::pruned, *reason);
-    const Binary binary = rig_.compile(reference_);
+    const Binary binary = workload.reference.launches.empty() ? Binary{} : rig_.compile(reference_);
     check_arguments(workload.reference, binary);
     rig_.device().load(workload, binary);
   } catch (const CandidateFault& fault) {
-    const bool compiled = fault.status() != Status::compile_failed;
-    throw ProblemFailure(
-        fmt::format("the reference {}: {}", compiled ? "failed" : "does not compile", fault.what()));
+    throw ProblemFailure(fmt::format("{} {}: {}", reference_name(),
+                                     fault.status() == Status::compile_failed ? "does not compile" : "failed",
+                                     fault.what()));
   } catch (const InputError& error) {
     throw ProblemFailure(error.what());
   }
@@ -94,7 +102,9 @@ Build Stage::build(const Candidate& candidate, std::int64_t size) const {
 Entrant Stage::enter(const Candidate& candidate, std::int64_t size) {
   load(size);
   const Build made = build(candidate, size);
-  return rig_.device().enter(made.plan, rig_.compile(made.program));
+  const Binary binary = rig_.compile(made.program);
+  check_arguments(made.plan, binary);
+  return rig_.device().enter(made.plan, binary);
 }
 
 std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us) {

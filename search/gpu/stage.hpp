@@ -52,6 +52,8 @@ class Stage {
   Entrant enter(const Candidate& candidate, std::int64_t size);
 
  private:
+  std::string reference_name() const;
+
   Rig& rig_;
   const Problem& problem_;
   Assignment reference_values_;

@@ -35,7 +35,7 @@ class ProblemChecker {
         pool_.submit(first.reference.program(first.variables(space_.reference_values()), device_.target));
     for (const Job& job : submit(compiles, check)) finish(job, check.families[job.point.family]);
     if (const auto& binary = reference.get().binary; !binary) {
-      check.reference_error = reference.get().errors;
+      if (first.evidence != Evidence::files) check.reference_error = reference.get().errors;
     } else if (const auto reason = misfit_argument(workload.reference, *binary)) {
       check.reference_error = *reason;
     }

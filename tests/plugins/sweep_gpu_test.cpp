@@ -134,12 +134,10 @@ class GpuSweep : public OnGpu {
     variables["TILESMITH_SWEEP_SANITIZED"] = "1";
     variables["TILESMITH_SWEEP_PROBLEMS"] =
         std::to_string(sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200) / 10 + 1);
-    // Counting a kernel's parameters ends in a refused call, so API errors are not reported.
     // The compile processes are left alone: the sanitizer can crash when one that it follows is killed.
-    const pid_t child = start_program({"compute-sanitizer", "--tool", tool, "--target-processes",
-                                       "application-only", "--report-api-errors", "no", "--error-exitcode",
-                                       "9", fs::read_symlink("/proc/self/exe"),
-                                       "--gtest_filter=GpuSweep.*IsRightOnRandomProblems"});
+    const pid_t child = start_program(
+        {"compute-sanitizer", "--tool", tool, "--target-processes", "application-only", "--error-exitcode",
+         "9", fs::read_symlink("/proc/self/exe"), "--gtest_filter=GpuSweep.*IsRightOnRandomProblems"});
     if (child < 0) GTEST_SKIP() << "needs compute-sanitizer on the PATH";
     const Outcome outcome = finish(child);
     std::cout << outcome.out.substr(0, 20'000);
