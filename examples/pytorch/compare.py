@@ -75,11 +75,11 @@ def main() -> None:
     x = random_tensor(1000, 1, 70, 70)
     expected = functional_network([tensor.double() for tensor in weights], x.double())
 
-    theirs, ours = partial(functional_network, weights), tuned_network(weights)
-    compiled = (torch.compile(theirs, fullgraph=True), torch.compile(ours, fullgraph=True))
+    eager: list[Network] = [lambda x: functional_network(weights, x), tuned_network(weights)]
+    compiled = [torch.compile(network, fullgraph=True) for network in eager]
     print(f"{torch.cuda.get_device_name()}, batch {len(x)}")
     print(f"{'':22}{'functional':>12}{'tuned':>12}{'speed-up':>10}")
-    for mode, networks in [("eager", (theirs, ours)), ("compiled", compiled)]:
+    for mode, networks in [("eager", eager), ("compiled", compiled)]:
         direct, replayed = [], []
         for network in networks:
             torch.testing.assert_close(network(x).double(), expected, rtol=5e-3, atol=5e-3)

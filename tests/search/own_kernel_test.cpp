@@ -15,7 +15,8 @@ __global__ void scale(int n, const float* x, float* y) {
 })";
 
 /// Doubles the numbers of x.npy. The first candidate is the wrong one.
-std::string scale_config(const std::string& x = "file = 'data/x.npy'", const std::string& y = "expected = 'data/y.npy'") {
+std::string scale_config(const std::string& x = "file = 'data/x.npy'",
+                         const std::string& y = "expected = 'data/y.npy'") {
   return fmt::format(R"toml(
 [[kernel]]
 name = "scale"
@@ -32,7 +33,8 @@ args = [
   {{ name = "x", type = "f32", shape = ["n // 3", 3], {} }},
   {{ name = "y", type = "f32", shape = ["n"], role = "out", {} }},
 ]
-)toml", x, y);
+)toml",
+                     x, y);
 }
 
 template <class Base>
@@ -52,7 +54,8 @@ TEST_F(OwnKernel, FilesAreCheckedAgainstTheirBuffers) {
   const auto error = [this](const std::string& config) { return input_error([&] { problems(config); }); };
   write("turned.npy", npy_file<float>("<f4", "(3, 2)", {1, 2, 3, 4, 5, 6}));
   EXPECT_EQ(error(scale_config()), "no error");
-  EXPECT_THAT(error(scale_config("file = 'turned.npy'")), ::testing::AllOf(HasSubstr(":14: file"), HasSubstr("[3, 2], but 'x' has [2, 3]")));
+  EXPECT_THAT(error(scale_config("file = 'turned.npy'")),
+              ::testing::AllOf(HasSubstr(":14: file"), HasSubstr("[3, 2], but 'x' has [2, 3]")));
   EXPECT_THAT(error(scale_config("file = 'none.npy'")), HasSubstr("relative to the config"));
   EXPECT_THAT(error(scale_config("expected = 'data/x.npy'")), HasSubstr("only outputs"));
   EXPECT_THAT(error(scale_config("fill = 'iota'", "file = 'data/y.npy'")), HasSubstr("use `expected`"));
@@ -74,13 +77,16 @@ TEST_F(OwnKernel, AnEditedFileRetunesAndAMovedOneDoesNot) {
 TEST_F(OwnKernel, WithNoReferenceItSaysSoAndNeedsAMajority) {
   const auto config = [this](const std::string& fault) {
     const std::string text = scripted({.fault = fault});
-    return text.substr(0, text.find("reference ="));
+    return text.substr(0, text.find("reference"));
   };
   const Outcome agreed = tilesmith({"tune", write("c.toml", config("I == 3")), "--out", path("run")});
   EXPECT_EQ(agreed.code, 0) << agreed.err;
-  EXPECT_THAT(agreed.out, HasSubstr("only compared with each other, and may all be wrong: 9 of 10 agree with k I=0"));
-  EXPECT_THAT(read("run/best.toml"), ::testing::AllOf(HasSubstr("checked_against = \"each other\""), Not(HasSubstr("reference"))));
-  EXPECT_THAT(tilesmith({"export", path("run"), "--out", path("lib")}).out, HasSubstr("only compared with each other"));
+  EXPECT_THAT(agreed.out,
+              HasSubstr("only compared with each other, and may all be wrong: 9 of 10 agree with k I=0"));
+  EXPECT_THAT(read("run/best.toml"),
+              ::testing::AllOf(HasSubstr("checked_against = \"each other\""), Not(HasSubstr("reference"))));
+  EXPECT_THAT(tilesmith({"export", path("run"), "--out", path("lib")}).out,
+              HasSubstr("only compared with each other"));
 
   const Outcome split = tune(config("I > 4"));
   EXPECT_EQ(split.code, 1);
@@ -89,7 +95,8 @@ TEST_F(OwnKernel, WithNoReferenceItSaysSoAndNeedsAMajority) {
 
 TEST_F(OwnKernel, FinalistsMustServeTheSizesAndAlignmentThatTheyClaim) {
   const auto winner = [this](Fault fault, const std::string& more) {
-    return tune(scripted({.fault = fmt::format("{} * (I == 0)", static_cast<int>(fault)), .more = more})).problem()["best"]["params"]["I"];
+    return tune(scripted({.fault = fmt::format("{} * (I == 0)", static_cast<int>(fault)), .more = more}))
+        .problem()["best"]["params"]["I"];
   };
   EXPECT_EQ(winner(Fault::wrong_above_1000, ""), 1);
   EXPECT_EQ(winner(Fault::wrong_above_1000, "valid_when = 'n <= 1000'"), 0);
@@ -132,7 +139,8 @@ args = [{ name = "x", type = "f32", shape = [128] }, { name = "y", type = "f32",
 }
 
 TEST_F(GpuOwnKernel, TheExampleIsRightWithAnyTile) {
-  const Outcome outcome = tilesmith({"tune", source_path("examples/relax/relax.toml"), "--out", path("run"), "--json", "--strategy", "exhaustive"});
+  const Outcome outcome = tilesmith({"tune", source_path("examples/relax/relax.toml"), "--out", path("run"),
+                                     "--json", "--strategy", "exhaustive"});
   ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
   EXPECT_EQ(outcome.problem()["trials"]["ok"], 60) << outcome.problem()["failure_examples"];
   EXPECT_THAT(outcome.problem()["notes"], ::testing::IsEmpty());

@@ -106,7 +106,7 @@ class Handle:
         self.device = device
         self.number = next(Handle._numbers)
         Handle.alive[self.number] = self
-        weakref.finalize(self, destroy, pointer).atexit = False
+        weakref.finalize(self, destroy, pointer).atexit = False  # type: ignore[misc]
 
     def __deepcopy__(self, memo: object) -> Handle:
         return self  # It never changes.
@@ -223,7 +223,7 @@ class Op:
         return self._result(outputs)
 
 
-class Layer(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+class Layer(torch.nn.Module):
     """A tuned layer on one GPU, with its own copy of the weights. It has no backward pass."""
 
     op: ClassVar[Op]
