@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 #include <layers.h>
 
+#include <cstdint>
 #include <iostream>
 #include <stdexcept>
 #include <vector>
@@ -18,7 +19,8 @@ void check(layers_status status) {
 }
 
 std::vector<__half> filled(std::size_t count, float value) {
-  return {count, __float2half(value)};
+  std::vector<__half> values(count, __float2half(value));
+  return values;
 }
 
 void classify(std::size_t batch) {
@@ -53,7 +55,8 @@ void classify(std::size_t batch) {
   check(cudaMemcpyAsync(&score, y, sizeof score, cudaMemcpyDefault, stream));
   check(cudaStreamSynchronize(stream));
   const bool exact = layers_classifier_match(classifier, n, 256) == LAYERS_MATCH_EXACT;
-  std::cout << "The first score is " << __half2float(score) << ", from the kernel of " << (exact ? "this" : "another") << " batch size\n";
+  std::cout << "The first score is " << __half2float(score) << ", from the kernel of "
+            << (exact ? "this" : "another") << " batch size\n";
 
   check(cudaGraphExecDestroy(executable));
   check(cudaGraphDestroy(graph));

@@ -22,10 +22,14 @@ std::string comma_list(const Items& items, const Describe& describe) {
 class LayerWriter {
  public:
   LayerWriter(const Bundle& bundle, const Layer& layer)
-      : bundle_(bundle), layer_(layer), prefix_(bundle.name + "_" + layer.id), detail_(bundle.name + "_detail") {}
+      : bundle_(bundle),
+        layer_(layer),
+        prefix_(bundle.name + "_" + layer.id),
+        detail_(bundle.name + "_detail") {}
 
   std::string declarations() const {
-    std::string text = fmt::format("\n// ---- {}\n//\n{}\n{}", comment(layer_.name), buffer_table(), tuning_notes());
+    std::string text =
+        fmt::format("\n// ---- {}\n//\n{}\n{}", comment(layer_.name), buffer_table(), tuning_notes());
     text += fmt::format("typedef struct {0}_t {0}_t;\n", prefix_);
     for (const Function& function : functions()) text += function.head + ";\n";
     return text;
@@ -61,10 +65,15 @@ const LayerInfo& layer_info() {{
 struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
 )",
         fmt::arg("name", layer_.id), fmt::arg("library", bundle_.name), fmt::arg("detail", detail_),
-        fmt::arg("images", images), fmt::arg("kernels", kernels), fmt::arg("pointers", pointers), fmt::arg("prefix", prefix_),
-        fmt::arg("weights", comma_list(layer_.weights, [](const Parameter& p) { return std::to_string(p.bytes); })),
-        fmt::arg("elements", comma_list(layer_.inputs, [](const Parameter& p) { return std::to_string(p.is_scalar ? 0 : size_of(p.type)); })));
-    for (const Function& function : functions()) text += fmt::format("\n{} {{\n  {}\n}}\n", function.head, function.body);
+        fmt::arg("images", images), fmt::arg("kernels", kernels), fmt::arg("pointers", pointers),
+        fmt::arg("prefix", prefix_),
+        fmt::arg("weights",
+                 comma_list(layer_.weights, [](const Parameter& p) { return std::to_string(p.bytes); })),
+        fmt::arg("elements", comma_list(layer_.inputs, [](const Parameter& p) {
+                   return std::to_string(p.is_scalar ? 0 : size_of(p.type));
+                 })));
+    for (const Function& function : functions())
+      text += fmt::format("\n{} {{\n  {}\n}}\n", function.head, function.body);
     return text;
   }
 
@@ -77,28 +86,35 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
     std::string text;
     for (const Parameter& p : parameters) {
       const std::string type = c_type(p.type, bundle_.name);
-      text += p.is_scalar ? fmt::format(", {} {}", type, p.id) : fmt::format(", {}{}* {}", p.role == Role::in ? "const " : "", type, p.id);
+      text += p.is_scalar ? fmt::format(", {} {}", type, p.id)
+                          : fmt::format(", {}{}* {}", p.role == Role::in ? "const " : "", type, p.id);
     }
     return text;
   }
 
   std::vector<Function> functions() const {
     const std::string& library = bundle_.name;
-    const std::string handle = fmt::format("const {}_t* handle{}", prefix_, layer_.size.empty() ? "" : ", int64_t " + layer_.size);
+    const std::string handle =
+        fmt::format("const {}_t* handle{}", prefix_, layer_.size.empty() ? "" : ", int64_t " + layer_.size);
     const std::string n = layer_.size.empty() ? "1" : layer_.size;
     const std::string weights = comma_list(layer_.weights, [](const Parameter& p) { return p.id; });
-    const std::string inputs = comma_list(layer_.inputs, [this](const Parameter& p) { return fmt::format("{}::bits_of({})", detail_, p.id); });
-    return {
-        {fmt::format("{0}_status {1}_create({1}_t** handle{2}, {0}_stream stream)", library, prefix_, declared(layer_.weights)),
-         fmt::format("return {0}_status({1}::Layer::create(handle, {1}::layer_info, {{{2}}}, stream));", library, detail_, weights)},
-        {fmt::format("size_t {}_workspace_size({})", prefix_, handle),
-         fmt::format("return handle != nullptr ? handle->workspace_size({}) : 0;", n)},
-        {fmt::format("{}_match {}_match({}, size_t alignment)", library, prefix_, handle),
-         fmt::format("return handle != nullptr ? {}_match(handle->match({}, alignment)) : {}_MATCH_NONE;", library, n, upper_case(library))},
-        {fmt::format("{0}_status {1}_run({2}{3}, void* workspace, {0}_stream stream)", library, prefix_, handle, declared(layer_.inputs)),
-         fmt::format("if (handle == nullptr) return {}_INVALID_ARGUMENT;\n  return {}_status(handle->run({}, {{{}}}, workspace, stream));",
-                     upper_case(library), library, n, inputs)},
-        {fmt::format("void {0}_destroy({0}_t* handle)", prefix_), "delete handle;"}};
+    const std::string inputs = comma_list(
+        layer_.inputs, [this](const Parameter& p) { return fmt::format("{}::bits_of({})", detail_, p.id); });
+    return {{fmt::format("{0}_status {1}_create({1}_t** handle{2}, {0}_stream stream)", library, prefix_,
+                         declared(layer_.weights)),
+             fmt::format("return {0}_status({1}::Layer::create(handle, {1}::layer_info, {{{2}}}, stream));",
+                         library, detail_, weights)},
+            {fmt::format("size_t {}_workspace_size({})", prefix_, handle),
+             fmt::format("return handle != nullptr ? handle->workspace_size({}) : 0;", n)},
+            {fmt::format("{}_match {}_match({}, size_t alignment)", library, prefix_, handle),
+             fmt::format("return handle != nullptr ? {}_match(handle->match({}, alignment)) : {}_MATCH_NONE;",
+                         library, n, upper_case(library))},
+            {fmt::format("{0}_status {1}_run({2}{3}, void* workspace, {0}_stream stream)", library, prefix_,
+                         handle, declared(layer_.inputs)),
+             fmt::format("if (handle == nullptr) return {}_INVALID_ARGUMENT;\n  return "
+                         "{}_status(handle->run({}, {{{}}}, workspace, stream));",
+                         upper_case(library), library, n, inputs)},
+            {fmt::format("void {0}_destroy({0}_t* handle)", prefix_), "delete handle;"}};
   }
 
   std::string buffer_table() const {
@@ -106,7 +122,8 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
     for (const auto* parameters : {&layer_.weights, &layer_.inputs}) {
       for (const Parameter& p : *parameters) {
         if (p.is_scalar) continue;
-        text += fmt::format("//   {:<10} {:<8} {}[{}]\n", p.id, parameters == &layer_.weights ? "weights" : name_of(p.role), name_of(p.type),
+        text += fmt::format("//   {:<10} {:<8} {}[{}]\n", p.id,
+                            parameters == &layer_.weights ? "weights" : name_of(p.role), name_of(p.type),
                             comma_list(p.shape, python_expression));
       }
     }
@@ -115,15 +132,18 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
 
   std::string tuning_notes() const {
     std::string text;
-    if (!layer_.fixed.empty()) text += "// Fixed: " + comment(fmt::format("{}.", fmt::join(layer_.fixed, ", "))) + "\n";
+    if (!layer_.fixed.empty())
+      text += "// Fixed: " + comment(fmt::format("{}.", fmt::join(layer_.fixed, ", "))) + "\n";
     for (const Kernel& kernel : layer_.kernels) {
       for (const auto& [size, time_us] : kernel.times_us) {
-        const std::string where = layer_.size.empty() ? "Tuned" : fmt::format("Tuned at {} = {}", layer_.size, size);
+        const std::string where =
+            layer_.size.empty() ? "Tuned" : fmt::format("Tuned at {} = {}", layer_.size, size);
         text += fmt::format("// {}: {:.2f} us, {}\n", where, time_us, kernel.folder);
       }
       if (kernel.is_portable) text += fmt::format("// Portable: {}\n", kernel.folder);
     }
-    if (layer_.evidence == Evidence::each_other) text += "// There was no reference: candidates were only compared with each other.\n";
+    if (layer_.evidence == Evidence::each_other)
+      text += "// There was no reference: candidates were only compared with each other.\n";
     return text;
   }
 
@@ -135,8 +155,12 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
   }
 
   std::string kernel_source(const Kernel& kernel, std::size_t place) const {
-    const auto symbol = [&](const std::string& entry) { return '"' + kernel.binary.kernels.at(entry).symbol + '"'; };
-    const auto constant = [&](const auto& pair) { return fmt::format("{{\"{}\", {}}}", kernel.binary.symbols.at(pair.first), pair.second); };
+    const auto symbol = [&](const std::string& entry) {
+      return '"' + kernel.binary.kernels.at(entry).symbol + '"';
+    };
+    const auto constant = [&](const auto& pair) {
+      return fmt::format("{{\"{}\", {}}}", kernel.binary.symbols.at(pair.first), pair.second);
+    };
     return fmt::format(
         R"(
 // ---- {label}
@@ -144,7 +168,7 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
 void prepare_{place}([[maybe_unused]] Call& call) {{
 {prepare}}}
 
-void run_{place}(Call& call, [[maybe_unused]] Number n) {{
+[[gnu::flatten]] void run_{place}(Call& call, [[maybe_unused]] Number n) {{
 {run}}}
 
 const Kernel& kernel_{place}() {{
@@ -158,11 +182,14 @@ const Kernel& kernel_{place}() {{
   return kernel;
 }}
 )",
-        fmt::arg("label", comment(kernel.candidate.text())), fmt::arg("place", place), fmt::arg("prepare", kernel.code.prepare),
-        fmt::arg("run", kernel.code.run), fmt::arg("arch", bundle_.device.arch), fmt::arg("cubin", image(kernel, "cubin")),
+        fmt::arg("label", comment(kernel.candidate.text())), fmt::arg("place", place),
+        fmt::arg("prepare", kernel.code.prepare), fmt::arg("run", kernel.code.run),
+        fmt::arg("arch", bundle_.device.arch), fmt::arg("cubin", image(kernel, "cubin")),
         fmt::arg("ptx_arch", kernel.ptx_arch), fmt::arg("ptx", kernel.ptx ? image(kernel, "ptx") : "nullptr"),
-        fmt::arg("functions", comma_list(kernel.code.entries, symbol)), fmt::arg("constants", comma_list(kernel.code.constants, constant)),
-        fmt::arg("sizes", comma_list(kernel.times_us, [](const auto& time) { return std::to_string(time.first); })),
+        fmt::arg("functions", comma_list(kernel.code.entries, symbol)),
+        fmt::arg("constants", comma_list(kernel.code.constants, constant)),
+        fmt::arg("sizes",
+                 comma_list(kernel.times_us, [](const auto& time) { return std::to_string(time.first); })),
         fmt::arg("packed", kernel.code.packed_bytes));
   }
 
@@ -176,7 +203,8 @@ const Kernel& kernel_{place}() {{
 std::string provenance(const Bundle& bundle) {
   const std::string gpu = comment(fmt::format("{} ({})", bundle.device.name, bundle.device.target));
   if (!bundle.replayed) return fmt::format("Kernels that were tuned and verified on {}.", gpu);
-  return fmt::format("These kernels are unverified: they were recompiled from a run that was replayed from {}.", gpu);
+  return fmt::format(
+      "These kernels are unverified: they were recompiled from a run that was replayed from {}.", gpu);
 }
 
 FileMap write_c_interface(const Bundle& bundle) {
@@ -187,8 +215,8 @@ FileMap write_c_interface(const Bundle& bundle) {
     declarations += writer.declarations();
     files["src/layers/" + layer.id + ".cpp"] = writer.source();
   }
-  files["include/" + bundle.name + ".h"] =
-      skeleton_file("include.h.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}, {"@LAYERS@", declarations}});
+  files["include/" + bundle.name + ".h"] = skeleton_file(
+      "include.h.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}, {"@LAYERS@", declarations}});
   files["src/status.cpp"] = skeleton_file("status.cpp.in", bundle.name);
   return files;
 }

@@ -79,7 +79,9 @@ void Stage::load(std::int64_t size) {
   if (loaded_size_ == size) return;
   loaded_size_.reset();
   try {
-    const Workload workload = problem_.families.front().workload(reference_values_, size, workload_.cache);
+    const CacheMode cache =
+        size == tuned_size() ? workload_.cache : CacheMode::warm;  // Others are not timed.
+    const Workload workload = problem_.families.front().workload(reference_values_, size, cache);
     if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
       throw CandidateFault(Status::pruned, *reason);
     const Binary binary = workload.reference.launches.empty() ? Binary{} : rig_.compile(reference_);

@@ -28,12 +28,20 @@ struct Function {
   int most_threads = 0, most_shared_bytes = 0;
 };
 
+/// The sides of a grid, a block or a cluster. One that is no positive 31-bit integer becomes 0.
 struct Extent {
-  Number x = 1, y = 1, z = 1;
+  Extent(Number x = 1, Number y = 1, Number z = 1) : x(side(x)), y(side(y)), z(side(z)) {}
+
+  static unsigned side(Number size) { return size.is_within(1, INT32_MAX) ? size.integer() : 0; }
+  bool fits(unsigned most_x, unsigned most_y, unsigned most_z) const {
+    return x != 0 && y != 0 && z != 0 && x <= most_x && y <= most_y && z <= most_z;
+  }
+
+  unsigned x, y, z;
 };
 
-/// One pass over a launch plan. A rehearsal launches nothing: it finds out whether the plan can serve the call, and
-/// how much workspace it takes.
+/// One pass over a launch plan. A rehearsal launches nothing: it finds out whether the plan can serve the
+/// call, and how much workspace it takes.
 class Call {
  public:
   const Function* functions = nullptr;
@@ -55,7 +63,8 @@ class Call {
   std::uint64_t scalar(Number value) {
     using Limits = std::numeric_limits<Scalar>;
     if constexpr (std::is_integral_v<Scalar>) {
-      require(value.is_within(Limits::min(), std::is_same_v<Scalar, std::uint64_t> ? INT64_MAX : Limits::max()));
+      require(
+          value.is_within(Limits::min(), std::is_same_v<Scalar, std::uint64_t> ? INT64_MAX : Limits::max()));
       return possible_ ? bits_of(static_cast<Scalar>(value.integer())) : 0;
     } else {
       require(abs(value) <= double{Limits::max()});
@@ -69,41 +78,38 @@ class Call {
     if (!possible_) return 0;
     const Address address = workspace + workspace_bytes_;
     workspace_bytes_ += aligned(bytes.integer());
-    if (zeroed && bytes.integer() > 0 && is_live()) result_ = driver()->set_bytes(address, 0, bytes.integer(), stream);
+    if (zeroed && bytes.integer() > 0 && is_live())
+      result_ = driver()->set_bytes(address, 0, bytes.integer(), stream);
     return address;
   }
 
   template <class... Arguments>
-  void launch(int function, const Extent& grid, const Extent& block, const Extent& cluster, Number shared_bytes,
-              Arguments... arguments) {
+  void launch(int function, const Extent& grid, const Extent& block, const Extent& cluster,
+              Number shared_bytes, Arguments... arguments) {
     const Function& kernel = functions[function];
-    LaunchConfig config{};
-    ClusterAttribute attribute;
-    narrow(grid, INT32_MAX, 65535, 65535, config.grid);
-    narrow(block, 1024, 1024, 64, config.block);
-    narrow(cluster, 8, 8, 8, attribute.sides);
-    require(block.x * block.y * block.z <= kernel.most_threads && shared_bytes.is_within(0, kernel.most_shared_bytes));
-    require(!(grid.x % cluster.x || grid.y % cluster.y || grid.z % cluster.z));
-    if (!is_live()) return;
-
-    config.shared_bytes = static_cast<unsigned>(shared_bytes.integer());
-    config.stream = stream;
-    config.attributes = &attribute;
-    config.attribute_count = (cluster.x * cluster.y * cluster.z > 1).is_true() ? 1 : 0;
-    void* pointers[] = {&arguments..., nullptr};
-    result_ = driver()->launch(&config, kernel.handle, pointers, nullptr);
+    const bool clustered = cluster.x != 1 || cluster.y != 1 || cluster.z != 1;
+    if (is_rehearsal) {
+      require(grid.fits(INT32_MAX, 65535, 65535) && block.fits(1024, 1024, 64) &&
+              static_cast<int>(block.x * block.y * block.z) <= kernel.most_threads &&
+              shared_bytes.is_within(0, kernel.most_shared_bytes));
+      if (clustered)
+        require(cluster.fits(8, 8, 8) && grid.x % cluster.x == 0 && grid.y % cluster.y == 0 &&
+                grid.z % cluster.z == 0);
+    } else if (is_live()) {
+      const ClusterAttribute attribute{kLaunchCluster, {cluster.x, cluster.y, cluster.z}};
+      const LaunchConfig config{{grid.x, grid.y, grid.z},
+                                {block.x, block.y, block.z},
+                                static_cast<unsigned>(shared_bytes.integer()),
+                                stream,
+                                &attribute,
+                                clustered ? 1U : 0U};
+      void* pointers[] = {&arguments..., nullptr};
+      result_ = driver()->launch(&config, kernel.handle, pointers, nullptr);
+    }
   }
 
  private:
   bool is_live() const { return !is_rehearsal && possible_ && result_ == kSuccess; }
-
-  void narrow(const Extent& extent, std::int64_t most_x, std::int64_t most_y, std::int64_t most_z, unsigned* sides) {
-    require(extent.x.is_within(1, most_x) && extent.y.is_within(1, most_y) && extent.z.is_within(1, most_z));
-    if (!possible_) return;
-    sides[0] = static_cast<unsigned>(extent.x.integer());
-    sides[1] = static_cast<unsigned>(extent.y.integer());
-    sides[2] = static_cast<unsigned>(extent.z.integer());
-  }
 
   bool possible_ = true;
   std::size_t workspace_bytes_ = 0;

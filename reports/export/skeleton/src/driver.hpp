@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// The part of the CUDA driver API that this library uses. It is declared here and loaded at run time, so that the
-// library builds without a CUDA toolkit.
+// The part of the CUDA driver API that this library uses. It is declared here and loaded at run time, so that
+// the library builds without a CUDA toolkit.
 
 struct CUctx_st;
 struct CUfunc_st;
@@ -19,11 +19,12 @@ using Result = int;
 
 constexpr Result kSuccess = 0, kErrorOutOfMemory = 2;
 constexpr int kDeviceMajor = 75, kDeviceMinor = 76, kDeviceSharedMemory = 97;
+constexpr int kLaunchCluster = 4;
 constexpr int kFunctionMostThreads = 0, kFunctionStaticShared = 1, kFunctionDynamicShared = 8;
 
 struct ClusterAttribute {
-  int id = 4;
-  alignas(8) unsigned sides[16] = {};
+  int id;
+  alignas(8) unsigned sides[16];
 };
 
 struct LaunchConfig {

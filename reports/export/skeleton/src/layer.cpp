@@ -17,7 +17,8 @@ std::int64_t alignment_of(std::uint64_t bits) {
 double distance(const Kernel& kernel, std::int64_t n) {
   double nearest = HUGE_VAL;
   for (const std::int64_t tuned : kernel.tuned_sizes)
-    nearest = std::min(nearest, static_cast<double>(std::max(n, tuned)) / static_cast<double>(std::min(n, tuned)));
+    nearest =
+        std::min(nearest, static_cast<double>(std::max(n, tuned)) / static_cast<double>(std::min(n, tuned)));
   return nearest;
 }
 
@@ -63,7 +64,8 @@ Status Layer::set_up(const LayerInfo& info, const void* const* weights, Stream s
   if (std::count(weights, weights + info.weight_bytes.size(), nullptr) != 0) return Status::invalid_argument;
   if (driver() == nullptr) return Status::no_driver;
   check(driver()->get_context(&context_));
-  if (context_ == nullptr) check(driver()->retain_primary_context(&context_, 0));  // As the CUDA runtime would.
+  if (context_ == nullptr)
+    check(driver()->retain_primary_context(&context_, 0));  // As the CUDA runtime would.
 
   const ContextScope scope(context_);
   for (const Kernel* kernel : info.kernels) {
@@ -77,11 +79,12 @@ Status Layer::set_up(const LayerInfo& info, const void* const* weights, Stream s
                            info.weight_bytes[constant.weights], stream));
     }
     Call call = call_of(loaded);
+    loaded.kernel->prepare(call);
+    if (!call.is_possible()) return Status::unsupported_device;
     call.stream = stream;
     call.is_rehearsal = false;
     loaded.kernel->prepare(call);
     check(call.result());
-    if (!call.is_possible()) return Status::unsupported_device;
   }
   check(driver()->synchronize_stream(stream));
   return Status::ok;
@@ -132,19 +135,25 @@ Call Layer::rehearse(const Loaded& loaded, std::int64_t n, std::int64_t alignmen
 }
 
 Layer::Choice Layer::choose_kernel(std::int64_t n, std::int64_t alignment) const {
-  Choice best;
-  double least = HUGE_VAL;
-  for (const Loaded& loaded : kernels_) {
-    const double ratio = distance(*loaded.kernel, n);
-    if (best.loaded != nullptr && ratio >= least) continue;
-    const Call call = rehearse(loaded, n, alignment);
+  // From the nearest to the farthest, without sorting: the first is nearly always valid.
+  using Rank = std::pair<double, const Loaded*>;
+  for (Rank tried{0, kernels_.data()};;) {
+    Rank next{0, nullptr};
+    for (const Loaded& loaded : kernels_) {
+      const Rank rank{distance(*loaded.kernel, n), &loaded};
+      if (rank > tried && (next.second == nullptr || rank < next)) next = rank;
+    }
+    const auto [ratio, loaded] = tried = next;
+    if (loaded == nullptr) return {};
+    const Call call = rehearse(*loaded, n, alignment);
     if (!call.is_possible()) continue;
-    const bool is_tuned = loaded.module->is_native() && !loaded.kernel->tuned_sizes.empty();
-    const Match match = !is_tuned ? Match::fallback : ratio == 1 ? Match::exact : Match::near;
-    best = {&loaded, match, call.workspace_bytes()};
-    least = ratio;
+    const bool is_tuned = loaded->module->is_native() && !loaded->kernel->tuned_sizes.empty();
+    return {loaded,
+            !is_tuned    ? Match::fallback
+            : ratio == 1 ? Match::exact
+                         : Match::near,
+            call.workspace_bytes()};
   }
-  return best;
 }
 
 std::size_t Layer::workspace_size(std::int64_t n) const {
@@ -159,7 +168,8 @@ Match Layer::match(std::int64_t n, std::size_t alignment) const {
   return choose_kernel(n, alignment_of(alignment)).match;
 }
 
-Status Layer::run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const {
+Status Layer::run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
+                  Stream stream) const {
   if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
   std::uint64_t address_bits = 0;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
