@@ -83,6 +83,12 @@ std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binar
     for (std::size_t place = 0; place < parameters->size(); ++place) {
       const KernelParameter& parameter = (*parameters)[place];
       const LaunchArgument& arg = launch->args[place];
+      if (arg.map) {
+        if (parameter.is_pointer || parameter.bytes != 128)
+          return misfit_text(*launch, place, parameter, "as a tensor map");
+        writable.insert(arg.name);
+        continue;
+      }
       const Buffer* buffer = arg.bits ? nullptr : plan.find_buffer(arg.name);
       if (buffer == nullptr ? !takes_scalar(parameter, arg) : !takes_buffer(parameter, *buffer)) {
         return misfit_text(*launch, place, parameter,

@@ -50,11 +50,19 @@ struct Buffer {
 };
 TILESMITH_DECLARE_JSON(Buffer);
 
-/// A scalar if it has `bits`, else the address of the buffer of that name.
+/// How TMA sees a dense buffer. Axes are listed outermost first.
+struct TensorMap {
+  std::vector<std::int64_t> shape, box;
+  std::int64_t swizzle = 0;  ///< In bytes.
+};
+TILESMITH_DECLARE_JSON(TensorMap);
+
+/// A scalar if it has `bits`. Else it is the buffer of that name: as a `map` if it has one, or its address.
 struct LaunchArgument {
   std::string name;
   DataType type = DataType::f32;
   std::optional<std::uint64_t> bits;
+  std::optional<TensorMap> map;
 };
 TILESMITH_DECLARE_JSON(LaunchArgument);
 

@@ -76,6 +76,11 @@ Launch launch_of(const LaunchRule& rule, const std::vector<ArgumentRule>& args, 
     if (arg.value) {
       made.bits =
           arg.value->evaluate(variables, [&](const Value& value) { return encode_scalar(arg.type, value); });
+    } else if (arg.map) {
+      const Buffer buffer = buffer_of(args[arg.map->buffer], variables);
+      made = {buffer.name, buffer.type, std::nullopt,
+              TensorMap{buffer.shape, {}, arg.map->swizzle.integer(variables)}};
+      for (const Formula& side : arg.map->box) made.map->box.push_back(side.integer(variables));
     }
   }
   return launch;
@@ -86,7 +91,7 @@ Launch launch_of(const LaunchRule& rule, const std::vector<ArgumentRule>& args, 
 Plan Recipe::plan(Variables variables) const {
   Plan made;
   for (const ArgumentRule& arg : args) {
-    if (!arg.value) made.buffers.push_back(buffer_of(arg, variables));
+    if (arg.is_buffer()) made.buffers.push_back(buffer_of(arg, variables));
   }
   for (const LaunchRule& rule : prepare) made.prepare.push_back(launch_of(rule, args, variables));
   for (const LaunchRule& rule : launches) made.launches.push_back(launch_of(rule, args, variables));
@@ -112,7 +117,7 @@ Program Recipe::program(Variables variables, const std::string& target) const {
 std::vector<Buffer> Recipe::shared_buffers(Variables variables) const {
   std::vector<Buffer> buffers;
   for (const ArgumentRule& arg : args) {
-    if (!arg.value && !is_scratch(arg.role)) buffers.push_back(buffer_of(arg, variables));
+    if (arg.is_buffer() && !is_scratch(arg.role)) buffers.push_back(buffer_of(arg, variables));
   }
   return buffers;
 }

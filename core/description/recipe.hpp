@@ -15,11 +15,18 @@ struct EntryPattern {
   std::vector<Formula> holes;
 };
 
-/// A scalar if it has a `value`, else a buffer.
+struct TensorMapRule {
+  std::size_t buffer;  ///< Its place in Recipe::args.
+  std::vector<Formula> box;
+  Formula swizzle;
+};
+
+/// A scalar if it has a `value`, a tensor map if it has a `map`, and else a buffer.
 struct ArgumentRule {
   std::string name;
   DataType type = DataType::f32;
   std::optional<Formula> value;
+  std::optional<TensorMapRule> map;
   std::vector<Formula> shape;
   Role role = Role::in;
   Fill fill = Fill::random;
@@ -29,6 +36,8 @@ struct ArgumentRule {
   bool has_expected = false;      ///< A file gives this output.
   bool runtime = false;           ///< An export takes this scalar from its caller.
   std::vector<std::size_t> view;  ///< The axes in the order in which a framework shows them.
+
+  bool is_buffer() const { return !value && !map; }
 };
 
 struct LaunchRule {

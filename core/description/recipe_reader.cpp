@@ -124,14 +124,42 @@ class RecipeReader {
   }
 
   void read_argument(const Field& field) {
-    field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights", "file",
-                      "expected", "constant", "view", "runtime"});
-    ArgumentRule arg{.name = field.at("name").as_string(),
-                     .type = field.at("type").as_enum<DataType>(data_type_aliases())};
+    const bool is_map = fold_spelling(field.string_or("type", "")) == "tensormap";
+    if (is_map) {
+      field.allow_only({"name", "type", "buffer", "box", "swizzle"});
+    } else {
+      field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights",
+                        "file", "expected", "constant", "view", "runtime"});
+    }
+    ArgumentRule arg{.name = field.at("name").as_string()};
     const auto names = argument_names();
     if (std::count(names.begin(), names.end(), arg.name) != 0) {
       field.fail(fmt::format("two arguments are named '{}'; rename one", arg.name));
     }
+    if (is_map) {
+      arg.map = read_tensor_map(field);
+    } else {
+      read_scalar_or_buffer(field, arg);
+    }
+    recipe_.args.push_back(std::move(arg));
+  }
+
+  TensorMapRule read_tensor_map(const Field& field) const {
+    const auto names = argument_names();
+    const Field buffer = field.at("buffer");
+    TensorMapRule map{.buffer = static_cast<std::size_t>(std::ranges::find(names, buffer.as_choice(names)) -
+                                                         names.begin())};
+    const std::size_t axes = recipe_.args[map.buffer].shape.size();
+    if (axes < 1 || axes > 5) buffer.fail("expected an earlier buffer with one to five axes");
+    for (const Field& side : field.at("box").items()) map.box.emplace_back(side, scope_);
+    if (map.box.size() != axes)
+      field.at("box").fail(fmt::format("expected a side for each of the buffer's {} axes", axes));
+    if (const auto swizzle = field.find("swizzle")) map.swizzle = Formula(*swizzle, scope_);
+    return map;
+  }
+
+  void read_scalar_or_buffer(const Field& field, ArgumentRule& arg) const {
+    arg.type = field.at("type").as_enum<DataType>(data_type_aliases());
     if (field.find("value").has_value() == field.find("shape").has_value()) {
       field.fail(fmt::format("give '{}' either a `value` (a scalar) or a `shape` (a buffer)", arg.name));
     }
@@ -142,7 +170,6 @@ class RecipeReader {
       read_origin(field, arg);
       read_view(field, arg);
     }
-    recipe_.args.push_back(std::move(arg));
   }
 
   void read_scalar(const Field& field, ArgumentRule& arg) const {
@@ -246,7 +273,9 @@ class RecipeReader {
     const auto names = argument_names();
     if (!args) {
       for (std::size_t place = 0; place < names.size(); ++place) {
-        if (recipe_.args[place].constant.empty()) rule.args.push_back(place);
+        const auto maps_it = [place](const ArgumentRule& arg) { return arg.map && arg.map->buffer == place; };
+        if (recipe_.args[place].constant.empty() && std::ranges::none_of(recipe_.args, maps_it))
+          rule.args.push_back(place);
       }
       return rule;
     }

@@ -20,7 +20,8 @@ namespace tilesmith {
   X(MemcpyDtoHAsync, 3020) X(MemsetD16Async, 3020) X(MemsetD8Async, 3020) X(ModuleGetFunction, 2000) \
   X(MemcpyHtoDAsync, 3020) X(ModuleGetGlobal, 3020) \
   X(ModuleLoadData, 2000) X(ModuleUnload, 2000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
-  X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000)
+  X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
+  X(TensorMapEncodeTiled, 12000)
 // clang-format on
 
 /// The CUDA driver's functions, without their `cu`. Only a worker may use it.

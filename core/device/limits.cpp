@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/device/tensor_map.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -41,6 +43,16 @@ std::optional<std::string> bad_cluster(const Launch& launch, const DeviceInfo& d
   if (volume(launch.cluster) > kMaxCluster[0]) return "a cluster can have 8 blocks";
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (launch.grid[axis] % launch.cluster[axis] != 0) return "the grid is not a multiple of the cluster";
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> bad_tensor_map(const Launch& launch, const DeviceInfo& device) {
+  for (const LaunchArgument& arg : launch.args) {
+    if (!arg.map) continue;
+    if (device.arch < 90) return "tensor maps need compute capability 9.0";
+    if (const auto obstacle = tensor_map_obstacle(*arg.map, arg.type))
+      return fmt::format("the tensor map of '{}': {}", arg.name, *obstacle);
   }
   return std::nullopt;
 }
@@ -88,6 +100,7 @@ std::optional<std::string> exceeded_limit(const Plan& plan, const DeviceInfo& de
     }
     if (auto reason = out_of_range("grid", launch->grid, kMaxGrid)) return reason;
     if (auto reason = bad_cluster(*launch, device)) return reason;
+    if (auto reason = bad_tensor_map(*launch, device)) return reason;
     if (auto reason = too_much_shared(launch->shared_memory, device)) return reason;
   }
   return std::nullopt;

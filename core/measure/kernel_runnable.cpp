@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/device/tensor_map.hpp"
 #include "core/measure/runnable.hpp"
 
 namespace tilesmith {
@@ -80,10 +81,13 @@ class KernelRunnable final : public Runnable {
 
   void launch(const Launch& step, const BufferSet& buffers, std::size_t set) const {
     std::vector<std::uint64_t> values(step.args.size());
+    std::vector<EncodedTensorMap> maps(step.args.size());
     std::vector<void*> pointers(step.args.size());
     for (std::size_t i = 0; i < values.size(); ++i) {
       values[i] = step.args[i].bits ? *step.args[i].bits : address_of(step.args[i].name, buffers, set);
       pointers[i] = &values[i];
+      if (const auto& map = step.args[i].map)
+        pointers[i] = &(maps[i] = encode_tensor_map(*map, step.args[i].type, values[i]));
     }
     const auto side = [](std::int64_t size) { return static_cast<unsigned>(size); };
     CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};

@@ -20,7 +20,8 @@ struct TunedProblem {
 
   const Description& family_of(const Placing& placing) const {
     const auto found = std::ranges::find(families, placing.candidate->family, &Description::name);
-    if (found == families.end()) throw InputError("trials.db lacks a winner's description; tune again into another folder");
+    if (found == families.end())
+      throw InputError("trials.db lacks a winner's description; tune again into another folder");
     return *found;
   }
 
@@ -29,7 +30,8 @@ struct TunedProblem {
     const Description& first = families.front();
     std::string name = result.name + "/";
     const std::string part = fmt::format("/{}={}/", first.dynamic.value_or(""), first.size);
-    if (const std::size_t start = name.rfind(part); start != std::string::npos) name.erase(start, part.size() - 1);
+    if (const std::size_t start = name.rfind(part); start != std::string::npos)
+      name.erase(start, part.size() - 1);
     name.pop_back();
     return name;
   }
@@ -47,9 +49,10 @@ Layer signature_of(const Description& family) {
     if (arg.value && !arg.runtime) {
       if (is_floating(arg.type) && arg.value->variables().empty())
         layer.fixed.push_back(fmt::format("{} = {}", arg.name, arg.value->number({})));
-    } else if (!is_scratch(arg.role)) {
+    } else if (!is_scratch(arg.role) && !arg.map) {
       Parameter parameter{arg.name, namer(arg.name), arg.type, arg.runtime, arg.role, {}, arg.view};
-      for (const Formula& side : arg.shape) parameter.shape.push_back(side.specialize(variables, arg.weights ? Unknowns{} : unknowns));
+      for (const Formula& side : arg.shape)
+        parameter.shape.push_back(side.specialize(variables, arg.weights ? Unknowns{} : unknowns));
       if (!arg.runtime) parameter.bytes = shared.find_buffer(arg.name)->bytes();
       (arg.weights ? layer.weights : layer.inputs).push_back(std::move(parameter));
     }
@@ -84,13 +87,15 @@ Placing as_claimed(const Description& family, Placing placing, bool is_portable)
 
 class BundleGatherer {
  public:
-  BundleGatherer(const Store& store, const Environment& environment) : store_(store), pool_(environment.compile_options()) {}
+  BundleGatherer(const Store& store, const Environment& environment)
+      : store_(store), pool_(environment.compile_options()) {}
 
   Bundle gather(const std::string& name, const std::vector<std::string>& only) && {
     bundle_.name = name;
     std::vector<std::pair<std::string, std::vector<TunedProblem>>> groups;
     for (TunedProblem& problem : finished_problems(only)) {
-      const std::string key = problem.layer_name() + "\n" + outline_of(signature_of(problem.families.front()));
+      const std::string key =
+          problem.layer_name() + "\n" + outline_of(signature_of(problem.families.front()));
       auto group = std::ranges::find(groups, key, [](const auto& entry) { return entry.first; });
       if (group == groups.end()) group = groups.insert(groups.end(), {key, {}});
       group->second.push_back(std::move(problem));
@@ -114,12 +119,14 @@ class BundleGatherer {
       bundle_.replayed = result->replayed;
       problems.push_back({*result, store_.descriptions(*result)});
     }
-    if (problems.empty()) throw InputError("this run has no winner to export; finish it with `tilesmith tune`");
+    if (problems.empty())
+      throw InputError("this run has no winner to export; finish it with `tilesmith tune`");
     return problems;
   }
 
   void add_layer(std::vector<TunedProblem>& problems) {
-    std::ranges::sort(problems, {}, [](const TunedProblem& problem) { return problem.families.front().size; });
+    std::ranges::sort(problems, {},
+                      [](const TunedProblem& problem) { return problem.families.front().size; });
     Layer layer = signature_of(problems.front().families.front());
     layer.name = problems.front().layer_name();
     layer.id = layer_namer_(layer.name);
@@ -127,7 +134,8 @@ class BundleGatherer {
       const Placing& winner = problem.result.finalists.front();
       const Description& family = problem.family_of(winner);
       layer.evidence = std::max(layer.evidence, problem.result.evidence);
-      add_kernel(layer, family, winner, false).times_us[std::max<std::int64_t>(family.size, 1)] = winner.time_us();
+      add_kernel(layer, family, winner, false).times_us[std::max<std::int64_t>(family.size, 1)] =
+          winner.time_us();
     }
     if (const auto portable = portable_of(problems.back()))
       add_kernel(layer, problems.back().family_of(*portable), *portable, true).is_portable = true;
@@ -137,23 +145,27 @@ class BundleGatherer {
 
   std::optional<Placing> portable_of(const TunedProblem& problem) const {
     for (const Description& family : problem.families) {
-      if (bundle_.replayed && family.portable) return placing_of({.candidate = make_candidate(family, *family.portable)});
+      if (bundle_.replayed && family.portable)
+        return placing_of({.candidate = make_candidate(family, *family.portable)});
     }
     return problem.result.portable;
   }
 
   Kernel& add_kernel(Layer& layer, const Description& family, const Placing& stored, bool is_portable) {
     const Placing placing = bundle_.replayed ? as_claimed(family, stored, is_portable) : stored;
-    Kernel kernel{.candidate = *placing.candidate,
-                  .folder = fmt::format("kernels/{}/{}_{}", layer.id, layer.kernels.size(), Namer()(family.name)),
-                  .program = family.kernel.program(family.variables(placing.candidate->values), bundle_.device.target),
-                  .code = write_plan(layer, family, placing)};
+    Kernel kernel{
+        .candidate = *placing.candidate,
+        .folder = fmt::format("kernels/{}/{}_{}", layer.id, layer.kernels.size(), Namer()(family.name)),
+        .program = family.kernel.program(family.variables(placing.candidate->values), bundle_.device.target),
+        .code = write_plan(layer, family, placing)};
     for (Kernel& known : layer.kernels) {
       if (known.code == kernel.code && known.program.key() == kernel.program.key()) return known;
     }
     if (bundle_.replayed) {
       const Compiled compiled = pool_.submit(kernel.program).get();
-      if (!compiled.binary) throw Error(fmt::format("{}: {} does not compile: {}", layer.name, kernel.candidate.text(), compiled.errors));
+      if (!compiled.binary)
+        throw Error(
+            fmt::format("{}: {} does not compile: {}", layer.name, kernel.candidate.text(), compiled.errors));
       kernel.binary = *compiled.binary;
     } else {
       kernel.binary = store_.binary(placing.binary);
@@ -167,7 +179,8 @@ class BundleGatherer {
     for (Kernel& kernel : layer.kernels) {
       if (has_portable && !kernel.is_portable) continue;
       for (const int arch : {kOldestArch, 80, bundle_.device.arch}) {
-        if (kernel.ptx || arch > bundle_.device.arch || (!has_portable && arch < bundle_.device.arch)) continue;
+        if (kernel.ptx || arch > bundle_.device.arch || (!has_portable && arch < bundle_.device.arch))
+          continue;
         Program program = kernel.program;
         program.target = fmt::format("compute_{}", arch);
         kernel.ptx = pool_.submit(program).get().binary;
@@ -175,7 +188,8 @@ class BundleGatherer {
       }
     }
     if (std::ranges::none_of(layer.kernels, [](const Kernel& kernel) { return kernel.ptx.has_value(); }))
-      bundle_.notes.push_back(fmt::format("{} compiles for {} alone, and will not run on other GPUs", layer.name, bundle_.device.target));
+      bundle_.notes.push_back(fmt::format("{} compiles for {} alone, and will not run on other GPUs",
+                                          layer.name, bundle_.device.target));
   }
 
   const Store& store_;

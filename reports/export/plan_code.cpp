@@ -22,10 +22,12 @@ class PlanWriter {
 
   PlanCode write() && {
     for (const ArgumentRule& arg : recipe_.args) {
-      if (!arg.constant.empty()) code_.constants.emplace_back(arg.constant, *place_of(arg.name, layer_.weights));
+      if (!arg.constant.empty())
+        code_.constants.emplace_back(arg.constant, *place_of(arg.name, layer_.weights));
       if (arg.role != Role::packed) continue;
       packed_offsets_[arg.name] = code_.packed_bytes;
-      code_.packed_bytes += (tuned_.find_buffer(arg.name)->bytes() + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+      code_.packed_bytes += (tuned_.find_buffer(arg.name)->bytes() + kBufferAlignment - 1) /
+                            kBufferAlignment * kBufferAlignment;
     }
     code_.prepare = launches(recipe_.prepare, tuned_.prepare);
 
@@ -39,7 +41,8 @@ class PlanWriter {
  private:
   std::size_t size_variable() const { return family_.params.size(); }
 
-  static std::optional<std::size_t> place_of(const std::string& name, const std::vector<Parameter>& parameters) {
+  static std::optional<std::size_t> place_of(const std::string& name,
+                                             const std::vector<Parameter>& parameters) {
     const auto found = std::ranges::find(parameters, name, &Parameter::name);
     return found != parameters.end() ? std::optional(found - parameters.begin()) : std::nullopt;
   }
@@ -51,7 +54,9 @@ class PlanWriter {
   /// What `create` lays out and packs is for the tuned size.
   bool set_up_follows_size() const {
     const auto follows = [this](const Formula& formula) { return formula.reads(size_variable()); };
-    const auto any_follows = [&](const std::vector<Formula>& formulas) { return std::ranges::any_of(formulas, follows); };
+    const auto any_follows = [&](const std::vector<Formula>& formulas) {
+      return std::ranges::any_of(formulas, follows);
+    };
     const auto launch_follows = [&](const LaunchRule& rule) {
       return any_follows(rule.grid) || any_follows(rule.block) || follows(rule.shared_memory) ||
              std::ranges::any_of(rule.args, [&](std::size_t place) {
@@ -72,7 +77,8 @@ class PlanWriter {
       text += line + (why.empty() ? "" : "  // " + comment(why)) + "\n";
     };
     for (const Rule& rule : family_.valid_when) require(expression(rule.formula), rule.why);
-    if (placing_.alignment > 1) require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
+    if (placing_.alignment > 1)
+      require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
     if (family_.dynamic && (!placing_.serves_other_sizes || set_up_follows_size()))
       require(fmt::format("n == {}", family_.size), "it is not known to serve other sizes");
     return text;
@@ -97,10 +103,18 @@ class PlanWriter {
     if (arg.role == Role::packed) return fmt::format("call.packed + {}", packed_offsets_.at(arg.name));
     if (const auto place = place_of(arg.name, layer_.weights)) return fmt::format("call.weights[{}]", *place);
     if (const auto place = place_of(arg.name, layer_.inputs)) return fmt::format("call.inputs[{}]", *place);
-    if (arg.role != Role::workspace) throw Error(fmt::format("the families of {} disagree on '{}'", layer_.name, arg.name));
+    if (arg.role != Role::workspace)
+      throw Error(fmt::format("the families of {} disagree on '{}'", layer_.name, arg.name));
     std::string bytes = fmt::format("Number({})", size_of(arg.type));
     for (const Formula& side : arg.shape) bytes += " * (" + expression(side) + ")";
     return fmt::format("call.scratch({}, /*zeroed=*/{})", bytes, arg.fill == Fill::zeros);
+  }
+
+  std::string tensor_map(const TensorMapRule& map, const std::string& address) const {
+    const ArgumentRule& buffer = recipe_.args[map.buffer];
+    return fmt::format("call.tensor_map({}, /*element_bytes=*/{}, /*shape=*/{}, /*box=*/{}, /*swizzle=*/{})",
+                       address, size_of(buffer.type), extent(buffer.shape), extent(map.box),
+                       expression(map.swizzle));
   }
 
   /// Names each argument that the launches use, and then launches.
@@ -108,22 +122,32 @@ class PlanWriter {
     std::string definitions, calls;
     std::map<std::size_t, std::string> locals;
     Namer namer;
+    const auto define = [&](std::size_t place, const std::string& value) {
+      if (!locals.contains(place)) {
+        locals[place] = namer("arg_" + recipe_.args[place].name);
+        definitions += fmt::format("  const auto {} = {};\n", locals[place], value);
+      }
+      return locals[place];
+    };
     for (std::size_t step = 0; step < rules.size(); ++step) {
       const LaunchRule& rule = rules[step];
       std::string arguments;
       for (std::size_t i = 0; i < rule.args.size(); ++i) {
         const ArgumentRule& arg = recipe_.args[rule.args[i]];
-        std::string& local = locals[rule.args[i]];
-        if (local.empty()) {
-          local = namer("arg_" + arg.name);
-          definitions += fmt::format("  const auto {} = {};\n", local, arg.value ? scalar(arg, *tuned[step].args[i].bits) : address(arg));
-        }
-        arguments += ", " + local;
+        const std::string value =
+            arg.value ? scalar(arg, *tuned[step].args[i].bits)
+            : arg.map ? tensor_map(*arg.map, define(arg.map->buffer, address(recipe_.args[arg.map->buffer])))
+                      : address(arg);
+        arguments += ", " + define(rule.args[i], value);
       }
-      if (std::ranges::count(code_.entries, tuned[step].entry) == 0) code_.entries.push_back(tuned[step].entry);
-      calls += fmt::format("  // {}\n  call.launch({}, /*grid=*/{}, /*block=*/{}, /*cluster=*/{},\n              /*shared_bytes=*/{}{});\n",
-                           comment(tuned[step].entry), std::ranges::find(code_.entries, tuned[step].entry) - code_.entries.begin(),
-                           extent(rule.grid), extent(rule.block), extent(rule.cluster), expression(rule.shared_memory), arguments);
+      if (std::ranges::count(code_.entries, tuned[step].entry) == 0)
+        code_.entries.push_back(tuned[step].entry);
+      calls += fmt::format(
+          "  // {}\n  call.launch({}, /*grid=*/{}, /*block=*/{}, /*cluster=*/{},\n              "
+          "/*shared_bytes=*/{}{});\n",
+          comment(tuned[step].entry),
+          std::ranges::find(code_.entries, tuned[step].entry) - code_.entries.begin(), extent(rule.grid),
+          extent(rule.block), extent(rule.cluster), expression(rule.shared_memory), arguments);
     }
     return definitions + calls;
   }

@@ -12,7 +12,14 @@
 namespace tilesmith::test {
 namespace {
 
-enum ExportStatus { kOk, kInvalidArgument, kUnsupportedSize, kMisaligned, kUnsupportedDevice, kCudaError = 7 };
+enum ExportStatus {
+  kOk,
+  kInvalidArgument,
+  kUnsupportedSize,
+  kMisaligned,
+  kUnsupportedDevice,
+  kCudaError = 7
+};
 enum ExportMatch { kNone, kExact, kNear, kDefault };
 
 class Dispatch : public OnTestDevice {
@@ -28,7 +35,8 @@ class Dispatch : public OnTestDevice {
     ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
     const Outcome exported = tilesmith({"export", path("run"), "--out", path("lib")});
     ASSERT_EQ(exported.code, 0) << exported.err;
-    run_cmake({"-S", path("lib"), "-B", path("build"), "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"});
+    run_cmake({"-S", path("lib"), "-B", path("build"), "-DCMAKE_BUILD_TYPE=Debug",
+               "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"});
     run_cmake({"--build", path("build"), "--target", "lib_python"});
     library_ = dlopen(path("build/python/lib/libkernels.so").c_str(), RTLD_NOW);
     ASSERT_NE(library_, nullptr) << dlerror();
@@ -36,7 +44,8 @@ class Dispatch : public OnTestDevice {
 
   template <class Result = int, class... Arguments>
   Result call(const std::string& function, Arguments... arguments) const {
-    return reinterpret_cast<Result (*)(Arguments...)>(dlsym(library_, ("lib_" + function).c_str()))(arguments...);
+    return reinterpret_cast<Result (*)(Arguments...)>(dlsym(library_, ("lib_" + function).c_str()))(
+        arguments...);
   }
 
   FakeDriver* driver = nullptr;
@@ -78,8 +87,9 @@ reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ 
   void* handle = nullptr;
   EXPECT_EQ(call("k_create", &handle, Address{0}, Address{0x2000}, nullptr), kInvalidArgument);
   ASSERT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kOk);
-  EXPECT_THAT(driver->log, ::testing::IsSupersetOf({"load cubin", "copy 12 from 1000 to a000", "copy 400 from 2000 to a100",
-                                                    "find _ZN3sim4tapsE", "copy 12 from a000 to c000", "wait"}));
+  EXPECT_THAT(driver->log, ::testing::IsSupersetOf({"load cubin", "copy 12 from 1000 to a000",
+                                                    "copy 400 from 2000 to a100", "find _ZN3sim4tapsE",
+                                                    "copy 12 from a000 to c000", "wait"}));
   ASSERT_EQ(driver->launches.size(), 3);
   EXPECT_THAT(driver->launches[2].arguments, ElementsAre(0xA100, 0xA500));
 
@@ -91,22 +101,30 @@ reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ 
   ASSERT_EQ(run(200), kOk);
   EXPECT_THAT(driver->log, ElementsAre("clear 100 at 30100"));
   const FakeDriver::Launch launch = driver->launches.at(0);
-  EXPECT_EQ(std::tie(launch.symbol, launch.grid, launch.block, launch.cluster, launch.shared_bytes, launch.stream),
-            std::tuple("tiles", 50, 256, 2, 80'000, 77));
-  EXPECT_THAT(launch.arguments, ElementsAre(200, std::bit_cast<std::uint32_t>(1.0F), std::bit_cast<std::uint32_t>(1.5F), 0xA500, 0x10000, 0x30100, 0x20000));
+  EXPECT_EQ(
+      std::tie(launch.symbol, launch.grid, launch.block, launch.cluster, launch.shared_bytes, launch.stream),
+      std::tuple("tiles", 50, 256, 2, 80'000, 77));
+  EXPECT_THAT(launch.arguments,
+              ElementsAre(200, std::bit_cast<std::uint32_t>(1.0F), std::bit_cast<std::uint32_t>(1.5F), 0xA500,
+                          0x10000, 0x30100, 0x20000));
   EXPECT_EQ(call<std::size_t>("k_workspace_size", handle, std::int64_t{200}), 1024 + 255);  // For V = 1.
 
   const std::vector<std::tuple<std::int64_t, std::size_t, ExportMatch, unsigned>> cases{
-      {1, 256, kExact, 1},  {8, 256, kExact, 2},    {1024, 256, kExact, 8}, {16, 256, kNear, 2}, {70'000, 256, kNear, 8},
-      {3, 256, kNear, 1},   {1026, 256, kNear, 2},  {1024, 16, kNear, 2},   {1024, 4, kNear, 1}};
+      {1, 256, kExact, 1},   {8, 256, kExact, 2},     {1024, 256, kExact, 8},
+      {16, 256, kNear, 2},   {70'000, 256, kNear, 8}, {3, 256, kNear, 1},
+      {1026, 256, kNear, 2}, {1024, 16, kNear, 2},    {1024, 4, kNear, 1}};
   for (const auto& [n, alignment, match, width] : cases) {
     EXPECT_EQ(call("k_match", handle, n, alignment), match) << n;
     ASSERT_EQ(run(n, 0x10000 + alignment), kOk) << n;
     EXPECT_EQ(driver->launches.at(0).block, 32 * width) << n << " " << alignment;
   }
-  for (const auto& [status, result] : {std::pair{kOk, run(0, 0)}, {kInvalidArgument, run(-1)}, {kInvalidArgument, run(8, 0)},
-                                       {kInvalidArgument, run(8, 0x10000, 0)}, {kMisaligned, run(8, 0x10002)},
-                                       {kUnsupportedSize, run((1L << 30) + 1)}, {kUnsupportedSize, run(1L << 31)}}) {
+  for (const auto& [status, result] : {std::pair{kOk, run(0, 0)},
+                                       {kInvalidArgument, run(-1)},
+                                       {kInvalidArgument, run(8, 0)},
+                                       {kInvalidArgument, run(8, 0x10000, 0)},
+                                       {kMisaligned, run(8, 0x10002)},
+                                       {kUnsupportedSize, run((1L << 30) + 1)},
+                                       {kUnsupportedSize, run(1L << 31)}}) {
     EXPECT_EQ(result, status);
   }
   EXPECT_TRUE(driver->launches.empty() && driver->log.empty());
@@ -130,14 +148,43 @@ reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ 
   EXPECT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kUnsupportedDevice);
 }
 
+TEST_F(Dispatch, EncodesTensorMapsForEachCall) {
+  write("maps.cu", "#include <cuda.h>\n__global__ void maps(const __grid_constant__ CUtensorMap) {}");
+  ASSERT_NO_FATAL_FAILURE(build_export(R"toml(
+[[kernel]]
+name = "k"
+source = "maps.cu"
+entry = "maps"
+problem = { n = 64 }
+dynamic = "n"
+params = { W = [16, 32] }
+valid_when = "n % 4 == 0"
+grid = [1]
+block = [1]
+args = [
+  { name = "y", type = "f32", shape = [10, "n"], role = "out" },
+  { name = "y_map", type = "tensor_map", buffer = "y", box = [2, "W"], swizzle = 64 },
+]
+)toml"));
+  EXPECT_THAT(read("run/recording.t4.json"), HasSubstr("a row of its box has 128 bytes"));
+  void* handle = nullptr;
+  ASSERT_EQ(call("k_create", &handle, nullptr), kOk);
+  ASSERT_EQ(call("k_run", handle, std::int64_t{20}, Address{0x1010}, nullptr, nullptr), kOk);
+  EXPECT_EQ(driver->log.back(), "map 10 x 20 by 80 in boxes of 2 x 16");
+  EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(0x1010));
+  EXPECT_EQ(call("k_run", handle, std::int64_t{1} << 31, Address{0x1010}, nullptr, nullptr),
+            kUnsupportedSize);
+}
+
 TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
   const auto named = [this](const std::string& name, const Script& script) {
     const std::string config = scripted(script);
     return "[[kernel]]\nname = '" + name + "'" + config.substr(config.find("\nsource"));
   };
-  ASSERT_NO_FATAL_FAILURE(build_export("[search]\ntimeout = '1s'\n" + named("usual", {.values = "[0]"}) +
-                                       named("fussy", {.values = "[0]", .fault = std::to_string(int(Fault::needs_32_bytes))}) +
-                                       named("slow", {.values = "[0]", .pause = "2000 if n > 100 else 0"})));
+  ASSERT_NO_FATAL_FAILURE(
+      build_export("[search]\ntimeout = '1s'\n" + named("usual", {.values = "[0]"}) +
+                   named("fussy", {.values = "[0]", .fault = std::to_string(int(Fault::needs_32_bytes))}) +
+                   named("slow", {.values = "[0]", .pause = "2000 if n > 100 else 0"})));
   const auto status = [this](const std::string& layer, std::int64_t n, Address y) {
     void* handle = nullptr;
     EXPECT_EQ(call(layer + "_create", &handle, nullptr), kOk);
@@ -152,12 +199,36 @@ TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
 }
 
 TEST_F(Dispatch, ComputesWhatTheConfigsExpressionsGive) {
-  const std::vector<std::string> formulas{
-      "(50 - n) // 7", "(50 - n) % 7", "n % -7", "ceil_div(50 - n, -7)", "n / 8", "(50 - n) / 3 // 0.5", "n * 0.7 % 2", "-n ** 2", "2 ** (3 - n % 9)",
-      "int((50 - n) / 3)", "float(n) + True", "abs(50 - n)", "min(n, 40, 99 - n)", "max([n, 60.5])", "3 < n <= 67 != n + 1", "n % 3 and 5 or 0.25",
-      "not n % 2", "1 if n < 3 else 2 if n < 70 else 3", "n in [1, 67, W]", "n not in range(5)", "[5, n, 7][n % 5 - 2]", "sum(n // i for i in range(1, W) if i != 2)",
-      "all(n % i for i in [2, 3])", "any([n > 99, n == 1])", "100 // (n - 1) if n > 1 else 0", "n > 1 and 100 // (n - 1)", "(n > 3) / 2", "half + len([n, n])",
-      "sum(x * y for x in [n, 2] for y in [x, W])", "n if 'a' in 'abc' else 1 // 0"};
+  const std::vector<std::string> formulas{"(50 - n) // 7",
+                                          "(50 - n) % 7",
+                                          "n % -7",
+                                          "ceil_div(50 - n, -7)",
+                                          "n / 8",
+                                          "(50 - n) / 3 // 0.5",
+                                          "n * 0.7 % 2",
+                                          "-n ** 2",
+                                          "2 ** (3 - n % 9)",
+                                          "int((50 - n) / 3)",
+                                          "float(n) + True",
+                                          "abs(50 - n)",
+                                          "min(n, 40, 99 - n)",
+                                          "max([n, 60.5])",
+                                          "3 < n <= 67 != n + 1",
+                                          "n % 3 and 5 or 0.25",
+                                          "not n % 2",
+                                          "1 if n < 3 else 2 if n < 70 else 3",
+                                          "n in [1, 67, W]",
+                                          "n not in range(5)",
+                                          "[5, n, 7][n % 5 - 2]",
+                                          "sum(n // i for i in range(1, W) if i != 2)",
+                                          "all(n % i for i in [2, 3])",
+                                          "any([n > 99, n == 1])",
+                                          "100 // (n - 1) if n > 1 else 0",
+                                          "n > 1 and 100 // (n - 1)",
+                                          "(n > 3) / 2",
+                                          "half + len([n, n])",
+                                          "sum(x * y for x in [n, 2] for y in [x, W])",
+                                          "n if 'a' in 'abc' else 1 // 0"};
   std::string parameters, args;
   for (std::size_t i = 0; i < formulas.size(); ++i) {
     parameters += "double, ";
@@ -165,8 +236,11 @@ TEST_F(Dispatch, ComputesWhatTheConfigsExpressionsGive) {
   }
   write("many.cu", "__global__ void many(" + parameters + "float*) {}");
   const std::string config = fmt::format(
-      "[[kernel]]\nname = 'k'\nsource = 'many.cu'\nentry = 'many'\nproblem = {{ n = 100 }}\ndynamic = 'n'\nparams = {{ W = 4 }}\n"
-      "let = {{ half = 'n // 2' }}\ngrid = [1]\nblock = [1]\nargs = [{}{{ name = 'y', type = 'f32', shape = [1], role = 'out' }}]\n", args);
+      "[[kernel]]\nname = 'k'\nsource = 'many.cu'\nentry = 'many'\nproblem = {{ n = 100 }}\ndynamic = "
+      "'n'\nparams = {{ W = 4 }}\n"
+      "let = {{ half = 'n // 2' }}\ngrid = [1]\nblock = [1]\nargs = [{}{{ name = 'y', type = 'f32', shape = "
+      "[1], role = 'out' }}]\n",
+      args);
   ASSERT_NO_FATAL_FAILURE(build_export(config));
 
   const Description family = problems(config).front().families.front();
@@ -176,11 +250,13 @@ TEST_F(Dispatch, ComputesWhatTheConfigsExpressionsGive) {
     ASSERT_EQ(call("k_run", handle, n, Address{0x1000}, nullptr, nullptr), kOk) << n;
     const Launch expected = family.kernel.plan(family.variables(family.first_values(), n)).launches.front();
     for (std::size_t i = 0; i < formulas.size(); ++i) {
-      ASSERT_EQ(std::bit_cast<double>(driver->launches.back().arguments[i]), std::bit_cast<double>(*expected.args[i].bits))
+      ASSERT_EQ(std::bit_cast<double>(driver->launches.back().arguments[i]),
+                std::bit_cast<double>(*expected.args[i].bits))
           << formulas[i] << " at " << n;
     }
   }
-  EXPECT_EQ(call("k_run", handle, INT64_MAX, Address{0x1000}, nullptr, nullptr), kUnsupportedSize);  // It overflows.
+  EXPECT_EQ(call("k_run", handle, INT64_MAX, Address{0x1000}, nullptr, nullptr),
+            kUnsupportedSize);  // It overflows.
 }
 
 }  // namespace

@@ -31,10 +31,13 @@ class Families : public Sandbox {
     std::set<std::string> compiled;
     const Json checked = outcome.json()["problems"];
     for (const Json& problem : checked) {
-      EXPECT_EQ(problem["compiled"], problem["families"].size()) << problem["name"];
       const std::string name = problem["name"];
-      for (const Json& family : problem["families"])
+      for (const Json& family : problem["families"]) {
+        const bool is_offered = family["name"] != "wgmma" || arch == "sm_90a";
+        EXPECT_EQ(family["compiles"].size(), is_offered ? 1 : 0) << name << " " << family["name"];
         compiled.insert(name.substr(0, name.find('/') + 1) + family["name"].get<std::string>());
+      }
+      EXPECT_EQ(problem["compile_failed"], 0) << name;
     }
     const Json plugins = tilesmith({"plugins", "--json"}).json()["plugins"];
     for (const Json& plugin : plugins) {
@@ -56,9 +59,10 @@ TEST_F(Families, AllCompileForSm90a) {
 
 TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
   Random random(1);
-  for (int i = 0; i < 60; ++i) {
-    const std::string config = random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random);
-    const Problem problem = problems(config, "sm_80").front();
+  for (int i = 0; i < 80; ++i) {
+    const std::string config = i < 60 ? random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random)
+                                      : random_large_gemm(random);
+    const Problem problem = problems(config, i < 60 ? "sm_80" : "sm_90a").front();
     const Description& naive = *problem.find_family("naive");
     for (const std::int64_t size : {1, 70'000, 20'000'000}) {
       EXPECT_TRUE(naive.is_valid_at(naive.portable.value(), size)) << config;
@@ -66,6 +70,7 @@ TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
     }
     const Space space(problem);
     for (const Description& family : problem.families) {
+      if (family.name == "wgmma" && i < 60) continue;
       for (const Assignment& start : family.start)
         EXPECT_TRUE(space.locate(make_candidate(family, start))) << config;
     }

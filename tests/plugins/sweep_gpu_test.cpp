@@ -94,16 +94,19 @@ class GpuSweep : public OnGpu {
     return passed;
   }
 
-  void sweep(const std::string& plugin) {
+  /// `wgmma` has problems of its own, and so a sweep of its own.
+  void sweep(const std::string& plugin, bool wgmma = false) {
     const int goal = sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200);
     std::map<std::string, int> passed, under_way;
     const Catalog catalog(real_environment().plugin_dirs);
     for (const CatalogEntry& entry : catalog.entries()) {
       if (entry.name != plugin) continue;
-      for (const auto& [family, params] : survey_families(entry)) passed[family] = 0;
+      for (const auto& [family, params] : survey_families(entry)) {
+        if ((family == "wgmma") == wgmma) passed[family] = 0;
+      }
     }
     const auto wanted = [&](const std::string& family) {
-      return passed.at(family) + under_way[family] < goal;
+      return passed.contains(family) && passed.at(family) + under_way[family] < goal;
     };
     const auto any_wanted = [&] {
       return std::any_of(passed.begin(), passed.end(), [&](const auto& p) { return wanted(p.first); });
@@ -112,7 +115,7 @@ class GpuSweep : public OnGpu {
     std::deque<std::unique_ptr<Case>> queue;
     for (int draws = 0; !queue.empty() || (any_wanted() && draws < 20 * goal + 100);) {
       if (queue.size() < 2 * pool_.size() && any_wanted() && draws++ < 20 * goal + 100) {
-        if (auto item = draw(random_layer(plugin, random_), wanted)) {
+        if (auto item = draw(wgmma ? random_large_gemm(random_) : random_layer(plugin, random_), wanted)) {
           for (const Entry& entry : item->entries) ++under_way[entry.family->name];
           queue.push_back(std::move(item));
         }
@@ -152,6 +155,11 @@ class GpuSweep : public OnGpu {
 
 TEST_F(GpuSweep, GemmIsRightOnRandomProblems) {
   sweep("gemm");
+}
+
+TEST_F(GpuSweep, WgmmaIsRightOnRandomProblems) {
+  if (info_.arch != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  sweep("gemm", true);
 }
 
 TEST_F(GpuSweep, Conv2dIsRightOnRandomProblems) {

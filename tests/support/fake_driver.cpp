@@ -1,5 +1,5 @@
-// Stands in for libcuda.so.1, so that an export's calls are tested without a GPU. It only keeps a log. Built against
-// the real cuda.h, it also checks the export's own declarations of the driver.
+// Stands in for libcuda.so.1, so that an export's calls are tested without a GPU. It only keeps a log. Built
+// against the real cuda.h, it also checks the export's own declarations of the driver.
 #include "tests/support/fake_driver.hpp"
 
 #include <cuda.h>
@@ -30,17 +30,37 @@ CUresult give(Target* target, Value value) {
 // NOLINTBEGIN(misc-unused-parameters)
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 extern "C" {
-tilesmith::test::FakeDriver* fake_driver() { return &state; }
+tilesmith::test::FakeDriver* fake_driver() {
+  return &state;
+}
 
-CUresult cuInit(unsigned flags) { return CUDA_SUCCESS; }
-CUresult cuCtxGetCurrent(CUcontext* context) { return give(context, state.contexts.back()); }
-CUresult cuCtxGetId(CUcontext context, unsigned long long* id) { return give(id, state.contexts.back()); }
-CUresult cuCtxGetDevice(CUdevice* device) { return give(device, 0); }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return give(context, std::uintptr_t{1}); }
-CUresult cuCtxSynchronize() { return note("wait"); }
-CUresult cuStreamSynchronize(CUstream stream) { return note("wait"); }
-CUresult cuModuleUnload(CUmodule module) { return note("unload"); }
-CUresult cuMemFree(CUdeviceptr address) { return note("free"); }
+CUresult cuInit(unsigned flags) {
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return give(context, state.contexts.back());
+}
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) {
+  return give(id, state.contexts.back());
+}
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return give(device, 0);
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return give(context, std::uintptr_t{1});
+}
+CUresult cuCtxSynchronize() {
+  return note("wait");
+}
+CUresult cuStreamSynchronize(CUstream stream) {
+  return note("wait");
+}
+CUresult cuModuleUnload(CUmodule module) {
+  return note("unload");
+}
+CUresult cuMemFree(CUdeviceptr address) {
+  return note("free");
+}
 
 CUresult cuCtxPushCurrent(CUcontext context) {
   state.contexts.push_back(reinterpret_cast<std::uintptr_t>(context));
@@ -55,7 +75,8 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, state.arch / 10);
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return give(value, state.arch % 10);
-  return attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? give(value, 100'000) : CUDA_ERROR_INVALID_VALUE;
+  return attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? give(value, 100'000)
+                                                                            : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -78,7 +99,8 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-  return attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  return attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? CUDA_SUCCESS
+                                                                      : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, std::size_t bytes) {
@@ -94,13 +116,32 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes,
   return note("clear ", bytes, std::hex, " at ", to);
 }
 
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t axes, void* address,
+                                const cuuint64_t* sides, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                                CUtensorMapFloatOOBfill fill) {
+  const bool usual = type == CU_TENSOR_MAP_DATA_TYPE_UINT32 && swizzle == CU_TENSOR_MAP_SWIZZLE_64B &&
+                     promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+  if (!usual || axes != 2) return CUDA_ERROR_NOT_SUPPORTED;
+  give(map->opaque, reinterpret_cast<std::uintptr_t>(address));
+  return note("map ", sides[1], " x ", sides[0], " by ", strides[0], " in boxes of ", box[1], " x ", box[0]);
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
   tilesmith::test::FakeDriver::Launch& launch = state.launches.emplace_back();
-  launch = {reinterpret_cast<const char*>(function), config->gridDimX, config->blockDimX, 1, config->sharedMemBytes,
-            reinterpret_cast<std::uintptr_t>(config->hStream), state.contexts.back(), {}};
+  launch = {reinterpret_cast<const char*>(function),
+            config->gridDimX,
+            config->blockDimX,
+            1,
+            config->sharedMemBytes,
+            reinterpret_cast<std::uintptr_t>(config->hStream),
+            state.contexts.back(),
+            {}};
   if (config->numAttrs == 1 && config->attrs[0].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
     launch.cluster = config->attrs[0].value.clusterDim.x;
-  for (; *arguments != nullptr; ++arguments) launch.arguments.push_back(*static_cast<std::uint64_t*>(*arguments));
+  for (; *arguments != nullptr; ++arguments)
+    launch.arguments.push_back(*static_cast<std::uint64_t*>(*arguments));
   return static_cast<CUresult>(state.launch_result);
 }
 }

@@ -19,6 +19,20 @@ class LayerDice {
     return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 5));
   }
 
+  /// With rows that TMA can address, and often with several tiles for each SM.
+  std::string large_gemm() {
+    std::string keys = common({"f16", "bf16"});
+    const std::string layout = one_of({"nt", "nn", "tn", "tt"});
+    const int most = chance(0.5) ? 300 : 3000;
+    const auto side = [this](int limit, bool is_row) {
+      return is_row ? 8 * between(1, limit / 8) : size(limit);
+    };
+    keys += fmt::format("layout = '{}'\nm = {}\n", layout, side(most, layout[0] == 't'));
+    keys += fmt::format("n = {}\n", side(most, layout[1] == 'n' || chance(0.4)));
+    keys += fmt::format("k = {}\n", side(chance(0.3) ? 100 : 1000, layout != "tn"));
+    return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 3));
+  }
+
   std::string mlp() {
     std::vector<int> widths(between(2, 5));
     for (int& width : widths) width = size(chance(0.1) ? 700 : 150);
@@ -65,8 +79,8 @@ class LayerDice {
     return chance(0.3) ? 8 * between(1, std::max(1, most / 8)) : between(1, most) | 1;
   }
 
-  std::string common() {
-    std::string keys = fmt::format("dtype = '{}'\n", one_of({"f32", "tf32", "f16", "bf16"}));
+  std::string common(const std::vector<std::string>& dtypes = {"f32", "tf32", "f16", "bf16"}) {
+    std::string keys = fmt::format("dtype = '{}'\n", one_of(dtypes));
     if (chance(0.2)) keys += fmt::format("out_dtype = '{}'\n", one_of({"f32", "f16", "bf16"}));
     keys += fmt::format("bias = {}\n", chance(0.5));
     return keys + fmt::format("activation = '{}'\n", one_of({"none", "none", "relu", "relu", "tanh",
@@ -82,6 +96,10 @@ std::string random_layer(const std::string& plugin, Random& random) {
   LayerDice dice(random);
   const std::string keys = plugin == "gemm" ? dice.gemm() : plugin == "mlp" ? dice.mlp() : dice.conv2d();
   return fmt::format("[[layer]]\nname = 'random'\nplugin = '{}'\n{}", plugin, keys);
+}
+
+std::string random_large_gemm(Random& random) {
+  return "[[layer]]\nname = 'random'\nplugin = 'gemm'\n" + LayerDice(random).large_gemm();
 }
 
 }  // namespace tilesmith::test

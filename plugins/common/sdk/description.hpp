@@ -25,6 +25,12 @@ struct Param {
   std::vector<Value> values;
 };
 
+struct TensorMap {
+  std::string buffer;
+  std::vector<Expr> box;
+  Expr swizzle = 0;
+};
+
 struct Argument {
   std::string name;
   std::string type;
@@ -34,7 +40,8 @@ struct Argument {
   double magnitude = 1;  ///< Random values lie within this of zero.
   double density = 0.5;
   bool weights = false;
-  std::vector<int> view;  ///< The axes as PyTorch shows them. Empty for all, in order.
+  std::vector<int> view;                ///< The axes as PyTorch shows them. Empty for all, in order.
+  std::optional<TensorMap> tensor_map;  ///< Makes it one, and it then needs only a name.
 };
 
 struct Launch {
@@ -43,6 +50,7 @@ struct Launch {
   std::vector<Expr> block;
   Expr shared_memory = 0;
   std::vector<std::string> args;  ///< Empty for all.
+  std::vector<Expr> cluster;
 };
 
 /// One kernel family. Its macros are the layer's constants, its parameters and its `macros`, in capitals.
@@ -56,7 +64,8 @@ struct Family {
   std::vector<Rule> valid_when;
   std::vector<Table> start;
   Table portable;
-  std::vector<Argument> scratch;  ///< Workspaces and packed buffers, after the layer's arguments.
+  std::vector<Argument>
+      scratch;  ///< Workspaces, packed buffers and tensor maps, after the layer's arguments.
   std::vector<Launch> prepare;
   std::vector<Launch> launches;
 };

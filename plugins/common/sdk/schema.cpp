@@ -35,6 +35,13 @@ Json encode_all(const std::vector<Item>& items) {
 }
 
 Json encode(const Argument& argument) {
+  if (const auto& map = argument.tensor_map) {
+    return {{"name", argument.name},
+            {"type", "tensor_map"},
+            {"buffer", map->buffer},
+            {"box", encode_all(map->box)},
+            {"swizzle", encode(map->swizzle)}};
+  }
   Json json = {{"name", argument.name}, {"type", argument.type}};
   if (argument.value) {
     json["value"] = encode(*argument.value);
@@ -56,6 +63,7 @@ Json encode(const Launch& launch) {
                {"grid", encode_all(launch.grid)},
                {"block", encode_all(launch.block)},
                {"shared_memory", encode(launch.shared_memory)}};
+  if (!launch.cluster.empty()) json["cluster"] = encode_all(launch.cluster);
   if (!launch.args.empty()) json["args"] = launch.args;
   return json;
 }

@@ -83,9 +83,37 @@ class Call {
     return address;
   }
 
+  /// `shape` and `box` list the axes outermost first.
+  template <std::size_t Axes>
+  TensorMap tensor_map(Address address, unsigned element_bytes, const Number (&shape)[Axes],
+                       const Number (&box)[Axes], Number swizzle) {
+    std::uint64_t sides[Axes], strides[Axes];
+    unsigned box_sides[Axes], steps[Axes];
+    Number stride = element_bytes;
+    for (std::size_t i = 0; i < Axes; ++i) {
+      sides[i] = Extent::side(shape[Axes - 1 - i]);
+      box_sides[i] = Extent::side(box[Axes - 1 - i]);
+      steps[i] = 1;
+      require(sides[i] != 0 && box_sides[i] != 0 && box_sides[i] <= 256);
+      if (i > 0) require(stride % 16 == 0 && stride < std::int64_t{1} << 40);
+      stride = stride * sides[i];
+      strides[i] = stride.integer();
+    }
+    TensorMap map;
+    if (!is_live()) return {};
+    // The driver's codes for unsigned integers of this size, for the swizzle, and for fetching 256 bytes at a
+    // time.
+    const int type = element_bytes == 8 ? 4 : static_cast<int>(element_bytes / 2);
+    const int pattern = swizzle.integer() == 128 ? 3 : static_cast<int>(swizzle.integer() / 32),
+              promotion = 3;
+    result_ = driver()->encode_tensor_map(&map, type, Axes, address, sides, strides, box_sides, steps, 0,
+                                          pattern, promotion, 0);
+    return map;
+  }
+
   template <class... Arguments>
   void launch(int function, const Extent& grid, const Extent& block, const Extent& cluster,
-              Number shared_bytes, Arguments... arguments) {
+              Number shared_bytes, const Arguments&... arguments) {
     const Function& kernel = functions[function];
     const bool clustered = cluster.x != 1 || cluster.y != 1 || cluster.z != 1;
     if (is_rehearsal) {
@@ -103,7 +131,7 @@ class Call {
                                 stream,
                                 &attribute,
                                 clustered ? 1U : 0U};
-      void* pointers[] = {&arguments..., nullptr};
+      void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
       result_ = driver()->launch(&config, kernel.handle, pointers, nullptr);
     }
   }

@@ -35,6 +35,7 @@ std::optional<Driver> load_driver() {
   find(found.free, "cuMemFree_v2");
   find(found.copy, "cuMemcpyAsync");
   find(found.set_bytes, "cuMemsetD8Async");
+  find(found.encode_tensor_map, "cuTensorMapEncodeTiled");
   find(found.launch, "cuLaunchKernelEx");
   find(found.synchronize_stream, "cuStreamSynchronize");
   find(found.synchronize_context, "cuCtxSynchronize");

@@ -34,6 +34,10 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
+struct alignas(128) TensorMap {
+  std::uint64_t opaque[16];
+};
+
 struct Driver {
   Result (*init)(unsigned flags);
   Result (*get_context)(CUctx_st** context);
@@ -53,6 +57,9 @@ struct Driver {
   Result (*free)(Address address);
   Result (*copy)(Address to, Address from, std::size_t bytes, Stream stream);
   Result (*set_bytes)(Address to, unsigned char value, std::size_t bytes, Stream stream);
+  Result (*encode_tensor_map)(TensorMap* map, int type, unsigned axes, Address address,
+                              const std::uint64_t* sides, const std::uint64_t* strides, const unsigned* box,
+                              const unsigned* steps, int interleave, int swizzle, int l2_promotion, int fill);
   Result (*launch)(const LaunchConfig* config, CUfunc_st* function, void** arguments, void** extra);
   Result (*synchronize_stream)(Stream stream);
   Result (*synchronize_context)();

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/description/plan.hpp"
+
+namespace tilesmith {
+
+/// Why TMA cannot use this map of a buffer of `type`, if it cannot. Needs no GPU.
+std::optional<std::string> tensor_map_obstacle(const TensorMap& map, DataType type);
+
+/// The 128 bytes that a kernel takes.
+struct alignas(128) EncodedTensorMap {
+  std::array<std::uint64_t, 16> opaque;
+};
+
+/// Only a worker may call it.
+EncodedTensorMap encode_tensor_map(const TensorMap& map, DataType type, std::uint64_t address);
+
+}  // namespace tilesmith

@@ -1,0 +1,76 @@
+// Hopper's barriers: those in shared memory, the named ones of a block, and a cluster's.
+#pragma once
+
+/// An address in the block's shared memory.
+using SharedAddress = unsigned;
+
+/// An mbarrier. A phase ends when all arrivals, and all the bytes that they announced, are in.
+struct Barrier {
+  SharedAddress address;
+
+  __device__ void init(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+
+  __device__ void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  __device__ void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  /// Arrives at this barrier in any block of the cluster.
+  __device__ void arrive_in(unsigned block) const {
+    asm volatile(
+        "{ .reg .b32 remote;\n"
+        "  mapa.shared::cluster.u32 remote, %0, %1;\n"
+        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
+        "r"(block)
+        : "memory");
+  }
+
+  /// Waits for the end of the phase of this parity. Each try sleeps a while; a pipeline that is stuck traps
+  /// rather than hang the GPU. The loop is in PTX because a trap in C++ makes ptxas serialise wgmma.
+  __device__ void wait(unsigned parity) const {
+    asm volatile(
+        "{ .reg .pred done, patient; .reg .b32 tries;\n"
+        "  mov.b32 tries, 0;\n"
+        "again:\n"
+        "  mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
+        "  @done bra finished;\n"
+        "  add.u32 tries, tries, 1;\n"
+        "  setp.lt.u32 patient, tries, 0x1000000;\n"
+        "  @patient bra again;\n"
+        "  trap;\n"
+        "finished: }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
+};
+
+/// Named barriers are numbered from 1. `Threads` counts those that arrive and those that wait.
+template <int Threads>
+__device__ __forceinline__ void wait_at_named_barrier(int name) {
+  asm volatile("bar.sync %0, %1;" ::"r"(name), "n"(Threads) : "memory");
+}
+
+template <int Threads>
+__device__ __forceinline__ void pass_named_barrier(int name) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(name), "n"(Threads) : "memory");
+}
+
+template <int ClusterSize>
+__device__ __forceinline__ void sync_cluster() {
+  if constexpr (ClusterSize == 1) {
+    __syncthreads();
+  } else {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  }
+}
+
+/// Makes new barriers visible to the cluster and to TMA. A `sync_cluster` must follow.
+__device__ __forceinline__ void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;" ::: "memory");
+}

@@ -1,0 +1,61 @@
+// Copies of boxes between global and shared memory by the tensor memory accelerator. One thread starts a
+// copy. A load gives zeros outside the tensor, and a store skips what lies there.
+#pragma once
+
+#include "common/device/barrier.cuh"
+
+/// A `tensor_map` argument over three axes. It must be a `const __grid_constant__` parameter.
+struct alignas(64) TensorMap {
+  unsigned long long opaque[16];
+
+  /// Where a box begins, innermost axis first.
+  struct Corner {
+    int x, y, z;
+  };
+
+  __device__ void prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
+
+  /// With `Blocks` above 1, the box lands in each block of the cluster, and counts at each one's barrier.
+  template <int Blocks>
+  __device__ void load(SharedAddress to, Corner from, Barrier landed) const {
+    if constexpr (Blocks == 1) {
+      asm volatile(
+          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+          " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address)
+          : "memory");
+    } else {
+      constexpr unsigned short everyone = (1 << Blocks) - 1;
+      asm volatile(
+          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+          " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
+          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "h"(everyone)
+          : "memory");
+    }
+  }
+
+  __device__ void store(Corner to, SharedAddress from) const {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
+        "cp.async.bulk.commit_group;" ::"l"(this),
+        "r"(to.x), "r"(to.y), "r"(to.z), "r"(from)
+        : "memory");
+  }
+};
+
+/// Waits until all but this thread's latest `Pending` stores have read their shared memory.
+template <int Pending>
+__device__ __forceinline__ void wait_for_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
+}
+
+/// Makes this thread's writes to shared memory visible to TMA and wgmma.
+__device__ __forceinline__ void publish_shared_writes() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/// Where TMA keeps a byte of a box whose rows are `RowBytes` long, and swizzled over that width.
+template <int RowBytes>
+__device__ constexpr SharedAddress swizzled(SharedAddress address) {
+  return address ^ (address >> 3 & (RowBytes - 16));
+}
