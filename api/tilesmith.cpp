@@ -97,12 +97,15 @@ CheckResult check(const fs::path& config, const CheckOptions& options) {
 }
 
 ExportResult export_library(const fs::path& run, const fs::path& out, const ExportOptions& options) {
-  return run_job({}, [&] {
-    const exports::Bundle bundle = exports::export_run(
-        {run, out, options.name, options.only},
-        complete_environment({.cache_dir = options.cache_dir, .jobs = options.jobs}, kPrefix));
-    return ExportResult{bundle.name, !bundle.replayed, bundle.notes, json_text(exports::summary_json(bundle), 2)};
-  }).value();
+  return run_job({},
+                 [&] {
+                   const exports::Bundle bundle = exports::export_run(
+                       {run, out, options.name, options.only},
+                       complete_environment({.cache_dir = options.cache_dir, .jobs = options.jobs}, kPrefix));
+                   return ExportResult{bundle.name, !bundle.replayed, bundle.notes,
+                                       json_text(exports::summary_json(bundle), 2)};
+                 })
+      .value();
 }
 
 }  // namespace tilesmith::api

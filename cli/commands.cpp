@@ -125,7 +125,8 @@ ExitCode bench(const Flags& flags) {
 }
 
 ExitCode export_library(const Flags& flags) {
-  const exports::Bundle bundle = exports::export_run({flags.run, flags.out, flags.name, flags.only}, environment_of(flags));
+  const exports::Bundle bundle =
+      exports::export_run({flags.run, flags.out, flags.name, flags.only}, environment_of(flags));
   if (flags.json) {
     print_json(exports::summary_json(bundle));
   } else {

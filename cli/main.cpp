@@ -125,10 +125,12 @@ class CommandLine {
   }
 
   void add_export() {
-    CLI::App& command = add_command("export", "Write a run's winners as a library for C, C++ and PyTorch", export_library);
+    CLI::App& command =
+        add_command("export", "Write a run's winners as a library for C, C++ and PyTorch", export_library);
     command.add_option("run", flags_.run, "The --out folder of `tune`")->required();
     command.add_option("-o,--out", flags_.out, "The library's folder")->required();
-    command.add_option("--name", flags_.name, "The library's name, and the prefix of its functions [the folder's]");
+    command.add_option("--name", flags_.name,
+                       "The library's name, and the prefix of its functions [the folder's]");
     add_only(command);
   }
 

@@ -80,7 +80,8 @@ class Benchmark {
     compare("projection", 1024L * 1536 + 256, [&] { return projection(1024); });
     for (const std::int64_t n : {32, 1024})
       compare("classifier/batch=" + std::to_string(n), n * 266 + 34186, [&] { return classifier(n); });
-    compare("relax", 4096L * 1024, [&] { return relax(4096); }, true);
+    compare(
+        "relax", 4096L * 1024, [&] { return relax(4096); }, true);
     compare_host_cost();
   }
 
@@ -91,21 +92,24 @@ class Benchmark {
     layers_conv_t* handle = nullptr;
     check(layers_conv_create(&handle, arena_.take(1152), arena_.take(16), stream_));
     void* workspace = arena_.take(layers_conv_workspace_size(handle, n));
-    return [=, stream = stream_, x = arena_.take(n * 2048), y = arena_.take(n * 1024)] { check(layers_conv_run(handle, n, x, y, workspace, stream)); };
+    return [=, stream = stream_, x = arena_.take(n * 2048), y = arena_.take(n * 1024)] {
+      check(layers_conv_run(handle, n, x, y, workspace, stream));
+    };
   }
 
   Call projection(std::int64_t m) {
     layers_projection_t* handle = nullptr;
     check(layers_projection_create(&handle, arena_.take(256), stream_));
     void* workspace = arena_.take(layers_projection_workspace_size(handle, m));
-    return [=, stream = stream_, a = arena_.take(m * 1024), b = arena_.take(256L * 1024), c = arena_.take(m * 256)] {
-      check(layers_projection_run(handle, m, a, b, c, workspace, stream));
-    };
+    return
+        [=, stream = stream_, a = arena_.take(m * 1024), b = arena_.take(256L * 1024),
+         c = arena_.take(m * 256)] { check(layers_projection_run(handle, m, a, b, c, workspace, stream)); };
   }
 
   Call classifier(std::int64_t n) {
     layers_classifier_t* handle = nullptr;
-    check(layers_classifier_create(&handle, arena_.take(128L * 256), arena_.take(128), arena_.take(1280), arena_.take(10), stream_));
+    check(layers_classifier_create(&handle, arena_.take(128L * 256), arena_.take(128), arena_.take(1280),
+                                   arena_.take(10), stream_));
     if (workspace_ == nullptr) workspace_ = arena_.take(layers_classifier_workspace_size(handle, 4096));
     return [=, stream = stream_, workspace = workspace_, x = arena_.take(n * 256), y = arena_.take(n * 10)] {
       check(layers_classifier_run(handle, n, x, y, workspace, stream));
@@ -115,16 +119,21 @@ class Benchmark {
   Call relax(std::int64_t rows) {
     const float taps[] = {0.2F, 0.2F, 0.2F, 0.2F, 0.2F};
     if (relax_ == nullptr) check(layers_relax_create(&relax_, taps, stream_));
-    return [=, stream = stream_, handle = relax_, grid = arena_.take(rows * 1024)] { check(layers_relax_run(handle, rows, 8, 0.8F, grid, nullptr, stream)); };
+    return [=, stream = stream_, handle = relax_, grid = arena_.take(rows * 1024)] {
+      check(layers_relax_run(handle, rows, 8, 0.8F, grid, nullptr, stream));
+    };
   }
 
-  void compare(const std::string& name, std::int64_t halves_in_a_set, const std::function<Call()>& make_set, bool in_place = false) {
+  void compare(const std::string& name, std::int64_t halves_in_a_set, const std::function<Call()>& make_set,
+               bool in_place = false) {
     std::vector<Call> sets(std::min<std::int64_t>(l2_bytes_ / halves_in_a_set + 1, 512));  // Twice L2.
     std::generate(sets.begin(), sets.end(), make_set);
     const double reported = reported_.at(name);
-    const auto rotations = static_cast<std::size_t>(std::ceil(500 / (reported * static_cast<double>(sets.size()))));
+    const auto rotations =
+        static_cast<std::size_t>(std::ceil(500 / (reported * static_cast<double>(sets.size()))));
     const double here = graph_us(sets, in_place ? 1 : std::min(rotations, 512 / sets.size()));
-    std::printf("%-22s %7.2f us %7.2f us %+9.1f%%\n", name.c_str(), reported, here, 100 * (here / reported - 1));
+    std::printf("%-22s %7.2f us %7.2f us %+9.1f%%\n", name.c_str(), reported, here,
+                100 * (here / reported - 1));
   }
 
   double graph_us(const std::vector<Call>& sets, std::size_t rotations) const {
@@ -165,7 +174,8 @@ class Benchmark {
     for (std::size_t i = 0; i < count; ++i) check(cuGraphKernelNodeGetParams(nodes[i], &launches[i]));
     return [launches, stream = stream_] {
       for (const CUDA_KERNEL_NODE_PARAMS& k : launches) {
-        check(cuLaunchKernel(k.func, k.gridDimX, k.gridDimY, k.gridDimZ, k.blockDimX, k.blockDimY, k.blockDimZ, k.sharedMemBytes, stream, k.kernelParams, nullptr));
+        check(cuLaunchKernel(k.func, k.gridDimX, k.gridDimY, k.gridDimZ, k.blockDimX, k.blockDimY,
+                             k.blockDimZ, k.sharedMemBytes, stream, k.kernelParams, nullptr));
       }
     };
   }
@@ -182,7 +192,10 @@ class Benchmark {
 
   void compare_host_cost() {
     std::printf("\n%-22s %10s %10s %10s\n", "Host cost", "Bare", "Export", "Extra");
-    const std::map<std::string, Call> calls{{"conv", conv(200)}, {"projection", projection(200)}, {"classifier", classifier(200)}, {"relax", relax(200)}};
+    const std::map<std::string, Call> calls{{"conv", conv(200)},
+                                            {"projection", projection(200)},
+                                            {"classifier", classifier(200)},
+                                            {"relax", relax(200)}};
     for (const auto& [name, call] : calls) {
       const Call bare = bare_launch(call);
       std::vector<double> theirs(101), ours(101);
@@ -190,7 +203,8 @@ class Benchmark {
         theirs[round] = host_us(bare);
         ours[round] = host_us(call);
       }
-      std::printf("%-22s %7.2f us %7.2f us %+7.2f us\n", name.c_str(), median(theirs), median(ours), median(ours) - median(theirs));
+      std::printf("%-22s %7.2f us %7.2f us %+7.2f us\n", name.c_str(), median(theirs), median(ours),
+                  median(ours) - median(theirs));
     }
   }
 

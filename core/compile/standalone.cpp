@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <regex>
+#include <sstream>
+#include <utility>
+
 #include "core/compile/signature.hpp"
 #include "core/compile/standard_headers.hpp"
 
@@ -32,10 +36,31 @@ std::string shielded_include(const Program& program, const std::string& header) 
   return fmt::format("{}#include <{}>\n{}", hide, header, macro_definitions(program));
 }
 
+/// Empties each line that defines one of the program's macros, as a source does that was tuned by hand.
+void drop_own_definitions(std::string& text, const Program& program) {
+  static const std::regex definition(R"(^[ \t]*#[ \t]*define[ \t]+(\w+)\b(?!\())");
+  std::istringstream lines(std::exchange(text, ""));
+  bool continues = false;
+  for (std::string line; std::getline(lines, line);) {
+    std::smatch match;
+    const bool is_directive = line.find("define") != std::string::npos && line.size() < 1000;
+    if (continues ||
+        (is_directive && std::regex_search(line, match, definition) && program.defines.contains(match[1]))) {
+      continues = line.ends_with('\\');
+      // A comment may begin or end here.
+      line = line.substr(std::min({line.size(), line.find("/*"), line.find("*/")}));
+    }
+    text += line + '\n';
+  }
+}
+
 }  // namespace
 
 FileMap standalone_source(const Program& program) {
   FileMap files = program.sources->files;
+  for (auto& [name, text] : files) {
+    if (!name.starts_with(kStandardPrefix)) drop_own_definitions(text, program);
+  }
   for (const std::string& header : program.sources->toolkit_headers) {
     const auto stand_in = stand_in_for(header);
     files[kToolkitPrefix + header] =

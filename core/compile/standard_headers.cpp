@@ -54,6 +54,7 @@ const std::vector<StandIn>& stand_ins() {
                               {"cfloat", "cfloat float.h", Reach::included},
                               {"cassert", "cassert assert.h", Reach::included},
                               {"cuda", "cuda.h", Reach::included},
+                              {"cub", "cub/cub.cuh", Reach::included},
                               {"type_traits", "type_traits", Reach::slow},
                               {"utility", "utility", Reach::slow},
                               {"array", "array", Reach::slow},

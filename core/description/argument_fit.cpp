@@ -83,6 +83,13 @@ std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binar
     for (std::size_t place = 0; place < parameters->size(); ++place) {
       const KernelParameter& parameter = (*parameters)[place];
       const LaunchArgument& arg = launch->args[place];
+      if (!arg.fields.empty()) {
+        const std::int64_t bytes = arg.layout().back();
+        if (parameter.is_pointer || parameter.kind != ParameterKind::other || parameter.bytes != bytes)
+          return misfit_text(*launch, place, parameter, fmt::format("a struct of {} bytes", bytes));
+        for (const LaunchArgument& field : arg.fields) writable.insert(field.name);
+        continue;
+      }
       if (arg.map) {
         if (parameter.is_pointer || parameter.bytes != 128)
           return misfit_text(*launch, place, parameter, "as a tensor map");

@@ -1,5 +1,6 @@
 #include "core/description/plan.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <numeric>
 
@@ -12,7 +13,7 @@ TILESMITH_JSON_ENUM(Fill)
 TILESMITH_JSON_ENUM(CacheMode)
 TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density, weights, constant)
 TILESMITH_JSON_FIELDS(TensorMap, shape, box, swizzle)
-TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits, map)
+TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits, map, fields)
 TILESMITH_JSON_FIELDS(Launch, entry, grid, block, cluster, shared_memory, args)
 TILESMITH_JSON_FIELDS(Plan, buffers, prepare, launches)
 TILESMITH_JSON_FIELDS(Tolerance, rtol, atol, rms_share)
@@ -21,6 +22,20 @@ TILESMITH_JSON_FIELDS(Workload, buffers, reference, inputs, expected, tolerances
 
 std::int64_t Buffer::count() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::vector<std::int64_t> LaunchArgument::layout() const {
+  const auto round_up = [](std::int64_t offset, std::int64_t step) {
+    return (offset + step - 1) / step * step;
+  };
+  std::vector<std::int64_t> offsets;
+  std::int64_t end = 0, widest = 1;
+  for (const LaunchArgument& field : fields) {
+    end = offsets.emplace_back(round_up(end, field.bytes())) + field.bytes();
+    widest = std::max(widest, field.bytes());
+  }
+  offsets.push_back(round_up(end, widest));
+  return offsets;
 }
 
 std::vector<const Launch*> Plan::all_launches() const {

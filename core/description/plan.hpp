@@ -57,12 +57,20 @@ struct TensorMap {
 };
 TILESMITH_DECLARE_JSON(TensorMap);
 
-/// A scalar if it has `bits`. Else it is the buffer of that name: as a `map` if it has one, or its address.
+/// A scalar if it has `bits`, and a struct if it has `fields`. Else it is the buffer of that name: as a `map`
+/// if it has one, or its address.
 struct LaunchArgument {
   std::string name;
   DataType type = DataType::f32;
   std::optional<std::uint64_t> bits;
   std::optional<TensorMap> map;
+  std::vector<LaunchArgument> fields;
+
+  /// Of a scalar or an address.
+  std::int64_t bytes() const { return bits ? size_of(type) : 8; }
+
+  /// The offset of each of `fields` as C lays them out, and then the size of the struct.
+  std::vector<std::int64_t> layout() const;
 };
 TILESMITH_DECLARE_JSON(LaunchArgument);
 

@@ -64,25 +64,29 @@ Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
   return buffer;
 }
 
+LaunchArgument argument_of(const ArgumentRule& arg, const std::vector<ArgumentRule>& args,
+                           Variables variables) {
+  if (arg.map) {
+    const Buffer buffer = buffer_of(args[arg.map->buffer], variables);
+    TensorMap map{buffer.shape, {}, arg.map->swizzle.integer(variables)};
+    for (const Formula& side : arg.map->box) map.box.push_back(side.integer(variables));
+    return {.name = buffer.name, .type = buffer.type, .map = map};
+  }
+  LaunchArgument made{.name = arg.name, .type = arg.type};
+  if (arg.value)
+    made.bits =
+        arg.value->evaluate(variables, [&](const Value& value) { return encode_scalar(arg.type, value); });
+  for (const std::size_t place : arg.fields) made.fields.push_back(argument_of(args[place], args, variables));
+  return made;
+}
+
 Launch launch_of(const LaunchRule& rule, const std::vector<ArgumentRule>& args, Variables variables) {
   Launch launch{.entry = entry_name(rule.entry, variables),
                 .grid = extent_of(rule.grid, variables),
                 .block = extent_of(rule.block, variables),
                 .cluster = extent_of(rule.cluster, variables),
                 .shared_memory = rule.shared_memory.integer(variables)};
-  for (const std::size_t place : rule.args) {
-    const ArgumentRule& arg = args[place];
-    LaunchArgument& made = launch.args.emplace_back(LaunchArgument{arg.name, arg.type, std::nullopt});
-    if (arg.value) {
-      made.bits =
-          arg.value->evaluate(variables, [&](const Value& value) { return encode_scalar(arg.type, value); });
-    } else if (arg.map) {
-      const Buffer buffer = buffer_of(args[arg.map->buffer], variables);
-      made = {buffer.name, buffer.type, std::nullopt,
-              TensorMap{buffer.shape, {}, arg.map->swizzle.integer(variables)}};
-      for (const Formula& side : arg.map->box) made.map->box.push_back(side.integer(variables));
-    }
-  }
+  for (const std::size_t place : rule.args) launch.args.push_back(argument_of(args[place], args, variables));
   return launch;
 }
 

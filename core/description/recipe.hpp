@@ -21,12 +21,14 @@ struct TensorMapRule {
   Formula swizzle;
 };
 
-/// A scalar if it has a `value`, a tensor map if it has a `map`, and else a buffer.
+/// A scalar if it has a `value`, a tensor map if it has a `map`, a struct if it has `fields`, and else a
+/// buffer.
 struct ArgumentRule {
   std::string name;
   DataType type = DataType::f32;
   std::optional<Formula> value;
   std::optional<TensorMapRule> map;
+  std::vector<std::size_t> fields;  ///< Places in Recipe::args.
   std::vector<Formula> shape;
   Role role = Role::in;
   Fill fill = Fill::random;
@@ -37,7 +39,7 @@ struct ArgumentRule {
   bool runtime = false;           ///< An export takes this scalar from its caller.
   std::vector<std::size_t> view;  ///< The axes in the order in which a framework shows them.
 
-  bool is_buffer() const { return !value && !map; }
+  bool is_buffer() const { return !value && !map && fields.empty(); }
 };
 
 struct LaunchRule {

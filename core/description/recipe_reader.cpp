@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/description/argument_reader.hpp"
 #include "core/support/text.hpp"
 
 namespace tilesmith {
@@ -82,7 +83,7 @@ class RecipeReader {
     const auto include_dirs = strings_of(inherited_items(tables_, "include_dirs"));
     recipe_.sources = source.blame([&] { return find_sources(path, include_dirs); });
     read_flags();
-    for (const Field& field : inherited_or_fail(tables_, "args").items()) read_argument(field);
+    recipe_.args = read_arguments(inherited_or_fail(tables_, "args").items(), scope_, params_.size());
     for (const Field& field : inherited_items(tables_, "prepare"))
       recipe_.prepare.push_back(read_preparation(field));
     read_launches();
@@ -91,10 +92,6 @@ class RecipeReader {
   }
 
  private:
-  bool uses_params(const Formula& formula) const {
-    return !formula.variables().empty() && formula.variables().front() < params_.size();
-  }
-
   Formula compile_time(const Field& field, const Expression& expression) const {
     Formula formula(field, expression, scope_);
     if (formula.reads(params_.size())) {
@@ -117,141 +114,6 @@ class RecipeReader {
     }
   }
 
-  std::vector<std::string> argument_names() const {
-    std::vector<std::string> names;
-    for (const ArgumentRule& arg : recipe_.args) names.push_back(arg.name);
-    return names;
-  }
-
-  void read_argument(const Field& field) {
-    const bool is_map = fold_spelling(field.string_or("type", "")) == "tensormap";
-    if (is_map) {
-      field.allow_only({"name", "type", "buffer", "box", "swizzle"});
-    } else {
-      field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights",
-                        "file", "expected", "constant", "view", "runtime"});
-    }
-    ArgumentRule arg{.name = field.at("name").as_string()};
-    const auto names = argument_names();
-    if (std::count(names.begin(), names.end(), arg.name) != 0) {
-      field.fail(fmt::format("two arguments are named '{}'; rename one", arg.name));
-    }
-    if (is_map) {
-      arg.map = read_tensor_map(field);
-    } else {
-      read_scalar_or_buffer(field, arg);
-    }
-    recipe_.args.push_back(std::move(arg));
-  }
-
-  TensorMapRule read_tensor_map(const Field& field) const {
-    const auto names = argument_names();
-    const Field buffer = field.at("buffer");
-    TensorMapRule map{.buffer = static_cast<std::size_t>(std::ranges::find(names, buffer.as_choice(names)) -
-                                                         names.begin())};
-    const std::size_t axes = recipe_.args[map.buffer].shape.size();
-    if (axes < 1 || axes > 5) buffer.fail("expected an earlier buffer with one to five axes");
-    for (const Field& side : field.at("box").items()) map.box.emplace_back(side, scope_);
-    if (map.box.size() != axes)
-      field.at("box").fail(fmt::format("expected a side for each of the buffer's {} axes", axes));
-    if (const auto swizzle = field.find("swizzle")) map.swizzle = Formula(*swizzle, scope_);
-    return map;
-  }
-
-  void read_scalar_or_buffer(const Field& field, ArgumentRule& arg) const {
-    arg.type = field.at("type").as_enum<DataType>(data_type_aliases());
-    if (field.find("value").has_value() == field.find("shape").has_value()) {
-      field.fail(fmt::format("give '{}' either a `value` (a scalar) or a `shape` (a buffer)", arg.name));
-    }
-    if (field.find("value")) {
-      read_scalar(field, arg);
-    } else {
-      read_buffer(field, arg);
-      read_origin(field, arg);
-      read_view(field, arg);
-    }
-  }
-
-  void read_scalar(const Field& field, ArgumentRule& arg) const {
-    field.allow_only({"name", "type", "value", "runtime"});
-    arg.value = Formula(field.at("value"), scope_);
-    arg.runtime = field.bool_or("runtime", false);
-    if (arg.runtime && !arg.value->variables().empty())
-      field.at("runtime").fail("this value follows a parameter or the size, so a caller cannot choose it");
-    if (arg.runtime && is_floating(arg.type) && size_of(arg.type) == 2)
-      field.at("runtime").fail("C has no 16-bit float to pass; make it a buffer of one element");
-  }
-
-  /// Where a buffer's contents come from, and where they go.
-  static void read_origin(const Field& field, ArgumentRule& arg) {
-    if (const auto runtime = field.find("runtime")) runtime->fail("this is for scalars; remove it");
-    if (const auto file = field.find("file")) {
-      if (!is_input(arg.role)) file->fail("only inputs are read from a file; for an output, use `expected`");
-      if (field.find("fill") || field.find("range")) file->fail("give either a file, or `fill` and `range`");
-    }
-    if (const auto expected = field.find("expected")) {
-      if (!is_output(arg.role)) expected->fail("only outputs are expected; give this one role = \"out\"");
-      arg.has_expected = true;
-    }
-    if (const auto constant = field.find("constant")) {
-      arg.constant = constant->as_string();
-      if (arg.constant.empty() || arg.constant.find('\n') != std::string::npos)
-        constant->fail("expected the name of a __constant__ variable");
-      arg.weights = true;
-    }
-    if (arg.weights && arg.role != Role::in)
-      field.fail(fmt::format("'{}' is written to, so it cannot be weights or a constant", arg.name));
-  }
-
-  static void read_view(const Field& field, ArgumentRule& arg) {
-    for (const Field& item : field.items_of("view")) {
-      const auto axis =
-          static_cast<std::size_t>(item.as_integer(0, static_cast<std::int64_t>(arg.shape.size()) - 1));
-      if (std::count(arg.view.begin(), arg.view.end(), axis) != 0) item.fail("this axis is listed twice");
-      arg.view.push_back(axis);
-    }
-    const bool whole = arg.view.empty();
-    for (std::size_t axis = 0; axis < arg.shape.size(); ++axis) {
-      const Formula& side = arg.shape[axis];
-      if (whole) arg.view.push_back(axis);
-      if (std::count(arg.view.begin(), arg.view.end(), axis) == 0 &&
-          (!side.variables().empty() || side.integer({}) != 1))
-        field.at("view").fail("only an axis of size 1 can be left out");
-    }
-  }
-
-  void read_buffer(const Field& field, ArgumentRule& arg) const {
-    if (const auto role = field.find("role"))
-      arg.role = role->as_enum<Role>({{"input", "in"}, {"output", "out"}});
-    if (const auto fill = field.find("fill")) {
-      arg.fill = fill->as_enum<Fill>({{"zero", "zeros"}});
-      if (!is_input(arg.role) && (arg.role != Role::workspace || arg.fill != Fill::zeros)) {
-        fill->fail("only inputs are filled; for an output that must start at zero, use role = \"inout\"");
-      }
-    }
-    arg.weights = field.bool_or("weights", false);
-    const auto contents = [&](const Field& part) {
-      Formula formula(part, scope_);
-      if (!is_scratch(arg.role) && uses_params(formula)) {
-        part.fail(
-            "all candidates share this buffer, so it cannot depend on a parameter; "
-            "for scratch memory use role = \"workspace\"");
-      }
-      return formula;
-    };
-    for (const Field& side : field.items_of("shape")) arg.shape.push_back(contents(side));
-    arg.low = Formula(is_floating(arg.type) ? -1 : 0);
-    arg.high = Formula(is_floating(arg.type) || arg.type == DataType::boolean ? 1 : 100);
-    if (const auto range = field.find("range")) {
-      const std::vector<Field> ends = range->items();
-      if (ends.size() != 2) range->fail("expected [low, high]");
-      arg.low = contents(ends[0]);
-      arg.high = contents(ends[1]);
-    }
-    const auto density = field.find("density");
-    arg.density = density ? contents(*density) : Formula(0.5);
-  }
-
   std::vector<Formula> read_extent(const Field& field) const {
     std::vector<Formula> sizes;
     for (const Field& size : field.items()) sizes.emplace_back(size, scope_);
@@ -270,17 +132,17 @@ class RecipeReader {
     if (const auto cluster = inherited(tables, "cluster")) rule.cluster = read_extent(*cluster);
     if (const auto shared = inherited(tables, "shared_memory")) rule.shared_memory = Formula(*shared, scope_);
 
-    const auto names = argument_names();
-    if (!args) {
-      for (std::size_t place = 0; place < names.size(); ++place) {
-        const auto maps_it = [place](const ArgumentRule& arg) { return arg.map && arg.map->buffer == place; };
-        if (recipe_.args[place].constant.empty() && std::ranges::none_of(recipe_.args, maps_it))
-          rule.args.push_back(place);
-      }
+    if (args) {
+      for (const Field& arg : args->items()) rule.args.push_back(find_argument(arg, recipe_.args));
       return rule;
     }
-    for (const Field& arg : args->items()) {
-      rule.args.push_back(std::find(names.begin(), names.end(), arg.as_choice(names)) - names.begin());
+    // Some reach the kernel in another way.
+    for (std::size_t place = 0; place < recipe_.args.size(); ++place) {
+      const auto carries_it = [place](const ArgumentRule& arg) {
+        return (arg.map && arg.map->buffer == place) || std::ranges::count(arg.fields, place) != 0;
+      };
+      if (recipe_.args[place].constant.empty() && std::ranges::none_of(recipe_.args, carries_it))
+        rule.args.push_back(place);
     }
     return rule;
   }

@@ -8,9 +8,7 @@ namespace tilesmith {
 std::optional<std::string> tensor_map_obstacle(const TensorMap& map, DataType type);
 
 /// The 128 bytes that a kernel takes.
-struct alignas(128) EncodedTensorMap {
-  std::array<std::uint64_t, 16> opaque;
-};
+using EncodedTensorMap = std::array<std::uint64_t, 16>;
 
 /// Only a worker may call it.
 EncodedTensorMap encode_tensor_map(const TensorMap& map, DataType type, std::uint64_t address);

@@ -218,21 +218,29 @@ double Fixture::verify(Runnable& runnable) const {
 }
 
 void Fixture::verify_aligned_to(Runnable& runnable, std::int64_t alignment) {
-  const auto shift_all = [&](bool away) {
+  const auto shift = [&](const std::vector<GuardedBuffer*>& chosen) {
     for (GuardedBuffer& guarded : buffers_) {
-      const Buffer& buffer = guarded.buffer();
-      guarded.shift(away && !buffer.weights ? std::max(alignment, size_of(buffer.type)) : 0);
+      const bool moves = std::ranges::count(chosen, &guarded) != 0;
+      guarded.shift(moves ? std::max(alignment, size_of(guarded.buffer().type)) : 0);
     }
-    reset(checks_.back(), 0);
   };
-  shift_all(true);
+  std::vector<GuardedBuffer*> movable;
+  for (GuardedBuffer& guarded : buffers_) {
+    if (!guarded.buffer().weights) movable.push_back(&guarded);
+  }
   try {
+    shift(movable);
     verify(runnable);
+    // Each alone too: a kernel may look at one pointer, and take the others to be like it.
+    for (std::size_t i = 0; movable.size() > 1 && i < movable.size(); ++i) {
+      shift({movable[i]});
+      verify(runnable);
+    }
   } catch (const Error&) {
-    if (context_.is_healthy()) shift_all(false);
+    if (context_.is_healthy()) shift({});
     throw;
   }
-  shift_all(false);
+  shift({});  // The next `verify` fills them again.
 }
 
 void Fixture::verify_as_left(Runnable& runnable) const {

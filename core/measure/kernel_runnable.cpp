@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <span>
+
 #include "core/device/tensor_map.hpp"
 #include "core/measure/runnable.hpp"
 
@@ -79,16 +82,29 @@ class KernelRunnable final : public Runnable {
     throw Error(fmt::format("the problem has no buffer '{}'", name));
   }
 
+  using Bytes = std::vector<std::byte>;
+
+  Bytes encode(const LaunchArgument& arg, const BufferSet& buffers, std::size_t set) const {
+    const auto bytes_of = [](const auto& value) {
+      const auto view = std::as_bytes(std::span(&value, 1));
+      return Bytes(view.begin(), view.end());
+    };
+    if (arg.bits) return bytes_of(*arg.bits);
+    if (arg.map) return bytes_of(encode_tensor_map(*arg.map, arg.type, address_of(arg.name, buffers, set)));
+    if (arg.fields.empty()) return bytes_of(address_of(arg.name, buffers, set));
+    const std::vector<std::int64_t> layout = arg.layout();
+    Bytes whole(layout.back());
+    for (std::size_t i = 0; i < arg.fields.size(); ++i)
+      std::copy_n(encode(arg.fields[i], buffers, set).begin(), arg.fields[i].bytes(),
+                  whole.begin() + layout[i]);
+    return whole;
+  }
+
   void launch(const Launch& step, const BufferSet& buffers, std::size_t set) const {
-    std::vector<std::uint64_t> values(step.args.size());
-    std::vector<EncodedTensorMap> maps(step.args.size());
+    std::vector<Bytes> values(step.args.size());
     std::vector<void*> pointers(step.args.size());
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      values[i] = step.args[i].bits ? *step.args[i].bits : address_of(step.args[i].name, buffers, set);
-      pointers[i] = &values[i];
-      if (const auto& map = step.args[i].map)
-        pointers[i] = &(maps[i] = encode_tensor_map(*map, step.args[i].type, values[i]));
-    }
+    for (std::size_t i = 0; i < values.size(); ++i)
+      pointers[i] = (values[i] = encode(step.args[i], buffers, set)).data();
     const auto side = [](std::int64_t size) { return static_cast<unsigned>(size); };
     CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
     cluster.value.clusterDim = {side(step.cluster[0]), side(step.cluster[1]), side(step.cluster[2])};

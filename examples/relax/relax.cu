@@ -23,7 +23,8 @@ __global__ void relax(int rows, int sweeps, float omega, T* __restrict__ grid) {
   for (int sweep = 0; sweep < sweeps; ++sweep) {
     __syncthreads();
 #pragma unroll UNROLL
-    for (int i = threadIdx.x; i < cells; i += blockDim.x) to[i] = relaxed(from + i / kWidth * kWidth, i % kWidth, omega);
+    for (int i = threadIdx.x; i < cells; i += blockDim.x)
+      to[i] = relaxed(from + i / kWidth * kWidth, i % kWidth, omega);
     std::swap(from, to);
   }
   for (int i = threadIdx.x; i < cells; i += blockDim.x) tile[i] = from[i];
@@ -46,7 +47,8 @@ __global__ void relax_plain(int /*rows*/, int sweeps, float omega, T* grid) {
 
 /// How the simulation launches it today.
 cudaError_t launch_relax(int rows, int sweeps, float omega, __half* grid, cudaStream_t stream) {
-  relax<__half, 4, 1><<<(rows + 3) / 4, 128, 2 * 4 * kWidth * sizeof(float), stream>>>(rows, sweeps, omega, grid);
+  relax<__half, 4, 1>
+      <<<(rows + 3) / 4, 128, 2 * 4 * kWidth * sizeof(float), stream>>>(rows, sweeps, omega, grid);
   return cudaGetLastError();
 }
 

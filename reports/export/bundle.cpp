@@ -49,7 +49,7 @@ Layer signature_of(const Description& family) {
     if (arg.value && !arg.runtime) {
       if (is_floating(arg.type) && arg.value->variables().empty())
         layer.fixed.push_back(fmt::format("{} = {}", arg.name, arg.value->number({})));
-    } else if (!is_scratch(arg.role) && !arg.map) {
+    } else if (arg.runtime || (arg.is_buffer() && !is_scratch(arg.role))) {
       Parameter parameter{arg.name, namer(arg.name), arg.type, arg.runtime, arg.role, {}, arg.view};
       for (const Formula& side : arg.shape)
         parameter.shape.push_back(side.specialize(variables, arg.weights ? Unknowns{} : unknowns));
@@ -80,9 +80,27 @@ Placing as_claimed(const Description& family, Placing placing, bool is_portable)
   for (const tilesmith::Parameter& param : family.params)
     values.push_back(placing.candidate->values.at(std::ranges::find(names, param.name) - names.begin()));
   placing.candidate = make_candidate(family, values);
-  placing.serves_other_sizes = true;
+  placing.serves_other_sizes = placing.serves_larger_sizes = true;
   placing.alignment = family.claimed_alignment(values).value_or(is_portable ? 1 : kUsualAlignment);
   return placing;
+}
+
+/// For an older architecture, such a source may give other code than was verified, or none.
+bool asks_for_arch(const Program& program) {
+  return std::ranges::any_of(program.sources->files, [](const auto& file) {
+    return !file.first.starts_with(kStandardPrefix) && file.second.find("__CUDA_ARCH") != std::string::npos;
+  });
+}
+
+/// True if a call at size 0 has nothing to write.
+bool is_idle_at_zero(const Description& family) {
+  try {
+    return std::ranges::none_of(
+        family.kernel.shared_buffers(family.variables(family.first_values(), 0)),
+        [](const Buffer& buffer) { return buffer.role == Role::out && buffer.count() > 0; });
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 class BundleGatherer {
@@ -130,6 +148,8 @@ class BundleGatherer {
     Layer layer = signature_of(problems.front().families.front());
     layer.name = problems.front().layer_name();
     layer.id = layer_namer_(layer.name);
+    layer.is_from_plugin = !problems.front().result.plugin.empty();
+    layer.is_idle_at_zero = is_idle_at_zero(problems.front().families.front());
     for (const TunedProblem& problem : problems) {
       const Placing& winner = problem.result.finalists.front();
       const Description& family = problem.family_of(winner);
@@ -179,7 +199,8 @@ class BundleGatherer {
     for (Kernel& kernel : layer.kernels) {
       if (has_portable && !kernel.is_portable) continue;
       for (const int arch : {kOldestArch, 80, bundle_.device.arch}) {
-        if (kernel.ptx || arch > bundle_.device.arch || (!has_portable && arch < bundle_.device.arch))
+        if (kernel.ptx || arch > bundle_.device.arch ||
+            (arch < bundle_.device.arch && (!has_portable || asks_for_arch(kernel.program))))
           continue;
         Program program = kernel.program;
         program.target = fmt::format("compute_{}", arch);

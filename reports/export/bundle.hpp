@@ -47,6 +47,7 @@ struct Layer {
   std::string size;  ///< The identifier of the dynamic size, if there is one.
   std::vector<Parameter> weights, inputs;
   std::vector<std::string> fixed;  ///< "a = 2.0" for each scalar that is a plain number.
+  bool is_from_plugin = false, is_idle_at_zero = false;
   Evidence evidence = Evidence::reference;
   std::vector<Kernel> kernels;
 };
@@ -59,7 +60,8 @@ struct Bundle {
   std::vector<std::string> notes;
 };
 
-/// Gathers the winners that `only` picks. It compiles what the store lacks: PTX, and everything of a replayed run.
+/// Gathers the winners that `only` picks. It compiles what the store lacks: PTX, and everything of a replayed
+/// run.
 Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
                      const Environment& environment);
 

@@ -55,7 +55,8 @@ namespace {detail} {{
 namespace {{
 {kernels}
 const LayerInfo& layer_info() {{
-  static const LayerInfo info{{/*weight_bytes=*/{{{weights}}}, /*element_bytes=*/{{{elements}}}, {{{pointers}}}}};
+  static const LayerInfo info{{/*weight_bytes=*/{{{weights}}}, /*element_bytes=*/{{{elements}}},
+                              /*is_idle_at_zero=*/{idle}, /*is_stateless=*/{stateless}, {{{pointers}}}}};
   return info;
 }}
 
@@ -66,6 +67,7 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
 )",
         fmt::arg("name", layer_.id), fmt::arg("library", bundle_.name), fmt::arg("detail", detail_),
         fmt::arg("images", images), fmt::arg("kernels", kernels), fmt::arg("pointers", pointers),
+        fmt::arg("idle", layer_.is_idle_at_zero), fmt::arg("stateless", layer_.is_from_plugin),
         fmt::arg("prefix", prefix_),
         fmt::arg("weights",
                  comma_list(layer_.weights, [](const Parameter& p) { return std::to_string(p.bytes); })),

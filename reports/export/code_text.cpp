@@ -14,23 +14,31 @@ namespace {
 using Kind = Residual::Kind;
 
 constexpr const char* kReservedWords =
-    "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl "
-    "concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype default "
-    "delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline int long "
+    "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t "
+    "class compl "
+    "concept const consteval constexpr constinit const_cast continue co_await co_return co_yield decltype "
+    "default "
+    "delete do double dynamic_cast else enum explicit export extern false float for friend goto if inline "
+    "int long "
     "mutable namespace new noexcept not not_eq nullptr operator or or_eq private protected public register "
-    "reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct switch "
-    "template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void "
+    "reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast struct "
+    "switch "
+    "template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual "
+    "void "
     "volatile wchar_t while xor xor_eq "
-    "False None True as assert async await def del elif except finally from global import in is lambda nonlocal pass "
+    "False None True as assert async await def del elif except finally from global import in is lambda "
+    "nonlocal pass "
     "raise with yield "
-    "I NULL EOF complex errno linux unix stdin stdout stderr size_t int8_t int16_t int32_t int64_t uint8_t uint16_t "
+    "I NULL EOF complex errno linux unix stdin stdout stderr size_t int8_t int16_t int32_t int64_t uint8_t "
+    "uint16_t "
     "uint32_t uint64_t "
     "alignment ctypes device handle self stream super torch workspace";
 
 std::string cpp_constant(const Value& value) {
   if (value.is_bool()) return value.truthy() ? "true" : "false";
   if (value.is_float() && std::isnan(value.as_number())) return "double{NAN}";
-  if (value.is_float() && std::isinf(value.as_number())) return value.as_number() > 0 ? "HUGE_VAL" : "-HUGE_VAL";
+  if (value.is_float() && std::isinf(value.as_number()))
+    return value.as_number() > 0 ? "HUGE_VAL" : "-HUGE_VAL";
   if (value.is_integer() && value.as_integer() == INT64_MIN) return "INT64_MIN";
   if (!value.is_integer() && !value.is_float())
     throw ExpressionError(fmt::format("expected a number, but got {}", value.repr()));
@@ -78,7 +86,8 @@ std::string Namer::operator()(std::string_view wanted) {
 }
 
 std::string comment(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\' || c == '?'; }, '_');
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' || c == 0x7F || c == '\\' || c == '?'; }, '_');
   return text;
 }
 
@@ -89,7 +98,7 @@ std::string upper_case(std::string text) {
 
 std::string cpp_expression(const Residual& residual) {
   static const std::map<std::string, std::string> renamed{
-      {"not", "!"},  {"and", "&&"},         {"or", "||"},      {"//", "floor_div"},
+      {"not", "!"},    {"and", "&&"},         {"or", "||"},      {"//", "floor_div"},
       {"**", "power"}, {"float", "to_float"}, {"int", "to_int"}, {"", "choose"}};
   if (residual.is_constant()) return cpp_constant(residual.value);
   if (residual.kind == Kind::variable) return residual.name;
@@ -108,7 +117,8 @@ std::string python_expression(const Residual& residual) {
   const std::vector<std::string> operands = operands_of(residual, true, python_expression);
   if (residual.name == "ceil_div") return fmt::format("(-(-{} // {}))", operands[0], operands[1]);
   if (residual.kind == Kind::call) return fmt::format("{}({})", residual.name, fmt::join(operands, ", "));
-  if (residual.kind == Kind::choice) return fmt::format("{} if {} else {}", operands[1], operands[0], operands[2]);
+  if (residual.kind == Kind::choice)
+    return fmt::format("{} if {} else {}", operands[1], operands[0], operands[2]);
   if (residual.kind == Kind::prefix) return fmt::format("{} {}", residual.name, operands[0]);
   return fmt::format("{} {} {}", operands[0], residual.name, operands[1]);
 }

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/compile/scan/outline.hpp"
 #include "core/support/text.hpp"
 #include "reports/export/c_interface.hpp"
 #include "reports/export/code_text.hpp"
@@ -19,20 +20,30 @@ namespace {
 
 /// It names a header, a CMake target and a Python package too.
 bool is_usable_name(const std::string& name) {
-  static const std::set<std::string> taken{"all", "clean", "help", "install", "package", "test", "aten", "cuda", "math"};
+  // CMake's own targets, PyTorch's namespaces, and the headers of C and POSIX that this one would hide.
+  static const scan::Words taken = scan::words_in(
+      "all clean help install package test aten cuda alloca complex ctype dirent dlfcn elf endian error "
+      "fcntl features fenv "
+      "glob inttypes libintl limits link locale malloc math memory poll pthread regex sched search semaphore "
+      "setjmp signal "
+      "stdarg stdbool stddef stdint stdio stdlib string strings syscall threads time uchar unistd values "
+      "wait wchar wctype");
   return is_identifier(name) && !name.starts_with('_') && !is_reserved(name) && !taken.contains(name);
 }
 
 std::string library_name(const Options& options) {
   if (options.name.empty()) {
-    const std::string folder = (std::filesystem::absolute(options.out) / ".").lexically_normal().parent_path().filename();
+    const std::string folder =
+        (std::filesystem::absolute(options.out) / ".").lexically_normal().parent_path().filename();
     std::string name = folder;
     std::ranges::replace(name, '-', '_');
     return is_usable_name(name) ? name : "tuned_kernels";
   }
   if (!is_usable_name(options.name)) {
-    throw InputError(fmt::format("--name: '{}' cannot name a library; start with a letter, use letters, digits and _, and avoid keywords",
-                                 options.name));
+    throw InputError(
+        fmt::format("--name: '{}' cannot name a library; start with a letter, use letters, digits and _, and "
+                    "avoid keywords and the names of system headers",
+                    options.name));
   }
   return options.name;
 }
@@ -40,7 +51,8 @@ std::string library_name(const Options& options) {
 FileMap files_of(const Bundle& bundle) {
   FileMap files = write_c_interface(bundle);
   for (const auto& [path, text] : embedded_skeleton()) {
-    if (path.starts_with("src/") || path.starts_with("python/")) files[path] = skeleton_file(path, bundle.name);
+    if (path.starts_with("src/") || path.starts_with("python/"))
+      files[path] = skeleton_file(path, bundle.name);
   }
   std::string sources, images;
   for (const auto& [path, text] : files) {
@@ -54,7 +66,8 @@ FileMap files_of(const Bundle& bundle) {
     }
   }
   files["python/__init__.py"] = write_python_module(bundle);
-  files["CMakeLists.txt"] = skeleton_file("cmake/project.cmake", bundle.name, {{"@IMAGES@", images}, {"@SOURCES@", sources}});
+  files["CMakeLists.txt"] =
+      skeleton_file("cmake/project.cmake", bundle.name, {{"@IMAGES@", images}, {"@SOURCES@", sources}});
   files["cmake/embed.cmake"] = skeleton_file("cmake/embed.cmake", bundle.name);
   files[bundle.name + "Config.cmake"] = skeleton_file("cmake/package.cmake", bundle.name);
   files["README.md"] = skeleton_file("README.md.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}});
@@ -83,10 +96,17 @@ Json summary_json(const Bundle& bundle) {
         entry["tuned"].push_back({{"size", layer.size.empty() ? Json() : Json(size)}, {"time_us", time_us}});
       kernels.push_back(std::move(entry));
     }
-    layers.push_back({{"name", layer.name}, {"prefix", bundle.name + "_" + layer.id}, {"checked_against", layer.evidence}, {"kernels", kernels}});
+    layers.push_back({{"name", layer.name},
+                      {"prefix", bundle.name + "_" + layer.id},
+                      {"checked_against", layer.evidence},
+                      {"kernels", kernels}});
   }
-  return {{"name", bundle.name},         {"device", bundle.device.name}, {"replayed", bundle.replayed},
-          {"verified", !bundle.replayed}, {"layers", layers},             {"notes", bundle.notes}};
+  return {{"name", bundle.name},
+          {"device", bundle.device.name},
+          {"replayed", bundle.replayed},
+          {"verified", !bundle.replayed},
+          {"layers", layers},
+          {"notes", bundle.notes}};
 }
 
 std::string summary_text(const Bundle& bundle) {
@@ -95,7 +115,8 @@ std::string summary_text(const Bundle& bundle) {
   for (const Layer& layer : bundle.layers) {
     for (const Kernel& kernel : layer.kernels) {
       std::vector<std::string> uses;
-      for (const auto& [size, time_us] : kernel.times_us) uses.push_back(layer.size.empty() ? "its one size" : fmt::format("{}={}", layer.size, size));
+      for (const auto& [size, time_us] : kernel.times_us)
+        uses.push_back(layer.size.empty() ? "its one size" : fmt::format("{}={}", layer.size, size));
       if (kernel.is_portable) uses.emplace_back("portable");
       rows.push_back({&kernel == &layer.kernels.front() ? fmt::format("{}_{}_*", bundle.name, layer.id) : "",
                       fmt::format("{}", fmt::join(uses, ", ")), kernel.candidate.text()});

@@ -30,7 +30,8 @@ std::set<std::string> files_of_earlier_export(const fs::path& folder) {
 
 /// Also removes the folders that this leaves empty.
 void remove_file(const fs::path& folder, fs::path name) {
-  for (std::error_code not_empty; !name.empty() && fs::remove(folder / name, not_empty);) name = name.parent_path();
+  for (std::error_code not_empty; !name.empty() && fs::remove(folder / name, not_empty);)
+    name = name.parent_path();
 }
 
 }  // namespace
@@ -41,12 +42,14 @@ void replace_export(const fs::path& folder, const FileMap& files, Json summary) 
   for (const auto& [name, bytes] : files) names.insert(name);
   for (const std::string& name : names) {
     if (!earlier.contains(name) && fs::exists(fs::symlink_status(folder / name))) {
-      throw InputError(fmt::format("{} is in the way, and no export wrote it; move it, or use another --out", (folder / name).string()));
+      throw InputError(fmt::format("{} is in the way, and no export wrote it; move it, or use another --out",
+                                   (folder / name).string()));
     }
   }
   std::error_code error;
   fs::create_directories(folder, error);
-  if (error) throw InputError(fmt::format("{}: cannot make this folder: {}", folder.string(), error.message()));
+  if (error)
+    throw InputError(fmt::format("{}: cannot make this folder: {}", folder.string(), error.message()));
 
   for (const std::string& name : earlier) {
     if (!names.contains(name)) remove_file(folder, name);

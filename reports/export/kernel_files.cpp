@@ -33,15 +33,19 @@ FileMap kernel_files(const Kernel& kernel) {
   FileMap sources = standalone_source(program), files;
   const std::string main = sources.extract(kCandidateFile).mapped();
   const fs::path root = include_root(sources);
-  for (const auto& [name, text] : sources) files[(kernel.folder / root / tidy(name)).lexically_normal().string()] = text;
+  for (const auto& [name, text] : sources)
+    files[(kernel.folder / root / tidy(name)).lexically_normal().string()] = text;
 
-  std::string heading = fmt::format("// {}\n// NVRTC compiled this with -arch={} -default-device -I{}{}, for:\n",
-                                    comment(kernel.candidate.text()), program.target, root.string(),
-                                    comment(fmt::format("{}{}", program.flags.empty() ? "" : " ", fmt::join(program.flags, " "))));
+  std::string heading = fmt::format(
+      "// {}\n// NVRTC compiled this with -arch={} -default-device -I{}{}, for:\n",
+      comment(kernel.candidate.text()), program.target, root.string(),
+      comment(fmt::format("{}{}", program.flags.empty() ? "" : " ", fmt::join(program.flags, " "))));
   for (const std::string& entry : program.entries) heading += "//   " + comment(entry) + "\n";
   files[kernel.folder + "/kernel.cu"] = heading + main;
   files[kernel.folder + "/kernel.cubin"].assign(kernel.binary.cubin.begin(), kernel.binary.cubin.end());
-  if (kernel.ptx) files[kernel.folder + "/kernel.ptx"].assign(kernel.ptx->cubin.begin(), std::ranges::find(kernel.ptx->cubin, 0));
+  if (kernel.ptx)
+    files[kernel.folder + "/kernel.ptx"].assign(kernel.ptx->cubin.begin(),
+                                                std::ranges::find(kernel.ptx->cubin, 0));
   return files;
 }
 

@@ -79,8 +79,18 @@ class PlanWriter {
     for (const Rule& rule : family_.valid_when) require(expression(rule.formula), rule.why);
     if (placing_.alignment > 1)
       require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
-    if (family_.dynamic && (!placing_.serves_other_sizes || set_up_follows_size()))
+    if (!family_.dynamic) return text;
+    if (!placing_.serves_other_sizes || set_up_follows_size()) {
       require(fmt::format("n == {}", family_.size), "it is not known to serve other sizes");
+    } else if (!placing_.serves_larger_sizes) {
+      require(fmt::format("n <= {}", family_.size), "no larger size was checked");
+    }
+    const auto bounds_size = [this](const Rule& rule) { return rule.formula.reads(size_variable()); };
+    if (layer_.is_from_plugin || std::ranges::any_of(family_.valid_when, bounds_size)) return text;
+    for (const ArgumentRule& arg : recipe_.args) {
+      if (arg.is_buffer() && !arg.weights && tuned_.find_buffer(arg.name)->count() <= INT32_MAX)
+        require(product(1, arg.shape) + " <= INT32_MAX", "it may index with int");
+    }
     return text;
   }
 
@@ -88,6 +98,12 @@ class PlanWriter {
     std::vector<std::string> texts(sides.size());
     std::ranges::transform(sides, texts.begin(), [this](const Formula& side) { return expression(side); });
     return fmt::format("{{{}}}", fmt::join(texts, ", "));
+  }
+
+  std::string product(std::int64_t first, const std::vector<Formula>& factors) const {
+    std::string text = fmt::format("Number({})", first);
+    for (const Formula& factor : factors) text += " * (" + expression(factor) + ")";
+    return text;
   }
 
   std::string scalar(const ArgumentRule& arg, std::uint64_t tuned_bits) const {
@@ -105,9 +121,8 @@ class PlanWriter {
     if (const auto place = place_of(arg.name, layer_.inputs)) return fmt::format("call.inputs[{}]", *place);
     if (arg.role != Role::workspace)
       throw Error(fmt::format("the families of {} disagree on '{}'", layer_.name, arg.name));
-    std::string bytes = fmt::format("Number({})", size_of(arg.type));
-    for (const Formula& side : arg.shape) bytes += " * (" + expression(side) + ")";
-    return fmt::format("call.scratch({}, /*zeroed=*/{})", bytes, arg.fill == Fill::zeros);
+    return fmt::format("call.scratch({}, /*zeroed=*/{})", product(size_of(arg.type), arg.shape),
+                       arg.fill == Fill::zeros);
   }
 
   std::string tensor_map(const TensorMapRule& map, const std::string& address) const {
@@ -117,29 +132,42 @@ class PlanWriter {
                        expression(map.swizzle));
   }
 
+  /// The arguments that a function of the generated code has named so far.
+  struct Locals {
+    std::map<std::size_t, std::string> names;  ///< By their place in the recipe.
+    Namer namer;
+    std::string definitions;
+  };
+
+  std::string local(std::size_t place, const LaunchArgument& tuned, Locals& locals) const {
+    if (locals.names.contains(place)) return locals.names[place];
+    const ArgumentRule& arg = recipe_.args[place];
+    std::string value;
+    if (arg.map) {
+      value = tensor_map(*arg.map, local(arg.map->buffer, tuned, locals));
+    } else if (arg.fields.empty()) {
+      value = arg.value ? scalar(arg, *tuned.bits) : address(arg);
+    } else {
+      const std::vector<std::int64_t> layout = tuned.layout();
+      value = fmt::format("Struct<{}>()", layout.back());
+      for (std::size_t i = 0; i < arg.fields.size(); ++i)
+        value += fmt::format(".with({}, {}, {})", layout[i], tuned.fields[i].bytes(),
+                             local(arg.fields[i], tuned.fields[i], locals));
+    }
+    locals.names[place] = locals.namer("arg_" + arg.name);
+    locals.definitions += fmt::format("  const auto {} = {};\n", locals.names[place], value);
+    return locals.names[place];
+  }
+
   /// Names each argument that the launches use, and then launches.
   std::string launches(const std::vector<LaunchRule>& rules, const std::vector<Launch>& tuned) {
-    std::string definitions, calls;
-    std::map<std::size_t, std::string> locals;
-    Namer namer;
-    const auto define = [&](std::size_t place, const std::string& value) {
-      if (!locals.contains(place)) {
-        locals[place] = namer("arg_" + recipe_.args[place].name);
-        definitions += fmt::format("  const auto {} = {};\n", locals[place], value);
-      }
-      return locals[place];
-    };
+    std::string calls;
+    Locals locals;
     for (std::size_t step = 0; step < rules.size(); ++step) {
       const LaunchRule& rule = rules[step];
       std::string arguments;
-      for (std::size_t i = 0; i < rule.args.size(); ++i) {
-        const ArgumentRule& arg = recipe_.args[rule.args[i]];
-        const std::string value =
-            arg.value ? scalar(arg, *tuned[step].args[i].bits)
-            : arg.map ? tensor_map(*arg.map, define(arg.map->buffer, address(recipe_.args[arg.map->buffer])))
-                      : address(arg);
-        arguments += ", " + define(rule.args[i], value);
-      }
+      for (std::size_t i = 0; i < rule.args.size(); ++i)
+        arguments += ", " + local(rule.args[i], tuned[step].args[i], locals);
       if (std::ranges::count(code_.entries, tuned[step].entry) == 0)
         code_.entries.push_back(tuned[step].entry);
       calls += fmt::format(
@@ -149,7 +177,7 @@ class PlanWriter {
           std::ranges::find(code_.entries, tuned[step].entry) - code_.entries.begin(), extent(rule.grid),
           extent(rule.block), extent(rule.cluster), expression(rule.shared_memory), arguments);
     }
-    return definitions + calls;
+    return locals.definitions + calls;
   }
 
   const Layer& layer_;

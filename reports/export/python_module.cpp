@@ -36,11 +36,14 @@ std::string specifications(const std::vector<Parameter>& parameters, const std::
     }
     std::vector<std::string> sides;
     for (const Residual& side : p.shape) {
-      const bool may_be_float = side.is_constant() ? !side.value.is_integer() : side.kind != Residual::Kind::variable;
-      sides.push_back(fmt::format(fmt::runtime(may_be_float ? "torch.sym_int({})" : "{}"), python_expression(side)));
+      const bool may_be_float =
+          side.is_constant() ? !side.value.is_integer() : side.kind != Residual::Kind::variable;
+      sides.push_back(
+          fmt::format(fmt::runtime(may_be_float ? "torch.sym_int({})" : "{}"), python_expression(side)));
     }
-    text += fmt::format(R"(_binding.Buffer("{}", torch.{}, "{}", lambda {}: {}, {}),)", p.id, torch_type(p.type), name_of(p.role),
-                        size.empty() ? "_" : size, tuple_of(sides), tuple_of(p.view));
+    text +=
+        fmt::format(R"(_binding.Buffer("{}", torch.{}, "{}", lambda {}: {}, {}),)", p.id, torch_type(p.type),
+                    name_of(p.role), size.empty() ? "_" : size, tuple_of(sides), tuple_of(p.view));
   }
   return text.empty() ? "[]" : "[" + text + "\n        ]";
 }
@@ -60,7 +63,8 @@ std::string class_name(const std::string& id) {
   std::string name;
   for (std::size_t i = 0; i < id.size(); ++i) {
     const bool starts_word = i == 0 || id[i - 1] == '_';
-    const bool joins_digits = i > 0 && std::isdigit(id[i - 1]) != 0 && i + 1 < id.size() && std::isdigit(id[i + 1]) != 0;
+    const bool joins_digits =
+        i > 0 && std::isdigit(id[i - 1]) != 0 && i + 1 < id.size() && std::isdigit(id[i + 1]) != 0;
     if (id[i] != '_' || joins_digits) name += starts_word ? upper_case({id[i]}) : std::string{id[i]};
   }
   return name;
@@ -70,7 +74,8 @@ std::string layer_class(const std::string& library, const Layer& layer, const st
   std::vector<Parameter> given = layer.inputs;
   const std::size_t outputs = std::erase_if(given, [](const Parameter& p) { return p.role == Role::out; });
   const auto source = size_source(given);
-  if (!layer.size.empty() && !source) given.push_back({.id = layer.size, .type = DataType::i64, .is_scalar = true});
+  if (!layer.size.empty() && !source)
+    given.push_back({.id = layer.size, .type = DataType::i64, .is_scalar = true});
 
   std::string weight_parameters, parameters, arguments;
   std::vector<std::string> weights, tensors;
@@ -104,13 +109,17 @@ class {name}(_binding.Layer):
         self.refuse_gradients({tensors})
         return torch.ops.{library}.{id}(self.handle{arguments})
 )",
-      fmt::arg("title", comment(layer.name)), fmt::arg("name", name), fmt::arg("id", layer.id), fmt::arg("library", library),
-      fmt::arg("weight_specifications", specifications(layer.weights, "")),
+      fmt::arg("title", comment(layer.name)), fmt::arg("name", name), fmt::arg("id", layer.id),
+      fmt::arg("library", library), fmt::arg("weight_specifications", specifications(layer.weights, "")),
       fmt::arg("input_specifications", specifications(layer.inputs, layer.size)),
-      fmt::arg("size", layer.size.empty() ? "None" : '"' + layer.size + '"'), fmt::arg("source", source ? tuple_of(*source) : "None"),
-      fmt::arg("weight_parameters", weight_parameters), fmt::arg("weights", fmt::format("{}", fmt::join(weights, ", "))),
-      fmt::arg("parameters", parameters), fmt::arg("tensors", fmt::format("{}", fmt::join(tensors, ", "))), fmt::arg("arguments", arguments),
-      fmt::arg("result", outputs == 0 ? "None" : outputs == 1 ? "torch.Tensor" : "tuple[torch.Tensor, ...]"));
+      fmt::arg("size", layer.size.empty() ? "None" : '"' + layer.size + '"'),
+      fmt::arg("source", source ? tuple_of(*source) : "None"),
+      fmt::arg("weight_parameters", weight_parameters),
+      fmt::arg("weights", fmt::format("{}", fmt::join(weights, ", "))), fmt::arg("parameters", parameters),
+      fmt::arg("tensors", fmt::format("{}", fmt::join(tensors, ", "))), fmt::arg("arguments", arguments),
+      fmt::arg("result", outputs == 0   ? "None"
+                         : outputs == 1 ? "torch.Tensor"
+                                        : "tuple[torch.Tensor, ...]"));
 }
 
 }  // namespace
@@ -131,7 +140,8 @@ _library = _binding.Library("{}")
 )",
                                  provenance(bundle), bundle.name);
   Namer namer;
-  for (const Layer& layer : bundle.layers) text += layer_class(bundle.name, layer, namer(class_name(layer.id)));
+  for (const Layer& layer : bundle.layers)
+    text += layer_class(bundle.name, layer, namer(class_name(layer.id)));
   return text;
 }
 

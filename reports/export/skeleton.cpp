@@ -8,11 +8,13 @@ namespace tilesmith::exports {
 
 std::string skeleton_file(const std::string& path, const std::string& library, FileMap more) {
   // A namespace for each library lets several link into one program.
-  more.insert({{"@NAME@", library}, {"@UPPER@", upper_case(library)}, {"tilesmith_export", library + "_detail"}});
+  more.insert(
+      {{"@NAME@", library}, {"@UPPER@", upper_case(library)}, {"tilesmith_export", library + "_detail"}});
   const std::string pattern = embedded_skeleton().at(path);
   std::string text;
   for (std::string_view rest = pattern; !rest.empty();) {
-    const auto found = std::ranges::find_if(more, [&](const auto& entry) { return rest.starts_with(entry.first); });
+    const auto found =
+        std::ranges::find_if(more, [&](const auto& entry) { return rest.starts_with(entry.first); });
     text += found != more.end() ? std::string_view(found->second) : rest.substr(0, 1);
     rest.remove_prefix(found != more.end() ? found->first.size() : 1);
   }

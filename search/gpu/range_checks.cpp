@@ -4,19 +4,19 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "search/loop/evaluator.hpp"
 
 namespace tilesmith {
 namespace {
 
-/// Well past the tuned size and any one block, as far as a quick check can go.
+/// Well past the tuned size and any one block, or just past it if that would be slow to check.
 std::int64_t larger_size(std::int64_t tuned, double tuned_bytes) {
   constexpr double kMostBytes = 1 << 30;
   const auto size = static_cast<double>(tuned);
-  const double affordable = size * kMostBytes / std::max(tuned_bytes, 1.0);
-  return std::max(tuned,
-                  static_cast<std::int64_t>(std::min({std::max(2 * size + 3, 4099.0), affordable, 0x1p62})));
+  const double affordable = std::max(size * kMostBytes / std::max(tuned_bytes, 1.0), size * 17 / 16 + 1);
+  return static_cast<std::int64_t>(std::min({std::max(2 * size + 3, 4099.0), affordable, 0x1p62}));
 }
 
 class RangeChecker {
@@ -93,18 +93,30 @@ class RangeChecker {
     return sizes;
   }
 
+  bool claims(const Placing& placing, std::int64_t size) const {
+    if (!family_of(placing).is_valid_at(placing.candidate->values, size)) return false;
+    try {
+      if (size > stage_.tuned_size()) stage_.build(*placing.candidate, size);
+      return true;
+    } catch (const CandidateFault&) {
+      return false;  // An export heeds the device's limits too.
+    }
+  }
+
   void check_sizes(const std::vector<Placing*>& placings) {
     std::map<std::int64_t, std::vector<Placing*>> due;  // By size, since each size has a reference to run.
     for (Placing* placing : placings) {
-      const auto claimed = [&](std::int64_t size) {
-        return family_of(*placing).is_valid_at(placing->candidate->values, size);
-      };
-      const auto checkable = [&](std::int64_t size) { return claimed(size) && stage_.can_check_at(size); };
-      placing->serves_other_sizes = std::ranges::all_of(edge_sizes(claimed), checkable);
-      for (const std::int64_t size : edge_sizes(claimed)) {
-        if (!checkable(size))
-          note(fmt::format("not checked {}: `valid_when` rules the reference out there", at(size)));
+      const std::set<std::int64_t> sizes =
+          edge_sizes([&](std::int64_t size) { return claims(*placing, size); });
+      placing->serves_other_sizes = true;
+      placing->serves_larger_sizes = !sizes.empty() && *sizes.rbegin() > stage_.tuned_size();
+      for (const std::int64_t size : sizes) {
+        if (!stage_.can_check_at(size))
+          leave_unchecked(*placing, size, "`valid_when` rules the reference out there");
       }
+      const auto checkable = [&](std::int64_t size) {
+        return claims(*placing, size) && stage_.can_check_at(size);
+      };
       for (const std::int64_t size : edge_sizes(checkable)) due[size].push_back(placing);
     }
     for (const auto& [size, waiting] : due) {
@@ -112,24 +124,29 @@ class RangeChecker {
         if (!findings_.faults.contains(placing)) check_at(size, *placing);
       }
     }
+    for (Placing* placing : placings) placing->serves_other_sizes &= !is_disputed_;
+  }
+
+  void leave_unchecked(Placing& placing, std::int64_t size, const std::string& why) {
+    (size > stage_.tuned_size() ? placing.serves_larger_sizes : placing.serves_other_sizes) = false;
+    note(fmt::format("not checked {}: {}", at(size), why));
   }
 
   void check_at(std::int64_t size, Placing& placing) {
-    const auto leave_unchecked = [&](const Error& why) {
-      placing.serves_other_sizes = false;
-      note(fmt::format("not checked {}: {}", at(size), why.what()));
-    };
     try {
       stage_.enter(*placing.candidate, size);
     } catch (const ProblemFailure& failure) {
-      leave_unchecked(failure);
+      leave_unchecked(placing, size, failure.what());
     } catch (const CandidateFault& fault) {
       // The deadline and the memory were only enough for the tuned size.
       const bool too_large = fault.status() == Status::timed_out || is_out_of_memory(fault.what());
       if (size > stage_.tuned_size() && too_large) {
-        leave_unchecked(fault);
-      } else if (size < stage_.tuned_size() ||
-                 fault.status() != Status::pruned) {  // An export heeds the limits.
+        leave_unchecked(placing, size, fault.what());
+      } else if (fault.status() == Status::wrong && family_of(placing).evidence == Evidence::each_other) {
+        if (!std::exchange(is_disputed_, true))  // The stand-in may be the one that is wrong here.
+          note(fmt::format("the candidates differ {}, so an export serves no other size: {}", at(size),
+                           fault.what()));
+      } else {
         blame(placing, at(size) + ", which `valid_when` allows", fault);
       }
     }
@@ -143,6 +160,7 @@ class RangeChecker {
   Stage& stage_;
   Device& device_;
   RangeFindings findings_;
+  bool is_disputed_ = false;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "core/compile/scan/outline.hpp"
 #include "core/support/digest.hpp"
 #include "core/support/interrupt.hpp"
 
@@ -19,6 +20,23 @@ constexpr std::size_t kTrialsForAnAnswer = 32;
 
 /// A candidate whose first lap is this many times the leader's gets no more laps.
 constexpr double kClearLoser = 1.2;
+
+/// Host code that fills a constant is not run, and a reference that reads the same zeros agrees with
+/// anything.
+std::vector<std::string> notes_on_constants(const Recipe& kernel) {
+  std::vector<std::string> notes;
+  for (const std::string& name : scan::Outline(kernel.sources->files).blank_constants()) {
+    const auto fills_it = [&name](const ArgumentRule& arg) {
+      return !arg.constant.empty() &&
+             ("::" + name).ends_with(arg.constant.starts_with(':') ? arg.constant : "::" + arg.constant);
+    };
+    if (std::ranges::any_of(kernel.args, fills_it)) continue;
+    notes.push_back(fmt::format(
+        R"(the __constant__ {0} holds only zeros; if the kernel reads it, add a buffer with constant = "{0}")",
+        name));
+  }
+  return notes;
+}
 
 std::vector<Trial*> trials_of(const std::vector<Ledger::Entry*>& entries) {
   std::vector<Trial*> trials;
@@ -68,6 +86,7 @@ ProblemResult ProblemTuner::run(std::optional<double> budget_s) {
       return *std::move(earlier);
     }
     hold_finals(result, binaries);
+    if (result.evidence == Evidence::each_other && !result.finalists.empty()) weigh_agreement(result);
   } catch (const Error& failure) {  // The other problems can still be tuned, and their results written.
     result = outline();
     result.error = failure.what();
@@ -208,7 +227,6 @@ void ProblemTuner::weigh_agreement(ProblemResult& result) const {
 }
 
 void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Binary>& binaries) {
-  if (result.evidence == Evidence::each_other) weigh_agreement(result);
   report(Progress::Stage::racing);
   std::vector<Ledger::Entry*> entries = choose_finalists();
   while (!entries.empty()) {
@@ -278,6 +296,7 @@ ProblemResult ProblemTuner::outline() const {
       .flops = family.flops,
       .bytes = family.bytes,
       .roofline_us = roofline_us(backend_.device(), family.flops, family.bytes, family.precision)};
+  if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
   for (const FamilySpace& space : space_.families()) {
     if (!space.sampled()) continue;
     result.notes.push_back(fmt::format("{} has about {:.2g} candidates, too many to list, so it was sampled",

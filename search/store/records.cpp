@@ -6,7 +6,7 @@
 namespace tilesmith {
 
 TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metrics, plan, binary, vendor,
-                      serves_other_sizes, alignment)
+                      serves_other_sizes, serves_larger_sizes, alignment)
 TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
                       evidence, candidates, ok_trials, failures, finalists, baselines, front, portable, error,

@@ -48,7 +48,8 @@ struct Placing {
   std::optional<Plan> plan;
   std::string binary;  ///< A key into the store's binaries.
   std::optional<VendorCall> vendor;
-  bool serves_other_sizes = false;            ///< It passed at the edge sizes.
+  bool serves_other_sizes = false;            ///< It passed at the edge sizes below the tuned one.
+  bool serves_larger_sizes = false;           ///< And at those above, of which there was one at least.
   std::int64_t alignment = kBufferAlignment;  ///< The least at which it passed.
 
   double time_us() const;

@@ -239,7 +239,8 @@ void Store::set_current_problems(const std::vector<std::pair<std::string, std::s
 
 std::vector<std::string> Store::current_problems() const {
   std::vector<std::string> names;
-  database_.run("SELECT problem FROM problems ORDER BY position", {}, [&names](const Database::Row& row) { names.push_back(row.text(0)); });
+  database_.run("SELECT problem FROM problems ORDER BY position", {},
+                [&names](const Database::Row& row) { names.push_back(row.text(0)); });
   return names;
 }
 

@@ -23,6 +23,20 @@ class StandardHeaders : public WithCompiler {
   }
 };
 
+TEST_F(StandardHeaders, CubOffersItsBlockAlgorithms) {
+  EXPECT_EQ(
+      errors_beside_k(
+          "#include <cub/cub.cuh>\nstatic_assert(sizeof(cub::BlockReduce<float, 64>::TempStorage) > 0);"),
+      "");
+}
+
+TEST_F(StandardHeaders, AParameterReplacesTheSourcesOwnDefinition) {
+  EXPECT_EQ(errors_beside_k("#define TILE 16 /* by\nhand */\n  # define DEPTH \\\n 2\n#define TILES 3\n"
+                            "static_assert(TILE == 64 && DEPTH == 5 && TILES == 3 && __LINE__ == 6);",
+                            {{"TILE", "64"}, {"DEPTH", "5"}}),
+            "");
+}
+
 constexpr const char* kUsesOfEveryHeader = R"cu(
 struct Pair { char first; double second; };
 static_assert(offsetof(Pair, second) == 8 && sizeof(std::uintptr_t) == 8 && UINT64_C(1) << 40 > UINT32_MAX);

@@ -148,8 +148,8 @@ reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ 
   EXPECT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kUnsupportedDevice);
 }
 
-TEST_F(Dispatch, EncodesTensorMapsForEachCall) {
-  write("maps.cu", "#include <cuda.h>\n__global__ void maps(const __grid_constant__ CUtensorMap) {}");
+TEST_F(Dispatch, EncodesTensorMapsAndStructsForEachCall) {
+  write("maps.cu", "#include <cuda.h>\n__global__ void maps(const __grid_constant__ CUtensorMap, short4) {}");
   ASSERT_NO_FATAL_FAILURE(build_export(R"toml(
 [[kernel]]
 name = "k"
@@ -164,6 +164,9 @@ block = [1]
 args = [
   { name = "y", type = "f32", shape = [10, "n"], role = "out" },
   { name = "y_map", type = "tensor_map", buffer = "y", box = [2, "W"], swizzle = 64 },
+  { name = "flag", type = "u8", value = 7 },
+  { name = "count", type = "i32", value = "n" },
+  { name = "pair", type = "struct", fields = ["flag", "count"] },
 ]
 )toml"));
   EXPECT_THAT(read("run/recording.t4.json"), HasSubstr("a row of its box has 128 bytes"));
@@ -171,7 +174,7 @@ args = [
   ASSERT_EQ(call("k_create", &handle, nullptr), kOk);
   ASSERT_EQ(call("k_run", handle, std::int64_t{20}, Address{0x1010}, nullptr, nullptr), kOk);
   EXPECT_EQ(driver->log.back(), "map 10 x 20 by 80 in boxes of 2 x 16");
-  EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(0x1010));
+  EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(0x1010, 0x14'0000'0007));
   EXPECT_EQ(call("k_run", handle, std::int64_t{1} << 31, Address{0x1010}, nullptr, nullptr),
             kUnsupportedSize);
 }
@@ -184,6 +187,9 @@ TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
   ASSERT_NO_FATAL_FAILURE(
       build_export("[search]\ntimeout = '1s'\n" + named("usual", {.values = "[0]"}) +
                    named("fussy", {.values = "[0]", .fault = std::to_string(int(Fault::needs_32_bytes))}) +
+                   named("disputed", {.values = "[0, 1]",
+                                      .fault = fmt::format("I * {}", int(Fault::wrong_at_size_one)),
+                                      .has_reference = false}) +
                    named("slow", {.values = "[0]", .pause = "2000 if n > 100 else 0"})));
   const auto status = [this](const std::string& layer, std::int64_t n, Address y) {
     void* handle = nullptr;
@@ -192,9 +198,12 @@ TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
   };
   EXPECT_EQ(status("usual", 7, 0x1010), kOk);
   EXPECT_EQ(status("usual", 7, 0x1008), kMisaligned);
+  EXPECT_EQ(status("disputed", 100, 0x1000), kOk);
+  EXPECT_EQ(status("disputed", 7, 0x1000), kUnsupportedSize);
   EXPECT_EQ(status("fussy", 7, 0x1100), kOk);
   EXPECT_EQ(status("fussy", 7, 0x1010), kMisaligned);
-  EXPECT_EQ(status("slow", 100, 0x1000), kOk);
+  EXPECT_EQ(status("usual", std::int64_t{1} << 31, 0x1000), kUnsupportedSize);
+  EXPECT_EQ(status("slow", 99, 0x1000), kOk);
   EXPECT_EQ(status("slow", 101, 0x1000), kUnsupportedSize);
 }
 
@@ -246,6 +255,8 @@ TEST_F(Dispatch, ComputesWhatTheConfigsExpressionsGive) {
   const Description family = problems(config).front().families.front();
   void* handle = nullptr;
   ASSERT_EQ(call("k_create", &handle, nullptr), kOk);
+  EXPECT_EQ(call("k_run", handle, std::int64_t{0}, Address{0x1000}, nullptr, nullptr),
+            kUnsupportedSize);  // y[0] is due.
   for (std::int64_t n = 1; n < 200; ++n) {
     ASSERT_EQ(call("k_run", handle, n, Address{0x1000}, nullptr, nullptr), kOk) << n;
     const Launch expected = family.kernel.plan(family.variables(family.first_values(), n)).launches.front();

@@ -14,21 +14,27 @@ class Exports : public OnTestDevice {
 
   /// Builds and runs a C program that finds the package `name` in `prefix`.
   Outcome run_app(const std::string& name, const std::string& prefix, const std::string& body) const {
-    write("app/main.c", fmt::format("#include <{}.h>\n#include <stdio.h>\nint main(void) {{ {} }}\n", name, body));
+    write("app/main.c",
+          fmt::format("#include <{}.h>\n#include <stdio.h>\nint main(void) {{ {} }}\n", name, body));
     write("app/CMakeLists.txt",
           fmt::format("cmake_minimum_required(VERSION 3.18)\nproject(app C CXX)\nfind_package({0} REQUIRED)\n"
-                      "add_executable(app main.c)\ntarget_link_libraries(app {0}::{0})\n", name));
+                      "add_executable(app main.c)\ntarget_link_libraries(app {0}::{0})\n",
+                      name));
     fs::remove_all(path("app-build"));
-    run_cmake({"-S", path("app"), "-B", path("app-build"), "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_PREFIX_PATH=" + path(prefix),
-               "-DCMAKE_C_FLAGS=-std=c99 -Wall -Wextra -pedantic -Werror", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"});
+    run_cmake({"-S", path("app"), "-B", path("app-build"), "-DCMAKE_BUILD_TYPE=Debug",
+               "-DCMAKE_PREFIX_PATH=" + path(prefix),
+               "-DCMAKE_C_FLAGS=-std=c99 -Wall -Wextra -pedantic -Werror",
+               "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"});
     run_cmake({"--build", path("app-build")});
     return finish(start_program({path("app-build/app")}));
   }
 };
 
 TEST_F(Exports, AReplayedRunBuildsInstallsAndLinksFromC) {
-  ASSERT_EQ(tilesmith({"tune", source_path("examples/forward-layers.toml"), "--out", path("run"), "--max-trials", "20", "--replay",
-                       source_path("examples/forward-layers.t4.json.gz")}).code, 0);
+  ASSERT_EQ(tilesmith({"tune", source_path("examples/forward-layers.toml"), "--out", path("run"),
+                       "--max-trials", "20", "--replay", source_path("examples/forward-layers.t4.json.gz")})
+                .code,
+            0);
   const Outcome exported = export_to("export", {"--name", "net"});
   ASSERT_EQ(exported.code, 0) << exported.err;
   EXPECT_THAT(exported.out, HasSubstr("unverified"));
@@ -41,9 +47,12 @@ TEST_F(Exports, AReplayedRunBuildsInstallsAndLinksFromC) {
   run_cmake({"--build", path("build")});
   run_cmake({"--install", path("build"), "--prefix", path("installed")});
   fs::remove_all(path("export"));
-  const Outcome app = run_app("net", "installed", "net_conv1_f32_t* conv; puts(net_status_string(net_conv1_f32_create(&conv, NULL, NULL)));");
+  const Outcome app =
+      run_app("net", "installed",
+              "net_conv1_f32_t* conv; puts(net_status_string(net_conv1_f32_create(&conv, NULL, NULL)));");
   EXPECT_THAT(app.out, HasSubstr("a pointer is null"));
-  EXPECT_THAT(finish(start_program({"ldd", path("app-build/app")})).out, ::testing::AllOf(HasSubstr("libc.so"), Not(HasSubstr("nvrtc"))));
+  EXPECT_THAT(finish(start_program({"ldd", path("app-build/app")})).out,
+              ::testing::AllOf(HasSubstr("libc.so"), Not(HasSubstr("nvrtc"))));
 }
 
 TEST_F(Exports, AwkwardNamesStayNames) {
@@ -52,9 +61,13 @@ TEST_F(Exports, AwkwardNamesStayNames) {
   std::string config;
   for (const char* name : {"3x3 */ \\", "3x3", "status", "class", "层"}) {
     config += fmt::format(
-        "[[kernel]]\nname = '{}'\nsource = 'src/k.cu'\nentry = 'k'\ngrid = [1]\nblock = [1]\nvalid_when = {{ rule = 'alignment > 2', why = \"a\\n#error \\\\\" }}\n"
-        "args = [{{ name = 'lambda', type = 'f32', value = 1, runtime = true }}, {{ name = 'stream', type = 'f32', shape = [1] }},"
-        " {{ name = 'a \"b\"', type = 'f32', shape = [1], weights = true }}, {{ name = 'a_b', type = 'f32', shape = [], role = 'out' }}]\n", name);
+        "[[kernel]]\nname = '{}'\nsource = 'src/k.cu'\nentry = 'k'\ngrid = [1]\nblock = [1]\nvalid_when = {{ "
+        "rule = 'alignment > 2', why = \"a\\n#error \\\\\" }}\n"
+        "args = [{{ name = 'lambda', type = 'f32', value = 1, runtime = true }}, {{ name = 'stream', type = "
+        "'f32', shape = [1] }},"
+        " {{ name = 'a \"b\"', type = 'f32', shape = [1], weights = true }}, {{ name = 'a_b', type = 'f32', "
+        "shape = [], role = 'out' }}]\n",
+        name);
   }
   ASSERT_EQ(tune(config).code, 0);
   const Outcome exported = export_to("my-kernels", {"--json"});
@@ -62,10 +75,14 @@ TEST_F(Exports, AwkwardNamesStayNames) {
   std::vector<std::string> prefixes;
   const Json summary = exported.json();
   for (const Json& layer : summary["layers"]) prefixes.push_back(layer["prefix"]);
-  EXPECT_THAT(prefixes, ElementsAre("my_kernels_x3x3", "my_kernels_x3x3_2", "my_kernels_status", "my_kernels_class_arg", "my_kernels_x"));
+  EXPECT_THAT(prefixes, ElementsAre("my_kernels_x3x3", "my_kernels_x3x3_2", "my_kernels_status",
+                                    "my_kernels_class_arg", "my_kernels_x"));
   EXPECT_EQ(read("my-kernels/kernels/x/0_x/source/common/a.h"), "// two folders away\n");
-  EXPECT_EQ(run_app("my_kernels", "my-kernels", "return my_kernels_x_run(NULL, 1, NULL, NULL, NULL, NULL);").code, 1);
-  const Outcome python = finish(start_program({"python3", "-m", "py_compile", path("my-kernels/python/__init__.py")}));
+  EXPECT_EQ(
+      run_app("my_kernels", "my-kernels", "return my_kernels_x_run(NULL, 1, NULL, NULL, NULL, NULL);").code,
+      1);
+  const Outcome python =
+      finish(start_program({"python3", "-m", "py_compile", path("my-kernels/python/__init__.py")}));
   if (python.code == 127) GTEST_SKIP() << "needs python3";
   EXPECT_EQ(python.code, 0) << python.err;
 }
@@ -88,6 +105,15 @@ TEST_F(Exports, NeedsOnlyTheStoreAndReplacesOnlyItsOwnFiles) {
   EXPECT_EQ(read("lib/include/notes.txt"), "mine");
 }
 
+TEST_F(Exports, ASourceThatAsksForTheArchitectureGetsNoOlderPtx) {
+  write("k.cu", "#if __CUDA_ARCH__ >= 800\n#endif\n" + read("k.cu"));
+  tune(scripted({.more = "portable = { I = 0 }"}));
+  ASSERT_EQ(export_to("features").code, 0);
+  EXPECT_THAT(read("features/kernels/k/1_k/kernel.ptx"), HasSubstr(".target sm_90"));
+  EXPECT_TRUE(fs::exists(path("features/include/tuned_kernels.h")))
+      << "features.h would hide that of the C library";
+}
+
 TEST_F(Exports, BadInputIsNamed) {
   EXPECT_THAT(export_to("lib").err, HasSubstr("there is no trials.db"));
   tune(scripted({.fault = "1"}));
@@ -104,7 +130,8 @@ TEST_F(Exports, BadInputIsNamed) {
 class GpuExport : public OnGpu {};
 
 TEST_F(GpuExport, AFreshAppAndPyTorchGetRightResultsAtAnySize) {
-  const Outcome tuned = tilesmith({"tune", source_path("examples/app/layers.toml"), "--out", path("run"), "--max-trials", "24"});
+  const Outcome tuned = tilesmith(
+      {"tune", source_path("examples/app/layers.toml"), "--out", path("run"), "--max-trials", "24"});
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
   const Outcome exported = tilesmith({"export", path("run"), "--out", path("layers")});
   ASSERT_EQ(exported.code, 0) << exported.err;

@@ -59,6 +59,9 @@ TEST_F(OwnKernel, FilesAreCheckedAgainstTheirBuffers) {
   EXPECT_THAT(error(scale_config("file = 'none.npy'")), HasSubstr("relative to the config"));
   EXPECT_THAT(error(scale_config("expected = 'data/x.npy'")), HasSubstr("only outputs"));
   EXPECT_THAT(error(scale_config("fill = 'iota'", "file = 'data/y.npy'")), HasSubstr("use `expected`"));
+  std::string sized = scale_config();
+  EXPECT_THAT(error(sized.replace(sized.find("value = \"n\""), 0, "runtime = true, ")),
+              HasSubstr("use `dynamic`"));
   EXPECT_THAT(error(scale_config("view = [1]")), HasSubstr("only an axis of size 1"));
   EXPECT_THAT(error(scale_config() + "exact = true"), HasSubstr("other inputs than the files"));
 }
@@ -74,10 +77,17 @@ TEST_F(OwnKernel, AnEditedFileRetunesAndAMovedOneDoesNot) {
   EXPECT_THAT(tune(scale_config()).err, HasSubstr("2 trials, done"));
 }
 
+TEST_F(OwnKernel, AConstantThatNothingFillsIsNamed) {
+  write("scale.cu",
+        std::string(kScaleSource) + "namespace sim { __constant__ int set = 1; __constant__ int lone; }");
+  const std::string notes = tune(scale_config()).problem()["notes"].dump();
+  EXPECT_THAT(notes, ::testing::AllOf(HasSubstr("sim::lone holds only zeros"), Not(HasSubstr("factor")),
+                                      Not(HasSubstr("sim::set"))));
+}
+
 TEST_F(OwnKernel, WithNoReferenceItSaysSoAndNeedsAMajority) {
   const auto config = [this](const std::string& fault) {
-    const std::string text = scripted({.fault = fault});
-    return text.substr(0, text.find("reference"));
+    return scripted({.fault = fault, .has_reference = false});
   };
   const Outcome agreed = tilesmith({"tune", write("c.toml", config("I == 3")), "--out", path("run")});
   EXPECT_EQ(agreed.code, 0) << agreed.err;
@@ -113,6 +123,32 @@ TEST_F(GpuOwnKernel, FilesAndConstantsReachTheKernelAndBenchKeepsThem) {
   fs::remove_all(path("data"));
   const Outcome bench = tilesmith({"bench", path("run")});
   EXPECT_EQ(bench.code, 0) << bench.err << bench.out;
+}
+
+TEST_F(GpuOwnKernel, AStructCarriesScalarsAndBuffers) {
+  write("job.cu", R"(
+struct Job { char on; const float* x; float3 gains; short count; float* y; };
+__global__ void apply(Job job) {
+  if (job.on && threadIdx.x < job.count) job.y[threadIdx.x] = (job.gains.x + job.gains.z) * job.x[threadIdx.x];
+})");
+  const Outcome outcome = tune(R"toml(
+[[kernel]]
+name = "apply"
+source = "job.cu"
+entry = "apply"
+grid = [1]
+block = [32]
+args = [
+  { name = "on", type = "i8", value = 1 },
+  { name = "x", type = "f32", shape = [6], file = "data/x.npy" },
+  { name = "low", type = "f32", value = 0.5 },
+  { name = "high", type = "f32", value = 1.5 },
+  { name = "count", type = "i16", value = 6 },
+  { name = "y", type = "f32", shape = [6], role = "out", expected = "data/y.npy" },
+  { name = "job", type = "struct", fields = ["on", "x", "low", "low", "high", "count", "y"] },
+]
+)toml");
+  EXPECT_EQ(outcome.code, 0) << outcome.err << outcome.out;
 }
 
 TEST_F(GpuOwnKernel, AFalseClaimOfAlignmentIsCaught) {

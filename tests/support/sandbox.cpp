@@ -201,7 +201,8 @@ OnTestDevice::OnTestDevice() {
 }
 
 std::string OnTestDevice::scripted(const Script& script) const {
-  return fmt::format(R"toml(
+  std::string config =
+      fmt::format(R"toml(
 [search]
 {}
 [[kernel]]
@@ -230,8 +231,10 @@ reference.args = [
 ]
 {}
 )toml",
-                     script.search.empty() ? "strategy = 'exhaustive'" : script.search, script.values,
-                     script.time, script.fault, script.efficiency, script.pause, script.more);
+                  script.search.empty() ? "strategy = 'exhaustive'" : script.search, script.values,
+                  script.time, script.fault, script.efficiency, script.pause, script.more);
+  const std::size_t reference = config.find("reference"), end = config.find("\n]\n", reference) + 3;
+  return script.has_reference ? config : config.erase(reference, end - reference);
 }
 
 void OnGpu::SetUp() {

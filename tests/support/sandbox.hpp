@@ -97,6 +97,7 @@ class OnTestDevice : public Sandbox {
     std::string values = "list(range(10))";
     std::string time = "100 + I", fault = "0", efficiency = "1", pause = "0";
     std::string search, more;
+    bool has_reference = true;
   };
   std::string scripted(const Script& script) const;
 };

@@ -57,4 +57,21 @@ std::vector<std::string> Outline::kernel_names() const {
   return {names.begin(), names.end()};
 }
 
+std::vector<std::string> Outline::blank_constants() const {
+  std::vector<std::string> names;
+  for (const File& file : files_) {
+    const TokenList& code = file.lexed.code;
+    for (const Declaration& declaration : file.declarations) {
+      bool is_blank =
+          declaration.kind == Declaration::Kind::variable && head_has(code, declaration, {"__constant__"});
+      for (std::size_t place = declaration.begin; is_blank && place < declaration.end; ++place)
+        is_blank = code[place] != "=" && code[place] != "{";
+      if (!is_blank) continue;
+      for (const std::string_view name : declaration.names)
+        names.push_back(declaration.scope + std::string(name));
+    }
+  }
+  return names;
+}
+
 }  // namespace tilesmith::scan

@@ -36,6 +36,9 @@ class Outline {
   /// The `__global__` functions, with their namespaces.
   std::vector<std::string> kernel_names() const;
 
+  /// The `__constant__` variables that have no initialiser, with their namespaces.
+  std::vector<std::string> blank_constants() const;
+
  private:
   std::deque<File> files_;
   Macros macros_;

@@ -82,6 +82,7 @@ class Binding(unittest.TestCase):
             before = grid.double()
             assert_near(call(grid), 4 * before + 1)
             assert_near(grid, 4 * before)
+            self.assertGreater(grid._version, 0)
         with self.assertRaisesRegex(ValueError, "does not fit"):
             relax(2**40, 0.5, grid)
 

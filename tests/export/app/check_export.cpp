@@ -21,18 +21,25 @@ using Halves = std::vector<__half>;
 void require(bool holds, const std::string& what) {
   if (!holds) throw std::runtime_error(what);
 }
-void check(cudaError_t error) { require(error == cudaSuccess, cudaGetErrorString(error)); }
-void check(layers_status status) { require(status == LAYERS_OK, layers_status_string(status)); }
+void check(cudaError_t error) {
+  require(error == cudaSuccess, cudaGetErrorString(error));
+}
+void check(layers_status status) {
+  require(status == LAYERS_OK, layers_status_string(status));
+}
 
 /// Values that a half holds exactly.
 Floats random_values(std::size_t count, float magnitude) {
   static std::mt19937 engine(1);
   Floats values(count);
-  for (float& value : values) value = __half2float(__float2half(std::uniform_real_distribution(-magnitude, magnitude)(engine)));
+  for (float& value : values)
+    value = __half2float(__float2half(std::uniform_real_distribution(-magnitude, magnitude)(engine)));
   return values;
 }
 
-Halves halves(const Floats& values) { return {values.begin(), values.end()}; }
+Halves halves(const Floats& values) {
+  return {values.begin(), values.end()};
+}
 
 /// Device memory that starts out as NaNs.
 std::shared_ptr<__half> allocate(std::size_t count) {
@@ -75,7 +82,8 @@ class Checker {
       std::cout << " aligned to " << 2 * offset << " " << kMatches[layer_.match(203, 2 * offset)] << ",";
     }
     std::vector<std::future<void>> threads;
-    for (const std::int64_t n : {5, 777, 1024, 4001}) threads.push_back(std::async(std::launch::async, [this, n] { check_size(n, 0, false); }));
+    for (const std::int64_t n : {5, 777, 1024, 4001})
+      threads.push_back(std::async(std::launch::async, [this, n] { check_size(n, 0, false); }));
     for (auto& thread : threads) thread.get();
     std::cout << " 4 threads: right\n";
   }
@@ -88,15 +96,19 @@ class Checker {
   void check_size(std::int64_t n, std::size_t offset, bool in_graph) const {
     const std::size_t outputs = expected_[0].size(), count = n * outputs;
     Halves host;
-    for (std::int64_t i = 0; i < n; ++i) host.insert(host.end(), samples_[i % kSamples].begin(), samples_[i % kSamples].end());
-    const auto x = allocate(offset + host.size() + kMargin), y = layer_.in_place ? x : allocate(offset + count + kMargin);
+    for (std::int64_t i = 0; i < n; ++i)
+      host.insert(host.end(), samples_[i % kSamples].begin(), samples_[i % kSamples].end());
+    const auto x = allocate(offset + host.size() + kMargin),
+               y = layer_.in_place ? x : allocate(offset + count + kMargin);
     const auto workspace = allocate(layer_.workspace_size(n) / 2 + 1 + offset);
     check(cudaMemcpy(x.get() + offset, host.data(), host.size() * sizeof(__half), cudaMemcpyDefault));
     check(cudaDeviceSynchronize());
 
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-    const auto call = [&] { check(layer_.run(n, x.get() + offset, y.get() + offset, workspace.get() + offset, stream)); };
+    const auto call = [&] {
+      check(layer_.run(n, x.get() + offset, y.get() + offset, workspace.get() + offset, stream));
+    };
     // A new thread has no current context.
     in_graph ? run_in_graph(call, stream) : std::async(std::launch::async, call).get();
     check(cudaStreamSynchronize(stream));
@@ -109,8 +121,8 @@ class Checker {
       const float got = __half2float(host[place]);
       const float want = i < count ? expected_[i / outputs % kSamples][i % outputs] : NAN;
       if (i < count ? std::abs(got - want) <= 2e-3F * (1 + std::abs(want)) : std::isnan(got)) continue;
-      require(false, layer_.name + " at size " + std::to_string(n) + ": element " + std::to_string(i) + " is " + std::to_string(got) +
-                         ", not " + std::to_string(want));
+      require(false, layer_.name + " at size " + std::to_string(n) + ": element " + std::to_string(i) +
+                         " is " + std::to_string(got) + ", not " + std::to_string(want));
     }
   }
 
@@ -152,7 +164,9 @@ void check_projection() {
   Checker({"projection", 1024, false, [&](const Floats& x) { return cpu::linear(x, w, bias); },
            [&](auto m) { return layers_projection_workspace_size(projection, m); },
            [&](auto... arguments) { return layers_projection_match(projection, arguments...); },
-           [&](auto m, auto a, auto... rest) { return layers_projection_run(projection, m, a, b.get(), rest...); }})
+           [&](auto m, auto a, auto... rest) {
+             return layers_projection_run(projection, m, a, b.get(), rest...);
+           }})
       .check_all();
   layers_projection_destroy(projection);
 }
@@ -161,8 +175,10 @@ void check_classifier() {
   const Floats w0 = random_values(128UL * 256, 0.1F), b0 = random_values(128, 1);
   const Floats w1 = random_values(10UL * 128, 0.1F), b1 = random_values(10, 1);
   layers_classifier_t* mlp = nullptr;
-  check(layers_classifier_create(&mlp, halves(w0).data(), halves(b0).data(), halves(w1).data(), halves(b1).data(), nullptr));
-  Checker({"classifier", 256, false, [&](const Floats& x) { return cpu::linear(cpu::relu(cpu::linear(x, w0, b0)), w1, b1); },
+  check(layers_classifier_create(&mlp, halves(w0).data(), halves(b0).data(), halves(w1).data(),
+                                 halves(b1).data(), nullptr));
+  Checker({"classifier", 256, false,
+           [&](const Floats& x) { return cpu::linear(cpu::relu(cpu::linear(x, w0, b0)), w1, b1); },
            [&](auto n) { return layers_classifier_workspace_size(mlp, n); },
            [&](auto... arguments) { return layers_classifier_match(mlp, arguments...); },
            [&](auto... arguments) { return layers_classifier_run(mlp, arguments...); }})
@@ -176,10 +192,11 @@ void check_relax() {
   layers_relax_t* other = nullptr;  // Its constants must not reach the first.
   check(layers_relax_create(&relax, taps.data(), nullptr));
   check(layers_relax_create(&other, other_taps.data(), nullptr));
-  Checker({"relax", 1024, true, [&](const Floats& row) { return cpu::relax(row, taps, 3, 0.5F); },
-           [&](auto rows) { return layers_relax_workspace_size(relax, rows); },
-           [&](auto... arguments) { return layers_relax_match(relax, arguments...); },
-           [&](auto rows, auto /*x*/, auto... rest) { return layers_relax_run(relax, rows, 3, 0.5F, rest...); }})
+  Checker(
+      {"relax", 1024, true, [&](const Floats& row) { return cpu::relax(row, taps, 3, 0.5F); },
+       [&](auto rows) { return layers_relax_workspace_size(relax, rows); },
+       [&](auto... arguments) { return layers_relax_match(relax, arguments...); },
+       [&](auto rows, auto /*x*/, auto... rest) { return layers_relax_run(relax, rows, 3, 0.5F, rest...); }})
       .check_all();
   layers_relax_destroy(other);
   layers_relax_destroy(relax);

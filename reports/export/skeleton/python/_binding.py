@@ -211,7 +211,10 @@ class Op:
                 outputs.append(item.empty(n, handle.device))
                 values.append(ctypes.c_void_p(outputs[-1].data_ptr() or _FULL_ALIGNMENT))
             else:
-                values.append(ctypes.c_void_p(item.address(next(given), n, handle.device)))
+                tensor = next(given)
+                values.append(ctypes.c_void_p(item.address(tensor, n, handle.device)))
+                if item.role == "inout":
+                    torch.autograd.graph.increment_version(tensor)  # So that autograd sees the change.
 
         size = self._size_argument(n)
         workspace = None

@@ -23,6 +23,17 @@ std::uint64_t bits_of(Scalar value) {
   return bits;
 }
 
+/// An argument that is a struct of `Bytes` bytes.
+template <std::size_t Bytes>
+struct Struct {
+  Struct with(std::size_t offset, std::size_t size, std::uint64_t bits) {
+    std::memcpy(bytes + offset, &bits, size);
+    return *this;
+  }
+
+  alignas(8) unsigned char bytes[(Bytes + 7) / 8 * 8] = {};
+};
+
 struct Function {
   CUfunc_st* handle = nullptr;
   int most_threads = 0, most_shared_bytes = 0;

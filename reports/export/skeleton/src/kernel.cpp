@@ -15,11 +15,11 @@ int device_attribute(int attribute) {
 
 }  // namespace
 
-std::shared_ptr<const Module> Module::load(const Kernel& kernel) {
+std::shared_ptr<const Module> Module::load(const Kernel& kernel, bool share) {
   const int arch = 10 * device_attribute(kDeviceMajor) + device_attribute(kDeviceMinor);
   const bool is_native = arch == kernel.arch;
   if (!is_native && (kernel.ptx == nullptr || arch < kernel.ptx_arch)) return nullptr;
-  if (!kernel.constants.empty()) return std::make_shared<const Module>(kernel, is_native);
+  if (!share) return std::make_shared<const Module>(kernel, is_native);
 
   static std::mutex mutex;
   static std::map<std::pair<unsigned long long, const Kernel*>, std::weak_ptr<const Module>> loaded;
@@ -44,7 +44,8 @@ Module::Module(const Kernel& kernel, bool is_native) : is_native_(is_native) {
     check(driver()->get_function_attribute(&static_bytes, kFunctionStaticShared, function.handle));
     // A launch may ask for more at another size, so opt into all there is.
     function.most_shared_bytes = device_attribute(kDeviceSharedMemory) - static_bytes;
-    check(driver()->set_function_attribute(function.handle, kFunctionDynamicShared, function.most_shared_bytes));
+    check(driver()->set_function_attribute(function.handle, kFunctionDynamicShared,
+                                           function.most_shared_bytes));
   }
 }
 

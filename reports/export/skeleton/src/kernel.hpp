@@ -15,10 +15,10 @@ struct Constant {
 
 /// One verified candidate, as generated code describes it.
 struct Kernel {
-  int arch;                    ///< The compute capability of `cubin`, times ten.
+  int arch;  ///< The compute capability of `cubin`, times ten.
   const unsigned char* cubin;
   int ptx_arch;              ///< The least that `ptx` runs on.
-  const unsigned char* ptx;    ///< For other GPUs, or null.
+  const unsigned char* ptx;  ///< For other GPUs, or null.
   std::vector<const char*> functions;
   std::vector<Constant> constants;
   std::vector<std::int64_t> tuned_sizes;  ///< Where it won. None for the portable kernel.
@@ -39,8 +39,8 @@ inline void check(Result result) {
 /// A kernel's code in the current context.
 class Module {
  public:
-  /// Null if the kernel does not run on this GPU. Layers share a module, unless it has constants.
-  static std::shared_ptr<const Module> load(const Kernel& kernel);
+  /// Null if the kernel does not run on this GPU. Handles that `share` get the same module.
+  static std::shared_ptr<const Module> load(const Kernel& kernel, bool share);
 
   Module(const Kernel& kernel, bool is_native);
 

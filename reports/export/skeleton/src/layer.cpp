@@ -69,7 +69,8 @@ Status Layer::set_up(const LayerInfo& info, const void* const* weights, Stream s
 
   const ContextScope scope(context_);
   for (const Kernel* kernel : info.kernels) {
-    if (auto module = Module::load(*kernel)) kernels_.push_back({kernel, std::move(module), 0});
+    if (auto module = Module::load(*kernel, info.is_stateless && kernel->constants.empty()))
+      kernels_.push_back({kernel, std::move(module), 0});
   }
   if (kernels_.empty()) return Status::unsupported_device;
   upload(weights, stream);
@@ -164,13 +165,14 @@ std::size_t Layer::workspace_size(std::int64_t n) const {
 }
 
 Match Layer::match(std::int64_t n, std::size_t alignment) const {
-  if (n <= 0) return n == 0 ? Match::exact : Match::none;
+  if (n <= 0) return n == 0 && info_->is_idle_at_zero ? Match::exact : Match::none;
   return choose_kernel(n, alignment_of(alignment)).match;
 }
 
 Status Layer::run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
                   Stream stream) const {
-  if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
+  if (n < 0) return Status::invalid_argument;
+  if (n == 0) return info_->is_idle_at_zero ? Status::ok : Status::unsupported_size;
   std::uint64_t address_bits = 0;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::size_t element = info_->element_bytes[i];

@@ -7,7 +7,16 @@
 namespace tilesmith_export {
 
 // The public header has the same two lists.
-enum class Status { ok, invalid_argument, unsupported_size, misaligned, unsupported_device, no_driver, out_of_memory, cuda_error };
+enum class Status {
+  ok,
+  invalid_argument,
+  unsupported_size,
+  misaligned,
+  unsupported_device,
+  no_driver,
+  out_of_memory,
+  cuda_error
+};
 enum class Match { none, exact, near, fallback };
 
 const char* describe(Status status);
@@ -19,6 +28,8 @@ Result last_driver_result();
 struct LayerInfo {
   std::vector<std::size_t> weight_bytes;
   std::vector<std::size_t> element_bytes;  ///< For each input of a call; 0 for a scalar.
+  bool is_idle_at_zero;                    ///< At size 0, there is nothing to write.
+  bool is_stateless;                       ///< It has no `__device__` variables.
   std::vector<const Kernel*> kernels;
 };
 
@@ -27,7 +38,8 @@ class Layer {
  public:
   /// `Handle` is the type, derived from Layer, that the public header declares.
   template <class Handle>
-  static Status create(Handle** handle, const LayerInfo& (*info)(), std::initializer_list<const void*> weights, Stream stream) {
+  static Status create(Handle** handle, const LayerInfo& (*info)(),
+                       std::initializer_list<const void*> weights, Stream stream) {
     if (handle == nullptr) return Status::invalid_argument;
     *handle = nullptr;
     try {
@@ -49,7 +61,8 @@ class Layer {
 
   std::size_t workspace_size(std::int64_t n) const;
   Match match(std::int64_t n, std::size_t alignment) const;
-  Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const;
+  Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
+             Stream stream) const;
 
  private:
   struct Loaded {

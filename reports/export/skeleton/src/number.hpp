@@ -6,8 +6,8 @@
 
 namespace tilesmith_export {
 
-/// A number in a launch plan, with Python's arithmetic. An overflow or a division by zero makes it invalid, and so
-/// everything that is computed from it. The compiler folds the tests of its kind away.
+/// A number in a launch plan, with Python's arithmetic. An overflow or a division by zero makes it invalid,
+/// and so everything that is computed from it. The compiler folds the tests of its kind away.
 class Number {
  public:
   template <class Integer, std::enable_if_t<std::is_integral_v<Integer>, int> = 0>
@@ -21,7 +21,9 @@ class Number {
   constexpr double real() const { return is_integer() ? static_cast<double>(integer_) : real_; }
 
   /// Only for a number that `is_integer` or `is_within` some range.
-  constexpr std::int64_t integer() const { return is_integer() ? integer_ : static_cast<std::int64_t>(real_); }
+  constexpr std::int64_t integer() const {
+    return is_integer() ? integer_ : static_cast<std::int64_t>(real_);
+  }
 
   /// True for a whole number from `low` to `high`.
   bool is_within(std::int64_t low, std::int64_t high) const {
@@ -51,38 +53,66 @@ inline Number choose(Number condition, Number yes, Number no) {
   if (!condition.is_valid()) return condition;
   return condition.is_true() ? yes : no;
 }
-inline Number operator!(Number a) { return choose(a, false, true); }
-inline Number operator&&(Number a, Number b) { return choose(a, b, a); }
-inline Number operator||(Number a, Number b) { return choose(a, a, b); }
+inline Number operator!(Number a) {
+  return choose(a, false, true);
+}
+inline Number operator&&(Number a, Number b) {
+  return choose(a, b, a);
+}
+inline Number operator||(Number a, Number b) {
+  return choose(a, a, b);
+}
 
 template <class Test>
-Number compare(Number a, Number b, Test test) { return combine(a, b, test, test); }
+Number compare(Number a, Number b, Test test) {
+  return combine(a, b, test, test);
+}
 
-inline Number operator==(Number a, Number b) { return compare(a, b, [](auto x, auto y) { return x == y; }); }
-inline Number operator<(Number a, Number b) { return compare(a, b, [](auto x, auto y) { return x < y; }); }
-inline Number operator<=(Number a, Number b) { return compare(a, b, [](auto x, auto y) { return x <= y; }); }
-inline Number operator!=(Number a, Number b) { return !(a == b); }
-inline Number operator>(Number a, Number b) { return b < a; }
-inline Number operator>=(Number a, Number b) { return b <= a; }
+inline Number operator==(Number a, Number b) {
+  return compare(a, b, [](auto x, auto y) { return x == y; });
+}
+inline Number operator<(Number a, Number b) {
+  return compare(a, b, [](auto x, auto y) { return x < y; });
+}
+inline Number operator<=(Number a, Number b) {
+  return compare(a, b, [](auto x, auto y) { return x <= y; });
+}
+inline Number operator!=(Number a, Number b) {
+  return !(a == b);
+}
+inline Number operator>(Number a, Number b) {
+  return b < a;
+}
+inline Number operator>=(Number a, Number b) {
+  return b <= a;
+}
 
 // ---- Arithmetic
 
 inline Number operator+(Number a, Number b) {
-  const auto add = [](std::int64_t x, std::int64_t y) { return __builtin_add_overflow(x, y, &x) ? Number::invalid() : x; };
+  const auto add = [](std::int64_t x, std::int64_t y) {
+    return __builtin_add_overflow(x, y, &x) ? Number::invalid() : x;
+  };
   return combine(a, b, add, [](double x, double y) { return x + y; });
 }
 
 inline Number operator-(Number a, Number b) {
-  const auto subtract = [](std::int64_t x, std::int64_t y) { return __builtin_sub_overflow(x, y, &x) ? Number::invalid() : x; };
+  const auto subtract = [](std::int64_t x, std::int64_t y) {
+    return __builtin_sub_overflow(x, y, &x) ? Number::invalid() : x;
+  };
   return combine(a, b, subtract, [](double x, double y) { return x - y; });
 }
 
 inline Number operator*(Number a, Number b) {
-  const auto multiply = [](std::int64_t x, std::int64_t y) { return __builtin_mul_overflow(x, y, &x) ? Number::invalid() : x; };
+  const auto multiply = [](std::int64_t x, std::int64_t y) {
+    return __builtin_mul_overflow(x, y, &x) ? Number::invalid() : x;
+  };
   return combine(a, b, multiply, [](double x, double y) { return x * y; });
 }
 
-inline Number operator-(Number a) { return 0 - a; }
+inline Number operator-(Number a) {
+  return 0 - a;
+}
 
 inline Number operator/(Number a, Number b) {
   return a.is_valid() && b.is_true() ? Number(a.real() / b.real()) : Number::invalid();
@@ -90,7 +120,9 @@ inline Number operator/(Number a, Number b) {
 
 inline Number operator%(Number a, Number b) {
   if (!b.is_true()) return Number::invalid();
-  const auto with_sign_of = [](auto divisor, auto rest) { return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest; };
+  const auto with_sign_of = [](auto divisor, auto rest) {
+    return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+  };
   return combine(
       a, b, [&](std::int64_t x, std::int64_t y) { return with_sign_of(y, y == -1 ? 0 : x % y); },
       [&](double x, double y) { return with_sign_of(y, std::fmod(x, y)); });
@@ -104,7 +136,9 @@ inline Number floor_div(Number a, Number b) {
   return combine(a, b, on_integers, [&](double x, double y) { return std::round((x - (a % b).real()) / y); });
 }
 
-inline Number ceil_div(Number a, Number b) { return floor_div(a, b) + (a % b != 0); }
+inline Number ceil_div(Number a, Number b) {
+  return floor_div(a, b) + (a % b != 0);
+}
 
 inline Number power(Number base, Number exponent) {
   if (!base.is_integer() || !exponent.is_integer() || exponent.integer() < 0) {
@@ -118,10 +152,18 @@ inline Number power(Number base, Number exponent) {
   return result;
 }
 
-inline Number min(Number a, Number b) { return choose(b < a, b, a); }
-inline Number max(Number a, Number b) { return choose(b > a, b, a); }
-inline Number abs(Number a) { return choose(a < 0, -a, a); }
-inline Number to_float(Number a) { return a * 1.0; }
+inline Number min(Number a, Number b) {
+  return choose(b < a, b, a);
+}
+inline Number max(Number a, Number b) {
+  return choose(b > a, b, a);
+}
+inline Number abs(Number a) {
+  return choose(a < 0, -a, a);
+}
+inline Number to_float(Number a) {
+  return a * 1.0;
+}
 
 inline Number to_int(Number a) {
   const Number whole = a.is_integer() || !a.is_valid() ? a : std::trunc(a.real());
