@@ -76,7 +76,7 @@ class GpuDevice final : public Device {
 
   Lap lap(std::size_t id) override {
     return blaming_entrant([&] {
-      const Lap lap = timer_of(id).lap();
+      Lap lap = timer_of(id).lap();
       // Damage that was found any later would be laid on the next entrant.
       fixture_->check_guards(*lanes_[id].runnable);
       return lap;

@@ -154,9 +154,8 @@ class Specializer {
       const Operator op = node.operators[i];
       const Residual left = reduce(*node.children[i]);
       const Node& right = *node.children[i + 1];
-      if (op != Operator::in && op != Operator::not_in) {
-        links.push_back(binary(op, left, reduce(right)));
-      } else if (left.is_constant() && !reads_unknown(right) && right.outer_loops == 0) {
+      const bool is_membership = op == Operator::in || op == Operator::not_in;
+      if (!is_membership || (left.is_constant() && !reads_unknown(right) && right.outer_loops == 0)) {
         links.push_back(binary(op, left, reduce(right)));
       } else {
         Residuals tests{{.value = op == Operator::not_in}};
