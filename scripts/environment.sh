@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # Sourced by the other scripts: goes to the checkout, and finds CUDA and what scripts/setup installed.
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
-deps=$PWD/.deps
+deps=$PWD/.deps/build
+lint_tools=$PWD/.deps/lint
+PATH=$PATH:$lint_tools/bin
 
 if [[ -d $deps/conda-meta ]]; then
   export PATH=$PATH:$deps/bin CMAKE_PREFIX_PATH=$deps${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
