@@ -58,7 +58,7 @@ expect_working_program() {
 
 # expect_working_api PROGRAM: the program of examples/api replays, and tells bad input from failure.
 expect_working_api() {
-  expect 0 "gemm: wmma takes" "$1" "$layers" api-run "$recording"
+  expect 0 "gemm: wgmma takes" "$1" "$layers" api-run "$recording"
   expect 0 classifier cat api-run/best.toml
   expect 2 "bad input: none.toml" "$1" none.toml api-run
   expect 1 "failed: " env CUDA_VISIBLE_DEVICES= "$1" "$layers" no-gpu
