@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(all_apps LANGUAGES CXX)
 
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_PREFIX_PATH ${EXPORT_DIR})
 add_compile_options(-Wall -Wextra -Werror)
