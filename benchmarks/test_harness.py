@@ -1,0 +1,142 @@
+"""Tests the parts of the benchmark command that need neither a GPU nor PyTorch."""
+
+import tempfile
+import unittest
+from collections.abc import Callable
+from pathlib import Path
+
+from harness import protocol, results, table
+from harness.results import Peer, Result, Timing, Winner
+from harness.rows import DEFAULT_CONFIGS, SUITE, InputError, choose_rows, read_rows, read_targets
+from harness.tuner import StageError, parse_problem
+
+
+def peer(name: str, time_us: float, winner_us: float = 10, tie: bool = False) -> Peer:
+    return Peer(name, Timing(time_us, 0.1, "cold"), Timing(winner_us, 0.1, "cold"), tie)
+
+
+def result(name: str, target: float | None, **peers: Peer) -> Result:
+    winner = Winner("wgmma", {"STAGES": 4}, Timing(10, 0.1, "cold"), {}, 5, {"ok": 9}, [])
+    return Result("gemm", name, "key", target, {"GPU": "A"}, winner, peers)
+
+
+class Rows(unittest.TestCase):
+    def test_each_row_of_the_suite_has_one_target(self) -> None:
+        names = [row.name for row in choose_rows(DEFAULT_CONFIGS, [])]
+        self.assertCountEqual(names, read_targets(SUITE))
+
+    def test_held_out_rows_have_none(self) -> None:
+        self.assertEqual({row.target for row in read_rows(SUITE / "gemm-held-out.toml")}, {None})
+
+    def test_only_chooses_across_configs(self) -> None:
+        rows = choose_rows(DEFAULT_CONFIGS, ["mnist-1", "odd"])
+        self.assertEqual([(row.config.stem, row.name) for row in rows], [("gemm", "odd"), ("mlp", "mnist-1")])
+        with self.assertRaisesRegex(InputError, "no row even"):
+            choose_rows(DEFAULT_CONFIGS, ["even"])
+
+    def test_refuses_what_is_not_a_list_of_rows(self) -> None:
+        for text in ["[", "", "[[layer]]\nm = 1", '[[layer]]\nname = "a"\nm = [1, 2]']:
+            with self.subTest(text), tempfile.TemporaryDirectory() as folder, self.assertRaises(InputError):
+                Path(folder, "a.toml").write_text(text)
+                read_rows(Path(folder, "a.toml"))
+
+
+class Results(unittest.TestCase):
+    def test_each_ratio_is_of_its_own_race(self) -> None:
+        row = result("a", 1, vendor=peer("cuBLASLt", 12), eager=peer("eager", 13, winner_us=12.5))
+        self.assertIs(row.fastest_peer, row.peers["eager"])
+        self.assertAlmostEqual(row.peers["eager"].ratio, 1.04)
+
+    def test_a_tie_meets_no_target_above_one(self) -> None:
+        cases = [
+            (1, 10, False, "yes"),
+            (1, 9.9, True, "tie"),
+            (1, 9.9, False, "no"),
+            (1.05, 10.4, True, "no"),
+        ]
+        for target, time_us, tie, verdict in cases:
+            self.assertEqual(result("a", target, vendor=peer("v", time_us, tie=tie)).verdict, verdict)
+
+    def test_a_tie_with_one_peer_does_not_excuse_a_loss_to_another(self) -> None:
+        self.assertEqual(result("a", 1, vendor=peer("v", 9.8, tie=True), eager=peer("e", 9.9)).verdict, "no")
+
+    def test_a_failed_peer_leaves_the_target_open(self) -> None:
+        row = result("a", 1, vendor=peer("v", 20))
+        row.errors["compile"] = "out of memory"
+        self.assertEqual(row.verdict, "unknown")
+
+    def test_survive_the_file(self) -> None:
+        rows = [result("a", 1, vendor=peer("v", 20)), Result("mlp", "b", "key", errors={"tune": "no GPU"})]
+        with tempfile.TemporaryDirectory() as folder:
+            results.save(Path(folder, "results.json"), rows)
+            self.assertEqual(results.load(Path(folder, "results.json")), rows)
+
+    def test_the_later_one_wins_a_merge(self) -> None:
+        merged = results.merge([result("a", 1), result("b", 1), result("a", 2)])
+        self.assertEqual([(row.name, row.target) for row in merged], [("a", 2), ("b", 1)])
+
+    def test_the_floor_comes_from_the_roofline_share(self) -> None:
+        best = {"family": "f", "params": {}, "time_us": 8, "spread_us": 0, "cache": "cold", "metrics": {}}
+        problem = {"best": best, "roofline_share": 0.25, "baselines": [], "trials": {}, "notes": []}
+        winner, vendor = parse_problem(problem)
+        self.assertEqual((winner.floor_us, vendor), (2, None))
+        with self.assertRaisesRegex(StageError, "none passed"):
+            parse_problem(problem | {"best": None, "error": "none passed"})
+
+
+class Table(unittest.TestCase):
+    def test_sums_up_each_config(self) -> None:
+        failed = Result("gemm", "c", "key", 1, errors={"tune": "no\nGPU"})
+        text = table.render(
+            [result("a", 1, vendor=peer("v", 80)), result("b", 1, eager=peer("e", 5)), failed]
+        )
+        self.assertIn("mean 2.00x over 2 of 3 rows. Worst row: b, 0.50x. Targets met: 1 of 3.", text)
+        self.assertIn("80.0 (8.00x)", text)
+        self.assertIn("- c, tune failed: no GPU", text)
+
+    def test_shows_serial_time_only_if_there_is_one(self) -> None:
+        row = result("a", None)
+        self.assertNotIn("Serial", table.render([row]))
+        assert row.winner is not None
+        row.winner.metrics["serial_time_us"] = 12.3
+        self.assertRegex(table.render([row]), r"(?s)Serial.*12\.3")
+
+    def test_says_which_rows_ran_on_which_gpu(self) -> None:
+        rows = [result("a", 1), result("b", 1)]
+        self.assertIn("- GPU: A\n", table.render(rows))
+        rows[1].setup["GPU"] = "B"
+        self.assertIn("- GPU: A (a); B (b)\n", table.render(rows))
+
+
+class Protocol(unittest.TestCase):
+    def test_sets_fill_l2_twice_within_limits(self) -> None:
+        self.assertEqual([protocol.cold_sets(size, 1000) for size in (1, 300, 5000)], [512, 7, 1])
+        self.assertEqual([protocol.affordable_sets(8, time_us) for time_us in (1, 30_000, 1e6)], [8, 3, 1])
+        self.assertEqual([protocol.cache_state(n, 10) for n in (10, 11, 20)], ["warm", "partly warm", "cold"])
+
+    def test_laps_are_whole_rotations(self) -> None:
+        runs = [protocol.runs_in_lap(*case) for case in [(7, 10), (7, 100), (300, 1), (100, 0.1)]]
+        self.assertEqual(runs, [56, 7, 300, 500])
+
+    def test_the_order_rotates_and_warm_up_does_not_count(self) -> None:
+        order: list[str] = []
+
+        def lap(name: str) -> Callable[[], float]:
+            def take() -> float:
+                order.append(name)
+                return len(order)
+
+            return take
+
+        samples = protocol.race({name: lap(name) for name in "abc"})
+        self.assertEqual("".join(order[:9]), "abcbcacab")
+        self.assertEqual((len(samples["a"]), samples["a"][0]), (15, 8))
+
+    def test_quartiles_decide_ties(self) -> None:
+        self.assertEqual(protocol.summarize([1, 2, 3, 4], "cold"), Timing(2.5, 1.5, "cold"))
+        self.assertTrue(protocol.is_tie([1, 2, 3, 4, 5], [3, 4, 5, 6, 7]))
+        self.assertFalse(protocol.is_tie([1, 2, 3, 4, 9], [3, 4.5, 5, 6, 7]))
+
+
+if __name__ == "__main__":
+    unittest.main()
