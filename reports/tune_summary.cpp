@@ -34,6 +34,8 @@ std::string winner_details(const ProblemResult& result) {
   std::vector<std::string> facts{
       fmt::format("spread {:.1f}%", 100 * spread(winner.samples_us) / winner.time_us())};
   if (!winner.cache.empty()) facts.push_back(winner.cache + " cache");
+  if (const auto serial = winner.metrics.find(kSerialTimeMetric); serial != winner.metrics.end())
+    facts.push_back(format_time(serial->second.value.value_or(0)) + " without overlapping the run before");
   for (const char* name : {"occupancy", "load_efficiency", "store_efficiency", "divergence"}) {
     const auto reading = winner.metrics.find(name);
     if (reading != winner.metrics.end() && reading->second.value)

@@ -65,8 +65,9 @@ DataType type_of(std::string_view code, const std::string& name) {
       {"i8", i64}, {"u1", u8},  {"u2", u16}, {"u4", u32}, {"u8", u64}, {"b1", boolean}};
   const auto found = types.find(code.substr(std::min<std::size_t>(1, code.size())));
   if (found == types.end()) {
-    refuse(name, fmt::format("its dtype '{}' is not a float, an integer or a bool; for bf16, save float32",
-                             printable(shorten(code, 20))));
+    refuse(name,
+           fmt::format("its dtype '{}' is not a float, an integer or a bool; for bf16 or e4m3, save float32",
+                       printable(shorten(code, 20))));
   }
   return found->second;
 }

@@ -20,6 +20,8 @@ TILESMITH_DECLARE_JSON(Reading);
 using Metrics = std::map<std::string, Reading>;
 
 inline constexpr const char* kTimeMetric = "time_us";
+/// Only for a finalist whose first launch overlaps the run before it: its time without that.
+inline constexpr const char* kSerialTimeMetric = "serial_time_us";
 inline constexpr const char* kEnergyMetric = "energy_j";
 
 /// Every metric that has a name of its own.

@@ -52,7 +52,7 @@ class ArgumentReader {
   }
 
   TensorMapRule read_tensor_map(const Field& field) const {
-    field.allow_only({"name", "type", "buffer", "box", "swizzle"});
+    field.allow_only({"name", "type", "buffer", "box", "swizzle", "tf32"});
     const Field buffer = field.at("buffer");
     TensorMapRule map{.buffer = find_argument(buffer, args_)};
     const std::size_t axes = args_[map.buffer].shape.size();
@@ -61,6 +61,9 @@ class ArgumentReader {
     if (map.box.size() != axes)
       field.at("box").fail(fmt::format("expected a side for each of the buffer's {} axes", axes));
     if (const auto swizzle = field.find("swizzle")) map.swizzle = Formula(*swizzle, scope_);
+    map.tf32 = field.bool_or("tf32", false);
+    if (map.tf32 && args_[map.buffer].type != DataType::f32)
+      field.at("tf32").fail("only an f32 buffer can be rounded to tf32");
     return map;
   }
 
@@ -88,8 +91,8 @@ class ArgumentReader {
     if (arg.runtime && !field.at("value").as_expression().names().empty())
       field.at("runtime").fail(
           "a caller can only choose a value that is a plain number; for a size, use `dynamic`");
-    if (arg.runtime && is_floating(arg.type) && size_of(arg.type) == 2)
-      field.at("runtime").fail("C has no 16-bit float to pass; make it a buffer of one element");
+    if (arg.runtime && is_small_float(arg.type))
+      field.at("runtime").fail("C has no such float to pass; make it a buffer of one element");
   }
 
   /// Where a buffer's contents come from, and where they go.

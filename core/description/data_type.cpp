@@ -10,18 +10,23 @@
 namespace tilesmith {
 namespace {
 
-/// Rounds to the nearest 16-bit float with this many fraction bits. Nothing if it overflows.
-std::optional<std::uint64_t> encode_16_bit(double value, int fraction_bits) {
-  const int bias = (1 << (14 - fraction_bits)) - 1;
-  const std::uint64_t infinity = static_cast<std::uint64_t>(2 * bias + 1) << fraction_bits;
-  const std::uint64_t sign = std::signbit(value) ? 0x8000 : 0;
-  if (!std::isfinite(value)) return sign | infinity | (std::isnan(value) ? 1U << (fraction_bits - 1) : 0);
+/// Rounds to the nearest value of a small float. Nothing if it overflows.
+std::optional<std::uint64_t> encode_small_float(DataType type, double value) {
+  const int width = 8 * static_cast<int>(size_of(type)), fraction_bits = -std::ilogb(unit_roundoff(type)) - 1;
+  const int bias = (1 << (width - 2 - fraction_bits)) - 1;
+  const std::uint64_t sign = std::signbit(value) ? 1U << (width - 1) : 0;
+  // e4m3 has no infinity, and its only NaN is all ones.
+  const bool has_infinity = type != DataType::e4m3;
+  const std::uint64_t beyond =
+      has_infinity ? static_cast<std::uint64_t>(2 * bias + 1) << fraction_bits : 0x7F;
+  if (std::isnan(value)) return sign | beyond | 1U << (fraction_bits - 1);
+  if (std::isinf(value)) return has_infinity ? std::optional(sign | beyond) : std::nullopt;
   // The leading bit of a normal number, and a carry out of the fraction, both add to the exponent field.
   const int exponent = std::max(std::ilogb(value), 1 - bias);
   const auto digits =
       static_cast<std::uint64_t>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
   const std::uint64_t bits = (static_cast<std::uint64_t>(exponent + bias - 1) << fraction_bits) + digits;
-  if (bits >= infinity) return std::nullopt;
+  if (bits >= beyond) return std::nullopt;
   return sign | bits;
 }
 
@@ -37,7 +42,7 @@ std::optional<std::uint64_t> encode_if_fits(DataType type, const Value& value) {
   if (!is_floating(type)) return encode_integer(type, value.as_integer());
   const double number = value.as_number();
   if (type == DataType::f64) return std::bit_cast<std::uint64_t>(number);
-  if (type != DataType::f32) return encode_16_bit(number, type == DataType::f16 ? 10 : 7);
+  if (is_small_float(type)) return encode_small_float(type, number);
   const auto rounded = static_cast<float>(number);
   if (std::isinf(rounded) && !std::isinf(number)) return std::nullopt;
   return std::bit_cast<std::uint32_t>(rounded);
@@ -49,21 +54,23 @@ TILESMITH_JSON_ENUM(DataType)
 
 const std::map<std::string, std::string>& data_type_aliases() {
   static const std::map<std::string, std::string> aliases{
-      {"half", "f16"},   {"fp16", "f16"},      {"float16", "f16"}, {"bfloat16", "bf16"}, {"float", "f32"},
-      {"fp32", "f32"},   {"float32", "f32"},   {"double", "f64"},  {"fp64", "f64"},      {"float64", "f64"},
-      {"int8", "i8"},    {"int16", "i16"},     {"int", "i32"},     {"int32", "i32"},     {"int64", "i64"},
-      {"uint8", "u8"},   {"uint16", "u16"},    {"uint32", "u32"},  {"unsigned", "u32"},  {"uint64", "u64"},
-      {"size_t", "u64"}, {"long long", "i64"}, {"boolean", "bool"}};
+      {"half", "f16"},          {"fp16", "f16"},      {"float16", "f16"},  {"bfloat16", "bf16"},
+      {"float", "f32"},         {"fp32", "f32"},      {"float32", "f32"},  {"double", "f64"},
+      {"fp64", "f64"},          {"float64", "f64"},   {"int8", "i8"},      {"int16", "i16"},
+      {"int", "i32"},           {"int32", "i32"},     {"int64", "i64"},    {"uint8", "u8"},
+      {"uint16", "u16"},        {"uint32", "u32"},    {"unsigned", "u32"}, {"uint64", "u64"},
+      {"size_t", "u64"},        {"long long", "i64"}, {"boolean", "bool"}, {"fp8", "e4m3"},
+      {"float8_e4m3fn", "e4m3"}};
   return aliases;
 }
 
 std::int64_t size_of(DataType type) {
-  constexpr std::array kSizes{2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1};
+  constexpr std::array kSizes{1, 2, 2, 4, 8, 1, 2, 4, 8, 1, 2, 4, 8, 1};
   return kSizes.at(static_cast<std::size_t>(type));
 }
 
 double unit_roundoff(DataType type) {
-  constexpr std::array kRoundoff{0x1p-11, 0x1p-8, 0x1p-24, 0x1p-53};
+  constexpr std::array kRoundoff{0x1p-4, 0x1p-11, 0x1p-8, 0x1p-24, 0x1p-53};
   return is_floating(type) ? kRoundoff.at(static_cast<std::size_t>(type)) : 0;
 }
 

@@ -10,10 +10,10 @@
 namespace tilesmith {
 
 /// inspector.cu has the same list.
-enum class DataType { f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
+enum class DataType { e4m3, f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
 constexpr auto spellings(DataType /*tag*/) {
-  return std::array{"f16", "bf16", "f32", "f64", "i8",  "i16", "i32",
-                    "i64", "u8",   "u16", "u32", "u64", "bool"};
+  return std::array{"e4m3", "f16", "bf16", "f32", "f64", "i8",  "i16",
+                    "i32",  "i64", "u8",   "u16", "u32", "u64", "bool"};
 }
 TILESMITH_DECLARE_JSON(DataType);
 
@@ -24,6 +24,11 @@ std::int64_t size_of(DataType type);
 
 constexpr bool is_floating(DataType type) {
   return type <= DataType::f64;
+}
+
+/// Whether it is a floating type that C does not have.
+constexpr bool is_small_float(DataType type) {
+  return type < DataType::f32;
 }
 
 /// The largest relative error of rounding to `type`; 0 for integers.

@@ -12,9 +12,9 @@ TILESMITH_JSON_ENUM(Role)
 TILESMITH_JSON_ENUM(Fill)
 TILESMITH_JSON_ENUM(CacheMode)
 TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density, weights, constant)
-TILESMITH_JSON_FIELDS(TensorMap, shape, box, swizzle)
+TILESMITH_JSON_FIELDS(TensorMap, shape, box, swizzle, tf32)
 TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits, map, fields)
-TILESMITH_JSON_FIELDS(Launch, entry, grid, block, cluster, shared_memory, args)
+TILESMITH_JSON_FIELDS(Launch, entry, grid, block, cluster, shared_memory, args, overlap)
 TILESMITH_JSON_FIELDS(Plan, buffers, prepare, launches)
 TILESMITH_JSON_FIELDS(Tolerance, rtol, atol, rms_share)
 TILESMITH_JSON_FIELDS(ArrayFile, path, digest, type)
@@ -25,9 +25,6 @@ std::int64_t Buffer::count() const {
 }
 
 std::vector<std::int64_t> LaunchArgument::layout() const {
-  const auto round_up = [](std::int64_t offset, std::int64_t step) {
-    return (offset + step - 1) / step * step;
-  };
   std::vector<std::int64_t> offsets;
   std::int64_t end = 0, widest = 1;
   for (const LaunchArgument& field : fields) {

@@ -11,6 +11,10 @@
 
 namespace tilesmith {
 
+constexpr std::int64_t round_up(std::int64_t bytes, std::int64_t alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
 enum class Role { in, out, inout, workspace, packed };
 constexpr auto spellings(Role /*tag*/) {
   return std::array{"in", "out", "inout", "workspace", "packed"};
@@ -54,6 +58,7 @@ TILESMITH_DECLARE_JSON(Buffer);
 struct TensorMap {
   std::vector<std::int64_t> shape, box;
   std::int64_t swizzle = 0;  ///< In bytes.
+  bool tf32 = false;         ///< Loads round f32 elements to tf32.
 };
 TILESMITH_DECLARE_JSON(TensorMap);
 
@@ -81,6 +86,7 @@ struct Launch {
   Extent grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};
   std::int64_t shared_memory = 0;
   std::vector<LaunchArgument> args;
+  bool overlap = false;  ///< It may start before the stream's previous kernel has ended.
 };
 TILESMITH_DECLARE_JSON(Launch);
 

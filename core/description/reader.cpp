@@ -229,7 +229,8 @@ class DescriptionReader {
     made_.bytes = amount_or(table_, "bytes", bytes);
     const auto precision = table_.find("precision");
     made_.precision =
-        precision ? precision->as_choice({"f64", "f32", "tf32", "f16", "bf16"}, data_type_aliases()) : "f32";
+        precision ? precision->as_choice({"f64", "f32", "tf32", "f16", "bf16", "e4m3"}, data_type_aliases())
+                  : "f32";
   }
 
   /// Holds a variable's place without being a name that an expression can use.

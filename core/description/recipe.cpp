@@ -68,7 +68,7 @@ LaunchArgument argument_of(const ArgumentRule& arg, const std::vector<ArgumentRu
                            Variables variables) {
   if (arg.map) {
     const Buffer buffer = buffer_of(args[arg.map->buffer], variables);
-    TensorMap map{buffer.shape, {}, arg.map->swizzle.integer(variables)};
+    TensorMap map{buffer.shape, {}, arg.map->swizzle.integer(variables), arg.map->tf32};
     for (const Formula& side : arg.map->box) map.box.push_back(side.integer(variables));
     return {.name = buffer.name, .type = buffer.type, .map = map};
   }
@@ -85,7 +85,8 @@ Launch launch_of(const LaunchRule& rule, const std::vector<ArgumentRule>& args, 
                 .grid = extent_of(rule.grid, variables),
                 .block = extent_of(rule.block, variables),
                 .cluster = extent_of(rule.cluster, variables),
-                .shared_memory = rule.shared_memory.integer(variables)};
+                .shared_memory = rule.shared_memory.integer(variables),
+                .overlap = rule.overlap.holds(variables)};
   for (const std::size_t place : rule.args) launch.args.push_back(argument_of(args[place], args, variables));
   return launch;
 }

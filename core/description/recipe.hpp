@@ -19,6 +19,7 @@ struct TensorMapRule {
   std::size_t buffer;  ///< Its place in Recipe::args.
   std::vector<Formula> box;
   Formula swizzle;
+  bool tf32 = false;
 };
 
 /// A scalar if it has a `value`, a tensor map if it has a `map`, a struct if it has `fields`, and else a
@@ -45,7 +46,7 @@ struct ArgumentRule {
 struct LaunchRule {
   EntryPattern entry;
   std::vector<Formula> grid, block, cluster;
-  Formula shared_memory;
+  Formula shared_memory, overlap;
   std::vector<std::size_t> args;  ///< Places in Recipe::args.
 };
 

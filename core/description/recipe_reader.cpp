@@ -121,6 +121,19 @@ class RecipeReader {
     return sizes;
   }
 
+  /// A kernel that does not wait is right when checked alone, and wrong behind another one.
+  Formula read_overlap(const Field& field) const {
+    const auto waits = [](const auto& file) {
+      return file.second.find("griddepcontrol.wait") != std::string::npos ||
+             file.second.find("cudaGridDependencySynchronize") != std::string::npos;
+    };
+    if (std::ranges::none_of(recipe_.sources->files, waits))
+      field.fail(
+          "the source never waits for the kernel before it; call cudaGridDependencySynchronize() before it "
+          "touches global memory");
+    return compile_time(field, field.as_expression());
+  }
+
   /// `tables` give the keys; `args` lists the arguments' names, or is missing for all of them.
   LaunchRule read_launch(const std::vector<Field>& tables, const std::optional<Field>& args) const {
     LaunchRule rule{.grid = read_extent(inherited_or_fail(tables, "grid")),
@@ -131,6 +144,7 @@ class RecipeReader {
     for (const Expression& hole : holes) rule.entry.holes.push_back(compile_time(entry, hole));
     if (const auto cluster = inherited(tables, "cluster")) rule.cluster = read_extent(*cluster);
     if (const auto shared = inherited(tables, "shared_memory")) rule.shared_memory = Formula(*shared, scope_);
+    if (const auto overlap = tables.front().find("overlap")) rule.overlap = read_overlap(*overlap);
 
     if (args) {
       for (const Field& arg : args->items()) rule.args.push_back(find_argument(arg, recipe_.args));
@@ -148,7 +162,7 @@ class RecipeReader {
   }
 
   LaunchRule read_listed_launch(const Field& field) const {
-    field.allow_only({"entry", "grid", "block", "cluster", "shared_memory", "args"});
+    field.allow_only({"entry", "grid", "block", "cluster", "shared_memory", "overlap", "args"});
     return read_launch({field}, field.find("args"));
   }
 
@@ -168,7 +182,7 @@ class RecipeReader {
   void read_launches() {
     for (const Field& table : tables_) {
       if (const auto launches = table.find("launches")) {
-        for (const char* key : {"entry", "grid", "block", "cluster", "shared_memory"}) {
+        for (const char* key : {"entry", "grid", "block", "cluster", "shared_memory", "overlap"}) {
           if (const auto stray = table.find(key))
             stray->fail("with `launches`, move this key into each launch");
         }
@@ -211,8 +225,8 @@ class RecipeReader {
 }  // namespace
 
 std::vector<std::string> recipe_keys() {
-  return {"source", "include_dirs", "flags",         "entry",    "defines", "let",  "grid",
-          "block",  "cluster",      "shared_memory", "launches", "prepare", "args", "params"};
+  return {"source",  "include_dirs",  "flags",    "entry",   "defines", "let",    "grid",   "block",
+          "cluster", "shared_memory", "launches", "prepare", "args",    "params", "overlap"};
 }
 
 Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,

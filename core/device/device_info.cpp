@@ -15,17 +15,17 @@ struct Architecture {
   int arch;
   const char* chip;
   int sms, threads_per_sm, shared_kb_per_sm, shared_kb_per_block, l2_mb;
-  double f64, f32, tf32, f16;  // Dense FLOPs for each SM and clock, with f32 sums.
+  double f64, f32, tf32, f16, e4m3;  // Dense FLOPs for each SM and clock, with f32 sums.
 };
 
 constexpr std::array<Architecture, 7> kArchitectures{{
-    {75, "TU104", 40, 1024, 64, 64, 4, 4, 128, 128, 1024},
-    {80, "GA100", 108, 2048, 164, 163, 40, 128, 128, 1024, 2048},
-    {86, "GA102", 84, 1536, 100, 99, 6, 4, 256, 512, 1024},
-    {89, "AD102", 142, 1536, 100, 99, 96, 4, 256, 512, 1024},
-    {90, "GH100", 132, 2048, 228, 227, 50, 256, 256, 2048, 4096},
-    {100, "GB100", 148, 2048, 228, 227, 126, 128, 256, 4096, 8192},
-    {120, "GB202", 170, 1536, 100, 99, 96, 4, 256, 512, 1024},
+    {75, "TU104", 40, 1024, 64, 64, 4, 4, 128, 128, 1024, 1024},
+    {80, "GA100", 108, 2048, 164, 163, 40, 128, 128, 1024, 2048, 2048},
+    {86, "GA102", 84, 1536, 100, 99, 6, 4, 256, 512, 1024, 1024},
+    {89, "AD102", 142, 1536, 100, 99, 96, 4, 256, 512, 1024, 2048},
+    {90, "GH100", 132, 2048, 228, 227, 50, 256, 256, 2048, 4096, 8192},
+    {100, "GB100", 148, 2048, 228, 227, 126, 128, 256, 4096, 8192, 16384},
+    {120, "GB202", 170, 1536, 100, 99, 96, 4, 256, 512, 1024, 2048},
 }};
 
 const Architecture* find_architecture(int arch) {
@@ -79,6 +79,7 @@ std::optional<double> roofline_us(const DeviceInfo& device, double flops, double
   const double per_clock = precision == "f64"    ? known->f64
                            : precision == "f32"  ? known->f32
                            : precision == "tf32" ? known->tf32
+                           : precision == "e4m3" ? known->e4m3
                                                  : known->f16;
   return std::max(memory_us, flops / (per_clock * device.sms * device.clock_hz) * 1e6);
 }

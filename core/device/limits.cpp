@@ -101,6 +101,7 @@ std::optional<std::string> exceeded_limit(const Plan& plan, const DeviceInfo& de
     if (auto reason = out_of_range("grid", launch->grid, kMaxGrid)) return reason;
     if (auto reason = bad_cluster(*launch, device)) return reason;
     if (auto reason = bad_tensor_map(*launch, device)) return reason;
+    if (launch->overlap && device.arch < 90) return "`overlap` needs compute capability 9.0";
     if (auto reason = too_much_shared(launch->shared_memory, device)) return reason;
   }
   return std::nullopt;

@@ -28,7 +28,7 @@ std::optional<std::string> tensor_map_obstacle(const TensorMap& map, DataType ty
 }
 
 EncodedTensorMap encode_tensor_map(const TensorMap& map, DataType type, std::uint64_t address) {
-  // The driver lists axes innermost first. Only the size of an element matters to a copy.
+  // The driver lists axes innermost first. To a plain copy, only the size of an element matters.
   constexpr std::array kTypes{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
                               CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
   const std::vector<cuuint64_t> sides(map.shape.rbegin(), map.shape.rend());
@@ -40,7 +40,8 @@ EncodedTensorMap encode_tensor_map(const TensorMap& map, DataType type, std::uin
 
   CUtensorMap encoded;
   TILESMITH_CU(TensorMapEncodeTiled, &encoded,
-               kTypes.at(std::countr_zero(static_cast<unsigned>(size_of(type)))),
+               map.tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                        : kTypes.at(std::countr_zero(static_cast<unsigned>(size_of(type)))),
                static_cast<cuuint32_t>(sides.size()), reinterpret_cast<void*>(address), sides.data(),
                strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                static_cast<CUtensorMapSwizzle>(std::bit_width(static_cast<unsigned>(map.swizzle / 32))),

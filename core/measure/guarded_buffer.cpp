@@ -8,7 +8,7 @@
 namespace tilesmith {
 namespace {
 
-/// A NaN in every floating type. Neighbours differ, or copying one band into another would go unseen.
+/// Holds a NaN in every floating type. Neighbours differ, or copying one band into another would go unseen.
 std::uint16_t next_guard_pattern() {
   static unsigned made = 0;
   return 0xFFF1 + made++ % 14;
@@ -21,7 +21,7 @@ GuardedBuffer::GuardedBuffer(const Inspector& inspector, Buffer buffer, std::siz
     : inspector_(&inspector),
       buffer_(std::move(buffer)),
       sets_(sets),
-      stride_((buffer_.bytes() + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment),
+      stride_(round_up(buffer_.bytes(), kBufferAlignment)),
       pattern_(next_guard_pattern()) {
   if (sets == 1 && inspector.guard_bytes() == 0) stride_ = buffer_.bytes();
   const std::int64_t bytes =

@@ -9,6 +9,7 @@ using namespace tilesmith::inspector;
 
 __device__ int bytes_of(Type type) {
   switch (type) {
+    case Type::e4m3:
     case Type::i8:
     case Type::u8:
     case Type::boolean:
@@ -62,6 +63,11 @@ __device__ void store_bits(const Span& span, Count i, Count bits) {
 
 __device__ double decode(Type type, Count bits) {
   switch (type) {
+    case Type::e4m3: {
+      const int exponent = bits >> 3 & 15, digits = (exponent > 0 ? 8 : 0) + (bits & 7);
+      if ((bits & 0x7F) == 0x7F) return nan("");
+      return ldexp(bits & 0x80 ? -1.0 : 1.0, max(exponent, 1) - 10) * digits;
+    }
     case Type::f16: {
       float value;
       asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(bits)));
@@ -89,6 +95,11 @@ __device__ double decode(Type type, Count bits) {
 // Rounds to the nearest. `value` is not NaN.
 __device__ Count encode(Type type, double value) {
   switch (type) {
+    case Type::e4m3: {  // It has no infinity, and saturates.
+      const double size = fmin(fabs(value), 448.0);
+      const int exponent = max(ilogb(size), -6);
+      return (value < 0 ? 0x80 : 0) + 8 * (exponent + 6) + __double2int_rn(ldexp(size, 3 - exponent));
+    }
     case Type::f16: {
       unsigned short bits;
       asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(static_cast<float>(value)));

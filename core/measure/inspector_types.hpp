@@ -7,7 +7,7 @@ namespace tilesmith::inspector {
 using Count = unsigned long long;
 
 /// In the order of DataType.
-enum class Type : int { f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
+enum class Type : int { e4m3, f16, bf16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, boolean };
 
 enum class Pattern : int { uniform, zeros, iota, sparse_signs };
 

@@ -106,8 +106,16 @@ class KernelRunnable final : public Runnable {
     for (std::size_t i = 0; i < values.size(); ++i)
       pointers[i] = (values[i] = encode(step.args[i], buffers, set)).data();
     const auto side = [](std::int64_t size) { return static_cast<unsigned>(size); };
-    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION};
-    cluster.value.clusterDim = {side(step.cluster[0]), side(step.cluster[1]), side(step.cluster[2])};
+    std::vector<CUlaunchAttribute> attributes;
+    if (step.cluster != Extent{1, 1, 1}) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION});
+      attributes.back().value.clusterDim = {side(step.cluster[0]), side(step.cluster[1]),
+                                            side(step.cluster[2])};
+    }
+    if (step.overlap) {
+      attributes.push_back({.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION});
+      attributes.back().value.programmaticStreamSerializationAllowed = 1;
+    }
     const CUlaunchConfig config{.gridDimX = side(step.grid[0]),
                                 .gridDimY = side(step.grid[1]),
                                 .gridDimZ = side(step.grid[2]),
@@ -116,8 +124,8 @@ class KernelRunnable final : public Runnable {
                                 .blockDimZ = side(step.block[2]),
                                 .sharedMemBytes = side(step.shared_memory),
                                 .hStream = inspector_.context().stream(),
-                                .attrs = &cluster,
-                                .numAttrs = step.cluster == Extent{1, 1, 1} ? 0U : 1U};
+                                .attrs = attributes.data(),
+                                .numAttrs = static_cast<unsigned>(attributes.size())};
     TILESMITH_CU(LaunchKernelEx, &config, functions_.at(step.entry), pointers.data(), nullptr);
   }
 

@@ -198,9 +198,10 @@ class BundleGatherer {
     const bool has_portable = std::ranges::any_of(layer.kernels, &Kernel::is_portable);
     for (Kernel& kernel : layer.kernels) {
       if (has_portable && !kernel.is_portable) continue;
+      // For an older GPU, a kernel that overlaps would be compiled without its wait.
+      const bool may_go_back = has_portable && !asks_for_arch(kernel.program) && !kernel.code.overlaps;
       for (const int arch : {kOldestArch, 80, bundle_.device.arch}) {
-        if (kernel.ptx || arch > bundle_.device.arch ||
-            (arch < bundle_.device.arch && (!has_portable || asks_for_arch(kernel.program))))
+        if (kernel.ptx || arch > bundle_.device.arch || (arch < bundle_.device.arch && !may_go_back))
           continue;
         Program program = kernel.program;
         program.target = fmt::format("compute_{}", arch);

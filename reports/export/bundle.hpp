@@ -24,6 +24,7 @@ struct PlanCode {
   std::vector<std::string> entries;
   std::vector<std::pair<std::string, std::size_t>> constants;  ///< Each with its place among the weights.
   std::int64_t packed_bytes = 0;
+  bool overlaps = false;  ///< Some launch does.
   std::string prepare, run;
 
   bool operator==(const PlanCode&) const = default;

@@ -124,7 +124,7 @@ std::string python_expression(const Residual& residual) {
 }
 
 std::string c_type(DataType type, const std::string& library) {
-  if (type == DataType::f16 || type == DataType::bf16) return library + "_" + name_of(type);
+  if (is_small_float(type)) return library + "_" + name_of(type);
   if (is_floating(type)) return type == DataType::f32 ? "float" : "double";
   if (type == DataType::boolean) return "bool";
   return fmt::format("{}int{}_t", type <= DataType::i64 ? "" : "u", 8 * size_of(type));

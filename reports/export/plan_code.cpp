@@ -26,8 +26,7 @@ class PlanWriter {
         code_.constants.emplace_back(arg.constant, *place_of(arg.name, layer_.weights));
       if (arg.role != Role::packed) continue;
       packed_offsets_[arg.name] = code_.packed_bytes;
-      code_.packed_bytes += (tuned_.find_buffer(arg.name)->bytes() + kBufferAlignment - 1) /
-                            kBufferAlignment * kBufferAlignment;
+      code_.packed_bytes += round_up(tuned_.find_buffer(arg.name)->bytes(), kBufferAlignment);
     }
     code_.prepare = launches(recipe_.prepare, tuned_.prepare);
 
@@ -110,8 +109,8 @@ class PlanWriter {
     if (arg.runtime) return fmt::format("call.inputs[{}]", *place_of(arg.name, layer_.inputs));
     const Residual value = arg.value->specialize(variables_, unknowns_);
     if (value.is_constant()) return fmt::format("std::uint64_t{{{:#x}}}", tuned_bits);
-    if (is_floating(arg.type) && size_of(arg.type) == 2)
-      arg.value->fail("an export cannot compute a 16-bit float from the size; pass an f32");
+    if (is_small_float(arg.type))
+      arg.value->fail("an export cannot compute so small a float from the size; pass an f32");
     return fmt::format("call.scalar<{}>({})", c_type(arg.type, ""), cpp_expression(value));
   }
 
@@ -127,9 +126,10 @@ class PlanWriter {
 
   std::string tensor_map(const TensorMapRule& map, const std::string& address) const {
     const ArgumentRule& buffer = recipe_.args[map.buffer];
-    return fmt::format("call.tensor_map({}, /*element_bytes=*/{}, /*shape=*/{}, /*box=*/{}, /*swizzle=*/{})",
-                       address, size_of(buffer.type), extent(buffer.shape), extent(map.box),
-                       expression(map.swizzle));
+    return fmt::format(
+        "call.tensor_map({}, /*element_bytes=*/{}, /*shape=*/{}, /*box=*/{}, /*swizzle=*/{}{})", address,
+        size_of(buffer.type), extent(buffer.shape), extent(map.box), expression(map.swizzle),
+        map.tf32 ? ", /*tf32=*/true" : "");
   }
 
   /// The arguments that a function of the generated code has named so far.
@@ -170,12 +170,14 @@ class PlanWriter {
         arguments += ", " + local(rule.args[i], tuned[step].args[i], locals);
       if (std::ranges::count(code_.entries, tuned[step].entry) == 0)
         code_.entries.push_back(tuned[step].entry);
+      code_.overlaps = code_.overlaps || tuned[step].overlap;
       calls += fmt::format(
           "  // {}\n  call.launch({}, /*grid=*/{}, /*block=*/{}, /*cluster=*/{},\n              "
-          "/*shared_bytes=*/{}{});\n",
+          "/*shared_bytes=*/{}, /*overlap=*/{}{});\n",
           comment(tuned[step].entry),
           std::ranges::find(code_.entries, tuned[step].entry) - code_.entries.begin(), extent(rule.grid),
-          extent(rule.block), extent(rule.cluster), expression(rule.shared_memory), arguments);
+          extent(rule.block), extent(rule.cluster), expression(rule.shared_memory), tuned[step].overlap,
+          arguments);
     }
     return locals.definitions + calls;
   }

@@ -10,8 +10,8 @@ namespace tilesmith::exports {
 namespace {
 
 std::string torch_type(DataType type) {
-  constexpr std::array kNames{"float16", "bfloat16", "float32", "float64", "int8",   "int16", "int32",
-                              "int64",   "uint8",    "uint16",  "uint32",  "uint64", "bool"};
+  constexpr std::array kNames{"float8_e4m3fn", "float16", "bfloat16", "float32", "float64", "int8",   "int16",
+                              "int32",         "int64",   "uint8",    "uint16",  "uint32",  "uint64", "bool"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <list>
+#include <utility>
 
+#include "core/support/statistics.hpp"
 #include "search/gpu/profiling.hpp"
 #include "search/gpu/range_checks.hpp"
 #include "search/gpu/vendor_choice.hpp"
@@ -40,6 +42,8 @@ class FinalsDirector {
     Placing placing;
     Trial* trial = nullptr;
     std::size_t id = 0;
+    std::optional<std::size_t> serial_id;  ///< The same plan, but with a first launch that does not overlap.
+    std::vector<double> serial_samples_us;
   };
   using Runners = std::list<Runner>;
 
@@ -99,6 +103,20 @@ class FinalsDirector {
     runner.id = entrant.id;
     if (placing.vendor) placing.label = entrant.label;
     placing.samples_us.clear();
+    runner.serial_samples_us.clear();
+    if (runner.kind != Kind::finalist) return;
+    Build serial = stage_.build(*placing.candidate, stage_.tuned_size());
+    if (std::exchange(serial.plan.launches.front().overlap, false))
+      runner.serial_id = stage_.enter(serial).id;
+  }
+
+  void run_lap(Runner& runner, bool counts) {
+    const Lap lap = device_.lap(runner.id);
+    runner.placing.cache = lap.cache;
+    if (counts) runner.placing.samples_us.push_back(lap.time_us);
+    if (!runner.serial_id) return;
+    const Lap serial = device_.lap(*runner.serial_id);
+    if (counts) runner.serial_samples_us.push_back(serial.time_us);
   }
 
   /// False if a runner was dropped, which also ends the others' entries.
@@ -112,10 +130,7 @@ class FinalsDirector {
       // Turning the order spreads drift in clocks and temperature over all runners.
       std::rotate(order.begin(), order.begin() + 1, order.end());
       for (const auto runner : order) {
-        Lap lap;
-        if (!survives(runner, "in the race", [&] { lap = device_.lap(runner->id); })) return false;
-        if (round >= kWarmUpRounds) runner->placing.samples_us.push_back(lap.time_us);
-        runner->placing.cache = lap.cache;
+        if (!survives(runner, "in the race", [&] { run_lap(*runner, round >= kWarmUpRounds); })) return false;
       }
     }
     return std::all_of(order.begin(), order.end(), [this](Runners::iterator runner) {
@@ -171,7 +186,7 @@ class FinalsDirector {
   }
 
   Finals collect() {
-    for (auto& [kind, placing, trial, id] : runners_) {
+    for (auto& [kind, placing, trial, id, serial_id, serial_samples_us] : runners_) {
       if (placing.candidate) {
         Build build = stage_.build(*placing.candidate, stage_.tuned_size());
         placing.plan = std::move(build.plan);
@@ -180,6 +195,7 @@ class FinalsDirector {
       if (trial != nullptr) {
         trial->set_samples(placing.samples_us);
         placing.metrics = trial->metrics;
+        if (serial_id) placing.metrics[kSerialTimeMetric] = {.value = median(serial_samples_us)};
       }
       if (kind == Kind::portable) {
         finals_.portable = std::move(placing);

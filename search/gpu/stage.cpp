@@ -103,7 +103,10 @@ Build Stage::build(const Candidate& candidate, std::int64_t size) const {
 
 Entrant Stage::enter(const Candidate& candidate, std::int64_t size) {
   load(size);
-  const Build made = build(candidate, size);
+  return enter(build(candidate, size));
+}
+
+Entrant Stage::enter(const Build& made) {
   const Binary binary = rig_.compile(made.program);
   check_arguments(made.plan, binary);
   return rig_.device().enter(made.plan, binary);

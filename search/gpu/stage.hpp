@@ -51,6 +51,9 @@ class Stage {
   /// Loads the workload, then compiles and verifies the candidate.
   Entrant enter(const Candidate& candidate, std::int64_t size);
 
+  /// The same for a build, on the workload that is loaded.
+  Entrant enter(const Build& made);
+
  private:
   std::string reference_name() const;
 

@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <cstring>
+#include <span>
 #include <sstream>
 
 namespace {
@@ -138,8 +139,11 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
             reinterpret_cast<std::uintptr_t>(config->hStream),
             state.contexts.back(),
             {}};
-  if (config->numAttrs == 1 && config->attrs[0].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
-    launch.cluster = config->attrs[0].value.clusterDim.x;
+  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = attribute.value.clusterDim.x;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+      launch.overlap = attribute.value.programmaticStreamSerializationAllowed == 1;
+  }
   for (; *arguments != nullptr; ++arguments)
     launch.arguments.push_back(*static_cast<std::uint64_t*>(*arguments));
   return static_cast<CUresult>(state.launch_result);

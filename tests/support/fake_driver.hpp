@@ -13,6 +13,7 @@ struct FakeDriver {
     unsigned grid, block, cluster, shared_bytes;
     std::uintptr_t stream, context;
     std::vector<std::uint64_t> arguments;
+    bool overlap = false;
   };
 
   int arch = 90;

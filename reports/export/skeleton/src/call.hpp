@@ -97,7 +97,7 @@ class Call {
   /// `shape` and `box` list the axes outermost first.
   template <std::size_t Axes>
   TensorMap tensor_map(Address address, unsigned element_bytes, const Number (&shape)[Axes],
-                       const Number (&box)[Axes], Number swizzle) {
+                       const Number (&box)[Axes], Number swizzle, bool tf32 = false) {
     std::uint64_t sides[Axes], strides[Axes];
     unsigned box_sides[Axes], steps[Axes];
     Number stride = element_bytes;
@@ -114,7 +114,7 @@ class Call {
     if (!is_live()) return {};
     // The driver's codes for unsigned integers of this size, for the swizzle, and for fetching 256 bytes at a
     // time.
-    const int type = element_bytes == 8 ? 4 : static_cast<int>(element_bytes / 2);
+    const int type = tf32 ? kTensorMapTf32 : element_bytes == 8 ? 4 : static_cast<int>(element_bytes / 2);
     const int pattern = swizzle.integer() == 128 ? 3 : static_cast<int>(swizzle.integer() / 32),
               promotion = 3;
     result_ = driver()->encode_tensor_map(&map, type, Axes, address, sides, strides, box_sides, steps, 0,
@@ -124,7 +124,7 @@ class Call {
 
   template <class... Arguments>
   void launch(int function, const Extent& grid, const Extent& block, const Extent& cluster,
-              Number shared_bytes, const Arguments&... arguments) {
+              Number shared_bytes, bool overlap, const Arguments&... arguments) {
     const Function& kernel = functions[function];
     const bool clustered = cluster.x != 1 || cluster.y != 1 || cluster.z != 1;
     if (is_rehearsal) {
@@ -135,13 +135,14 @@ class Call {
         require(cluster.fits(8, 8, 8) && grid.x % cluster.x == 0 && grid.y % cluster.y == 0 &&
                 grid.z % cluster.z == 0);
     } else if (is_live()) {
-      const ClusterAttribute attribute{kLaunchCluster, {cluster.x, cluster.y, cluster.z}};
+      const LaunchAttribute attributes[] = {{kLaunchCluster, {cluster.x, cluster.y, cluster.z}},
+                                            {kLaunchOverlap, {1}}};
       const LaunchConfig config{{grid.x, grid.y, grid.z},
                                 {block.x, block.y, block.z},
                                 static_cast<unsigned>(shared_bytes.integer()),
                                 stream,
-                                &attribute,
-                                clustered ? 1U : 0U};
+                                attributes + (clustered ? 0 : 1),
+                                (clustered ? 1U : 0U) + (overlap ? 1U : 0U)};
       void* pointers[] = {const_cast<Arguments*>(&arguments)..., nullptr};
       result_ = driver()->launch(&config, kernel.handle, pointers, nullptr);
     }

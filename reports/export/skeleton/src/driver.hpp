@@ -19,18 +19,19 @@ using Result = int;
 
 constexpr Result kSuccess = 0, kErrorOutOfMemory = 2;
 constexpr int kDeviceMajor = 75, kDeviceMinor = 76, kDeviceSharedMemory = 97;
-constexpr int kLaunchCluster = 4;
+constexpr int kLaunchCluster = 4, kLaunchOverlap = 6;
+constexpr int kTensorMapTf32 = 11;
 constexpr int kFunctionMostThreads = 0, kFunctionStaticShared = 1, kFunctionDynamicShared = 8;
 
-struct ClusterAttribute {
+struct LaunchAttribute {
   int id;
-  alignas(8) unsigned sides[16];
+  alignas(8) unsigned values[16];
 };
 
 struct LaunchConfig {
   unsigned grid[3], block[3], shared_bytes;
   Stream stream;
-  const ClusterAttribute* attributes;
+  const LaunchAttribute* attributes;
   unsigned attribute_count;
 };
 
