@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("configs", nargs="*", type=Path, metavar="CONFIG", help="default: the suite's gemm, conv2d and mlp")
     add("--out", type=Path, required=True, metavar="DIR", help="for results, logs and caches")
     add("--only", nargs="+", action="extend", default=[], metavar="NAME", help="take only these rows")
-    add("--budget", default="8s", help="search time for each row (default: %(default)s)")
+    add("--budget", help="search time for each row (default: the config's)")
     add("--peers", type=peer_list, default=",".join(results.PEERS), help="default: %(default)s")
     add("--tilesmith", type=Path, default=program, metavar="PATH", help="default: build/bin/tilesmith")
     add("--jobs", type=int, default=jobs, metavar="N", help="processes of the warm-up (default: %(default)s)")

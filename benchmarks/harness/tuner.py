@@ -29,7 +29,7 @@ class ExportedLayer:
 
 
 class Tuner:
-    def __init__(self, program: Path, out: Path, budget: str) -> None:
+    def __init__(self, program: Path, out: Path, budget: str | None) -> None:
         found = shutil.which(program)
         if found is None:
             raise InputError(f"there is no program {program}; run scripts/build, or give --tilesmith")
@@ -45,12 +45,14 @@ class Tuner:
             facts = {"GPU": device["name"], "Driver": str(device["driver_version"])}
         facts["Compiler"] = machine.get("compiler", "unknown")
         facts |= {item["name"]: item["version"] or "missing" for item in machine.get("baselines", [])}
-        return facts | {"tilesmith build": self._digest(), "Search budget for each row": self._budget}
+        budget = self._budget or "the config's"
+        return facts | {"tilesmith build": self._digest(), "Search budget for each row": budget}
 
     def tune(self, row: Row) -> tuple[Winner, Peer | None]:
         """The winner, and the fastest vendor baseline if there is one."""
         run = self._folder(row.config) / "run"
-        answer = self._ask("tune", row.config, "--out", run, "--only", row.name, "--budget", self._budget)
+        budget = ["--budget", self._budget] if self._budget else []
+        answer = self._ask("tune", row.config, "--out", run, "--only", row.name, *budget)
         if answer.get("interrupted"):
             raise KeyboardInterrupt
         if not answer.get("problems"):

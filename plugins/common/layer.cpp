@@ -7,7 +7,7 @@ namespace {
 
 // Both are in the order of their enums.
 std::vector<std::string> dtype_names() {
-  return {"f32", "tf32", "f16", "bf16"};
+  return {"f32", "tf32", "f16", "bf16", "e4m3"};
 }
 std::vector<std::string> activation_names() {
   return {"none", "relu", "tanh", "sigmoid", "silu", "gelu", "gelu_tanh"};
@@ -33,17 +33,24 @@ std::string storage_of(DType type) {
 }
 
 std::string cuda_type_of(DType type) {
+  if (type == DType::e4m3) return "__nv_fp8_e4m3";
   return type == DType::f16 ? "__half" : type == DType::bf16 ? "__nv_bfloat16" : "float";
 }
 
-Key dtype_key() {
+Key dtype_key(bool offers_e4m3) {
   Table aliases = dtype_aliases();
   aliases.emplace_back("tensorfloat32", "tf32");
+  std::vector<std::string> choices = dtype_names();
+  if (offers_e4m3) {
+    append(aliases, {{"fp8", "e4m3"}, {"float8_e4m3fn", "e4m3"}});
+  } else {
+    choices.pop_back();
+  }
   return {.name = "dtype",
           .type = "choice",
           .help = "Type of the inputs and weights. Sums are kept in f32",
           .fallback = "f32",
-          .choices = dtype_names(),
+          .choices = choices,
           .aliases = aliases};
 }
 
@@ -52,7 +59,7 @@ Key out_dtype_key() {
   aliases.emplace_back("tf32", "f32");
   return {.name = "out_dtype",
           .type = "choice",
-          .help = "Type of the output and its bias. By default, dtype",
+          .help = "Type of the output and its bias. By default, dtype, or bf16 for e4m3",
           .optional = true,
           .choices = {"f32", "f16", "bf16"},
           .aliases = aliases};
@@ -80,15 +87,19 @@ DType read_dtype(const KeyReader& keys) {
 DType read_out_dtype(const KeyReader& keys) {
   const auto type =
       static_cast<DType>(keys.choice(keys.has("out_dtype") ? "out_dtype" : "dtype", dtype_names()));
-  return type == DType::tf32 ? DType::f32 : type;
+  return type == DType::tf32 ? DType::f32 : type == DType::e4m3 ? DType::bf16 : type;
 }
 
 Activation read_activation(const KeyReader& keys) {
   return static_cast<Activation>(keys.choice("activation", activation_names()));
 }
 
+Argument null_pointer(std::string name) {
+  return {.name = std::move(name), .type = "u64", .value = 0};
+}
+
 Argument bias_argument(std::string name, bool present, DType type, std::int64_t length) {
-  if (!present) return {.name = std::move(name), .type = "u64", .value = 0};
+  if (!present) return null_pointer(std::move(name));
   return {.name = std::move(name), .type = storage_of(type), .shape = {length}, .weights = true};
 }
 

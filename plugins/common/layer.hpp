@@ -18,7 +18,7 @@ std::string storage_of(DType type);
 /// The CUDA type that a reference kernel reads such a buffer as.
 std::string cuda_type_of(DType type);
 
-Key dtype_key();
+Key dtype_key(bool offers_e4m3 = false);
 Key out_dtype_key();
 Key activation_key(Activation fallback, std::string help);
 
@@ -26,7 +26,10 @@ DType read_dtype(const KeyReader& keys);
 DType read_out_dtype(const KeyReader& keys);
 Activation read_activation(const KeyReader& keys);
 
-/// A vector of biases or, unless `present`, a null pointer in its place: kernels keep one signature.
+/// Stands in for a buffer that a problem lacks, so that kernels keep one signature.
+Argument null_pointer(std::string name);
+
+/// A vector of biases if it is `present`, and else a null pointer.
 Argument bias_argument(std::string name, bool present, DType type, std::int64_t length);
 
 /// A grid of at least `blocks` (an expression) that overflows from x into y, for `folded_block_index`.

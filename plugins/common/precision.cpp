@@ -35,6 +35,9 @@ double sum_error(DType dtype, std::int64_t sum_length) {
   if (dtype != DType::f32) error += terms * 0x1p-24;
   // Both factors of each term lose all but 11 bits. This is 13 standard deviations.
   if (dtype == DType::tf32) error += 8 * unit_roundoff(dtype);
+  // Hopper aligns 128 terms at a time to their partial sum, and truncates each to 14 bits. At worst this is
+  // 13 standard deviations.
+  if (dtype == DType::e4m3) error += 64 * 0x1p-13;
   return error;
 }
 

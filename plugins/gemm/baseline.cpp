@@ -26,7 +26,7 @@ cublaslt::Matmul as_matmul(const Problem& problem) {
 class CublasLtGemm final : public Baseline {
  public:
   CublasLtGemm(const Problem& problem, std::uint32_t choice)
-      : stage_(as_matmul(problem), choice), bias_(problem.bias) {
+      : stage_(as_matmul(problem), choice), bias_(problem.bias), scaled_(problem.is_scaled()) {
     vendor::require_free_memory(stage_.workspace_bytes());
   }
 
@@ -34,13 +34,19 @@ class CublasLtGemm final : public Baseline {
   std::size_t workspace_bytes() const override { return stage_.workspace_bytes(); }
 
   void run(void* const* buffers, void* workspace, void* stream) override {
-    stage_.run({buffers[0], buffers[1], bias_ ? buffers[2] : nullptr, buffers[bias_ ? 3 : 2]}, workspace,
-               stream);
+    void* const* const rest = buffers + (scaled_ ? 4 : 2);
+    stage_.run({.a = buffers[0],
+                .b = buffers[1],
+                .bias = bias_ ? rest[0] : nullptr,
+                .c = rest[bias_ ? 1 : 0],
+                .scale_a = scaled_ ? buffers[2] : nullptr,
+                .scale_b = scaled_ ? buffers[3] : nullptr},
+               workspace, stream);
   }
 
  private:
   cublaslt::MatmulStage stage_;
-  bool bias_;
+  bool bias_, scaled_;
 };
 
 std::vector<std::uint32_t> cublaslt_options(const Json& keys) {

@@ -9,6 +9,21 @@
 namespace tilesmith::plugin::gemm {
 namespace {
 
+/// Of random e4m3 values: well above the subnormal ones.
+constexpr double stored_magnitude = 16;
+
+/// Scaled, a tensor's values lie within about `magnitude` of zero.
+Argument scale_argument(const Problem& p, const std::string& name, double magnitude) {
+  if (!p.is_scaled()) return null_pointer(name);
+  const double scale = magnitude / stored_magnitude;
+  return {.name = name,
+          .type = "f32",
+          .shape = {1},
+          .magnitude = scale / 8,
+          .centre = scale * 7 / 8,
+          .density = 1};
+}
+
 std::vector<Argument> arguments(const Problem& p) {
   const auto matrices = [](const char* rows, const char* columns, bool transposed) {
     return std::vector<Expr>{"batch_count", transposed ? columns : rows, transposed ? rows : columns};
@@ -16,13 +31,19 @@ std::vector<Argument> arguments(const Problem& p) {
   const std::vector<int> view = p.batch_count == 1 ? std::vector{1, 2} : std::vector<int>{};
   return {
       {.name = "m", .type = "i64", .value = "m"},
-      {.name = "a", .type = storage_of(p.dtype), .shape = matrices("m", "k", p.transpose_a), .view = view},
+      {.name = "a",
+       .type = storage_of(p.dtype),
+       .shape = matrices("m", "k", p.transpose_a),
+       .magnitude = p.is_scaled() ? stored_magnitude : 1,
+       .view = view},
       {.name = "b",
        .type = storage_of(p.dtype),
        .shape = matrices("k", "n", p.transpose_b),
-       .magnitude = weight_magnitude(p.k),
+       .magnitude = p.is_scaled() ? stored_magnitude : weight_magnitude(p.k),
        .density = weight_density(p.k),
        .view = view},
+      scale_argument(p, "scale_a", 1),
+      scale_argument(p, "scale_b", weight_magnitude(p.k)),
       bias_argument("bias", p.bias, p.out_dtype, p.n),
       {.name = "c",
        .type = storage_of(p.out_dtype),
@@ -69,7 +90,7 @@ Definition define() {
       .help = "Matrix product with fused bias and activation",
       .keys =
           {
-              dtype_key(),
+              dtype_key(/*offers_e4m3=*/true),
               out_dtype_key(),
               {.name = "layout",
                .type = "choice",
@@ -88,7 +109,9 @@ Definition define() {
               activation_key(Activation::none, "Applied after the bias"),
           },
       .examples = {R"({"dtype": "f16", "m": 1024, "n": 1024, "k": 1024})",
-                   R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024})"},
+                   R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024})",
+                   R"({"dtype": "f16", "m": 16, "n": 1024, "k": 4096})",
+                   R"({"dtype": "f16", "m": 1023, "n": 1025, "k": 1027})"},
       .describe = describe,
       .files = kernel_files,
       .vendors = {cublaslt_baseline()},

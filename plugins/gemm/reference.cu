@@ -1,16 +1,21 @@
-// C = activation(A * B + bias), summed in f64.
+// C = activation(scale_a * scale_b * A * B + bias), summed in f64.
+#include <cuda_fp8.h>
+
 #include "../common/device/reference.cuh"
 
 template <class In, class Bias, reference::Activation Kind>
 __global__ void gemm_reference(reference::Index m,
-                               const In* a,       // [BATCH_COUNT, m, K], or [BATCH_COUNT, K, m]
-                               const In* b,       // [BATCH_COUNT, K, N], or [BATCH_COUNT, N, K]
-                               const Bias* bias,  // [N], or null
-                               float* c) {        // [BATCH_COUNT, m, N]
+                               const In* a,           // [BATCH_COUNT, m, K], or [BATCH_COUNT, K, m]
+                               const In* b,           // [BATCH_COUNT, K, N], or [BATCH_COUNT, N, K]
+                               const float* scale_a,  // [1], or null
+                               const float* scale_b,  // [1], or null
+                               const Bias* bias,      // [N], or null
+                               float* c) {            // [BATCH_COUNT, m, N]
   using namespace reference;
   // A thread sums a few rows of one column at once, which keeps the largest products under a second or two.
   constexpr int band_rows = 8;
   const Index bands = (m + band_rows - 1) / band_rows;
+  const double scale = scale_a ? widen(*scale_a) * widen(*scale_b) : 1.0;
 
   for (Index task = thread_index(); task < BATCH_COUNT * bands * N; task += thread_count()) {
     const Index column = task % N, first_row = task / N % bands * band_rows, matrix = task / N / bands;
@@ -24,7 +29,7 @@ __global__ void gemm_reference(reference::Index m,
     }
     for (int i = 0; i < band_rows; ++i) {
       const Index row = first_row + i;
-      const double sum = sums[i] + (bias ? widen(bias[column]) : 0.0);
+      const double sum = scale * sums[i] + (bias ? widen(bias[column]) : 0.0);
       if (row < m) c[(matrix * m + row) * N + column] = static_cast<float>(activate(Kind, sum));
     }
   }

@@ -24,6 +24,9 @@ class Families : public Sandbox {
           "sweep = {{ dtype = ['f32', 'tf32', 'f16', 'bf16'] }}\n",
           plugin, keys);
     }
+    config +=
+        "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 19\nn = 72\nk = 2000\n"
+        "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
                                        "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
@@ -33,7 +36,7 @@ class Families : public Sandbox {
     for (const Json& problem : checked) {
       const std::string name = problem["name"];
       for (const Json& family : problem["families"]) {
-        const bool is_offered = family["name"] != "wgmma" || arch == "sm_90a";
+        const bool is_offered = !needs_hopper(family["name"]) || arch == "sm_90a";
         EXPECT_EQ(family["compiles"].size(), is_offered ? 1 : 0) << name << " " << family["name"];
         compiled.insert(name.substr(0, name.find('/') + 1) + family["name"].get<std::string>());
       }
@@ -59,10 +62,11 @@ TEST_F(Families, AllCompileForSm90a) {
 
 TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
   Random random(1);
-  for (int i = 0; i < 80; ++i) {
-    const std::string config = i < 60 ? random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random)
-                                      : random_large_gemm(random);
-    const Problem problem = problems(config, i < 60 ? "sm_80" : "sm_90a").front();
+  for (int i = 0; i < 100; ++i) {
+    const bool on_hopper = i >= 60;
+    const std::string config =
+        random_layer(std::array{"gemm", "mlp", "conv2d"}.at(on_hopper ? 0 : i % 3), random);
+    const Problem problem = problems(config, on_hopper ? "sm_90a" : "sm_80").front();
     const Description& naive = *problem.find_family("naive");
     for (const std::int64_t size : {1, 70'000, 20'000'000}) {
       EXPECT_TRUE(naive.is_valid_at(naive.portable.value(), size)) << config;
@@ -70,9 +74,11 @@ TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
     }
     const Space space(problem);
     for (const Description& family : problem.families) {
-      if (family.name == "wgmma" && i < 60) continue;
+      if (needs_hopper(family.name) && !on_hopper) continue;
       for (const Assignment& start : family.start)
-        EXPECT_TRUE(space.locate(make_candidate(family, start))) << config;
+        EXPECT_TRUE(space.locate(make_candidate(family, start)))
+            << make_candidate(family, start).text() << "\n"
+            << config;
     }
   }
 }

@@ -1,3 +1,7 @@
+#include <cuda_fp8.h>
+
+#include <array>
+
 #include "tests/plugins/reference_shim.hpp"
 
 namespace tilesmith::host_kernel::gemm {
@@ -19,7 +23,7 @@ std::vector<Element> transposed(const std::vector<Element>& matrices, int rows, 
 }
 
 template <class In, class Bias, Activation Kind>
-void check_every_layout(int count, int m, int n, int k, bool has_bias) {
+void check_every_layout(int count, int m, int n, int k, bool has_bias, const float* scale = nullptr) {
   const auto a = random_values<In>(count * m * k, 1), b = random_values<In>(count * k * n, 2);
   const auto bias = random_values<Bias>(n, 3);
 
@@ -31,6 +35,7 @@ void check_every_layout(int count, int m, int n, int k, bool has_bias) {
     }
   }
   for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (scale) expected[i] *= double{scale[0]} * scale[1];
     expected[i] = expected_activation(Kind, expected[i] + (has_bias ? value_of(bias[i % n]) : 0));
   }
 
@@ -45,8 +50,8 @@ void check_every_layout(int count, int m, int n, int k, bool has_bias) {
                stored_b = TRANSPOSE_B ? transposed(b, k, n) : b;
     std::vector<float> c(expected.size(), NAN);
     launch([&] {
-      gemm_reference<In, Bias, Kind>(m, stored_a.data(), stored_b.data(), has_bias ? bias.data() : nullptr,
-                                     c.data());
+      gemm_reference<In, Bias, Kind>(m, stored_a.data(), stored_b.data(), scale, scale ? scale + 1 : nullptr,
+                                     has_bias ? bias.data() : nullptr, c.data());
     });
     expect_rounded(c, expected);
   }
@@ -58,6 +63,11 @@ TEST(GemmReference, SingleElement) {
 
 TEST(GemmReference, OddBatchedSizes) {
   check_every_layout<__half, float, Activation::none>(3, 19, 7, 37, true);
+}
+
+TEST(GemmReference, ScalesApplyBeforeTheBias) {
+  const std::array scales{0.3F, 7.0F};
+  check_every_layout<__nv_fp8_e4m3, __half, Activation::relu>(2, 9, 5, 40, true, scales.data());
 }
 
 TEST(GemmReference, LongSumsKeepDoublePrecision) {

@@ -1,5 +1,6 @@
 // Runs random candidates of every family on random problems. TILESMITH_SWEEP_PROBLEMS sets the problems for
-// each family, and TILESMITH_SWEEP_SEED the seed.
+// each family, TILESMITH_SWEEP_SEED the seed, and TILESMITH_SWEEP_FAMILIES a list of the only families to
+// run.
 #include <fmt/format.h>
 
 #include <deque>
@@ -17,6 +18,11 @@ namespace {
 int sweep_setting(const char* name, int fallback) {
   const char* value = std::getenv(name);
   return value != nullptr ? std::stoi(value) : fallback;
+}
+
+bool is_chosen(const std::string& family) {
+  const char* list = std::getenv("TILESMITH_SWEEP_FAMILIES");
+  return list == nullptr || fmt::format(",{},", list).find("," + family + ",") != std::string::npos;
 }
 
 class GpuSweep : public OnGpu {
@@ -50,10 +56,10 @@ class GpuSweep : public OnGpu {
   std::unique_ptr<Case> draw(const std::string& config,
                              const std::function<bool(const std::string&)>& wanted) {
     auto made = std::make_unique<Case>(Case{config, problems(config, info_.target).front()});
-    const Space space(made->problem);
-    for (const FamilySpace& family : space.families()) {
-      const Description& description = family.description();
-      if (family.size() == 0 || !wanted(description.name)) continue;
+    for (const Description& description : made->problem.families) {
+      if (!wanted(description.name)) continue;
+      const FamilySpace family(description);
+      if (family.size() == 0) continue;
       Assignment values = family.values(family.at(random_.below(family.size())));
       const auto compiled =
           pool_.submit(description.kernel.program(description.variables(values), info_.target));
@@ -61,7 +67,7 @@ class GpuSweep : public OnGpu {
     }
     if (made->entries.empty()) return nullptr;
     const Description& first = made->problem.families.front();
-    made->reference_values = space.reference_values();
+    made->reference_values = first.reference_values(first.first_values());
     made->reference =
         pool_.submit(first.reference.program(first.variables(made->reference_values), info_.target));
     return made;
@@ -94,17 +100,18 @@ class GpuSweep : public OnGpu {
     return passed;
   }
 
-  /// `wgmma` has problems of its own, and so a sweep of its own.
-  void sweep(const std::string& plugin, bool wgmma = false) {
+  /// The families that need Hopper have a sweep of their own, which other GPUs skip.
+  void sweep(const std::string& plugin, bool for_hopper = false) {
     const int goal = sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200);
     std::map<std::string, int> passed, under_way;
     const Catalog catalog(real_environment().plugin_dirs);
     for (const CatalogEntry& entry : catalog.entries()) {
       if (entry.name != plugin) continue;
       for (const auto& [family, params] : survey_families(entry)) {
-        if ((family == "wgmma") == wgmma) passed[family] = 0;
+        if (needs_hopper(family) == for_hopper && is_chosen(family)) passed[family] = 0;
       }
     }
+    if (passed.empty()) GTEST_SKIP() << "TILESMITH_SWEEP_FAMILIES names none of its families";
     const auto wanted = [&](const std::string& family) {
       return passed.contains(family) && passed.at(family) + under_way[family] < goal;
     };
@@ -113,9 +120,9 @@ class GpuSweep : public OnGpu {
     };
 
     std::deque<std::unique_ptr<Case>> queue;
-    for (int draws = 0; !queue.empty() || (any_wanted() && draws < 20 * goal + 100);) {
-      if (queue.size() < 2 * pool_.size() && any_wanted() && draws++ < 20 * goal + 100) {
-        if (auto item = draw(wgmma ? random_large_gemm(random_) : random_layer(plugin, random_), wanted)) {
+    for (int draws = 0; !queue.empty() || (any_wanted() && draws < 40 * goal + 100);) {
+      if (queue.size() < 2 * pool_.size() && any_wanted() && draws++ < 40 * goal + 100) {
+        if (auto item = draw(random_layer(plugin, random_), wanted)) {
           for (const Entry& entry : item->entries) ++under_way[entry.family->name];
           queue.push_back(std::move(item));
         }
@@ -157,7 +164,7 @@ TEST_F(GpuSweep, GemmIsRightOnRandomProblems) {
   sweep("gemm");
 }
 
-TEST_F(GpuSweep, WgmmaIsRightOnRandomProblems) {
+TEST_F(GpuSweep, HopperGemmIsRightOnRandomProblems) {
   if (info_.arch != 90) GTEST_SKIP() << "needs a Hopper GPU";
   sweep("gemm", true);
 }
@@ -228,6 +235,8 @@ TEST_F(GpuSweep, BaselinesAgreeWithTheReferences) {
       item = draw(random_layer(plugin, random_), [](const std::string& family) { return family == "naive"; });
     for (const auto& item : cases) {
       const PluginProblem& layer = *item->problem.layer;
+      // cuBLASLt has e4m3 in one layout, for sizes in multiples of 16.
+      if (item->config.find("e4m3") != std::string::npos) continue;
       load(*item, item->problem.families.front().size);
       try {
         choose_vendor_algorithms(*device_, {layer.file.string(), layer.baselines.front(), layer.keys, {}});

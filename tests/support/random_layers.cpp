@@ -12,25 +12,27 @@ class LayerDice {
  public:
   explicit LayerDice(Random& random) : random_(random) {}
 
+  /// Small and mostly odd; with a few rows and a long k; or large enough for several tiles on each SM.
   std::string gemm() {
-    std::string keys = common();
-    keys += fmt::format("layout = '{}'\n", one_of({"nt", "nn", "tn", "tt"}));
-    for (const char* side : {"m", "n", "k"}) keys += fmt::format("{} = {}\n", side, size(300));
-    return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 5));
-  }
-
-  /// With rows that TMA can address, and often with several tiles for each SM.
-  std::string large_gemm() {
-    std::string keys = common({"f16", "bf16"});
-    const std::string layout = one_of({"nt", "nn", "tn", "tt"});
-    const int most = chance(0.5) ? 300 : 3000;
-    const auto side = [this](int limit, bool is_row) {
-      return is_row ? 8 * between(1, limit / 8) : size(limit);
+    std::string keys = common({"f32", "tf32", "f16", "f16", "bf16", "e4m3"});
+    const double kind = random_.unit();
+    const bool is_deep = kind<0.35, is_large = kind> 0.7,
+               is_aligned = chance(is_deep || is_large ? 0.7 : 0.3);
+    const std::string layout = chance(0.3) ? "nt" : one_of({"nt", "nn", "tn", "tt"});
+    const auto side = [&](int most, bool is_row) {
+      return is_row && is_aligned ? 8 * between(1, most / 8) : size(most);
     };
-    keys += fmt::format("layout = '{}'\nm = {}\n", layout, side(most, layout[0] == 't'));
-    keys += fmt::format("n = {}\n", side(most, layout[1] == 'n' || chance(0.4)));
-    keys += fmt::format("k = {}\n", side(chance(0.3) ? 100 : 1000, layout != "tn"));
-    return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 3));
+    keys += fmt::format("layout = '{}'\n", layout);
+    keys += fmt::format("m = {}\n", side(is_large                 ? 3000
+                                         : is_deep && chance(0.7) ? 64
+                                                                  : 300,
+                                         layout[0] == 't'));
+    keys += fmt::format("n = {}\n", side(is_large ? 3000 : 300, layout[1] == 'n' || chance(0.4)));
+    keys += fmt::format("k = {}\n", side(is_deep                   ? 9000
+                                         : is_large && chance(0.7) ? 1000
+                                                                   : 300,
+                                         layout != "tn"));
+    return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 4));
   }
 
   std::string mlp() {
@@ -98,8 +100,8 @@ std::string random_layer(const std::string& plugin, Random& random) {
   return fmt::format("[[layer]]\nname = 'random'\nplugin = '{}'\n{}", plugin, keys);
 }
 
-std::string random_large_gemm(Random& random) {
-  return "[[layer]]\nname = 'random'\nplugin = 'gemm'\n" + LayerDice(random).large_gemm();
+bool needs_hopper(const std::string& family) {
+  return family == "wgmma" || family == "wgmma_split_k" || family == "repacked";
 }
 
 }  // namespace tilesmith::test

@@ -1,16 +1,24 @@
 // The block's shared memory, and copies into it that bypass the registers (sm_80 and later).
 #pragma once
 
+/// An address in the block's shared memory.
+using SharedAddress = unsigned;
+
+/// Aligned to the period of the widest swizzle.
 __device__ __forceinline__ char* shared_memory() {
-  extern __shared__ __align__(128) char dynamic_shared_memory[];
+  extern __shared__ __align__(1024) char dynamic_shared_memory[];
   return dynamic_shared_memory;
+}
+
+__device__ __forceinline__ SharedAddress shared_address(const void* pointer) {
+  return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
 }
 
 /// Starts to copy `Bytes` bytes. Unless `present`, it reads nothing and writes zeros.
 template <int Bytes>
 __device__ __forceinline__ void copy_async(void* shared, const void* global, bool present = true) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
-  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const SharedAddress to = shared_address(shared);
   const int absent = !present;
   if constexpr (Bytes == 16) {  // Only this size can bypass L1.
     asm volatile(

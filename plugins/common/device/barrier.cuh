@@ -1,8 +1,13 @@
 // Hopper's barriers: those in shared memory, the named ones of a block, and a cluster's.
 #pragma once
 
-/// An address in the block's shared memory.
-using SharedAddress = unsigned;
+#include "common/device/async_copy.cuh"
+
+/// The same place in another block of the cluster.
+__device__ __forceinline__ SharedAddress in_block(unsigned block, SharedAddress address) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+  return address;
+}
 
 /// An mbarrier. A phase ends when all arrivals, and all the bytes that they announced, are in.
 struct Barrier {
@@ -23,11 +28,15 @@ struct Barrier {
 
   /// Arrives at this barrier in any block of the cluster.
   __device__ void arrive_in(unsigned block) const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(block, address)) : "memory");
+  }
+
+  /// Writes 16 bytes to a block of the cluster. They count at this barrier there.
+  __device__ void send(unsigned block, SharedAddress to, float4 values) const {
     asm volatile(
-        "{ .reg .b32 remote;\n"
-        "  mapa.shared::cluster.u32 remote, %0, %1;\n"
-        "  mbarrier.arrive.shared::cluster.b64 _, [remote]; }" ::"r"(address),
-        "r"(block)
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::
+            "r"(in_block(block, to)),
+        "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w), "r"(in_block(block, address))
         : "memory");
   }
 
@@ -61,12 +70,13 @@ __device__ __forceinline__ void pass_named_barrier(int name) {
   asm volatile("bar.arrive %0, %1;" ::"r"(name), "n"(Threads) : "memory");
 }
 
+/// Between blocks it orders no ordinary memory access, and so does not wait for earlier stores.
 template <int ClusterSize>
 __device__ __forceinline__ void sync_cluster() {
   if constexpr (ClusterSize == 1) {
     __syncthreads();
   } else {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
   }
 }
 

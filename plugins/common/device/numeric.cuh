@@ -16,6 +16,16 @@ struct tf32 {
   float value;
 };
 
+/// An 8-bit float with 4 bits of exponent, no infinity, and a NaN of all ones.
+struct e4m3 {
+  unsigned char bits;
+};
+
+template <class A, class B>
+constexpr bool is_same = false;
+template <class A>
+constexpr bool is_same<A, A> = true;
+
 template <bool Condition, class Then, class Else>
 struct Select {
   using Type = Then;
@@ -36,6 +46,20 @@ __device__ __forceinline__ float to_float(f16 x) {
 }
 __device__ __forceinline__ float to_float(bf16 x) {
   return __bfloat162float(x);
+}
+
+/// Two e4m3 values as two of f16, which holds each exactly.
+__device__ __forceinline__ unsigned widen_pair_by_bits(unsigned short pair) {
+  // With its bits in the places of an f16, a value is 256 times too small.
+  const unsigned spread = __byte_perm(pair, 0, 0x1404), size = spread >> 1 & 0x3F803F80;
+  const unsigned nans = ((size + 0x00800080) & 0x40004000) / 0x4000 * 0x7FFF;
+  unsigned wide;
+  asm("mul.f16x2 %0, %1, %2;" : "=r"(wide) : "r"((spread & 0x80008000) | size | nans), "r"(0x5C005C00));
+  return wide;
+}
+
+__device__ __forceinline__ float to_float(e4m3 x) {
+  return __half2float(__ushort_as_half(static_cast<unsigned short>(widen_pair_by_bits(x.bits))));
 }
 
 /// Rounds to the nearest value of a type.
@@ -86,6 +110,28 @@ __device__ __forceinline__ Packet<Element, Count> load_packet(const Element* fro
   return *reinterpret_cast<const Packet<Element, Count>*>(from);
 }
 
+/// Rounds two values at once, which takes 16-bit types one instruction.
+template <class Element>
+__device__ __forceinline__ Packet<Element, 2> pair_from_floats(float first, float second) {
+  if constexpr (is_same<Element, f16>) {
+    const __half2 both = __floats2half2_rn(first, second);
+    return {both.x, both.y};
+  } else if constexpr (is_same<Element, bf16>) {
+    const __nv_bfloat162 both = __floats2bfloat162_rn(first, second);
+    return {both.x, both.y};
+  } else {
+    return {from_float<Element>(first), from_float<Element>(second)};
+  }
+}
+
+template <class To, class From>
+__device__ __forceinline__ To same_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
 template <class Element, int Count>
 __device__ __forceinline__ void store_packet(Element* to, Packet<Element, Count> packet) {
   *reinterpret_cast<Packet<Element, Count>*>(to) = packet;
@@ -96,9 +142,7 @@ template <class Element, int Count>
 __device__ __forceinline__ void store_global_packet(Element* to, Packet<Element, Count> packet) {
   using Word = typename Select<sizeof(packet) == 8, uint2, uint4>::Type;
   if constexpr (sizeof(packet) == sizeof(Word)) {
-    Word word;
-    memcpy(&word, &packet, sizeof(word));
-    __stwb(reinterpret_cast<Word*>(to), word);
+    __stwb(reinterpret_cast<Word*>(to), same_bits<Word>(packet));
   } else {
     store_packet(to, packet);
   }

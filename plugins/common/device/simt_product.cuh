@@ -1,7 +1,8 @@
 // A block's tile of a product in f32 multiply-adds, for the parameters of `add_simt_space`.
 //
 // Each thread keeps THREAD_M x THREAD_N sums. While it multiplies one slice from shared memory, the next is
-// on its way from global memory to its registers.
+// on its way from global memory to its registers; and while it multiplies one term, the next is on its way
+// from shared memory.
 #pragma once
 
 #include "common/device/async_copy.cuh"
@@ -50,6 +51,34 @@ struct Panel {
   }
 };
 
+struct Place {
+  int m, n;
+};
+
+/// A thread's place among `Down` x `Across`. A warp covers 4 x 8, with its lanes in Z order: then each pair
+/// of neighbours shares an address in both operands, and a 16-byte read takes two passes rather than four.
+template <int Down, int Across>
+__device__ __forceinline__ Place place_thread() {
+  const int thread = threadIdx.x, warp = thread / 32, lane = thread % 32;
+  if constexpr (Down % 4 == 0 && Across % 8 == 0)
+    return {warp / (Across / 8) * 4 + lane / 16 * 2 + lane % 2, warp % (Across / 8) * 8 + lane / 2 % 8};
+  else
+    return {thread / Across, thread % Across};
+}
+
+/// To and fro, so that each multiply-add finds one factor in the reuse cache.
+__device__ __forceinline__ void add_outer_product(float (&sums)[THREAD_M][THREAD_N],
+                                                  const float (&a)[THREAD_M], const float (&b)[THREAD_N]) {
+#pragma unroll
+  for (int i = 0; i < THREAD_M; ++i) {
+#pragma unroll
+    for (int step = 0; step < THREAD_N; ++step) {
+      const int j = i % 2 == 0 ? step : THREAD_N - 1 - step;
+      sums[i][j] = fmaf(a[i], b[j], sums[i][j]);
+    }
+  }
+}
+
 }  // namespace simt
 
 struct SimtProduct {
@@ -66,45 +95,48 @@ struct SimtProduct {
     static_assert(larger(2 * stage_size * 4, Result::bytes) <= PRODUCT_BYTES, "too little shared memory");
 
     float* const stages = reinterpret_cast<float*>(shared_memory());
-    const int thread_m = threadIdx.x / PanelB::threads, thread_n = threadIdx.x % PanelB::threads;
+    const simt::Place place = simt::place_thread<PanelA::threads, PanelB::threads>();
     const SliceReader<Left> reader_a(a);
     const SliceReader<Right> reader_b(b);
     float sums[THREAD_M][THREAD_N] = {};
 
-    auto held_a = reader_a.fetch(0);
-    auto held_b = reader_b.fetch(0);
-#pragma unroll 1
-    for (int slice = 0; slice < slices; ++slice) {
-      // With two stages one barrier is enough: this stage was last read before the previous one.
-      float* const stage_a = stages + slice % 2 * stage_size;
-      float* const stage_b = stage_a + PanelA::size;
-      PanelA::write(stage_a, held_a);
-      PanelB::write(stage_b, held_b);
+    float from_a[2][THREAD_M], from_b[2][THREAD_N];
+    const auto read_term = [&](const float* stage, int k) {
+      PanelA::read(stage, k, place.m, from_a[k % 2]);
+      PanelB::read(stage + PanelA::size, k, place.n, from_b[k % 2]);
+    };
+    // With two stages one barrier is enough: a stage is last read before the other one's barrier.
+    const auto begin_slice = [&](float* stage, const auto& held_a, const auto& held_b) {
+      PanelA::write(stage, held_a);
+      PanelB::write(stage + PanelA::size, held_b);
       __syncthreads();
-      if (slice + 1 < slices) {
-        held_a = reader_a.fetch(slice + 1);
-        held_b = reader_b.fetch(slice + 1);
-      }
+      read_term(stage, 0);
+    };
+
+    begin_slice(stages, reader_a.fetch(0), reader_b.fetch(0));
+#pragma unroll 1
+    for (int slice = 0, stage = 0; slice < slices; ++slice, stage ^= stage_size) {
+      // The last slice is fetched twice, which costs less than a branch.
+      const int next = smaller(slice + 1, slices - 1);
+      const auto held_a = reader_a.fetch(next);
+      const auto held_b = reader_b.fetch(next);
 #pragma unroll
       for (int k = 0; k < BLOCK_K; ++k) {
-        float from_a[THREAD_M], from_b[THREAD_N];
-        PanelA::read(stage_a, k, thread_m, from_a);
-        PanelB::read(stage_b, k, thread_n, from_b);
-#pragma unroll
-        for (int i = 0; i < THREAD_M; ++i) {
-#pragma unroll
-          for (int j = 0; j < THREAD_N; ++j) sums[i][j] = fmaf(from_a[i], from_b[j], sums[i][j]);
-        }
+        if (k + 1 < BLOCK_K) read_term(stages + stage, k + 1);
+        if (k + 1 == BLOCK_K) begin_slice(stages + (stage ^ stage_size), held_a, held_b);
+        simt::add_outer_product(sums, from_a[k % 2], from_b[k % 2]);
       }
     }
 
     __syncthreads();  // The sums take the place of the stages.
     const Result result{stages};
+    // Adding zero copies each sum. If packets were stored straight from them, each would be tied to the
+    // register bank of its factor.
 #pragma unroll
     for (int i = 0; i < THREAD_M; ++i) {
 #pragma unroll
       for (int j = 0; j < THREAD_N; ++j)
-        *result.at(PanelA::row(thread_m, i), PanelB::row(thread_n, j)) = sums[i][j];
+        *result.at(PanelA::row(place.m, i), PanelB::row(place.n, j)) = sums[i][j] + 0.0f;
     }
     __syncthreads();
     return result;

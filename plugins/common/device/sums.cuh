@@ -1,6 +1,6 @@
 // A block's finished sums in shared memory, and the way from there to a row-major matrix.
 //
-// Both main loops leave their result in this form. It frees the stores from the layout of the accumulators,
+// The main loops leave their result in this form. It frees the stores from the layout of the accumulators,
 // so they are coalesced and edges, pooling and activations are written once.
 #pragma once
 
@@ -30,10 +30,11 @@ struct Destination {
   int columns_left;
 };
 
-/// Writes activation(sums + bias) in packets of `Vector`. `bias` starts at the tile's first column.
-template <Activation Kind, int Vector, class Tile, class Bias, class Out, bool Global>
+/// Writes activation(scale * sums + bias) in packets of `Vector`. `bias` starts at the tile's first column.
+template <Activation Kind, int Vector, bool HasBias = HAS_BIAS, class Tile, class Bias, class Out,
+          bool Global>
 __device__ __forceinline__ void store_sums(Tile sums, const Bias* __restrict__ bias,
-                                           Destination<Out, Global> to) {
+                                           Destination<Out, Global> to, float scale = 1) {
   static_assert(Tile::row_major && Tile::columns % Vector == 0, "packets must tile the rows");
   constexpr int row_packets = Tile::columns / Vector;
   // A thread stays in its columns, so it reads their biases once.
@@ -44,14 +45,14 @@ __device__ __forceinline__ void store_sums(Tile sums, const Bias* __restrict__ b
 
   for (int column = threadIdx.x % across * Vector; column < columns; column += across * Vector) {
     Packet<Bias, Vector> offsets{};
-    if constexpr (HAS_BIAS) offsets = load_packet<Vector>(bias + column);
+    if constexpr (HasBias) offsets = load_packet<Vector>(bias + column);
 #pragma unroll 2
     for (int row = threadIdx.x / across; row < rows; row += down) {
       const auto values = load_packet<Vector>(sums.at(row, column));
       Packet<Out, Vector> result;
 #pragma unroll
       for (int i = 0; i < Vector; ++i) {
-        const float sum = HAS_BIAS ? values.at[i] + to_float(offsets.at[i]) : values.at[i];
+        const float sum = HasBias ? fmaf(scale, values.at[i], to_float(offsets.at[i])) : scale * values.at[i];
         result.at[i] = from_float<Out>(activate<Kind>(sum));
       }
       Out* const address = to.corner + row * to.pitch + column;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/device/barrier.cuh"
+#include "common/device/l2_policy.cuh"
 
 /// A `tensor_map` argument over three axes. It must be a `const __grid_constant__` parameter.
 struct alignas(64) TensorMap {
@@ -15,21 +16,22 @@ struct alignas(64) TensorMap {
 
   __device__ void prefetch() const { asm volatile("prefetch.tensormap [%0];" ::"l"(this) : "memory"); }
 
-  /// With `Blocks` above 1, the box lands in each block of the cluster, and counts at each one's barrier.
-  template <int Blocks>
-  __device__ void load(SharedAddress to, Corner from, Barrier landed) const {
-    if constexpr (Blocks == 1) {
-      asm volatile(
-          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-          " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
-          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address)
-          : "memory");
-    } else {
-      constexpr unsigned short everyone = (1 << Blocks) - 1;
+  /// With `Multicast`, the box lands in each block of the cluster that has a bit in `blocks`, and counts at
+  /// each one's barrier.
+  template <bool Multicast>
+  __device__ void load(SharedAddress to, Corner from, Barrier landed, unsigned short blocks,
+                       L2Policy policy) const {
+    if constexpr (Multicast) {
       asm volatile(
           "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+          ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
+          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "h"(blocks), "l"(policy.bits)
+          : "memory");
+    } else {
+      asm volatile(
+          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
           " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "h"(everyone)
+          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "l"(policy.bits)
           : "memory");
     }
   }

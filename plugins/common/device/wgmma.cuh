@@ -9,41 +9,45 @@
 
 constexpr int warpgroup_threads = 128;
 
-/// A slice has this many terms, so that a line of 16-bit elements fills the 128-byte swizzle.
-constexpr int slice_terms = 64;
+/// A line fills the widest swizzle, and one wgmma takes a quarter of its terms.
 constexpr int line_bytes = 128;
 constexpr int panel_bytes = 64 * line_bytes;
 
-/// `Rows` rows of A, or columns of B, over one slice of k. If the operand is `KMajor`, each row is one line.
-/// Otherwise each term of 64 rows is one line, and 64 lines make a panel. `Sharers` blocks of a cluster need
-/// the same slice, and each loads a part of it for all.
-template <int Rows, bool KMajor, int Sharers>
+/// The blocks of a cluster that need the same slice. Each loads one part of it for all.
+struct Sharing {
+  unsigned short blocks;
+  int part;
+};
+
+/// `Rows` rows of A, or columns of B, over one line's worth of k. If the operand is `KMajor`, each row is a
+/// line. Otherwise each term of 64 rows is a line, and 64 lines make a panel.
+template <class Element, int Rows, bool KMajor, int Sharers>
 struct Slice {
-  static_assert(KMajor ? Rows % (8 * Sharers) == 0 : Rows % 64 == 0, "boxes are whole swizzle patterns");
+  static_assert(KMajor ? Rows % (8 * Sharers) == 0 : sizeof(Element) == 2,
+                "boxes are whole swizzle patterns, and wgmma transposes only 16-bit types");
   static constexpr bool k_major = KMajor;
-  static constexpr int bytes = Rows * line_bytes;
+  static constexpr int terms = line_bytes / sizeof(Element);
+  static constexpr int bytes = (KMajor ? Rows : round_up(Rows, 64)) * line_bytes;
 
   SharedAddress address;
 
-  __device__ void load(const TensorMap& map, int matrix, int row, int term, int part, Barrier landed) const {
-    if constexpr (KMajor) {
-      const int first = part * (Rows / Sharers);
-      map.load<Sharers>(address + first * line_bytes, {term, row + first, matrix}, landed);
-    } else {
-      const int first = part * (slice_terms / Sharers);
+  __device__ void load(const TensorMap& map, int matrix, int row, int term, Barrier landed, Sharing sharing,
+                       L2Policy policy) const {
+    const int first = sharing.part * ((KMajor ? Rows : terms) / Sharers);
 #pragma unroll
-      for (int panel = 0; panel < Rows / 64; ++panel) {
-        map.load<Sharers>(address + panel * panel_bytes + first * line_bytes,
-                          {row + 64 * panel, term + first, matrix}, landed);
-      }
+    for (int panel = 0; panel < (KMajor ? 1 : bytes / panel_bytes); ++panel) {
+      const auto corner = KMajor ? TensorMap::Corner{term, row + first, matrix}
+                                 : TensorMap::Corner{row + 64 * panel, term + first, matrix};
+      map.load<(Sharers > 1)>(address + panel * panel_bytes + first * line_bytes, corner, landed,
+                              sharing.blocks, policy);
     }
   }
 
-  /// Describes 16 terms from `term` on, of the rows from `row` on, which is a multiple of 64.
-  __device__ unsigned long long descriptor(int row, int term) const {
+  /// Describes a quarter of the terms, for the rows from `row` on, which is a multiple of 64.
+  __device__ unsigned long long descriptor(int row, int quarter) const {
     constexpr unsigned long long swizzle_128 = 1ULL << 62, next_eight_lines = 8ULL * line_bytes >> 4 << 32;
     constexpr unsigned long long next_panel = (KMajor ? 1 : panel_bytes >> 4) << 16;
-    const unsigned offset = row * line_bytes + term * (KMajor ? 2 : line_bytes);
+    const unsigned offset = row * line_bytes + quarter * (KMajor ? line_bytes : panel_bytes) / 4;
     return swizzle_128 | next_eight_lines | (next_panel + ((address & 0x3FFFF) >> 4) + (offset >> 4));
   }
 };
@@ -63,10 +67,10 @@ __device__ __forceinline__ void wait_for_wgmma_groups() {
 
 /// Keeps the compiler from moving uses of the sums across this point, since wgmma writes them in the
 /// background.
-template <int Slabs, int Count>
-__device__ __forceinline__ void pin(float (&sums)[Slabs][Count]) {
+template <int Count>
+__device__ __forceinline__ void pin(float (&sums)[Count]) {
 #pragma unroll
-  for (int i = 0; i < Slabs * Count; ++i) asm volatile("" : "+f"(sums[i / Count][i % Count])::"memory");
+  for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 /// A whole warpgroup gives registers back, or takes those that another gave.

@@ -41,26 +41,27 @@
 #define WGMMA_SUMS_240 WGMMA_SUMS_224, WGMMA_EIGHT(112)
 #define WGMMA_SUMS_256 WGMMA_SUMS_240, WGMMA_EIGHT(120)
 
-// The numbers after `width` are those of the five inputs, which follow the sums.
-#define WGMMA_OF_TYPE(type, width, in0, in1, in2, in3, in4) \
+// The numbers after `width` are those of the five inputs, which follow the sums. The last two transpose.
+#define WGMMA_OF_TYPE(types, transposes, width, in0, in1, in2) \
   asm volatile( \
       "{ .reg .pred add; setp.ne.b32 add, %" #in2 ", 0;\n" \
-      "  wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type " {" WGMMA_NAMES_##width "}," \
-      " %" #in0 ", %" #in1 ", add, 1, 1, %" #in3 ", %" #in4 "; }" \
+      "  wgmma.mma_async.sync.aligned.m64n" #width types " {" WGMMA_NAMES_##width "}," \
+      " %" #in0 ", %" #in1 ", add, 1, 1" transposes "; }" \
       : WGMMA_SUMS_##width \
       : "l"(a), "l"(b), "r"(int{adds}), "n"(int{!AIsKMajor}), "n"(int{!BIsKMajor}))
 #define WGMMA_CASE(width, in0, in1, in2, in3, in4) \
-  if constexpr (Count == width / 2 && is_half<Element>) WGMMA_OF_TYPE("f16", width, in0, in1, in2, in3, in4); \
-  if constexpr (Count == width / 2 && !is_half<Element>) WGMMA_OF_TYPE("bf16", width, in0, in1, in2, in3, in4);
+  if constexpr (Count != width / 2) {} \
+  else if constexpr (is_same<Element, f16>) WGMMA_OF_TYPE("k16.f32.f16.f16", ", %" #in3 ", %" #in4, width, in0, in1, in2); \
+  else if constexpr (is_same<Element, bf16>) WGMMA_OF_TYPE("k16.f32.bf16.bf16", ", %" #in3 ", %" #in4, width, in0, in1, in2); \
+  else if constexpr (is_same<Element, tf32>) WGMMA_OF_TYPE("k8.f32.tf32.tf32", "", width, in0, in1, in2); \
+  else WGMMA_OF_TYPE("k32.f32.e4m3.e4m3", "", width, in0, in1, in2);
 
-template <class Element> constexpr bool is_half = false;
-template <> constexpr bool is_half<f16> = true;
-
-/// Starts a product of 64 x 16 by 16 x (2 * Count), from two descriptors. Unless it `adds`, it replaces the sums.
+/// Starts a product of 64 rows by 2 * Count columns over 32 bytes of terms, from two descriptors. Unless it
+/// `adds`, it replaces the sums.
 template <class Element, bool AIsKMajor, bool BIsKMajor, int Count>
 __device__ __forceinline__ void start_wgmma(float (&sums)[Count], unsigned long long a, unsigned long long b,
                                             bool adds) {
-  static_assert(sizeof(Element) == 2 && Count % 8 == 0 && Count <= 128, "f16 or bf16, and 16 to 256 columns");
+  static_assert(!is_same<Element, f32> && Count % 8 == 0 && Count <= 128, "no true f32, and 16 to 256 columns");
   WGMMA_CASE(16, 8, 9, 10, 11, 12)
   WGMMA_CASE(32, 16, 17, 18, 19, 20)
   WGMMA_CASE(48, 24, 25, 26, 27, 28)

@@ -29,6 +29,7 @@ struct TensorMap {
   std::string buffer;
   std::vector<Expr> box;
   Expr swizzle = 0;
+  bool tf32 = false;
 };
 
 struct Argument {
@@ -37,11 +38,13 @@ struct Argument {
   std::optional<Expr> value;  ///< Makes it a scalar.
   std::vector<Expr> shape;
   std::string role = "in";
-  double magnitude = 1;  ///< Random values lie within this of zero.
+  double magnitude = 1;  ///< Random values lie within this of `centre`.
+  double centre = 0;
   double density = 0.5;
   bool weights = false;
   std::vector<int> view;                ///< The axes as PyTorch shows them. Empty for all, in order.
   std::optional<TensorMap> tensor_map;  ///< Makes it one, and it then needs only a name.
+  std::vector<std::string> fields;      ///< Likewise, a struct of these arguments.
 };
 
 struct Launch {
@@ -51,6 +54,7 @@ struct Launch {
   Expr shared_memory = 0;
   std::vector<std::string> args;  ///< Empty for all.
   std::vector<Expr> cluster;
+  std::optional<Expr> overlap;
 };
 
 /// One kernel family. Its macros are the layer's constants, its parameters and its `macros`, in capitals.

@@ -36,12 +36,12 @@ Json encode_all(const std::vector<Item>& items) {
 
 Json encode(const Argument& argument) {
   if (const auto& map = argument.tensor_map) {
-    return {{"name", argument.name},
-            {"type", "tensor_map"},
-            {"buffer", map->buffer},
-            {"box", encode_all(map->box)},
-            {"swizzle", encode(map->swizzle)}};
+    return {{"name", argument.name},           {"type", "tensor_map"},
+            {"buffer", map->buffer},           {"box", encode_all(map->box)},
+            {"swizzle", encode(map->swizzle)}, {"tf32", map->tf32}};
   }
+  if (!argument.fields.empty())
+    return {{"name", argument.name}, {"type", "struct"}, {"fields", argument.fields}};
   Json json = {{"name", argument.name}, {"type", argument.type}};
   if (argument.value) {
     json["value"] = encode(*argument.value);
@@ -51,7 +51,7 @@ Json encode(const Argument& argument) {
   json["role"] = argument.role;
   if (!argument.view.empty()) json["view"] = argument.view;
   if (argument.role == "in") {
-    json["range"] = {-argument.magnitude, argument.magnitude};
+    json["range"] = {argument.centre - argument.magnitude, argument.centre + argument.magnitude};
     json["density"] = argument.density;
     json["weights"] = argument.weights;
   }
@@ -64,6 +64,7 @@ Json encode(const Launch& launch) {
                {"block", encode_all(launch.block)},
                {"shared_memory", encode(launch.shared_memory)}};
   if (!launch.cluster.empty()) json["cluster"] = encode_all(launch.cluster);
+  if (launch.overlap) json["overlap"] = encode(*launch.overlap);
   if (!launch.args.empty()) json["args"] = launch.args;
   return json;
 }

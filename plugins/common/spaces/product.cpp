@@ -133,10 +133,8 @@ std::optional<BlockTile> split_among_warps(BlockTile tile, BlockTile fragment, s
   return best;
 }
 
-std::vector<Table> wmma_starts(const ProductShape& shape, BlockTile tile, const Sizes& depths) {
-  const bool narrow = tile.n % 16 != 0;
-  const char* fragment_name = shape.dtype == DType::tf32 ? "16x16x8" : narrow ? "32x8x16" : "16x16x16";
-  const BlockTile fragment = narrow ? BlockTile{32, 8} : BlockTile{16, 16};
+std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, const Sizes& depths) {
+  const BlockTile fragment = tile.n % 16 != 0 ? BlockTile{32, 8} : BlockTile{16, 16};
   // Fused kernels are offered only if a start fits, so theirs keep within what an A100 has.
   const std::int64_t room = shape.resident_row_bytes > 0 ? 160 << 10 : 192 << 10;
 
@@ -155,20 +153,48 @@ std::vector<Table> wmma_starts(const ProductShape& shape, BlockTile tile, const 
                             (tile.n <= 32 && tile.m >= 128 && *k > 32);
       if (copies > max_wmma_copies || bytes + tile.m * shape.resident_row_bytes > room) continue;
       if (wasteful && *k != depths.front()) continue;
-      starts.push_back({{"BLOCK_K", *k},
-                        {"WARPS_M", split->m},
-                        {"WARPS_N", split->n},
-                        {"STAGES", stages},
-                        {"WMMA_SHAPE", fragment_name}});
+      starts.push_back({{"BLOCK_K", *k}, {"WARPS_M", split->m}, {"WARPS_N", split->n}, {"STAGES", stages}});
       break;
     }
   }
   return starts;
 }
 
+/// What the spaces of WMMA and mma.sync share: the ring of feed.cuh, and the warps' shares of a tile.
+void add_warp_tiles(Family& family, const ProductShape& shape, const Sizes& depths, const Sizes& stages) {
+  const std::int64_t element_bytes = size_of(shape.dtype);
+  append(family.params, {param("BLOCK_K", depths),
+                         {"WARPS_M", {1, 2, 4, 8}},
+                         {"WARPS_N", {1, 2, 4, 8}},
+                         param("STAGES", stages)});
+  const auto stage_size = [&](const OperandLayout& layout, const char* rows) {
+    return layout.k_major ? fmt::format("{} * (BLOCK_K + {})", rows, 16 / element_bytes)
+                          : fmt::format("BLOCK_K * ({} + 8)", rows);
+  };
+  append(family.let,
+         {{"warp_m", "BLOCK_M // WARPS_M"},
+          {"warp_n", "BLOCK_N // WARPS_N"},
+          {"slices", fmt::format("ceil_div({}, BLOCK_K)", shape.depth_formula)},
+          {"stages_bytes", fmt::format("min(STAGES, slices) * {} * ({} + {})", element_bytes,
+                                       stage_size(shape.a, "BLOCK_M"), stage_size(shape.b, "BLOCK_N"))}});
+  family.macros.emplace_back("threads", "32 * WARPS_M * WARPS_N");
+  append(family.constraints, {{"threads <= 256", "more than eight warps leave each too few registers"},
+                              {"warp_m * warp_n <= 4096 and warp_m + warp_n <= 160",
+                               "a warp's sums and fragments must fit in its registers"},
+                              {"threads >= 128 or warp_m * warp_n <= 1024",
+                               "a large tile should use all four tensor cores of an SM"},
+                              {"STAGES <= slices + 1", "further stages would stay empty"},
+                              {fmt::format("copies <= {}", max_wmma_copies),
+                               "each packet that a thread copies holds on to registers"}});
+}
+
 }  // namespace
 
-bool add_simt_space(Family& family, const ProductShape& shape) {
+bool add_simt_space(Family& family, const ProductShape& given) {
+  constexpr std::int64_t shortest_side = 8;  // Of a slice, which packets must tile.
+  ProductShape shape = given;
+  for (std::int64_t* vector : {&shape.a.vector, &shape.b.vector, &shape.widest_vector})
+    *vector = std::min(*vector, shortest_side);
   const Sizes depths = up_to_covering({8, 16, 32}, shape.depth);
   append(family.params, {param("BLOCK_K", depths), {"THREAD_M", {2, 4, 8, 16}}, {"THREAD_N", {2, 4, 8, 16}}});
   append(family.let,
@@ -190,9 +216,8 @@ bool add_simt_space(Family& family, const ProductShape& shape) {
 }
 
 bool add_wmma_space(Family& family, const ProductShape& shape) {
-  if (shape.dtype == DType::f32) return false;  // Tensor cores have no true f32.
+  if (shape.dtype == DType::f32 || shape.dtype == DType::e4m3) return false;  // WMMA has neither.
   const bool tf32 = shape.dtype == DType::tf32;
-  const std::int64_t element_bytes = size_of(shape.dtype);
 
   // An operand whose packets run along its rows has no 8-row fragment: half of them would be misaligned.
   std::vector<std::string> fragments = {tf32 ? "16x16x8" : "16x16x16"};
@@ -207,39 +232,40 @@ bool add_wmma_space(Family& family, const ProductShape& shape) {
   if (shape.columns < 64) widths.push_back(round_up(shape.columns, has_narrow ? 8 : 16));
   const Sizes depths = up_to_covering(tf32 ? Sizes{8, 16, 32} : Sizes{16, 32, 64}, shape.depth);
 
-  append(family.params, {param("BLOCK_K", depths),
-                         {"WARPS_M", {1, 2, 4, 8}},
-                         {"WARPS_N", {1, 2, 4, 8}},
-                         {"STAGES", {2, 3, 4}},
-                         param("WMMA_SHAPE", fragments)});
-  const auto stage_size = [&](const OperandLayout& layout, const char* rows) {
-    return layout.k_major ? fmt::format("{} * (BLOCK_K + {})", rows, 16 / element_bytes)
-                          : fmt::format("BLOCK_K * ({} + 8)", rows);
-  };
-  append(family.let,
-         {{"warp_m", "BLOCK_M // WARPS_M"},
-          {"warp_n", "BLOCK_N // WARPS_N"},
-          {"slices", fmt::format("ceil_div({}, BLOCK_K)", shape.depth)},
-          {"stages_bytes", fmt::format("min(STAGES, slices) * {} * ({} + {})", element_bytes,
-                                       stage_size(shape.a, "BLOCK_M"), stage_size(shape.b, "BLOCK_N"))},
-          {"register_estimate", "warp_m * warp_n // 32 + (warp_m + warp_n) // 4 + 24 + 2 * copies"}});
+  add_warp_tiles(family, shape, depths, {2, 3, 4});
+  family.params.push_back(param("WMMA_SHAPE", fragments));
+  family.let.emplace_back("register_estimate",
+                          "warp_m * warp_n // 32 + (warp_m + warp_n) // 4 + 24 + 2 * copies");
   append(family.macros,
-         {{"threads", "32 * WARPS_M * WARPS_N"},
-          {"wmma_m", "32 if WMMA_SHAPE == '32x8x16' else 8 if WMMA_SHAPE == '8x32x16' else 16"},
+         {{"wmma_m", "32 if WMMA_SHAPE == '32x8x16' else 8 if WMMA_SHAPE == '8x32x16' else 16"},
           {"wmma_n", "256 // wmma_m"},
           {"wmma_k", tf32 ? 8 : 16}});
-  append(family.constraints, {{"BLOCK_M % (WARPS_M * wmma_m) == 0 and BLOCK_N % (WARPS_N * wmma_n) == 0",
-                               "each warp takes whole fragments"},
-                              {"threads <= 256", "more than eight warps leave each too few registers"},
-                              {"warp_m * warp_n <= 4096 and warp_m + warp_n <= 160",
-                               "a warp's sums and fragments must fit in its registers"},
-                              {"threads >= 128 or warp_m * warp_n <= 1024",
-                               "a large tile should use all four tensor cores of an SM"},
-                              {"STAGES <= slices + 1", "further stages would stay empty"},
-                              {fmt::format("copies <= {}", max_wmma_copies),
-                               "each packet that a thread copies holds on to registers"}});
-  return add_tile_space(family, shape, tile_heights(shape, heights), sorted_unique(widths), 64,
-                        [&](BlockTile tile) { return wmma_starts(shape, tile, depths); });
+  family.constraints.push_back({"BLOCK_M % (WARPS_M * wmma_m) == 0 and BLOCK_N % (WARPS_N * wmma_n) == 0",
+                                "each warp takes whole fragments"});
+  return add_tile_space(
+      family, shape, tile_heights(shape, heights), sorted_unique(widths), 64, [&](BlockTile tile) {
+        std::vector<Table> starts = warp_tile_starts(shape, tile, depths);
+        for (Table& start : starts)
+          start.emplace_back("WMMA_SHAPE", tf32 ? "16x16x8" : tile.n % 16 != 0 ? "32x8x16" : "16x16x16");
+        return starts;
+      });
+}
+
+bool add_mma_space(Family& family, const ProductShape& shape) {
+  const std::int64_t element_bytes = size_of(shape.dtype);
+  // ldmatrix cannot transpose bytes.
+  if (shape.dtype == DType::f32 || (element_bytes == 1 && !(shape.a.k_major && shape.b.k_major)))
+    return false;
+  const Sizes depths = up_to_covering({64 / element_bytes, 128 / element_bytes}, shape.depth);
+  add_warp_tiles(family, shape, depths, {2, 3, 4, 5});
+  family.let.emplace_back("register_estimate",
+                          "warp_m * warp_n // 32 + (warp_m + warp_n) // 2 + 24 + 2 * copies");
+  append(family.constraints, {{"device_arch >= 80", "it needs cp.async and mma.sync of these shapes"},
+                              {"warp_m % 16 == 0 and warp_n % 16 == 0 and warp_m * warp_n > 0",
+                               "each warp takes whole fragments"}});
+  return add_tile_space(family, shape, tile_heights(shape, {16, 32, 64, 128, 256}),
+                        up_to_covering({16, 32, 64, 128, 256}, shape.columns), 64,
+                        [&](BlockTile tile) { return warp_tile_starts(shape, tile, depths); });
 }
 
 }  // namespace tilesmith::plugin

@@ -1,6 +1,6 @@
 #pragma once
 
-// The search spaces of the two main loops in common/device/, which every tiled product shares.
+// The search spaces of the main loops in common/device/, which every tiled product shares.
 
 #include "plugins/common/sdk/description.hpp"
 #include "plugins/common/spaces/sizes.hpp"
@@ -20,6 +20,7 @@ struct ProductShape {
   std::int64_t rows;  ///< At the tuned size. It only guides the choice of tiles.
   std::int64_t columns;
   std::int64_t depth;
+  std::string depth_formula = std::to_string(depth);  ///< If a parameter sets it, `depth` is only a guide.
   std::int64_t count = 1;
   OperandLayout a, b;
   std::int64_t widest_vector = std::max(a.vector, b.vector);  ///< The largest value of VECTOR.
@@ -34,6 +35,7 @@ struct ProductShape {
 /// `min_blocks`, `vector_a` and `vector_b`. They return false if no tile suits the product.
 bool add_simt_space(Family& family, const ProductShape& shape);
 bool add_wmma_space(Family& family, const ProductShape& shape);
+bool add_mma_space(Family& family, const ProductShape& shape);
 
 using AddProductSpace = bool (*)(Family&, const ProductShape&);
 

@@ -1,95 +1,105 @@
-// Takes a warp's 16 rows of sums to C, with bias and activation.
+// Takes a warp's strips of 16 rows to C or, if k is in PARTS, their bare sums to a workspace.
 #pragma once
 
-#include "common/device/activation.cuh"
-#include "common/device/wgmma.cuh"
+#include "common/device/strip_store.cuh"
+#include "gemm/finish.cuh"
+#include "gemm/hopper/schedule.cuh"
 
-using Pair = Packet<OUT_DTYPE, 2>;
+enum class Store { direct, tma, realigned };
 
-/// C, for rows that TMA can address or for any others.
-using Output = Select<TMA_STORE, TensorMap, OUT_DTYPE*>::Type;
+using Stored = Select<PARTS == 1, OUT_DTYPE, float>::Type;
 
-class Epilogue {
+/// Where TMA cannot address C, its place is taken by a second pointer.
+using MapOfC = Select<HAS_MAP_OF_C, TensorMap, Stored*>::Type;
+
+struct NoBuffer {
+  static constexpr int bytes = 0;
+  __device__ explicit NoBuffer(char*) {}
+};
+
+/// A tile's biases, spread over a warp's lanes. They are requested before the products and needed after.
+class Biases {
+  using Pair = Packet<OUT_DTYPE, 2>;
+
  public:
-  static constexpr int buffer_bytes = 16 * STORE_N * 2;
-  static constexpr int warp_bytes = TMA_STORE ? 2 * buffer_bytes : 0;
-
-  /// `buffers` has `warp_bytes` for this warp alone.
-  __device__ Epilogue(const OUT_DTYPE* bias, int m, SharedAddress buffers)
-      : bias_(bias), m_(m), buffers_(buffers) {}
-
-  /// STORE_N columns at a time go through one of two buffers, so that filling one overlaps the store of the
-  /// other.
-  __device__ void store(const float (&sums)[BLOCK_N / 2], const TensorMap& c, int matrix, int row,
-                        int column) {
+  __device__ void request(const OUT_DTYPE* bias, int first_column) {
 #pragma unroll
-    for (int left = 0; left < BLOCK_N; left += STORE_N) {
-      const SharedAddress buffer = buffers_ + (stores_++ & 1) * buffer_bytes;
-      if (lane_ == 0) wait_for_store_reads<1>();
-      __syncwarp();
-#pragma unroll
-      for (int step = 0; step < STORE_N; step += 16) {
-        unsigned quarters[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          const Pair pair = finish(sums, (left + step) / 2 + 2 * i, column);
-          memcpy(&quarters[i], &pair, sizeof(unsigned));
-        }
-        const SharedAddress to = buffer + 2 * (lane_ % 16 * STORE_N + step + lane_ / 16 * 8);
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                         swizzled<2 * STORE_N>(to)),
-                     "r"(quarters[0]), "r"(quarters[1]), "r"(quarters[2]), "r"(quarters[3])
-                     : "memory");
-      }
-      publish_shared_writes();
-      __syncwarp();
-      if (lane_ == 0) c.store({column + left, row, matrix}, buffer);
-    }
-  }
-
-  __device__ void store(const float (&sums)[BLOCK_N / 2], OUT_DTYPE* c, int matrix, int row,
-                        int column) const {
-    row += lane_ / 4;
-    OUT_DTYPE* const first = c + (i64{matrix} * m_ + row) * N + column_of(0, column);
-#pragma unroll
-    for (int i = 0; i < BLOCK_N / 2; i += 2) {
-      const int down = i / 2 % 2 * 8, at = column_of(i, column);
-      if (row + down >= m_ || at >= N) continue;
-      OUT_DTYPE* const to = first + i64{down} * N + i / 4 * 8;
-      const Pair pair = finish(sums, i, column);
+    for (int i = 0; i < count; ++i) {
+      const int column = first_column + 64 * i + threadIdx.x % 32 * 2;
       if constexpr (N % 2 == 0) {
-        store_packet(to, pair);
+        pairs_[i] = load_packet<2>(bias + smaller(column, N - 2));
       } else {
-        to[0] = pair.at[0];
-        if (at + 1 < N) to[1] = pair.at[1];
+        pairs_[i] = {bias[smaller(column, N - 1)], bias[smaller(column + 1, N - 1)]};
       }
     }
   }
 
-  /// The block's shared memory must outlive the stores.
-  __device__ void drain() const {
-    if (TMA_STORE && lane_ == 0) wait_for_store_reads<0>();
+  /// This lane's two of a group of 8 columns.
+  __device__ Pair in_group(int group) const {
+    using Word = Select<sizeof(Pair) == 4, unsigned, unsigned long long>::Type;
+    return same_bits<Pair>(
+        __shfl_sync(~0U, same_bits<Word>(pairs_[group / 8]), group % 8 * 4 + threadIdx.x % 4));
   }
 
  private:
-  __device__ int column_of(int i, int tile_column) const {
-    return tile_column + i / 4 * 8 + lane_ % 4 * 2;
+  static constexpr int count = ceil_div(BLOCK_N, 64);
+  Pair pairs_[count];
+};
+
+template <Store Way>
+class Epilogue {
+  using Buffered = typename Select<Way == Store::tma, TmaStripStore<STORE_N>,
+                                   RealigningStripStore<Stored, N, STORE_N>>::Type;
+  using Buffer = typename Select<Way == Store::direct, NoBuffer, Buffered>::Type;
+  static constexpr bool adds_bias = HAS_BIAS && PARTS == 1;
+
+ public:
+  static constexpr int warp_bytes = Buffer::bytes;
+
+  /// `buffer` has `warp_bytes` for this warp alone.
+  __device__ Epilogue(int m, Finish finish, Stored* c, char* buffer)
+      : m_(m), bias_(finish.bias), scale_(finish.scale()), c_(c), buffer_(buffer) {}
+
+  template <class Map>
+  __device__ static void prefetch(const Map& map) {
+    if constexpr (Way == Store::tma) map.prefetch();
   }
 
-  __device__ Pair finish(const float (&sums)[BLOCK_N / 2], int i, int tile_column) const {
-    Pair pair;
-#pragma unroll
-    for (int j = 0; j < 2; ++j) {
-      const int at = column_of(i, tile_column) + j;
-      const float biased = HAS_BIAS && at < N ? sums[i + j] + to_float(__ldg(bias_ + at)) : sums[i + j];
-      pair.at[j] = from_float<OUT_DTYPE>(activate<Activation::ACTIVATION>(biased));
+  __device__ void expect(const Tile& tile) {
+    if constexpr (adds_bias) biases_.request(bias_, tile.column);
+  }
+
+  template <class Map>
+  __device__ __forceinline__ void store(const float (&sums)[BLOCK_N / 2], const Map& map, const Tile& tile,
+                                        int strip) {
+    const int row = tile.row + 16 * strip;
+    if (row >= m_) return;
+    Packet<OUT_DTYPE, 2> offsets{};
+    const auto pair = [&](int i) {
+      if constexpr (PARTS > 1) {
+        return pair_from_floats<Stored>(sums[2 * i], sums[2 * i + 1]);
+      } else {
+        if (adds_bias && i % 2 == 0) offsets = biases_.in_group(i / 2);
+        return pair_from_floats<Stored>(Finish::apply(sums[2 * i], scale_, to_float(offsets.at[0])),
+                                        Finish::apply(sums[2 * i + 1], scale_, to_float(offsets.at[1])));
+      }
+    };
+    const StripTarget<Stored, N> to{c_ + (i64{tile.output} * m_ + row) * N + tile.column, m_ - row,
+                                    N - tile.column};
+    if constexpr (Way == Store::tma) {
+      buffer_.template store<BLOCK_N>(map, {tile.column, row, tile.output}, pair);
+    } else if constexpr (Way == Store::realigned) {
+      buffer_.template store<BLOCK_N>(to, pair);
+    } else {
+      store_strip_directly<BLOCK_N>(to, pair);
     }
-    return pair;
   }
 
-  const OUT_DTYPE* bias_;
+ private:
   int m_;
-  SharedAddress buffers_;
-  int lane_ = threadIdx.x % 32;
-  unsigned stores_ = 0;
+  const OUT_DTYPE* bias_;
+  float scale_;
+  Stored* c_;
+  Buffer buffer_;
+  Biases biases_;
 };

@@ -1,163 +1,235 @@
-// Persistent blocks of specialised warpgroups. A producer keeps a ring of slices full by TMA, and CONSUMERS
+// Blocks of specialised warps. A producer keeps a ring of stages full by TMA, and CONSUMERS warpgroups
 // multiply them with wgmma: together on each tile, or with PING_PONG each on a tile of its own, so that one's
 // epilogue hides behind the other's products.
-#include "gemm/wgmma/epilogue.cuh"
+#pragma once
 
-constexpr int cluster_size = CLUSTER_M * CLUSTER_N;
+#include "common/device/cluster_sum.cuh"
+#include "common/device/overlap.cuh"
+#include "common/device/ring.cuh"
+#include "gemm/hopper/epilogue.cuh"
+
+static_assert(!PING_PONG || CONSUMERS == 2, "two consumers take turns");
+static_assert(SPLITS == 1 || !PERSISTENT, "the inbox serves one tile");
+
+// ---- A consumer's share of a tile
+
+// wgmma always takes a slab of 64 rows. Below a shorter tile it reads whatever follows, and those sums are
+// dropped.
 constexpr int tile_sharers = PING_PONG ? 1 : CONSUMERS;
-constexpr int slabs = BLOCK_M / tile_sharers / 64;  // Of 64 rows, in one consumer.
-constexpr int slices = ceil_div(K, slice_terms);
-static_assert(cluster_size <= 2 && (!PING_PONG || CONSUMERS == 2), "blocks and consumers pair up");
-
-// Blocks that are neighbours along n share A, and those along m share B.
-using SliceA = Slice<BLOCK_M, !TRANSPOSE_A, CLUSTER_N>;
-using SliceB = Slice<BLOCK_N, TRANSPOSE_B, CLUSTER_M>;
-constexpr int stage_bytes = SliceA::bytes + SliceB::bytes;
+constexpr int slabs = ceil_div(BLOCK_M / tile_sharers, 64), strips = BLOCK_M / 16;
+using SlabSums = float[BLOCK_N / 2];
 
 // With several consumers, a block starts with too few registers for wide sums.
-constexpr bool trades_registers = CONSUMERS > 1 && slabs* BLOCK_N / 2 >= 96;
 constexpr int producer_registers = CONSUMERS == 2 ? 40 : 32, consumer_registers = CONSUMERS == 2 ? 232 : 160;
 static_assert(producer_registers + CONSUMERS * consumer_registers <=
                   512 / (CONSUMERS + 1) / 8 * 8 * (CONSUMERS + 1),
               "a consumer would wait for ever for registers that the block does not have");
 
-/// Shared memory: the stages, the epilogue's buffers, and a full and an empty barrier for each stage. Steps
-/// count the slices of all of a block's tiles.
-struct Ring {
-  SharedAddress start;
+// ---- Shared memory
 
-  __device__ SliceA a(unsigned step) const { return {start + step % STAGES * stage_bytes}; }
-  __device__ SliceB b(unsigned step) const { return {a(step).address + SliceA::bytes}; }
-  __device__ SharedAddress buffers(int warp) const {
-    return start + STAGES * stage_bytes + warp * Epilogue::warp_bytes;
-  }
-  __device__ Barrier full(unsigned step) const { return {buffers(4 * CONSUMERS) + step % STAGES * 16}; }
-  __device__ Barrier empty(unsigned step) const { return {full(step).address + 8}; }
-  __device__ static unsigned parity(unsigned step) { return step / STAGES % 2; }
+using SliceA = Slice<DTYPE, BLOCK_M, A_IS_K_MAJOR, CLUSTER_N>;
+using SliceB = Slice<DTYPE, BLOCK_N, B_IS_K_MAJOR, CLUSTER_M>;
+constexpr int stage_slices = BLOCK_K / SliceA::terms, slice_bytes = SliceA::bytes + SliceB::bytes;
 
-  /// Each warp frees a stage in every block that loads into it.
-  __device__ void release(unsigned step) const {
-    const unsigned lane = threadIdx.x % 32;
-    if (cluster_size == 1 && lane == 0) empty(step).arrive();
-    if (cluster_size > 1 && lane < cluster_size) empty(step).arrive_in(lane);
-  }
-};
+using Stages = Ring<RING_STAGES, stage_slices * slice_bytes>;
+using Inbox = ClusterSum<SPLITS, strips, BLOCK_N / 2>;
+using Writer = Epilogue<Store::STORE>;
 
-/// Deals out tiles to clusters, down bands of BAND tile rows, so that those that run together share operands
-/// in L2. A block whose tile lies outside C still loads its part for its neighbour.
-struct Schedule {
-  struct Tile {
-    int matrix, row, column;
-  };
-  static constexpr unsigned columns = ceil_div(N, BLOCK_N* CLUSTER_N);
+constexpr int buffers_start = Stages::bytes;
+constexpr int inbox_start =
+    buffers_start + smaller(BLOCK_M / tile_sharers / 16, 4) * CONSUMERS * Writer::warp_bytes;
+constexpr int barriers_start = inbox_start + Inbox::inbox_bytes;
+static_assert(barriers_start + Stages::barrier_bytes + 8 <= SHARED_BYTES &&
+                  Stages::bytes - slice_bytes + panel_bytes <= SHARED_BYTES,
+              "too little shared memory");
 
-  unsigned rows;
-  unsigned rank = blockIdx.x % cluster_size;
-
-  __device__ unsigned place(unsigned turn) const { return (blockIdx.x + turn * gridDim.x) / cluster_size; }
-  __device__ bool has(unsigned turn) const { return place(turn) < BATCH_COUNT * rows * columns; }
-
-  __device__ Tile tile(unsigned turn) const {
-    const unsigned matrix = BATCH_COUNT > 1 ? place(turn) / (rows * columns) : 0;
-    const unsigned in_matrix = place(turn) - matrix * rows * columns;
-    const unsigned top = in_matrix / (BAND * columns) * BAND, in_band = in_matrix % (BAND * columns);
-    const unsigned height = smaller<unsigned>(BAND, rows - top);
-    return {static_cast<int>(matrix),
-            static_cast<int>(((top + in_band % height) * CLUSTER_M + rank % CLUSTER_M) * BLOCK_M),
-            static_cast<int>((in_band / height * CLUSTER_N + rank % CLUSTER_N) * BLOCK_N)};
-  }
-};
-
-__device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, Ring ring,
-                                        Schedule schedule) {
-  unsigned step = 0;
-  for (unsigned turn = 0; schedule.has(turn); ++turn) {
-    const auto [matrix, row, column] = schedule.tile(turn);
-#pragma unroll 1
-    for (int term = 0; term < K; term += slice_terms, ++step) {
-      ring.empty(step).wait(Ring::parity(step) ^ 1);  // A new barrier passes this at once.
-      ring.full(step).arrive_expecting(stage_bytes);
-      ring.a(step).load(a, matrix, row, term, schedule.rank % CLUSTER_N, ring.full(step));
-      ring.b(step).load(b, matrix, column, term, schedule.rank % CLUSTER_M, ring.full(step));
-    }
-  }
+__device__ __forceinline__ SliceA slice_a(SharedAddress stage, int slice) {
+  return {stage + slice * slice_bytes};
+}
+__device__ __forceinline__ SliceB slice_b(SharedAddress stage, int slice) {
+  return {stage + slice * slice_bytes + SliceA::bytes};
 }
 
-/// Starts the products of one tile, and leaves those of its last slice running.
-__device__ __forceinline__ void multiply(float (&sums)[slabs][BLOCK_N / 2], Ring ring, unsigned first_step,
-                                         int row) {
+// ---- The producer
+
+__device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, Stages ring,
+                                        Schedule schedule, Tile tile) {
+  const L2Policy keep = L2Policy::make<false>(), policy_b = L2Policy::make<EVICT_B>();
+  Stages::Position position;
+  for (unsigned turn = 0; schedule.has(turn); tile = schedule.tile(++turn)) {
 #pragma unroll 1
-  for (int slice = 0; slice < slices; ++slice) {
-    const unsigned step = first_step + slice;
-    ring.full(step).wait(Ring::parity(step));
-    begin_wgmma_group();
+    for (int step = 0; step < STEPS; ++step, position.advance()) {
+      ring.claim(position);
 #pragma unroll
-    for (int term = 0; term < slice_terms; term += 16) {
-#pragma unroll
-      for (int slab = 0; slab < slabs; ++slab) {
-        start_wgmma<DTYPE, SliceA::k_major, SliceB::k_major>(
-            sums[slab], ring.a(step).descriptor(row + 64 * slab, term), ring.b(step).descriptor(0, term),
-            slice > 0 || term > 0);
+      for (int slice = 0; slice < stage_slices; ++slice) {
+        const int term = tile.term + step * BLOCK_K + slice * SliceA::terms;
+        slice_b(ring.at(position), slice)
+            .load(b, tile.matrix, tile.column, term, ring.full(position), schedule.sharing_b(), policy_b);
+        slice_a(ring.at(position), slice)
+            .load(a, tile.matrix, tile.row, term, ring.full(position), schedule.sharing_a(), keep);
       }
     }
-    end_wgmma_group();
-    wait_for_wgmma_groups<1>();
-    if (slice > 0) ring.release(step - 1);
   }
 }
 
-__device__ __forceinline__ void consume(const Output& c, Epilogue epilogue, Ring ring, Schedule schedule,
-                                        int warp) {
-  const int consumer = warp / 4, first_row = consumer % tile_sharers * slabs * 64;
-  for (unsigned turn = PING_PONG ? consumer : 0; schedule.has(turn); turn += PING_PONG ? 2 : 1) {
-    float sums[slabs][BLOCK_N / 2];
-    // Out of turn, a consumer could take an older lap of the ring for its own.
-    if (PING_PONG && turn > 0) wait_at_named_barrier<2 * warpgroup_threads>(1 + consumer);
-    multiply(sums, ring, turn * slices, first_row);
-    if (PING_PONG && schedule.has(turn + 1)) pass_named_barrier<2 * warpgroup_threads>(2 - consumer);
-    wait_for_wgmma_groups<0>();
-    pin(sums);
-    ring.release(turn * slices + slices - 1);
+// ---- The consumers
 
-    const auto [matrix, row, column] = schedule.tile(turn);
-#pragma unroll
-    for (int slab = 0; slab < slabs; ++slab)
-      epilogue.store(sums[slab], c, matrix, row + first_row + 64 * slab + warp % 4 * 16, column);
+struct Consumer {
+  Stages ring;
+  int first_row;
+  unsigned partner;  ///< The block at which this lane frees stages.
+  Stages::Position position;
+
+  /// Each warp frees a stage in every block that loads into it.
+  __device__ void release(Stages::Position done) const {
+    if (threadIdx.x % 32 >= Schedule::partners) return;
+    if constexpr (team_size == 1) {
+      ring.empty(done).arrive();
+    } else {
+      ring.empty(done).arrive_in(partner);
+    }
   }
-  epilogue.drain();
+
+  __device__ __forceinline__ void start_quarter(SlabSums& sums, int slab, int slice, int quarter,
+                                                bool adds) const {
+    start_wgmma<DTYPE, SliceA::k_major, SliceB::k_major>(
+        sums, slice_a(ring.at(position), slice).descriptor(first_row + 64 * slab, quarter),
+        slice_b(ring.at(position), slice).descriptor(0, quarter), adds);
+  }
+
+  /// One stage's products are always running. `on_last_start` is called once all have started.
+  template <class Callback>
+  __device__ __forceinline__ void multiply(SlabSums (&sums)[slabs], Callback on_last_start) {
+    Stages::Position running;
+#pragma unroll 1
+    for (int step = 0; step < STEPS; ++step, running = position, position.advance()) {
+      ring.wait_until_full(position);
+      begin_wgmma_group();
+#pragma unroll
+      for (int i = 0; i < 4 * stage_slices; ++i) {
+#pragma unroll
+        for (int slab = 0; slab < slabs; ++slab)
+          start_quarter(sums[slab], slab, i / 4, i % 4, step > 0 || i > 0);
+      }
+      end_wgmma_group();
+      wait_for_wgmma_groups<1>();
+      if (step > 0) release(running);
+    }
+    on_last_start();
+    wait_for_wgmma_groups<0>();
+#pragma unroll
+    for (SlabSums& slab : sums) pin(slab);
+    release(running);
+  }
+
+  /// Tensor cores keep only 14 bits of a sum of e4m3 products. So each slice starts afresh and is added in
+  /// f32, while another consumer has the tensor cores.
+  template <class Callback>
+  __device__ __forceinline__ void multiply_by_slices(SlabSums (&sums)[slabs], Callback on_last_start) {
+#pragma unroll
+    for (int i = 0; i < slabs * BLOCK_N / 2; ++i) sums[i / (BLOCK_N / 2)][i % (BLOCK_N / 2)] = 0;
+#pragma unroll 1
+    for (int step = 0; step < STEPS; ++step, position.advance()) {
+      ring.wait_until_full(position);
+#pragma unroll
+      for (int pass = 0; pass < stage_slices * slabs; ++pass) {
+        SlabSums fresh;
+        begin_wgmma_group();
+#pragma unroll
+        for (int quarter = 0; quarter < 4; ++quarter)
+          start_quarter(fresh, pass % slabs, pass / slabs, quarter, quarter > 0);
+        end_wgmma_group();
+        wait_for_wgmma_groups<0>();
+        pin(fresh);
+        if (pass + 1 == stage_slices * slabs) release(position);
+#pragma unroll
+        for (int i = 0; i < BLOCK_N / 2; ++i) sums[pass % slabs][i] += fresh[i];
+        pin(sums[pass % slabs]);
+      }
+    }
+    on_last_start();
+  }
+};
+
+__device__ __forceinline__ void consume(Writer& writer, const MapOfC& c, Stages ring, Inbox inbox,
+                                        Schedule schedule, int warp) {
+  const int group = warp / 4, first_slab = group % tile_sharers * slabs;
+  const auto strip_of = [&](int slab) { return 4 * (first_slab + slab) + warp % 4; };
+  Consumer consumer{ring, 64 * first_slab, schedule.partner(threadIdx.x % 32)};
+
+  for (unsigned turn = PING_PONG ? group : 0; schedule.has(turn); turn += PING_PONG ? 2 : 1) {
+    const Tile tile = schedule.tile(turn);
+    writer.expect(tile);
+    if (PING_PONG && turn > 0) {
+      consumer.position.skip(STEPS);
+      // Out of turn, a consumer could take an older lap of the ring for its own.
+      wait_at_named_barrier<2 * warpgroup_threads>(1 + group);
+    }
+    const auto hand_over = [&] {
+      if (PING_PONG && schedule.has(turn + 1)) pass_named_barrier<2 * warpgroup_threads>(2 - group);
+    };
+    SlabSums sums[slabs];
+    if constexpr (is_same<DTYPE, e4m3>) {
+      consumer.multiply_by_slices(sums, hand_over);
+    } else {
+      consumer.multiply(sums, hand_over);
+    }
+    if (BLOCK_M < 64 && warp % 4 >= strips) continue;
+
+#pragma unroll
+    for (int slab = 0; slab < slabs; ++slab) {
+      if (SPLITS > 1 && !inbox.owns(strip_of(slab))) inbox.send(strip_of(slab), sums[slab]);
+    }
+#pragma unroll
+    for (int slab = 0; slab < slabs; ++slab) {
+      if (SPLITS > 1 && !inbox.owns(strip_of(slab))) continue;
+      if (SPLITS > 1) inbox.gather(strip_of(slab), sums[slab]);
+      writer.store(sums[slab], c, tile, strip_of(slab));
+    }
+  }
 }
 
 __global__ void __launch_bounds__(THREADS, 1)
-    gemm_wgmma(i64 m, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-               const OUT_DTYPE* __restrict__ bias, const __grid_constant__ Output c) {
-  extern __shared__ unsigned char memory[];
-  // The swizzle works on addresses, and repeats every 1024 bytes.
-  const Ring ring{(static_cast<SharedAddress>(__cvta_generic_to_shared(memory)) + 1023) & ~1023U};
+    gemm_wgmma(i64 m, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Finish finish,
+               Stored* c, const __grid_constant__ MapOfC map_of_c) {
+  char* const memory = shared_memory();
+  const Stages ring{shared_address(memory), shared_address(memory + barriers_start)};
   const Schedule schedule{static_cast<unsigned>(ceil_div(m, BLOCK_M * CLUSTER_M))};
-  const int warp =
-      __shfl_sync(~0U, threadIdx.x / 32, 0);  // Shows the compiler that a role is the whole warp's.
+  const Inbox inbox{memory + inbox_start,
+                    {ring.barriers + Stages::barrier_bytes},
+                    static_cast<int>(schedule.split),
+                    blockIdx.x % team_size,
+                    team_size};
+  // The shuffle shows the compiler that a role is the whole warp's.
+  const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   const bool is_loader = threadIdx.x == CONSUMERS * warpgroup_threads;
 
-  if (is_loader) {
+  if (threadIdx.x == 32) {
     a.prefetch();
     b.prefetch();
-    for (int stage = 0; stage < STAGES; ++stage) {
-      ring.full(stage).init(1);
-      ring.empty(stage).init(4 * tile_sharers * cluster_size);
-    }
+    Writer::prefetch(map_of_c);
+  }
+  if (threadIdx.x == 0) {
+    ring.init(4 * tile_sharers * Schedule::partners);
+    if (SPLITS > 1) inbox.init();
     publish_barriers();
   }
+  // Its divisions should be done while the previous kernel still runs.
+  Tile first = schedule.tile(0);
+  asm volatile("" : "+r"(first.matrix), "+r"(first.row), "+r"(first.column), "+r"(first.term));
   __syncwarp();
   sync_cluster<cluster_size>();
+  wait_for_previous_kernel();
 
   if (warp >= 4 * CONSUMERS) {
-    if constexpr (trades_registers) shrink_registers<producer_registers>();
-    if (is_loader) produce(a, b, ring, schedule);
-    __syncwarp();
+    if constexpr (TRADES_REGISTERS) shrink_registers<producer_registers>();
+    if (is_loader) produce(a, b, ring, schedule, first);
   } else {
-    if constexpr (trades_registers) grow_registers<consumer_registers>();
-    consume(c, Epilogue(bias, static_cast<int>(m), ring.buffers(warp)), ring, schedule, warp);
+    if constexpr (TRADES_REGISTERS) grow_registers<consumer_registers>();
+    const int buffer = BLOCK_M < 64 ? warp / 4 * strips + warp % 4 : warp;
+    Writer writer(static_cast<int>(m), finish, c, memory + buffers_start + buffer * Writer::warp_bytes);
+    consume(writer, map_of_c, ring, inbox, schedule, warp);
   }
-  if constexpr (cluster_size > 1)
-    sync_cluster<cluster_size>();  // A neighbour may still arrive at these barriers.
+  __syncwarp();
+  if constexpr (team_size > 1) sync_cluster<cluster_size>();  // A partner may still arrive at these barriers.
 }

@@ -1,10 +1,9 @@
 // One thread for each element of C, reading both operands straight from global memory.
-#include "common/device/activation.cuh"
-#include "common/device/numeric.cuh"
+#include "gemm/finish.cuh"
 
 __global__ void __launch_bounds__(THREADS)
-    gemm_naive(i64 m, const DTYPE* __restrict__ a, const DTYPE* __restrict__ b,
-               const OUT_DTYPE* __restrict__ bias, OUT_DTYPE* __restrict__ c) {
+    gemm_naive(i64 m, const DTYPE* __restrict__ a, const DTYPE* __restrict__ b, Finish finish,
+               OUT_DTYPE* __restrict__ c) {
   constexpr i64 tiles_n = ceil_div<i64>(N, BLOCK_X);
   const i64 tiles_m = ceil_div(m, BLOCK_Y);
   const i64 block = folded_block_index();
@@ -21,6 +20,6 @@ __global__ void __launch_bounds__(THREADS)
   for (i64 k = 0; k < K; ++k) {
     sum = fmaf(to_float(a[TRANSPOSE_A ? k * m : k]), to_float(b[TRANSPOSE_B ? k : k * N]), sum);
   }
-  if constexpr (HAS_BIAS) sum += to_float(bias[column]);
-  c[(matrix * m + row) * N + column] = from_float<OUT_DTYPE>(activate<Activation::ACTIVATION>(sum));
+  c[(matrix * m + row) * N + column] =
+      from_float<OUT_DTYPE>(Finish::apply(sum, finish.scale(), finish.offset(column)));
 }

@@ -1,0 +1,54 @@
+// A ring of stages in shared memory that TMA fills and wgmma empties.
+#pragma once
+
+#include "common/device/barrier.cuh"
+
+/// A stage, and the parity of the lap that reaches it.
+template <int Stages>
+struct RingPosition {
+  unsigned stage = 0, parity = 0;
+
+  __device__ void advance() {
+    if (++stage < Stages) return;
+    stage = 0;
+    parity ^= 1;
+  }
+
+  __device__ void skip(unsigned steps) {
+    stage += steps;
+    parity ^= stage / Stages % 2;
+    stage %= Stages;
+  }
+};
+
+/// Each stage has a barrier that says that it is full, and one that says that it is empty.
+template <int Stages, int StageBytes>
+struct Ring {
+  using Position = RingPosition<Stages>;
+  static constexpr int bytes = Stages * StageBytes, barrier_bytes = 16 * Stages;
+
+  SharedAddress stages, barriers;
+
+  __device__ SharedAddress at(Position position) const { return stages + position.stage * StageBytes; }
+  __device__ Barrier full(Position position) const { return {barriers + 16 * position.stage}; }
+  __device__ Barrier empty(Position position) const { return {full(position).address + 8}; }
+
+  /// One thread calls this. `readers` arrivals empty a stage.
+  __device__ void init(int readers) const {
+#pragma unroll
+    for (unsigned stage = 0; stage < Stages; ++stage) {
+      full({stage}).init(1);
+      empty({stage}).init(readers);
+    }
+  }
+
+  /// Waits until the producer may fill the stage. Its loads must then bring StageBytes to `full`.
+  __device__ void claim(Position position) const {
+    empty(position).wait(position.parity ^ 1);  // A new barrier passes this at once.
+    full(position).arrive_expecting(StageBytes);
+  }
+
+  __device__ void wait_until_full(Position position) const {
+    full(position).wait(position.parity);
+  }
+};

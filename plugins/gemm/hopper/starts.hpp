@@ -1,0 +1,25 @@
+#pragma once
+
+#include "plugins/common/sdk/description.hpp"
+#include "plugins/common/spaces/sizes.hpp"
+#include "plugins/gemm/problem.hpp"
+
+namespace tilesmith::plugin::gemm::hopper {
+
+/// What a problem offers the kernel of product.cuh.
+struct Options {
+  bool a_is_k_major, b_is_k_major;  ///< As the kernel reads them, after any repacking.
+  std::int64_t line_terms;
+  Sizes heights, widths, splits, parts;
+  std::vector<std::string> stores;  ///< The likeliest first.
+};
+
+struct Starts {
+  std::vector<Table> candidates;
+  std::int64_t least_area = 0;  ///< Of their tiles.
+};
+
+/// The candidates that a model of an H100 expects to be fastest, best first.
+Starts choose_starts(const Problem& problem, const Options& options);
+
+}  // namespace tilesmith::plugin::gemm::hopper

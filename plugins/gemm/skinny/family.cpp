@@ -1,0 +1,77 @@
+#include "plugins/common/layer.hpp"
+#include "plugins/gemm/launches.hpp"
+
+namespace tilesmith::plugin::gemm {
+namespace {
+
+constexpr std::int64_t most_rows = 64;
+
+/// Its sums, a turn's loads and its row pointers, with some to spare.
+constexpr std::int64_t registers(std::int64_t rows, std::int64_t columns, std::int64_t steps) {
+  return rows * columns / 32 + (2 * steps + 1) * (rows + columns) / 4 + 16;
+}
+
+std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const Sizes& widths,
+                                    const Sizes& steps) {
+  std::vector<Table> starts;
+  for (const std::int64_t warps : {16, 8, 4}) {
+    for (const std::int64_t width : widths) {
+      const std::int64_t blocks = p.batch_count * ceil_div(p.n, width);
+      const bool suits = (width == widths.front() || blocks >= typical_sms * 3 / 4) &&
+                         (warps == 16 || blocks * warps >= 4 * typical_sms);
+      Sizes fitting = steps;
+      std::erase_if(fitting, [&](std::int64_t count) {
+        return registers(rows, width, count) > std::min<std::int64_t>(255, 2048 / warps) ||
+               (warps - 1) * count * 64 >= p.k * size_of(p.dtype);
+      });
+      if (!suits || fitting.empty() || warps * rows * (width + 4) > 16 << 10) continue;
+      starts.push_back({{"BLOCK_M", rows},
+                        {"BLOCK_N", width},
+                        {"WARPS", warps},
+                        {"STEPS", fitting.back()},
+                        {"EVICT_B", false}});
+    }
+  }
+  return starts;
+}
+
+}  // namespace
+
+std::optional<Family> skinny_family(const Problem& p) {
+  const std::int64_t row_bytes = p.k * size_of(p.dtype);
+  if (p.m > most_rows || p.dtype == DType::f32 || p.transpose_a || !p.transpose_b || row_bytes % 16 != 0)
+    return std::nullopt;
+
+  const Sizes heights = up_to_covering({8, 16, 32, 64}, p.m), widths = up_to_covering({16, 32, 64}, p.n);
+  const Sizes steps = up_to_covering({1, 2, 4, 8}, ceil_div(row_bytes, 64));
+  return Family{
+      .name = "skinny",
+      .source = "gemm/skinny/kernel.cu",
+      .params = {param("BLOCK_M", heights),
+                 param("BLOCK_N", widths),
+                 {"WARPS", {2, 4, 8, 16, 32}},
+                 param("STEPS", steps),
+                 {"EVICT_B", {false, true}}},
+      .let = {{"blocks", "batch_count * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"},
+              {"row_bytes", row_bytes},
+              {"registers", "BLOCK_M * BLOCK_N // 32 + (2 * STEPS + 1) * (BLOCK_M + BLOCK_N) // 4 + 16"},
+              {"shared_bytes", "4 * WARPS * BLOCK_M * (BLOCK_N + 4)"}},
+      .constraints = {{"device_arch >= 80", "it needs mma.sync of these shapes"},
+                      {"2 * BLOCK_M >= m", "each tile of rows reads all of B again"},
+                      {"WARPS == 2 or (WARPS - 1) * STEPS * 64 < row_bytes", "every warp should get a turn"},
+                      {"registers <= min(255, 2048 // WARPS)",
+                       "the sums and a turn's loads must fit in registers"},
+                      {"shared_bytes <= device_shared_memory", "the warps' sums must fit in shared memory"}},
+      .valid_when = tiled_validity("blocks"),
+      .start = start_candidates(p, heights.back(), widths, steps),
+      .scratch = {finish_argument()},
+      .launches = {{.entry = "gemm_skinny",
+                    .grid = {"blocks"},
+                    .block = {"32 * WARPS"},
+                    .shared_memory = "shared_bytes",
+                    .args = plain_arguments(),
+                    .overlap = "device_arch >= 90"}},
+  };
+}
+
+}  // namespace tilesmith::plugin::gemm

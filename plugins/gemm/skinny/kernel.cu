@@ -1,0 +1,112 @@
+// For a few rows of A, at the speed of memory. A block takes BLOCK_N rows of B, and its warps take turns
+// along k. Both operands go straight from global memory to mma.sync, with B as the side of 16 rows. A lane's
+// 16 bytes hold other terms than mma.sync expects, but the same ones in both operands, which is all that a
+// sum needs.
+#include "common/device/async_copy.cuh"
+#include "common/device/l2_policy.cuh"
+#include "common/device/mma.cuh"
+#include "common/device/overlap.cuh"
+#include "gemm/finish.cuh"
+
+constexpr int lane_terms = 16 / sizeof(DTYPE), step_terms = 4 * lane_terms, turn_terms = STEPS * step_terms;
+constexpr int groups_m = BLOCK_M / 8, groups_n = BLOCK_N / 8;
+
+/// In shared memory, each warp's sums are [BLOCK_M][pitch].
+constexpr int pitch = BLOCK_N + 4;
+
+using Words = Packet<unsigned, 4>;
+using WarpSums = float[groups_n / 2][groups_m][4];
+
+__device__ __forceinline__ Words load_once(const DTYPE* from, L2Policy policy) {
+  Words words;
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+               : "l"(from), "l"(policy.bits));
+  return words;
+}
+
+/// A lane's row in each group of 8. Rows past the end repeat the last, and their sums are dropped.
+template <int Groups>
+struct Rows {
+  const DTYPE* at[Groups];
+
+  __device__ Rows(const DTYPE* matrix, i64 first_row, i64 rows) {
+#pragma unroll
+    for (int i = 0; i < Groups; ++i)
+      at[i] = matrix + smaller(first_row + 8 * i + threadIdx.x % 32 / 4, rows - 1) * K;
+  }
+};
+
+/// All of a turn's loads start before its first product.
+__device__ __forceinline__ void take_turn(WarpSums& sums, const Rows<groups_m>& a, const Rows<groups_n>& b,
+                                          int term) {
+  const L2Policy policy = L2Policy::make<EVICT_B>();
+  Words from_a[STEPS][groups_m] = {}, from_b[STEPS][groups_n] = {};
+#pragma unroll
+  for (int step = 0; step < STEPS; ++step) {
+    const int k = term + step * step_terms;
+    if (K % turn_terms != 0 && k >= K) continue;
+#pragma unroll
+    for (int j = 0; j < groups_n; ++j) from_b[step][j] = load_once(b.at[j] + k, policy);
+#pragma unroll
+    for (int i = 0; i < groups_m; ++i)
+      from_a[step][i] = same_bits<Words>(load_packet<lane_terms>(a.at[i] + k));
+  }
+#pragma unroll
+  for (int half = 0; half < 2 * STEPS; ++half) {
+    const auto word = [&](const Words& words, int i) {
+      return rounded_factor<DTYPE>(words.at[half % 2 * 2 + i]);
+    };
+#pragma unroll
+    for (int j = 0; j < groups_n / 2; ++j) {
+      const Words &top = from_b[half / 2][2 * j], &bottom = from_b[half / 2][2 * j + 1];
+#pragma unroll
+      for (int i = 0; i < groups_m; ++i) {
+        const Words& row = from_a[half / 2][i];
+        multiply_add<DTYPE>(sums[j][i], {word(top, 0), word(bottom, 0), word(top, 1), word(bottom, 1)},
+                            {word(row, 0), word(row, 1)});
+      }
+    }
+  }
+}
+
+__device__ __forceinline__ void share_sums(const WarpSums& sums, float* shared) {
+  float* const first =
+      shared + (threadIdx.x / 32 * BLOCK_M + threadIdx.x % 4 * 2) * pitch + threadIdx.x % 32 / 4;
+#pragma unroll
+  for (int at = 0; at < groups_n * groups_m * 2; ++at) {
+    const int j = at / 4 / groups_m, i = at / 4 % groups_m;
+    first[(8 * i + at % 2) * pitch + 16 * j + at / 2 % 2 * 8] = sums[j][i][at % 4];
+  }
+  __syncthreads();
+}
+
+__global__ void __launch_bounds__(32 * WARPS, 1)
+    gemm_skinny(i64 m, const DTYPE* a, const DTYPE* b, Finish finish, OUT_DTYPE* c) {
+  // Blocks that read the same rows of B run together.
+  const unsigned tiles_m = ceil_div(m, BLOCK_M), tiles_n = ceil_div(N, BLOCK_N);
+  const i64 first_row = i64{blockIdx.x % tiles_m} * BLOCK_M,
+            matrix = BATCH_COUNT > 1 ? blockIdx.x / tiles_m / tiles_n : 0;
+  const int first_column = blockIdx.x / tiles_m % tiles_n * BLOCK_N, column = threadIdx.x % BLOCK_N;
+  const Rows<groups_m> rows_a(a + matrix * m * K, first_row, m);
+  const Rows<groups_n> rows_b(b + matrix * N * K, first_column, N);
+  wait_for_previous_kernel();
+  const float scale = finish.scale(), offset = finish.offset(smaller(first_column + column, N - 1));
+
+  WarpSums sums = {};
+#pragma unroll 1
+  for (int term = threadIdx.x / 32 * turn_terms; term < K; term += WARPS * turn_terms)
+    take_turn(sums, rows_a, rows_b, term + threadIdx.x % 4 * lane_terms);
+
+  float* const shared = reinterpret_cast<float*>(shared_memory());
+  share_sums(sums, shared);
+  if (first_column + column >= N) return;
+  for (int row = threadIdx.x / BLOCK_N; row < smaller<i64>(BLOCK_M, m - first_row);
+       row += 32 * WARPS / BLOCK_N) {
+    float sum = 0;
+#pragma unroll
+    for (int warp = 0; warp < WARPS; ++warp) sum += shared[(warp * BLOCK_M + row) * pitch + column];
+    c[(matrix * m + first_row + row) * N + first_column + column] =
+        from_float<OUT_DTYPE>(Finish::apply(sum, scale, offset));
+  }
+}
