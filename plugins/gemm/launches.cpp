@@ -26,14 +26,16 @@ Sizes part_counts(const Problem& p) {
   return counts;
 }
 
+Argument parts_workspace() {
+  return {.name = "parts", .type = "f32", .shape = {"PARTS * batch_count", "m", "n"}, .role = "workspace"};
+}
+
 void add_sum_of_parts(Family& family, const Problem& p) {
   family.macros.emplace_back("adders", "8 if PARTS > 16 else 4 if PARTS > 8 else 2 if PARTS > 4 else 1");
   family.let.emplace_back("adding_blocks", fmt::format("ceil_div(batch_count * m * n // {} * adders, 128)",
                                                        widest_packet(DType::f32, p.n)));
   family.valid_when.push_back(
       {"adding_blocks < 2**31", "the blocks that add the parts are numbered along x alone"});
-  family.scratch.push_back(
-      {.name = "parts", .type = "f32", .shape = {"PARTS * batch_count", "m", "n"}, .role = "workspace"});
   family.launches.push_back({.entry = "add_parts",
                              .grid = {"adding_blocks"},
                              .block = {128},

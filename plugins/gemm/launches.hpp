@@ -17,7 +17,10 @@ std::vector<std::string> plain_arguments();
 /// The values of PARTS: none if the problem has enough tiles for the GPU, or too short a k.
 Sizes part_counts(const Problem& problem);
 
-/// Adds the workspace `parts`, and the launch of add_parts.cuh after those that the family has.
+/// `parts`, which takes the bare sums of each part of k.
+Argument parts_workspace();
+
+/// Adds the launch of add_parts.cuh after those that the family has.
 void add_sum_of_parts(Family& family, const Problem& problem);
 
 }  // namespace tilesmith::plugin::gemm

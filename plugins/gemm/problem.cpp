@@ -18,6 +18,7 @@ Problem parse_problem(const Json& json) {
       .transpose_b = layout % 2 == 1,
       .bias = keys.boolean("bias"),
       .activation = read_activation(keys),
+      .overlap = keys.boolean("overlap"),
   };
   check_buffer_size("A", {{"batch_count", p.batch_count}, {"m", p.m}, {"k", p.k}});
   check_buffer_size("B", {{"batch_count", p.batch_count}, {"n", p.n}, {"k", p.k}});

@@ -16,6 +16,7 @@ struct Problem {
   bool transpose_b;  ///< B is stored as [n, k], not [k, n].
   bool bias;
   Activation activation;
+  bool overlap;  ///< The first launch may overlap the previous kernel.
 
   bool is_scaled() const { return dtype == DType::e4m3; }
 };

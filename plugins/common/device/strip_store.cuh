@@ -34,11 +34,12 @@ __device__ __forceinline__ void store_strip_directly(StripTarget<Element, Pitch>
   }
 }
 
-/// For 16-bit elements in rows that TMA can address. `Width` columns at a time go through one of two buffers,
+/// For rows that TMA can address. `Width` columns at a time go through one of two buffers,
 /// so that filling one overlaps the store of the other.
-template <int Width>
+template <class Element, int Width>
 class TmaStripStore {
-  static constexpr int buffer_bytes = 16 * Width * 2;
+  using Pairs = Packet<Element, 2>[Width / 4];
+  static constexpr int row_bytes = Width * sizeof(Element), buffer_bytes = 16 * row_bytes;
 
  public:
   static constexpr int bytes = 2 * buffer_bytes;
@@ -54,21 +55,14 @@ class TmaStripStore {
   __device__ __forceinline__ void store(const TensorMap& map, TensorMap::Corner corner, Pair pair) {
 #pragma unroll
     for (int left = 0; left < Columns; left += Width) {
-      unsigned words[Width / 4];
+      Pairs pairs;
 #pragma unroll
-      for (int i = 0; i < Width / 4; ++i) words[i] = same_bits<unsigned>(pair(left / 4 + i));
+      for (int i = 0; i < Width / 4; ++i) pairs[i] = pair(left / 4 + i);
 
       const SharedAddress buffer = buffers_ + (stores_++ & 1) * buffer_bytes;
       if (lane_ == 0) wait_for_store_reads<1>();
       __syncwarp();
-#pragma unroll
-      for (int i = 0; i < Width / 4; i += 4) {
-        const SharedAddress to = buffer + 2 * (lane_ % 16 * Width + 4 * i + lane_ / 16 * 8);
-        asm volatile(
-            "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(swizzled<2 * Width>(to)),
-            "r"(words[i]), "r"(words[i + 1]), "r"(words[i + 2]), "r"(words[i + 3])
-            : "memory");
-      }
+      fill(buffer, pairs);
       publish_shared_writes();
       __syncwarp();
       if (lane_ == 0) map.store({corner.x + left, corner.y, corner.z}, buffer);
@@ -76,6 +70,30 @@ class TmaStripStore {
   }
 
  private:
+  __device__ __forceinline__ void fill(SharedAddress buffer, const Pairs& pairs) const {
+    const auto place = [buffer](int row, int column) {
+      return swizzled<row_bytes>(buffer + row * row_bytes + column * sizeof(Element));
+    };
+    if constexpr (sizeof(Element) == 2) {
+      const auto word = [&pairs](int i) { return same_bits<unsigned>(pairs[i]); };
+#pragma unroll
+      for (int i = 0; i < Width / 4; i += 4) {
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         place(lane_ % 16, 4 * i + lane_ / 16 * 8)),
+                     "r"(word(i)), "r"(word(i + 1)), "r"(word(i + 2)), "r"(word(i + 3))
+                     : "memory");
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < Width / 4; ++i) {
+        asm volatile(
+            "st.shared.v2.f32 [%0], {%1, %2};" ::"r"(place(lane_ / 4 + i % 2 * 8, i / 2 * 8 + lane_ % 4 * 2)),
+            "f"(pairs[i].at[0]), "f"(pairs[i].at[1])
+            : "memory");
+      }
+    }
+  }
+
   SharedAddress buffers_;
   int lane_ = threadIdx.x % 32;
   unsigned stores_ = 0;

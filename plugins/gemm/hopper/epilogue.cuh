@@ -48,7 +48,7 @@ class Biases {
 
 template <Store Way>
 class Epilogue {
-  using Buffered = typename Select<Way == Store::tma, TmaStripStore<STORE_N>,
+  using Buffered = typename Select<Way == Store::tma, TmaStripStore<Stored, STORE_N>,
                                    RealigningStripStore<Stored, N, STORE_N>>::Type;
   using Buffer = typename Select<Way == Store::direct, NoBuffer, Buffered>::Type;
   static constexpr bool adds_bias = HAS_BIAS && PARTS == 1;

@@ -36,6 +36,7 @@ Options options_of(const Problem& p, const Sizes& parts) {
   Options options{.a_is_k_major = operand_a(p).is_k_major,
                   .b_is_k_major = operand_b(p).is_k_major,
                   .line_terms = 128 / size_of(p.dtype),
+                  .stored_bytes = parts.front() == 1 ? size_of(p.out_dtype) : 4,
                   .splits = {1, 2, 3, 4, 8},
                   .parts = parts,
                   .stores = {"direct"}};
@@ -43,8 +44,11 @@ Options options_of(const Problem& p, const Sizes& parts) {
       up_to_covering(p.m <= 32 && options.a_is_k_major ? Sizes{16, 32} : Sizes{64, 128, 192, 256}, p.m);
   for (std::int64_t width = 16; width <= 256 && width - 16 < p.n; width += 16)
     options.widths.push_back(width);
-  if (parts.front() == 1 && size_of(p.out_dtype) == 2)
-    options.stores.insert(options.stores.begin(), p.n % 8 == 0 ? "tma" : "realigned");
+  // Rows that start within a sector may be better off with the longer runs of "realigned".
+  const std::int64_t row_bytes = p.n * options.stored_bytes;
+  if (options.stored_bytes == 2 && row_bytes % 32 != 0)
+    options.stores.insert(options.stores.begin(), "realigned");
+  if (row_bytes % 16 == 0) options.stores.insert(options.stores.begin(), "tma");
   return options;
 }
 
@@ -63,6 +67,7 @@ std::vector<Param> parameters(const Problem& p, const Options& options) {
           param("BLOCK_K", up_to_covering({line, 2 * line, 4 * line}, p.k)),
           param("STORE", options.stores),
           {"STAGES", {3, 4, 6, 8, "max"}},
+          {"LAG", {0, 1, 2, 3}},
           {"BAND", {1, 4, 8, 16}},
           // Only with few rows is B read just once.
           {"EVICT_B", p.m <= 256 ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
@@ -88,23 +93,26 @@ void add_tiling(Family& family, const Problem& p) {
 /// As product.cuh lays it out.
 void add_shared_memory(Family& family, const Problem& p, const Options& options) {
   const std::int64_t row_padding = p.n % 8 + (p.n % 8 < 4 ? 8 : 0);
-  append(family.let,
-         {{"slice_bytes", options.b_is_k_major ? "128 * (BLOCK_M + BLOCK_N)"
-                                               : "128 * (BLOCK_M + ceil_div(BLOCK_N, 64) * 64)"},
-          {"stage_bytes", fmt::format("BLOCK_K // {} * slice_bytes + 16", options.line_terms)},
-          {"buffer_bytes",
-           fmt::format(
-               "0 if STORE == 'direct' else 64 * store_n if STORE == 'tma' else 32 * (store_n + {}) + 16",
-               row_padding)},
-          {"inbox_bytes", "ceil_div(BLOCK_M // 16, SPLITS) * (SPLITS - 1) * 64 * BLOCK_N"},
-          {"other_bytes",
-           "max(min(BLOCK_M // tile_sharers // 16, 4) * CONSUMERS * buffer_bytes + inbox_bytes + 8, 8192 - "
-           "slice_bytes)"},
-          {"most_stages",
-           "min((device_shared_memory - other_bytes) // stage_bytes, 16 if PERSISTENT else max(steps, 2))"}});
-  append(family.macros, {{"store_n",
-                          "min(BLOCK_N, 128) if STORE == 'realigned' else 64 if BLOCK_N % 64 == 0 else 32 if "
-                          "BLOCK_N % 32 == 0 else 16"},
+  append(
+      family.let,
+      {{"slice_bytes",
+        options.b_is_k_major ? "128 * (BLOCK_M + BLOCK_N)" : "128 * (BLOCK_M + ceil_div(BLOCK_N, 64) * 64)"},
+       {"stage_bytes", fmt::format("BLOCK_K // {} * slice_bytes + 16", options.line_terms)},
+       {"buffer_bytes",
+        fmt::format(
+            "0 if STORE == 'direct' else 32 * tma_row_bytes if STORE == 'tma' else 32 * (store_n + {}) + 16",
+            row_padding)},
+       {"tma_row_bytes",
+        fmt::format("min(128, {} * (64 if BLOCK_N % 64 == 0 else 32 if BLOCK_N % 32 == 0 else 16))",
+                    options.stored_bytes)},
+       {"tma_columns", fmt::format("tma_row_bytes // {}", options.stored_bytes)},
+       {"inbox_bytes", "ceil_div(BLOCK_M // 16, SPLITS) * (SPLITS - 1) * 64 * BLOCK_N"},
+       {"other_bytes",
+        "max(min(BLOCK_M // tile_sharers // 16, 4) * CONSUMERS * buffer_bytes + inbox_bytes + 8, 8192 - "
+        "slice_bytes)"},
+       {"most_stages",
+        "min((device_shared_memory - other_bytes) // stage_bytes, 16 if PERSISTENT else max(steps, 2))"}});
+  append(family.macros, {{"store_n", "min(BLOCK_N, 128) if STORE == 'realigned' else tma_columns"},
                          {"ring_stages", "most_stages if STAGES == 'max' else STAGES"},
                          {"shared_bytes", "ring_stages * stage_bytes + other_bytes"}});
 }
@@ -123,7 +131,7 @@ std::vector<Rule> constraints(std::int64_t least_area) {
        "a cluster should lie within C"},
       {"BLOCK_M % (8 * CLUSTER_N) == 0 and BLOCK_N % (8 * CLUSTER_M) == 0",
        "each block loads whole patterns of the swizzle"},
-      {"CLUSTER_M * CLUSTER_N <= 4 and cluster_size <= 8", "larger clusters leave too many SMs idle"},
+      {"cluster_size <= 8", "larger clusters leave too many SMs idle"},
       {"SPLITS * PARTS == 1 or (cluster_tiles * cluster_size <= 2 * device_sms and not PING_PONG)",
        "the tiles alone keep the GPU busy"},
       {"SPLITS == 1 if PERSISTENT else SPLITS > 1 or (rounds > 1 and not PING_PONG)",
@@ -131,6 +139,9 @@ std::vector<Rule> constraints(std::int64_t least_area) {
       {"(SPLITS * PARTS - 1) * steps * BLOCK_K < k", "every piece of k should have terms"},
       {"most_stages >= min(3, max(steps, 2))", "three stages must fit in shared memory"},
       {"STAGES == 'max' or STAGES < most_stages", "'max' has the most stages that fit and are of use"},
+      {"LAG == 0 or (tile_sharers > 1 and SPLITS == 1 and LAG < ring_stages <= steps and dtype != 'e4m3')",
+       "a consumer can only lag behind another on the same tile, by less than a ring, in a sum that is "
+       "longer"},
       {"BAND == 8 or (rounds > 1 and cluster_rows > min(BAND, 8))",
        "this band deals out the same tiles together"},
   };
@@ -158,7 +169,7 @@ void add_repacking(Family& family, const Problem& p, const Options& options) {
                              .grid = {"repacked_tiles"},
                              .block = {256},
                              .args = {"m", "a", "b", "a_copy", "b_copy"},
-                             .overlap = true});
+                             .overlap = p.overlap});
 }
 
 /// The box of an operand's slice that one of `sharers` blocks loads.
@@ -182,7 +193,7 @@ void add_product(Family& family, const Problem& p, const Options& options) {
   append(family.scratch, {map_of(p, a, "BLOCK_M", "CLUSTER_N"), map_of(p, b, "BLOCK_N", "CLUSTER_M")});
   if (has_map_of_c)
     family.scratch.push_back(
-        {.name = "c_map", .tensor_map = TensorMap{"c", {1, 16, "store_n"}, "2 * store_n"}});
+        {.name = "c_map", .tensor_map = TensorMap{output, {1, 16, "tma_columns"}, "tma_row_bytes"}});
   if (!a.is_k_major) family.valid_when.push_back({"m % 8 == 0", "TMA needs rows of a multiple of 16 bytes"});
   family.launches.push_back(
       {.entry = "gemm_wgmma",
@@ -192,7 +203,7 @@ void add_product(Family& family, const Problem& p, const Options& options) {
        .shared_memory = "shared_bytes",
        .args = {"m", "a_map", "b_map", "finish", output, has_map_of_c ? "c_map" : output},
        .cluster = {"cluster_size"},
-       .overlap = true});
+       .overlap = p.overlap || !reads_in_place(p)});
 }
 
 }  // namespace
@@ -219,6 +230,7 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
   add_tiling(family, p);
   add_shared_memory(family, p, options);
   if (!reads_in_place(p)) add_repacking(family, p, options);
+  if (parts.front() > 1) family.scratch.push_back(parts_workspace());
   add_product(family, p, options);
   if (parts.front() > 1) add_sum_of_parts(family, p);
   return family;

@@ -1,6 +1,7 @@
 // Blocks of specialised warps. A producer keeps a ring of stages full by TMA, and CONSUMERS warpgroups
 // multiply them with wgmma: together on each tile, or with PING_PONG each on a tile of its own, so that one's
-// epilogue hides behind the other's products.
+// epilogue hides behind the other's products. On a shared tile, each holding back its last LAG stages for the
+// one before it does much the same.
 #pragma once
 
 #include "common/device/cluster_sum.cuh"
@@ -76,7 +77,7 @@ __device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, 
 
 struct Consumer {
   Stages ring;
-  int first_row;
+  int group, first_row;
   unsigned partner;  ///< The block at which this lane frees stages.
   Stages::Position position;
 
@@ -103,6 +104,7 @@ struct Consumer {
     Stages::Position running;
 #pragma unroll 1
     for (int step = 0; step < STEPS; ++step, running = position, position.advance()) {
+      if (LAG > 0 && step == STEPS - LAG && group > 0) wait_at_named_barrier<2 * warpgroup_threads>(group);
       ring.wait_until_full(position);
       begin_wgmma_group();
 #pragma unroll
@@ -155,7 +157,7 @@ __device__ __forceinline__ void consume(Writer& writer, const MapOfC& c, Stages 
                                         Schedule schedule, int warp) {
   const int group = warp / 4, first_slab = group % tile_sharers * slabs;
   const auto strip_of = [&](int slab) { return 4 * (first_slab + slab) + warp % 4; };
-  Consumer consumer{ring, 64 * first_slab, schedule.partner(threadIdx.x % 32)};
+  Consumer consumer{ring, group, 64 * first_slab, schedule.partner(threadIdx.x % 32)};
 
   for (unsigned turn = PING_PONG ? group : 0; schedule.has(turn); turn += PING_PONG ? 2 : 1) {
     const Tile tile = schedule.tile(turn);
@@ -167,6 +169,7 @@ __device__ __forceinline__ void consume(Writer& writer, const MapOfC& c, Stages 
     }
     const auto hand_over = [&] {
       if (PING_PONG && schedule.has(turn + 1)) pass_named_barrier<2 * warpgroup_threads>(2 - group);
+      if (LAG > 0 && group + 1 < CONSUMERS) pass_named_barrier<2 * warpgroup_threads>(group + 1);
     };
     SlabSums sums[slabs];
     if constexpr (is_same<DTYPE, e4m3>) {
@@ -204,7 +207,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
   const bool is_loader = threadIdx.x == CONSUMERS * warpgroup_threads;
 
-  if (threadIdx.x == 32) {
+  if (is_loader) {
     a.prefetch();
     b.prefetch();
     Writer::prefetch(map_of_c);
@@ -214,9 +217,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     if (SPLITS > 1) inbox.init();
     publish_barriers();
   }
-  // Its divisions should be done while the previous kernel still runs.
-  Tile first = schedule.tile(0);
-  asm volatile("" : "+r"(first.matrix), "+r"(first.row), "+r"(first.column), "+r"(first.term));
+  const Tile first = is_loader ? schedule.tile(0) : Tile{};
   __syncwarp();
   sync_cluster<cluster_size>();
   wait_for_previous_kernel();

@@ -90,6 +90,7 @@ class Model {
             {"BLOCK_K", options_.line_terms},
             {"STORE", options_.stores.front()},
             {"STAGES", "max"},
+            {"LAG", 0},
             {"BAND", 8},
             {"EVICT_B", false}};
   }

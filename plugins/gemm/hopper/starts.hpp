@@ -10,6 +10,7 @@ namespace tilesmith::plugin::gemm::hopper {
 struct Options {
   bool a_is_k_major, b_is_k_major;  ///< As the kernel reads them, after any repacking.
   std::int64_t line_terms;
+  std::int64_t stored_bytes;  ///< Of an element of C, or of a part's sums.
   Sizes heights, widths, splits, parts;
   std::vector<std::string> stores;  ///< The likeliest first.
 };

@@ -70,7 +70,7 @@ std::optional<Family> skinny_family(const Problem& p) {
                     .block = {"32 * WARPS"},
                     .shared_memory = "shared_bytes",
                     .args = plain_arguments(),
-                    .overlap = "device_arch >= 90"}},
+                    .overlap = "overlap and device_arch >= 90"}},
   };
 }
 

@@ -16,6 +16,7 @@ std::optional<Family> split_k_family(const Problem& p) {
   family->params.push_back(param("PARTS", counts));
   for (Table& start : family->start) start.emplace_back("PARTS", likeliest);
   family->macros.emplace_back("on_tensor_cores", on_tensor_cores);
+  family->scratch.push_back(parts_workspace());
   family->launches.front().args.back() = "parts";
   add_sum_of_parts(*family, p);
   return family;
