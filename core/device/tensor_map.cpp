@@ -45,7 +45,7 @@ EncodedTensorMap encode_tensor_map(const TensorMap& map, DataType type, std::uin
                static_cast<cuuint32_t>(sides.size()), reinterpret_cast<void*>(address), sides.data(),
                strides.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                static_cast<CUtensorMapSwizzle>(std::bit_width(static_cast<unsigned>(map.swizzle / 32))),
-               CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+               CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   return std::bit_cast<EncodedTensorMap>(encoded);
 }
 

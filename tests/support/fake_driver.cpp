@@ -123,7 +123,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
                                 CUtensorMapFloatOOBfill fill) {
   const bool usual = type == CU_TENSOR_MAP_DATA_TYPE_UINT32 && swizzle == CU_TENSOR_MAP_SWIZZLE_64B &&
-                     promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+                     promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   if (!usual || axes != 2) return CUDA_ERROR_NOT_SUPPORTED;
   give(map->opaque, reinterpret_cast<std::uintptr_t>(address));
   return note("map ", sides[1], " x ", sides[0], " by ", strides[0], " in boxes of ", box[1], " x ", box[0]);

@@ -45,3 +45,10 @@ __device__ __forceinline__ void wait_for_copies() {
 __device__ __forceinline__ void prefetch_to_l2(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
+
+/// A cache hint for data that is read once: it leaves L2 first, and so pushes out little else.
+__device__ __forceinline__ unsigned long long evict_first_policy() {
+  unsigned long long policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}

@@ -25,7 +25,7 @@ struct RingPosition {
 template <int Stages, int StageBytes>
 struct Ring {
   using Position = RingPosition<Stages>;
-  static constexpr int bytes = Stages * StageBytes, barrier_bytes = 16 * Stages;
+  static constexpr int stage_bytes = StageBytes, bytes = Stages * StageBytes, barrier_bytes = 16 * Stages;
 
   SharedAddress stages, barriers;
 
@@ -44,8 +44,19 @@ struct Ring {
 
   /// Waits until the producer may fill the stage. Its loads must then bring StageBytes to `full`.
   __device__ void claim(Position position) const {
-    empty(position).wait(position.parity ^ 1);  // A new barrier passes this at once.
+    wait_until_empty(position);
     full(position).arrive_expecting(StageBytes);
+  }
+
+  /// The producer's last act if readers are in other blocks: they must not arrive at a block that has left.
+  __device__ void drain(Position position) const {
+#pragma unroll 1
+    for (int i = 0; i < Stages; ++i, position.advance()) wait_until_empty(position);
+  }
+
+  /// A new barrier passes this at once.
+  __device__ void wait_until_empty(Position position) const {
+    empty(position).wait(position.parity ^ 1);
   }
 
   __device__ void wait_until_full(Position position) const {

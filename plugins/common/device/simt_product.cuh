@@ -70,10 +70,10 @@ __device__ __forceinline__ Place place_thread() {
 __device__ __forceinline__ void add_outer_product(float (&sums)[THREAD_M][THREAD_N],
                                                   const float (&a)[THREAD_M], const float (&b)[THREAD_N]) {
 #pragma unroll
-  for (int i = 0; i < THREAD_M; ++i) {
+  for (int j = 0; j < THREAD_N; ++j) {
 #pragma unroll
-    for (int step = 0; step < THREAD_N; ++step) {
-      const int j = i % 2 == 0 ? step : THREAD_N - 1 - step;
+    for (int step = 0; step < THREAD_M; ++step) {
+      const int i = j % 2 == 0 ? step : THREAD_M - 1 - step;
       sums[i][j] = fmaf(a[i], b[j], sums[i][j]);
     }
   }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "common/device/barrier.cuh"
-#include "common/device/l2_policy.cuh"
 
 /// A `tensor_map` argument over three axes. It must be a `const __grid_constant__` parameter.
 struct alignas(64) TensorMap {
@@ -18,22 +17,19 @@ struct alignas(64) TensorMap {
 
   /// With `Multicast`, the box lands in each block of the cluster that has a bit in `blocks`, and counts at
   /// each one's barrier.
-  template <bool Multicast>
-  __device__ void load(SharedAddress to, Corner from, Barrier landed, unsigned short blocks,
-                       L2Policy policy) const {
-    if constexpr (Multicast) {
-      asm volatile(
-          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-          ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
-          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "h"(blocks), "l"(policy.bits)
-          : "memory");
-    } else {
-      asm volatile(
-          "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-          " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-          "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "l"(policy.bits)
-          : "memory");
-    }
+  template <bool Multicast, bool ReadOnce>
+  __device__ void load(SharedAddress to, Corner from, Barrier landed, unsigned short blocks) const {
+#define TMA_LOAD(options, operands)                                                                  \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" options \
+               " [%0], [%1, {%2, %3, %4}], [%5]" operands ";" ::"r"(to),                             \
+               "l"(this), "r"(from.x), "r"(from.y), "r"(from.z), "r"(landed.address), "h"(blocks),   \
+               "l"(ReadOnce ? evict_first_policy() : 0)                                              \
+               : "memory")
+    if constexpr (Multicast && ReadOnce) TMA_LOAD(".multicast::cluster.L2::cache_hint", ", %6, %7");
+    if constexpr (Multicast && !ReadOnce) TMA_LOAD(".multicast::cluster", ", %6");
+    if constexpr (!Multicast && ReadOnce) TMA_LOAD(".L2::cache_hint", ", %7");
+    if constexpr (!Multicast && !ReadOnce) TMA_LOAD("", "");
+#undef TMA_LOAD
   }
 
   __device__ void store(Corner to, SharedAddress from) const {
@@ -44,6 +40,14 @@ struct alignas(64) TensorMap {
         : "memory");
   }
 };
+
+/// True in one lane of the warp. Unlike a test of the lane, it lets the compiler keep a copy's operands in
+/// uniform registers, which makes starting it several times quicker.
+__device__ __forceinline__ bool is_elected() {
+  unsigned elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected != 0;
+}
 
 /// Waits until all but this thread's latest `Pending` stores have read their shared memory.
 template <int Pending>

@@ -13,6 +13,18 @@ constexpr int warpgroup_threads = 128;
 constexpr int line_bytes = 128;
 constexpr int panel_bytes = 64 * line_bytes;
 
+/// How wgmma finds an operand in shared memory. Only this word varies.
+struct Descriptor {
+  unsigned low_word;
+
+  __device__ Descriptor operator+(unsigned bytes) const { return {low_word + bytes / 16}; }
+
+  __device__ unsigned long long bits() const {
+    constexpr unsigned long long swizzle_128 = 1ULL << 62, next_eight_lines = 8ULL * line_bytes >> 4 << 32;
+    return swizzle_128 | next_eight_lines | low_word;
+  }
+};
+
 /// The blocks of a cluster that need the same slice. Each loads one part of it for all.
 struct Sharing {
   unsigned short blocks;
@@ -31,25 +43,26 @@ struct Slice {
 
   SharedAddress address;
 
-  __device__ void load(const TensorMap& map, int matrix, int row, int term, Barrier landed, Sharing sharing,
-                       L2Policy policy) const {
+  template <bool ReadOnce>
+  __device__ void load(const TensorMap& map, int matrix, int row, int term, Barrier landed,
+                       Sharing sharing) const {
     const int first = sharing.part * ((KMajor ? Rows : terms) / Sharers);
 #pragma unroll
     for (int panel = 0; panel < (KMajor ? 1 : bytes / panel_bytes); ++panel) {
       const auto corner = KMajor ? TensorMap::Corner{term, row + first, matrix}
                                  : TensorMap::Corner{row + 64 * panel, term + first, matrix};
-      map.load<(Sharers > 1)>(address + panel * panel_bytes + first * line_bytes, corner, landed,
-                              sharing.blocks, policy);
+      map.load<(Sharers > 1), ReadOnce>(address + panel * panel_bytes + first * line_bytes, corner, landed,
+                                        sharing.blocks);
     }
   }
 
-  /// Describes a quarter of the terms, for the rows from `row` on, which is a multiple of 64.
-  __device__ unsigned long long descriptor(int row, int quarter) const {
-    constexpr unsigned long long swizzle_128 = 1ULL << 62, next_eight_lines = 8ULL * line_bytes >> 4 << 32;
-    constexpr unsigned long long next_panel = (KMajor ? 1 : panel_bytes >> 4) << 16;
-    const unsigned offset = row * line_bytes + quarter * (KMajor ? line_bytes : panel_bytes) / 4;
-    return swizzle_128 | next_eight_lines | (next_panel + ((address & 0x3FFFF) >> 4) + (offset >> 4));
+  /// Describes the first quarter of the terms, for the first 64 rows.
+  __device__ Descriptor descriptor() const {
+    return {(KMajor ? 1 : panel_bytes >> 4) << 16 | (address & 0x3FFFF) >> 4};
   }
+
+  /// From there to another quarter, or to another slab of 64 rows.
+  static constexpr int quarter_bytes = (KMajor ? line_bytes : panel_bytes) / 4, slab_bytes = panel_bytes;
 };
 
 __device__ __forceinline__ void begin_wgmma_group() {

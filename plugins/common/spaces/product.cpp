@@ -101,9 +101,10 @@ bool add_tile_space(Family& family, const ProductShape& shape, const Sizes& heig
 
 std::vector<Table> simt_starts(const ProductShape& shape, BlockTile tile, const Sizes& depths) {
   std::vector<Table> starts;
-  for (const BlockTile share : {BlockTile{8, 16}, {8, 8}, {8, 4}, {4, 4}, {4, 2}, {2, 2}}) {
+  for (const BlockTile share : {BlockTile{16, 8}, {8, 8}, {8, 4}, {4, 4}, {4, 2}, {2, 2}}) {
     const std::int64_t threads = tile.m / share.m * (tile.n / share.n);
-    if (share.n > tile.n || threads < (share.m == 2 ? 32 : 128) || threads > 256) continue;
+    if (share.m > tile.m || share.n > tile.n || threads < (share.m == 2 ? 32 : 128) || threads > 256)
+      continue;
     for (auto k = depths.rbegin(); k != depths.rend() && starts.size() < 2; ++k) {
       const std::int64_t copies = copies_per_thread(shape, tile, *k, threads);
       const bool crowded = share.m * share.n >= 64 && (*k > 16 || copies > 4);

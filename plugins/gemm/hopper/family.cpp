@@ -35,6 +35,7 @@ Operand operand_b(const Problem& p) {
 Options options_of(const Problem& p, const Sizes& parts) {
   Options options{.a_is_k_major = operand_a(p).is_k_major,
                   .b_is_k_major = operand_b(p).is_k_major,
+                  .reads_b_once = p.m <= 256,
                   .line_terms = 128 / size_of(p.dtype),
                   .stored_bytes = parts.front() == 1 ? size_of(p.out_dtype) : 4,
                   .splits = {1, 2, 3, 4, 8},
@@ -69,8 +70,7 @@ std::vector<Param> parameters(const Problem& p, const Options& options) {
           {"STAGES", {3, 4, 6, 8, "max"}},
           {"LAG", {0, 1, 2, 3}},
           {"BAND", {1, 4, 8, 16}},
-          // Only with few rows is B read just once.
-          {"EVICT_B", p.m <= 256 ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
+          {"EVICT_B", options.reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
 }
 
 void add_tiling(Family& family, const Problem& p) {

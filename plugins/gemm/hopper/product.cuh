@@ -44,18 +44,10 @@ static_assert(barriers_start + Stages::barrier_bytes + 8 <= SHARED_BYTES &&
                   Stages::bytes - slice_bytes + panel_bytes <= SHARED_BYTES,
               "too little shared memory");
 
-__device__ __forceinline__ SliceA slice_a(SharedAddress stage, int slice) {
-  return {stage + slice * slice_bytes};
-}
-__device__ __forceinline__ SliceB slice_b(SharedAddress stage, int slice) {
-  return {stage + slice * slice_bytes + SliceA::bytes};
-}
-
 // ---- The producer
 
 __device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, Stages ring,
                                         Schedule schedule, Tile tile) {
-  const L2Policy keep = L2Policy::make<false>(), policy_b = L2Policy::make<EVICT_B>();
   Stages::Position position;
   for (unsigned turn = 0; schedule.has(turn); tile = schedule.tile(++turn)) {
 #pragma unroll 1
@@ -64,20 +56,22 @@ __device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, 
 #pragma unroll
       for (int slice = 0; slice < stage_slices; ++slice) {
         const int term = tile.term + step * BLOCK_K + slice * SliceA::terms;
-        slice_b(ring.at(position), slice)
-            .load(b, tile.matrix, tile.column, term, ring.full(position), schedule.sharing_b(), policy_b);
-        slice_a(ring.at(position), slice)
-            .load(a, tile.matrix, tile.row, term, ring.full(position), schedule.sharing_a(), keep);
+        const SharedAddress to = ring.at(position) + slice * slice_bytes;
+        SliceA{to}.load<false>(a, tile.matrix, tile.row, term, ring.full(position), schedule.sharing_a());
+        SliceB{to + SliceA::bytes}.load<EVICT_B>(b, tile.matrix, tile.column, term, ring.full(position),
+                                                 schedule.sharing_b());
       }
     }
   }
+  if (team_size > 1) ring.drain(position);
 }
 
 // ---- The consumers
 
 struct Consumer {
   Stages ring;
-  int group, first_row;
+  int group;
+  Descriptor a, b;   ///< In the first stage.
   unsigned partner;  ///< The block at which this lane frees stages.
   Stages::Position position;
 
@@ -93,9 +87,13 @@ struct Consumer {
 
   __device__ __forceinline__ void start_quarter(SlabSums& sums, int slab, int slice, int quarter,
                                                 bool adds) const {
-    start_wgmma<DTYPE, SliceA::k_major, SliceB::k_major>(
-        sums, slice_a(ring.at(position), slice).descriptor(first_row + 64 * slab, quarter),
-        slice_b(ring.at(position), slice).descriptor(0, quarter), adds);
+    const unsigned stage = position.stage * (Stages::stage_bytes / 16);
+    const Descriptor left =
+        Descriptor{a.low_word + stage} +
+        (slice * slice_bytes + quarter * SliceA::quarter_bytes + slab * SliceA::slab_bytes);
+    const Descriptor right =
+        Descriptor{b.low_word + stage} + (slice * slice_bytes + quarter * SliceB::quarter_bytes);
+    start_wgmma<DTYPE, SliceA::k_major, SliceB::k_major>(sums, left.bits(), right.bits(), adds);
   }
 
   /// One stage's products are always running. `on_last_start` is called once all have started.
@@ -157,7 +155,8 @@ __device__ __forceinline__ void consume(Writer& writer, const MapOfC& c, Stages 
                                         Schedule schedule, int warp) {
   const int group = warp / 4, first_slab = group % tile_sharers * slabs;
   const auto strip_of = [&](int slab) { return 4 * (first_slab + slab) + warp % 4; };
-  Consumer consumer{ring, group, 64 * first_slab, schedule.partner(threadIdx.x % 32)};
+  Consumer consumer{ring, group, SliceA{ring.stages + first_slab * SliceA::slab_bytes}.descriptor(),
+                    SliceB{ring.stages + SliceA::bytes}.descriptor(), schedule.partner(threadIdx.x % 32)};
 
   for (unsigned turn = PING_PONG ? group : 0; schedule.has(turn); turn += PING_PONG ? 2 : 1) {
     const Tile tile = schedule.tile(turn);
@@ -205,32 +204,29 @@ __global__ void __launch_bounds__(THREADS, 1)
                     team_size};
   // The shuffle shows the compiler that a role is the whole warp's.
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-  const bool is_loader = threadIdx.x == CONSUMERS * warpgroup_threads;
 
-  if (is_loader) {
+  if (warp == 4 * CONSUMERS && is_elected()) {
     a.prefetch();
     b.prefetch();
     Writer::prefetch(map_of_c);
   }
-  if (threadIdx.x == 0) {
+  if (warp == 0 && is_elected()) {
     ring.init(4 * tile_sharers * Schedule::partners);
     if (SPLITS > 1) inbox.init();
     publish_barriers();
   }
-  const Tile first = is_loader ? schedule.tile(0) : Tile{};
+  const Tile first = warp > 0 ? schedule.tile(0) : Tile{};  // For the producer, while it waits anyway.
   __syncwarp();
   sync_cluster<cluster_size>();
   wait_for_previous_kernel();
 
   if (warp >= 4 * CONSUMERS) {
     if constexpr (TRADES_REGISTERS) shrink_registers<producer_registers>();
-    if (is_loader) produce(a, b, ring, schedule, first);
+    if (warp == 4 * CONSUMERS && is_elected()) produce(a, b, ring, schedule, first);
   } else {
     if constexpr (TRADES_REGISTERS) grow_registers<consumer_registers>();
     const int buffer = BLOCK_M < 64 ? warp / 4 * strips + warp % 4 : warp;
     Writer writer(static_cast<int>(m), finish, c, memory + buffers_start + buffer * Writer::warp_bytes);
     consume(writer, map_of_c, ring, inbox, schedule, warp);
   }
-  __syncwarp();
-  if constexpr (team_size > 1) sync_cluster<cluster_size>();  // A partner may still arrive at these barriers.
 }

@@ -92,7 +92,7 @@ class Model {
             {"STAGES", "max"},
             {"LAG", 0},
             {"BAND", 8},
-            {"EVICT_B", false}};
+            {"EVICT_B", options_.reads_b_once}};
   }
 
  private:

@@ -29,7 +29,7 @@ std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const S
                         {"BLOCK_N", width},
                         {"WARPS", warps},
                         {"STEPS", fitting.back()},
-                        {"EVICT_B", false}});
+                        {"EVICT_B", true}});
     }
   }
   return starts;

@@ -3,7 +3,6 @@
 // 16 bytes hold other terms than mma.sync expects, but the same ones in both operands, which is all that a
 // sum needs.
 #include "common/device/async_copy.cuh"
-#include "common/device/l2_policy.cuh"
 #include "common/device/mma.cuh"
 #include "common/device/overlap.cuh"
 #include "gemm/finish.cuh"
@@ -17,11 +16,14 @@ constexpr int pitch = BLOCK_N + 4;
 using Words = Packet<unsigned, 4>;
 using WarpSums = float[groups_n / 2][groups_m][4];
 
-__device__ __forceinline__ Words load_once(const DTYPE* from, L2Policy policy) {
+__device__ __forceinline__ Words load_once(const DTYPE* from) {
   Words words;
-  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
-               : "l"(from), "l"(policy.bits));
+#define LOAD_ONCE(option, operand)                                                                      \
+  asm volatile("ld.global.L1::no_allocate" option ".L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]" operand ";" \
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])             \
+               : "l"(from), "l"(evict_first_policy()))
+  if constexpr (EVICT_B) LOAD_ONCE(".L2::cache_hint", ", %5");
+  if constexpr (!EVICT_B) LOAD_ONCE("", "");
   return words;
 }
 
@@ -40,14 +42,13 @@ struct Rows {
 /// All of a turn's loads start before its first product.
 __device__ __forceinline__ void take_turn(WarpSums& sums, const Rows<groups_m>& a, const Rows<groups_n>& b,
                                           int term) {
-  const L2Policy policy = L2Policy::make<EVICT_B>();
   Words from_a[STEPS][groups_m] = {}, from_b[STEPS][groups_n] = {};
 #pragma unroll
   for (int step = 0; step < STEPS; ++step) {
     const int k = term + step * step_terms;
     if (K % turn_terms != 0 && k >= K) continue;
 #pragma unroll
-    for (int j = 0; j < groups_n; ++j) from_b[step][j] = load_once(b.at[j] + k, policy);
+    for (int j = 0; j < groups_n; ++j) from_b[step][j] = load_once(b.at[j] + k);
 #pragma unroll
     for (int i = 0; i < groups_m; ++i)
       from_a[step][i] = same_bits<Words>(load_packet<lane_terms>(a.at[i] + k));

@@ -112,11 +112,11 @@ class Call {
     }
     TensorMap map;
     if (!is_live()) return {};
-    // The driver's codes for unsigned integers of this size, for the swizzle, and for fetching 256 bytes at a
+    // The driver's codes for unsigned integers of this size, for the swizzle, and for fetching 128 bytes at a
     // time.
     const int type = tf32 ? kTensorMapTf32 : element_bytes == 8 ? 4 : static_cast<int>(element_bytes / 2);
     const int pattern = swizzle.integer() == 128 ? 3 : static_cast<int>(swizzle.integer() / 32),
-              promotion = 3;
+              promotion = 2;
     result_ = driver()->encode_tensor_map(&map, type, Axes, address, sides, strides, box_sides, steps, 0,
                                           pattern, promotion, 0);
     return map;
