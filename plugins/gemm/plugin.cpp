@@ -115,7 +115,7 @@ Definition define() {
           },
       .examples = {R"({"dtype": "f16", "m": 1024, "n": 1024, "k": 1024})",
                    R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024})",
-                   R"({"dtype": "f16", "m": 16, "n": 1024, "k": 4096})",
+                   R"({"dtype": "f16", "m": 4, "n": 1024, "k": 4096})",
                    R"({"dtype": "f16", "m": 1023, "n": 1025, "k": 1027})"},
       .describe = describe,
       .files = kernel_files,

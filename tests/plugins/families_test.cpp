@@ -25,7 +25,7 @@ class Families : public Sandbox {
           plugin, keys);
     }
     config +=
-        "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 19\nn = 72\nk = 2000\n"
+        "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 3\nn = 72\nk = 2000\n"
         "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
                                        "--json", "--cache-dir", path("cache")});

@@ -24,7 +24,7 @@ class LayerDice {
     };
     keys += fmt::format("layout = '{}'\n", layout);
     keys += fmt::format("m = {}\n", side(is_large                 ? 3000
-                                         : is_deep && chance(0.7) ? 64
+                                         : is_deep && chance(0.8) ? (chance(0.4) ? 8 : 64)
                                                                   : 300,
                                          layout[0] == 't'));
     keys += fmt::format("n = {}\n", side(is_large ? 3000 : 300, layout[1] == 'n' || chance(0.4)));

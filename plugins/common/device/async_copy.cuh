@@ -52,3 +52,17 @@ __device__ __forceinline__ unsigned long long evict_first_policy() {
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
   return policy;
 }
+
+/// 16 bytes that no other thread of the SM will want. With `EvictFirst`, nor will any other SM.
+template <bool EvictFirst>
+__device__ __forceinline__ uint4 load_once(const void* from) {
+  uint4 words;
+#define LOAD_ONCE(option, operand)                                                                      \
+  asm volatile("ld.global.L1::no_allocate" option ".L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]" operand ";" \
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)                             \
+               : "l"(from), "l"(EvictFirst ? evict_first_policy() : 0))
+  if constexpr (EvictFirst) LOAD_ONCE(".L2::cache_hint", ", %5");
+  if constexpr (!EvictFirst) LOAD_ONCE("", "");
+#undef LOAD_ONCE
+  return words;
+}

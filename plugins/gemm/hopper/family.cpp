@@ -43,6 +43,7 @@ Options options_of(const Problem& p, const Sizes& parts) {
                   .stores = {"direct"}};
   options.heights =
       up_to_covering(p.m <= 32 && options.a_is_k_major ? Sizes{16, 32} : Sizes{64, 128, 192, 256}, p.m);
+  options.prefetches = options.reads_b_once && !operand_b(p).is_repacked ? Sizes{0, 2, 4, 8} : Sizes{0};
   for (std::int64_t width = 16; width <= 256 && width - 16 < p.n; width += 16)
     options.widths.push_back(width);
   // Rows that start within a sector may be better off with the longer runs of "realigned".
@@ -50,6 +51,11 @@ Options options_of(const Problem& p, const Sizes& parts) {
   if (options.stored_bytes == 2 && row_bytes % 32 != 0)
     options.stores.insert(options.stores.begin(), "realigned");
   if (row_bytes % 16 == 0) options.stores.insert(options.stores.begin(), "tma");
+  const auto straddles = [&](const Operand& operand, std::int64_t rows) {
+    return !operand.is_repacked && (operand.is_k_major ? p.k : rows) % options.line_terms != 0;
+  };
+  options.a_straddles_lines = straddles(operand_a(p), p.m);
+  options.b_straddles_lines = straddles(operand_b(p), p.n);
   return options;
 }
 
@@ -70,6 +76,7 @@ std::vector<Param> parameters(const Problem& p, const Options& options) {
           {"STAGES", {3, 4, 6, 8, "max"}},
           {"LAG", {0, 1, 2, 3}},
           {"BAND", {1, 4, 8, 16}},
+          param("PREFETCH", options.prefetches),
           {"EVICT_B", options.reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
 }
 
@@ -201,7 +208,7 @@ void add_product(Family& family, const Problem& p, const Options& options) {
        .grid = {"cluster_size * (ceil_div(cluster_tiles, rounds) if PERSISTENT else cluster_tiles)"},
        .block = {"threads"},
        .shared_memory = "shared_bytes",
-       .args = {"m", "a_map", "b_map", "finish", output, has_map_of_c ? "c_map" : output},
+       .args = {"m", "a_map", "b_map", "b", "finish", output, has_map_of_c ? "c_map" : output},
        .cluster = {"cluster_size"},
        .overlap = p.overlap || !reads_in_place(p)});
 }

@@ -66,6 +66,19 @@ __device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, 
   if (team_size > 1) ring.drain(position);
 }
 
+/// TMA must first fetch its tensor map. Until then these requests for the tile's first PREFETCH slices of B
+/// keep memory busy.
+__device__ __forceinline__ void prefetch_b(const DTYPE* b, Tile tile, int thread, int threads) {
+  constexpr int rows = B_IS_K_MAJOR ? BLOCK_N : PREFETCH * SliceB::terms,
+                lines = B_IS_K_MAJOR ? PREFETCH : ceil_div(BLOCK_N, 64);
+  constexpr int height = B_IS_K_MAJOR ? N : K, width = B_IS_K_MAJOR ? K : N;
+  for (int i = thread; i < rows * lines; i += threads) {
+    const int row = (B_IS_K_MAJOR ? tile.column : tile.term) + i / lines;
+    const int at = (B_IS_K_MAJOR ? tile.term : tile.column) + i % lines * SliceB::terms;
+    if (row < height && at < width) prefetch_to_l2(b + (i64{tile.matrix} * height + row) * width + at);
+  }
+}
+
 // ---- The consumers
 
 struct Consumer {
@@ -192,8 +205,8 @@ __device__ __forceinline__ void consume(Writer& writer, const MapOfC& c, Stages 
 }
 
 __global__ void __launch_bounds__(THREADS, 1)
-    gemm_wgmma(i64 m, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Finish finish,
-               Stored* c, const __grid_constant__ MapOfC map_of_c) {
+    gemm_wgmma(i64 m, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+               const DTYPE* plain_b, Finish finish, Stored* c, const __grid_constant__ MapOfC map_of_c) {
   char* const memory = shared_memory();
   const Stages ring{shared_address(memory), shared_address(memory + barriers_start)};
   const Schedule schedule{static_cast<unsigned>(ceil_div(m, BLOCK_M * CLUSTER_M))};
@@ -216,6 +229,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     publish_barriers();
   }
   const Tile first = warp > 0 ? schedule.tile(0) : Tile{};  // For the producer, while it waits anyway.
+  if (PREFETCH > 0 && warp > 0 && warp < 4) prefetch_b(plain_b, first, threadIdx.x - 32, 96);
   __syncwarp();
   sync_cluster<cluster_size>();
   wait_for_previous_kernel();

@@ -11,8 +11,9 @@ constexpr int most_starts_for_a_tile = 3;
 
 constexpr std::int64_t shared_bytes = 227L * 1024;
 
-// In bytes for each clock.
-constexpr double sm_intake = 80, l2_delivery = 5500, memory_delivery = 2200;
+// For each clock: the bytes that an SM can take in, the cache lines that L2 serves, and the bytes that memory
+// gives.
+constexpr double sm_intake = 80, l2_requests = 80, memory_delivery = 2200;
 
 struct Guess {
   std::int64_t height, width, consumers;
@@ -47,10 +48,8 @@ class Model {
     const bool teams_fit = g.cluster_m <= ceil_div(p_.m, g.height) && g.cluster_n <= ceil_div(p_.n, g.width);
     const bool pieces_fit =
         !g.ping_pong && blocks(g) <= typical_sms && (pieces - 1) * steps(g) * options_.line_terms < p_.k;
-    const std::int64_t inbox = ceil_div(g.height / 16, g.splits) * (g.splits - 1) * 64 * g.width;
-    const std::int64_t stage = 128 * (g.height + read_width(g));
-    return teams_fit && g.cluster_size() <= 4 && (pieces == 1 || pieces_fit) &&
-           3 * stage + inbox + g.consumers * 18'000 + 1024 <= shared_bytes;
+    const bool swizzles = g.height % (8 * g.cluster_n) == 0 && g.width % (8 * g.cluster_m) == 0;
+    return teams_fit && swizzles && g.cluster_size() <= 4 && (pieces == 1 || pieces_fit) && stages(g) >= 3;
   }
 
   /// The busiest SM's steps, each bound by the tensor cores or by its loads; then what does not overlap them.
@@ -58,11 +57,8 @@ class Model {
     const std::int64_t sms = g.cluster_size() > 2 ? typical_sms * 10 / 11 : typical_sms;
     const std::int64_t rounds = ceil_div(blocks(g), sms), lines = g.height + read_width(g);
     const std::int64_t products = ceil_div(g.height, 64) * std::max(2 * g.width, 64 + g.width);
-    const std::int64_t fetched =
-        128 * (g.height / g.cluster_n + read_width(g) / g.cluster_m) * ceil_div(blocks(g), rounds);
-    const double step =
-        std::max({real(products), real(128 * lines) / sm_intake, real(fetched) / l2_delivery}) +
-        real(g.height / g.cluster_n + g.width / g.cluster_m) / 4;
+    const double served = real(requests(g)) * real(ceil_div(blocks(g), rounds)) / l2_requests;
+    const double step = std::max({real(products), real(128 * lines) / sm_intake, served}) + served / 10;
     const double memory =
         real(p_.batch_count) * real(p_.m + p_.n) * real(p_.k * size_of(p_.dtype)) / memory_delivery;
     const double loop = real(rounds) * real(steps(g)) * step;
@@ -71,13 +67,20 @@ class Model {
     const bool is_slow = options_.stores.front() != "tma" ||
                          (p_.activation != Activation::none && p_.activation != Activation::relu);
     const double epilogue = area / (is_slow ? 8 : 24) * real(g.ping_pong ? 2 : rounds);
-    const double in_cluster = g.splits > 1 ? 500 + area / 10 : 0;
-    const double in_workspace = g.parts > 1 ? 1500 + 8 * area * real(blocks(g) / g.splits) / l2_delivery : 0;
+    const double in_cluster = g.splits > 1 ? area / 10 : 0;
+    const double in_workspace =
+        g.parts > 1 ? 1500 + 8 * area * real(blocks(g) / g.splits) / (64 * l2_requests) : 0;
     return std::max(loop, memory) + std::min(loop, memory) / 8 + epilogue + in_cluster + in_workspace +
-           (g.cluster_size() > 1 ? 100 * real(g.cluster_size()) : 0);
+           (g.cluster_size() > 1 ? 400 : 0);
   }
 
   Table candidate(const Guess& g) const {
+    // Small stages are over too soon to pay for their barriers.
+    const std::int64_t line = options_.line_terms, pieces = g.splits * g.parts;
+    const bool doubles =
+        options_.reads_b_once && stages(g, 2) >= 5 && p_.k % (2 * line * pieces) == 0 && steps(g) >= 16;
+    const bool lags = g.consumers > 1 && !g.ping_pong && pieces == 1 && !doubles && !p_.is_scaled() &&
+                      stages(g) <= 6 && steps(g) >= 12;
     return {{"BLOCK_M", g.height},
             {"BLOCK_N", g.width},
             {"CONSUMERS", g.consumers},
@@ -87,10 +90,11 @@ class Model {
             {"SPLITS", g.splits},
             {"PARTS", g.parts},
             {"PERSISTENT", g.splits == 1},
-            {"BLOCK_K", options_.line_terms},
+            {"BLOCK_K", doubles ? 2 * line : line},
             {"STORE", options_.stores.front()},
             {"STAGES", "max"},
-            {"LAG", 0},
+            {"LAG", lags ? std::min<std::int64_t>(3, stages(g) - 1) : 0},
+            {"PREFETCH", std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back())},
             {"BAND", 8},
             {"EVICT_B", options_.reads_b_once}};
   }
@@ -105,6 +109,19 @@ class Model {
   }
   std::int64_t read_width(const Guess& g) const {
     return options_.b_is_k_major ? g.width : round_up(g.width, 64);
+  }
+  /// One for each cache line that a row of a box touches.
+  std::int64_t requests(const Guess& g) const {
+    const bool b_straddles = options_.b_straddles_lines || read_width(g) != g.width;
+    return g.height / g.cluster_n * (options_.a_straddles_lines ? 2 : 1) +
+           read_width(g) / g.cluster_m * (b_straddles ? 2 : 1);
+  }
+  /// The space may allow more.
+  std::int64_t stages(const Guess& g, std::int64_t slices = 1) const {
+    const std::int64_t inbox = ceil_div(g.height / 16, g.splits) * (g.splits - 1) * 64 * g.width;
+    const std::int64_t buffer = options_.stores.front() == "realigned" ? 4464 : 4096;
+    return (shared_bytes - inbox - 4 * g.consumers * buffer - 8) /
+           (128 * slices * (g.height + read_width(g)) + 16);
   }
   std::int64_t steps(const Guess& g) const {
     return ceil_div(p_.k, options_.line_terms * g.splits * g.parts);
@@ -121,9 +138,8 @@ class Model {
 std::vector<Guess> ranked_guesses(const Model& model, const Options& options) {
   std::vector<Guess> guesses;
   for (Guess guess : model.tiles()) {
-    for (const int team : {0, 1, 2, 3}) {
-      guess.cluster_m = 1 + team % 2;
-      guess.cluster_n = 1 + team / 2;
+    for (const auto& team : {std::pair{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}) {
+      std::tie(guess.cluster_m, guess.cluster_n) = team;
       for (const std::int64_t splits : options.splits) {
         for (const std::int64_t parts : options.parts) {
           guess.splits = splits;

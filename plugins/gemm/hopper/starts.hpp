@@ -8,11 +8,12 @@ namespace tilesmith::plugin::gemm::hopper {
 
 /// What a problem offers the kernel of product.cuh.
 struct Options {
-  bool a_is_k_major, b_is_k_major;  ///< As the kernel reads them, after any repacking.
-  bool reads_b_once;                ///< Or could, since one cluster can have all rows.
+  bool a_is_k_major, b_is_k_major;            ///< As the kernel reads them, after any repacking.
+  bool a_straddles_lines, b_straddles_lines;  ///< Its rows are no multiple of 128 bytes.
+  bool reads_b_once;                          ///< Or could, since one cluster can have all rows.
   std::int64_t line_terms;
   std::int64_t stored_bytes;  ///< Of an element of C, or of a part's sums.
-  Sizes heights, widths, splits, parts;
+  Sizes heights, widths, splits, parts, prefetches;
   std::vector<std::string> stores;  ///< The likeliest first.
 };
 

@@ -16,17 +16,6 @@ constexpr int pitch = BLOCK_N + 4;
 using Words = Packet<unsigned, 4>;
 using WarpSums = float[groups_n / 2][groups_m][4];
 
-__device__ __forceinline__ Words load_once(const DTYPE* from) {
-  Words words;
-#define LOAD_ONCE(option, operand)                                                                      \
-  asm volatile("ld.global.L1::no_allocate" option ".L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]" operand ";" \
-               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])             \
-               : "l"(from), "l"(evict_first_policy()))
-  if constexpr (EVICT_B) LOAD_ONCE(".L2::cache_hint", ", %5");
-  if constexpr (!EVICT_B) LOAD_ONCE("", "");
-  return words;
-}
-
 /// A lane's row in each group of 8. Rows past the end repeat the last, and their sums are dropped.
 template <int Groups>
 struct Rows {
@@ -48,7 +37,7 @@ __device__ __forceinline__ void take_turn(WarpSums& sums, const Rows<groups_m>& 
     const int k = term + step * step_terms;
     if (K % turn_terms != 0 && k >= K) continue;
 #pragma unroll
-    for (int j = 0; j < groups_n; ++j) from_b[step][j] = load_once(b.at[j] + k);
+    for (int j = 0; j < groups_n; ++j) from_b[step][j] = same_bits<Words>(load_once<EVICT_B>(b.at[j] + k));
 #pragma unroll
     for (int i = 0; i < groups_m; ++i)
       from_a[step][i] = same_bits<Words>(load_packet<lane_terms>(a.at[i] + k));
