@@ -1,12 +1,11 @@
 """Reads the rows of the suite from configs."""
 
 import csv
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import tomllib
 
 SUITE = Path(__file__).resolve().parents[1] / "suite"
 DEFAULT_CONFIGS = [SUITE / f"{name}.toml" for name in ("gemm", "conv2d", "mlp")]

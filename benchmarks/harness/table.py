@@ -71,6 +71,10 @@ def _summary(results: Sequence[Result]) -> str:
         ties = verdicts.count("tie")
         text += f" Targets met: {verdicts.count('yes') + ties} of {len(verdicts)}"
         text += f", {ties} by a tie." if ties else "."
+    if short := [result.name for result in results if not set(PEERS) <= set(result.peers)]:
+        text += f" Not raced against every peer: {', '.join(short)}."
+    if len({result.setup.get("tilesmith build") for result in results}) > 1:
+        text += " The rows are from different builds."
     return text
 
 

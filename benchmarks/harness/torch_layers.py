@@ -105,7 +105,9 @@ def _gemm(keys: Keys) -> Problem:
 def _scaled_gemm(keys: Keys) -> Problem:
     m, n, k = keys["m"], keys["n"], keys["k"]
     activate = _choose(_ACTIVATIONS, keys.get("activation", "none"))
-    out_dtype = _choose(_DTYPES, keys["out_dtype"])
+    out_dtype = _choose(_DTYPES, keys.get("out_dtype", "bf16"))
+    if keys.get("layout", "nt") != "nt" or keys.get("batch_count", 1) != 1:
+        raise ValueError("PyTorch has FP8 only for one product in the layout nt")
 
     def forward(
         a: torch.Tensor,

@@ -76,8 +76,7 @@ std::string lowered_name(nvrtcProgram handle, const std::string& expression) {
   return name;
 }
 
-std::vector<std::uint8_t> extract_code(nvrtcProgram handle, const Program& program) {
-  const bool is_ptx = program.target.starts_with("compute_");
+std::vector<std::uint8_t> extract_code(nvrtcProgram handle, bool is_ptx) {
   const char* call = is_ptx ? "nvrtcGetPTX" : "nvrtcGetCUBIN";
   std::size_t size = 0;
   check_nvrtc((is_ptx ? nvrtcGetPTXSize : nvrtcGetCUBINSize)(handle, &size), call);
@@ -86,11 +85,21 @@ std::vector<std::uint8_t> extract_code(nvrtcProgram handle, const Program& progr
   return code;
 }
 
+/// The text of one kernel in `ptx`, which holds all that it inlined.
+std::string_view entry_text(std::string_view ptx, const std::string& symbol) {
+  const std::size_t start = std::min(ptx.find(".entry " + symbol + "("), ptx.size());
+  return ptx.substr(start, ptx.find(".entry ", start + 1) - start);
+}
+
 Binary extract_binary(nvrtcProgram handle, const Program& program, const std::string& log) {
-  Binary binary{.cubin = extract_code(handle, program)};
+  Binary binary{.cubin = extract_code(handle, program.target.starts_with("compute_"))};
+  const std::vector<std::uint8_t> ptx_bytes = extract_code(handle, true);
+  const std::string ptx(ptx_bytes.begin(), ptx_bytes.end());
   for (const std::string& entry : program.entries) {
     KernelInfo& kernel = binary.kernels[entry] = parse_ptxas_log(log, lowered_name(handle, entry));
     kernel.parameters = parse_signature(lowered_name(handle, signature_expression(entry)));
+    kernel.waits_for_previous =
+        entry_text(ptx, kernel.symbol).find("griddepcontrol.wait") != std::string_view::npos;
   }
   for (const std::string& symbol : program.symbols)
     binary.symbols[symbol] = lowered_name(handle, "&" + symbol);

@@ -9,7 +9,8 @@ namespace tilesmith {
 
 TILESMITH_JSON_ENUM(KernelParameter::Kind)
 TILESMITH_JSON_FIELDS(KernelParameter, kind, bytes, is_pointer, is_const)
-TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes, parameters)
+TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes, parameters,
+                      waits_for_previous)
 TILESMITH_JSON_FIELDS(Binary, cubin, kernels, symbols)
 TILESMITH_JSON_FIELDS(Compiled, binary, errors, timed_out, seconds)
 

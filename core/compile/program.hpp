@@ -48,6 +48,7 @@ struct KernelInfo {
   std::int64_t spill_bytes = 0;
   std::int64_t static_shared_bytes = 0;
   std::optional<std::vector<KernelParameter>> parameters;  ///< Missing in older stores.
+  bool waits_for_previous = false;                         ///< It has a `griddepcontrol.wait`.
 };
 TILESMITH_DECLARE_JSON(KernelInfo);
 

@@ -47,6 +47,7 @@ const std::vector<StandIn>& stand_ins() {
                               {"cmath", "cmath math.h", Reach::global},
                               {"sys_types", "sys/types.h", Reach::global},
                               {"cstdlib", "cstdlib stdlib.h", Reach::global},
+                              {"overlap", "", Reach::global},
                               {"cstdio", "cstdio stdio.h", Reach::by_name},
                               {"cstring", "cstring string.h", Reach::by_name},
                               {"algorithm", "algorithm", Reach::by_name},

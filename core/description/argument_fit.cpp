@@ -69,6 +69,17 @@ std::string misfit_text(const Launch& launch, std::size_t place, const KernelPar
 
 }  // namespace
 
+std::optional<std::string> missing_wait(const Plan& plan, const Binary& binary) {
+  for (const Launch* launch : plan.all_launches()) {
+    if (!launch->overlap || binary.kernels.at(launch->entry).waits_for_previous) continue;
+    return fmt::format(
+        "{} has `overlap`, but never waits for the kernel before it; call cudaGridDependencySynchronize() "
+        "before it touches global memory",
+        launch->entry);
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binary) {
   // One launch may read an output that another one writes.
   std::map<std::string, std::string> as_const;

@@ -9,4 +9,7 @@ namespace tilesmith {
 /// not recorded fits anything.
 std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binary);
 
+/// A kernel that overlaps and does not wait is right when it is checked alone, and wrong behind another.
+std::optional<std::string> missing_wait(const Plan& plan, const Binary& binary);
+
 }  // namespace tilesmith

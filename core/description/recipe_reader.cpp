@@ -121,19 +121,6 @@ class RecipeReader {
     return sizes;
   }
 
-  /// A kernel that does not wait is right when checked alone, and wrong behind another one.
-  Formula read_overlap(const Field& field) const {
-    const auto waits = [](const auto& file) {
-      return file.second.find("griddepcontrol.wait") != std::string::npos ||
-             file.second.find("cudaGridDependencySynchronize") != std::string::npos;
-    };
-    if (std::ranges::none_of(recipe_.sources->files, waits))
-      field.fail(
-          "the source never waits for the kernel before it; call cudaGridDependencySynchronize() before it "
-          "touches global memory");
-    return compile_time(field, field.as_expression());
-  }
-
   /// `tables` give the keys; `args` lists the arguments' names, or is missing for all of them.
   LaunchRule read_launch(const std::vector<Field>& tables, const std::optional<Field>& args) const {
     LaunchRule rule{.grid = read_extent(inherited_or_fail(tables, "grid")),
@@ -144,7 +131,8 @@ class RecipeReader {
     for (const Expression& hole : holes) rule.entry.holes.push_back(compile_time(entry, hole));
     if (const auto cluster = inherited(tables, "cluster")) rule.cluster = read_extent(*cluster);
     if (const auto shared = inherited(tables, "shared_memory")) rule.shared_memory = Formula(*shared, scope_);
-    if (const auto overlap = tables.front().find("overlap")) rule.overlap = read_overlap(*overlap);
+    if (const auto overlap = tables.front().find("overlap"))
+      rule.overlap = compile_time(*overlap, overlap->as_expression());
 
     if (args) {
       for (const Field& arg : args->items()) rule.args.push_back(find_argument(arg, recipe_.args));

@@ -9,16 +9,15 @@
 /// With several `Parts` of k, a block takes one, and `c` gets the bare sums of each part in turn.
 template <class Product, int Parts = 1, class Out>
 __device__ __forceinline__ void compute_tile(i64 m, const DTYPE* a, const DTYPE* b, Finish finish, Out* c) {
-  constexpr int part_terms = Parts == 1 ? K : round_up(ceil_div(K, Parts), BLOCK_K);
-  const TileIndex tile = tile_at < 8, ceil_div(N, BLOCK_N),
-                  BATCH_COUNT == 1 && Parts == 1 > (blockIdx.x, ceil_div(m, BLOCK_M));
+  constexpr bool is_one_matrix = BATCH_COUNT == 1 && Parts == 1;
+  const TileIndex tile = tile_at<8, ceil_div(N, BLOCK_N), is_one_matrix>(blockIdx.x, ceil_div(m, BLOCK_M));
   const i64 matrix = tile.matrix % BATCH_COUNT, row = i64{tile.row} * BLOCK_M;
-  const int column = tile.column * BLOCK_N, term = Parts == 1 ? 0 : tile.matrix / BATCH_COUNT * part_terms;
+  const int column = tile.column * BLOCK_N, part = Parts == 1 ? 0 : tile.matrix / BATCH_COUNT;
 
-  const MatrixOperand<DTYPE, BLOCK_M, K, !TRANSPOSE_A, VECTOR_A, part_terms> left(a + matrix * m * K, m, row,
-                                                                                  term);
-  const MatrixOperand<DTYPE, BLOCK_N, K, TRANSPOSE_B, VECTOR_B, part_terms> right(b + matrix * N * K, N,
-                                                                                  column, term);
+  const MatrixOperand<DTYPE, BLOCK_M, K, !TRANSPOSE_A, VECTOR_A, Parts> left(a + matrix * m * K, m, row,
+                                                                             part);
+  const MatrixOperand<DTYPE, BLOCK_N, K, TRANSPOSE_B, VECTOR_B, Parts> right(b + matrix * N * K, N, column,
+                                                                             part);
   const auto sums = Product::template multiply<true>(left, right);
 
   constexpr int vector = widest_packet<Out>(N, BLOCK_N);

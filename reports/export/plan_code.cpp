@@ -68,6 +68,19 @@ class PlanWriter {
            });
   }
 
+  /// Whether `valid_when` sets a limit, unlike `n % 4 == 0`: it refuses a run of vast sizes, and a vast
+  /// multiple.
+  bool bounds_size() const {
+    constexpr std::int64_t kVast = std::int64_t{1} << 48, kRun = 4096;
+    const auto allows = [this](std::int64_t size) {
+      return family_.is_valid_at(placing_.candidate->values, size);
+    };
+    for (std::int64_t size = kVast; size < kVast + kRun; ++size) {
+      if (allows(size)) return false;
+    }
+    return !allows(round_up(kVast, family_.size));
+  }
+
   std::string requirements() const {
     std::string text;
     const auto require = [&text](const std::string& condition, const std::string& why) {
@@ -84,8 +97,7 @@ class PlanWriter {
     } else if (!placing_.serves_larger_sizes) {
       require(fmt::format("n <= {}", family_.size), "no larger size was checked");
     }
-    const auto bounds_size = [this](const Rule& rule) { return rule.formula.reads(size_variable()); };
-    if (layer_.is_from_plugin || std::ranges::any_of(family_.valid_when, bounds_size)) return text;
+    if (layer_.is_from_plugin || bounds_size()) return text;
     for (const ArgumentRule& arg : recipe_.args) {
       if (arg.is_buffer() && !arg.weights && tuned_.find_buffer(arg.name)->count() <= INT32_MAX)
         require(product(1, arg.shape) + " <= INT32_MAX", "it may index with int");

@@ -1,3 +1,4 @@
+#include <cuda_fp8.h>
 #include <fmt/format.h>
 
 #include "search/space/space.hpp"
@@ -155,6 +156,16 @@ TEST(Scalars, AreEncodedOrRefused) {
   EXPECT_THROW(encode_scalar(DataType::i32, std::int64_t{1} << 31), ExpressionError);
   EXPECT_THROW(encode_scalar(DataType::u32, -1), ExpressionError);
   EXPECT_THROW(encode_scalar(DataType::i32, 1.5), ExpressionError);
+}
+
+TEST(Scalars, RoundToE4m3AsCudaDoes) {
+  for (int step = -464 * 1024; step <= 464 * 1024; ++step) {
+    const double value = step / 1024.0;
+    ASSERT_EQ(encode_scalar(DataType::e4m3, value), __nv_fp8_e4m3(value).__x) << value;
+  }
+  EXPECT_EQ(encode_scalar(DataType::e4m3, std::nan("")), 0x7F);
+  EXPECT_THROW(encode_scalar(DataType::e4m3, 465.0), ExpressionError);
+  EXPECT_THROW(encode_scalar(DataType::e4m3, HUGE_VAL), ExpressionError);
 }
 
 }  // namespace

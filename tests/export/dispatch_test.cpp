@@ -179,6 +179,27 @@ args = [
             kUnsupportedSize);
 }
 
+TEST_F(Dispatch, OverlapsOnlyAKernelThatWaits) {
+  const std::string config = scripted({.values = "[0]", .more = "overlap = true"});
+  write("k.cu",
+        std::string(kScriptedSource) + "__global__ void other() { cudaGridDependencySynchronize(); }");
+  EXPECT_THAT(tune(config).out, HasSubstr("never waits for the kernel before it"));
+  EXPECT_EQ(tune(scripted({.values = "[0]", .more = "overlap = false"})).code, 0);
+
+  EXPECT_THAT(tilesmith({"check", write("c.toml", config), "--arch", "sm_80", "--compile", "1"}).out,
+              HasSubstr("`overlap` needs compute capability 9.0"));
+
+  write("k.cu",
+        "#include <cuda_runtime.h>\n__global__ void k(float, float, float, float, float*) { "
+        "cudaGridDependencySynchronize(); }");
+  ASSERT_NO_FATAL_FAILURE(build_export(config));
+  void* handle = nullptr;
+  ASSERT_EQ(call("k_create", &handle, nullptr), kOk);
+  ASSERT_EQ(call("k_run", handle, std::int64_t{20}, Address{0x1000}, nullptr, nullptr), kOk);
+  EXPECT_TRUE(driver->launches.at(0).overlap);
+  EXPECT_TRUE(tune(config).problem()["best"]["metrics"].contains("serial_time_us"));
+}
+
 TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
   const auto named = [this](const std::string& name, const Script& script) {
     const std::string config = scripted(script);
@@ -186,6 +207,8 @@ TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
   };
   ASSERT_NO_FATAL_FAILURE(
       build_export("[search]\ntimeout = '1s'\n" + named("usual", {.values = "[0]"}) +
+                   named("even", {.values = "[0]", .more = "valid_when = 'n % 2 == 0'"}) +
+                   named("bounded", {.values = "[0]", .more = "valid_when = 'n < 2**40'"}) +
                    named("fussy", {.values = "[0]", .fault = std::to_string(int(Fault::needs_32_bytes))}) +
                    named("disputed", {.values = "[0, 1]",
                                       .fault = fmt::format("I * {}", int(Fault::wrong_at_size_one)),
@@ -203,6 +226,8 @@ TEST_F(Dispatch, ServesOnlyWhatWasChecked) {
   EXPECT_EQ(status("fussy", 7, 0x1100), kOk);
   EXPECT_EQ(status("fussy", 7, 0x1010), kMisaligned);
   EXPECT_EQ(status("usual", std::int64_t{1} << 31, 0x1000), kUnsupportedSize);
+  EXPECT_EQ(status("even", std::int64_t{1} << 31, 0x1000), kUnsupportedSize);
+  EXPECT_EQ(status("bounded", std::int64_t{1} << 31, 0x1000), kOk);
   EXPECT_EQ(status("slow", 99, 0x1000), kOk);
   EXPECT_EQ(status("slow", 101, 0x1000), kUnsupportedSize);
 }

@@ -149,5 +149,26 @@ TEST_F(GpuExport, AFreshAppAndPyTorchGetRightResultsAtAnySize) {
   EXPECT_EQ(binding.code, 0) << binding.err;
 }
 
+TEST_F(GpuExport, EveryGemmFamilyIsRightAndRepeatable) {
+  if (tilesmith({"devices", "--json"}).json()["devices"][0]["target"] != "sm_90a")
+    GTEST_SKIP() << "needs a Hopper GPU";
+  const Outcome tuned =
+      tilesmith({"tune", source_path("tests/export/app/gemm_families.toml"), "--out", path("run"), "--json"});
+  ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+  const Json overlapping = tuned.problem(0)["best"];
+  EXPECT_GT(overlapping["metrics"].value("serial_time_us", 0.0), 0);
+  EXPECT_FALSE(tuned.problem(1)["best"]["metrics"].contains("serial_time_us"));
+
+  const Outcome exported = tilesmith({"export", path("run"), "--out", path("families")});
+  ASSERT_EQ(exported.code, 0) << exported.err;
+  run_cmake({"-S", path("families"), "-B", path("build")});
+  run_cmake({"--build", path("build"), "--target", "families_python", "--parallel", "8"});
+  variables["PYTHONPATH"] = path("build/python");
+  const Outcome checked =
+      finish(start_program({"python3", source_path("tests/export/app/check_families.py")}));
+  if (checked.err.find("No module named 'torch'") != std::string::npos) GTEST_SKIP() << "needs PyTorch";
+  EXPECT_EQ(checked.code, 0) << checked.err;
+}
+
 }  // namespace
 }  // namespace tilesmith::test

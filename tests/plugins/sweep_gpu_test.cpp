@@ -43,7 +43,7 @@ class GpuSweep : public OnGpu {
   void SetUp() override {
     OnGpu::SetUp();
     if (IsSkipped()) return;
-    if (sweep_setting("TILESMITH_SWEEP_SANITIZED", 0) != 0) {
+    if (is_sanitized_) {
       device_ = make_gpu_device(0);
     } else {
       device_ = std::make_unique<RemoteDevice>(real_environment().worker, 60);
@@ -56,6 +56,8 @@ class GpuSweep : public OnGpu {
   std::unique_ptr<Case> draw(const std::string& config,
                              const std::function<bool(const std::string&)>& wanted) {
     auto made = std::make_unique<Case>(Case{config, problems(config, info_.target).front()});
+    constexpr double kMostSanitizedFlops = 3e9;  // The reference alone would take too long.
+    if (is_sanitized_ && made->problem.families.front().flops > kMostSanitizedFlops) return nullptr;
     for (const Description& description : made->problem.families) {
       if (!wanted(description.name)) continue;
       const FamilySpace family(description);
@@ -154,6 +156,7 @@ class GpuSweep : public OnGpu {
     EXPECT_EQ(outcome.code, 0) << outcome.err;
   }
 
+  bool is_sanitized_ = sweep_setting("TILESMITH_SWEEP_SANITIZED", 0) != 0;
   Random random_{static_cast<std::uint64_t>(sweep_setting("TILESMITH_SWEEP_SEED", 1))};
   CompilePool pool_{real_environment().compile_options()};
   std::unique_ptr<Device> device_;
@@ -192,6 +195,8 @@ TEST_F(GpuSweep, ExtremeSizesGetARightKernel) {
       {"gemm", "m = 1\nn = 1\nk = 1"},
       {"gemm", "m = 3\nn = 5\nk = 7\nbatch_count = 70000"},
       {"gemm", "m = 5\nn = 5\nk = 70001"},
+      {"gemm", "m = 3\nn = 2200000\nk = 1000"},  // And in B.
+      {"gemm", "m = 70000\nn = 33001\nk = 16"},
       {"gemm", tall},
       {"gemm", deep},
       {"gemm", deep + "\nlayout = 'tn'"},
@@ -231,12 +236,15 @@ TEST_F(GpuSweep, ExtremeSizesGetARightKernel) {
 TEST_F(GpuSweep, BaselinesAgreeWithTheReferences) {
   for (const char* plugin : {"gemm", "mlp", "conv2d"}) {
     std::vector<std::unique_ptr<Case>> cases(sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200) / 10 + 1);
-    for (auto& item : cases)
-      item = draw(random_layer(plugin, random_), [](const std::string& family) { return family == "naive"; });
+    for (auto& item : cases) {
+      std::string config = random_layer(plugin, random_);
+      // cuBLASLt has e4m3 in one layout, for sizes in multiples of 16.
+      if (const std::size_t shape = config.find("layout"); config.find("e4m3") != std::string::npos)
+        config = config.substr(0, shape) + "m = 48\nn = 80\nk = 272\n";
+      item = draw(config, [](const std::string& family) { return family == "naive"; });
+    }
     for (const auto& item : cases) {
       const PluginProblem& layer = *item->problem.layer;
-      // cuBLASLt has e4m3 in one layout, for sizes in multiples of 16.
-      if (item->config.find("e4m3") != std::string::npos) continue;
       load(*item, item->problem.families.front().size);
       try {
         choose_vendor_algorithms(*device_, {layer.file.string(), layer.baselines.front(), layer.keys, {}});

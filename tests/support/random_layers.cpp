@@ -12,27 +12,27 @@ class LayerDice {
  public:
   explicit LayerDice(Random& random) : random_(random) {}
 
-  /// Small and mostly odd; with a few rows and a long k; or large enough for several tiles on each SM.
+  /// Small and mostly odd; with a long k; the same with few rows; or with several tiles for each SM.
   std::string gemm() {
     std::string keys = common({"f32", "tf32", "f16", "f16", "bf16", "e4m3"});
     const double kind = random_.unit();
-    const bool is_deep = kind<0.35, is_large = kind> 0.7,
-               is_aligned = chance(is_deep || is_large ? 0.7 : 0.3);
-    const std::string layout = chance(0.3) ? "nt" : one_of({"nt", "nn", "tn", "tt"});
+    const bool is_skinny = kind < 0.2, is_deep = kind<0.45, is_large = kind> 0.7;
+    const bool is_aligned = chance(is_deep || is_large ? 0.75 : 0.3);
+    const std::string layout = chance(is_skinny ? 0.8 : 0.3) ? "nt" : one_of({"nt", "nn", "tn", "tt"});
     const auto side = [&](int most, bool is_row) {
       return is_row && is_aligned ? 8 * between(1, most / 8) : size(most);
     };
+    const int most_m = is_large ? 3000 : is_deep && chance(0.6) ? 64 : 300;
+    const int most_k = is_deep ? 9000 : is_large && chance(0.7) ? 1000 : 300;
     keys += fmt::format("layout = '{}'\n", layout);
-    keys += fmt::format("m = {}\n", side(is_large                 ? 3000
-                                         : is_deep && chance(0.8) ? (chance(0.4) ? 8 : 64)
-                                                                  : 300,
-                                         layout[0] == 't'));
+    keys += fmt::format("m = {}\n",
+                        is_skinny ? between(1, chance(0.7) ? 4 : 16) : side(most_m, layout[0] == 't'));
     keys += fmt::format("n = {}\n", side(is_large ? 3000 : 300, layout[1] == 'n' || chance(0.4)));
-    keys += fmt::format("k = {}\n", side(is_deep                   ? 9000
-                                         : is_large && chance(0.7) ? 1000
-                                                                   : 300,
-                                         layout != "tn"));
-    return keys + fmt::format("batch_count = {}\n", chance(0.7) ? 1 : between(2, 4));
+    // Whole slices take paths of their own, without tests for the end.
+    keys +=
+        fmt::format("k = {}\n", chance(0.25) ? 64 * between(1, most_k / 64) : side(most_k, layout != "tn"));
+    return keys +
+           fmt::format("batch_count = {}\noverlap = {}\n", chance(0.7) ? 1 : between(2, 4), chance(0.2));
   }
 
   std::string mlp() {

@@ -42,20 +42,27 @@ struct Barrier {
 
   /// Waits for the end of the phase of this parity. Each try sleeps a while; a pipeline that is stuck traps
   /// rather than hang the GPU. The loop is in PTX because a trap in C++ makes ptxas serialise wgmma.
+  /// `FromCluster` is for what other blocks `send`.
+  template <bool FromCluster = false>
   __device__ void wait(unsigned parity) const {
-    asm volatile(
-        "{ .reg .pred done, patient; .reg .b32 tries;\n"
-        "  mov.b32 tries, 0;\n"
-        "again:\n"
-        "  mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-        "  @done bra finished;\n"
-        "  add.u32 tries, tries, 1;\n"
-        "  setp.lt.u32 patient, tries, 0x1000000;\n"
-        "  @patient bra again;\n"
-        "  trap;\n"
-        "finished: }" ::"r"(address),
-        "r"(parity)
-        : "memory");
+#define BARRIER_WAIT(scope)                            \
+  asm volatile(                                        \
+      "{ .reg .pred done, patient; .reg .b32 tries;\n" \
+      "  mov.b32 tries, 0;\n"                          \
+      "again:\n"                                       \
+      "  mbarrier.try_wait.parity.acquire." scope      \
+      ".shared::cta.b64 done, [%0], %1;\n"             \
+      "  @done bra finished;\n"                        \
+      "  add.u32 tries, tries, 1;\n"                   \
+      "  setp.lt.u32 patient, tries, 0x1000000;\n"     \
+      "  @patient bra again;\n"                        \
+      "  trap;\n"                                      \
+      "finished: }" ::"r"(address),                    \
+      "r"(parity)                                      \
+      : "memory")
+    if constexpr (FromCluster) BARRIER_WAIT("cluster");
+    if constexpr (!FromCluster) BARRIER_WAIT("cta");
+#undef BARRIER_WAIT
   }
 };
 

@@ -36,7 +36,7 @@ struct ClusterSum {
 
   /// A warp must send all that it has to send before it calls this.
   __device__ __forceinline__ void gather(int strip, float (&sums)[Count]) const {
-    delivered.wait(0);
+    delivered.wait</*FromCluster=*/true>(0);
 #pragma unroll
     for (int sender = 0; sender < Splits - 1; ++sender) {
 #pragma unroll

@@ -16,21 +16,23 @@ struct Location {
   bool present;  ///< If not, the packet is all zeros and `address` must not be read.
 };
 
-/// A tile of a dense matrix, stored as [row, k] if `KMajor` and else as [k, row]. It covers `Part`
-/// of the matrix's `Depth` terms, from `first_term` on.
-template <class Stored, int Rows, int Depth, bool KMajor, int Vector, int Part = Depth>
+/// A tile of a dense matrix, stored as [row, k] if `KMajor` and else as [k, row]. It covers one of
+/// `Parts` runs of whole slices of the matrix's `Depth` terms.
+template <class Stored, int Rows, int Depth, bool KMajor, int Vector, int Parts = 1>
 class MatrixOperand {
  public:
   using Element = Stored;
   using Row = typename Select<(Depth < (1 << 21)), unsigned, i64>::Type;  // Bytes from the tile's corner.
-  static constexpr int rows = Rows, depth = Part, vector = Vector;
+  static constexpr int rows = Rows, depth = Parts == 1 ? Depth : round_up(ceil_div(Depth, Parts), BLOCK_K),
+                       vector = Vector;
   static constexpr bool k_major = KMajor;
   static_assert(!KMajor || Depth % Vector == 0, "a packet must not straddle two rows");
 
-  __device__ MatrixOperand(const Element* matrix, i64 matrix_rows, i64 first_row, int first_term = 0)
-      : corner_(matrix + (KMajor ? first_row * Depth + first_term : first_term * matrix_rows + first_row)),
+  __device__ MatrixOperand(const Element* matrix, i64 matrix_rows, i64 first_row, int part = 0)
+      : corner_(matrix +
+                (KMajor ? first_row * Depth + part * depth : part * depth * matrix_rows + first_row)),
         k_stride_(KMajor ? 1 : matrix_rows),
-        terms_left_(Depth - first_term),
+        terms_left_(Depth - part * depth),
         last_row_(static_cast<int>(smaller<i64>(matrix_rows - first_row, Rows)) - (KMajor ? 1 : Vector)) {}
 
   __device__ Row row(int i) const {
@@ -42,8 +44,7 @@ class MatrixOperand {
 
   __device__ Location<Element> locate(Row row, int k) const {
     const char* address = reinterpret_cast<const char*>(corner_ + k * k_stride_) + row;
-    return {reinterpret_cast<const Element*>(address),
-            (Depth % Part == 0 && Part % BLOCK_K == 0) || k < terms_left_};
+    return {reinterpret_cast<const Element*>(address), Depth % (Parts * BLOCK_K) == 0 || k < terms_left_};
   }
 
  private:

@@ -179,7 +179,8 @@ void add_warp_tiles(Family& family, const ProductShape& shape, const Sizes& dept
           {"stages_bytes", fmt::format("min(STAGES, slices) * {} * ({} + {})", element_bytes,
                                        stage_size(shape.a, "BLOCK_M"), stage_size(shape.b, "BLOCK_N"))}});
   family.macros.emplace_back("threads", "32 * WARPS_M * WARPS_N");
-  append(family.constraints, {{"threads <= 256", "more than eight warps leave each too few registers"},
+  append(family.constraints, {{"device_arch >= 80", "it needs cp.async"},
+                              {"threads <= 256", "more than eight warps leave each too few registers"},
                               {"warp_m * warp_n <= 4096 and warp_m + warp_n <= 160",
                                "a warp's sums and fragments must fit in its registers"},
                               {"threads >= 128 or warp_m * warp_n <= 1024",
@@ -261,8 +262,7 @@ bool add_mma_space(Family& family, const ProductShape& shape) {
   add_warp_tiles(family, shape, depths, {2, 3, 4, 5});
   family.let.emplace_back("register_estimate",
                           "warp_m * warp_n // 32 + (warp_m + warp_n) // 2 + 24 + 2 * copies");
-  append(family.constraints, {{"device_arch >= 80", "it needs cp.async and mma.sync of these shapes"},
-                              {"warp_m % 16 == 0 and warp_n % 16 == 0 and warp_m * warp_n > 0",
+  append(family.constraints, {{"warp_m % 16 == 0 and warp_n % 16 == 0 and warp_m * warp_n > 0",
                                "each warp takes whole fragments"}});
   return add_tile_space(family, shape, tile_heights(shape, {16, 32, 64, 128, 256}),
                         up_to_covering({16, 32, 64, 128, 256}, shape.columns), 64,

@@ -31,7 +31,7 @@ std::optional<Family> gemv_family(const Problem& p) {
                     .grid = {"ceil_div(n, BLOCK_N)", "ceil_div(m, BLOCK_M)", "batch_count"},
                     .block = {"32 * WARPS"},
                     .args = plain_arguments(),
-                    .overlap = "overlap and device_arch >= 90"}},
+                    .overlap = overlap_if_asked}},
   };
   const std::int64_t height = heights.back();
   for (const std::int64_t width : up_to_covering(widths, 4)) {

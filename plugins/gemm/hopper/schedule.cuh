@@ -15,7 +15,8 @@ struct Tile {
 
 /// A block whose tile lies outside C still loads its share for the team.
 struct Schedule {
-  static constexpr unsigned columns = ceil_div(N, BLOCK_N* CLUSTER_N);
+  static constexpr unsigned columns = ceil_div(ceil_div(N, BLOCK_N), CLUSTER_N);
+  static constexpr bool is_one_matrix = BATCH_COUNT == 1 && PARTS == 1;
 
   unsigned rows;
   unsigned in_m = blockIdx.x % CLUSTER_M, in_n = blockIdx.x / CLUSTER_M % CLUSTER_N;
@@ -29,8 +30,7 @@ struct Schedule {
   }
 
   __device__ Tile tile(unsigned turn) const {
-    const auto [output, row, column] = tile_at < BAND, columns,
-                             BATCH_COUNT == 1 && PARTS == 1 > (place(turn), rows);
+    const auto [output, row, column] = tile_at<BAND, columns, is_one_matrix>(place(turn), rows);
     const unsigned piece = (PARTS > 1 ? output / BATCH_COUNT * SPLITS : 0) + split;
     return {static_cast<int>(PARTS > 1 ? output % BATCH_COUNT : output), static_cast<int>(output),
             static_cast<int>((row * CLUSTER_M + in_m) * BLOCK_M),

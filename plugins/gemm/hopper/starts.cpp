@@ -7,7 +7,7 @@ namespace tilesmith::plugin::gemm::hopper {
 namespace {
 
 constexpr std::size_t most_starts = 24;
-constexpr int most_starts_for_a_tile = 3;
+constexpr int most_starts_for_a_tile = 2;
 
 constexpr std::int64_t shared_bytes = 227L * 1024;
 
@@ -58,10 +58,14 @@ class Model {
     const std::int64_t rounds = ceil_div(blocks(g), sms), lines = g.height + read_width(g);
     const std::int64_t products = ceil_div(g.height, 64) * std::max(2 * g.width, 64 + g.width);
     const double served = real(requests(g)) * real(ceil_div(blocks(g), rounds)) / l2_requests;
-    const double step = std::max({real(products), real(128 * lines) / sm_intake, served}) + served / 10;
+    const double step =
+        std::max({real(products), real(128 * lines) / sm_intake, served}) + served / 10 + real(lines) / 4;
     const double memory =
         real(p_.batch_count) * real(p_.m + p_.n) * real(p_.k * size_of(p_.dtype)) / memory_delivery;
-    const double loop = real(rounds) * real(steps(g)) * step;
+    // Over many rounds power sets the clock, and the SMs that idle in the last one leave theirs to the
+    // others.
+    const double paid_rounds = rounds < 3 ? real(rounds) : (real(rounds) + real(blocks(g)) / real(sms)) / 2;
+    const double loop = paid_rounds * real(steps(g)) * step;
 
     const double area = real(g.height * g.width);
     const bool is_slow = options_.stores.front() != "tma" ||

@@ -14,15 +14,15 @@ constexpr std::int64_t registers(std::int64_t rows, std::int64_t columns, std::i
 std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const Sizes& widths,
                                     const Sizes& steps) {
   std::vector<Table> starts;
-  for (const std::int64_t warps : {16, 8, 4}) {
+  for (const std::int64_t warps : {16, 8, 4, 2}) {
     for (const std::int64_t width : widths) {
       const std::int64_t blocks = p.batch_count * ceil_div(p.n, width);
       const bool suits = (width == widths.front() || blocks >= typical_sms * 3 / 4) &&
-                         (warps == 16 || blocks * warps >= 4 * typical_sms);
+                         (starts.empty() || (warps > 2 && blocks * warps >= 4 * typical_sms));
       Sizes fitting = steps;
       std::erase_if(fitting, [&](std::int64_t count) {
         return registers(rows, width, count) > std::min<std::int64_t>(255, 2048 / warps) ||
-               (warps - 1) * count * 64 >= p.k * size_of(p.dtype);
+               (warps > 2 && (warps - 1) * count * 64 >= p.k * size_of(p.dtype));
       });
       if (!suits || fitting.empty() || warps * rows * (width + 4) > 16 << 10) continue;
       starts.push_back({{"BLOCK_M", rows},
@@ -70,7 +70,7 @@ std::optional<Family> skinny_family(const Problem& p) {
                     .block = {"32 * WARPS"},
                     .shared_memory = "shared_bytes",
                     .args = plain_arguments(),
-                    .overlap = "overlap and device_arch >= 90"}},
+                    .overlap = overlap_if_asked}},
   };
 }
 

@@ -14,7 +14,17 @@ std::optional<Family> split_k_family(const Problem& p) {
   auto family = block_family(p, "split_k", on_tensor_cores ? add_mma_space : add_simt_space, likeliest);
   if (!family) return std::nullopt;
   family->params.push_back(param("PARTS", counts));
-  for (Table& start : family->start) start.emplace_back("PARTS", likeliest);
+  family->constraints.push_back(
+      {"(PARTS - 1) * ceil_div(k, PARTS * BLOCK_K) * BLOCK_K < k", "every part of k should have terms"});
+  for (Table& start : family->start) {
+    const auto slice =
+        std::get<std::int64_t>(std::ranges::find(start, "BLOCK_K", &Table::value_type::first)->second);
+    Sizes fitting = up_to_covering(counts, likeliest);
+    std::erase_if(fitting, [&](std::int64_t parts) {
+      return (parts - 1) * round_up(ceil_div(p.k, parts), slice) >= p.k;
+    });
+    start.emplace_back("PARTS", fitting.back());  // Two parts always fit.
+  }
   family->macros.emplace_back("on_tensor_cores", on_tensor_cores);
   family->scratch.push_back(parts_workspace());
   family->launches.front().args.back() = "parts";
