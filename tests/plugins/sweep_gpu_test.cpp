@@ -172,6 +172,17 @@ TEST_F(GpuSweep, HopperGemmIsRightOnRandomProblems) {
   sweep("gemm", true);
 }
 
+// With no loop left, only the kernel's zeros keep ptxas from mixing up the two slabs.
+TEST_F(GpuSweep, E4m3IsRightInASingleStep) {
+  if (info_.arch != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  const auto item = draw(
+      "[[layer]]\nname = 'g'\nplugin = 'gemm'\ndtype = 'e4m3'\nm = 300\nn = 16\nk = 256\nfamilies = "
+      "['wgmma']\n"
+      "params = { BLOCK_M = 256, BLOCK_K = 256 }\n",
+      [](const std::string& family) { return family == "wgmma"; });
+  EXPECT_THAT(verify(*item, 300), ElementsAre("wgmma"));
+}
+
 TEST_F(GpuSweep, Conv2dIsRightOnRandomProblems) {
   sweep("conv2d");
 }

@@ -22,7 +22,7 @@ inline Words words_in(std::string_view list) {
 /// The keywords that declarations are made of.
 inline bool is_keyword(std::string_view word) {
   static const Words keywords = words_in(
-      "alignas auto bool char class const consteval constexpr decltype double enum explicit extern false "
+      "alignas asm auto bool char class const consteval constexpr decltype double enum explicit extern false "
       "final "
       "float for friend if inline int long mutable namespace noexcept nullptr operator override return short "
       "signed sizeof static static_assert static_cast struct template true typedef typename union unsigned "

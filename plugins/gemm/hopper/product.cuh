@@ -69,8 +69,8 @@ __device__ __forceinline__ void produce(const TensorMap& a, const TensorMap& b, 
 /// TMA must first fetch its tensor map. Until then these requests for the tile's first PREFETCH slices of B
 /// keep memory busy.
 __device__ __forceinline__ void prefetch_b(const DTYPE* b, Tile tile, int thread, int threads) {
-  constexpr int rows = B_IS_K_MAJOR ? BLOCK_N : PREFETCH * SliceB::terms,
-                lines = B_IS_K_MAJOR ? PREFETCH : ceil_div(BLOCK_N, 64);
+  constexpr int slices = larger(PREFETCH, 1), rows = B_IS_K_MAJOR ? BLOCK_N : slices * SliceB::terms,
+                lines = B_IS_K_MAJOR ? slices : ceil_div(BLOCK_N, 64);
   constexpr int height = B_IS_K_MAJOR ? N : K, width = B_IS_K_MAJOR ? K : N;
   for (int i = thread; i < rows * lines; i += threads) {
     const int row = (B_IS_K_MAJOR ? tile.column : tile.term) + i / lines;
@@ -147,6 +147,9 @@ struct Consumer {
 #pragma unroll
       for (int pass = 0; pass < stage_slices * slabs; ++pass) {
         SlabSums fresh;
+        // wgmma ignores these zeros, but they give the pass its own registers. With shared ones and no loop,
+        // ptxas 13.0 takes one slab's `0 + fresh` for the other's.
+        if constexpr (STEPS == 1) memset(fresh, 0, sizeof fresh);
         begin_wgmma_group();
 #pragma unroll
         for (int quarter = 0; quarter < 4; ++quarter)
