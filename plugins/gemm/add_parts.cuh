@@ -4,7 +4,7 @@
 #include "common/device/overlap.cuh"
 #include "gemm/finish.cuh"
 
-/// ADDERS neighbouring lanes share a packet of C, so that few outputs still keep many loads in flight.
+/// ADDERS lanes of a warp share a packet of C, so that few outputs still keep many loads in flight.
 __global__ void __launch_bounds__(128) add_parts(i64 m, const float* parts, Finish finish, OUT_DTYPE* c) {
   constexpr int vector = widest_packet<float>(N), warp_packets = 32 / ADDERS;
   const int adder = threadIdx.x % 32 / warp_packets;

@@ -4,6 +4,10 @@
 
 namespace tilesmith::plugin::gemm {
 
+Expr overlap_if_asked(const Problem& p) {
+  return p.overlap ? Expr{"device_arch >= 90"} : Expr{false};
+}
+
 Argument finish_argument() {
   return {.name = "finish", .fields = {"scale_a", "scale_b", "bias"}};
 }

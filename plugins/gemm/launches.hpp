@@ -9,7 +9,7 @@
 namespace tilesmith::plugin::gemm {
 
 /// The `overlap` of a first launch that older GPUs run too.
-inline constexpr const char* overlap_if_asked = "overlap and device_arch >= 90";
+Expr overlap_if_asked(const Problem& problem);
 
 /// The struct of finish.cuh.
 Argument finish_argument();

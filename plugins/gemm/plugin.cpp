@@ -69,7 +69,6 @@ Layer describe(const Json& keys) {
                     {"transpose_a", p.transpose_a},
                     {"transpose_b", p.transpose_b},
                     {"has_bias", p.bias},
-                    {"overlap", p.overlap},
                     {"activation", name_of(p.activation)}},
       .args = arguments(p),
       .reference = {.source = "gemm/reference.cu",

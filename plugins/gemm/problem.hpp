@@ -19,6 +19,9 @@ struct Problem {
   bool overlap;  ///< The first launch may overlap the previous kernel.
 
   bool is_scaled() const { return dtype == DType::e4m3; }
+
+  /// Whether both operands lie along k, in whole packets of 16 bytes.
+  bool has_packets_along_k() const { return !transpose_a && transpose_b && k * size_of(dtype) % 16 == 0; }
 };
 
 Problem parse_problem(const Json& keys);

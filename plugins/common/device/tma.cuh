@@ -42,7 +42,7 @@ struct alignas(64) TensorMap {
 };
 
 /// True in one lane of the warp. Unlike a test of the lane, it lets the compiler keep a copy's operands in
-/// uniform registers, which makes starting it several times quicker.
+/// uniform registers, which makes starting it quicker.
 __device__ __forceinline__ bool is_elected() {
   unsigned elected;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xFFFFFFFF; selp.u32 %0, 1, 0, p; }" : "=r"(elected));

@@ -6,9 +6,7 @@ std::optional<Family> gemv_family(const Problem& p) {
   constexpr std::int64_t most_along_y_or_z = 65535;
   // With more rows, tensor cores are faster for any type that they take.
   const std::int64_t most_rows = p.dtype == DType::f32 ? 16 : 4, row_bytes = p.k * size_of(p.dtype);
-  if (p.m > most_rows || p.transpose_a || !p.transpose_b || row_bytes % 16 != 0 ||
-      p.batch_count > most_along_y_or_z)
-    return std::nullopt;
+  if (p.m > most_rows || !p.has_packets_along_k() || p.batch_count > most_along_y_or_z) return std::nullopt;
 
   const std::int64_t warp_steps = ceil_div(row_bytes, 512);
   const Sizes heights = up_to_covering({1, 2, 4, 8}, p.m), widths = up_to_covering({1, 2, 4, 8}, p.n);
@@ -31,7 +29,7 @@ std::optional<Family> gemv_family(const Problem& p) {
                     .grid = {"ceil_div(n, BLOCK_N)", "ceil_div(m, BLOCK_M)", "batch_count"},
                     .block = {"32 * WARPS"},
                     .args = plain_arguments(),
-                    .overlap = overlap_if_asked}},
+                    .overlap = overlap_if_asked(p)}},
   };
   const std::int64_t height = heights.back();
   for (const std::int64_t width : up_to_covering(widths, 4)) {

@@ -33,17 +33,16 @@ Operand operand_b(const Problem& p) {
 }
 
 Options options_of(const Problem& p, const Sizes& parts) {
-  Options options{.a_is_k_major = operand_a(p).is_k_major,
-                  .b_is_k_major = operand_b(p).is_k_major,
+  const Operand a = operand_a(p), b = operand_b(p);
+  Options options{.b_is_k_major = b.is_k_major,
                   .reads_b_once = p.m <= 256,
                   .line_terms = 128 / size_of(p.dtype),
                   .stored_bytes = parts.front() == 1 ? size_of(p.out_dtype) : 4,
                   .splits = {1, 2, 3, 4, 8},
                   .parts = parts,
                   .stores = {"direct"}};
-  options.heights =
-      up_to_covering(p.m <= 32 && options.a_is_k_major ? Sizes{16, 32} : Sizes{64, 128, 192, 256}, p.m);
-  options.prefetches = options.reads_b_once && !operand_b(p).is_repacked ? Sizes{0, 2, 4, 8} : Sizes{0};
+  options.heights = up_to_covering(p.m <= 32 && a.is_k_major ? Sizes{16, 32} : Sizes{64, 128, 192, 256}, p.m);
+  options.prefetches = options.reads_b_once && !b.is_repacked ? Sizes{0, 2, 4, 8} : Sizes{0};
   for (std::int64_t width = 16; width <= 256 && width - 16 < p.n; width += 16)
     options.widths.push_back(width);
   // Rows that start within a sector may be better off with the longer runs of "realigned".
@@ -54,8 +53,8 @@ Options options_of(const Problem& p, const Sizes& parts) {
   const auto straddles = [&](const Operand& operand, std::int64_t rows) {
     return !operand.is_repacked && (operand.is_k_major ? p.k : rows) % options.line_terms != 0;
   };
-  options.a_straddles_lines = straddles(operand_a(p), p.m);
-  options.b_straddles_lines = straddles(operand_b(p), p.n);
+  options.a_straddles_lines = straddles(a, p.m);
+  options.b_straddles_lines = straddles(b, p.n);
   return options;
 }
 

@@ -8,7 +8,7 @@ namespace tilesmith::plugin::gemm::hopper {
 
 /// What a problem offers the kernel of product.cuh.
 struct Options {
-  bool a_is_k_major, b_is_k_major;            ///< As the kernel reads them, after any repacking.
+  bool b_is_k_major;                          ///< As the kernel reads it, after any repacking.
   bool a_straddles_lines, b_straddles_lines;  ///< Its rows are no multiple of 128 bytes.
   bool reads_b_once;                          ///< Or could, since one cluster can have all rows.
   std::int64_t line_terms;

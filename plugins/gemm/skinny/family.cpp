@@ -39,8 +39,7 @@ std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const S
 
 std::optional<Family> skinny_family(const Problem& p) {
   const std::int64_t row_bytes = p.k * size_of(p.dtype);
-  if (p.m > most_rows || p.dtype == DType::f32 || p.transpose_a || !p.transpose_b || row_bytes % 16 != 0)
-    return std::nullopt;
+  if (p.m > most_rows || p.dtype == DType::f32 || !p.has_packets_along_k()) return std::nullopt;
 
   const Sizes heights = up_to_covering({8, 16, 32, 64}, p.m), widths = up_to_covering({16, 32, 64}, p.n);
   const Sizes steps = up_to_covering({1, 2, 4, 8}, ceil_div(row_bytes, 64));
@@ -70,7 +69,7 @@ std::optional<Family> skinny_family(const Problem& p) {
                     .block = {"32 * WARPS"},
                     .shared_memory = "shared_bytes",
                     .args = plain_arguments(),
-                    .overlap = overlap_if_asked}},
+                    .overlap = overlap_if_asked(p)}},
   };
 }
 
