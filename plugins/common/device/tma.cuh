@@ -41,6 +41,21 @@ struct alignas(64) TensorMap {
   }
 };
 
+/// Copies a flat run, with no map to fetch first. Both addresses and the size are multiples of 16 bytes.
+/// `Multicast` is as for a map.
+template <bool Multicast = false>
+__device__ __forceinline__ void load_bulk(SharedAddress to, const void* from, unsigned bytes, Barrier landed,
+                                          unsigned short blocks = 0) {
+#define BULK_LOAD(option, operand)                                                        \
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes" option \
+               " [%0], [%1], %2, [%3]" operand ";" ::"r"(to),                             \
+               "l"(from), "r"(bytes), "r"(landed.address), "h"(blocks)                    \
+               : "memory")
+  if constexpr (Multicast) BULK_LOAD(".multicast::cluster", ", %4");
+  if constexpr (!Multicast) BULK_LOAD("", "");
+#undef BULK_LOAD
+}
+
 /// True in one lane of the warp. Unlike a test of the lane, it lets the compiler keep a copy's operands in
 /// uniform registers, which makes starting it quicker.
 __device__ __forceinline__ bool is_elected() {

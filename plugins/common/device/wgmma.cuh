@@ -19,11 +19,19 @@ struct Descriptor {
 
   __device__ Descriptor operator+(unsigned bytes) const { return {low_word + bytes / 16}; }
 
+  /// The operand's lines are `RowBytes` long, and `swizzled` over that width.
+  template <int RowBytes = line_bytes>
   __device__ unsigned long long bits() const {
-    constexpr unsigned long long swizzle_128 = 1ULL << 62, next_eight_lines = 8ULL * line_bytes >> 4 << 32;
-    return swizzle_128 | next_eight_lines | low_word;
+    static_assert(RowBytes == 32 || RowBytes == 64 || RowBytes == 128, "there are three swizzles");
+    constexpr unsigned long long swizzle = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : 3;
+    constexpr unsigned long long next_eight_rows = 8 * RowBytes >> 4;
+    return swizzle << 62 | next_eight_rows << 32 | low_word;
   }
 };
+
+__device__ __forceinline__ Descriptor k_major_descriptor(SharedAddress address) {
+  return {1 << 16 | (address & 0x3FFFF) >> 4};
+}
 
 /// The blocks of a cluster that need the same slice. Each loads one part of it for all.
 struct Sharing {
