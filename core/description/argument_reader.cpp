@@ -52,14 +52,20 @@ class ArgumentReader {
   }
 
   TensorMapRule read_tensor_map(const Field& field) const {
-    field.allow_only({"name", "type", "buffer", "box", "swizzle", "tf32"});
+    field.allow_only({"name", "type", "buffer", "box", "steps", "swizzle", "tf32"});
     const Field buffer = field.at("buffer");
     TensorMapRule map{.buffer = find_argument(buffer, args_)};
     const std::size_t axes = args_[map.buffer].shape.size();
     if (axes < 1 || axes > 5) buffer.fail("expected an earlier buffer with one to five axes");
-    for (const Field& side : field.at("box").items()) map.box.emplace_back(side, scope_);
-    if (map.box.size() != axes)
-      field.at("box").fail(fmt::format("expected a side for each of the buffer's {} axes", axes));
+    const auto for_each_axis = [&](const Field& list) {
+      std::vector<Formula> formulas;
+      for (const Field& item : list.items()) formulas.emplace_back(item, scope_);
+      if (formulas.size() != axes)
+        list.fail(fmt::format("expected one for each of the buffer's {} axes", axes));
+      return formulas;
+    };
+    map.box = for_each_axis(field.at("box"));
+    if (const auto steps = field.find("steps")) map.steps = for_each_axis(*steps);
     if (const auto swizzle = field.find("swizzle")) map.swizzle = Formula(*swizzle, scope_);
     map.tf32 = field.bool_or("tf32", false);
     if (map.tf32 && args_[map.buffer].type != DataType::f32)

@@ -57,8 +57,9 @@ TILESMITH_DECLARE_JSON(Buffer);
 /// How TMA sees a dense buffer. Axes are listed outermost first.
 struct TensorMap {
   std::vector<std::int64_t> shape, box;
-  std::int64_t swizzle = 0;  ///< In bytes.
-  bool tf32 = false;         ///< Loads round f32 elements to tf32.
+  std::int64_t swizzle = 0;         ///< In bytes.
+  bool tf32 = false;                ///< Loads round f32 elements to tf32.
+  std::vector<std::int64_t> steps;  ///< From one element that a box takes to the next. Empty for all 1.
 };
 TILESMITH_DECLARE_JSON(TensorMap);
 

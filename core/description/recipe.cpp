@@ -70,6 +70,7 @@ LaunchArgument argument_of(const ArgumentRule& arg, const std::vector<ArgumentRu
     const Buffer buffer = buffer_of(args[arg.map->buffer], variables);
     TensorMap map{buffer.shape, {}, arg.map->swizzle.integer(variables), arg.map->tf32};
     for (const Formula& side : arg.map->box) map.box.push_back(side.integer(variables));
+    for (const Formula& step : arg.map->steps) map.steps.push_back(step.integer(variables));
     return {.name = buffer.name, .type = buffer.type, .map = map};
   }
   LaunchArgument made{.name = arg.name, .type = arg.type};

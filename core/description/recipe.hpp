@@ -16,8 +16,8 @@ struct EntryPattern {
 };
 
 struct TensorMapRule {
-  std::size_t buffer;  ///< Its place in Recipe::args.
-  std::vector<Formula> box;
+  std::size_t buffer;               ///< Its place in Recipe::args.
+  std::vector<Formula> box, steps;  ///< Without steps, a box takes every element.
   Formula swizzle;
   bool tf32 = false;
 };

@@ -16,6 +16,9 @@ std::optional<std::string> tensor_map_obstacle(const TensorMap& map, DataType ty
   for (std::size_t axis = map.shape.size(); axis-- > 0; stride *= map.shape[axis]) {
     if (map.box[axis] < 1 || map.box[axis] > 256)
       return fmt::format("a side of its box is {}, outside 1 to 256", map.box[axis]);
+    if (!map.steps.empty() &&
+        (map.steps[axis] < 1 || map.steps[axis] > (axis + 1 < map.shape.size() ? 8 : 1)))
+      return fmt::format("a step is {}, outside 1 to 8, or not 1 on the last axis", map.steps[axis]);
     if (map.shape[axis] < 1 || map.shape[axis] > INT32_MAX)
       return fmt::format("a side of {} is outside 1 to 2**31 - 1", map.shape[axis]);
     if (axis + 1 < map.shape.size() && (stride % 16 != 0 || stride >= std::int64_t{1} << 40))
@@ -32,7 +35,9 @@ EncodedTensorMap encode_tensor_map(const TensorMap& map, DataType type, std::uin
   constexpr std::array kTypes{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
                               CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
   const std::vector<cuuint64_t> sides(map.shape.rbegin(), map.shape.rend());
-  const std::vector<cuuint32_t> box(map.box.rbegin(), map.box.rend()), steps(box.size(), 1);
+  const std::vector<cuuint32_t> box(map.box.rbegin(), map.box.rend());
+  std::vector<cuuint32_t> steps(map.steps.rbegin(), map.steps.rend());
+  steps.resize(box.size(), 1);
   std::vector<cuuint64_t> strides;
   strides.reserve(sides.size());
   for (const cuuint64_t side : sides)

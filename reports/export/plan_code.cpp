@@ -139,9 +139,9 @@ class PlanWriter {
   std::string tensor_map(const TensorMapRule& map, const std::string& address) const {
     const ArgumentRule& buffer = recipe_.args[map.buffer];
     return fmt::format(
-        "call.tensor_map({}, /*element_bytes=*/{}, /*shape=*/{}, /*box=*/{}, /*swizzle=*/{}{})", address,
-        size_of(buffer.type), extent(buffer.shape), extent(map.box), expression(map.swizzle),
-        map.tf32 ? ", /*tf32=*/true" : "");
+        "call.tensor_map({}, /*element_bytes=*/{}, /*shape=*/{}, /*box=*/{}, /*swizzle=*/{}, /*tf32=*/{}{})",
+        address, size_of(buffer.type), extent(buffer.shape), extent(map.box), expression(map.swizzle),
+        map.tf32, map.steps.empty() ? "" : ", /*steps=*/" + extent(map.steps));
   }
 
   /// The arguments that a function of the generated code has named so far.

@@ -163,7 +163,7 @@ grid = [1]
 block = [1]
 args = [
   { name = "y", type = "f32", shape = [10, "n"], role = "out" },
-  { name = "y_map", type = "tensor_map", buffer = "y", box = [2, "W"], swizzle = 64 },
+  { name = "y_map", type = "tensor_map", buffer = "y", box = [6, "W"], steps = [3, 1], swizzle = 64 },
   { name = "flag", type = "u8", value = 7 },
   { name = "count", type = "i32", value = "n" },
   { name = "pair", type = "struct", fields = ["flag", "count"] },
@@ -173,7 +173,7 @@ args = [
   void* handle = nullptr;
   ASSERT_EQ(call("k_create", &handle, nullptr), kOk);
   ASSERT_EQ(call("k_run", handle, std::int64_t{20}, Address{0x1010}, nullptr, nullptr), kOk);
-  EXPECT_EQ(driver->log.back(), "map 10 x 20 by 80 in boxes of 2 x 16");
+  EXPECT_EQ(driver->log.back(), "map 10 x 20 by 80 in boxes of 6 x 16, steps 3 x 1");
   EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(0x1010, 0x14'0000'0007));
   EXPECT_EQ(call("k_run", handle, std::int64_t{1} << 31, Address{0x1010}, nullptr, nullptr),
             kUnsupportedSize);

@@ -126,7 +126,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                      promotion == CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
   if (!usual || axes != 2) return CUDA_ERROR_NOT_SUPPORTED;
   give(map->opaque, reinterpret_cast<std::uintptr_t>(address));
-  return note("map ", sides[1], " x ", sides[0], " by ", strides[0], " in boxes of ", box[1], " x ", box[0]);
+  return note("map ", sides[1], " x ", sides[0], " by ", strides[0], " in boxes of ", box[1], " x ", box[0],
+              ", steps ", steps[1], " x ", steps[0]);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {

@@ -30,6 +30,7 @@ struct TensorMap {
   std::vector<Expr> box;
   Expr swizzle = 0;
   bool tf32 = false;
+  std::vector<Expr> steps;  ///< Empty for all 1.
 };
 
 struct Argument {

@@ -36,9 +36,11 @@ Json encode_all(const std::vector<Item>& items) {
 
 Json encode(const Argument& argument) {
   if (const auto& map = argument.tensor_map) {
-    return {{"name", argument.name},           {"type", "tensor_map"},
-            {"buffer", map->buffer},           {"box", encode_all(map->box)},
-            {"swizzle", encode(map->swizzle)}, {"tf32", map->tf32}};
+    Json json = {{"name", argument.name},           {"type", "tensor_map"},
+                 {"buffer", map->buffer},           {"box", encode_all(map->box)},
+                 {"swizzle", encode(map->swizzle)}, {"tf32", map->tf32}};
+    if (!map->steps.empty()) json["steps"] = encode_all(map->steps);
+    return json;
   }
   if (!argument.fields.empty())
     return {{"name", argument.name}, {"type", "struct"}, {"fields", argument.fields}};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <initializer_list>
 #include <limits>
 
 #include "driver.hpp"
@@ -97,15 +98,16 @@ class Call {
   /// `shape` and `box` list the axes outermost first.
   template <std::size_t Axes>
   TensorMap tensor_map(Address address, unsigned element_bytes, const Number (&shape)[Axes],
-                       const Number (&box)[Axes], Number swizzle, bool tf32 = false) {
+                       const Number (&box)[Axes], Number swizzle, bool tf32,
+                       std::initializer_list<Number> box_steps = {}) {
     std::uint64_t sides[Axes], strides[Axes];
     unsigned box_sides[Axes], steps[Axes];
     Number stride = element_bytes;
     for (std::size_t i = 0; i < Axes; ++i) {
       sides[i] = Extent::side(shape[Axes - 1 - i]);
       box_sides[i] = Extent::side(box[Axes - 1 - i]);
-      steps[i] = 1;
-      require(sides[i] != 0 && box_sides[i] != 0 && box_sides[i] <= 256);
+      steps[i] = box_steps.size() == 0 ? 1 : Extent::side(box_steps.begin()[Axes - 1 - i]);
+      require(sides[i] != 0 && box_sides[i] != 0 && box_sides[i] <= 256 && steps[i] != 0 && steps[i] <= 8);
       if (i > 0) require(stride % 16 == 0 && stride < std::int64_t{1} << 40);
       stride = stride * sides[i];
       strides[i] = stride.integer();
