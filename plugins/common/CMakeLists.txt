@@ -4,6 +4,9 @@ add_library(tilesmith_plugin_sdk STATIC
   sdk/keys.cpp
   sdk/plugin.cpp
   sdk/schema.cpp
+  spaces/hopper/options.cpp
+  spaces/hopper/space.cpp
+  spaces/hopper/starts.cpp
   spaces/naive.cpp
   spaces/product.cpp)
 tilesmith_target(tilesmith_plugin_sdk)

@@ -3,8 +3,8 @@
 
 #include "common/device/operand.cuh"
 #include "common/device/sums.cuh"
+#include "common/device/tile_order.cuh"
 #include "gemm/finish.cuh"
-#include "gemm/tile_order.cuh"
 
 /// With several `Parts` of k, a block takes one, and `c` gets the bare sums of each part in turn.
 template <class Product, int Parts = 1, class Out>

@@ -1,9 +1,9 @@
-#include "plugins/gemm/hopper/starts.hpp"
+#include "plugins/common/spaces/hopper/starts.hpp"
 
 #include <map>
 #include <tuple>
 
-namespace tilesmith::plugin::gemm::hopper {
+namespace tilesmith::plugin::hopper {
 namespace {
 
 constexpr std::size_t most_starts = 24;
@@ -26,7 +26,7 @@ struct Guess {
 
 class Model {
  public:
-  Model(const Problem& problem, const Options& options) : p_(problem), options_(options) {}
+  Model(const Product& product, const Options& options) : p_(product), options_(options) {}
 
   std::vector<Guess> tiles() const {
     std::vector<Guess> found;
@@ -135,7 +135,7 @@ class Model {
            ceil_div(p_.n, g.width * g.cluster_n);
   }
 
-  const Problem& p_;
+  const Product& p_;
   const Options& options_;
 };
 
@@ -161,8 +161,8 @@ std::vector<Guess> ranked_guesses(const Model& model, const Options& options) {
 
 }  // namespace
 
-Starts choose_starts(const Problem& problem, const Options& options) {
-  const Model model(problem, options);
+Starts choose_starts(const Product& product, const Options& options) {
+  const Model model(product, options);
   Starts starts;
   std::map<std::tuple<std::int64_t, std::int64_t, bool>, int> uses;
   for (const Guess& guess : ranked_guesses(model, options)) {
@@ -175,4 +175,4 @@ Starts choose_starts(const Problem& problem, const Options& options) {
   return starts;
 }
 
-}  // namespace tilesmith::plugin::gemm::hopper
+}  // namespace tilesmith::plugin::hopper

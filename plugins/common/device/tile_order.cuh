@@ -3,7 +3,7 @@
 
 #include "common/device/numeric.cuh"
 
-/// In tiles. With parts of k, each has matrices of its own: `matrix` is part * BATCH_COUNT + the place in the
+/// In tiles. With parts of k, each has matrices of its own: `matrix` is part * batch_count + the place in the
 /// batch.
 struct TileIndex {
   unsigned matrix, row, column;

@@ -1,0 +1,110 @@
+// Takes a warp's strips of 16 rows to C or, if k is in `parts`, their bare sums to a workspace.
+#pragma once
+
+#include "common/device/hopper/schedule.cuh"
+#include "common/device/strip_store.cuh"
+
+namespace hopper {
+
+struct NoBuffer {
+  static constexpr int bytes = 0;
+  __device__ explicit NoBuffer(char*) {}
+};
+
+/// A tile's biases, spread over a warp's lanes. They are requested before the products and needed after.
+template <class P>
+class Biases {
+  using Out = typename P::Out;
+  using Pair = Packet<Out, 2>;
+
+ public:
+  __device__ void request(const Out* bias, int first_column) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      const int column = first_column + 64 * i + threadIdx.x % 32 * 2;
+      if constexpr (P::n % 2 == 0) {
+        pairs_[i] = load_packet<2>(bias + smaller(column, P::n - 2));
+      } else {
+        pairs_[i] = {bias[smaller(column, P::n - 1)], bias[smaller(column + 1, P::n - 1)]};
+      }
+    }
+  }
+
+  /// This lane's two of a group of 8 columns.
+  __device__ Pair in_group(int group) const {
+    using Word = typename Select<sizeof(Pair) == 4, unsigned, unsigned long long>::Type;
+    return same_bits<Pair>(
+        __shfl_sync(~0U, same_bits<Word>(pairs_[group / 8]), group % 8 * 4 + threadIdx.x % 4));
+  }
+
+ private:
+  static constexpr int count = ceil_div(P::block_n, 64);
+  Pair pairs_[count];
+};
+
+template <class P>
+class Epilogue {
+  using Out = typename P::Out;
+  using Stored = typename P::Stored;
+  using Finish = typename P::Finish;
+  using Buffered = typename Select<P::store == Store::tma, TmaStripStore<Stored, P::store_n>,
+                                   RealigningStripStore<Stored, P::pitch, P::store_n>>::Type;
+  using Buffer = typename Select<P::store == Store::direct, NoBuffer, Buffered>::Type;
+  static constexpr bool adds_bias = P::has_bias && P::parts == 1;
+
+ public:
+  static constexpr int warp_bytes = Buffer::bytes;
+
+  /// `buffer` has `warp_bytes` for this warp alone.
+  __device__ Epilogue(int m, Finish finish, Stored* c, char* buffer)
+      : m_(m), bias_(finish.bias), scale_(finish.scale()), c_(c), buffer_(buffer) {}
+
+  template <class Map>
+  __device__ static void prefetch(const Map& map) {
+    if constexpr (P::store == Store::tma) map.prefetch();
+  }
+
+  __device__ void expect(const Tile& tile) {
+    if constexpr (adds_bias) biases_.request(bias_, tile.column);
+  }
+
+  template <class Map>
+  __device__ __forceinline__ void store(const float (&sums)[P::block_n / 2], const Map& map, const Tile& tile,
+                                        int strip) {
+    const int row = tile.row + 16 * strip;
+    if (row >= m_) return;
+    Packet<Out, 2> offsets{};
+    const auto pair = [&](int i) {
+      if constexpr (P::parts > 1) {
+        return pair_from_floats<Stored>(sums[2 * i], sums[2 * i + 1]);
+      } else {
+        if (adds_bias && i % 2 == 0) offsets = biases_.in_group(i / 2);
+        const auto finished = [&](int j) {
+          const int column = tile.column + i / 2 * 8 + threadIdx.x % 4 * 2 + j;
+          const float value = Finish::apply(sums[2 * i + j], scale_, to_float(offsets.at[j]));
+          return P::pitch > P::n && column >= P::n ? 0.0f : value;
+        };
+        return pair_from_floats<Stored>(finished(0), finished(1));
+      }
+    };
+    const StripTarget<Stored, P::pitch> to{c_ + (i64{tile.output} * m_ + row) * P::pitch + tile.column,
+                                           m_ - row, P::pitch - tile.column};
+    if constexpr (P::store == Store::tma) {
+      buffer_.template store<P::block_n>(map, {tile.column, row, tile.output}, pair);
+    } else if constexpr (P::store == Store::realigned) {
+      buffer_.template store<P::block_n>(to, pair);
+    } else {
+      store_strip_directly<P::block_n>(to, pair);
+    }
+  }
+
+ private:
+  int m_;
+  const Out* bias_;
+  float scale_;
+  Stored* c_;
+  Buffer buffer_;
+  Biases<P> biases_;
+};
+
+}  // namespace hopper

@@ -1,0 +1,105 @@
+// The thread that keeps the ring full.
+#pragma once
+
+#include "common/device/hopper/layout.cuh"
+#include "common/device/matrix_map.cuh"
+
+namespace hopper {
+
+/// `MapOfA` is a TensorMap or, for a single k-major matrix, a MatrixMap.
+template <class P, class MapOfA>
+struct Producer {
+  using SliceA = typename Layout<P>::SliceA;
+  using SliceB = typename Layout<P>::SliceB;
+  using Stages = typename Layout<P>::Stages;
+  using Position = typename Stages::Position;
+  static constexpr int preloaded_steps = P::preloads_b ? smaller(P::stages, P::steps) : 0;
+
+  const MapOfA& a;
+  const TensorMap& b;
+  Stages ring;
+  Schedule<P> schedule;
+
+  /// Starts the ring's first lap with B alone.
+  __device__ __forceinline__ void preload(Tile tile) const {
+    Position position;
+#pragma unroll 1
+    for (int step = 0; step < preloaded_steps; ++step, position.advance())
+      fill<false, true>(position, tile, step);
+  }
+
+  template <class Callback>
+  __device__ __forceinline__ void run(Tile tile, Callback after_loads) const {
+    Position position;
+    for (unsigned turn = 0; schedule.has(turn); tile = schedule.tile(++turn)) {
+      const int preloaded = turn == 0 ? preloaded_steps : 0;
+#pragma unroll 1
+      for (int step = 0; step < preloaded; ++step, position.advance())
+        fill<true, false>(position, tile, step);
+#pragma unroll 1
+      for (int step = preloaded; step < P::steps; ++step, position.advance())
+        fill<true, true>(position, tile, step);
+    }
+    after_loads();
+    if (P::team_size > 1) ring.drain(position);
+  }
+
+ private:
+  template <bool WithA, bool WithB>
+  __device__ __forceinline__ void fill(Position position, Tile tile, int step) const {
+    if (WithB) ring.claim(position);
+#pragma unroll
+    for (int slice = 0; slice < Layout<P>::stage_slices; ++slice) {
+      const int term = tile.term + step * Schedule<P>::step_stride + slice * SliceA::terms;
+      const SharedAddress to = ring.at(position) + slice * Layout<P>::slice_bytes;
+      if (WithA) load_a(to, tile, term, ring.full(position));
+      if (WithB) load_b(to + SliceA::bytes, tile, term, ring.full(position));
+    }
+  }
+
+  __device__ __forceinline__ void load_a(SharedAddress to, Tile tile, int term, Barrier landed) const {
+    const Sharing sharing = schedule.sharing_a();
+    if constexpr (is_same<MapOfA, MatrixMap>) {
+      const int first = sharing.part * (P::block_m / P::cluster_n);
+      a.template load<(P::cluster_n > 1)>(to + first * line_bytes, tile.row + first, term, landed,
+                                          sharing.blocks);
+    } else {
+      SliceA{to}.template load<false>(a, tile.matrix, tile.row, term, landed, sharing);
+    }
+  }
+
+  __device__ __forceinline__ void load_b(SharedAddress to, Tile tile, int term, Barrier landed) const {
+    SliceB{to}.template load<P::evicts_b>(b, P::b_is_sliced ? term / SliceB::terms : tile.matrix, tile.column,
+                                          P::b_is_sliced ? 0 : term, landed, schedule.sharing_b());
+  }
+};
+
+/// TMA must first fetch its tensor map. Until then these requests for the tile's first `prefetch` slices of B
+/// keep memory busy.
+template <class P>
+__device__ __forceinline__ void prefetch_b(const typename P::Element* b, Tile tile, int thread, int threads) {
+  using SliceB = typename Layout<P>::SliceB;
+  constexpr int slices = larger(P::prefetch, 1), rows = P::b_is_k_major ? P::block_n : slices * SliceB::terms,
+                lines = P::b_is_k_major ? slices : ceil_div(P::block_n, 64);
+  constexpr int height = P::b_is_k_major ? P::n : P::k, width = P::b_is_k_major ? P::k : P::n;
+  for (int i = thread; i < rows * lines; i += threads) {
+    const int row = (P::b_is_k_major ? tile.column : tile.term) + i / lines;
+    const int at = (P::b_is_k_major ? tile.term : tile.column) + i % lines * SliceB::terms;
+    if (row < height && at < width) prefetch_to_l2(b + (i64{tile.matrix} * height + row) * width + at);
+  }
+}
+
+/// The same for a sliced B.
+template <class P>
+__device__ __forceinline__ void prefetch_slices(const typename P::Element* b, Tile tile, int thread,
+                                                int threads) {
+  constexpr int terms = Layout<P>::SliceB::terms, stage_slices = Layout<P>::stage_slices;
+  for (int i = thread; i < P::prefetch * P::block_n; i += threads) {
+    const int slice = i / P::block_n, row = tile.column + i % P::block_n;
+    const int term =
+        tile.term + slice / stage_slices * Schedule<P>::step_stride + slice % stage_slices * terms;
+    if (row < P::n && term < P::k) prefetch_to_l2(b + i64{term} * P::n + i64{row} * terms);
+  }
+}
+
+}  // namespace hopper

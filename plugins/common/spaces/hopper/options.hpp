@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+
+#include "plugins/common/spaces/sizes.hpp"
+
+namespace tilesmith::plugin::hopper {
+
+/// A or B, as the kernel reads it.
+struct Reading {
+  bool is_k_major = true;
+  bool is_padded = false;  ///< It is a copy whose rows are whole lines of 128 bytes.
+};
+
+/// What the kernel of device/hopper/product.cuh computes: `batch_count` times [m, k] x [k, n].
+struct Product {
+  DType dtype, out_dtype;
+  std::int64_t m, n, k;  ///< `m` is the tuned size, and `n` includes any padding of C.
+  std::int64_t batch_count = 1;
+  Activation activation;
+  Reading a, b;
+  bool c_has_three_axes = true;  ///< As the stores by TMA need.
+
+  bool is_scaled() const { return dtype == DType::e4m3; }
+};
+
+/// What a product offers the kernel.
+struct Options {
+  bool b_is_k_major;                          ///< As the kernel reads it, after any repacking.
+  bool a_straddles_lines, b_straddles_lines;  ///< Its rows are no multiple of 128 bytes.
+  bool reads_b_once;                          ///< Or could, since one cluster can have all rows.
+  std::int64_t line_terms;
+  std::int64_t stored_bytes;  ///< Of an element of C, or of a part's sums.
+  Sizes heights, widths, splits, parts, prefetches;
+  std::vector<std::string> stores;  ///< The likeliest first.
+};
+
+/// `parts` are the counts of parts of k to search.
+Options options_of(const Product& product, const Sizes& parts = {1});
+
+}  // namespace tilesmith::plugin::hopper

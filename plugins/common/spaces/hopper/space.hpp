@@ -1,0 +1,36 @@
+#pragma once
+
+// The description of a launch of device/hopper/product.cuh. Its expressions use the `parameters`, and the
+// names m, n, k, batch_count and dtype.
+
+#include "plugins/common/sdk/description.hpp"
+#include "plugins/common/spaces/hopper/options.hpp"
+
+namespace tilesmith::plugin::hopper {
+
+/// In the order in which the constraints can rule them out.
+std::vector<Param> parameters(const Product& product, const Options& options);
+
+/// Defines the tiles, threads and steps.
+void add_tiling(Family& family, const Product& product);
+
+/// Defines the sizes of layout.cuh, with stages up to `budget` (an expression) in bytes.
+void add_shared_memory(Family& family, const Product& product, const Options& options,
+                       const std::string& budget = "device_shared_memory");
+
+/// One of the `constraints`, and the only one that a start can break, under a smaller budget.
+Rule enough_stages();
+
+std::vector<Rule> constraints(std::int64_t least_area);
+
+/// For `valid_when`.
+Rule numbered_in_32_bits();
+
+/// Of buffers with three axes.
+TensorMap map_of_a(const Product& product, const std::string& buffer);
+TensorMap map_of_b(const Product& product, const std::string& buffer);
+TensorMap map_of_c(const std::string& buffer);
+
+Launch product_launch(std::string entry, std::vector<std::string> args, bool overlap);
+
+}  // namespace tilesmith::plugin::hopper
