@@ -49,6 +49,21 @@ __device__ __forceinline__ int window_column(int out_column, int i) {
   return POOL_PAD_LEFT > 0 ? larger(0, smaller(column, CONV_W - 1)) : column;
 }
 
+/// Like a pool, it passes a NaN on. It needs sm_80.
+__device__ __forceinline__ float larger_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+template <class Half>
+__device__ __forceinline__ Half larger_or_nan(Half a, Half b) {
+  return __hmax_nan(a, b);
+}
+
+__device__ constexpr bool never_falls(Activation kind) {
+  return kind == Activation::none || kind == Activation::relu || kind == Activation::tanh ||
+         kind == Activation::sigmoid;
+}
+
 /// One output, from `sum_at(i, j)`, the sums of its pool window with their bias. The activation comes before
 /// the maximum, because GELU and SiLU are not monotonic. A NaN wins, as in PyTorch.
 template <class SumAt>

@@ -76,7 +76,7 @@ std::vector<Argument> arguments(const Problem& p) {
 /// more.
 std::int64_t covered(const Window& window, std::int64_t inputs) {
   const std::int64_t outputs = window.outputs(inputs);
-  return std::clamp<std::int64_t>((outputs - 1) * window.stride + window.span() - window.pad_before, 0,
+  return std::clamp<std::int64_t>(window.reach(outputs) - window.pad_before, 0,
                                   std::min(inputs, outputs * window.size));
 }
 

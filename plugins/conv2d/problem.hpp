@@ -10,6 +10,8 @@ struct Window {
   std::int64_t size = 1, stride = 1, dilation = 1, pad_before = 0, pad_after = 0;
 
   std::int64_t span() const { return (size - 1) * dilation + 1; }
+  /// The inputs that so many neighbouring positions read.
+  std::int64_t reach(std::int64_t positions) const { return (positions - 1) * stride + span(); }
   std::int64_t outputs(std::int64_t inputs) const {
     return (inputs + pad_before + pad_after - span()) / stride + 1;
   }

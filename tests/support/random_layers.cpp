@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 namespace tilesmith::test {
 namespace {
@@ -42,13 +43,26 @@ class LayerDice {
     return keys + fmt::format("batch = {}\nwidths = [{}]\n", size(400), fmt::join(widths, ", "));
   }
 
+  /// Small and of any kind; with few channels, last and in 16 bits; with many of those; or depthwise.
   std::string conv2d() {
-    std::string keys = common();
-    const int groups = chance(0.7) ? 1 : between(2, 6);
-    keys += fmt::format("layout = '{}'\ngroups = {}\n", one_of({"nchw", "nhwc"}), groups);
-    keys += fmt::format("batch = {}\n", size(9));
-    for (const char* count : {"channels", "filters"})
-      keys += fmt::format("{} = {}\n", count, groups * size(groups == 1 ? 40 : 9));
+    const double kind = random_.unit();
+    const bool has_few = kind < 0.25, has_many = !has_few && kind<0.5, is_depthwise = kind> 0.85;
+    std::string keys = has_few    ? common({"f16", "bf16"})
+                       : has_many ? common({"f16", "f16", "bf16", "tf32"})
+                                  : common();
+    const int groups = is_depthwise ? size(200) : has_few || chance(0.7) ? 1 : between(2, 6);
+    const bool is_nhwc = has_few || has_many || is_depthwise || chance(0.3);
+    keys += fmt::format("layout = '{}'\ngroups = {}\n", is_nhwc ? "nhwc" : "nchw", groups);
+    // With many images, a persistent block has several tiles.
+    keys += fmt::format("batch = {}\n", chance(0.3) ? between(30, has_few ? 900 : 120) : size(9));
+    const auto [channels, filters] =
+        is_depthwise ? std::pair(1, chance(0.85) ? 1 : 2)
+        : has_few    ? std::pair(chance(0.6) ? between(1, 4) : size(32), size(chance(0.8) ? 40 : 300))
+        : !has_many  ? std::pair(size(groups == 1 ? 40 : 9), size(groups == 1 ? 40 : 9))
+        : groups > 1 ? std::pair(8 * between(1, 5), 8 << between(0, 4))
+                     : std::pair(8 * between(1, chance(0.5) ? 12 : 64), size(300));
+    keys += fmt::format("channels = {}\nfilters = {}\n", groups * channels, groups * filters);
+    const int longest = has_many && channels > 96 ? 15 : has_few && chance(0.2) ? 150 : 37;
 
     const int pool = chance(0.6) ? 1 : between(2, 3);
     if (pool > 1) keys += fmt::format("pool = {{ size = {}, stride = {}", pool, between(1, 3));
@@ -62,7 +76,7 @@ class LayerDice {
       padding.insert(padding.end(), {before, after});
       const int least =
           (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
-      keys += fmt::format("{} = {}\n", side, std::max(least, size(37)));
+      keys += fmt::format("{} = {}\n", side, std::max(least, size(longest)));
     }
     return keys + fmt::format("filter_size = {}\nstride = {}\ndilation = {}\npadding = {}\n", taps, strides,
                               dilations, padding);
@@ -101,7 +115,8 @@ std::string random_layer(const std::string& plugin, Random& random) {
 }
 
 bool needs_hopper(const std::string& family) {
-  return family == "wgmma" || family == "wgmma_split_k" || family == "repacked";
+  const std::set<std::string> families{"wgmma", "wgmma_split_k", "repacked", "patch_wgmma", "halo"};
+  return families.contains(family);
 }
 
 }  // namespace tilesmith::test

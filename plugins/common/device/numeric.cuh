@@ -132,6 +132,12 @@ __device__ __forceinline__ To same_bits(const From& from) {
   return to;
 }
 
+/// Hides how a value was made, so that the compiler does not fold other terms into it.
+__device__ __forceinline__ int opaque(int value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 template <class Element, int Count>
 __device__ __forceinline__ void store_packet(Element* to, Packet<Element, Count> packet) {
   *reinterpret_cast<Packet<Element, Count>*>(to) = packet;
@@ -145,6 +151,25 @@ __device__ __forceinline__ void store_global_packet(Element* to, Packet<Element,
     __stwb(reinterpret_cast<Word*>(to), same_bits<Word>(packet));
   } else {
     store_packet(to, packet);
+  }
+}
+
+/// With no branch, which would keep wide stores and their addresses from being worked on side by side.
+template <class Element, int Count>
+__device__ __forceinline__ void store_global_packet_if(bool condition, Element* to,
+                                                       Packet<Element, Count> packet) {
+  if constexpr (sizeof(packet) == 16) {
+    const auto words = same_bits<uint4>(packet);
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(
+                     int{condition}),
+                 "l"(to), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w));
+  } else if constexpr (sizeof(packet) == 8) {
+    const auto words = same_bits<uint2>(packet);
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v2.b32 [%1], {%2, %3}; }" ::"r"(int{condition}),
+        "l"(to), "r"(words.x), "r"(words.y));
+  } else {
+    if (condition) store_packet(to, packet);
   }
 }
 

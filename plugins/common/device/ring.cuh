@@ -42,10 +42,10 @@ struct Ring {
     }
   }
 
-  /// Waits until the producer may fill the stage. Its loads must then bring StageBytes to `full`.
-  __device__ void claim(Position position) const {
+  /// Waits until the producer may fill the stage. Its loads must then bring `bytes` to `full`.
+  __device__ void claim(Position position, int bytes = StageBytes) const {
     wait_until_empty(position);
-    full(position).arrive_expecting(StageBytes);
+    full(position).arrive_expecting(bytes);
   }
 
   /// The producer's last act if readers are in other blocks: they must not arrive at a block that has left.

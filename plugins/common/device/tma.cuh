@@ -4,7 +4,7 @@
 
 #include "common/device/barrier.cuh"
 
-/// A `tensor_map` argument over three axes. It must be a `const __grid_constant__` parameter.
+/// A `tensor_map` argument over three or four axes. It must be a `const __grid_constant__` parameter.
 struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 
@@ -29,6 +29,21 @@ struct alignas(64) TensorMap {
     if constexpr (Multicast && !ReadOnce) TMA_LOAD(".multicast::cluster", ", %6");
     if constexpr (!Multicast && ReadOnce) TMA_LOAD(".L2::cache_hint", ", %7");
     if constexpr (!Multicast && !ReadOnce) TMA_LOAD("", "");
+#undef TMA_LOAD
+  }
+
+  /// From a map of [images][rows][columns][channels].
+  template <bool ReadOnce>
+  __device__ void load_pixels(SharedAddress to, int image, int row, int column, int channel,
+                              Barrier landed) const {
+#define TMA_LOAD(option, operand)                                                                   \
+  asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" option \
+               " [%0], [%1, {%2, %3, %4, %5}], [%6]" operand ";" ::"r"(to),                         \
+               "l"(this), "r"(channel), "r"(column), "r"(row), "r"(image), "r"(landed.address),     \
+               "l"(ReadOnce ? evict_first_policy() : 0)                                             \
+               : "memory")
+    if constexpr (ReadOnce) TMA_LOAD(".L2::cache_hint", ", %7");
+    if constexpr (!ReadOnce) TMA_LOAD("", "");
 #undef TMA_LOAD
   }
 

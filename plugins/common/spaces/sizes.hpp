@@ -39,4 +39,11 @@ inline Sizes sorted_unique(Sizes sizes) {
   return sizes;
 }
 
+/// For each limit, the smallest size within it that covers `extent` in as few pieces.
+inline Sizes even_pieces(std::int64_t extent, const Sizes& limits) {
+  Sizes sizes;
+  for (const auto limit : limits) sizes.push_back(ceil_div(extent, ceil_div(extent, limit)));
+  return sorted_unique(sizes);
+}
+
 }  // namespace tilesmith::plugin

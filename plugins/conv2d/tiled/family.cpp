@@ -28,13 +28,6 @@ struct Estimate {
   double cost;
 };
 
-/// For each limit, the smallest size within it that covers `extent` in as few pieces.
-Sizes even_pieces(std::int64_t extent, const Sizes& limits) {
-  Sizes sizes;
-  for (const auto limit : limits) sizes.push_back(ceil_div(extent, ceil_div(extent, limit)));
-  return sorted_unique(sizes);
-}
-
 /// For each limit, the largest divisor of `extent` within it.
 Sizes even_divisors(std::int64_t extent, const Sizes& limits) {
   Sizes sizes;
@@ -43,11 +36,6 @@ Sizes even_divisors(std::int64_t extent, const Sizes& limits) {
     sizes.push_back(size);
   }
   return sorted_unique(sizes);
-}
-
-/// The inputs that `outputs` neighbouring positions of a window read.
-std::int64_t reach(const Window& window, std::int64_t outputs) {
-  return (outputs - 1) * window.stride + window.span();
 }
 
 TiledChoices tiled_choices(const Problem& p) {
@@ -59,7 +47,7 @@ TiledChoices tiled_choices(const Problem& p) {
       .tile_c = even_divisors(p.group_channels(), {2, 4, 8, 16}),
   };
   for (const auto tile_w : choices.tile_w) {
-    append(choices.thread_w, even_pieces(reach(p.pool_x, tile_w), {4, 6, 8, 12, 16, 32}));
+    append(choices.thread_w, even_pieces(p.pool_x.reach(tile_w), {4, 6, 8, 12, 16, 32}));
   }
   choices.thread_w = sorted_unique(choices.thread_w);
   choices.thread_f = up_to_covering({1, 2, 4, 6, 8, 12, 16}, choices.tile_f.back());
@@ -72,12 +60,12 @@ TiledChoices tiled_choices(const Problem& p) {
 /// Roughly the instructions that the busiest SM issues, or nothing for a tiling that is a poor start.
 std::optional<Estimate> estimate_tiling(const Problem& p, const Tiling& t) {
   const auto real = [](std::int64_t value) { return static_cast<double>(value); };
-  const std::int64_t sums_h = reach(p.pool_y, t.tile_h), sums_w = reach(p.pool_x, t.tile_w);
+  const std::int64_t sums_h = p.pool_y.reach(t.tile_h), sums_w = p.pool_x.reach(t.tile_w);
   if (sums_h > max_tiled_threads || sums_w > 4096) return std::nullopt;
   const std::int64_t row_runs = ceil_div(sums_w, t.thread_w), filter_threads = ceil_div(t.tile_f, t.thread_f);
   const std::int64_t workers = sums_h * row_runs * filter_threads * t.tile_g, warps = ceil_div(workers, 32);
   const std::int64_t thread_sums = t.thread_w * t.thread_f;
-  const std::int64_t window = std::min(reach(p.filter_x, t.thread_w), t.thread_w * p.filter_x.size);
+  const std::int64_t window = std::min(p.filter_x.reach(t.thread_w), t.thread_w * p.filter_x.size);
   const std::int64_t registers =
       round_up(thread_sums + std::min<std::int64_t>(window, 24) + 2 * t.thread_f + 20, 8);
   const std::int64_t blocks_by_registers = 4 * (512 / registers) / warps;
@@ -86,8 +74,8 @@ std::optional<Estimate> estimate_tiling(const Problem& p, const Tiling& t) {
     return std::nullopt;
   }
 
-  const double patch_h = real(reach(p.filter_y, sums_h)),
-               patch_w = real(reach(p.filter_x, row_runs * t.thread_w));
+  const double patch_h = real(p.filter_y.reach(sums_h)),
+               patch_w = real(p.filter_x.reach(row_runs * t.thread_w));
   const double weights = real(p.filter_y.size * p.filter_x.size * filter_threads * t.thread_f);
   const double staged = real(t.tile_g * t.tile_f * sums_h * sums_w);
   const double pitch = patch_w + (row_runs > 1 ? 31 : 1);

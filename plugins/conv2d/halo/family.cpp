@@ -1,0 +1,196 @@
+#include <fmt/format.h>
+
+#include "plugins/common/layer.hpp"
+#include "plugins/conv2d/halo/starts.hpp"
+
+namespace tilesmith::plugin::conv2d {
+namespace halo {
+namespace {
+
+bool fits(const Problem& p) {
+  const auto is_near = [](const Window& filter, const Window& pool) {
+    return filter.stride <= 8 && filter.size <= 64 &&
+           std::max({filter.dilation, pool.size, pool.stride}) <= 256;
+  };
+  return p.nhwc && p.dtype != DType::f32 && p.channels * size_of(p.dtype) % 16 == 0 && p.has_small_images() &&
+         is_near(p.filter_y, p.pool_y) && is_near(p.filter_x, p.pool_x);
+}
+
+/// A halo is a choice only along an axis in which two taps can share a plane.
+std::vector<bool> halos_of(const Window& filter) {
+  const bool can_share = filter.size > filter.stride / std::gcd(filter.stride, filter.dilation);
+  return can_share ? std::vector{false, true} : std::vector{false};
+}
+
+Options options_of(const Problem& p) {
+  Options options = {.tile_w = even_pieces(p.out_width(), {4, 8, 14, 16, 30, 32, 62, 64, 126, 128, 256}),
+                     .tile_h = even_pieces(p.out_height(), {1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 32}),
+                     .tile_n = up_to_covering({1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64},
+                                              p.out_height() * p.out_width() <= 128 ? p.batch : 1),
+                     .splits = {1, 2, 3, 4, 8},
+                     .plane_stages = {2, 3, 4, 6, 8, 12},
+                     .halo_h = halos_of(p.filter_y),
+                     .halo_w = halos_of(p.filter_x)};
+  // A tile of filters must not cut a group in two unless it lies within it, and its channels start at 16
+  // bytes.
+  for (const auto filters : up_to_covering({64, 128, 256}, p.filters)) {
+    const bool is_even = filters % p.group_filters() == 0 || p.group_filters() % filters == 0;
+    if (p.groups == 1 || filters >= p.filters ||
+        (is_even && channels_under(p, filters) * size_of(p.dtype) % 16 == 0))
+      options.tile_f.push_back(filters);
+  }
+  // A narrower line is worth its more frequent barriers only if it leaves out zeros.
+  const std::int64_t channels = channels_under(p, options.tile_f.empty() ? 64 : options.tile_f.front());
+  for (std::int64_t width = 128 / size_of(p.dtype); width * size_of(p.dtype) >= 32; width /= 2) {
+    if (options.tile_c.empty() || round_up(channels, width) < round_up(channels, options.tile_c.front()))
+      options.tile_c.insert(options.tile_c.begin(), width);
+  }
+  return options;
+}
+
+/// The tile along the axis whose names end in `axis`, as layout.cuh uses it.
+void add_side(Family& family, char axis, const Window& filter, const Window& pool, std::int64_t inputs) {
+  const std::int64_t common = std::gcd(filter.stride, filter.dilation);
+  const auto text = [&](const char* pattern) {
+    return fmt::format(fmt::runtime(pattern), fmt::arg("a", axis), fmt::arg("A", axis == 'h' ? 'H' : 'W'),
+                       fmt::arg("period", filter.stride / common), fmt::arg("pad", filter.pad_before),
+                       fmt::arg("inputs", inputs));
+  };
+  const bool can_share = filter.stride == 1 && pool.pad_before == 0;
+  append(family.let,
+         {{text("sums_{a}"), text("(TILE_{A} - 1) * pool_stride_{a} + pool_{a}")},
+          {text("reach_{a}"), text("(ceil_div(filter_{a}, period_{a}) - 1) * shift_{a}")},
+          {text("shared_{a}"), text(can_share ? "min({pad}, max(sums_{a} + reach_{a} - {pad} - {inputs}, 0), "
+                                                "reach_{a}) if TILE_{A} == out_{a} else 0"
+                                              : "0")},
+          {text("span_{a}"), text("(box_{a} - 1) * stride_{a} + 1")}});
+  append(family.macros, {{text("period_{a}"), text("{period} if HALO_{A} else filter_{a}")},
+                         {text("shift_{a}"), filter.dilation / common},
+                         {text("box_{a}"), text("sums_{a} + reach_{a} - shared_{a}")}});
+}
+
+void add_schedule(Family& family) {
+  append(
+      family.let,
+      {{"tile_channels", "min(ceil_div(TILE_F, filters // groups), groups) * channels // groups"},
+       {"steps", "chunks * filter_h * filter_w"},
+       {"tile_planes", "chunks * min(period_h, filter_h) * min(period_w, filter_w)"},
+
+       {"cluster_size", "SPLITS * SHARERS"},
+       {"cluster_tiles",
+        "ceil_div(ceil_div(batch, TILE_N) * ceil_div(out_h, TILE_H) * ceil_div(out_w, TILE_W), SHARERS)"},
+       {"rounds",
+        "1 if SPLITS > 1 else ceil_div(cluster_tiles, max(device_sms // (filter_tiles * cluster_size), 1))"},
+       // As few as can finish in that number of rounds.
+       {"blocks", "ceil_div(cluster_tiles, rounds) * filter_tiles * cluster_size"}});
+  append(family.macros, {{"pixels", "ceil_div(((TILE_N - 1) * box_h + sums_h - 1) * box_w + sums_w, 8) * 8"},
+                         {"slabs", "TILE_F // 64 // (1 if PING_PONG else CONSUMERS)"},
+                         {"shares_padding", "shared_h + shared_w > 0"},
+                         {"filter_tiles", "ceil_div(filters, TILE_F)"},
+                         {"chunks", "ceil_div(tile_channels, TILE_C * SPLITS)"},
+                         {"trades_registers", "CONSUMERS > 1 and slabs * pixels > 192"},
+                         {"threads", "128 * CONSUMERS + (128 if trades_registers else 32)"}});
+}
+
+/// As kernel.cu lays it out.
+void add_shared_memory(Family& family, const Problem& p) {
+  append(family.let,
+         {{"line_bytes", fmt::format("TILE_C * {}", size_of(p.dtype))},
+          {"step_bytes", "TILE_F * line_bytes + 16"},
+          {"buffer_bytes",
+           fmt::format("staged_pixels * ({} + (64 if SPLITS > 1 else 16))", 64 * size_of(p.out_dtype))},
+          {"inbox_bytes", "ceil_div(TILE_F // 16, SPLITS) * (SPLITS - 1) * 64 * pixels"},
+          {"other_bytes", "PLANE_STAGES * (plane_bytes + 16) + CONSUMERS * buffer_bytes + inbox_bytes + 8"},
+          {"most_stages", "(device_shared_memory - other_bytes) // step_bytes"}});
+  append(family.macros,
+         {{"staged_pixels", p.pooled() ? "pixels" : "min(pixels, 64)"},
+          {"plane_bytes",
+           "ceil_div(max(TILE_N * box_h * box_w, pixels + reach_h * box_w + reach_w) * line_bytes, 1024) * "
+           "1024"},
+          {"weight_stages", "steps if steps <= min(most_stages, 64) else min(most_stages, 16)"},
+          {"shared_bytes", "weight_stages * step_bytes + other_bytes"}});
+}
+
+std::vector<Rule> constraints(const Starts& starts) {
+  return {
+      {"device_arch == 90", "only Hopper has wgmma"},
+      {"TILE_N == 1 or (TILE_H == out_h and TILE_W == out_w)", "a tile of several images takes them whole"},
+      {"pixels <= 256 and span_h <= 256 and span_w <= 256",
+       "wgmma takes 256 columns, and a side of TMA's box 256 elements"},
+      {fmt::format("pixels >= {}", starts.fewest_pixels / 2),
+       "smaller tiles reuse too little of the weights"},
+      {fmt::format("TILE_N * sums_h * sums_w >= {:.2f} * pixels", 0.85 * starts.least_use),
+       "too many of the sums would be the halo's"},
+      {"CONSUMERS == 2 or not PING_PONG", "two consumers take turns"},
+      {"1 <= slabs <= 2 and slabs * pixels <= 384",
+       "a consumer takes one or two slabs of 64 filters, whose sums must fit in its registers"},
+      {"(SPLITS - 1) * chunks * TILE_C < tile_channels", "every part of the sum should have channels"},
+      {"SPLITS == 1 or SHARERS == 1", "a cluster either splits the sum or shares the weights"},
+      {"SPLITS == 1 or blocks <= 2 * device_sms", "the tiles alone keep the GPU busy"},
+      {"rounds > 1 or not PING_PONG", "taking turns needs several tiles for a block"},
+      {"PLANE_STAGES <= max(rounds * tile_planes, 2)", "further stages would stay empty"},
+      {"most_stages >= min(steps, 3)", "three stages of weights must fit in shared memory"},
+      {"SHARERS == 1 or weight_stages < steps", "weights that stay are not worth sharing"},
+      {"not EVICT_X or (filter_tiles == 1 and reach_h + reach_w == 0 and tile_planes == chunks)",
+       "only an input that is read once should leave L2 first"},
+  };
+}
+
+}  // namespace
+}  // namespace halo
+
+std::optional<Family> halo_family(const Problem& p) {
+  if (!halo::fits(p)) return std::nullopt;
+  const halo::Options options = halo::options_of(p);
+  const halo::Starts starts = halo::choose_starts(p, options);
+  if (starts.candidates.empty()) return std::nullopt;
+
+  Family family = {
+      .name = "halo",
+      .source = "conv2d/halo/kernel.cu",
+      // In the order in which the constraints can rule them out.
+      .params = {param("TILE_W", options.tile_w),
+                 param("TILE_H", options.tile_h),
+                 param("TILE_N", options.tile_n),
+                 param("HALO_W", options.halo_w),
+                 param("HALO_H", options.halo_h),
+                 param("TILE_F", options.tile_f),
+                 {"CONSUMERS", {1, 2}},
+                 {"PING_PONG", {false, true}},
+                 param("TILE_C", options.tile_c),
+                 param("SPLITS", options.splits),
+                 {"SHARERS", {1, 2}},
+                 param("PLANE_STAGES", options.plane_stages),
+                 {"EVICT_X", {false, true}}},
+      .let = {{"packed_chunks", "filter_tiles * SPLITS * chunks * TILE_F * TILE_C"}},
+      .constraints = halo::constraints(starts),
+      .valid_when = {{"alignment >= 16", "TMA needs it"},
+                     {"batch < 2**30 and cluster_tiles * filter_tiles * cluster_size < 2**30",
+                      "images and tiles are numbered in 32 bits"}},
+      .start = starts.candidates,
+      .scratch = {{.name = "packed",
+                   .type = storage_of(p.dtype),
+                   .shape = {"packed_chunks", "filter_h * filter_w"},
+                   .role = "packed"},
+                  {.name = "x_map",
+                   .tensor_map = TensorMap{.buffer = "x",
+                                           .box = {"TILE_N", "span_h", "span_w", "TILE_C"},
+                                           .swizzle = "line_bytes",
+                                           .tf32 = p.dtype == DType::tf32,
+                                           .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}}},
+      .prepare = {strided_launch("conv2d_pack_halo_weights", "packed_chunks", {"w", "packed"})},
+      .launches = {{.entry = "conv2d_halo",
+                    .grid = {"blocks"},
+                    .block = {"threads"},
+                    .shared_memory = "shared_bytes",
+                    .args = {"batch", "x_map", "packed", "bias", "y"},
+                    .cluster = {"cluster_size"}}},
+  };
+  halo::add_side(family, 'h', p.filter_y, p.pool_y, p.height);
+  halo::add_side(family, 'w', p.filter_x, p.pool_x, p.width);
+  halo::add_schedule(family);
+  halo::add_shared_memory(family, p);
+  return family;
+}
+
+}  // namespace tilesmith::plugin::conv2d

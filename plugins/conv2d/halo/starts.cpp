@@ -1,0 +1,229 @@
+#include "plugins/conv2d/halo/starts.hpp"
+
+#include <cmath>
+#include <map>
+
+namespace tilesmith::plugin::conv2d::halo {
+namespace {
+
+constexpr std::int64_t hopper_shared_bytes = 232'448;
+
+/// Bytes in a cycle, from L2 to one SM and to all, and from memory.
+constexpr double sm_rate = 52, l2_rate = 2600, memory_rate = 2200;
+
+double real(std::int64_t value) {
+  return static_cast<double>(value);
+}
+
+/// A tile along one axis.
+struct Side {
+  std::int64_t outputs;
+  bool has_halo;
+  std::int64_t tiles, sums, planes, reach, box;
+};
+
+struct Box {
+  Side y, x;
+  std::int64_t images, pixels;
+};
+
+struct Roles {
+  std::int64_t tile_f, tile_c, consumers;
+  bool ping_pong;
+  std::int64_t splits, sharers;
+};
+
+struct Estimate {
+  Box box;
+  Roles roles;
+  std::int64_t plane_stages;
+  double cycles;
+};
+
+std::vector<Side> sides_of(const Window& filter, const Window& pool, std::int64_t inputs, const Sizes& tiles,
+                           const std::vector<bool>& halos) {
+  const std::int64_t outputs = pool.outputs(filter.outputs(inputs)),
+                     common = std::gcd(filter.stride, filter.dilation);
+  std::vector<Side> sides;
+  for (const auto tile : tiles) {
+    for (const bool has_halo : halos) {
+      const std::int64_t sums = pool.reach(tile), period = has_halo ? filter.stride / common : filter.size;
+      const std::int64_t reach = (ceil_div(filter.size, period) - 1) * filter.dilation / common;
+      const bool shares = tile == outputs && filter.stride == 1 && pool.pad_before == 0;
+      const std::int64_t zeros_after = std::max<std::int64_t>(sums + reach - filter.pad_before - inputs, 0);
+      const std::int64_t box =
+          sums + reach - (shares ? std::min({filter.pad_before, zeros_after, reach}) : 0);
+      if ((box - 1) * filter.stride < 256)
+        sides.push_back(
+            {tile, has_halo, ceil_div(outputs, tile), sums, std::min(period, filter.size), reach, box});
+    }
+  }
+  return sides;
+}
+
+std::vector<Box> boxes_of(const Problem& p, const Options& options) {
+  std::vector<Box> boxes;
+  for (const Side& y : sides_of(p.filter_y, p.pool_y, p.height, options.tile_h, options.halo_h)) {
+    for (const Side& x : sides_of(p.filter_x, p.pool_x, p.width, options.tile_w, options.halo_w)) {
+      for (const auto images : options.tile_n) {
+        const std::int64_t pixels = round_up(((images - 1) * y.box + y.sums - 1) * x.box + x.sums, 8);
+        if (pixels <= 256 && (images == 1 || x.tiles * y.tiles == 1)) boxes.push_back({y, x, images, pixels});
+      }
+    }
+  }
+  return boxes;
+}
+
+std::vector<Roles> roles_of(const Problem& p, const Options& options) {
+  std::vector<Roles> all;
+  for (const auto tile_f : options.tile_f) {
+    for (const auto tile_c : options.tile_c) {
+      const std::int64_t chunks = ceil_div(channels_under(p, tile_f), tile_c),
+                         consumers = tile_f > 64 ? 2 : 1;
+      for (const auto splits : options.splits) {
+        if ((splits - 1) * ceil_div(chunks, splits) < chunks)
+          all.push_back({tile_f, tile_c, consumers, false, splits, 1});
+      }
+      all.push_back({tile_f, tile_c, consumers, false, 1, 2});
+      if (tile_f <= 128) append(all, {{tile_f, tile_c, 2, true, 1, 1}, {tile_f, tile_c, 2, true, 1, 2}});
+    }
+  }
+  return all;
+}
+
+/// What a block moves and keeps for one tile.
+struct Traffic {
+  std::int64_t planes, steps, box_bytes, plane_bytes, step_bytes, room;
+
+  std::int64_t weight_stages(std::int64_t plane_stages) const {
+    return (room - plane_stages * (plane_bytes + 16)) / (step_bytes + 16);
+  }
+  bool weights_stay(std::int64_t plane_stages) const {
+    return steps <= std::min<std::int64_t>(weight_stages(plane_stages), 64);
+  }
+};
+
+Traffic traffic_of(const Problem& p, const Box& b, const Roles& r) {
+  const std::int64_t chunks = ceil_div(channels_under(p, r.tile_f), r.tile_c * r.splits),
+                     line = r.tile_c * size_of(p.dtype);
+  const std::int64_t box_pixels = b.images * b.y.box * b.x.box,
+                     staged = p.pooled() ? b.pixels : std::min<std::int64_t>(b.pixels, 64);
+  const std::int64_t buffer_bytes = staged * (64 * size_of(p.out_dtype) + (r.splits > 1 ? 64 : 16));
+  const std::int64_t inbox_bytes = ceil_div(r.tile_f / 16, r.splits) * (r.splits - 1) * 64 * b.pixels;
+  return {
+      .planes = chunks * b.y.planes * b.x.planes,
+      .steps = chunks * p.filter_y.size * p.filter_x.size,
+      .box_bytes = box_pixels * line,
+      .plane_bytes = round_up(std::max(box_pixels, b.pixels + b.y.reach * b.x.box + b.x.reach) * line, 1024),
+      .step_bytes = r.tile_f * line,
+      .room = hopper_shared_bytes - r.consumers * buffer_bytes - inbox_bytes - 8};
+}
+
+/// The stages of planes that let both rings look furthest ahead, in tiles, and how far that is.
+std::pair<std::int64_t, double> best_stages(const Traffic& t, const Sizes& choices, std::int64_t rounds) {
+  std::pair<std::int64_t, double> best{0, 0};
+  for (const auto stages : choices) {
+    if (stages > std::max<std::int64_t>(rounds * t.planes, 2) ||
+        t.weight_stages(stages) < std::min<std::int64_t>(t.steps, 3))
+      break;
+    const double planes = stages >= rounds * t.planes ? 1e3 : real(stages - 1) / real(t.planes);
+    const double weights =
+        t.weights_stay(stages)
+            ? 1e3
+            : real(std::min<std::int64_t>(t.weight_stages(stages), 16) - 1) / real(t.steps);
+    if (std::min(planes, weights) > best.second) best = {stages, std::min(planes, weights)};
+  }
+  return best;
+}
+
+std::optional<Estimate> estimate(const Problem& p, const Options& options, const Box& b, const Roles& r) {
+  const std::int64_t slabs = r.tile_f / 64 / (r.ping_pong ? 1 : r.consumers), cluster = r.splits * r.sharers;
+  const std::int64_t tiles = ceil_div(p.batch, b.images) * b.y.tiles * b.x.tiles,
+                     filter_tiles = ceil_div(p.filters, r.tile_f);
+  const std::int64_t blocks = round_up(tiles, r.sharers) * filter_tiles * r.splits;
+  const std::int64_t lanes = std::max<std::int64_t>(typical_sms / (filter_tiles * cluster), 1);
+  const std::int64_t rounds = r.splits > 1 ? 1 : ceil_div(ceil_div(tiles, r.sharers), lanes);
+  if (slabs * b.pixels > 384 || blocks >= 1 << 30 || (r.ping_pong && rounds == 1) ||
+      (r.splits > 1 && blocks > typical_sms))
+    return std::nullopt;
+  const Traffic t = traffic_of(p, b, r);
+  const auto [plane_stages, lead] = best_stages(t, options.plane_stages, rounds);
+  const bool stay = t.weights_stay(plane_stages);
+  if (plane_stages == 0 || (stay && r.sharers > 1)) return std::nullopt;
+
+  const double x_bytes = real(t.planes * t.box_bytes),
+               w_bytes = real(t.steps * t.step_bytes) / (stay ? real(rounds) : 1);
+  const double instructions = real(t.steps * t.step_bytes) / (64 * 32);
+  const double products =
+      std::max({instructions * real(b.pixels) / 2,
+                instructions * real(64 + b.pixels) / 4 + (x_bytes + w_bytes) / 128, real(t.steps) * 110});
+  const double epilogue = real(slabs) * (250 + real(b.pixels) * (r.splits > 1 ? 7 : 5));
+  const double main = std::max({products, (x_bytes + w_bytes) / sm_rate, 1500 / lead});
+  const double tile = r.ping_pong ? std::max(main, (main + epilogue) / 2) : main + epilogue;
+
+  const double waves =
+      real(ceil_div(std::min(blocks, lanes * filter_tiles * cluster), cluster > 2 ? 120 : typical_sms));
+  const double sm = waves * real(rounds) * tile + (r.ping_pong ? epilogue : 0);
+  const double l2 = real(blocks) * (x_bytes + w_bytes / real(r.sharers)) / l2_rate + epilogue;
+  const double memory = real(p.batch) *
+                        real(p.height * p.width * p.channels * size_of(p.dtype) +
+                             p.out_height() * p.out_width() * p.filters * size_of(p.out_dtype)) /
+                        memory_rate;
+  const double start = real(t.box_bytes + t.step_bytes) / 25 + (r.splits > 1    ? 1200
+                                                                : r.sharers > 1 ? 500
+                                                                                : 0);
+  return Estimate{b, r, plane_stages, start + std::max({sm, l2, memory}) + 0.15 * (sm + l2)};
+}
+
+Table candidate_of(const Estimate& e) {
+  return {{"TILE_W", e.box.x.outputs},
+          {"TILE_H", e.box.y.outputs},
+          {"TILE_N", e.box.images},
+          {"HALO_W", e.box.x.has_halo},
+          {"HALO_H", e.box.y.has_halo},
+          {"TILE_F", e.roles.tile_f},
+          {"CONSUMERS", e.roles.consumers},
+          {"PING_PONG", e.roles.ping_pong},
+          {"TILE_C", e.roles.tile_c},
+          {"SPLITS", e.roles.splits},
+          {"SHARERS", e.roles.sharers},
+          {"PLANE_STAGES", e.plane_stages},
+          {"EVICT_X", false}};
+}
+
+}  // namespace
+
+std::int64_t channels_under(const Problem& p, std::int64_t filters) {
+  return std::min(ceil_div(filters, p.group_filters()), p.groups) * p.group_channels();
+}
+
+Starts choose_starts(const Problem& p, const Options& options) {
+  std::vector<Estimate> estimates;
+  const std::vector<Roles> all_roles = roles_of(p, options);
+  // Among equals, wide tiles come first.
+  std::vector<Box> boxes = boxes_of(p, options);
+  std::ranges::stable_sort(boxes, std::greater(), [](const Box& box) { return box.x.outputs; });
+  for (const Box& box : boxes) {
+    for (const Roles& roles : all_roles) {
+      if (const auto found = estimate(p, options, box, roles)) estimates.push_back(*found);
+    }
+  }
+  std::ranges::stable_sort(estimates, {}, &Estimate::cycles);
+
+  // A few boxes for each way to use the warps and the cluster.
+  Starts starts;
+  std::map<Sizes, int> taken;
+  for (const Estimate& e : estimates) {
+    if (starts.candidates.size() == 12 || e.cycles > 1.4 * estimates.front().cycles) break;
+    if (++taken[{e.roles.tile_f, e.roles.consumers, e.roles.ping_pong ? 1 : 0, e.roles.splits,
+                 e.roles.sharers}] > 3)
+      continue;
+    starts.candidates.push_back(candidate_of(e));
+    starts.fewest_pixels = std::min(starts.fewest_pixels, e.box.pixels);
+    starts.least_use =
+        std::min(starts.least_use, real(e.box.images * e.box.y.sums * e.box.x.sums) / real(e.box.pixels));
+  }
+  return starts;
+}
+
+}  // namespace tilesmith::plugin::conv2d::halo

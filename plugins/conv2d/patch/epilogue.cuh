@@ -1,0 +1,94 @@
+// Takes a warp's strip of 16 patches to y. Sums are pooled in registers, and then pass through shared memory
+// a line at a time, so that neighbouring lanes write neighbouring packets.
+#pragma once
+
+#include "conv2d/patch/layout.cuh"
+
+using StripSums = float[columns / 2];
+
+class StripWriter {
+  static constexpr int pitch = LINE_COLUMNS | 8;  // Keeps the rows of a fragment in different banks.
+  static constexpr int vector =
+      widest_packet<OUT_DTYPE>(line_outputs, i64{OUT_W} * FILTERS, FILTER_TILES > 1 ? FILTERS : 0);
+  static constexpr unsigned line_packets = line_outputs / vector;
+  static_assert(FILTER_TILES == 1 ? TILE_F == FILTERS : PATCH_W == 1,
+                "a line of a patch's outputs is contiguous");
+
+ public:
+  static constexpr int bytes = 16 * pitch * sizeof(OUT_DTYPE);
+
+  /// `biases` has one for each of LINE_COLUMNS, and `buffer` has `bytes` for this warp alone.
+  __device__ StripWriter(OUT_DTYPE* y, int first_filter, const float* biases, char* buffer)
+      : y_(y + first_filter),
+        first_filter_(first_filter),
+        biases_(biases),
+        buffer_(reinterpret_cast<OUT_DTYPE*>(buffer)) {}
+
+  /// Lane i gives the strip's patch i % 16, and whether it `exists`.
+  __device__ __forceinline__ void store(const StripSums& sums, Patch patch, bool exists) const {
+    const unsigned image = patch.band / BANDS, first_image = __shfl_sync(~0U, image, 0);
+    const int row = patch.row * PATCH_H, column = (patch.band % BANDS * BAND_W + patch.column) * PATCH_W;
+    const unsigned offset = (image - first_image) * unsigned{out_image_size} + output_offset(0, row, column);
+    const int room =
+        FILTER_TILES > 1 && column < OUT_W ? FILTERS - first_filter_ : (OUT_W - column) * FILTERS;
+#pragma unroll
+    for (int line = 0; line < PATCH_H; ++line) {
+      stage_line(sums, line);
+      __syncwarp();
+      const bool has_line = exists && (OUT_H % PATCH_H == 0 || row + line < OUT_H);
+      move_line(y_ + first_image * out_image_size + output_offset(0, line, 0), offset, has_line ? room : 0);
+      __syncwarp();
+    }
+  }
+
+ private:
+  /// `first` is the sum at the start of the pool window.
+  __device__ __forceinline__ static float finish(const StripSums& sums, int first, float bias) {
+    const auto activated = [bias](float sum) {
+      if (HAS_BIAS) sum += bias;
+      return Activation::ACTIVATION == Activation::relu ? larger_or_nan(sum, 0.0f)
+                                                        : activate<Activation::ACTIVATION>(sum);
+    };
+    // An activation that never falls can wait until there is only one value left.
+    constexpr bool can_wait = never_falls(Activation::ACTIVATION);
+    float best;
+#pragma unroll
+    for (int i = 0; i < pool_window; ++i) {
+      const float sum = sums[first + i * LINE_COLUMNS / 2], value = can_wait ? sum : activated(sum);
+      best = i == 0 ? value : larger_or_nan(best, value);
+    }
+    return can_wait ? activated(best) : best;
+  }
+
+  __device__ __forceinline__ void stage_line(const StripSums& sums, int line) const {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int left = 0; left < LINE_COLUMNS; left += 8) {
+      const int column = left + lane % 4 * 2, first = (line * pool_window * LINE_COLUMNS + left) / 2;
+      const auto bias = HAS_BIAS ? load_packet<2>(biases_ + column) : Packet<float, 2>{};
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        store_packet(buffer_ + (lane / 4 + 8 * half) * pitch + column,
+                     pair_from_floats<OUT_DTYPE>(finish(sums, first + 2 * half, bias.at[0]),
+                                                 finish(sums, first + 2 * half + 1, bias.at[1])));
+      }
+    }
+  }
+
+  /// This lane's patch has `room` for so many outputs, `offset` from `line`.
+  __device__ __forceinline__ void move_line(OUT_DTYPE* line, unsigned offset, int room) const {
+#pragma unroll 4
+    for (unsigned first = 0; first < 16 * line_packets; first += 32) {
+      const unsigned i = first + threadIdx.x % 32, patch = i / line_packets;
+      const int output = i % line_packets * vector;
+      const auto outputs = load_packet<vector>(buffer_ + patch % 16 * pitch + output);
+      OUT_DTYPE* const to = line + (__shfl_sync(~0U, offset, patch) + output);
+      store_global_packet_if(output < __shfl_sync(~0U, room, patch) && patch < 16, to, outputs);
+    }
+  }
+
+  OUT_DTYPE* y_;
+  int first_filter_;
+  const float* biases_;
+  OUT_DTYPE* buffer_;
+};

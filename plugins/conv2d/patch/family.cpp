@@ -1,0 +1,142 @@
+#include "plugins/conv2d/patch/family.hpp"
+
+#include <fmt/format.h>
+
+#include "plugins/common/layer.hpp"
+
+namespace tilesmith::plugin::conv2d::patch {
+namespace {
+
+bool fits(const Problem& p) {
+  constexpr std::int64_t most_channels = 48, most_filters = 4096, longest_window = 64;
+  const auto is_short = [](const Window& window) {
+    return std::max(window.span(), window.stride) <= longest_window;
+  };
+  return p.nhwc && p.groups == 1 && size_of(p.dtype) == 2 && p.channels <= most_channels &&
+         p.filters <= most_filters && p.pool_y.pad_before == 0 && p.pool_x.pad_before == 0 &&
+         p.has_small_images() &&
+         std::ranges::all_of(std::vector{p.filter_y, p.filter_x, p.pool_y, p.pool_x}, is_short);
+}
+
+Options options_of(const Problem& p) {
+  Options options = {.patch_h = up_to_covering({1, 2, 3, 4}, p.out_height()),
+                     .patch_w = up_to_covering({1, 2, 3, 4, 6, 8}, std::max<std::int64_t>(p.out_width(), 2))};
+  for (const auto filters : even_pieces(p.filters, {32, 64, 128, 256}))
+    options.tile_f.push_back(filters == p.filters ? filters : round_up(filters, 8));
+  for (const auto patch_w : options.patch_w)
+    append(options.band_w, even_pieces(ceil_div(p.out_width(), patch_w), {16, 40, 128}));
+  options.tile_f = sorted_unique(options.tile_f);
+  options.band_w = sorted_unique(options.band_w);
+  return options;
+}
+
+/// As layout.cuh uses them.
+void add_product(Family& family) {
+  append(family.let, {{"patches_across", "ceil_div(out_w, PATCH_W)"},
+                      {"step_elements", "PATCH_W * pool_stride_w * stride_w * channels"},
+                      {"run_elements",
+                       "(((PATCH_W - 1) * pool_stride_w + pool_w - 1) * stride_w + (filter_w - 1) * "
+                       "dilation_w + 1) * channels"},
+                      {"columns", "PATCH_H * pool_h * pool_w * line_columns"},
+                      {"image_patches", "bands * patch_rows * BAND_W"}});
+  append(family.macros,
+         {{"filter_tiles", "ceil_div(filters, TILE_F)"},
+          {"line_columns", "ceil_div(PATCH_W * TILE_F, 8) * 8"},
+          {"patch_rows", "ceil_div(out_h, PATCH_H)"},
+          {"bands", "ceil_div(patches_across, BAND_W)"},
+          {"step_lines", "PATCH_H * pool_stride_h * stride_h"},
+          {"patch_lines",
+           "((PATCH_H - 1) * pool_stride_h + pool_h - 1) * stride_h + (filter_h - 1) * dilation_h + 1"},
+          {"step_words", "step_elements // 2"},
+          {"run_words", "ceil_div(pad_left * channels % 2 + run_elements, 2)"},
+          {"steps", "ceil_div(patch_lines * run_words, 8)"},
+          {"burst", fmt::format("ceil_div(steps, ceil_div(steps, {}))", max_burst)}});
+}
+
+void add_shared_memory(Family& family, const Problem& p) {
+  append(family.let,
+         {{"tile_patches", "16 * TEAM_WARPS * PASSES"},
+          {"further_rows", "ceil_div(tile_patches - 1, BAND_W)"},
+          {"stage_lines",
+           "further_rows * step_lines + patch_lines + ceil_div(further_rows, patch_rows) * max(patch_lines - "
+           "step_lines, 0)"},
+          {"line_words", "ceil_div(line_elements, 2) + (line_elements - 1) // step_elements * gap_words"},
+          {"weight_bytes", "128 * columns * ceil_div(steps, 4)"},
+          {"buffer_bytes", fmt::format("16 * (line_columns // 16 * 16 + 8) * {}", size_of(p.out_dtype))}});
+  append(family.macros,
+         {{"vector",
+           "max(v for v in [1, 2, 4, 8] if width * channels % v == 0 and (bands == 1 or BAND_W * "
+           "step_elements % v == 0))"},
+          {"skew", "-pad_left * channels % vector"},
+          {"line_elements",
+           "ceil_div(skew // 2 * 2 + (BAND_W - 1) * step_elements + 2 * run_words, vector) * vector"},
+          {"gap_words", "4 if step_words % 8 == 0 else 0"},
+          // If it can, the pitch keeps the patches evenly spaced over the banks, from one row into the next.
+          {"pitch_words",
+           "([pitch for pitch in range(line_words, line_words + 32, ceil_div(vector, 2)) "
+           "if (step_lines * pitch - BAND_W * (step_words + gap_words)) % 32 == 0] + [line_words])[0]"},
+          {"stage_bytes", "ceil_div(stage_lines * pitch_words, 4) * 16"},
+          {"threads", "32 * TEAM_WARPS * TEAMS"},
+          {"shared_bytes",
+           "weight_bytes + 4 * line_columns + TEAMS * (TEAM_WARPS * buffer_bytes + STAGES * stage_bytes)"}});
+}
+
+std::vector<Rule> constraints(Instruction instruction, std::int64_t most_products) {
+  return {
+      instruction == Instruction::wgmma ? Rule{"device_arch == 90", "only Hopper has wgmma"}
+                                        : Rule{"device_arch >= 80", "it needs cp.async"},
+      {"step_elements % 2 == 0", "patches must start at whole words"},
+      {"TILE_F == filters or PATCH_W == 1", "a line of a patch's outputs must be contiguous"},
+      {fmt::format("columns <= 256 and steps <= {}", max_steps),
+       "a strip's sums stay in registers, and its steps are unrolled"},
+      {"BAND_W == ceil_div(patches_across, bands)", "narrower bands would cover the image in as many"},
+      {fmt::format("image_patches * filter_tiles * columns * steps <= {}", 2 * most_products),
+       "too many of the products would be with zeros"},
+      {"threads <= 1024 and threads // 128 * ceil_div(columns // 2 + 4 * burst + 36, 8) * 8 <= 512",
+       "the warps' sums and fragments must fit in registers"},
+      {"shared_bytes <= device_shared_memory",
+       "the weights and each team's stages must fit in shared memory"},
+  };
+}
+
+}  // namespace
+
+std::optional<Family> describe(const Problem& p, Instruction instruction) {
+  if (!fits(p)) return std::nullopt;
+  const Options options = options_of(p);
+  const Starts starts = choose_starts(p, options, instruction);
+  if (starts.candidates.empty()) return std::nullopt;
+
+  const std::string name = instruction == Instruction::wgmma ? "patch_wgmma" : "patch_mma";
+  Family family = {
+      .name = name,
+      .source = "conv2d/" + name + "/kernel.cu",
+      .params = {param("PATCH_H", options.patch_h),
+                 param("PATCH_W", options.patch_w),
+                 param("TILE_F", options.tile_f),
+                 param("BAND_W", options.band_w),
+                 {"TEAM_WARPS", {4, 8}},
+                 {"TEAMS", {1, 2, 3, 4, 5, 6, 8}},
+                 {"PASSES", {1, 2, 4}},
+                 {"STAGES", {2, 3}}},
+      .let = {{"packed_size", "filter_tiles * weight_bytes // 2"}},
+      .constraints = constraints(instruction, starts.most_products),
+      .valid_when = {{"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"},
+                     {"batch * image_patches < 2**30", "patches are numbered in 32 bits"}},
+      .start = starts.candidates,
+      .scratch =
+          {{.name = "packed", .type = storage_of(p.dtype), .shape = {"packed_size"}, .role = "packed"}},
+      .prepare = {strided_launch("conv2d_pack_patch_weights", "packed_size", {"w", "packed"})},
+      .launches = {{.entry = "conv2d_" + name,
+                    .grid = {"filter_tiles * min(ceil_div(batch * image_patches, tile_patches), "
+                             "max(device_sms // filter_tiles, 1))"},
+                    .block = {"threads"},
+                    .shared_memory = "shared_bytes",
+                    .args = {"batch", "x", "packed", "bias", "y"}}},
+  };
+  add_product(family);
+  add_shared_memory(family, p);
+  return family;
+}
+
+}  // namespace tilesmith::plugin::conv2d::patch

@@ -1,0 +1,146 @@
+// The loop of the patch kernels, with either instruction. A block keeps one tile of filters in shared memory.
+// Its TEAMS share only those: each copies in the lines under a tile of consecutive patches, STAGES - 1 tiles
+// ahead, and each warp then gathers PASSES strips of 16 patches from them into registers.
+#pragma once
+
+#include "conv2d/patch/epilogue.cuh"
+
+constexpr int team_threads = 32 * TEAM_WARPS;
+constexpr unsigned tile_patches = 16 * TEAM_WARPS * PASSES;
+
+// Shared memory holds the weights, the biases, each warp's buffer for outputs, and each team's stages.
+constexpr int buffers_start = weight_bytes + 4 * LINE_COLUMNS;
+constexpr int stages_start = buffers_start + THREADS / 32 * StripWriter::bytes;
+static_assert(stages_start + TEAMS * STAGES * STAGE_BYTES <= SHARED_BYTES, "too little shared memory");
+
+/// The left operand of one step of 16 terms.
+using Fragment = unsigned[4];
+
+__device__ __forceinline__ void request_weights(char* memory, const DTYPE* packed, int filter_tile) {
+  const char* const from = reinterpret_cast<const char*>(packed) + i64{filter_tile} * weight_bytes;
+  for (int byte = 16 * threadIdx.x; byte < weight_bytes; byte += 16 * THREADS)
+    copy_async<16>(memory + byte, from + byte);
+}
+
+/// Starts to copy the lines under the patches from `first` to `last`, with zeros outside the image.
+__device__ __forceinline__ void request_lines(unsigned* stage, const DTYPE* x, Patch first, Patch last) {
+  constexpr unsigned line_packets = LINE_ELEMENTS / VECTOR;
+  const unsigned packets = (last.line() + PATCH_LINES - first.line()) * line_packets;
+  x += first.band / BANDS * image_size;
+  constexpr int unroll = VECTOR == 1 ? 8 : 2;
+#pragma unroll unroll
+  for (unsigned i = threadIdx.x % team_threads; i < packets; i += team_threads) {
+    const unsigned line = i / line_packets, element = i % line_packets * VECTOR;
+    const unsigned in_stack = first.band % BANDS * band_lines + first.row * STEP_LINES + line,
+                   band = in_stack / band_lines;
+    const unsigned row = in_stack % band_lines - PAD_TOP;
+    const unsigned at = band % BANDS * (2 * BAND_W * STEP_WORDS) - PAD_LEFT * CHANNELS - SKEW + element;
+    const bool present = row < HEIGHT && at < WIDTH * CHANNELS;
+    const DTYPE* const from = x + (present ? (band / BANDS * HEIGHT + row) * (WIDTH * CHANNELS) + at : 0);
+    unsigned* const to = stage + line * PITCH_WORDS + place_in_line(element / 2);
+    if constexpr (VECTOR > 1) {
+      copy_async<2 * VECTOR>(to, from, present);
+    } else {
+      const unsigned short bits =
+          __ldg(reinterpret_cast<const unsigned short*>(from));  // Several are in flight.
+      reinterpret_cast<unsigned short*>(to)[element % 2] = present ? bits : 0;
+    }
+  }
+}
+
+/// Reads a step's fragment, given the corners of this lane's two patches.
+__device__ __forceinline__ void gather(Fragment& fragment, const unsigned* upper, const unsigned* lower,
+                                       int step) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    // Four lanes read four words, which are neighbours unless a line ends. As a sum of jumps, the part that
+    // depends on the lane has only a few forms, and the rest is an immediate offset.
+    const int first = 8 * step + 4 * half, in_quad = threadIdx.x % 4;
+    int from_first = in_quad;
+#pragma unroll
+    for (int i = 1; i < 4; ++i) {
+      const int jump = place_of_word(first + i) - place_of_word(first + i - 1) - 1;
+      if (jump != 0) from_first += opaque(in_quad >= i ? jump : 0);
+    }
+    fragment[2 * half] = (upper + from_first)[place_of_word(first)];
+    fragment[2 * half + 1] = (lower + from_first)[place_of_word(first)];
+  }
+}
+
+/// Lane i gives the `corner` of the strip's patch i % 16.
+template <class Instruction>
+__device__ __forceinline__ void multiply_strip(StripSums& sums, const unsigned* stage, unsigned corner) {
+  const unsigned* const upper = stage + __shfl_sync(~0U, corner, threadIdx.x % 32 / 4);
+  const unsigned* const lower = stage + __shfl_sync(~0U, corner, threadIdx.x % 32 / 4 + 8);
+#pragma unroll
+  for (int first = 0; first < STEPS; first += BURST) {
+    const int count = smaller(BURST, STEPS - first);
+    Fragment fragments[BURST];
+#pragma unroll
+    for (int i = 0; i < count; ++i) gather(fragments[i], upper, lower, first + i);
+    Instruction::begin();
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      const int step = first + i;
+      Instruction::multiply(sums, fragments[i], step / 4 * slice_bytes + step % 4 * 32, step > 0);
+    }
+    Instruction::end(sums);
+  }
+}
+
+template <class Instruction>
+__device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE* packed,
+                                         const OUT_DTYPE* bias, OUT_DTYPE* y) {
+  // The shuffle shows the compiler that a warp's lanes take the same branches.
+  const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0), team = warp / TEAM_WARPS;
+  const int filter_tile = blockIdx.x % FILTER_TILES;
+  char* const memory = shared_memory();
+  const auto stage_at = [&](unsigned turn) {
+    return reinterpret_cast<unsigned*>(memory + stages_start + (team * STAGES + turn % STAGES) * STAGE_BYTES);
+  };
+
+  // Tiles are dealt out to all blocks before any block's second team gets one.
+  const unsigned patches = batch * BANDS * band_patches, blocks = gridDim.x / FILTER_TILES;
+  const auto first_patch = [&](unsigned turn) {
+    return ((turn * TEAMS + team) * blocks + blockIdx.x / FILTER_TILES) * tile_patches;
+  };
+  const auto request = [&](unsigned turn) {
+    const unsigned first = first_patch(turn);
+    if (first < patches)
+      request_lines(stage_at(turn), x, Patch(first), Patch(smaller(first + tile_patches, patches) - 1));
+    commit_copies();
+  };
+
+  request_weights(memory, packed, filter_tile);
+  commit_copies();
+#pragma unroll 1
+  for (int turn = 0; turn < STAGES - 1; ++turn) request(turn);
+  float* const biases = reinterpret_cast<float*>(memory + weight_bytes);
+  for (int i = threadIdx.x; HAS_BIAS && i < LINE_COLUMNS; i += THREADS)
+    biases[i] = to_float(bias[smaller(filter_tile * TILE_F + i % TILE_F, FILTERS - 1)]);
+  wait_for_copies<STAGES - 1>();
+  Instruction::publish_weights();
+  __syncthreads();
+
+  const StripWriter writer(y, filter_tile * TILE_F, biases,
+                           memory + buffers_start + warp * StripWriter::bytes);
+#pragma unroll 1
+  for (unsigned turn = 0; first_patch(turn) < patches; ++turn) {
+    wait_for_copies<STAGES - 2>();
+    wait_at_named_barrier<team_threads>(1 +
+                                        team);  // This tile has arrived, and the team has read the last one.
+    request(turn + STAGES - 1);
+
+    const unsigned first = first_patch(turn), first_line = Patch(first).line();
+#pragma unroll 1
+    for (int pass = 0; pass < PASSES; ++pass) {
+      const unsigned index = first + 16 * (pass * TEAM_WARPS + warp % TEAM_WARPS) + threadIdx.x % 16;
+      const Patch patch(smaller(index, patches - 1));
+      StripSums sums;
+      multiply_strip<Instruction>(
+          sums, stage_at(turn),
+          (patch.line() - first_line) * PITCH_WORDS + patch.column * (STEP_WORDS + GAP_WORDS));
+      writer.store(sums, patch, index < patches);
+    }
+  }
+}

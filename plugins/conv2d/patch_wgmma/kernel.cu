@@ -1,0 +1,28 @@
+// Patches multiplied by wgmma, which reads the weights once for four warps.
+#include "common/device/wgmma.cuh"
+#include "conv2d/patch/product.cuh"
+
+struct Wgmma {
+  __device__ static void publish_weights() { publish_shared_writes(); }
+  __device__ static void begin() { begin_wgmma_group(); }
+
+  /// `offset` leads to the step's terms in the first column of the weights.
+  __device__ __forceinline__ static void multiply(StripSums& sums, const Fragment& patches, int offset,
+                                                  bool adds) {
+    start_wgmma<DTYPE>(sums, patches, (k_major_descriptor(shared_address(shared_memory())) + offset).bits(),
+                       adds);
+  }
+
+  /// Meanwhile the other warpgroups keep the tensor cores busy.
+  __device__ __forceinline__ static void end(StripSums& sums) {
+    end_wgmma_group();
+    wait_for_wgmma_groups<0>();
+    pin(sums);
+  }
+};
+
+__global__ void __launch_bounds__(THREADS, 1)
+    conv2d_patch_wgmma(i64 batch, const DTYPE* __restrict__ x, const DTYPE* __restrict__ packed,
+                       const OUT_DTYPE* __restrict__ bias, OUT_DTYPE* __restrict__ y) {
+  convolve<Wgmma>(batch, x, packed, bias, y);
+}
