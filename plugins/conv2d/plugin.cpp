@@ -150,6 +150,8 @@ Definition define() {
       .examples =
           {R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 64, "height": 56, "width": 56,
                        "filters": 64, "filter_size": 3, "padding": 1})",
+           R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 3, "height": 224, "width": 224,
+                       "filters": 64, "filter_size": 7, "stride": 2, "padding": 3})",
            R"({"dtype": "tf32", "layout": "nchw", "batch": 32, "channels": 64, "height": 56, "width": 56,
                        "filters": 64, "filter_size": 3, "padding": 1})"},
       .describe = describe,

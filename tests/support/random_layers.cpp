@@ -43,7 +43,7 @@ class LayerDice {
     return keys + fmt::format("batch = {}\nwidths = [{}]\n", size(400), fmt::join(widths, ", "));
   }
 
-  /// Small and of any kind; with few channels, last and in 16 bits; with many of those; or depthwise.
+  /// Small and of any kind; with few channels of 16 bits; with many channels; or depthwise.
   std::string conv2d() {
     const double kind = random_.unit();
     const bool has_few = kind < 0.25, has_many = !has_few && kind<0.5, is_depthwise = kind> 0.85;
@@ -51,7 +51,7 @@ class LayerDice {
                        : has_many ? common({"f16", "f16", "bf16", "tf32"})
                                   : common();
     const int groups = is_depthwise ? size(200) : has_few || chance(0.7) ? 1 : between(2, 6);
-    const bool is_nhwc = has_few || has_many || is_depthwise || chance(0.3);
+    const bool is_nhwc = chance(has_few || has_many || is_depthwise ? 0.75 : 0.25);
     keys += fmt::format("layout = '{}'\ngroups = {}\n", is_nhwc ? "nhwc" : "nchw", groups);
     // With many images, a persistent block has several tiles.
     keys += fmt::format("batch = {}\n", chance(0.3) ? between(30, has_few ? 900 : 120) : size(9));

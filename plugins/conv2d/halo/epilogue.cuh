@@ -1,5 +1,6 @@
 // Takes a slab's sums, which have a row for each filter, to y. They are transposed through shared memory,
-// where the pool finds its windows, and leave in packets of neighbouring filters.
+// where the pool finds its windows, and leave in packets of neighbouring filters, which NCHW takes apart
+// again.
 #pragma once
 
 #include "conv2d/halo/layout.cuh"
@@ -11,7 +12,7 @@ using SlabSums = float[PIXELS / 2];
 class SlabWriter {
   static constexpr int warps = SPLITS > 1 ? 1 : 4, threads = 32 * warps, width = 16 * warps;
   static constexpr int pitch = width + 16 / sizeof(OUT_DTYPE);  // Keeps 8 pixels in different banks.
-  static constexpr int vector = widest_packet<OUT_DTYPE>(FILTERS);
+  static constexpr int vector = widest_packet<OUT_DTYPE>(NHWC ? FILTERS : 0);
   static constexpr unsigned pixel_packets = width / vector, pixels_at_once = threads / pixel_packets;
 
  public:
@@ -28,11 +29,12 @@ class SlabWriter {
   /// `biases` are those of this lane's two filters.
   __device__ __forceinline__ void store(const SlabSums& sums, const float (&biases)[2], Tile tile,
                                         int slab_filter) const {
-    const int in_buffer = threadIdx.x % pixel_packets * vector;
+    // Neighbouring threads follow the innermost axis of y.
+    const int in_buffer = (NHWC ? threadIdx.x : threadIdx.x / pixels_at_once) % pixel_packets * vector;
     const int filter = slab_filter + threadIdx.x % warpgroup_threads / threads * width + in_buffer;
     OUT_DTYPE* const corner = y_ + tile.image * out_image_size + output_offset(filter, tile.row, tile.column);
-    const Extent room{filter < FILTERS ? smaller(batch_ - tile.image, TILE_N) : 0,
-                      smaller(OUT_H - tile.row, TILE_H), smaller(OUT_W - tile.column, TILE_W)};
+    const Target to{corner, FILTERS - filter, filter < FILTERS ? smaller(batch_ - tile.image, TILE_N) : 0,
+                    smaller(OUT_H - tile.row, TILE_H), smaller(OUT_W - tile.column, TILE_W)};
 #pragma unroll
     for (int first = 0; first < PIXELS; first += STAGED_PIXELS) {
       const int count = smaller(STAGED_PIXELS, PIXELS - first);
@@ -40,9 +42,9 @@ class SlabWriter {
       stage(sums, biases, first, count);
       meet();
       if constexpr (pooled) {
-        move_pooled(corner, room, buffer_ + in_buffer, tile);
+        move_pooled(to, buffer_ + in_buffer, tile);
       } else {
-        move(corner, room, buffer_ + in_buffer, first, count);
+        move(to, buffer_ + in_buffer, first, count);
       }
     }
   }
@@ -50,11 +52,27 @@ class SlabWriter {
  private:
   using Outputs = Packet<OUT_DTYPE, vector>;
 
-  struct Extent {
-    int images, rows, columns;
+  /// This thread's part of y: from its first filter at the tile's corner, with how much is left along each
+  /// axis.
+  struct Target {
+    OUT_DTYPE* corner;
+    int filters, images, rows, columns;
 
     __device__ bool has(int image, int row, int column) const {
       return image < images && row < rows && column < columns;
+    }
+
+    __device__ __forceinline__ void store_if(bool condition, int image, int row, int column,
+                                             Outputs outputs) const {
+      OUT_DTYPE* const first = corner + (image * out_image_size + output_offset(0, row, column));
+      if constexpr (NHWC) {
+        store_global_packet_if(condition, first, outputs);
+      } else if (condition) {
+#pragma unroll
+        for (int f = 0; f < vector; ++f) {
+          if (FILTERS % vector == 0 || f < filters) first[output_offset(f, 0, 0)] = outputs.at[f];
+        }
+      }
     }
   };
 
@@ -63,7 +81,7 @@ class SlabWriter {
   __device__ static unsigned first_pixel() {
     unsigned thread = threadIdx.x;
     if constexpr (SLABS * PIXELS > 256) asm volatile("" : "+r"(thread));
-    return thread % threads / pixel_packets;
+    return NHWC ? thread % threads / pixel_packets : thread % pixels_at_once;
   }
 
   __device__ void meet() const {
@@ -106,8 +124,7 @@ class SlabWriter {
     }
   }
 
-  __device__ __forceinline__ static void move(OUT_DTYPE* corner, Extent room, const OUT_DTYPE* from,
-                                              int first, int count) {
+  __device__ __forceinline__ static void move(Target to, const OUT_DTYPE* from, int first, int count) {
     constexpr int burst = 4;  // Packets that a thread reads before it writes any.
     constexpr int unroll = vector * sizeof(OUT_DTYPE) == 16 ? 2 : 1;
 #pragma unroll unroll
@@ -123,19 +140,17 @@ class SlabWriter {
         const unsigned staged = first_staged + i * pixels_at_once, pixel = first + staged;
         const int image = TILE_N > 1 ? pixel / (BOX_H * BOX_W) : 0, row = pixel / BOX_W - image * BOX_H,
                   column = pixel % BOX_W;
-        store_global_packet_if(staged < count && room.has(image, row, column),
-                               corner + (image * out_image_size + output_offset(0, row, column)), packets[i]);
+        to.store_if(staged < count && to.has(image, row, column), image, row, column, packets[i]);
       }
     }
   }
 
   /// Rounding never swaps two values, so the largest of the rounded ones is the right output.
-  __device__ __forceinline__ static void move_pooled(OUT_DTYPE* corner, Extent room, const OUT_DTYPE* from,
-                                                     Tile tile) {
+  __device__ __forceinline__ static void move_pooled(Target to, const OUT_DTYPE* from, Tile tile) {
 #pragma unroll 1
     for (unsigned i = first_pixel(); i < TILE_N * TILE_H * TILE_W; i += pixels_at_once) {
       const int image = i / (TILE_H * TILE_W), row = i / TILE_W % TILE_H, column = i % TILE_W;
-      if (!room.has(image, row, column)) continue;
+      if (!to.has(image, row, column)) continue;
       Outputs best;
 #pragma unroll
       for (int j = 0; j < POOL_H * POOL_W; ++j) {
@@ -146,7 +161,7 @@ class SlabWriter {
         for (int f = 0; f < vector; ++f)
           best.at[f] = j == 0 ? next.at[f] : larger_or_nan(best.at[f], next.at[f]);
       }
-      store_global_packet(corner + (image * out_image_size + output_offset(0, row, column)), best);
+      to.store_if(true, image, row, column, best);
     }
   }
 

@@ -12,7 +12,9 @@ bool fits(const Problem& p) {
     return filter.stride <= 8 && filter.size <= 64 &&
            std::max({filter.dilation, pool.size, pool.stride}) <= 256;
   };
-  return p.nhwc && p.dtype != DType::f32 && p.channels * size_of(p.dtype) % 16 == 0 && p.has_small_images() &&
+  // With fewer channels, most of a line would be zeros.
+  constexpr std::int64_t fewest_channels = 5;
+  return p.dtype != DType::f32 && p.channels >= fewest_channels && p.has_small_images() &&
          is_near(p.filter_y, p.pool_y) && is_near(p.filter_x, p.pool_x);
 }
 
@@ -111,6 +113,39 @@ void add_shared_memory(Family& family, const Problem& p) {
           {"shared_bytes", "weight_stages * step_bytes + other_bytes"}});
 }
 
+/// The workspace of repack.cuh, and its launch.
+void add_repacking(Family& family, const Problem& p) {
+  family.let.emplace_back(
+      "repack_blocks",
+      fmt::format("ceil_div(ceil_div(batch * height * width, 32) * ceil_div(padded_channels, {}), 8)",
+                  32 / size_of(p.dtype)));
+  family.valid_when.push_back({"repack_blocks < 2**31", "the blocks that repack are numbered along x alone"});
+  family.scratch.push_back({.name = "x_copy",
+                            .type = storage_of(p.dtype),
+                            .shape = {"batch", "height", "width", "padded_channels"},
+                            .role = "workspace"});
+  family.launches.push_back({.entry = "conv2d_repack",
+                             .grid = {"repack_blocks"},
+                             .block = {256},
+                             .args = {"batch", "x", "x_copy"}});
+}
+
+void add_product(Family& family, const Problem& p, bool repacks) {
+  family.scratch.push_back({.name = "x_map",
+                            .tensor_map = TensorMap{.buffer = repacks ? "x_copy" : "x",
+                                                    .box = {"TILE_N", "span_h", "span_w", "TILE_C"},
+                                                    .swizzle = "line_bytes",
+                                                    .tf32 = p.dtype == DType::tf32,
+                                                    .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}});
+  family.launches.push_back({.entry = "conv2d_halo",
+                             .grid = {"blocks"},
+                             .block = {"threads"},
+                             .shared_memory = "shared_bytes",
+                             .args = {"batch", "x_map", "packed", "bias", "y"},
+                             .cluster = {"cluster_size"},
+                             .overlap = repacks});
+}
+
 std::vector<Rule> constraints(const Starts& starts) {
   return {
       {"device_arch == 90", "only Hopper has wgmma"},
@@ -145,6 +180,8 @@ std::optional<Family> halo_family(const Problem& p) {
   const halo::Starts starts = halo::choose_starts(p, options);
   if (starts.candidates.empty()) return std::nullopt;
 
+  const std::int64_t padded_channels = round_up(p.channels, widest_packet(p.dtype));
+  const bool repacks = !p.nhwc || padded_channels != p.channels;
   Family family = {
       .name = "halo",
       .source = "conv2d/halo/kernel.cu",
@@ -163,6 +200,7 @@ std::optional<Family> halo_family(const Problem& p) {
                  param("PLANE_STAGES", options.plane_stages),
                  {"EVICT_X", {false, true}}},
       .let = {{"packed_chunks", "filter_tiles * SPLITS * chunks * TILE_F * TILE_C"}},
+      .macros = {{"repacks", repacks}, {"padded_channels", padded_channels}},
       .constraints = halo::constraints(starts),
       .valid_when = {{"alignment >= 16", "TMA needs it"},
                      {"batch < 2**30 and cluster_tiles * filter_tiles * cluster_size < 2**30",
@@ -171,25 +209,15 @@ std::optional<Family> halo_family(const Problem& p) {
       .scratch = {{.name = "packed",
                    .type = storage_of(p.dtype),
                    .shape = {"packed_chunks", "filter_h * filter_w"},
-                   .role = "packed"},
-                  {.name = "x_map",
-                   .tensor_map = TensorMap{.buffer = "x",
-                                           .box = {"TILE_N", "span_h", "span_w", "TILE_C"},
-                                           .swizzle = "line_bytes",
-                                           .tf32 = p.dtype == DType::tf32,
-                                           .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}}},
+                   .role = "packed"}},
       .prepare = {strided_launch("conv2d_pack_halo_weights", "packed_chunks", {"w", "packed"})},
-      .launches = {{.entry = "conv2d_halo",
-                    .grid = {"blocks"},
-                    .block = {"threads"},
-                    .shared_memory = "shared_bytes",
-                    .args = {"batch", "x_map", "packed", "bias", "y"},
-                    .cluster = {"cluster_size"}}},
   };
   halo::add_side(family, 'h', p.filter_y, p.pool_y, p.height);
   halo::add_side(family, 'w', p.filter_x, p.pool_x, p.width);
   halo::add_schedule(family);
   halo::add_shared_memory(family, p);
+  if (repacks) halo::add_repacking(family, p);
+  halo::add_product(family, p, repacks);
   return family;
 }
 

@@ -2,8 +2,10 @@
 // of the input and one of weights, and CONSUMERS warpgroups multiply them: each for some of a tile's filters,
 // or with PING_PONG each on a tile of its own, so that one's epilogue hides behind the other's products.
 #include "common/device/cluster_sum.cuh"
+#include "common/device/overlap.cuh"
 #include "common/device/ring.cuh"
 #include "conv2d/halo/epilogue.cuh"
+#include "conv2d/halo/repack.cuh"
 
 static_assert(!PING_PONG || (CONSUMERS == 2 && SPLITS == 1), "two consumers take turns");
 static_assert(SPLITS == 1 || SHARERS == 1, "a cluster has one purpose");
@@ -184,8 +186,8 @@ __device__ __forceinline__ void consume(Consumer consumer, const SlabWriter& wri
 }
 
 __global__ void __launch_bounds__(THREADS, 1)
-    conv2d_halo(i64 batch, const __grid_constant__ TensorMap x, const DTYPE* __restrict__ packed,
-                const OUT_DTYPE* __restrict__ bias, OUT_DTYPE* __restrict__ y) {
+    conv2d_halo(i64 batch, const __grid_constant__ TensorMap x, const DTYPE* packed, const OUT_DTYPE* bias,
+                OUT_DTYPE* y) {
   char* const memory = shared_memory();
   const Planes planes{shared_address(memory), shared_address(memory + barriers_start)};
   const Weights weights{planes.stages + Planes::bytes, planes.barriers + Planes::barrier_bytes};
@@ -208,6 +210,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   if (SHARES_PADDING && warp > 0 && warp < 4) clear_after_boxes(memory, threadIdx.x - 32, 96);
   __syncthreads();
   if (Schedule::cluster_size > 1) sync_cluster<Schedule::cluster_size>();
+  if constexpr (REPACKS) wait_for_previous_kernel();
 
   if (warp >= 4 * CONSUMERS) {
     if constexpr (TRADES_REGISTERS) shrink_registers<40>();

@@ -9,8 +9,6 @@
 #include "common/device/wgmma.cuh"
 #include "conv2d/geometry.cuh"
 
-static_assert(NHWC, "a line is channels of one pixel");
-
 constexpr int line = TILE_C * sizeof(DTYPE);
 constexpr int box_pixels = TILE_N * BOX_H * BOX_W;
 

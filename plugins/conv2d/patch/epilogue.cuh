@@ -8,19 +8,22 @@ using StripSums = float[columns / 2];
 
 class StripWriter {
   static constexpr int pitch = LINE_COLUMNS | 8;  // Keeps the rows of a fragment in different banks.
+
+  // A line of a patch's outputs is one run of y, or in NCHW one for each filter.
+  static constexpr int runs = NHWC ? 1 : TILE_F, run_outputs = line_outputs / runs;
   static constexpr int vector =
-      widest_packet<OUT_DTYPE>(line_outputs, i64{OUT_W} * FILTERS, FILTER_TILES > 1 ? FILTERS : 0);
-  static constexpr unsigned line_packets = line_outputs / vector;
-  static_assert(FILTER_TILES == 1 ? TILE_F == FILTERS : PATCH_W == 1,
-                "a line of a patch's outputs is contiguous");
+      NHWC ? widest_packet<OUT_DTYPE>(run_outputs, i64{OUT_W} * FILTERS, FILTER_TILES > 1 ? FILTERS : 0)
+           : widest_packet<OUT_DTYPE>(run_outputs, OUT_W);
+  static constexpr unsigned run_packets = run_outputs / vector;
+  static_assert(!NHWC || TILE_F == FILTERS || PATCH_W == 1, "a run is contiguous");
 
  public:
   static constexpr int bytes = 16 * pitch * sizeof(OUT_DTYPE);
 
   /// `biases` has one for each of LINE_COLUMNS, and `buffer` has `bytes` for this warp alone.
   __device__ StripWriter(OUT_DTYPE* y, int first_filter, const float* biases, char* buffer)
-      : y_(y + first_filter),
-        first_filter_(first_filter),
+      : y_(y + output_offset(first_filter, 0, 0)),
+        filters_left_(FILTERS - first_filter),
         biases_(biases),
         buffer_(reinterpret_cast<OUT_DTYPE*>(buffer)) {}
 
@@ -29,8 +32,10 @@ class StripWriter {
     const unsigned image = patch.band / BANDS, first_image = __shfl_sync(~0U, image, 0);
     const int row = patch.row * PATCH_H, column = (patch.band % BANDS * BAND_W + patch.column) * PATCH_W;
     const unsigned offset = (image - first_image) * unsigned{out_image_size} + output_offset(0, row, column);
-    const int room =
-        FILTER_TILES > 1 && column < OUT_W ? FILTERS - first_filter_ : (OUT_W - column) * FILTERS;
+    const int pixels_left = OUT_W - column;
+    const int room = !NHWC                                 ? pixels_left
+                     : FILTER_TILES > 1 && pixels_left > 0 ? filters_left_
+                                                           : pixels_left * FILTERS;
 #pragma unroll
     for (int line = 0; line < PATCH_H; ++line) {
       stage_line(sums, line);
@@ -75,20 +80,23 @@ class StripWriter {
     }
   }
 
-  /// This lane's patch has `room` for so many outputs, `offset` from `line`.
+  /// The runs of this lane's patch have `room` for so many outputs, and the first is `offset` from `line`.
   __device__ __forceinline__ void move_line(OUT_DTYPE* line, unsigned offset, int room) const {
+    constexpr unsigned packets = runs * 16 * run_packets;
 #pragma unroll 4
-    for (unsigned first = 0; first < 16 * line_packets; first += 32) {
-      const unsigned i = first + threadIdx.x % 32, patch = i / line_packets;
-      const int output = i % line_packets * vector;
-      const auto outputs = load_packet<vector>(buffer_ + patch % 16 * pitch + output);
-      OUT_DTYPE* const to = line + (__shfl_sync(~0U, offset, patch) + output);
-      store_global_packet_if(output < __shfl_sync(~0U, room, patch) && patch < 16, to, outputs);
+    for (unsigned first = 0; first < packets; first += 32) {
+      const unsigned i = first + threadIdx.x % 32, patch = i / run_packets % 16;
+      const int run = NHWC ? 0 : smaller<int>(i / (16 * run_packets), runs - 1),
+                output = i % run_packets * vector;
+      const auto outputs = load_packet<vector>(buffer_ + patch * pitch + run * run_outputs + output);
+      OUT_DTYPE* const to = line + (__shfl_sync(~0U, offset, patch) + output_offset(run, 0, 0) + output);
+      const bool exists = (packets % 32 == 0 || i < packets) && (FILTERS % runs == 0 || run < filters_left_);
+      store_global_packet_if(output < __shfl_sync(~0U, room, patch) && exists, to, outputs);
     }
   }
 
   OUT_DTYPE* y_;
-  int first_filter_;
+  int filters_left_;
   const float* biases_;
   OUT_DTYPE* buffer_;
 };

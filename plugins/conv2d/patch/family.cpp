@@ -12,9 +12,8 @@ bool fits(const Problem& p) {
   const auto is_short = [](const Window& window) {
     return std::max(window.span(), window.stride) <= longest_window;
   };
-  return p.nhwc && p.groups == 1 && size_of(p.dtype) == 2 && p.channels <= most_channels &&
-         p.filters <= most_filters && p.pool_y.pad_before == 0 && p.pool_x.pad_before == 0 &&
-         p.has_small_images() &&
+  return p.groups == 1 && size_of(p.dtype) == 2 && p.channels <= most_channels && p.filters <= most_filters &&
+         p.pool_y.pad_before == 0 && p.pool_x.pad_before == 0 && p.has_small_images() &&
          std::ranges::all_of(std::vector{p.filter_y, p.filter_x, p.pool_y, p.pool_x}, is_short);
 }
 
@@ -33,10 +32,11 @@ Options options_of(const Problem& p) {
 /// As layout.cuh uses them.
 void add_product(Family& family) {
   append(family.let, {{"patches_across", "ceil_div(out_w, PATCH_W)"},
-                      {"step_elements", "PATCH_W * pool_stride_w * stride_w * channels"},
+                      {"run_channels", "channels // line_runs"},
+                      {"step_elements", "PATCH_W * pool_stride_w * stride_w * run_channels"},
                       {"run_elements",
                        "(((PATCH_W - 1) * pool_stride_w + pool_w - 1) * stride_w + (filter_w - 1) * "
-                       "dilation_w + 1) * channels"},
+                       "dilation_w + 1) * run_channels"},
                       {"columns", "PATCH_H * pool_h * pool_w * line_columns"},
                       {"image_patches", "bands * patch_rows * BAND_W"}});
   append(family.macros,
@@ -44,12 +44,13 @@ void add_product(Family& family) {
           {"line_columns", "ceil_div(PATCH_W * TILE_F, 8) * 8"},
           {"patch_rows", "ceil_div(out_h, PATCH_H)"},
           {"bands", "ceil_div(patches_across, BAND_W)"},
+          {"line_runs", "1 if nhwc else channels"},
           {"step_lines", "PATCH_H * pool_stride_h * stride_h"},
           {"patch_lines",
            "((PATCH_H - 1) * pool_stride_h + pool_h - 1) * stride_h + (filter_h - 1) * dilation_h + 1"},
           {"step_words", "step_elements // 2"},
-          {"run_words", "ceil_div(pad_left * channels % 2 + run_elements, 2)"},
-          {"steps", "ceil_div(patch_lines * run_words, 8)"},
+          {"run_words", "ceil_div(pad_left * run_channels % 2 + run_elements, 2)"},
+          {"steps", "ceil_div(patch_lines * line_runs * run_words, 8)"},
           {"burst", fmt::format("ceil_div(steps, ceil_div(steps, {}))", max_burst)}});
 }
 
@@ -60,25 +61,30 @@ void add_shared_memory(Family& family, const Problem& p) {
           {"stage_lines",
            "further_rows * step_lines + patch_lines + ceil_div(further_rows, patch_rows) * max(patch_lines - "
            "step_lines, 0)"},
-          {"line_words", "ceil_div(line_elements, 2) + (line_elements - 1) // step_elements * gap_words"},
+          {"band_words", "band_elements // 2 + (band_elements - 1) // step_elements * gap_words"},
           {"weight_bytes", "128 * columns * ceil_div(steps, 4)"},
           {"buffer_bytes", fmt::format("16 * (line_columns // 16 * 16 + 8) * {}", size_of(p.out_dtype))}});
-  append(family.macros,
-         {{"vector",
-           "max(v for v in [1, 2, 4, 8] if width * channels % v == 0 and (bands == 1 or BAND_W * "
-           "step_elements % v == 0))"},
-          {"skew", "-pad_left * channels % vector"},
-          {"line_elements",
-           "ceil_div(skew // 2 * 2 + (BAND_W - 1) * step_elements + 2 * run_words, vector) * vector"},
-          {"gap_words", "4 if step_words % 8 == 0 else 0"},
-          // If it can, the pitch keeps the patches evenly spaced over the banks, from one row into the next.
-          {"pitch_words",
-           "([pitch for pitch in range(line_words, line_words + 32, ceil_div(vector, 2)) "
-           "if (step_lines * pitch - BAND_W * (step_words + gap_words)) % 32 == 0] + [line_words])[0]"},
-          {"stage_bytes", "ceil_div(stage_lines * pitch_words, 4) * 16"},
-          {"threads", "32 * TEAM_WARPS * TEAMS"},
-          {"shared_bytes",
-           "weight_bytes + 4 * line_columns + TEAMS * (TEAM_WARPS * buffer_bytes + STAGES * stage_bytes)"}});
+  append(
+      family.macros,
+      {{"odd_rows", "width * run_channels % 2 == 1"},
+       {"vector",
+        "max([2] + [v for v in [4, 8] if width * run_channels % v == 0 and (bands == 1 or BAND_W * "
+        "step_elements % v == 0)])"},
+       {"skew", "-pad_left * run_channels % vector"},
+       {"band_elements",
+        "ceil_div(skew // 2 * 2 + (BAND_W - 1) * step_elements + 2 * run_words + odd_rows, vector) * vector"},
+       {"gap_words", "4 if step_words % 8 == 0 else 0"},
+       // If it can, the pitch keeps the patches evenly spaced over the banks, from one row into the next. In
+       // NCHW it matters more that a lane's neighbour is often in the next run.
+       {"pitch_words",
+        fmt::format("([pitch for pitch in range(band_words, band_words + 32, vector // 2) if {}] + "
+                    "[band_words])[0]",
+                    p.nhwc ? "(step_lines * pitch - BAND_W * (step_words + gap_words)) % 32 == 0"
+                           : "11 <= pitch % 32 <= 21")},
+       {"stage_bytes", "ceil_div(stage_lines * line_runs * pitch_words, 4) * 16"},
+       {"threads", "32 * TEAM_WARPS * TEAMS"},
+       {"shared_bytes",
+        "weight_bytes + 4 * line_columns + TEAMS * (TEAM_WARPS * buffer_bytes + STAGES * stage_bytes)"}});
 }
 
 std::vector<Rule> constraints(Instruction instruction, std::int64_t most_products) {
@@ -86,9 +92,11 @@ std::vector<Rule> constraints(Instruction instruction, std::int64_t most_product
       instruction == Instruction::wgmma ? Rule{"device_arch == 90", "only Hopper has wgmma"}
                                         : Rule{"device_arch >= 80", "it needs cp.async"},
       {"step_elements % 2 == 0", "patches must start at whole words"},
-      {"TILE_F == filters or PATCH_W == 1", "a line of a patch's outputs must be contiguous"},
+      {"TILE_F == filters or PATCH_W == 1 or not nhwc", "a line of a patch's outputs must be contiguous"},
       {fmt::format("columns <= 256 and steps <= {}", max_steps),
        "a strip's sums stay in registers, and its steps are unrolled"},
+      {fmt::format("not TRIM or (PATCH_H * pool_h > 1 and steps >= {})", least_trimmed_steps),
+       "only a tall patch with a long sum has enough zeros to skip"},
       {"BAND_W == ceil_div(patches_across, bands)", "narrower bands would cover the image in as many"},
       {fmt::format("image_patches * filter_tiles * columns * steps <= {}", 2 * most_products),
        "too many of the products would be with zeros"},
@@ -115,6 +123,7 @@ std::optional<Family> describe(const Problem& p, Instruction instruction) {
                  param("PATCH_W", options.patch_w),
                  param("TILE_F", options.tile_f),
                  param("BAND_W", options.band_w),
+                 {"TRIM", {false, true}},
                  {"TEAM_WARPS", {4, 8}},
                  {"TEAMS", {1, 2, 3, 4, 5, 6, 8}},
                  {"PASSES", {1, 2, 4}},

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "conv2d/patch/epilogue.cuh"
+#include "conv2d/patch/lines.cuh"
 
-constexpr int team_threads = 32 * TEAM_WARPS;
 constexpr unsigned tile_patches = 16 * TEAM_WARPS * PASSES;
 
 // Shared memory holds the weights, the biases, each warp's buffer for outputs, and each team's stages.
@@ -22,38 +22,12 @@ __device__ __forceinline__ void request_weights(char* memory, const DTYPE* packe
     copy_async<16>(memory + byte, from + byte);
 }
 
-/// Starts to copy the lines under the patches from `first` to `last`, with zeros outside the image.
-__device__ __forceinline__ void request_lines(unsigned* stage, const DTYPE* x, Patch first, Patch last) {
-  constexpr unsigned line_packets = LINE_ELEMENTS / VECTOR;
-  const unsigned packets = (last.line() + PATCH_LINES - first.line()) * line_packets;
-  x += first.band / BANDS * image_size;
-  constexpr int unroll = VECTOR == 1 ? 8 : 2;
-#pragma unroll unroll
-  for (unsigned i = threadIdx.x % team_threads; i < packets; i += team_threads) {
-    const unsigned line = i / line_packets, element = i % line_packets * VECTOR;
-    const unsigned in_stack = first.band % BANDS * band_lines + first.row * STEP_LINES + line,
-                   band = in_stack / band_lines;
-    const unsigned row = in_stack % band_lines - PAD_TOP;
-    const unsigned at = band % BANDS * (2 * BAND_W * STEP_WORDS) - PAD_LEFT * CHANNELS - SKEW + element;
-    const bool present = row < HEIGHT && at < WIDTH * CHANNELS;
-    const DTYPE* const from = x + (present ? (band / BANDS * HEIGHT + row) * (WIDTH * CHANNELS) + at : 0);
-    unsigned* const to = stage + line * PITCH_WORDS + place_in_line(element / 2);
-    if constexpr (VECTOR > 1) {
-      copy_async<2 * VECTOR>(to, from, present);
-    } else {
-      const unsigned short bits =
-          __ldg(reinterpret_cast<const unsigned short*>(from));  // Several are in flight.
-      reinterpret_cast<unsigned short*>(to)[element % 2] = present ? bits : 0;
-    }
-  }
-}
-
 /// Reads a step's fragment, given the corners of this lane's two patches.
 __device__ __forceinline__ void gather(Fragment& fragment, const unsigned* upper, const unsigned* lower,
                                        int step) {
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    // Four lanes read four words, which are neighbours unless a line ends. As a sum of jumps, the part that
+    // Four lanes read four words, which are neighbours unless a run ends. As a sum of jumps, the part that
     // depends on the lane has only a few forms, and the rest is an immediate offset.
     const int first = 8 * step + 4 * half, in_quad = threadIdx.x % 4;
     int from_first = in_quad;
@@ -67,25 +41,47 @@ __device__ __forceinline__ void gather(Fragment& fragment, const unsigned* upper
   }
 }
 
+/// Steps are gathered and multiplied in even bursts of at most BURST, each over one span of columns.
+__device__ constexpr int burst_from(int first) {
+  int alike = 1;
+  while (first + alike < STEPS && span_of(first + alike) == span_of(first)) ++alike;
+  return ceil_div(alike, ceil_div(alike, BURST));
+}
+
+template <class Instruction, int First>
+__device__ __forceinline__ void multiply_from(StripSums& sums, const unsigned* upper, const unsigned* lower) {
+  constexpr Span span = span_of(First);
+  constexpr int count = burst_from(First);
+  constexpr bool replaces = First == 0 && span == Span{0, columns};
+  if constexpr (First == 0 && !replaces) memset(sums, 0, sizeof sums);
+  float part[(span.end - span.begin) / 2];
+#pragma unroll
+  for (int i = 0; i < (span.end - span.begin) / 2; ++i)
+    part[i] = First > 0 && span_of(First > 0 ? First - 1 : 0) != span ? sums[span.begin / 2 + i] + 0.0f
+                                                                      : sums[span.begin / 2 + i];
+
+  Fragment fragments[count];
+#pragma unroll
+  for (int i = 0; i < count; ++i) gather(fragments[i], upper, lower, First + i);
+  Instruction::begin(part);
+#pragma unroll
+  for (int i = 0; i < count; ++i) {
+    const int step = First + i;
+    Instruction::multiply(part, fragments[i], step / 4 * slice_bytes + 128 * span.begin + step % 4 * 32,
+                          i > 0 || !replaces);
+  }
+  Instruction::end(part);
+#pragma unroll
+  for (int i = 0; i < (span.end - span.begin) / 2; ++i) sums[span.begin / 2 + i] = part[i];
+  if constexpr (First + count < STEPS) multiply_from<Instruction, First + count>(sums, upper, lower);
+}
+
 /// Lane i gives the `corner` of the strip's patch i % 16.
 template <class Instruction>
 __device__ __forceinline__ void multiply_strip(StripSums& sums, const unsigned* stage, unsigned corner) {
-  const unsigned* const upper = stage + __shfl_sync(~0U, corner, threadIdx.x % 32 / 4);
-  const unsigned* const lower = stage + __shfl_sync(~0U, corner, threadIdx.x % 32 / 4 + 8);
-#pragma unroll
-  for (int first = 0; first < STEPS; first += BURST) {
-    const int count = smaller(BURST, STEPS - first);
-    Fragment fragments[BURST];
-#pragma unroll
-    for (int i = 0; i < count; ++i) gather(fragments[i], upper, lower, first + i);
-    Instruction::begin();
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      const int step = first + i;
-      Instruction::multiply(sums, fragments[i], step / 4 * slice_bytes + step % 4 * 32, step > 0);
-    }
-    Instruction::end(sums);
-  }
+  const int row = threadIdx.x % 32 / 4;
+  multiply_from<Instruction, 0>(sums, stage + __shfl_sync(~0U, corner, row),
+                                stage + __shfl_sync(~0U, corner, row + 8));
 }
 
 template <class Instruction>
@@ -104,10 +100,12 @@ __device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE*
   const auto first_patch = [&](unsigned turn) {
     return ((turn * TEAMS + team) * blocks + blockIdx.x / FILTER_TILES) * tile_patches;
   };
-  const auto request = [&](unsigned turn) {
+  const auto lines_of = [&](unsigned turn) {
     const unsigned first = first_patch(turn);
-    if (first < patches)
-      request_lines(stage_at(turn), x, Patch(first), Patch(smaller(first + tile_patches, patches) - 1));
+    return Lines(stage_at(turn), x, Patch(first), Patch(smaller(first + tile_patches, patches) - 1));
+  };
+  const auto request = [&](unsigned turn) {
+    if (first_patch(turn) < patches) lines_of(turn).request();
     commit_copies();
   };
 
@@ -117,7 +115,7 @@ __device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE*
   for (int turn = 0; turn < STAGES - 1; ++turn) request(turn);
   float* const biases = reinterpret_cast<float*>(memory + weight_bytes);
   for (int i = threadIdx.x; HAS_BIAS && i < LINE_COLUMNS; i += THREADS)
-    biases[i] = to_float(bias[smaller(filter_tile * TILE_F + i % TILE_F, FILTERS - 1)]);
+    biases[i] = to_float(bias[smaller(filter_tile * TILE_F + filter_of(i), FILTERS - 1)]);
   wait_for_copies<STAGES - 1>();
   Instruction::publish_weights();
   __syncthreads();
@@ -127,6 +125,7 @@ __device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE*
 #pragma unroll 1
   for (unsigned turn = 0; first_patch(turn) < patches; ++turn) {
     wait_for_copies<STAGES - 2>();
+    if constexpr (ODD_ROWS) lines_of(turn).realign();
     wait_at_named_barrier<team_threads>(1 +
                                         team);  // This tile has arrived, and the team has read the last one.
     request(turn + STAGES - 1);
@@ -139,7 +138,7 @@ __device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE*
       StripSums sums;
       multiply_strip<Instruction>(
           sums, stage_at(turn),
-          (patch.line() - first_line) * PITCH_WORDS + patch.column * (STEP_WORDS + GAP_WORDS));
+          (patch.line() - first_line) * (LINE_RUNS * PITCH_WORDS) + patch.column * (STEP_WORDS + GAP_WORDS));
       writer.store(sums, patch, index < patches);
     }
   }

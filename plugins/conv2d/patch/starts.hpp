@@ -10,7 +10,7 @@ namespace tilesmith::plugin::conv2d::patch {
 
 enum class Instruction { mma, wgmma };
 
-inline constexpr std::int64_t max_steps = 64, max_burst = 10;
+inline constexpr std::int64_t max_steps = 64, max_burst = 10, least_trimmed_steps = 8;
 
 /// The values that a problem offers for the parameters of the same names.
 struct Options {

@@ -4,16 +4,17 @@
 
 struct Mma {
   __device__ static void publish_weights() {}
-  __device__ static void begin() {}
+  __device__ static void begin(float*) {}
 
-  /// `offset` leads to the step's terms in the first column of the weights.
-  __device__ __forceinline__ static void multiply(StripSums& sums, const Fragment& patches, int offset,
+  /// `offset` leads to the step's terms in the first of these columns.
+  template <int Count>
+  __device__ __forceinline__ static void multiply(float (&sums)[Count], const Fragment& patches, int offset,
                                                   bool adds) {
     const int lane = threadIdx.x % 32;
     const SharedAddress first = shared_address(shared_memory()) + offset / 128 * 128 +
                                 swizzled<128>(offset % 128 + lane % 8 * 128 + lane / 8 % 2 * 16);
 #pragma unroll
-    for (int column = 0; column < columns; column += 8) {
+    for (int column = 0; column < 2 * Count; column += 8) {
       unsigned weights[2];
       asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
                    : "=r"(weights[0]), "=r"(weights[1])
@@ -28,7 +29,7 @@ struct Mma {
     }
   }
 
-  __device__ static void end(StripSums&) {}
+  __device__ static void end(float*) {}
 };
 
 __global__ void __launch_bounds__(THREADS, 1)
