@@ -44,10 +44,10 @@ def run(arguments: argparse.Namespace, seconds: dict[str, float]) -> bool:
     out = arguments.out.resolve()
     if arguments.table_only is not None:
         files = arguments.table_only or [out / "results.json"]
-        text = table.render(results.merge(result for file in files for result in results.load(file)))
+        merged = results.merge(result for file in files for result in results.load(file))
         out.mkdir(parents=True, exist_ok=True)
-        (out / "table.md").write_text(text, encoding="utf-8")
-        print(text, end="")
+        stages.write_reports(out, merged)
+        print(table.render(merged), end="")
         return True
 
     rows = choose_rows(arguments.configs or DEFAULT_CONFIGS, arguments.only)

@@ -4,8 +4,9 @@ import tempfile
 import unittest
 from collections.abc import Callable
 from pathlib import Path
+from xml.etree import ElementTree
 
-from harness import protocol, results, table
+from harness import chart, protocol, results, table
 from harness.results import Peer, Result, Timing, Winner
 from harness.rows import DEFAULT_CONFIGS, SUITE, InputError, choose_rows, read_rows, read_targets
 from harness.tuner import StageError, parse_problem
@@ -26,7 +27,8 @@ class Rows(unittest.TestCase):
         self.assertCountEqual(names, read_targets(SUITE))
 
     def test_held_out_rows_have_none(self) -> None:
-        self.assertEqual({row.target for row in read_rows(SUITE / "gemm-held-out.toml")}, {None})
+        for name in ("gemm-held-out.toml", "layers-held-out.toml"):
+            self.assertEqual({row.target for row in read_rows(SUITE / name)}, {None})
 
     def test_only_chooses_across_configs(self) -> None:
         rows = choose_rows(DEFAULT_CONFIGS, ["mnist-1", "odd"])
@@ -106,6 +108,22 @@ class Table(unittest.TestCase):
         self.assertIn("- GPU: A\n", table.render(rows))
         rows[1].setup["GPU"] = "B"
         self.assertIn("- GPU: A (a); B (b)\n", table.render(rows))
+
+    def test_names_the_rows_whose_weights_are_packed(self) -> None:
+        rows = [result("a", 1), result("b", 1)]
+        self.assertNotIn("packed", table.render(rows))
+        assert rows[1].winner is not None
+        rows[1].winner.packs_weights = True
+        self.assertIn("outside the timer: b.", table.render(rows))
+
+
+class Chart(unittest.TestCase):
+    def test_bars_are_to_scale_and_names_stay_text(self) -> None:
+        rows = [result("<a&b>", 1, vendor=peer("v", 40)), result("c", 1, eager=peer("e", 5)), result("d", 1)]
+        svg = ElementTree.fromstring(chart.render(rows))
+        first, second = (float(bar.attrib["width"]) for bar in svg.findall("{*}rect[@x]"))
+        self.assertAlmostEqual(first / second, 8, places=2)
+        self.assertLessEqual({"<a&b>", "4.00x", "0.50x"}, {text.text for text in svg.findall("{*}text")})
 
 
 class Protocol(unittest.TestCase):

@@ -19,6 +19,7 @@ Json result_table(const ProblemResult& result) {
   const Placing& winner = result.finalists.front();
   Json table{{"time_us", six_digits(winner.time_us())}, {"spread_us", six_digits(spread(winner.samples_us))}};
   if (!winner.cache.empty()) table["cache"] = winner.cache;
+  if (winner.plan) table["packs_weights"] = winner.packs_weights();
   if (const auto speedup = result.speedup()) {
     table["baseline"] = result.baselines.front().name;
     table["baseline_us"] = six_digits(result.baselines.front().time_us());

@@ -44,7 +44,8 @@ std::string winner_details(const ProblemResult& result) {
   const auto ties = std::count_if(result.finalists.begin() + 1, result.finalists.end(),
                                   [&](const Placing& other) { return ties_with_winner(result, other); });
   if (ties > 0) facts.push_back(fmt::format("tied with {} more", ties));
-  return fmt::format("  {}\n  {}\n", winner.candidate->text(), fmt::join(facts, ", "));
+  return fmt::format("  {}\n  {}\n{}", winner.candidate->text(), fmt::join(facts, ", "),
+                     winner.packs_weights() ? "  its weights are packed once, outside the timer\n" : "");
 }
 
 std::string problem_details(const ProblemResult& result) {
@@ -78,6 +79,7 @@ Json placing_json(const ProblemResult& result, const Placing& placing, bool is_b
   json["cache"] = placing.cache.empty() ? Json() : Json(placing.cache);
   json["ties_with_best"] = ties_with_winner(result, placing);
   if (is_baseline) return json;
+  json["packs_weights"] = placing.plan ? Json(placing.packs_weights()) : Json();
   json["metrics"] = Json::object();
   json["missing"] = Json::object();
   Metrics metrics = placing.metrics;

@@ -42,6 +42,7 @@ class Winner:
     floor_us: float | None
     trials: dict[str, int]
     notes: list[str]
+    packs_weights: bool = False
 
 
 @dataclass

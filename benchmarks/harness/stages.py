@@ -1,4 +1,4 @@
-"""Takes rows through tuning, export and the PyTorch race, and keeps results.json and table.md current."""
+"""Takes rows through tuning, export and the PyTorch race, and keeps results.json and the reports current."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import results, table
+from . import chart, results, table
 from .results import RaceOutcome, Result
 from .rows import Row
 from .tuner import ExportedLayer, StageError, Tuner
@@ -173,7 +173,12 @@ class Benchmark:
 
     def _save(self) -> None:
         results.save(self._out / "results.json", self.results)
-        (self._out / "table.md").write_text(table.render(self.results), encoding="utf-8")
+        write_reports(self._out, self.results)
+
+
+def write_reports(out: Path, rows: Sequence[Result]) -> None:
+    (out / "table.md").write_text(table.render(rows), encoding="utf-8")
+    (out / "chart.svg").write_text(chart.render(rows), encoding="utf-8")
 
 
 def format_seconds(seconds: dict[str, float]) -> str:

@@ -80,6 +80,8 @@ def _summary(results: Sequence[Result]) -> str:
 
 def _remarks(results: Sequence[Result]) -> str:
     lines = []
+    if packed := [result.name for result in results if result.winner and result.winner.packs_weights]:
+        lines.append(f"- The winner's weights are packed once, outside the timer: {', '.join(packed)}.")
     for result in results:
         for stage, error in result.errors.items():
             lines.append(f"- {result.name}, {stage} failed: {' '.join(error.split())[:300]}")

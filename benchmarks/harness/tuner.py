@@ -118,6 +118,7 @@ def parse_problem(problem: dict[str, Any]) -> tuple[Winner, Peer | None]:
     winner = Winner(
         best["family"], best["params"], timing, best["metrics"], floor_us, problem["trials"], problem["notes"]
     )
+    winner.packs_weights = bool(best.get("packs_weights"))
     if not problem["baselines"]:
         return winner, None
     vendor = problem["baselines"][0]

@@ -53,6 +53,8 @@ struct Placing {
   std::int64_t alignment = kBufferAlignment;  ///< The least at which it passed.
 
   double time_us() const;
+  /// Whether launches outside the timer rewrite its weights. A replay has no plan, and does not know.
+  bool packs_weights() const { return plan && !plan->prepare.empty(); }
 };
 TILESMITH_DECLARE_JSON(Placing);
 

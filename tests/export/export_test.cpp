@@ -127,6 +127,19 @@ TEST_F(Exports, BadInputIsNamed) {
   EXPECT_FALSE(fs::exists(path("lib")));
 }
 
+TEST_F(Exports, ReportsSayWhetherTheWinnerPacksItsWeights) {
+  EXPECT_EQ(tune(scripted({.values = "[0]"})).problem()["best"]["packs_weights"], false);
+  EXPECT_THAT(read("run/best.toml"), HasSubstr("packs_weights = false"));
+
+  write("k.cu", read("k.cu") + "__global__ void pack() {}");
+  const std::string config = scripted(
+      {.values = "[0]", .more = "prepare = [{ entry = 'pack', grid = [1], block = [1], args = [] }]"});
+  EXPECT_EQ(tune(config).problem()["best"]["packs_weights"], true);
+  EXPECT_THAT(read("run/best.toml"), HasSubstr("packs_weights = true"));
+  EXPECT_THAT(tilesmith({"tune", write("c.toml", config), "--out", path("run")}).out,
+              HasSubstr("packed once, outside the timer"));
+}
+
 class GpuExport : public OnGpu {};
 
 TEST_F(GpuExport, AFreshAppAndPyTorchGetRightResultsAtAnySize) {
@@ -149,25 +162,43 @@ TEST_F(GpuExport, AFreshAppAndPyTorchGetRightResultsAtAnySize) {
   EXPECT_EQ(binding.code, 0) << binding.err;
 }
 
-TEST_F(GpuExport, EveryGemmFamilyIsRightAndRepeatable) {
-  if (tilesmith({"devices", "--json"}).json()["devices"][0]["target"] != "sm_90a")
-    GTEST_SKIP() << "needs a Hopper GPU";
-  const Outcome tuned =
-      tilesmith({"tune", source_path("tests/export/app/gemm_families.toml"), "--out", path("run"), "--json"});
+class GpuFamilyExport : public OnGpu {
+ protected:
+  void SetUp() override {
+    OnGpu::SetUp();
+    if (!IsSkipped() && tilesmith({"devices", "--json"}).json()["devices"][0]["target"] != "sm_90a")
+      GTEST_SKIP() << "needs a Hopper GPU";
+  }
+
+  Outcome tune_families(const std::string& config) const {
+    return tilesmith({"tune", source_path("tests/export/app/" + config), "--out", path("run"), "--json"});
+  }
+
+  void check_export_with(const std::string& script) {
+    const Outcome exported = tilesmith({"export", path("run"), "--out", path("families")});
+    ASSERT_EQ(exported.code, 0) << exported.err;
+    run_cmake({"-S", path("families"), "-B", path("build")});
+    run_cmake({"--build", path("build"), "--target", "families_python", "--parallel", "8"});
+    variables["PYTHONPATH"] = path("build/python") + ":" + source_path("benchmarks");
+    const Outcome checked = finish(start_program({"python3", source_path("tests/export/app/" + script)}));
+    if (checked.err.find("No module named 'torch'") != std::string::npos) GTEST_SKIP() << "needs PyTorch";
+    EXPECT_EQ(checked.code, 0) << checked.err;
+  }
+};
+
+TEST_F(GpuFamilyExport, GemmsAreRightAndRepeatable) {
+  const Outcome tuned = tune_families("gemm_families.toml");
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
   const Json overlapping = tuned.problem(0)["best"];
   EXPECT_GT(overlapping["metrics"].value("serial_time_us", 0.0), 0);
   EXPECT_FALSE(tuned.problem(1)["best"]["metrics"].contains("serial_time_us"));
+  check_export_with("check_families.py");
+}
 
-  const Outcome exported = tilesmith({"export", path("run"), "--out", path("families")});
-  ASSERT_EQ(exported.code, 0) << exported.err;
-  run_cmake({"-S", path("families"), "-B", path("build")});
-  run_cmake({"--build", path("build"), "--target", "families_python", "--parallel", "8"});
-  variables["PYTHONPATH"] = path("build/python");
-  const Outcome checked =
-      finish(start_program({"python3", source_path("tests/export/app/check_families.py")}));
-  if (checked.err.find("No module named 'torch'") != std::string::npos) GTEST_SKIP() << "needs PyTorch";
-  EXPECT_EQ(checked.code, 0) << checked.err;
+TEST_F(GpuFamilyExport, ConvolutionsAndMlpsAreRightAndRepeatable) {
+  const Outcome tuned = tune_families("layer_families.toml");
+  ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+  check_export_with("check_layers.py");
 }
 
 }  // namespace

@@ -27,6 +27,11 @@ class Families : public Sandbox {
     config +=
         "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 3\nn = 72\nk = 2000\n"
         "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n";
+    config +=
+        "[[layer]]\nname = 'conv2d/last'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = "
+        "3\nchannels = 16\n"
+        "height = 21\nwidth = 19\nfilters = 16\nfilter_size = 3\nsweep = { groups = [1, 16] }\n"
+        "[[layer]]\nname = 'mlp/few'\nplugin = 'mlp'\ndtype = 'f16'\nbatch = 5\nwidths = [72, 48, 10]\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
                                        "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
@@ -62,10 +67,9 @@ TEST_F(Families, AllCompileForSm90a) {
 
 TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
   Random random(1);
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < 180; ++i) {
     const bool on_hopper = i >= 60;
-    const std::string config =
-        random_layer(std::array{"gemm", "mlp", "conv2d"}.at(on_hopper ? 0 : i % 3), random);
+    const std::string config = random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random);
     const Problem problem = problems(config, on_hopper ? "sm_90a" : "sm_80").front();
     const Description& naive = *problem.find_family("naive");
     for (const std::int64_t size : {1, 70'000, 20'000'000}) {
@@ -79,6 +83,25 @@ TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
         EXPECT_TRUE(space.locate(make_candidate(family, start)))
             << make_candidate(family, start).text() << "\n"
             << config;
+    }
+  }
+}
+
+TEST_F(Families, Sm80GetsTensorCoresForTheSuiteAndIsToldWhatNeedsHopper) {
+  for (const char* suite : {"benchmarks/suite/conv2d.toml", "benchmarks/suite/mlp.toml"}) {
+    const Json checked =
+        tilesmith({"check", source_path(suite), "--arch", "sm_80", "--json"}).json()["problems"];
+    ASSERT_GT(checked.size(), 5);
+    for (const Json& problem : checked) {
+      double on_mma = 0;
+      for (const Json& family : problem["families"]) {
+        if (family["name"] == "mma" || family["name"] == "mma_chain")
+          on_mma += family["candidates"].get<double>();
+        if (!needs_hopper(family["name"])) continue;
+        EXPECT_EQ(family["candidates"], 0);
+        EXPECT_THAT(family.dump(), HasSubstr("Hopper"));
+      }
+      EXPECT_EQ(on_mma > 0, !problem["name"].get<std::string>().ends_with("f32")) << problem["name"];
     }
   }
 }

@@ -187,6 +187,16 @@ TEST_F(GpuSweep, Conv2dIsRightOnRandomProblems) {
   sweep("conv2d");
 }
 
+TEST_F(GpuSweep, HopperConv2dIsRightOnRandomProblems) {
+  if (info_.arch != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  sweep("conv2d", true);
+}
+
+TEST_F(GpuSweep, HopperMlpIsRightOnRandomProblems) {
+  if (info_.arch != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  sweep("mlp", true);
+}
+
 TEST_F(GpuSweep, MlpIsRightOnRandomProblems) {
   sweep("mlp");
 }
@@ -216,6 +226,9 @@ TEST_F(GpuSweep, ExtremeSizesGetARightKernel) {
       {"mlp", "batch = 3\nwidths = [5000, 70000, 3]"},
       {"mlp", "batch = 67200000\nwidths = [33, 9, 33]"},
       {"conv2d", "batch = 1\nchannels = 1\nheight = 1\nwidth = 1\nfilters = 1\nfilter_size = 1"},
+      {"conv2d",
+       "batch = 70000\nchannels = 32\nheight = 31\nwidth = 32\nfilters = 32\ngroups = 32\nfilter_size = "
+       "1\nlayout = 'nhwc'"},
       {"conv2d", "batch = 70000\nchannels = 3\nheight = 7\nwidth = 7\nfilters = 5\nfilter_size = 3"},
       {"conv2d",
        "batch = 70000\nchannels = 2\nheight = 127\nwidth = 127\nfilters = 2\nfilter_size = 2\nlayout = "

@@ -57,7 +57,7 @@ __device__ __forceinline__ void produce(const TensorMap& x, const DTYPE* packed,
 #pragma unroll 1
     for (int chunk = 0; chunk < CHUNKS; ++chunk) {
       for_each_tap([&](Tap tap) {
-        if (tap.opens_plane) {
+        if (tap.opens_plane()) {
           planes.claim(plane, box_pixels * line);
           x.load_pixels<EVICT_X>(planes.at(plane), tile.image, top + tap.row * DILATION_H,
                                  left + tap.column * DILATION_W, first_channel + chunk * TILE_C,
@@ -128,15 +128,15 @@ struct Consumer {
       for_each_tap([&](Tap tap) {
         const bool follows = chunk > 0 || tap.row + tap.column > 0;
         const Planes::Position last_plane = open_plane;
-        if (tap.opens_plane) {
+        if (tap.opens_plane()) {
           planes.wait_until_full(open_plane = plane);
           plane.advance();
         }
         weights.wait_until_full(step);
-        start_step(sums, planes.at(open_plane) + tap.first_pixel * line, follows);
+        start_step(sums, planes.at(open_plane) + tap.first_pixel() * line, follows);
         wait_for_wgmma_groups<1>();
         if (follows) release_step(running);
-        if (follows && tap.opens_plane) release_plane(last_plane);
+        if (follows && tap.opens_plane()) release_plane(last_plane);
         running = step;
         step.advance();
       });

@@ -21,25 +21,28 @@ constexpr int planes_across = smaller(FILTER_W, PERIOD_W),
               chunk_planes = smaller(FILTER_H, PERIOD_H) * planes_across;
 
 struct Tap {
-  int row, column;
-  bool opens_plane;
-  int first_pixel;  ///< In the plane.
+  unsigned row, column;
+
+  __device__ bool opens_plane() const { return row < PERIOD_H && column < PERIOD_W; }
+  __device__ int first_pixel() const {
+    return row / PERIOD_H * SHIFT_H * BOX_W + column / PERIOD_W * SHIFT_W;
+  }
+
+  /// The sum takes the planes row by row, and likewise the taps of each.
+  __device__ Tap next() const {
+    if (column + PERIOD_W < FILTER_W) return {row, column + PERIOD_W};
+    if (row + PERIOD_H < FILTER_H) return {row + PERIOD_H, column % PERIOD_W};
+    if (column % PERIOD_W + 1 < planes_across) return {row % PERIOD_H, column % PERIOD_W + 1};
+    return {row % PERIOD_H + 1, 0};
+  }
 };
 
-/// Visits a filter's taps in the order of the sum, plane by plane.
 template <class Visitor>
 __device__ __forceinline__ void for_each_tap(Visitor visit) {
-  constexpr int unroll = FILTER_H * FILTER_W <= 9 ? 9 : 1;
+  constexpr int taps = FILTER_H * FILTER_W, unroll = taps <= 9 ? taps : 1;
+  Tap tap{};
 #pragma unroll unroll
-  for (int plane = 0; plane < chunk_planes; ++plane) {
-    const int top = plane / planes_across, left = plane % planes_across;
-#pragma unroll unroll
-    for (int i = 0; top + i * PERIOD_H < FILTER_H; ++i) {
-#pragma unroll unroll
-      for (int j = 0; left + j * PERIOD_W < FILTER_W; ++j)
-        visit(Tap{top + i * PERIOD_H, left + j * PERIOD_W, i + j == 0, i * SHIFT_H * BOX_W + j * SHIFT_W});
-    }
-  }
+  for (int i = 0; i < taps; ++i, tap = tap.next()) visit(tap);
 }
 
 // ---- Weights

@@ -54,11 +54,13 @@ __device__ __forceinline__ void multiply_from(StripSums& sums, const unsigned* u
   constexpr int count = burst_from(First);
   constexpr bool replaces = First == 0 && span == Span{0, columns};
   if constexpr (First == 0 && !replaces) memset(sums, 0, sizeof sums);
+  // ptxas serialises wgmma on registers that also belong to a span of another width. Adding zero makes it
+  // copy them.
+  constexpr bool copies = First > 0 && span_of(larger(First - 1, 0)) != span;
   float part[(span.end - span.begin) / 2];
 #pragma unroll
   for (int i = 0; i < (span.end - span.begin) / 2; ++i)
-    part[i] = First > 0 && span_of(First > 0 ? First - 1 : 0) != span ? sums[span.begin / 2 + i] + 0.0f
-                                                                      : sums[span.begin / 2 + i];
+    part[i] = copies ? sums[span.begin / 2 + i] + 0.0f : sums[span.begin / 2 + i];
 
   Fragment fragments[count];
 #pragma unroll
