@@ -21,6 +21,11 @@ constexpr std::int64_t round_up(std::int64_t a, std::int64_t b) {
   return ceil_div(a, b) * b;
 }
 
+/// For cost models.
+constexpr double real(std::int64_t value) {
+  return static_cast<double>(value);
+}
+
 /// The most elements in a packet of up to 16 bytes that divides `length`.
 constexpr std::int64_t widest_packet(DType type, std::int64_t length = 0) {
   return std::gcd(16 / size_of(type), length);

@@ -11,10 +11,6 @@ constexpr std::int64_t hopper_shared_bytes = 232'448;
 /// Bytes in a cycle, from L2 to one SM and to all, and from memory.
 constexpr double sm_rate = 52, l2_rate = 2600, memory_rate = 2200;
 
-double real(std::int64_t value) {
-  return static_cast<double>(value);
-}
-
 /// A tile along one axis.
 struct Side {
   std::int64_t outputs;

@@ -10,7 +10,7 @@ constexpr int team_threads = 32 * TEAM_WARPS;
 class Lines {
   static constexpr int row_size = WIDTH * run_channels, packets = BAND_ELEMENTS / VECTOR;
   // Few lanes to a run share its arithmetic among more packets, and many touch fewer cache lines at a time.
-  static constexpr int lanes = X ? X : ODD_ROWS ? 32 : packets <= 40 ? 8 : packets <= 128 ? 16 : 32;
+  static constexpr int lanes = ODD_ROWS ? 32 : packets <= 40 ? 8 : packets <= 128 ? 16 : 32;
   static_assert(VECTOR >= 2 && (!ODD_ROWS || VECTOR == 2), "cp.async moves whole words");
 
  public:

@@ -18,6 +18,10 @@ struct Estimate {
   double cycles;
 };
 
+bool trims(const Problem& p, const Shape& s) {
+  return s.patch_h * p.pool_y.size > 1 && s.steps >= 2 * least_trimmed_steps;
+}
+
 std::optional<Shape> shape_of(const Problem& p, std::int64_t patch_h, std::int64_t patch_w,
                               std::int64_t tile_f) {
   const std::int64_t line_runs = p.nhwc ? 1 : p.channels, run_channels = p.channels / line_runs;
@@ -38,62 +42,82 @@ std::optional<Shape> shape_of(const Problem& p, std::int64_t patch_h, std::int64
   return s;
 }
 
-/// With as many teams as fit, up to 20 warps, or nothing if not even one does.
-std::optional<Estimate> estimate(const Problem& p, const Shape& s, std::int64_t band_w,
-                                 std::int64_t team_warps, std::int64_t passes, Instruction instruction) {
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
-  const std::int64_t patch_rows = ceil_div(p.out_height(), s.patch_h),
-                     across = ceil_div(p.out_width(), s.patch_w);
-  const std::int64_t image_patches = patch_rows * round_up(across, band_w),
-                     tile_patches = 16 * team_warps * passes;
-  const std::int64_t filter_tiles = ceil_div(p.filters, s.tile_f);
-  const std::int64_t tiles = ceil_div(p.batch * image_patches, tile_patches);
-  if (ceil_div(across, ceil_div(across, band_w)) != band_w || tiles * tile_patches >= 1 << 30)
-    return std::nullopt;
+/// What a team copies in for one tile.
+struct Lines {
+  std::int64_t most_runs, run_bytes;
+  double usual_runs;
+};
 
-  const std::int64_t rows = ceil_div(tile_patches - 1, band_w),
-                     halo = std::max<std::int64_t>(s.patch_lines - s.step_lines, 0);
-  const std::int64_t lines = rows * s.step_lines + s.patch_lines + ceil_div(rows, patch_rows) * halo;
-  const std::int64_t line_runs = p.nhwc ? 1 : p.channels;
-  const std::int64_t line_elements = (band_w - 1) * s.step_elements + s.run_elements + 16;
-  const std::int64_t gaps = s.step_elements % 16 == 0 ? 8 * ceil_div(line_elements, s.step_elements) : 0;
-  const std::int64_t team_bytes = 4 * lines * line_runs * (line_elements + gaps + (p.nhwc ? 64 : 48)) +
+Lines lines_of(const Problem& p, const Shape& s, std::int64_t band_w, std::int64_t tile_patches) {
+  const std::int64_t patch_rows = ceil_div(p.out_height(), s.patch_h),
+                     rows = ceil_div(tile_patches - 1, band_w);
+  const std::int64_t halo = std::max<std::int64_t>(s.patch_lines - s.step_lines, 0),
+                     line_runs = p.nhwc ? 1 : p.channels;
+  const double row_lines = real(s.step_lines) + real(halo) / real(patch_rows);
+  return {
+      .most_runs = line_runs * (rows * s.step_lines + s.patch_lines + ceil_div(rows, patch_rows) * halo),
+      .run_bytes = 2 * ((band_w - 1) * s.step_elements + s.run_elements + 16),
+      .usual_runs = real(line_runs) * (real(tile_patches) / real(band_w) * row_lines + real(s.patch_lines))};
+}
+
+/// As many as fit, up to 24 warps. Kernels on mma.sync start from what the smallest of their GPUs has.
+std::int64_t most_teams(const Problem& p, const Shape& s, const Lines& lines, std::int64_t team_warps,
+                        Instruction instruction) {
+  const std::int64_t gaps =
+      s.step_elements % 16 == 0 ? 16 * ceil_div(lines.run_bytes, 2 * s.step_elements) : 0;
+  const std::int64_t team_bytes = 2 * lines.most_runs * (lines.run_bytes + gaps + (p.nhwc ? 128 : 96)) +
                                   team_warps * 16 * (s.line_columns + 8) * size_of(p.out_dtype);
   const std::int64_t room =
       (instruction == Instruction::wgmma ? 226 << 10 : 98 << 10) - 128 * s.columns * ceil_div(s.steps, 4);
   const std::int64_t registers =
       round_up(s.columns / 2 + 4 * ceil_div(s.steps, ceil_div(s.steps, max_burst)) + 36, 8);
-  const std::int64_t teams = std::min({room / team_bytes, 512 / registers * 4 / team_warps, 24 / team_warps});
-  if (teams < 1) return std::nullopt;
+  return std::min({room / team_bytes, 512 / registers * 4 / team_warps, 24 / team_warps});
+}
 
-  // For one strip: the packets that a lane copies in and out, and the cycles of each unit that could bind.
-  const double lines_read =
-      real(tile_patches) / real(band_w) * (real(s.step_lines) + real(halo) / real(patch_rows)) +
-      real(s.patch_lines);
-  const double copies = lines_read * real(line_runs * line_elements) /
-                        real(widest_packet(p.dtype, p.width * p.channels / line_runs) * 2 * tile_patches);
+/// For one strip, whose lanes each copy in `copies` packets. Tensor cores, shared memory or issue slots can
+/// bind.
+double strip_cycles(const Problem& p, const Shape& s, double copies, Instruction instruction) {
   const std::int64_t vector =
       widest_packet(p.out_dtype, p.nhwc ? std::gcd(s.patch_w * s.tile_f, p.out_width() * p.filters)
                                         : std::gcd(s.patch_w, p.out_width()));
   const double moves = real(s.patch_h * ceil_div(s.patch_w * s.tile_f / vector, 2));
   const double output_bytes = real(16 * s.patch_h * s.line_columns * size_of(p.out_dtype));
-  const double weight_reads = real(s.steps * s.columns) / (instruction == Instruction::wgmma ? 16 : 4);
-  const double tensor = real(s.steps * std::max<std::int64_t>(s.columns, 32)) / 8;
-  const double shared = weight_reads + 5 * real(s.steps) + 4 * output_bytes / 128 + 3 * moves + 6 * copies;
-  const double issue =
-      (60 + 60 / real(passes) + 5 * real(s.steps) + 0.6 * real(s.columns) + 12 * moves + 14 * copies) / 4;
+  const double kept = trims(p, s) ? real(p.filter_y.span()) / real(s.patch_lines) : 1;
+  const double products = real(s.steps) * std::max(kept * real(s.columns), 32.0);
 
-  const double strip = std::max({tensor, shared, issue}) + 0.2 * (tensor + shared + issue);
+  const double tensor = products / 8;
+  const double shared = products / (instruction == Instruction::wgmma ? 16 : 4) + 5 * real(s.steps) +
+                        output_bytes / 32 + 3 * moves + 6 * copies;
+  const double issue = (60 + 5 * real(s.steps) + 0.6 * real(s.columns) + 12 * moves + 14 * copies) / 4;
+  return std::max({tensor, shared, issue}) + 0.2 * (tensor + shared + issue);
+}
+
+std::optional<Estimate> estimate(const Problem& p, const Shape& s, std::int64_t band_w,
+                                 std::int64_t team_warps, std::int64_t passes, Instruction instruction) {
+  const std::int64_t across = ceil_div(p.out_width(), s.patch_w), tile_patches = 16 * team_warps * passes;
+  const std::int64_t image_patches = ceil_div(p.out_height(), s.patch_h) * round_up(across, band_w);
+  const std::int64_t tiles = ceil_div(p.batch * image_patches, tile_patches),
+                     filter_tiles = ceil_div(p.filters, s.tile_f);
+  const Lines lines = lines_of(p, s, band_w, tile_patches);
+  const std::int64_t teams = most_teams(p, s, lines, team_warps, instruction);
+  if (teams < 1 || ceil_div(across, ceil_div(across, band_w)) != band_w || tiles * tile_patches >= 1 << 30)
+    return std::nullopt;
+
+  const std::int64_t packet_bytes = 2 * widest_packet(p.dtype, p.nhwc ? p.width * p.channels : p.width);
+  const double copies = lines.usual_runs * real(lines.run_bytes) / real(packet_bytes * 2 * tile_patches);
   const std::int64_t rounds = ceil_div(tiles * filter_tiles, typical_sms),
-                     busy_warps = std::min(teams, rounds) * team_warps;
+                     busy_teams = std::min(teams, rounds);
+  // Other warps hide a warp's waits, and other teams a team's.
+  const double tile = real(team_warps * passes) * strip_cycles(p, s, copies, instruction) *
+                          (1 + 6 / real(busy_teams * team_warps)) +
+                      1200 / real(busy_teams);
   return Estimate{s,
                   band_w,
                   team_warps,
                   teams,
                   passes,
                   image_patches * filter_tiles * s.columns * s.steps,
-                  (real(rounds) + 0.5) * real(team_warps * passes) * strip *
-                      (1 + 6 / real(busy_warps) + 0.2 / real(teams))};
+                  (real(rounds) + 0.5) * tile};
 }
 
 std::vector<Shape> shapes_of(const Problem& p, const Options& options) {
@@ -129,16 +153,15 @@ Starts choose_starts(const Problem& p, const Options& options, Instruction instr
     if (starts.candidates.size() == 5 || e.cycles > 1.5 * estimates.front().cycles) break;
     if (!seen.insert({e.shape.patch_h, e.shape.patch_w, e.shape.tile_f}).second) continue;
     starts.most_products = std::max(starts.most_products, e.products);
-    starts.candidates.push_back(
-        {{"PATCH_H", e.shape.patch_h},
-         {"PATCH_W", e.shape.patch_w},
-         {"TILE_F", e.shape.tile_f},
-         {"BAND_W", e.band_w},
-         {"TRIM", e.shape.patch_h * p.pool_y.size > 1 && e.shape.steps >= 2 * least_trimmed_steps},
-         {"TEAM_WARPS", e.team_warps},
-         {"TEAMS", e.teams},
-         {"PASSES", e.passes},
-         {"STAGES", 2}});
+    starts.candidates.push_back({{"PATCH_H", e.shape.patch_h},
+                                 {"PATCH_W", e.shape.patch_w},
+                                 {"TILE_F", e.shape.tile_f},
+                                 {"BAND_W", e.band_w},
+                                 {"TRIM", trims(p, e.shape)},
+                                 {"TEAM_WARPS", e.team_warps},
+                                 {"TEAMS", e.teams},
+                                 {"PASSES", e.passes},
+                                 {"STAGES", 2}});
   }
   return starts;
 }

@@ -59,7 +59,6 @@ TiledChoices tiled_choices(const Problem& p) {
 
 /// Roughly the instructions that the busiest SM issues, or nothing for a tiling that is a poor start.
 std::optional<Estimate> estimate_tiling(const Problem& p, const Tiling& t) {
-  const auto real = [](std::int64_t value) { return static_cast<double>(value); };
   const std::int64_t sums_h = p.pool_y.reach(t.tile_h), sums_w = p.pool_x.reach(t.tile_w);
   if (sums_h > max_tiled_threads || sums_w > 4096) return std::nullopt;
   const std::int64_t row_runs = ceil_div(sums_w, t.thread_w), filter_threads = ceil_div(t.tile_f, t.thread_f);
