@@ -115,7 +115,8 @@ std::string random_layer(const std::string& plugin, Random& random) {
 }
 
 bool needs_hopper(const std::string& family) {
-  const std::set<std::string> families{"wgmma", "wgmma_split_k", "repacked", "patch_wgmma", "halo"};
+  const std::set<std::string> families{"wgmma",       "wgmma_split_k", "repacked",
+                                       "patch_wgmma", "halo",          "wgmma_chain"};
   return families.contains(family);
 }
 

@@ -35,7 +35,7 @@ struct ProductDefaults {
   /// B lies as [slice of k, n, terms of a slice], and the blocks go through it from front to back.
   static constexpr bool b_is_sliced = false;
 
-  /// The previous kernel does not write B, so its loads need not wait.
+  /// The previous kernel does not write B, so a second producer warp loads it, and starts without waiting.
   static constexpr bool preloads_b = false;
 };
 

@@ -1,10 +1,12 @@
-// The thread that keeps the ring full.
+// The threads that keep the ring full.
 #pragma once
 
 #include "common/device/hopper/layout.cuh"
 #include "common/device/matrix_map.cuh"
 
 namespace hopper {
+
+enum class Loads { a, b, both };
 
 /// `MapOfA` is a TensorMap or, for a single k-major matrix, a MatrixMap.
 template <class P, class MapOfA>
@@ -20,40 +22,45 @@ struct Producer {
   Stages ring;
   Schedule<P> schedule;
 
-  /// Starts the ring's first lap with B alone.
+  /// Starts the ring's first lap with B. It never blocks, however long the previous kernel takes.
   __device__ __forceinline__ void preload(Tile tile) const {
     Position position;
 #pragma unroll 1
     for (int step = 0; step < preloaded_steps; ++step, position.advance())
-      fill<false, true>(position, tile, step);
+      fill<Loads::b>(position, tile, step);
   }
 
-  template <class Callback>
+  /// Loads all that `preload` has not.
+  template <Loads What, class Callback>
   __device__ __forceinline__ void run(Tile tile, Callback after_loads) const {
+    constexpr int done = What == Loads::b ? preloaded_steps : 0;
     Position position;
+    position.skip(done);
     for (unsigned turn = 0; schedule.has(turn); tile = schedule.tile(++turn)) {
-      const int preloaded = turn == 0 ? preloaded_steps : 0;
 #pragma unroll 1
-      for (int step = 0; step < preloaded; ++step, position.advance())
-        fill<true, false>(position, tile, step);
-#pragma unroll 1
-      for (int step = preloaded; step < P::steps; ++step, position.advance())
-        fill<true, true>(position, tile, step);
+      for (int step = turn == 0 ? done : 0; step < P::steps; ++step, position.advance())
+        fill<What>(position, tile, step);
     }
+    if (What == Loads::a) return;
     after_loads();
     if (P::team_size > 1) ring.drain(position);
   }
 
  private:
-  template <bool WithA, bool WithB>
+  /// The thread that loads B announces the bytes of both.
+  template <Loads What>
   __device__ __forceinline__ void fill(Position position, Tile tile, int step) const {
-    if (WithB) ring.claim(position);
+    if constexpr (What == Loads::a) {
+      ring.wait_until_empty(position);
+    } else {
+      ring.claim(position);
+    }
 #pragma unroll
     for (int slice = 0; slice < Layout<P>::stage_slices; ++slice) {
       const int term = tile.term + step * Schedule<P>::step_stride + slice * SliceA::terms;
       const SharedAddress to = ring.at(position) + slice * Layout<P>::slice_bytes;
-      if (WithA) load_a(to, tile, term, ring.full(position));
-      if (WithB) load_b(to + SliceA::bytes, tile, term, ring.full(position));
+      if (What != Loads::b) load_a(to, tile, term, ring.full(position));
+      if (What != Loads::a) load_b(to + SliceA::bytes, tile, term, ring.full(position));
     }
   }
 

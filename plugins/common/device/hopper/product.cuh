@@ -61,14 +61,18 @@ __device__ __forceinline__ void run_product(i64 m, const MapOfA& a, const Tensor
   __syncwarp();
   sync_cluster<P::cluster_size>();
   if constexpr (P::preloads_b) {
-    if (warp == 4 * P::consumers && is_elected()) producer.preload(first);
+    if (warp == 4 * P::consumers + 1 && is_elected()) producer.preload(first);
     __syncwarp();
   }
   wait_for_previous_kernel();
 
   if (warp >= 4 * P::consumers) {
     if constexpr (P::trades_registers) shrink_registers<Registers<P::consumers>::producer>();
-    if (warp == 4 * P::consumers && is_elected()) producer.run(first, after_loads);
+    constexpr Loads first_warp_loads = P::preloads_b ? Loads::a : Loads::both;
+    if (warp == 4 * P::consumers && is_elected()) producer.template run<first_warp_loads>(first, after_loads);
+    if constexpr (P::preloads_b) {
+      if (warp == 4 * P::consumers + 1 && is_elected()) producer.template run<Loads::b>(first, after_loads);
+    }
   } else {
     if constexpr (P::trades_registers) grow_registers<Registers<P::consumers>::consumer>();
     const int buffer = P::block_m < 64 ? warp / 4 * P::strips + warp % 4 : warp;

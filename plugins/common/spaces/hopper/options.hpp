@@ -20,6 +20,7 @@ struct Product {
   Activation activation;
   Reading a, b;
   bool c_has_three_axes = true;  ///< As the stores by TMA need.
+  bool preloads_b = false;       ///< Which takes a second producer warp.
 
   bool is_scaled() const { return dtype == DType::e4m3; }
 };

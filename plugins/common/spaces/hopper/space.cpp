@@ -49,7 +49,8 @@ void add_tiling(Family& family, const Product& p) {
           {"rounds", "ceil_div(cluster_tiles, resident_clusters)"}});
   append(family.macros, {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
                          {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
-                         {"threads", "128 * CONSUMERS + (128 if trades_registers else 32)"}});
+                         {"threads", fmt::format("128 * CONSUMERS + (128 if trades_registers else {})",
+                                                 p.preloads_b ? 64 : 32)}});
 }
 
 void add_shared_memory(Family& family, const Product& p, const Options& options, const std::string& budget) {
@@ -78,10 +79,6 @@ void add_shared_memory(Family& family, const Product& p, const Options& options,
                          {"shared_bytes", "ring_stages * stage_bytes + other_bytes"}});
 }
 
-Rule enough_stages() {
-  return {"most_stages >= min(3, max(steps, 2))", "three stages must fit in shared memory"};
-}
-
 std::vector<Rule> constraints(std::int64_t least_area) {
   return {
       {"device_arch == 90", "only Hopper has wgmma"},
@@ -102,7 +99,7 @@ std::vector<Rule> constraints(std::int64_t least_area) {
       {"SPLITS == 1 if PERSISTENT else SPLITS > 1 or (rounds > 1 and not PING_PONG)",
        "a cluster that splits k takes one tile, and otherwise that is only a choice if there are more"},
       {"(SPLITS * PARTS - 1) * steps * BLOCK_K < k", "every piece of k should have terms"},
-      enough_stages(),
+      {"most_stages >= min(3, max(steps, 2))", "three stages must fit in shared memory"},
       {"STAGES == 'max' or STAGES < most_stages", "'max' has the most stages that fit and are of use"},
       {"LAG == 0 or (tile_sharers > 1 and SPLITS == 1 and LAG < ring_stages <= steps and dtype != 'e4m3')",
        "a consumer can only lag behind another on the same tile, by less than a ring, in a sum that is "

@@ -18,9 +18,6 @@ void add_tiling(Family& family, const Product& product);
 void add_shared_memory(Family& family, const Product& product, const Options& options,
                        const std::string& budget = "device_shared_memory");
 
-/// One of the `constraints`, and the only one that a start can break, under a smaller budget.
-Rule enough_stages();
-
 std::vector<Rule> constraints(std::int64_t least_area);
 
 /// For `valid_when`.

@@ -1,0 +1,80 @@
+// One launch of the TMA and wgmma product for each layer, with a tiling for each shape of layer.
+//
+// Weights depend on no earlier layer, which keeps memory busy between launches: a layer fills its ring with
+// them before it waits for its inputs, and may end by requesting the next layer's first ones.
+#include "common/device/activation.cuh"
+#include "common/device/hopper/product.cuh"
+#include "common/device/hopper/repack.cuh"
+
+// A DEFINE_TILING for each shape of layer.
+TILINGS;
+
+constexpr int line_terms = line_bytes / sizeof(DTYPE);
+
+/// The rows of a workspace are whole lines that end in zeros.
+enum class From { x, workspace };
+enum class To { y, workspace };
+
+template <int Inputs, int Outputs, From Source, To Target>
+struct Layer : hopper::ProductDefaults {
+  static constexpr bool is_hidden = Target == To::workspace;
+  static constexpr int n = Outputs, k = Inputs, pitch = is_hidden ? round_up(n, line_terms) : n;
+  static constexpr bool has_bias = HAS_BIAS, b_is_sliced = true, preloads_b = Source == From::workspace;
+
+  using Element = DTYPE;
+  using Rounded = typename Select<is_hidden, DTYPE, OUT_DTYPE>::Type;
+  using Out = typename Select<is_same<Rounded, tf32>, float, Rounded>::Type;
+  using MapOfA = typename Select<Source == From::x, MatrixMap, TensorMap>::Type;
+  using MapOfC = typename Select<is_hidden, TensorMap, Out*>::Type;
+
+  struct Finish {
+    static constexpr Activation kind = is_hidden ? Activation::ACTIVATION : Activation::none;
+    const Out* bias;
+
+    __device__ float scale() const { return 1; }
+    __device__ static float apply(float sum, float, float offset) {
+      const float value = activate<kind>(HAS_BIAS ? sum + offset : sum);
+      return is_same<Rounded, tf32> ? from_float<tf32>(value).value : value;
+    }
+  };
+};
+
+/// Into L2. The blocks take pieces in turn, so those that are needed first come first.
+__device__ __forceinline__ void request_weights(const char* weights, unsigned bytes) {
+  constexpr i64 piece = 4096;
+#pragma unroll 1
+  for (i64 at = blockIdx.x * piece; at < bytes; at += gridDim.x * piece) {
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(weights + at),
+                 "r"(static_cast<int>(smaller(piece, bytes - at))));
+  }
+}
+
+template <class L, class Tiling>
+__global__ void __launch_bounds__(Tiling::threads, 1)
+    mlp_wgmma_chain(i64 batch, const __grid_constant__ typename L::MapOfA inputs,
+                    const __grid_constant__ TensorMap weights, const DTYPE* plain_weights,
+                    const typename L::Out* bias, typename L::Out* outputs,
+                    const __grid_constant__ typename L::MapOfC map_of_outputs, const char* next_weights,
+                    unsigned next_bytes) {
+  const auto look_ahead = [=] { request_weights(next_weights, next_bytes); };
+  hopper::run_product<hopper::Plan<L, Tiling>>(batch, inputs, weights, plain_weights, {bias}, outputs,
+                                               map_of_outputs, look_ahead);
+}
+
+/// For an x whose rows TMA cannot address.
+template <int Inputs>
+__global__ void __launch_bounds__(256) mlp_pad_inputs(i64 batch, const DTYPE* x, DTYPE* padded) {
+  wait_for_previous_kernel();
+  hopper::Repack<DTYPE, Inputs, 1>::template copy_tile<true>(blockIdx.x, batch, x, padded);
+}
+
+/// To [slice, output, terms of a line], so that each box is one run of memory.
+template <int Inputs, int Outputs>
+__global__ void mlp_slice_weights(const DTYPE* w, DTYPE* sliced) {
+  constexpr i64 count = i64{round_up(Inputs, line_terms)} * Outputs;
+  for (i64 i = i64{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += i64{gridDim.x} * blockDim.x) {
+    const i64 output = i / line_terms % Outputs;
+    const i64 input = i / line_terms / Outputs * line_terms + i % line_terms;
+    sliced[i] = input < Inputs ? w[output * Inputs + input] : from_float<DTYPE>(0);
+  }
+}
