@@ -104,8 +104,6 @@ class Model {
   }
 
  private:
-  static double real(std::int64_t count) { return static_cast<double>(count); }
-
   bool fits_registers(const Guess& g) const {
     const std::int64_t slabs =
         ceil_div(g.height / (g.ping_pong ? 1 : g.consumers), 64) + (p_.is_scaled() ? 1 : 0);
