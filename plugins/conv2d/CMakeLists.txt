@@ -1,3 +1,3 @@
 tilesmith_plugin(conv2d
   SOURCES baseline.cpp implicit_gemm.cpp plugin.cpp problem.cpp halo/starts.cpp patch/family.cpp patch/starts.cpp
-  FAMILIES naive tiled implicit wmma mma patch_mma patch_wgmma halo)
+  FAMILIES naive tiled direct depthwise implicit wmma mma patch_mma patch_wgmma halo)

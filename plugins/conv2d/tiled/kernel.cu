@@ -4,6 +4,7 @@
 // their channels TILE_C at a time. A thread sums a run of THREAD_W pixels in one row for THREAD_F filters, so
 // each input that it reads serves FILTER_W x THREAD_F terms, and each weight THREAD_W.
 #include "common/device/async_copy.cuh"
+#include "conv2d/digits.cuh"
 #include "conv2d/geometry.cuh"
 
 static_assert(sizeof(Offset) == 4, "offsets within an image must fit in 32 bits");
@@ -42,14 +43,6 @@ struct Tile {
 struct Run {
   int group, filter, row, column;
 };
-
-/// Takes the fastest-changing digit off `index`.
-template <unsigned Base>
-__device__ __forceinline__ int next_digit(unsigned& index) {
-  const int digit = index % Base;
-  index /= Base;
-  return digit;
-}
 
 __device__ __forceinline__ Tile place_tile() {
   unsigned index = blockIdx.x;
