@@ -1,0 +1,40 @@
+#include "plugins/mlp/fused.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "plugins/common/layer.hpp"
+
+namespace tilesmith::plugin::mlp {
+
+bool can_fuse(const Problem& p) {
+  constexpr std::size_t most_layers = 32;  // Depth costs compile time.
+  constexpr std::int64_t most_width = 1 << 14;
+  return (p.dtype == DType::f16 || p.dtype == DType::bf16) && p.layers() >= 2 && p.layers() <= most_layers &&
+         std::ranges::max(p.widths) <= most_width;
+}
+
+std::vector<Table> cheapest(const std::multimap<std::int64_t, Table>& by_cost, std::size_t count) {
+  std::vector<Table> candidates;
+  for (const auto& [cost, candidate] : by_cost) {
+    if (candidates.size() < count) candidates.push_back(candidate);
+  }
+  return candidates;
+}
+
+std::vector<Rule> fused_validity() {
+  return {{"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"},
+          {"batch <= 2**30", "rows are numbered in 32 bits"}};
+}
+
+void add_packed_network(Family& family, const Problem& p, std::int64_t bytes) {
+  family.macros.emplace_back("widths", fmt::format("'{}'", fmt::join(p.widths, ", ")));
+  family.scratch.push_back({.name = "packed", .type = "u8", .shape = {bytes}, .role = "packed"});
+  for (std::size_t i = 0; i < p.layers(); ++i) {
+    family.prepare.push_back(strided_launch(fmt::format("pack_layer<{}, {}>", i, name_of(p.output_type(i))),
+                                            std::to_string(p.widths[i] * p.widths[i + 1]),
+                                            {fmt::format("w{}", i), fmt::format("b{}", i), "packed"}));
+  }
+}
+
+}  // namespace tilesmith::plugin::mlp

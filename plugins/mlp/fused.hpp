@@ -1,0 +1,26 @@
+#pragma once
+
+// What the families that are built on fused.cuh have in common.
+
+#include <map>
+
+#include "plugins/common/sdk/description.hpp"
+#include "plugins/mlp/problem.hpp"
+
+namespace tilesmith::plugin::mlp {
+
+/// The most that a block can have on Hopper. Start candidates are chosen before the device is known.
+constexpr std::int64_t hopper_shared_bytes = 227 << 10;
+
+/// Whether the network has 16-bit values, something to fuse, and few enough weights to index in 32 bits.
+bool can_fuse(const Problem& problem);
+
+/// The first `count` candidates, or all if there are fewer.
+std::vector<Table> cheapest(const std::multimap<std::int64_t, Table>& by_cost, std::size_t count);
+
+std::vector<Rule> fused_validity();
+
+/// Gives the kernel the widths, and a buffer `packed` of `bytes` that `pack_layer` fills for each layer.
+void add_packed_network(Family& family, const Problem& problem, std::int64_t bytes);
+
+}  // namespace tilesmith::plugin::mlp

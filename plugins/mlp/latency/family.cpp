@@ -1,0 +1,110 @@
+#include <fmt/format.h>
+
+#include "plugins/common/spaces/sizes.hpp"
+#include "plugins/mlp/fused.hpp"
+
+namespace tilesmith::plugin::mlp {
+namespace {
+
+/// Beyond these, reading every weight for a few rows is too wasteful, and one cluster reads too slowly.
+constexpr std::int64_t most_rows = 1 << 14, most_packed_bytes = 4 << 20;
+
+/// The sizes of layout.cuh.
+struct PackedLayer {
+  std::int64_t steps, tiles;
+
+  PackedLayer(const Problem& p, std::size_t i)
+      : steps(i == 0 ? 2 * ceil_div(p.widths[0], 32) : ceil_div(p.widths[i], 16)),
+        tiles(ceil_div(p.widths[i + 1], 16)) {}
+
+  std::int64_t tile_bytes() const { return 64 + 512 * steps; }
+};
+
+/// What kernel.cu needs in shared memory for each row, apart from the partial sums.
+std::int64_t input_bytes(const Problem& p) {
+  const std::int64_t buffers = p.layers() == 2 ? 1 : 2;
+  return buffers * size_of(p.dtype) * round_up(p.widest_hidden(), 16);
+}
+
+/// The same for the weights and their barriers.
+std::int64_t resident_bytes(const Problem& p, std::int64_t cluster) {
+  std::int64_t bytes = 0;
+  for (std::size_t i = 1; i < p.layers(); ++i) {
+    const PackedLayer layer(p, i);
+    bytes += ceil_div(layer.tiles, cluster) * layer.tile_bytes() + 16;
+  }
+  return bytes;
+}
+
+std::string shared_bytes(const Problem& p, const Sizes& clusters) {
+  std::string resident;
+  for (const std::int64_t cluster : clusters)
+    resident += fmt::format("{} if CLUSTER == {} else ", resident_bytes(p, cluster), cluster);
+  return fmt::format("ROWS * (64 * WARPS + {}) + ({}0)", input_bytes(p), resident);
+}
+
+/// Roughly, in clocks.
+std::int64_t cost(const Problem& p, std::int64_t packed_bytes, std::int64_t cluster, std::int64_t rows) {
+  // A cluster must lie within one group of SMs, so those of four or more leave some idle.
+  const std::int64_t sms = cluster <= 2 ? typical_sms : typical_sms * 10 / 11;
+  const std::int64_t waves = ceil_div(ceil_div(p.batch, rows) * cluster, sms);
+  const std::int64_t layer_clocks = (cluster > 1 ? 300 : 100) + 15 * rows;
+  return waves *
+         ((packed_bytes / cluster + 2 * rows * p.widths[0]) / 48 + std::ssize(p.widths) * layer_clocks);
+}
+
+std::vector<Table> start_candidates(const Problem& p, std::int64_t packed_bytes, const Sizes& clusters,
+                                    const Sizes& heights) {
+  constexpr std::int64_t warps = 8;
+  std::multimap<std::int64_t, Table> by_cost;
+  for (const std::int64_t cluster : clusters) {
+    for (const std::int64_t rows : heights) {
+      if (rows * (64 * warps + input_bytes(p)) + resident_bytes(p, cluster) > hopper_shared_bytes) continue;
+      by_cost.emplace(cost(p, packed_bytes, cluster, rows),
+                      Table{{"CLUSTER", cluster}, {"WARPS", warps}, {"ROWS", rows}, {"LEAST_STEPS", 8}});
+    }
+  }
+  return cheapest(by_cost, p.batch <= 1024 ? 4 : 2);  // Many rows are for `throughput`.
+}
+
+}  // namespace
+
+std::optional<Family> latency_family(const Problem& p) {
+  if (!can_fuse(p) || p.batch > most_rows) return std::nullopt;
+  std::int64_t packed_bytes = 0;
+  for (std::size_t i = 0; i < p.layers(); ++i) {
+    const PackedLayer layer(p, i);
+    packed_bytes += layer.tiles * layer.tile_bytes();
+  }
+  if (packed_bytes > most_packed_bytes) return std::nullopt;
+
+  const Sizes clusters = up_to_covering({1, 2, 4, 8}, ceil_div(p.widest_output(), 16));
+  const Sizes heights = up_to_covering({8, 16, 32}, p.batch);
+  Family family = {
+      .name = "latency",
+      .source = "mlp/latency/kernel.cu",
+      .params = {param("CLUSTER", clusters),
+                 {"WARPS", {4, 8, 16}},
+                 param("ROWS", heights),
+                 {"LEAST_STEPS", {8, 16}}},
+      .let = {{"blocks", "CLUSTER * ceil_div(batch, ROWS)"}},
+      .macros = {{"most_steps", ceil_div(p.widest_hidden(), 16)},
+                 {"shared_bytes", shared_bytes(p, clusters)}},
+      .constraints = {{"device_arch == 90", "it needs Hopper's clusters and bulk copies"},
+                      {"shared_bytes <= device_shared_memory",
+                       "a block's part of every layer but the first must fit in shared memory"}},
+      .valid_when = fused_validity(),
+      .start = start_candidates(p, packed_bytes, clusters, heights),
+      .launches = {{.entry = "mlp_latency",
+                    .grid = {"blocks"},
+                    .block = {"32 * WARPS"},
+                    .shared_memory = "shared_bytes",
+                    .args = {"batch", "x", "packed", "y"},
+                    .cluster = {"CLUSTER"}}},
+  };
+  if (family.start.empty()) return std::nullopt;
+  add_packed_network(family, p, packed_bytes);
+  return family;
+}
+
+}  // namespace tilesmith::plugin::mlp
