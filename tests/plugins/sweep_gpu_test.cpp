@@ -56,8 +56,6 @@ class GpuSweep : public OnGpu {
   std::unique_ptr<Case> draw(const std::string& config,
                              const std::function<bool(const std::string&)>& wanted) {
     auto made = std::make_unique<Case>(Case{config, problems(config, info_.target).front()});
-    constexpr double kMostSanitizedFlops = 3e9;  // The reference alone would take too long.
-    if (is_sanitized_ && made->problem.families.front().flops > kMostSanitizedFlops) return nullptr;
     for (const Description& description : made->problem.families) {
       if (!wanted(description.name)) continue;
       const FamilySpace family(description);
@@ -146,10 +144,10 @@ class GpuSweep : public OnGpu {
     variables["TILESMITH_SWEEP_SANITIZED"] = "1";
     variables["TILESMITH_SWEEP_PROBLEMS"] =
         std::to_string(sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200) / 10 + 1);
-    // The compile processes are left alone: the sanitizer can crash when one that it follows is killed.
+    // The compile processes are left alone: the sanitizer can crash when one that it follows is killed. The
+    // references would take it too long.
     const pid_t child = start_program(
-        {"compute-sanitizer", "--tool", tool, "--target-processes", "application-only", "--error-exitcode",
-         "9", fs::read_symlink("/proc/self/exe"), "--gtest_filter=GpuSweep.*IsRightOnRandomProblems"});
+        {"compute-sanitizer", "--tool", tool, "--target-processes", "application-only", "--error-exitcode", "9", "--kernel-name-exclude", "kns=reference", fs::read_symlink("/proc/self/exe"), "--gtest_filter=GpuSweep.*IsRightOnRandomProblems"});
     if (child < 0) GTEST_SKIP() << "needs compute-sanitizer on the PATH";
     const Outcome outcome = finish(child);
     std::cout << outcome.out.substr(0, 20'000);

@@ -36,25 +36,30 @@ class LayerDice {
            fmt::format("batch_count = {}\noverlap = {}\n", chance(0.7) ? 1 : between(2, 4), chance(0.2));
   }
 
+  /// Small and of any type; narrow with several tiles for each SM; with few rows; or wide.
   std::string mlp() {
-    std::vector<int> widths(between(2, 5));
-    for (int& width : widths) width = size(chance(0.1) ? 700 : 150);
-    const std::string keys = common();
-    return keys + fmt::format("batch = {}\nwidths = [{}]\n", size(400), fmt::join(widths, ", "));
+    const double kind = random_.unit();
+    const bool is_tall = kind < 0.25, is_short = !is_tall && kind < 0.5, is_wide = kind >= 0.8;
+    const std::string keys = is_tall || is_short ? common({"f16", "bf16"}) : common();
+    const int widest = is_wide ? 1500 : is_tall ? (chance(0.7) ? 130 : 400) : chance(0.3) ? 700 : 150;
+    std::vector<int> widths(between(2, is_wide || chance(0.7) ? 5 : 9));
+    std::int64_t weights = 0;
+    for (std::size_t i = 0; i < widths.size(); ++i) {
+      widths[i] = i > 0 && chance(0.25) ? widths[i - 1] : size(widest);
+      if (i > 0) weights += std::int64_t{widths[i]} * widths[i - 1];
+    }
+    const int batch = is_tall ? between(5000, 120'000) : size(is_short ? 70 : is_wide && chance(0.5) ? 5000 : 400);
+    return keys + fmt::format("batch = {}\nwidths = [{}]\n", affordable(batch, weights), fmt::join(widths, ", "));
   }
 
-  /// Small and of any kind; with few channels of 16 bits; with many channels; or depthwise.
+  /// Small and of any type; with few channels of 16 bits; with many channels; or depthwise.
   std::string conv2d() {
     const double kind = random_.unit();
-    const bool has_few = kind < 0.25, has_many = !has_few && kind<0.5, is_depthwise = kind> 0.85;
-    std::string keys = has_few    ? common({"f16", "bf16"})
-                       : has_many ? common({"f16", "f16", "bf16", "tf32"})
-                                  : common();
-    const int groups = is_depthwise ? size(200) : has_few || chance(0.7) ? 1 : between(2, 6);
+    const bool has_few = kind < 0.25, has_many = !has_few && kind < 0.5, is_depthwise = kind >= 0.8;
+    std::string keys = has_few ? common({"f16", "bf16"}) : has_many ? common({"f16", "f16", "bf16", "tf32"}) : common();
+    const int groups = is_depthwise ? 2 * size(100) : has_few || chance(0.7) ? 1 : between(2, 6);
     const bool is_nhwc = chance(has_few || has_many || is_depthwise ? 0.75 : 0.25);
     keys += fmt::format("layout = '{}'\ngroups = {}\n", is_nhwc ? "nhwc" : "nchw", groups);
-    // With many images, a persistent block has several tiles.
-    keys += fmt::format("batch = {}\n", chance(0.3) ? between(30, has_few ? 900 : 120) : size(9));
     const auto [channels, filters] =
         is_depthwise ? std::pair(1, chance(0.85) ? 1 : 2)
         : has_few    ? std::pair(chance(0.6) ? between(1, 4) : size(32), size(chance(0.8) ? 40 : 300))
@@ -62,27 +67,41 @@ class LayerDice {
         : groups > 1 ? std::pair(8 * between(1, 5), 8 << between(0, 4))
                      : std::pair(8 * between(1, chance(0.5) ? 12 : 64), size(300));
     keys += fmt::format("channels = {}\nfilters = {}\n", groups * channels, groups * filters);
-    const int longest = has_many && channels > 96 ? 15 : has_few && chance(0.2) ? 150 : 37;
 
+    const int longest = has_many && channels > 96 ? 15 : has_few && chance(0.2) ? 150 : 37;
+    const std::int64_t terms = add_windows(keys, longest) * groups * std::max(channels, 8) * filters;
+    // With many images, a persistent block has several tiles.
+    return keys + fmt::format("batch = {}\n", affordable(chance(0.35) ? between(30, 900) : size(9), terms));
+  }
+
+ private:
+  /// Adds the image's sides, the filter and the pool. Gives about the taps of all positions in one image.
+  std::int64_t add_windows(std::string& keys, int longest) {
     const int pool = chance(0.6) ? 1 : between(2, 3);
     if (pool > 1) keys += fmt::format("pool = {{ size = {}, stride = {}", pool, between(1, 3));
     if (pool > 1) keys += fmt::format(", padding = {} }}\n", between(0, 1));
     std::vector<int> taps, strides, dilations, padding;
+    std::int64_t all_taps = 1;
     for (const char* side : {"height", "width"}) {
-      taps.push_back(between(1, 5));
+      taps.push_back(between(1, chance(0.9) ? 5 : 8));
       strides.push_back(chance(0.6) ? 1 : between(2, 3));
       dilations.push_back(chance(0.75) ? 1 : between(2, 3));
       const int before = between(0, 2), after = chance(0.7) ? before : between(0, 3);
       padding.insert(padding.end(), {before, after});
-      const int least =
-          (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
-      keys += fmt::format("{} = {}\n", side, std::max(least, size(longest)));
+      const int least = (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
+      const int length = std::max(least, chance(0.5) ? size(longest) : between(1, longest));
+      keys += fmt::format("{} = {}\n", side, length);
+      all_taps *= std::int64_t{length / strides.back() + 1} * taps.back();
     }
-    return keys + fmt::format("filter_size = {}\nstride = {}\ndilation = {}\npadding = {}\n", taps, strides,
-                              dilations, padding);
+    keys += fmt::format("filter_size = {}\nstride = {}\ndilation = {}\npadding = {}\n", taps, strides, dilations, padding);
+    return all_taps;
   }
 
- private:
+  /// As much of `batch` as keeps the reference quick.
+  static std::int64_t affordable(std::int64_t batch, std::int64_t terms_of_each) {
+    return std::clamp<std::int64_t>(4'000'000'000 / terms_of_each, 1, batch);
+  }
+
   bool chance(double share) { return random_.unit() < share; }
   int between(int low, int high) { return low + static_cast<int>(random_.below(high - low + 1)); }
   std::string one_of(const std::vector<std::string>& choices) {
