@@ -152,6 +152,8 @@ Definition define() {
                        "filters": 64, "filter_size": 3, "padding": 1})",
            R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 3, "height": 224, "width": 224,
                        "filters": 64, "filter_size": 7, "stride": 2, "padding": 3})",
+           R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 96, "height": 56, "width": 56,
+                       "filters": 96, "filter_size": 7, "padding": 3, "groups": 96})",
            R"({"dtype": "tf32", "layout": "nchw", "batch": 32, "channels": 64, "height": 56, "width": 56,
                        "filters": 64, "filter_size": 3, "padding": 1})"},
       .describe = describe,

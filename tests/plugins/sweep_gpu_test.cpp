@@ -146,8 +146,10 @@ class GpuSweep : public OnGpu {
         std::to_string(sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200) / 10 + 1);
     // The compile processes are left alone: the sanitizer can crash when one that it follows is killed. The
     // references would take it too long.
-    const pid_t child = start_program(
-        {"compute-sanitizer", "--tool", tool, "--target-processes", "application-only", "--error-exitcode", "9", "--kernel-name-exclude", "kns=reference", fs::read_symlink("/proc/self/exe"), "--gtest_filter=GpuSweep.*IsRightOnRandomProblems"});
+    const pid_t child = start_program({"compute-sanitizer", "--tool", tool, "--target-processes",
+                                       "application-only", "--error-exitcode", "9", "--kernel-name-exclude",
+                                       "kns=reference", fs::read_symlink("/proc/self/exe"),
+                                       "--gtest_filter=GpuSweep.*IsRightOnRandomProblems"});
     if (child < 0) GTEST_SKIP() << "needs compute-sanitizer on the PATH";
     const Outcome outcome = finish(child);
     std::cout << outcome.out.substr(0, 20'000);

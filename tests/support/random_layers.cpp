@@ -48,15 +48,21 @@ class LayerDice {
       widths[i] = i > 0 && chance(0.25) ? widths[i - 1] : size(widest);
       if (i > 0) weights += std::int64_t{widths[i]} * widths[i - 1];
     }
-    const int batch = is_tall ? between(5000, 120'000) : size(is_short ? 70 : is_wide && chance(0.5) ? 5000 : 400);
-    return keys + fmt::format("batch = {}\nwidths = [{}]\n", affordable(batch, weights), fmt::join(widths, ", "));
+    const int batch = is_tall ? between(5000, 120'000)
+                              : size(is_short                 ? 70
+                                     : is_wide && chance(0.5) ? 5000
+                                                              : 400);
+    return keys +
+           fmt::format("batch = {}\nwidths = [{}]\n", affordable(batch, weights), fmt::join(widths, ", "));
   }
 
   /// Small and of any type; with few channels of 16 bits; with many channels; or depthwise.
   std::string conv2d() {
     const double kind = random_.unit();
     const bool has_few = kind < 0.25, has_many = !has_few && kind < 0.5, is_depthwise = kind >= 0.8;
-    std::string keys = has_few ? common({"f16", "bf16"}) : has_many ? common({"f16", "f16", "bf16", "tf32"}) : common();
+    std::string keys = has_few    ? common({"f16", "bf16"})
+                       : has_many ? common({"f16", "f16", "bf16", "tf32"})
+                                  : common();
     const int groups = is_depthwise ? 2 * size(100) : has_few || chance(0.7) ? 1 : between(2, 6);
     const bool is_nhwc = chance(has_few || has_many || is_depthwise ? 0.75 : 0.25);
     keys += fmt::format("layout = '{}'\ngroups = {}\n", is_nhwc ? "nhwc" : "nchw", groups);
@@ -88,12 +94,14 @@ class LayerDice {
       dilations.push_back(chance(0.75) ? 1 : between(2, 3));
       const int before = between(0, 2), after = chance(0.7) ? before : between(0, 3);
       padding.insert(padding.end(), {before, after});
-      const int least = (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
+      const int least =
+          (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
       const int length = std::max(least, chance(0.5) ? size(longest) : between(1, longest));
       keys += fmt::format("{} = {}\n", side, length);
       all_taps *= std::int64_t{length / strides.back() + 1} * taps.back();
     }
-    keys += fmt::format("filter_size = {}\nstride = {}\ndilation = {}\npadding = {}\n", taps, strides, dilations, padding);
+    keys += fmt::format("filter_size = {}\nstride = {}\ndilation = {}\npadding = {}\n", taps, strides,
+                        dilations, padding);
     return all_taps;
   }
 
