@@ -75,15 +75,16 @@ class LayerDice {
     keys += fmt::format("channels = {}\nfilters = {}\n", groups * channels, groups * filters);
 
     const int longest = has_many && channels > 96 ? 15 : has_few && chance(0.2) ? 150 : 37;
-    const std::int64_t terms = add_windows(keys, longest) * groups * std::max(channels, 8) * filters;
+    const std::int64_t terms =
+        add_windows(keys, longest, is_depthwise ? 0.1 : 0.4) * groups * std::max(channels, 8) * filters;
     // With many images, a persistent block has several tiles.
     return keys + fmt::format("batch = {}\n", affordable(chance(0.35) ? between(30, 900) : size(9), terms));
   }
 
  private:
   /// Adds the image's sides, the filter and the pool. Gives about the taps of all positions in one image.
-  std::int64_t add_windows(std::string& keys, int longest) {
-    const int pool = chance(0.6) ? 1 : between(2, 3);
+  std::int64_t add_windows(std::string& keys, int longest, double pooled_share) {
+    const int pool = chance(pooled_share) ? between(2, 3) : 1;
     if (pool > 1) keys += fmt::format("pool = {{ size = {}, stride = {}", pool, between(1, 3));
     if (pool > 1) keys += fmt::format(", padding = {} }}\n", between(0, 1));
     std::vector<int> taps, strides, dilations, padding;

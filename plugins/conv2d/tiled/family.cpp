@@ -193,6 +193,7 @@ std::optional<Family> tiled_family(const Problem& p) {
           },
       .constraints =
           {
+              {"device_arch >= 80", "it needs cp.async"},
               {"TILE_G == 1 or TILE_F == filters // groups",
                "a tile of several groups takes all their filters"},
               {fmt::format("threads <= {}", max_tiled_threads),
