@@ -1,6 +1,7 @@
 #include "core/config/layer.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -57,7 +58,14 @@ std::vector<std::size_t> chosen_families(const Field& table, const std::vector<D
   std::vector<std::string> names, chosen;
   names.reserve(families.size());
   for (const Description& family : families) names.push_back(family.name);
-  for (const Field& field : table.items_of("families")) chosen.push_back(field.as_choice(names));
+  for (const Field& field : table.items_of("families")) {
+    const auto name = std::ranges::find(names, fold_spelling(field.as_string()),
+                                        [](const std::string& each) { return fold_spelling(each); });
+    if (name == names.end())
+      field.fail(fmt::format("no family '{}' fits this problem; choose from {}", field.as_string(),
+                             fmt::join(names, ", ")));
+    chosen.push_back(*name);
+  }
   if (chosen.empty() && table.find("families"))
     table.at("families").fail("the list is empty; name one, or remove it");
   std::vector<std::size_t> places;

@@ -4,14 +4,28 @@
 
 namespace tilesmith::plugin::conv2d {
 
+namespace {
+
+/// Terms come in aligned runs of this length that are neighbours in x too. In NHWC those are a pixel's
+/// channels. If no filter hangs over a side, as in a patch embedding, a run can go on along the filter's row.
+std::int64_t neighbouring_terms(const Problem& p) {
+  const Window& across = p.filter_x;
+  const bool spans_pixels = across.dilation == 1 && across.pad_before == 0 &&
+                            across.reach(p.conv_width()) <= p.width && (!p.nhwc || p.groups == 1);
+  const std::int64_t pixels = spans_pixels ? std::gcd(std::gcd(across.size, across.stride), p.width) : 1;
+  return pixels * (p.nhwc ? p.group_channels() : 1);
+}
+
+}  // namespace
+
 std::optional<Family> implicit_gemm_family(const Problem& p, const std::string& name,
                                            AddProductSpace add_space) {
   constexpr std::int64_t tallest_tile = 256;
   const std::int64_t window = p.pool_y.size * p.pool_x.size;
   if (!p.has_small_images() || window > tallest_tile) return std::nullopt;
 
-  // Only a pixel's channels are sure to be neighbours in x. Without packets, it is best read across pixels.
-  const std::int64_t input_vector = p.nhwc ? widest_packet(p.dtype, p.group_channels()) : 1;
+  // Without packets, x is best read across pixels.
+  const std::int64_t input_vector = widest_packet(p.dtype, neighbouring_terms(p));
   const ProductShape shape = {
       .dtype = p.dtype,
       .rows = p.batch * p.out_height() * p.out_width() * window,

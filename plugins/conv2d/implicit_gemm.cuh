@@ -35,8 +35,8 @@ class PatchOperand {
   static constexpr int rows = BLOCK_M, depth = filter_size, vector = VECTOR_A;
   static constexpr bool k_major =
       PACKETS_ALONG_K;  // Otherwise neighbouring threads take neighbouring pixels.
-  static_assert(vector == 1 || (NHWC && k_major && group_channels % vector == 0),
-                "a packet is channels of one pixel");
+  static_assert(vector == 1 || (k_major && (NHWC ? group_channels : 1) * FILTER_W % vector == 0),
+                "a packet lies in one row of the filter");
 
   struct Row {
     const Element* corner;  ///< Where the filter's first term lies, which may be in the padding.

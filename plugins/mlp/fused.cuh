@@ -26,8 +26,8 @@ __device__ __forceinline__ unsigned activated_pair(float first, float second) {
   return pair;
 }
 
-/// A layer's parameters as the user has them, with zeros all round. A padding unit thus holds a finite value
-/// that nothing depends on.
+/// A layer's parameters as the user has them, with zeros all round. A padding unit must still be cleared,
+/// since an infinite input times a zero is a NaN.
 template <int Layer, class Bias>
 struct PaddedLayer {
   static constexpr int inputs = width(Layer), outputs = width(Layer + 1);

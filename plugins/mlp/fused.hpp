@@ -5,12 +5,10 @@
 #include <map>
 
 #include "plugins/common/sdk/description.hpp"
+#include "plugins/common/spaces/sizes.hpp"
 #include "plugins/mlp/problem.hpp"
 
 namespace tilesmith::plugin::mlp {
-
-/// The most that a block can have on Hopper. Start candidates are chosen before the device is known.
-constexpr std::int64_t hopper_shared_bytes = 227 << 10;
 
 /// Whether the network has 16-bit values, something to fuse, and few enough weights to index in 32 bits.
 bool can_fuse(const Problem& problem);

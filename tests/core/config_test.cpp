@@ -70,7 +70,7 @@ TEST_F(Configs, ALayersErrorsNameTheLineTheCauseAndTheWayOut) {
       {edited(layer_, "m = 64", "m = []"), "config.toml:5: m: expected a list with at least one value"},
       {edited(layer_, "gemm", "gem"), "did you mean 'gemm'?"},
       {layer_ + layer_, "config.toml:9: name: two problems are named 'g'"},
-      {layer_ + "families = ['wma']", "did you mean 'wmma'?"},
+      {layer_ + "families = ['wma']", "no family 'wma' fits this problem; choose from naive, tiled, wmma"},
       {layer_ + "params = { STAGE = 2 }", "did you mean 'STAGES'?"},
       {layer_ + "params = { STAGES = [99] }", "99 is not offered"},
       {"[search]\nminimize = 'ocupancy'\n" + layer_,

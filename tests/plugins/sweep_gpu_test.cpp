@@ -229,6 +229,7 @@ TEST_F(GpuSweep, ExtremeSizesGetARightKernel) {
       {"conv2d",
        "batch = 70000\nchannels = 32\nheight = 31\nwidth = 32\nfilters = 32\ngroups = 32\nfilter_size = "
        "1\nlayout = 'nhwc'"},
+      {"conv2d", "batch = 70000\nchannels = 2\nheight = 127\nwidth = 127\nfilters = 2\nfilter_size = 2"},
       {"conv2d", "batch = 70000\nchannels = 3\nheight = 7\nwidth = 7\nfilters = 5\nfilter_size = 3"},
       {"conv2d",
        "batch = 70000\nchannels = 2\nheight = 127\nwidth = 127\nfilters = 2\nfilter_size = 2\nlayout = "

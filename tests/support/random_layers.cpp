@@ -42,10 +42,10 @@ class LayerDice {
     const bool is_tall = kind < 0.25, is_short = !is_tall && kind < 0.5, is_wide = kind >= 0.8;
     const std::string keys = is_tall || is_short ? common({"f16", "bf16"}) : common();
     const int widest = is_wide ? 1500 : is_tall ? (chance(0.7) ? 130 : 400) : chance(0.3) ? 700 : 150;
-    std::vector<int> widths(between(2, is_wide || chance(0.7) ? 5 : 9));
+    std::vector<int> widths(between(2, is_wide || chance(0.7) ? 5 : chance(0.8) ? 9 : 24));
     std::int64_t weights = 0;
     for (std::size_t i = 0; i < widths.size(); ++i) {
-      widths[i] = i > 0 && chance(0.25) ? widths[i - 1] : size(widest);
+      widths[i] = i > 0 && chance(widths.size() > 9 ? 0.8 : 0.25) ? widths[i - 1] : size(widest);
       if (i > 0) weights += std::int64_t{widths[i]} * widths[i - 1];
     }
     const int batch = is_tall ? between(5000, 120'000)
@@ -70,7 +70,7 @@ class LayerDice {
         is_depthwise ? std::pair(1, chance(0.85) ? 1 : 2)
         : has_few    ? std::pair(chance(0.6) ? between(1, 4) : size(32), size(chance(0.8) ? 40 : 300))
         : !has_many  ? std::pair(size(groups == 1 ? 40 : 9), size(groups == 1 ? 40 : 9))
-        : groups > 1 ? std::pair(8 * between(1, 5), 8 << between(0, 4))
+        : groups > 1 ? std::pair(8 * between(1, 5), chance(0.5) ? 8 << between(0, 4) : size(100))
                      : std::pair(8 * between(1, chance(0.5) ? 12 : 64), size(300));
     keys += fmt::format("channels = {}\nfilters = {}\n", groups * channels, groups * filters);
 
@@ -88,16 +88,19 @@ class LayerDice {
     if (pool > 1) keys += fmt::format("pool = {{ size = {}, stride = {}", pool, between(1, 3));
     if (pool > 1) keys += fmt::format(", padding = {} }}\n", between(0, 1));
     std::vector<int> taps, strides, dilations, padding;
+    const bool cuts_patches = chance(0.1);
     std::int64_t all_taps = 1;
     for (const char* side : {"height", "width"}) {
-      taps.push_back(between(1, chance(0.9) ? 5 : 8));
-      strides.push_back(chance(0.6) ? 1 : between(2, 3));
-      dilations.push_back(chance(0.75) ? 1 : between(2, 3));
-      const int before = between(0, 2), after = chance(0.7) ? before : between(0, 3);
+      const int patch = 2 << between(0, 3);
+      taps.push_back(cuts_patches ? patch : between(1, chance(0.85) ? 5 : 12));
+      strides.push_back(cuts_patches ? patch : chance(0.6) ? 1 : between(2, chance(0.8) ? 3 : 9));
+      dilations.push_back(cuts_patches || chance(0.75) ? 1 : between(2, 3));
+      const int before = cuts_patches ? 0 : between(0, 2), after = chance(0.7) ? before : between(0, 3);
       padding.insert(padding.end(), {before, after});
       const int least =
           (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;
-      const int length = std::max(least, chance(0.5) ? size(longest) : between(1, longest));
+      int length = std::max(least, chance(0.5) ? size(longest) : between(1, longest));
+      if (cuts_patches) length += patch - length % patch;
       keys += fmt::format("{} = {}\n", side, length);
       all_taps *= std::int64_t{length / strides.back() + 1} * taps.back();
     }

@@ -77,6 +77,15 @@ __device__ __forceinline__ void pass_named_barrier(int name) {
   asm volatile("bar.arrive %0, %1;" ::"r"(name), "n"(Threads) : "memory");
 }
 
+/// The two halves of `sync_cluster`, with room for work between them.
+__device__ __forceinline__ void arrive_in_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+__device__ __forceinline__ void wait_for_cluster() {
+  asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
 /// Between blocks it orders no ordinary memory access, and so does not wait for earlier stores.
 template <int ClusterSize>
 __device__ __forceinline__ void sync_cluster() {

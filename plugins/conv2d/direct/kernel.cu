@@ -127,7 +127,7 @@ __device__ __forceinline__ void request_weights(float* weights, const float* pac
 /// Memory takes longer than a step, so each thread asks L2 for its share of the planes that are due soon. If
 /// they are few, those are the planes of the thread that will take its place.
 __device__ __forceinline__ void prefetch_planes(const DTYPE* x, i64 batch, Tile tile) {
-  constexpr int plane = HEIGHT * WIDTH, share = ceil_div(plane, row_tiles * column_tiles);
+  constexpr int plane = HEIGHT * WIDTH, share = ceil_div(i64{plane}, row_tiles * column_tiles);
   constexpr i64 wave_images = WAVE_THREADS / (i64{row_tiles} * column_tiles * filter_tiles);
   constexpr i64 lead = group_channels <= 4 ? wave_images : 0;
   // What a wave asks for must stay in L2 until it is used.

@@ -12,16 +12,23 @@ bool fits(const Problem& p) {
     return filter.stride <= 8 && filter.size <= 64 &&
            std::max({filter.dilation, pool.size, pool.stride}) <= 256;
   };
-  // With fewer channels, most of a line would be zeros.
-  constexpr std::int64_t fewest_channels = 5;
-  return p.dtype != DType::f32 && p.channels >= fewest_channels && p.has_small_images() &&
-         is_near(p.filter_y, p.pool_y) && is_near(p.filter_x, p.pool_x);
+  // With so few channels most of a line is zeros, but the patch kernels cannot pad a pool.
+  const bool fills_lines = p.channels > 4 || p.pool_y.pad_before > 0 || p.pool_x.pad_before > 0;
+  return p.dtype != DType::f32 && fills_lines && p.has_small_images() && is_near(p.filter_y, p.pool_y) &&
+         is_near(p.filter_x, p.pool_x);
 }
 
 /// A halo is a choice only along an axis in which two taps can share a plane.
 std::vector<bool> halos_of(const Window& filter) {
   const bool can_share = filter.size > filter.stride / std::gcd(filter.stride, filter.dilation);
   return can_share ? std::vector{false, true} : std::vector{false};
+}
+
+/// TMA's box must start at a multiple of 16 bytes, which is the first channel of a tile's first group.
+bool tiles_start_at_packets(const Problem& p, std::int64_t filters) {
+  const std::int64_t groups_apart = filters % p.group_filters() == 0 ? filters / p.group_filters() : 1;
+  return p.groups == 1 || filters >= p.filters ||
+         groups_apart * p.group_channels() % widest_packet(p.dtype) == 0;
 }
 
 Options options_of(const Problem& p) {
@@ -33,13 +40,8 @@ Options options_of(const Problem& p) {
                      .plane_stages = {2, 3, 4, 6, 8, 12},
                      .halo_h = halos_of(p.filter_y),
                      .halo_w = halos_of(p.filter_x)};
-  // A tile of filters must not cut a group in two unless it lies within it, and its channels start at 16
-  // bytes.
   for (const auto filters : up_to_covering({64, 128, 256}, p.filters)) {
-    const bool is_even = filters % p.group_filters() == 0 || p.group_filters() % filters == 0;
-    if (p.groups == 1 || filters >= p.filters ||
-        (is_even && channels_under(p, filters) * size_of(p.dtype) % 16 == 0))
-      options.tile_f.push_back(filters);
+    if (tiles_start_at_packets(p, filters)) options.tile_f.push_back(filters);
   }
   // A narrower line is worth its more frequent barriers only if it leaves out zeros.
   const std::int64_t channels = channels_under(p, options.tile_f.empty() ? 64 : options.tile_f.front());
@@ -71,10 +73,11 @@ void add_side(Family& family, char axis, const Window& filter, const Window& poo
                          {text("box_{a}"), text("sums_{a} + reach_{a} - shared_{a}")}});
 }
 
-void add_schedule(Family& family) {
+void add_schedule(Family& family, const Problem& p) {
   append(
       family.let,
-      {{"tile_channels", "min(ceil_div(TILE_F, filters // groups), groups) * channels // groups"},
+      {{"tile_channels", fmt::format("[{}, {}, {}][TILE_F // 128]", channels_under(p, 64),
+                                     channels_under(p, 128), channels_under(p, 256))},
        {"steps", "chunks * filter_h * filter_w"},
        {"tile_planes", "chunks * min(period_h, filter_h) * min(period_w, filter_w)"},
 
@@ -214,7 +217,7 @@ std::optional<Family> halo_family(const Problem& p) {
   };
   halo::add_side(family, 'h', p.filter_y, p.pool_y, p.height);
   halo::add_side(family, 'w', p.filter_x, p.pool_x, p.width);
-  halo::add_schedule(family);
+  halo::add_schedule(family, p);
   halo::add_shared_memory(family, p);
   if (repacks) halo::add_repacking(family, p);
   halo::add_product(family, p, repacks);

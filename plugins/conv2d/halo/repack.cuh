@@ -2,6 +2,7 @@
 // PADDED_CHANNELS, which fill whole packets.
 #pragma once
 
+#include "common/device/overlap.cuh"
 #include "conv2d/geometry.cuh"
 
 constexpr int repack_threads = 256;
@@ -12,7 +13,7 @@ __global__ void __launch_bounds__(repack_threads)
     conv2d_repack(i64 batch, const DTYPE* __restrict__ x, DTYPE* __restrict__ copy) {
   constexpr int vector = 16 / sizeof(DTYPE), plane = HEIGHT * WIDTH,
                 pixel_sectors = ceil_div(PADDED_CHANNELS, 2 * vector);
-  asm volatile("griddepcontrol.launch_dependents;");  // The product sets up meanwhile.
+  let_next_kernel_start();
 
   // A warp has neighbouring pixels, and neighbouring warps have the next channels.
   const i64 warp = i64{blockIdx.x} * (repack_threads / 32) + threadIdx.x / 32;

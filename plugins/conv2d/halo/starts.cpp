@@ -6,8 +6,6 @@
 namespace tilesmith::plugin::conv2d::halo {
 namespace {
 
-constexpr std::int64_t hopper_shared_bytes = 232'448;
-
 /// Bytes in a cycle, from L2 to one SM and to all, and from memory.
 constexpr double sm_rate = 52, l2_rate = 2600, memory_rate = 2200;
 
@@ -190,7 +188,9 @@ Table candidate_of(const Estimate& e) {
 }  // namespace
 
 std::int64_t channels_under(const Problem& p, std::int64_t filters) {
-  return std::min(ceil_div(filters, p.group_filters()), p.groups) * p.group_channels();
+  const std::int64_t latest_start =
+      p.group_filters() - std::gcd(filters, p.group_filters());  // Within a group.
+  return std::min(ceil_div(latest_start + filters, p.group_filters()), p.groups) * p.group_channels();
 }
 
 Starts choose_starts(const Problem& p, const Options& options) {

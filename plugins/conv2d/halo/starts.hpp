@@ -20,7 +20,7 @@ struct Starts {
   double least_use = 1;              ///< The share of those pixels that are outputs' sums.
 };
 
-/// The channels that a tile of `filters` reads.
+/// The most channels that a tile of `filters` reads.
 std::int64_t channels_under(const Problem& problem, std::int64_t filters);
 
 Starts choose_starts(const Problem& problem, const Options& options);

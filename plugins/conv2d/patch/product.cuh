@@ -128,8 +128,8 @@ __device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE*
   for (unsigned turn = 0; first_patch(turn) < patches; ++turn) {
     wait_for_copies<STAGES - 2>();
     if constexpr (ODD_ROWS) lines_of(turn).realign();
-    wait_at_named_barrier<team_threads>(1 +
-                                        team);  // This tile has arrived, and the team has read the last one.
+    // This tile has arrived, and the team has read the last one.
+    wait_at_named_barrier<team_threads>(1 + team);
     request(turn + STAGES - 1);
 
     const unsigned first = first_patch(turn), first_line = Patch(first).line();

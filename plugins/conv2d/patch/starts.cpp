@@ -67,8 +67,8 @@ std::int64_t most_teams(const Problem& p, const Shape& s, const Lines& lines, st
       s.step_elements % 16 == 0 ? 16 * ceil_div(lines.run_bytes, 2 * s.step_elements) : 0;
   const std::int64_t team_bytes = 2 * lines.most_runs * (lines.run_bytes + gaps + (p.nhwc ? 128 : 96)) +
                                   team_warps * 16 * (s.line_columns + 8) * size_of(p.out_dtype);
-  const std::int64_t room =
-      (instruction == Instruction::wgmma ? 226 << 10 : 98 << 10) - 128 * s.columns * ceil_div(s.steps, 4);
+  const std::int64_t room = (instruction == Instruction::wgmma ? hopper_shared_bytes : 99 << 10) - 1024 -
+                            128 * s.columns * ceil_div(s.steps, 4);
   const std::int64_t registers =
       round_up(s.columns / 2 + 4 * ceil_div(s.steps, ceil_div(s.steps, max_burst)) + 36, 8);
   return std::min({room / team_bytes, 512 / registers * 4 / team_warps, 24 / team_warps});

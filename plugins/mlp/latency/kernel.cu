@@ -118,7 +118,7 @@ struct Worker {
         if constexpr (Layer > 0) multiply_hidden<Layer>(sums, tile, split);
       }
       // By now the other blocks have long set up their barriers.
-      if (CLUSTER > 1 && Layer == 0 && first == 0) asm volatile("barrier.cluster.wait;" ::: "memory");
+      if (CLUSTER > 1 && Layer == 0 && first == 0) wait_for_cluster();
       if (Mine::splits > 1 && own_tiles > 0) add_splits<Mine::splits>(sums, tile < own_tiles, split);
       if (tile >= own_tiles || split > 0) continue;
       if constexpr (Layer < last_layer) hand_on<Layer + 1>(sums, Mine::first_tile() + tile);
@@ -235,8 +235,11 @@ struct Worker {
   __device__ __forceinline__ void hand_on(const Sums& sums, int tile) const {
 #pragma unroll
     for (int group = 0; group < groups; ++group) {
-      const uint2 b = {transposed(activated_pair(sums[group][0], sums[group][1])),
-                       transposed(activated_pair(sums[group][2], sums[group][3]))};
+      const auto half = [&](int i) {
+        const bool exists = width(Next) % 16 == 0 || 16 * tile + 8 * i + lane / 4 < width(Next);
+        return transposed(exists ? activated_pair(sums[group][2 * i], sums[group][2 * i + 1]) : 0);
+      };
+      const uint2 b = {half(0), half(1)};
       uint2* const to = &Memory<Next>::inputs()[tile][group][lane];
       if constexpr (CLUSTER == 1) {
         *to = b;
@@ -283,7 +286,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     request_layers(packed);
   }
   __syncwarp();
-  if (CLUSTER > 1) asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  if (CLUSTER > 1) arrive_in_cluster();
 
   const unsigned row = blockIdx.x / CLUSTER * ROWS;
   const int rows = static_cast<int>(batch) - row;

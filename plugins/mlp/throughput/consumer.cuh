@@ -12,7 +12,8 @@ using Inputs = Fragments<steps_of(Layer)>;
 /// How many layers from this one on can be turns of one loop.
 __device__ constexpr int like_layers(int layer) {
   int end = layer;
-  while (end < last_layer && steps_of(end + 1) == steps_of(layer) && (end < STREAMED) == (layer < STREAMED))
+  while (end < last_layer && steps_of(end + 1) == steps_of(layer) && width(end + 1) == width(layer + 1) &&
+         (end < STREAMED) == (layer < STREAMED))
     ++end;
   return end - layer;
 }
@@ -85,6 +86,7 @@ class Consumer {
         if (first + at >= words) continue;
         unsigned& pair = word(outputs, slab * words + first + at);
         pair = activated_pair(sums[slab][2 * at], sums[slab][2 * at + 1]);
+        if (const int left = width(Layer + 1) - (first + at) / 2 * 8; left < 8) pair &= mask_of_first(left);
         settle(pair);  // Or else the sums would outlive their pass.
       }
     }

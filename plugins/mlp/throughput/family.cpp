@@ -230,7 +230,11 @@ void add_shared_memory(Family& family, const Layout& layout) {
 }  // namespace
 
 std::optional<Family> throughput_family(const Problem& p) {
-  if (!can_fuse(p)) return std::nullopt;
+  // Layers of one shape share their code. Each other one costs up to a second of compile time.
+  constexpr std::ptrdiff_t most_changes_of_width = 8;
+  Sizes widths = p.widths;
+  if (!can_fuse(p) || std::unique(widths.begin(), widths.end()) - widths.begin() > most_changes_of_width + 1)
+    return std::nullopt;
   const Layout layout(p);
   const Sizes streamed = streamed_counts(p, layout);
   const bool has_map = has_map_of_x(p);

@@ -20,6 +20,12 @@ __device__ __forceinline__ void settle(unsigned& word) {
   asm volatile("" : "+r"(word));
 }
 
+/// Keeps those of a lane's two values that are among the first `count` of a fragment's eight columns.
+__device__ __forceinline__ unsigned mask_of_first(int count) {
+  const int column = threadIdx.x % 4 * 2;
+  return column + 1 < count ? ~0U : column < count ? 0xFFFF : 0;
+}
+
 class RowReader {
   static constexpr int row_terms = width(0), passes = passes_of(0);
   static constexpr bool is_skewed = row_terms % 8 != 0;
@@ -133,7 +139,7 @@ class RowReader {
       } else if (is_skewed) {
         a[i] = same_bits<unsigned>(row_terms % 2 == 0 ? load_packet<2>(pair)
                                                       : Packet<DTYPE, 2>{pair[0], pair[1]});
-        if (left < 8) a[i] &= column + 1 < left ? ~0U : column < left ? 0xFFFF : 0;
+        if (left < 8) a[i] &= mask_of_first(left);
       }
     }
   }

@@ -113,17 +113,22 @@ TensorMap Tilings::scoped(TensorMap map) const {
   return map;
 }
 
+// Each layer has its own copy of the space's names, so the suffix goes on every one of them outside quotes.
 std::string Tilings::scoped(const std::string& expression) const {
   const auto defines = [](const Table& table, const std::string& name) {
     return std::ranges::find(table, name, &Table::value_type::first) != table.end();
   };
   std::string result, word;
+  bool is_quoted = false;
   for (const char letter : expression + ' ') {
     if (std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_') {
       word += letter;
       continue;
     }
-    result += word + (defines(names_.let, word) || defines(names_.macros, word) ? suffix_ : "") + letter;
+    result += word +
+              (!is_quoted && (defines(names_.let, word) || defines(names_.macros, word)) ? suffix_ : "") +
+              letter;
+    if (letter == '\'') is_quoted = !is_quoted;
     word.clear();
   }
   result.pop_back();

@@ -2,7 +2,7 @@
 // their hidden values never leave shared memory. Weights stream past them, BLOCK_N units at a time.
 //
 // The weights and biases are packed once, with every width padded to a multiple of BLOCK_K. A padding unit
-// has zero weights on both sides, so it holds a finite value that nothing depends on.
+// has zero weights on both sides. It must still be cleared, since an infinite input times a zero is a NaN.
 #include "common/device/wmma_product.cuh"
 
 __device__ constexpr int width(int i) {
@@ -57,6 +57,11 @@ __device__ __forceinline__ void run_from(const Inputs& inputs, const DTYPE* weig
   }
 
   if constexpr (!last) {
+    if constexpr (constexpr int real_units = width(Layer + 1), padding = units - real_units; padding > 0) {
+      for (int i = threadIdx.x; i < BLOCK_M * padding; i += THREADS)
+        hidden_values(Layer)[i / padding * HIDDEN_PITCH + real_units + i % padding] = from_float<DTYPE>(0.0f);
+      __syncthreads();
+    }
     const ResidentOperand<DTYPE, BLOCK_M, units, HIDDEN_PITCH> hidden{hidden_values(Layer)};
     run_from<Layer + 1>(hidden, weights, biases, y, rows_left);
   }

@@ -42,6 +42,15 @@ class Families(unittest.TestCase):
                 self.assertTrue(y[1].isnan().all())
                 self.assertTrue(y[0].isfinite().all() and y[2:].isfinite().all())
 
+    def test_tanh_tames_an_infinity_in_spite_of_padding_units(self):
+        for keys in (keys for keys in LAYERS if keys.get("activation") == "tanh"):
+            with self.subTest(layer=keys["name"]):
+                problem = make_problem(keys, "cuda")
+                (x,) = problem.inputs
+                x[1, 0] = float("inf")
+                self.assertTrue(problem.forward(x, *problem.weights).isfinite().all())
+                self.assertTrue(make_layer(keys, problem)(x).isfinite().all())
+
 
 if __name__ == "__main__":
     unittest.main()

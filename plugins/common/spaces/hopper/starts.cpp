@@ -9,8 +9,6 @@ namespace {
 constexpr std::size_t most_starts = 24;
 constexpr int most_starts_for_a_tile = 2;
 
-constexpr std::int64_t shared_bytes = 227L * 1024;
-
 // For each clock: the bytes that an SM can take in, the cache lines that L2 serves, and the bytes that memory
 // gives.
 constexpr double sm_intake = 80, l2_requests = 80, memory_delivery = 2200;
@@ -122,7 +120,7 @@ class Model {
   std::int64_t stages(const Guess& g, std::int64_t slices = 1) const {
     const std::int64_t inbox = ceil_div(g.height / 16, g.splits) * (g.splits - 1) * 64 * g.width;
     const std::int64_t buffer = options_.stores.front() == "realigned" ? 4464 : 4096;
-    return (shared_bytes - inbox - 4 * g.consumers * buffer - 8) /
+    return (hopper_shared_bytes - inbox - 4 * g.consumers * buffer - 8) /
            (128 * slices * (g.height + read_width(g)) + 16);
   }
   std::int64_t steps(const Guess& g) const {
