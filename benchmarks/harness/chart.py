@@ -25,7 +25,9 @@ def render(results: Sequence[Result]) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{bottom + 30}"'
         ' font-family="sans-serif" font-size="13">',
         '<rect width="100%" height="100%" fill="white"/>',
-        _text(16, 26, f"Speed-up over the fastest peer, on {gpus}", more=' font-size="16" font-weight="bold"'),
+        _text(
+            16, 26, f"Speed-up over the fastest peer, on {gpus}", more=' font-size="16" font-weight="bold"'
+        ),
         _text(16, 45, "Beside each bar is that peer. The dashed line is its speed.", fill=_FAINT),
     ]
     for index, (name, peer) in enumerate(bars):
