@@ -56,6 +56,8 @@ class PatchOperand {
 
   __device__ Location<Element> locate(const Row& row, unsigned k) const {
     constexpr unsigned taps = FILTER_H * FILTER_W;
+    // If NVRTC 13.0 can see that k comes from the thread's index, it may take k / 16 * 32 for 2 * k.
+    if constexpr (k_major) k = opaque(k);
     const unsigned channel = NHWC ? k % group_channels : k / taps, tap = NHWC ? k / group_channels : k % taps;
     const int down = tap / FILTER_W * DILATION_H, across = tap % FILTER_W * DILATION_W;
     const bool present =

@@ -183,6 +183,17 @@ TEST_F(GpuSweep, E4m3IsRightInASingleStep) {
   EXPECT_THAT(verify(*item, 300), ElementsAre("wgmma"));
 }
 
+// The compiler gets a packet's place in the filter wrong unless the kernel hides where its index comes from.
+TEST_F(GpuSweep, PacketsAlongAFiltersRowAreRight) {
+  const auto item = draw(
+      "[[layer]]\nname = 'c'\nplugin = 'conv2d'\ndtype = 'tf32'\nbatch = 8\nchannels = 11\nheight = "
+      "32\nwidth = 32\n"
+      "filters = 9\nfilter_size = 16\nstride = 16\nfamilies = ['mma']\n"
+      "params = { BLOCK_M = 32, BLOCK_N = 16, BLOCK_K = 32, WARPS_M = 1, STAGES = 4, VECTOR = 4 }\n",
+      [](const std::string& family) { return family == "mma"; });
+  EXPECT_THAT(verify(*item, 8), ElementsAre("mma"));
+}
+
 TEST_F(GpuSweep, Conv2dIsRightOnRandomProblems) {
   sweep("conv2d");
 }
