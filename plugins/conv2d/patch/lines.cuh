@@ -29,7 +29,11 @@ class Lines {
         if (!exists) return;
         if constexpr (ODD_ROWS) {
           const bool present = run.in_image && at >= -1 && at < row_size;
-          copy_word_async(to, run.from + element, !present ? 0 : at + 1 < row_size ? 4 : 2);
+          if (present && at == row_size - 1) {  // x may end here, and memcheck counts a cp.async in full.
+            *to = *reinterpret_cast<const unsigned short*>(run.from + element);
+          } else {
+            copy_async<4>(to, run.from + element, present);
+          }
         } else {
           copy_async<2 * VECTOR>(to, run.from + element,
                                  run.in_image && static_cast<unsigned>(at) < row_size);

@@ -119,7 +119,10 @@ struct Worker {
       }
       // By now the other blocks have long set up their barriers.
       if (CLUSTER > 1 && Layer == 0 && first == 0) wait_for_cluster();
-      if (Mine::splits > 1 && own_tiles > 0) add_splits<Mine::splits>(sums, tile < own_tiles, split);
+      if (Mine::splits > 1 && own_tiles > 0) {
+        if (Layer > 0 || first > 0) __syncthreads();  // Earlier partial sums may still be being read.
+        add_splits<Mine::splits>(sums, tile < own_tiles, split);
+      }
       if (tile >= own_tiles || split > 0) continue;
       if constexpr (Layer < last_layer) hand_on<Layer + 1>(sums, Mine::first_tile() + tile);
       if constexpr (Layer == last_layer) store(sums, Mine::first_tile() + tile);
@@ -211,8 +214,7 @@ struct Worker {
     for (int i = 0; i < 4 * groups; ++i) sums[i / 4][i % 4] += odd[i / 4][i % 4];
   }
 
-  /// The first warp of a tile adds the others' sums to its own, always in the same order. They can be
-  /// overwritten in the next layer, which cannot start without the result.
+  /// The first warp of a tile adds the others' sums to its own, always in the same order.
   template <int Splits>
   __device__ __forceinline__ void add_splits(Sums& sums, bool has_tile, int split) const {
     WarpSums* const partial = reinterpret_cast<WarpSums*>(shared_memory()) + warp;

@@ -113,11 +113,14 @@ class RowReader {
     }
   }
 
-  /// The first `terms` of a packet.
+  /// The first `terms` of a packet, then zeros. x may end after them, and memcheck counts a cp.async in full.
   static __device__ __forceinline__ void copy_some(DTYPE* to, const DTYPE* from, int terms) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-                 "r"(2 * terms)
-                 : "memory");
+    if (terms == 0 || terms == 8) {
+      copy_async<16>(to, from, terms > 0);
+    } else {
+#pragma unroll 1
+      for (int i = 0; i < 8; ++i) to[i] = i < terms ? from[i] : DTYPE{};
+    }
   }
 
   /// What lies beyond `terms` is cleared. Its weights are zero, but it may be another row's NaN.
