@@ -31,6 +31,13 @@ __device__ __forceinline__ void copy_async(void* shared, const void* global, boo
   }
 }
 
+/// Starts to copy the first `bytes` of a word, and writes zeros for the rest. To memcheck it reads the whole
+/// word.
+__device__ __forceinline__ void copy_word_async(void* shared, const void* global, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(shared)), "l"(global),
+               "r"(bytes));
+}
+
 /// Closes a group of this thread's copies. An empty group counts too.
 __device__ __forceinline__ void commit_copies() {
   asm volatile("cp.async.commit_group;" ::: "memory");

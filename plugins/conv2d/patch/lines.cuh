@@ -21,18 +21,19 @@ class Lines {
         first_line_(first.band % BANDS * band_lines + first.row * STEP_LINES),
         runs_((last.line() + PATCH_LINES - first.line()) * LINE_RUNS) {}
 
-  __device__ __forceinline__ void request() const {
-    for_each_run([](Run run) {
+  /// `last` is the last element of x.
+  __device__ __forceinline__ void request(const DTYPE* last) const {
+    for_each_run([last](Run run) {
       for_each_packet<packets>([&](int packet, bool exists) {
         const int element = packet * VECTOR - run.is_odd(), at = run.left + element;
         unsigned* const to = run.to + place_in_run(packet * VECTOR / 2);
         if (!exists) return;
         if constexpr (ODD_ROWS) {
           const bool present = run.in_image && at >= -1 && at < row_size;
-          if (present && at == row_size - 1) {  // x may end here, and memcheck counts a cp.async in full.
-            *to = *reinterpret_cast<const unsigned short*>(run.from + element);
+          if (present && run.from + element == last) {  // The only word that would reach past x.
+            *to = same_bits<unsigned short>(*last);
           } else {
-            copy_async<4>(to, run.from + element, present);
+            copy_word_async(to, run.from + element, !present ? 0 : at + 1 < row_size ? 4 : 2);
           }
         } else {
           copy_async<2 * VECTOR>(to, run.from + element,

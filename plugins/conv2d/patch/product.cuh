@@ -107,7 +107,7 @@ __device__ __forceinline__ void convolve(i64 batch, const DTYPE* x, const DTYPE*
     return Lines(stage_at(turn), x, Patch(first), Patch(smaller(first + tile_patches, patches) - 1));
   };
   const auto request = [&](unsigned turn) {
-    if (first_patch(turn) < patches) lines_of(turn).request();
+    if (first_patch(turn) < patches) lines_of(turn).request(x + batch * image_size - 1);
     commit_copies();
   };
 

@@ -59,6 +59,19 @@ std::int64_t units_of_pass(const Problem& p, std::size_t layer) {
   }
 }
 
+/// Every pass of a hidden layer is code of its own, except that a run of like layers shares it. Beyond a
+/// width of 512, ptxas also takes up to a minute to fit the registers.
+bool compiles_quickly(const Problem& p) {
+  constexpr std::int64_t widest = 512, most_passes = 10;
+  if (p.widest_hidden() > widest) return false;
+  std::int64_t passes = 0;
+  for (std::size_t i = 0; i + 1 < p.layers(); ++i) {
+    const bool repeats = i > 1 && p.widths[i - 1] == p.widths[i] && p.widths[i] == p.widths[i + 1];
+    if (!repeats) passes += ceil_div(p.widths[i + 1], units_of_pass(p, i));
+  }
+  return passes <= most_passes;
+}
+
 /// The sizes that follow from layout.cuh.
 struct Layout {
   Sizes pass_units;
@@ -230,11 +243,7 @@ void add_shared_memory(Family& family, const Layout& layout) {
 }  // namespace
 
 std::optional<Family> throughput_family(const Problem& p) {
-  // Layers of one shape share their code. Each other one costs up to a second of compile time.
-  constexpr std::ptrdiff_t most_changes_of_width = 8;
-  Sizes widths = p.widths;
-  if (!can_fuse(p) || std::unique(widths.begin(), widths.end()) - widths.begin() > most_changes_of_width + 1)
-    return std::nullopt;
+  if (!can_fuse(p) || !compiles_quickly(p)) return std::nullopt;
   const Layout layout(p);
   const Sizes streamed = streamed_counts(p, layout);
   const bool has_map = has_map_of_x(p);
