@@ -18,12 +18,37 @@ __device__ constexpr int like_layers(int layer) {
   return end - layer;
 }
 
+/// With IN_TURN, the warpgroups start the products of the later resident layers one after another, in a
+/// circle. Left alone, they may all multiply at once, and then all leave the tensor cores idle.
+class Turns {
+  static_assert(!IN_TURN || (has_ring && CONSUMERS > 1), "only a ring gives all warpgroups as many turns");
+
+ public:
+  __device__ explicit Turns(int group) : group_(group) {
+    if (group_ == CONSUMERS - 1) pass();
+  }
+  __device__ ~Turns() {
+    if (group_ == 0) take();
+  }
+
+  __device__ void take() const {
+    if (IN_TURN) wait_at_named_barrier<2 * warpgroup_threads>(1 + group_);
+  }
+  __device__ void pass() const {
+    if (IN_TURN) pass_named_barrier<2 * warpgroup_threads>(1 + (group_ + 1) % CONSUMERS);
+  }
+
+ private:
+  int group_;
+};
+
 class Consumer {
  public:
   /// The warp's first slab begins at `row`.
   __device__ Consumer(const DTYPE* x, OUT_DTYPE* y, int batch, int warp, int row, int stride)
       : reader_(shared_memory() + Memory::readers_start + warp * RowReader::bytes, x, batch, row, stride),
         writer_(shared_memory() + Memory::writers_start + warp * RowWriter::bytes, y, batch),
+        turns_(warp / 4),
         group_(warp / 4) {}
 
   __device__ __forceinline__ void carry(int row) {
@@ -114,8 +139,9 @@ class Consumer {
 
   template <int Layer, int Steps>
   __device__ __forceinline__ void multiply(Sums<Layer>& sums, Fragments<Steps>& a) {
-    constexpr bool is_streamed = Layer < STREAMED;
+    constexpr bool is_streamed = Layer<STREAMED, takes_turn = Layer> 0 && !is_streamed;
     constexpr int run_steps = stage_panels_of(Layer) * panel_steps, panel_size = panel_bytes_of(Layer);
+    if (takes_turn) turns_.take();
 #pragma unroll
     for (int first = 0; first < Steps; first += run_steps) {
       if (is_streamed) ring_.wait_until_full(position_);
@@ -131,6 +157,7 @@ class Consumer {
       if (is_streamed) leave_stage(first > 0);
     }
     if (!is_streamed) end_wgmma_group();
+    if (takes_turn) turns_.pass();
     finish<is_streamed>(sums);
   }
 
@@ -205,6 +232,7 @@ class Consumer {
 
   RowReader reader_;
   RowWriter writer_;
+  Turns turns_;
   int group_, lane_ = threadIdx.x % 32;
   Stages ring_ = Memory::ring();
   Stages::Position position_, running_;

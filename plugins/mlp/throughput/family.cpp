@@ -144,11 +144,9 @@ struct Candidate {
   }
 
   Table table() const {
-    return {{"CONSUMERS", consumers},
-            {"SLABS", slabs},
-            {"STREAMED", streamed},
-            {"X_STAGES", x_by_tma() ? Value("tma") : Value(reader_stages)},
-            {"BUFFER_Y", buffers_y}};
+    return {{"CONSUMERS", consumers}, {"SLABS", slabs},
+            {"STREAMED", streamed},   {"X_STAGES", x_by_tma() ? Value("tma") : Value(reader_stages)},
+            {"BUFFER_Y", buffers_y},  {"IN_TURN", false}};
   }
 };
 
@@ -257,7 +255,8 @@ std::optional<Family> throughput_family(const Problem& p) {
                  {"SLABS", {1, 2}},
                  param("STREAMED", streamed),
                  {"X_STAGES", x_stages},
-                 {"BUFFER_Y", {false, true}}},
+                 {"BUFFER_Y", {false, true}},
+                 {"IN_TURN", {false, true}}},
       .let = {{"has_ring", "STREAMED > 0 or x_by_tma"},
               {"tile_rows", "64 * SLABS * CONSUMERS"},
               {"tiles", "ceil_div(batch, tile_rows)"},
@@ -272,7 +271,9 @@ std::optional<Family> throughput_family(const Problem& p) {
                  {"x_by_tma", "X_STAGES == 'tma'"},
                  {"reader_stages", "0 if x_by_tma else X_STAGES"},
                  {"box_rows", "tile_rows if tile_rows <= 256 else 64 * SLABS"}},
-      .constraints = {{"device_arch == 90", "only Hopper has wgmma"}},
+      .constraints = {{"device_arch == 90", "only Hopper has wgmma"},
+                      {"not IN_TURN or (has_ring and CONSUMERS > 1 and STREAMED < layers)",
+                       "turns are for resident layers, among warpgroups with as many tiles"}},
       .valid_when = fused_validity(),
       .start = start_candidates(p, layout, streamed),
       .launches = {{.entry = "mlp_throughput",
