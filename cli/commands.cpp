@@ -9,6 +9,7 @@
 #include "cli/progress_line.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/check_summary.hpp"
+#include "reports/comparison_summary.hpp"
 #include "reports/export/export.hpp"
 #include "reports/listings.hpp"
 #include "reports/run_files.hpp"
@@ -133,6 +134,20 @@ ExitCode export_library(const Flags& flags) {
     std::cout << exports::summary_text(bundle) << std::flush;
   }
   std::cerr << fmt::format("To use the library, see {}\n", (fs::path(flags.out) / "README.md").string());
+  return kDone;
+}
+
+ExitCode compare(const Flags& flags) {
+  const std::vector<StrategyScore> scores =
+      compare_strategies({.files = {flags.recordings.begin(), flags.recordings.end()},
+                          .strategies = flags.strategies,
+                          .evals = flags.evals,
+                          .seeds = flags.seeds});
+  if (flags.json) {
+    print_json(comparison_json(scores));
+  } else {
+    std::cout << comparison_text(scores);
+  }
   return kDone;
 }
 

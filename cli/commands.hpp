@@ -23,6 +23,10 @@ struct Flags {
   std::string arch = "sm_90a";
   std::size_t compile = 0;
   std::vector<std::string> benchmark_flags;
+
+  std::vector<std::string> recordings, strategies;
+  std::vector<std::size_t> evals{25, 50, 100, 200};
+  std::size_t seeds = 20;
 };
 
 ExitCode tune(const Flags& flags);
@@ -31,6 +35,7 @@ ExitCode plugins(const Flags& flags);
 ExitCode devices(const Flags& flags);
 ExitCode bench(const Flags& flags);
 ExitCode export_library(const Flags& flags);
+ExitCode compare(const Flags& flags);
 
 /// With --json, standard output is one document even when the command fails.
 void print_json_error(const std::string& message);

@@ -30,6 +30,7 @@ class CommandLine {
     add_check();
     add_bench();
     add_export();
+    add_compare();
     add_command("plugins", "List plugins with their problem keys, families and parameters", plugins);
     add_command("devices", "List GPUs, and which counters, sensors and baselines work", devices);
   }
@@ -101,7 +102,7 @@ class CommandLine {
     command.add_option("--strategy", flags_.strategy, "How to search")
         ->transform(CLI::IsMember(strategy_names(), CLI::ignore_case));
     command.add_option("--seed", flags_.seed, "Seeds the strategy")->check(CLI::NonNegativeNumber);
-    command.add_option("--replay", flags_.replay, "Search a T4 recording instead of using a GPU");
+    command.add_option("--replay", flags_.replay, "Search a recording instead of using a GPU");
     add_device(command);
   }
 
@@ -132,6 +133,25 @@ class CommandLine {
     command.add_option("--name", flags_.name,
                        "The library's name, and the prefix of its functions [the folder's]");
     add_only(command);
+  }
+
+  void add_compare() {
+    CLI::App& command =
+        add_command("compare-strategies", "Score strategies on recorded spaces, without a GPU", compare);
+    command.add_option("files", flags_.recordings, "Results of tilesmith, Kernel Tuner or KTT, or in T4")
+        ->required();
+    command.add_option("--evals", flags_.evals, "Score after this many trials [25,50,100,200]")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(1, INT32_MAX));
+    command.add_option("--seeds", flags_.seeds, "Runs of each strategy on each space [20]")
+        ->check(CLI::Range(1, 100'000));
+    command
+        .add_option("--strategy", flags_.strategies,
+                    "Score only this one; can be repeated [all but exhaustive]")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform(CLI::IsMember(strategy_names(), CLI::ignore_case));
   }
 
   CLI::App app_{"Finds the fastest correct version of a CUDA kernel for your GPU and your problem.",

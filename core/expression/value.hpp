@@ -33,6 +33,7 @@ class Value {
   bool is_bool() const { return kind_ == Kind::boolean; }
   bool is_integer() const { return kind_ == Kind::integer; }
   bool is_float() const { return kind_ == Kind::floating; }
+  bool is_number() const { return !is_string() && !is_list(); }  ///< A boolean counts.
   bool is_string() const { return kind_ == Kind::string; }
   bool is_list() const { return kind_ == Kind::list; }
 

@@ -10,6 +10,7 @@
 #include "core/config/document.hpp"
 #include "core/config/field.hpp"
 #include "core/support/files.hpp"
+#include "search/replay/other_tuners.hpp"
 
 namespace tilesmith {
 namespace {
@@ -57,6 +58,11 @@ Json t4_result(const std::string& problem, const Trial& trial) {
 class RecordingReader {
  public:
   Recording read(const Field& root) && {
+    if (auto foreign = read_other_tuner(root)) {
+      if (!foreign->device.empty()) recording_.device.name = foreign->device;
+      problem("").trials = std::move(foreign->trials);
+      return std::move(recording_);
+    }
     if (const auto metadata = root.find("metadata")) read_metadata(*metadata);
     const Field results = root.at("results");
     if (!results.is_list()) results.fail("expected a list");
@@ -73,11 +79,7 @@ class RecordingReader {
   }
 
   void read_metadata(const Field& metadata) {
-    if (const auto unit = metadata.find("timeunit")) {
-      const std::string name = unit->as_choice({"seconds", "milliseconds", "microseconds", "nanoseconds"},
-                                               {{"miliseconds", "milliseconds"}, {"ms", "milliseconds"}});
-      unit_us_ = name == "seconds" ? 1e6 : name == "milliseconds" ? 1e3 : name == "microseconds" ? 1 : 1e-3;
-    }
+    if (const auto unit = metadata.find("timeunit")) unit_us_ = read_time_unit(*unit);
     const auto own = metadata.find("tilesmith");
     if (!own) return;
     recording_.device = own->at("device").json().get<DeviceInfo>();
@@ -180,11 +182,12 @@ Recording parse_recording(const std::string& text, const std::string& name) {
     return true;
   };
   try {
-    const Document document{name, Json::parse(text, limit_depth), {}};
+    const Document document{name, Json::parse(with_cache_closed(text), limit_depth), {}};
     return RecordingReader().read(Field(document));
   } catch (const Json::exception& error) {
-    throw InputError(
-        fmt::format("{}: not a T4 results file, such as a run's recording.t4.json: {}", name, error.what()));
+    throw InputError(fmt::format(
+        "{}: not a T4 results file, such as a run's recording.t4.json, or one of Kernel Tuner or KTT: {}",
+        name, error.what()));
   }
 }
 

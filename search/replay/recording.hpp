@@ -25,7 +25,7 @@ struct Recording {
 /// The bytes of a plain or gzipped file. A fault is an InputError.
 std::string read_maybe_gzipped(const std::filesystem::path& file);
 
-/// A fault is an InputError that begins with `name`.
+/// Also reads the files of other_tuners.hpp. A fault is an InputError that begins with `name`.
 Recording parse_recording(const std::string& text, const std::string& name);
 
 std::string format_recording(const Recording& recording);

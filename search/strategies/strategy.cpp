@@ -4,6 +4,7 @@
 
 #include "core/support/text.hpp"
 #include "search/strategies/guided.hpp"
+#include "search/strategies/model.hpp"
 #include "search/strategies/sweep.hpp"
 
 namespace tilesmith {
@@ -15,6 +16,7 @@ const std::vector<std::pair<std::string, StrategyFactory>>& strategy_table() {
   static const std::vector<std::pair<std::string, StrategyFactory>> table{
       {"auto", make_guided_strategy},
       {"exhaustive", make_exhaustive_strategy},
+      {"model", make_model_strategy},
       {"random", make_random_strategy},
   };
   return table;

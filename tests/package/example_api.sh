@@ -4,7 +4,7 @@ source "$(dirname "$0")/common.sh"
 
 install_and_move
 hidden=()
-for package in CUDAToolkit Boost benchmark CLI11 fmt nlohmann_json SQLite3 toml11 ZLIB Threads; do
+for package in CUDAToolkit Boost benchmark CLI11 Eigen3 fmt nlohmann_json SQLite3 toml11 ZLIB Threads; do
   hidden+=("-DCMAKE_DISABLE_FIND_PACKAGE_$package=ON")
 done
 build_example api --no-warn-unused-cli "${hidden[@]}"

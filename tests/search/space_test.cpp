@@ -92,16 +92,25 @@ TEST_F(Spaces, EveryStrategyVisitsEachPointOnceWhateverTheResults) {
   }
 }
 
+TEST_F(Spaces, ModelGoesOnBeyondWhatItFitsAndOverLongListsOfValues) {
+  const Space space(kernel("A = 'range(-100, 100)', B = [0.5, 'x']"));
+  const auto score = [](const Point& point) {
+    return point.choices[0] % 7 == 0 ? std::nullopt : std::optional<double>(point.choices[0] % 50);
+  };
+  const std::vector<Point> points = trace("model", space, 1, 1000, score);
+  EXPECT_EQ(std::set(points.begin(), points.end()).size(), 400);
+}
+
 TEST_F(Spaces, ASeedFixesTheTrace) {
   const Space space(kernel("A = 'range(30)', B = 'range(30)'"));
   const auto score = [](const Point& point) { return 1.0 + point.choices[0]; };
-  for (const char* name : {"auto", "random"}) {
+  for (const char* name : {"auto", "model", "random"}) {
     EXPECT_EQ(trace(name, space, 5, 40, score), trace(name, space, 5, 40, score));
     EXPECT_NE(trace(name, space, 5, 40, score), trace(name, space, 6, 40, score));
   }
 }
 
-TEST_F(Spaces, AutoGetsMuchNearerTheOptimumThanRandom) {
+TEST_F(Spaces, AutoAndModelGetMuchNearerTheOptimumThanRandom) {
   const Space space(kernel("A = 'range(8)', B = 'range(8)', C = 'range(8)', D = 'range(8)', E = 'range(8)'"));
   const auto excess = [](const Point& point) {
     double sum = 0;
@@ -110,7 +119,7 @@ TEST_F(Spaces, AutoGetsMuchNearerTheOptimumThanRandom) {
     return sum;
   };
   std::map<std::string, double> total;
-  for (const char* name : {"auto", "random"}) {
+  for (const char* name : {"auto", "model", "random"}) {
     for (std::uint64_t seed = 0; seed < 20; ++seed) {
       double best = 1e9;
       for (const Point& point : trace(name, space, seed, 100, [&](const Point& p) { return 10 + excess(p); }))
@@ -119,6 +128,7 @@ TEST_F(Spaces, AutoGetsMuchNearerTheOptimumThanRandom) {
     }
   }
   EXPECT_LT(total["auto"], total["random"] / 3);
+  EXPECT_LT(total["model"], total["random"] / 3);
 }
 
 }  // namespace

@@ -1,0 +1,89 @@
+#include "search/replay/other_tuners.hpp"
+
+#include <cmath>
+
+namespace tilesmith {
+namespace {
+
+void set_time(Trial& trial, const Field& time, double unit_us) {
+  const double time_us = time.as_number() * unit_us;
+  if (!(time_us > 0) || !std::isfinite(time_us)) time.fail("expected a time above 0");
+  trial.set_samples({time_us});
+}
+
+Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names) {
+  Trial trial{.candidate = {.names = names}};
+  for (const std::string& name : names) trial.candidate.values.push_back(entry.at(name).as_value());
+  if (const auto compile = entry.find("compile_time")) trial.compile_s = compile->as_number() / 1e3;
+
+  // A failure is a name in place of the time or, in later versions, beside it.
+  const Field outcome = entry.find("__error__") ? entry.at("__error__") : entry.at("time");
+  if (!outcome.is_string()) {
+    set_time(trial, outcome, 1e3);
+    return trial;
+  }
+  const std::string error = outcome.as_string();
+  trial.fail(error == "CompilationFailedConfig" ? Status::compile_failed
+             : error == "InvalidConfig"         ? Status::pruned
+                                                : Status::launch_failed,
+             error);
+  return trial;
+}
+
+ForeignResults read_kernel_tuner(const Field& root) {
+  std::vector<std::string> names;
+  for (const Field& name : root.at("tune_params_keys").items()) names.push_back(name.as_string());
+  ForeignResults results{.device = root.string_or("device_name", "")};
+  for (const Field& entry : root.at("cache").members())
+    results.trials.push_back(read_cache_entry(entry, names));
+  return results;
+}
+
+Status status_of_ktt(const std::string& name) {
+  if (name == "CompilationFailed") return Status::compile_failed;
+  if (name == "ValidationFailed") return Status::wrong;
+  return name == "DeviceLimitsExceeded" ? Status::pruned : Status::launch_failed;
+}
+
+ForeignResults read_ktt(const Field& root) {
+  const Field metadata = root.at("Metadata");
+  const double unit_us = read_time_unit(metadata.at("TimeUnit"));
+  ForeignResults results{.device = metadata.string_or("Device", "")};
+  for (const Field& result : root.at("Results").items()) {
+    Trial& trial = results.trials.emplace_back();
+    for (const Field& param : result.at("Configuration").items()) {
+      trial.candidate.names.push_back(param.at("Name").as_string());
+      trial.candidate.values.push_back(param.at("Value").as_value());
+    }
+    if (const std::string status = result.at("Status").as_string(); status != "Ok") {
+      trial.fail(status_of_ktt(status), status);
+    } else {
+      set_time(trial, result.at("TotalDuration"), unit_us);
+    }
+  }
+  return results;
+}
+
+}  // namespace
+
+double read_time_unit(const Field& unit) {
+  const std::string name = unit.as_choice({"seconds", "milliseconds", "microseconds", "nanoseconds"},
+                                          {{"miliseconds", "milliseconds"}, {"ms", "milliseconds"}});
+  return name == "seconds" ? 1e6 : name == "milliseconds" ? 1e3 : name == "microseconds" ? 1 : 1e-3;
+}
+
+std::optional<ForeignResults> read_other_tuner(const Field& root) {
+  if (root.find("tune_params_keys")) return read_kernel_tuner(root);
+  if (root.find("Metadata")) return read_ktt(root);
+  return std::nullopt;
+}
+
+std::string with_cache_closed(std::string text) {
+  const std::size_t last = text.find_last_not_of(" \t\r\n");
+  if (last != std::string::npos && text[last] == ',' &&
+      text.find("\"tune_params_keys\"") != std::string::npos)
+    text.replace(last, std::string::npos, "}}");
+  return text;
+}
+
+}  // namespace tilesmith
