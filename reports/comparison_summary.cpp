@@ -38,7 +38,7 @@ Json comparison_json(const std::vector<StrategyScore>& scores) {
                        {"strategy", score.strategy},
                        {"evals", score.evals},
                        {"fraction_of_optimum", score.fraction_of_optimum},
-                       {"standard_error", score.standard_error}});
+                       {"standard_error", score.standard_error ? Json(*score.standard_error) : Json()}});
   }
   return {{"results", results}};
 }

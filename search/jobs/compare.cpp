@@ -36,13 +36,17 @@ Problem problem_of(const std::vector<Trial>& trials, const std::string& name) {
         std::find_if(problem.families.begin(), problem.families.end(), [&](const Description& family) {
           return family.name == candidate.family;
         })->params;
-    for (Parameter& param : params) {
-      const auto found = std::find(candidate.names.begin(), candidate.names.end(), param.name);
-      if (found == candidate.names.end() || candidate.names.size() != params.size())
-        throw InputError(fmt::format("{}: its results do not all have the same parameters; see {}", name,
-                                     candidate.text()));
-      add_value(param, candidate.values[found - candidate.names.begin()]);
-    }
+    const auto is_in_candidate = [&](const Parameter& param) {
+      return std::count(candidate.names.begin(), candidate.names.end(), param.name) == 1;
+    };
+    if (candidate.names.size() != params.size() ||
+        !std::all_of(params.begin(), params.end(), is_in_candidate))
+      throw InputError(
+          fmt::format("{}: its results do not all have the same parameters; see {}", name, candidate.text()));
+    for (Parameter& param : params)
+      add_value(param,
+                candidate.values[std::find(candidate.names.begin(), candidate.names.end(), param.name) -
+                                 candidate.names.begin()]);
   }
   return problem;
 }
@@ -99,9 +103,15 @@ void add_scores(std::vector<StrategyScore>& scores, const RecordedSpace& space, 
     for (const auto& run : runs) squares += std::pow(run[i] - sum / count, 2);
     score.evals = options.evals[i];
     score.fraction_of_optimum = sum / count;
-    score.standard_error = std::sqrt(squares / std::max(count - 1, 1.0) / count);
+    if (count > 1) score.standard_error = std::sqrt(squares / (count - 1) / count);
     scores.push_back(score);
   }
+}
+
+template <class Item>
+void sort_distinct(std::vector<Item>& items) {
+  std::sort(items.begin(), items.end());
+  items.erase(std::unique(items.begin(), items.end()), items.end());
 }
 
 std::string name_of_space(std::filesystem::path file, const std::string& problem) {
@@ -116,8 +126,8 @@ std::vector<StrategyScore> compare_strategies(ComparisonOptions options) {
     options.strategies = strategy_names();
     std::erase(options.strategies, "exhaustive");
   }
-  std::sort(options.evals.begin(), options.evals.end());
-  options.evals.erase(std::unique(options.evals.begin(), options.evals.end()), options.evals.end());
+  sort_distinct(options.strategies);
+  sort_distinct(options.evals);
 
   std::vector<StrategyScore> scores;
   for (const std::filesystem::path& file : options.files) {

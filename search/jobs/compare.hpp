@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,7 +18,8 @@ struct ComparisonOptions {
 struct StrategyScore {
   std::string space, strategy;
   std::size_t evals = 0;
-  double fraction_of_optimum = 0, standard_error = 0;
+  double fraction_of_optimum = 0;
+  std::optional<double> standard_error;  ///< It takes two seeds.
 };
 
 /// Replays each strategy on each problem of each file, one trial at a time. Failed trials count.

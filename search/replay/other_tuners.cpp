@@ -1,6 +1,8 @@
 #include "search/replay/other_tuners.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 namespace tilesmith {
 namespace {
@@ -14,7 +16,8 @@ void set_time(Trial& trial, const Field& time, double unit_us) {
 Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names) {
   Trial trial{.candidate = {.names = names}};
   for (const std::string& name : names) trial.candidate.values.push_back(entry.at(name).as_value());
-  if (const auto compile = entry.find("compile_time")) trial.compile_s = compile->as_number() / 1e3;
+  if (const auto compile = entry.find("compile_time"); compile && compile->json().is_number())
+    trial.compile_s = compile->as_number() / 1e3;
 
   // A failure is a name in place of the time or, in later versions, beside it.
   const Field outcome = entry.find("__error__") ? entry.at("__error__") : entry.at("time");
@@ -33,9 +36,9 @@ Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names
 ForeignResults read_kernel_tuner(const Field& root) {
   std::vector<std::string> names;
   for (const Field& name : root.at("tune_params_keys").items()) names.push_back(name.as_string());
-  ForeignResults results{.device = root.string_or("device_name", "")};
+  ForeignResults results{.device = root.string_or("device_name", ""), .problems = {{}}};
   for (const Field& entry : root.at("cache").members())
-    results.trials.push_back(read_cache_entry(entry, names));
+    results.problems.front().trials.push_back(read_cache_entry(entry, names));
   return results;
 }
 
@@ -50,7 +53,11 @@ ForeignResults read_ktt(const Field& root) {
   const double unit_us = read_time_unit(metadata.at("TimeUnit"));
   ForeignResults results{.device = metadata.string_or("Device", "")};
   for (const Field& result : root.at("Results").items()) {
-    Trial& trial = results.trials.emplace_back();
+    const std::string kernel = result.string_or("KernelName", "");
+    auto problem = std::find_if(results.problems.begin(), results.problems.end(),
+                                [&](const Recording::Problem& each) { return each.name == kernel; });
+    if (problem == results.problems.end()) problem = results.problems.insert(problem, {.name = kernel});
+    Trial& trial = problem->trials.emplace_back();
     for (const Field& param : result.at("Configuration").items()) {
       trial.candidate.names.push_back(param.at("Name").as_string());
       trial.candidate.values.push_back(param.at("Value").as_value());
@@ -61,6 +68,7 @@ ForeignResults read_ktt(const Field& root) {
       set_time(trial, result.at("TotalDuration"), unit_us);
     }
   }
+  if (results.problems.size() == 1) results.problems.front().name.clear();
   return results;
 }
 
@@ -76,14 +84,6 @@ std::optional<ForeignResults> read_other_tuner(const Field& root) {
   if (root.find("tune_params_keys")) return read_kernel_tuner(root);
   if (root.find("Metadata")) return read_ktt(root);
   return std::nullopt;
-}
-
-std::string with_cache_closed(std::string text) {
-  const std::size_t last = text.find_last_not_of(" \t\r\n");
-  if (last != std::string::npos && text[last] == ',' &&
-      text.find("\"tune_params_keys\"") != std::string::npos)
-    text.replace(last, std::string::npos, "}}");
-  return text;
 }
 
 }  // namespace tilesmith

@@ -1,6 +1,6 @@
 #pragma once
 
-// The results of other tuners. Their files name no problem and no family.
+// The results of other tuners. Their files name no family.
 
 #include <optional>
 
@@ -10,8 +10,8 @@
 namespace tilesmith {
 
 struct ForeignResults {
-  std::string device;  ///< Empty if the file does not say.
-  std::vector<Trial> trials;
+  std::string device;                        ///< Empty if the file does not say.
+  std::vector<Recording::Problem> problems;  ///< Named only if there are several.
 };
 
 /// The microseconds in a unit that T4 or KTT names.
@@ -19,9 +19,5 @@ double read_time_unit(const Field& unit);
 
 /// Nothing unless this is a Kernel Tuner cache or KTT's output.
 std::optional<ForeignResults> read_other_tuner(const Field& root);
-
-/// An interrupted Kernel Tuner leaves its cache open after an entry. This closes such a text, and leaves any
-/// other.
-std::string with_cache_closed(std::string text);
 
 }  // namespace tilesmith

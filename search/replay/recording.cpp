@@ -11,6 +11,7 @@
 #include "core/config/field.hpp"
 #include "core/support/files.hpp"
 #include "search/replay/other_tuners.hpp"
+#include "search/replay/tolerant_json.hpp"
 
 namespace tilesmith {
 namespace {
@@ -18,6 +19,27 @@ namespace {
 /// T4's `invalidity` for each Status. Reading takes the first status of a name.
 constexpr std::array kInvalidity{"correct", "constraints", "compile",     "runtime",
                                  "runtime", "timeout",     "correctness", "correct"};
+
+constexpr const char* kNoRecording =
+    "not a T4 results file, such as a run's recording.t4.json, or one of Kernel Tuner or KTT";
+
+/// Of a candidate that was measured more than once, keeps the fastest success.
+void drop_repeats(std::vector<Trial>& trials) {
+  const auto time_of = [](const Trial& trial) {
+    return trial.status == Status::ok ? trial.metrics.at(kTimeMetric).value.value_or(HUGE_VAL) : HUGE_VAL;
+  };
+  std::map<std::string, std::size_t> places;
+  std::vector<Trial> kept;
+  for (Trial& trial : trials) {
+    const auto [place, is_new] = places.try_emplace(trial.candidate.identity(), kept.size());
+    if (is_new) {
+      kept.push_back(std::move(trial));
+    } else if (time_of(trial) < time_of(kept[place->second])) {
+      kept[place->second] = std::move(trial);
+    }
+  }
+  trials = std::move(kept);
+}
 
 Json to_milliseconds(const std::vector<double>& samples_us) {
   Json list = Json::array();
@@ -60,10 +82,11 @@ class RecordingReader {
   Recording read(const Field& root) && {
     if (auto foreign = read_other_tuner(root)) {
       if (!foreign->device.empty()) recording_.device.name = foreign->device;
-      problem("").trials = std::move(foreign->trials);
+      recording_.problems = std::move(foreign->problems);
       return std::move(recording_);
     }
     if (const auto metadata = root.find("metadata")) read_metadata(*metadata);
+    if (!root.find("results")) root.fail(kNoRecording);
     const Field results = root.at("results");
     if (!results.is_list()) results.fail("expected a list");
     for (const Field& result : results.items())
@@ -175,19 +198,21 @@ std::string read_maybe_gzipped(const std::filesystem::path& file) {
 }
 
 Recording parse_recording(const std::string& text, const std::string& name) {
-  static constexpr int kDeepest = 64;
-  const auto limit_depth = [&name](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > kDeepest)
-      throw InputError(fmt::format("{}: nested over {} levels, so it is no T4 results file", name, kDeepest));
-    return true;
+  const auto refusal = [&name](const std::exception& error) {
+    return InputError(fmt::format("{}: {}: {}", name, kNoRecording, error.what()));
   };
+  Document document{name, {}, {}};
   try {
-    const Document document{name, Json::parse(with_cache_closed(text), limit_depth), {}};
-    return RecordingReader().read(Field(document));
+    document.root = parse_tolerantly(text);
+  } catch (const std::exception& error) {
+    throw refusal(error);
+  }
+  try {
+    Recording recording = RecordingReader().read(Field(document));
+    for (Recording::Problem& problem : recording.problems) drop_repeats(problem.trials);
+    return recording;
   } catch (const Json::exception& error) {
-    throw InputError(fmt::format(
-        "{}: not a T4 results file, such as a run's recording.t4.json, or one of Kernel Tuner or KTT: {}",
-        name, error.what()));
+    throw refusal(error);
   }
 }
 

@@ -88,8 +88,11 @@ class ReplayBackend final : public Backend {
     Space space(problem);
     space.restrict_to(candidates);
     if (space.size() == 0) {
-      throw InputError(fmt::format("{}: none of its candidates is in {}; widen `families` and `params`",
-                                   problem.where, name_));
+      const std::string example = candidates.empty() ? "nothing" : candidates.front().text();
+      throw InputError(
+          fmt::format("{}: none of its candidates is in {}, which starts with {}; give `families` and "
+                      "`params` such names and values",
+                      problem.where, name_, example));
     }
     return space;
   }

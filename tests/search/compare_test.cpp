@@ -39,6 +39,35 @@ TEST_F(OtherTuners, AnInterruptedKernelTunerCacheReplays) {
   EXPECT_EQ(outcome.problem()["trials"]["launch_failed"], 1);
 }
 
+TEST_F(OtherTuners, ACacheThatIsCutAnywhereKeepsItsWholeEntries) {
+  const std::string text = kOpenCache;
+  for (std::size_t size = text.find('}') + 1; size <= text.size(); ++size) {
+    const std::string cut = text.substr(0, size);
+    EXPECT_EQ(parse_recording(cut, "file").problems.at(0).trials.size(),
+              std::count(cut.begin(), cut.end(), '}'))
+        << cut;
+  }
+}
+
+TEST_F(OtherTuners, OfRepeatsTheFastestCountsAndOddNumbersDoNoHarm) {
+  const Recording recording = parse_recording(R"({"tune_params_keys": ["I"], "cache": {
+    "a": {"I": "NaN \" }", "time": 3, "compile_time": null}, "b": {"I": "NaN \" }", "time": 1, "rate": -Infinity},
+    "c": {"I": "NaN \" }", "time": "RuntimeFailedConfig", "rate": NaN}}})",
+                                              "file");
+  ASSERT_EQ(recording.problems.at(0).trials.size(), 1);
+  EXPECT_THAT(recording.problems[0].trials[0].samples_us, ElementsAre(1000));
+  EXPECT_EQ(recording.problems[0].trials[0].candidate.values.at(0).as_string(), "NaN \" }");
+}
+
+TEST_F(OtherTuners, EachOfKttsKernelsIsAProblem) {
+  std::string text = kKtt;
+  text.insert(text.find("\"Status\""), R"("KernelName": "first", )");
+  text.insert(text.rfind("\"Status\""), R"("KernelName": "second", )");
+  const Recording recording = parse_recording(text, "file");
+  ASSERT_EQ(recording.problems.size(), 2);
+  EXPECT_EQ(recording.problems[1].name, "second");
+}
+
 TEST_F(OtherTuners, KttKeepsItsUnitAndItsFailures) {
   const Json problem = tune(scripted({}), {"--replay", write("ktt.json", kKtt)}).problem();
   EXPECT_EQ(problem["best"]["time_us"], 1.5);
@@ -74,6 +103,8 @@ TEST_F(OtherTuners, AComparisonNamesWhatItCannotScore) {
       R"({"configuration": {"A": 1}, "invalidity": "correct", "times": {"runtimes": [1]}})";
   const std::string failed = R"({"configuration": {"B": 1}, "invalidity": "compile"})";
   EXPECT_THAT(error(failed), HasSubstr("has no optimum"));
+  EXPECT_THAT(error(R"({"configuration": {}, "invalidity": "compile"},)" + ok),
+              HasSubstr("the same parameters"));
   EXPECT_THAT(error(ok + "," + failed), HasSubstr("the same parameters"));
 }
 

@@ -139,7 +139,8 @@ class Consumer {
 
   template <int Layer, int Steps>
   __device__ __forceinline__ void multiply(Sums<Layer>& sums, Fragments<Steps>& a) {
-    constexpr bool is_streamed = Layer<STREAMED, takes_turn = Layer> 0 && !is_streamed;
+    constexpr bool is_streamed = Layer < STREAMED;
+    constexpr bool takes_turn = Layer > 0 && !is_streamed;
     constexpr int run_steps = stage_panels_of(Layer) * panel_steps, panel_size = panel_bytes_of(Layer);
     if (takes_turn) turns_.take();
 #pragma unroll
