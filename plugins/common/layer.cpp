@@ -115,9 +115,12 @@ Launch strided_launch(std::string entry, const std::string& tasks, std::vector<s
           .args = std::move(args)};
 }
 
+Rule packet_alignment() {
+  return {"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"};
+}
+
 std::vector<Rule> tiled_validity(const std::string& blocks) {
-  return {{"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"},
-          {blocks + " < 2**31", "the blocks are numbered along the grid's x alone"}};
+  return {packet_alignment(), {blocks + " < 2**31", "the blocks are numbered along the grid's x alone"}};
 }
 
 }  // namespace tilesmith::plugin

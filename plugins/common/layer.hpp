@@ -38,6 +38,8 @@ std::vector<Expr> folded_grid(const std::string& blocks);
 /// Launches a kernel whose threads loop over `tasks` (an expression), whatever the grid.
 Launch strided_launch(std::string entry, const std::string& tasks, std::vector<std::string> args = {});
 
+Rule packet_alignment();
+
 /// What a tiled family needs of a call: aligned buffers, and `blocks` (an expression) that fit a grid's x.
 std::vector<Rule> tiled_validity(const std::string& blocks);
 

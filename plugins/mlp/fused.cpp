@@ -23,8 +23,7 @@ std::vector<Table> cheapest(const std::multimap<std::int64_t, Table>& by_cost, s
 }
 
 std::vector<Rule> fused_validity() {
-  return {{"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"},
-          {"batch <= 2**30", "rows are numbered in 32 bits"}};
+  return {packet_alignment(), {"batch <= 2**30", "rows are numbered in 32 bits"}};
 }
 
 void add_packed_network(Family& family, const Problem& p, std::int64_t bytes) {

@@ -7,12 +7,6 @@
 namespace tilesmith {
 namespace {
 
-void set_time(Trial& trial, const Field& time, double unit_us) {
-  const double time_us = time.as_number() * unit_us;
-  if (!(time_us > 0) || !std::isfinite(time_us)) time.fail("expected a time above 0");
-  trial.set_samples({time_us});
-}
-
 Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names) {
   Trial trial{.candidate = {.names = names}};
   for (const std::string& name : names) trial.candidate.values.push_back(entry.at(name).as_value());
@@ -22,7 +16,7 @@ Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names
   // A failure is a name in place of the time or, in later versions, beside it.
   const Field outcome = entry.find("__error__") ? entry.at("__error__") : entry.at("time");
   if (!outcome.is_string()) {
-    set_time(trial, outcome, 1e3);
+    trial.set_samples({read_time_us(outcome, 1e3)});
     return trial;
   }
   const std::string error = outcome.as_string();
@@ -65,7 +59,7 @@ ForeignResults read_ktt(const Field& root) {
     if (const std::string status = result.at("Status").as_string(); status != "Ok") {
       trial.fail(status_of_ktt(status), status);
     } else {
-      set_time(trial, result.at("TotalDuration"), unit_us);
+      trial.set_samples({read_time_us(result.at("TotalDuration"), unit_us)});
     }
   }
   if (results.problems.size() == 1) results.problems.front().name.clear();
@@ -78,6 +72,12 @@ double read_time_unit(const Field& unit) {
   const std::string name = unit.as_choice({"seconds", "milliseconds", "microseconds", "nanoseconds"},
                                           {{"miliseconds", "milliseconds"}, {"ms", "milliseconds"}});
   return name == "seconds" ? 1e6 : name == "milliseconds" ? 1e3 : name == "microseconds" ? 1 : 1e-3;
+}
+
+double read_time_us(const Field& time, double unit_us) {
+  const double time_us = time.as_number() * unit_us;
+  if (!(time_us > 0) || !std::isfinite(time_us)) time.fail("expected a time above 0");
+  return time_us;
 }
 
 std::optional<ForeignResults> read_other_tuner(const Field& root) {

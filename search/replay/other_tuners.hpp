@@ -17,6 +17,9 @@ struct ForeignResults {
 /// The microseconds in a unit that T4 or KTT names.
 double read_time_unit(const Field& unit);
 
+/// Fails unless the time is finite and above 0.
+double read_time_us(const Field& time, double unit_us);
+
 /// Nothing unless this is a Kernel Tuner cache or KTT's output.
 std::optional<ForeignResults> read_other_tuner(const Field& root);
 

@@ -120,10 +120,7 @@ class RecordingReader {
 
   std::vector<double> read_times(const Field& field) const {
     std::vector<double> samples;
-    for (const Field& time : field.items()) {
-      samples.push_back(time.as_number() * unit_us_);
-      if (!(samples.back() > 0) || !std::isfinite(samples.back())) time.fail("expected a time above 0");
-    }
+    for (const Field& time : field.items()) samples.push_back(read_time_us(time, unit_us_));
     if (samples.empty()) field.fail("expected at least one time");
     return samples;
   }

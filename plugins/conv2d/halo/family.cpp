@@ -13,8 +13,8 @@ bool fits(const Problem& p) {
            std::max({filter.dilation, pool.size, pool.stride}) <= 256;
   };
   // With so few channels most of a line is zeros, but the patch kernels cannot pad a pool.
-  const bool fills_lines = p.channels > 4 || p.pool_y.pad_before > 0 || p.pool_x.pad_before > 0;
-  return p.dtype != DType::f32 && fills_lines && p.has_small_images() && is_near(p.filter_y, p.pool_y) &&
+  const bool is_worthwhile = p.channels > 4 || p.pool_y.pad_before > 0 || p.pool_x.pad_before > 0;
+  return p.dtype != DType::f32 && is_worthwhile && p.has_small_images() && is_near(p.filter_y, p.pool_y) &&
          is_near(p.filter_x, p.pool_x);
 }
 

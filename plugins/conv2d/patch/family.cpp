@@ -130,7 +130,7 @@ std::optional<Family> describe(const Problem& p, Instruction instruction) {
                  {"STAGES", {2, 3}}},
       .let = {{"packed_size", "filter_tiles * weight_bytes // 2"}},
       .constraints = constraints(instruction, starts.most_products),
-      .valid_when = {{"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"},
+      .valid_when = {packet_alignment(),
                      {"batch * image_patches < 2**30", "patches are numbered in 32 bits"}},
       .start = starts.candidates,
       .scratch =
