@@ -31,7 +31,7 @@ class GpuEvaluator final : public Evaluator {
       : rig_(rig), stage_(rig, problem, space, cache), identity_(std::move(identity)) {}
   GpuEvaluator(const GpuEvaluator&) = delete;
   GpuEvaluator& operator=(const GpuEvaluator&) = delete;
-  ~GpuEvaluator() override { rig_.pool().drop_queued(); }
+  ~GpuEvaluator() override { abandon(); }
 
   std::string key(const Candidate& candidate) const override {
     std::string launched;
@@ -71,6 +71,7 @@ class GpuEvaluator final : public Evaluator {
   void set_up() override { stage_.load(stage_.tuned_size()); }
 
   Trial collect(std::optional<double> give_up_us) override {
+    set_up();
     Submission submission = take_ready();
     try {
       if (submission.compiled.valid()) measure(submission, give_up_us);
@@ -81,8 +82,8 @@ class GpuEvaluator final : public Evaluator {
   }
 
   void abandon() override {
+    if (!submitted_.empty()) rig_.pool().drop_queued();  // Otherwise the queue is another problem's.
     submitted_.clear();
-    rig_.pool().drop_queued();
   }
 
   void profile(const std::vector<Trial*>& trials, const std::vector<std::string>& metrics) override {

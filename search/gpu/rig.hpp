@@ -21,6 +21,10 @@ class Rig {
   /// Why the standard counters cannot be read; empty if they can. Tried once.
   const std::string& counter_obstacle();
 
+  /// The problem and the size whose workload is on the device. The stages that share the rig keep it.
+  using Loaded = std::pair<std::string, std::int64_t>;
+  std::optional<Loaded> loaded;
+
  private:
   CompilePool pool_;
   RemoteDevice device_;

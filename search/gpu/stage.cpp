@@ -77,8 +77,9 @@ std::string Stage::reference_name() const {
 }
 
 void Stage::load(std::int64_t size) {
-  if (loaded_size_ == size) return;
-  loaded_size_.reset();
+  const Rig::Loaded wanted{problem_.name, size};
+  if (rig_.loaded == wanted) return;
+  rig_.loaded.reset();
   try {
     const CacheMode cache =
         size == tuned_size() ? workload_.cache : CacheMode::warm;  // Others are not timed.
@@ -95,7 +96,7 @@ void Stage::load(std::int64_t size) {
   } catch (const InputError& error) {
     throw ProblemFailure(error.what());
   }
-  loaded_size_ = size;
+  rig_.loaded = wanted;
 }
 
 Build Stage::build(const Candidate& candidate, std::int64_t size) const {

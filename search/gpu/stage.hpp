@@ -43,7 +43,8 @@ class Stage {
   /// True unless the reference's own `valid_when` rules this size out.
   bool can_check_at(std::int64_t size) const;
 
-  /// Throws a ProblemFailure if the reference does not compile or run.
+  /// Does nothing if the rig still holds it. Throws a ProblemFailure if the reference does not compile or
+  /// run.
   void load(std::int64_t size);
 
   Build build(const Candidate& candidate, std::int64_t size) const;
@@ -63,7 +64,6 @@ class Stage {
   Workload workload_;
   Program reference_;
   std::string reference_key_;
-  std::optional<std::int64_t> loaded_size_;
 };
 
 /// Lap times for a search: one if it shows the entrant to be slower than `give_up_us`, else a few.
