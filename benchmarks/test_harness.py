@@ -1,8 +1,12 @@
 """Tests the parts of the benchmark command that need neither a GPU nor PyTorch."""
 
+import sqlite3
+import sys
 import tempfile
+import tomllib
 import unittest
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,6 +14,7 @@ from harness import chart, protocol, results, table
 from harness.results import Peer, Result, Timing, Winner
 from harness.rows import DEFAULT_CONFIGS, SUITE, InputError, choose_rows, read_rows, read_targets
 from harness.tuner import StageError, parse_problem
+from rivals import kernel_tuner_race, launch, sgemm, triton_race
 
 
 def peer(name: str, time_us: float, winner_us: float = 10, tie: bool = False) -> Peer:
@@ -154,6 +159,44 @@ class Protocol(unittest.TestCase):
         self.assertEqual(protocol.summarize([1, 2, 3, 4], "cold"), Timing(2.5, 1.5, "cold"))
         self.assertTrue(protocol.is_tie([1, 2, 3, 4, 5], [3, 4, 5, 6, 7]))
         self.assertFalse(protocol.is_tie([1, 2, 3, 4, 9], [3, 4.5, 5, 6, 7]))
+
+
+class Rivals(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def test_both_tuners_get_the_same_narrowed_space(self) -> None:
+        for most, count in {1: 1, 7: 4, 8: 8, 1000: 512}.items():
+            space = sgemm.narrowed(most)
+            self.assertEqual(sgemm.count(space), count)
+            self.assertEqual(tomllib.loads(sgemm.config(space))["kernel"][0]["params"], space)
+
+    def test_reads_open_cut_and_closed_caches(self) -> None:
+        file = self.folder / "cache.json"
+        start = '{\n"cache": {\n"1": {"time": 1},\n"2": {"time": 9, "__error__": "x"},\n"3": {"time": 3'
+        for end, times in {"},": [1, 3], "": [1], "}}\n}": [1, 3]}.items():
+            file.write_text(start + end)
+            self.assertEqual([trial["time"] for trial in kernel_tuner_race.read_cache(file)], times)
+
+    def test_a_sighting_keeps_the_time_of_the_search(self) -> None:
+        sightings = triton_race.Sightings(self.folder)
+        sightings.poll(0)
+        with closing(sqlite3.connect(self.folder / "trials.db")) as store:
+            store.executescript("""
+                PRAGMA journal_mode = WAL;
+                CREATE TABLE trials (id, family, params, time_us, status);
+                INSERT INTO trials VALUES (1, 'a', '{}', 30, 'ok'), (2, 'a', '{}', 1, 'wrong');""")
+            sightings.poll(1)
+            store.executescript(
+                "UPDATE trials SET time_us = 5; INSERT INTO trials VALUES (3, 'a', '{}', 20, 'ok');"
+            )
+            sightings.poll(2)
+        reached = [sightings.first_within(time_us) for time_us in (30, 20, 19)]
+        self.assertEqual([trial and trial["seen_s"] for trial in reached], [1, 2, None])
+
+    def test_a_process_is_stopped_at_its_limit(self) -> None:
+        command = [sys.executable, "-c", "import time; time.sleep(60)"]
+        self.assertEqual(launch.run_cold(command, self.folder, 0.05)[1], "stopped after 0.05 s")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Races an exported winner against PyTorch. A `Worker` calls the public functions."""
+"""Races an exported winner against PyTorch. A `Worker` calls `warm_up` and `race`."""
 
 import gc
 import importlib
@@ -51,13 +51,13 @@ def race(row: Row, exported: ExportedLayer, peers: Sequence[str]) -> RaceOutcome
             [tensor.clone() for tensor in tensors] for _ in range(protocol.cold_sets(set_bytes, l2_bytes))
         ]
         calls = {"winner": _winner_calls(exported, problem, sets)}
-        _check(calls["winner"][0](), expected, "the export")
+        check(calls["winner"][0](), expected, "the export")
 
     # All tuning comes before any capture, since it may free workspaces that a graph would point to.
     for peer in peers:
         with _timed(outcome, peer), _excused(outcome, peer):
             forward = _compiled(problem) if peer == "compile" else problem.forward
-            _check(forward(*sets[0]), expected, peer)
+            check(forward(*sets[0]), expected, peer)
             calls[peer] = [partial(forward, *buffers) for buffers in sets]
 
     with _timed(outcome, "race"):
@@ -71,10 +71,10 @@ def race(row: Row, exported: ExportedLayer, peers: Sequence[str]) -> RaceOutcome
             for name, timer in timers.items()
         }
         outputs = {name: timer.outputs[timer.sets - 1] for name, timer in timers.items()}
-        _check(outputs["winner"], expected, "the export, in a graph,")
+        check(outputs["winner"], expected, "the export, in a graph,")
         for peer in filter(timers.__contains__, peers):
             with _excused(outcome, peer):
-                _check(outputs[peer], expected, f"{peer}, in a graph,")
+                check(outputs[peer], expected, f"{peer}, in a graph,")
                 tie = protocol.is_tie(samples[peer], samples["winner"])
                 notes = _layout_notes(outputs[peer], outputs["winner"])
                 outcome.peers[peer] = Peer(_PEER_NAMES[peer], timings[peer], timings["winner"], tie, notes)
@@ -116,7 +116,7 @@ def _layer_class(exported: ExportedLayer) -> Any:
     return {item.op._name: item for item in classes}[exported.op]  # type: ignore[attr-defined]
 
 
-def _check(output: torch.Tensor, expected: torch.Tensor, who: str) -> None:
+def check(output: torch.Tensor, expected: torch.Tensor, who: str) -> None:
     if (output.shape, output.dtype) != (expected.shape, expected.dtype):
         raise ValueError(f"{who} gives {output.dtype} {output.shape}, not {expected.dtype} {expected.shape}")
     rtol = 4 * torch.finfo(expected.dtype).eps

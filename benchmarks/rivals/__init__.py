@@ -1,0 +1,1 @@
+"""Races tilesmith's tuning against that of other tuners. docs/benchmarks.md is the manual."""
