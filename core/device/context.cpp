@@ -1,8 +1,10 @@
 #include "core/device/context.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
+#include <bit>
 
 #include "core/support/text.hpp"
 
@@ -21,6 +23,8 @@ DeviceInfo query_device(CUdevice device) {
   TILESMITH_CU(DeviceTotalMem, &memory, device);
   int driver_version = 0;
   TILESMITH_CU(DriverGetVersion, &driver_version);
+  CUuuid uuid{};
+  TILESMITH_CU(DeviceGetUuid, &uuid, device);
   const int arch = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   const double transfers_per_second = 2e3 * attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);  // Both edges.
@@ -36,7 +40,9 @@ DeviceInfo query_device(CUdevice device) {
       .memory_bytes = static_cast<std::int64_t>(memory),
       .clock_hz = 1e3 * attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
       .bytes_per_second = transfers_per_second * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8,
-      .driver_version = driver_version};
+      .driver_version = driver_version,
+      .uuid =
+          fmt::format("{:02x}", fmt::join(std::bit_cast<std::array<std::uint8_t, sizeof uuid>>(uuid), ""))};
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ const Architecture* find_architecture(int arch) {
 }  // namespace
 
 TILESMITH_JSON_FIELDS(DeviceInfo, name, target, arch, sms, threads_per_sm, shared_per_sm, shared_per_block,
-                      l2_bytes, memory_bytes, clock_hz, bytes_per_second, driver_version)
+                      l2_bytes, memory_bytes, clock_hz, bytes_per_second, driver_version, uuid)
 
 std::string target_of(int arch) {
   return fmt::format("sm_{}{}", arch, arch >= 90 ? "a" : "");

@@ -22,6 +22,7 @@ struct DeviceInfo {
   double clock_hz = 0;
   double bytes_per_second = 0;
   int driver_version = 0;
+  std::optional<std::string> uuid;  ///< Of the card or MIG instance. Only a worker's list has it.
 };
 TILESMITH_DECLARE_JSON(DeviceInfo);
 

@@ -18,7 +18,7 @@ namespace tilesmith {
   X(GraphExecDestroy, 10000) X(GraphInstantiateWithFlags, 11040) X(GraphLaunch, 10000) X(Init, 2000) \
   X(LaunchKernelEx, 11060) X(MemAlloc, 3020) X(MemFree, 3020) X(MemGetInfo, 3020) X(MemcpyDtoDAsync, 3020) \
   X(MemcpyDtoHAsync, 3020) X(MemsetD16Async, 3020) X(MemsetD8Async, 3020) X(ModuleGetFunction, 2000) \
-  X(MemcpyHtoDAsync, 3020) X(ModuleGetGlobal, 3020) \
+  X(MemcpyHtoDAsync, 3020) X(ModuleGetGlobal, 3020) X(DeviceGetUuid, 11040) \
   X(ModuleLoadData, 2000) X(ModuleUnload, 2000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
   X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
   X(TensorMapEncodeTiled, 12000)

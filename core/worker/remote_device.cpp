@@ -58,6 +58,7 @@ void RemoteDevice::revive() {
 }
 
 Json RemoteDevice::call(const Json& request, double timeout_s, const char* activity) {
+  const auto held = hold();
   revive();
   return send(request, timeout_s, activity);
 }
@@ -125,7 +126,9 @@ std::vector<Metrics> RemoteDevice::profile(const std::vector<std::size_t>& ids,
 }
 
 void RemoteDevice::clear() {
-  if (process_) send(Json::array({"clear"}), setup_timeout_s(), "freeing memory");
+  if (!process_) return;
+  const auto held = hold();
+  send(Json::array({"clear"}), setup_timeout_s(), "freeing memory");
 }
 
 }  // namespace tilesmith

@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <memory>
+#include <mutex>
 
 #include "core/measure/device.hpp"
+#include "core/worker/device_lock.hpp"
 
 namespace tilesmith {
 
@@ -16,6 +18,12 @@ class RemoteDevice final : public Device {
   /// `timeout_s` is the deadline for each call that runs a candidate. Set-up gets longer.
   RemoteDevice(std::filesystem::path worker, double timeout_s);
   ~RemoteDevice() override;
+
+  /// From now on, each call holds this lock. Its deadline starts once it does.
+  void guard_with(DeviceLock lock) { lock_ = std::move(lock); }
+
+  /// Keeps other processes off the GPU between calls too.
+  [[nodiscard]] std::unique_lock<DeviceLock> hold() { return std::unique_lock(lock_); }
 
   std::vector<DeviceInfo> list() override;
   void open(int ordinal, const Binary& inspector) override;
@@ -40,6 +48,7 @@ class RemoteDevice final : public Device {
 
   std::filesystem::path worker_;
   double timeout_s_;
+  DeviceLock lock_;
   std::unique_ptr<Process> process_;
   std::unique_ptr<Json> open_request_, load_request_;
   bool loaded_ = false;

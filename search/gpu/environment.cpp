@@ -27,6 +27,11 @@ std::filesystem::path default_cache_dir() {
 Environment complete_environment(Environment asked, const std::filesystem::path& prefix) {
   if (asked.jobs > 1024) throw InputError("jobs: expected at most 1024 compile processes");
   if (asked.device < 0) throw InputError("device: GPUs are counted from 0");
+  for (const int device : asked.devices) {
+    if (device < 0) throw InputError("devices: GPUs are counted from 0");
+    if (std::ranges::count(asked.devices, device) > 1)
+      throw InputError("devices: GPU " + std::to_string(device) + " is named twice");
+  }
   for (const std::filesystem::path& dir : asked.plugin_dirs) {
     std::error_code ignored;
     if (!std::filesystem::is_directory(dir, ignored))
@@ -36,6 +41,7 @@ Environment complete_environment(Environment asked, const std::filesystem::path&
   if (asked.worker.empty()) asked.worker = environment_variable("TILESMITH_WORKER");
   if (asked.worker.empty()) asked.worker = prefix / "libexec/tilesmith/tilesmith-worker";
   if (asked.cache_dir.empty()) asked.cache_dir = default_cache_dir();
+  if (const std::string dir = environment_variable("TILESMITH_LOCK_DIR"); !dir.empty()) asked.lock_dir = dir;
   std::istringstream search_path(environment_variable("TILESMITH_PLUGIN_PATH"));
   for (std::string dir; std::getline(search_path, dir, ':');) asked.plugin_dirs.emplace_back(dir);
   asked.plugin_dirs.push_back(prefix / "lib/tilesmith/plugins");

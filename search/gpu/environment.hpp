@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/worker/compile_pool.hpp"
+#include "core/worker/device_lock.hpp"
 
 namespace tilesmith {
 
@@ -15,6 +16,9 @@ struct Environment {
   std::filesystem::path cache_dir;
   std::size_t jobs = 0;  ///< Compile processes; 0 for one on each core.
   int device = 0;
+  std::vector<int> devices;  ///< If there are any, `tune` uses these instead of `device`.
+  bool all_devices = false;  ///< Or every GPU.
+  std::filesystem::path lock_dir = kDefaultLockDir;
 
   /// A compile may take a minute, or a candidate's `timeout` if that is longer.
   CompileOptions compile_options(double timeout_s = 0) const {

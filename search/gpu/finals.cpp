@@ -86,6 +86,7 @@ class FinalsDirector {
     if (!problem.layer) return;
     for (const std::string& name : problem.layer->baselines) {
       try {
+        const auto held = device_.hold();
         const VendorCall call =
             choose_vendor_algorithms(device_, {problem.layer->file.string(), name, problem.layer->keys, {}});
         runners_.push_back({Kind::baseline, {.name = name, .vendor = call}});
@@ -126,6 +127,7 @@ class FinalsDirector {
       if (!survives(runner, "on entering the race", [&] { enter(*runner); })) return false;
       order.push_back(runner);
     }
+    const auto held = device_.hold();  // Only now, as entering may compile.
     for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds && !order.empty(); ++round) {
       // Turning the order spreads drift in clocks and temperature over all runners.
       std::rotate(order.begin(), order.begin() + 1, order.end());
@@ -210,7 +212,7 @@ class FinalsDirector {
   }
 
   Stage& stage_;
-  Device& device_;
+  RemoteDevice& device_;
   const std::vector<Trial*>& trials_;
   Runners runners_;
   Finals finals_;

@@ -4,25 +4,34 @@
 
 namespace tilesmith {
 
-Rig::Rig(const Environment& environment, double timeout_s)
-    : pool_(environment.compile_options(timeout_s)), device_(environment.worker, timeout_s) {
-  std::vector<DeviceInfo> devices;
+std::vector<DeviceInfo> list_gpus(Device& worker) {
   try {
-    devices = device_.list();
+    std::vector<DeviceInfo> devices = worker.list();
+    if (devices.empty()) throw Error("the driver lists none");
+    return devices;
   } catch (const Error& error) {
     throw Error(
         fmt::format("no GPU: {}. Without one you can `check` a config, or tune with --replay", error.what()));
   }
+}
+
+Rig::Rig(const Environment& environment, double timeout_s, std::shared_ptr<CompilePool> pool)
+    : pool_(pool ? std::move(pool) : std::make_shared<CompilePool>(environment.compile_options(timeout_s))),
+      device_(environment.worker, timeout_s) {
+  const std::vector<DeviceInfo> devices = list_gpus(device_);
   if (environment.device >= static_cast<int>(devices.size())) {
     throw InputError(fmt::format("--device {}: there are only {} GPUs, counted from 0", environment.device,
                                  devices.size()));
   }
   info_ = devices[environment.device];
+  // Results get published, so they name the model and not the card.
+  if (const auto uuid = std::exchange(info_.uuid, std::nullopt))
+    device_.guard_with({environment.lock_dir, *uuid});
   device_.open(environment.device, compile(inspector_program(info_.target)));
 }
 
 Binary Rig::compile(const Program& program) {
-  return binary_of(pool_.submit(program).get());
+  return binary_of(pool_->submit(program).get());
 }
 
 const std::string& Rig::counter_obstacle() {

@@ -8,12 +8,13 @@ namespace tilesmith {
 /// An open GPU with the processes that compile for it and measure on it.
 class Rig {
  public:
-  /// Throws an Error that says what is missing if there is no such GPU.
-  Rig(const Environment& environment, double timeout_s);
+  /// Throws an Error that says what is missing if there is no such GPU. Without a `pool` to share, it starts
+  /// one.
+  Rig(const Environment& environment, double timeout_s, std::shared_ptr<CompilePool> pool = nullptr);
 
   const DeviceInfo& info() const { return info_; }
-  Device& device() { return device_; }
-  CompilePool& pool() { return pool_; }
+  RemoteDevice& device() { return device_; }
+  CompilePool& pool() { return *pool_; }
 
   /// Waits for the pool. Throws a CandidateFault if the program does not compile.
   Binary compile(const Program& program);
@@ -26,11 +27,14 @@ class Rig {
   std::optional<Loaded> loaded;
 
  private:
-  CompilePool pool_;
+  std::shared_ptr<CompilePool> pool_;
   RemoteDevice device_;
   DeviceInfo info_;
   std::optional<std::string> counter_obstacle_;
 };
+
+/// Throws an Error that says what is missing if there is none.
+std::vector<DeviceInfo> list_gpus(Device& worker);
 
 /// Throws a CandidateFault if there is none.
 const Binary& binary_of(const Compiled& compiled);

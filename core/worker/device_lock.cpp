@@ -1,0 +1,70 @@
+#include "core/worker/device_lock.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "core/support/error.hpp"
+#include "core/support/interrupt.hpp"
+#include "core/support/stopwatch.hpp"
+
+namespace tilesmith {
+namespace {
+
+[[noreturn]] void fail_to_lock(const std::string& path) {
+  throw Error(fmt::format("cannot lock the GPU with {}: {}; set TILESMITH_LOCK_DIR to a local folder", path,
+                          errno_text()));
+}
+
+FileDescriptor open_lock_file(const std::string& path) {
+  constexpr int kFlags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+  constexpr mode_t kForEveryone = 0444;
+  // Linux refuses a plain O_CREAT on another user's file in /tmp.
+  FileDescriptor file(::open(path.c_str(), kFlags | O_CREAT | O_EXCL, kForEveryone));
+  if (file.get() >= 0) {
+    ::fchmod(file.get(), kForEveryone);  // Whatever the umask is.
+  } else if (errno == EEXIST) {
+    file = FileDescriptor(::open(path.c_str(), kFlags));
+  }
+  if (file.get() < 0) fail_to_lock(path);
+  return file;
+}
+
+/// Polls, since a blocking flock would not see an interrupt.
+FileDescriptor take_lock_file(const std::string& path) {
+  constexpr double kLongWaitS = 30;
+  FileDescriptor file = open_lock_file(path);
+  bool explained = false;
+  for (const Stopwatch watch; ::flock(file.get(), LOCK_EX | LOCK_NB) != 0;) {
+    if (errno != EWOULDBLOCK) fail_to_lock(path);
+    throw_if_interrupted();
+    if (watch.seconds() > kLongWaitS && !std::exchange(explained, true))
+      fmt::print(stderr, "Waiting for the GPU: another process holds {}\n", path);
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::clamp(watch.seconds() / 32, 2e-4, 0.02)));
+  }
+  return file;
+}
+
+}  // namespace
+
+DeviceLock::DeviceLock(const std::filesystem::path& folder, const std::string& uuid)
+    : stem_(folder / ("tilesmith-gpu-" + uuid)) {}
+
+void DeviceLock::lock() {
+  if (depth_ == 0 && !stem_.empty()) {
+    // Whoever waits holds the place of the next, or a busy process would take the lock back every time.
+    const FileDescriptor next = take_lock_file(stem_ + ".next");
+    held_ = take_lock_file(stem_ + ".lock");
+  }
+  ++depth_;
+}
+
+void DeviceLock::unlock() {
+  if (--depth_ == 0) held_ = FileDescriptor();
+}
+
+}  // namespace tilesmith

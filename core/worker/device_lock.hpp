@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "core/support/files.hpp"
+
+namespace tilesmith {
+
+/// Where every user's processes meet. Not TMPDIR, which differs between jobs.
+inline constexpr const char* kDefaultLockDir = "/tmp";
+
+/// Lets one process of the machine at a time use a GPU. The system frees it if the holder dies.
+/// Its one thread may take it again while it holds it.
+class DeviceLock {
+ public:
+  /// Locks nothing.
+  DeviceLock() = default;
+  DeviceLock(const std::filesystem::path& folder, const std::string& uuid);
+
+  /// Waits for as long as it takes, unless the job is interrupted.
+  void lock();
+  void unlock();
+
+ private:
+  std::string stem_;
+  FileDescriptor held_;
+  int depth_ = 0;
+};
+
+}  // namespace tilesmith
