@@ -25,12 +25,11 @@ fs::path locate_prefix() {
 const fs::path kPrefix = locate_prefix();
 
 template <class Options>
-Environment environment_of(const Options& options, int device = 0) {
-  return complete_environment({.plugin_dirs = options.plugin_dirs,
-                               .cache_dir = options.cache_dir,
-                               .jobs = options.jobs,
-                               .device = device},
-                              kPrefix);
+Environment environment_of(const Options& options, Environment asked = {}) {
+  asked.plugin_dirs = options.plugin_dirs;
+  asked.cache_dir = options.cache_dir;
+  asked.jobs = options.jobs;
+  return complete_environment(std::move(asked), kPrefix);
 }
 
 /// Runs `job` in its turn, and lets only the public errors out. Gives nothing if it was interrupted.
@@ -75,7 +74,9 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
   auto result = run_job(options.stop, [&] {
     Config parsed(config, strategy_names());
     overrides_of(options).apply_to(parsed.settings);
-    TuneJob job(parsed, environment_of(options, options.device),
+    const Environment gpus{
+        .device = options.device, .devices = options.devices, .all_devices = options.all_devices};
+    TuneJob job(parsed, environment_of(options, gpus),
                 {.out = out, .replay = options.replay, .only = options.only});
     const RunResult run = job.run(listener);
     write_run_files(parsed, job, out);

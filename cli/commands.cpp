@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "cli/progress_line.hpp"
+#include "core/support/text.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/check_summary.hpp"
 #include "reports/comparison_summary.hpp"
@@ -14,6 +16,7 @@
 #include "reports/listings.hpp"
 #include "reports/run_files.hpp"
 #include "reports/tune_summary.hpp"
+#include "search/cluster/cluster.hpp"
 #include "search/jobs/overrides.hpp"
 #include "search/strategies/strategy.hpp"
 
@@ -22,16 +25,36 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path prefix() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
+int parse_device(const std::string& text) {
+  int device = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), device);
+  if (error != std::errc() || *end != '\0')
+    throw InputError(fmt::format("--devices: expected all, or numbers such as 0,2, not '{}'", text));
+  return device;
+}
+
 Environment environment_of(const Flags& flags) {
-  return complete_environment({.plugin_dirs = {flags.plugin_dirs.begin(), flags.plugin_dirs.end()},
-                               .cache_dir = flags.cache_dir,
-                               .jobs = flags.jobs,
-                               .device = flags.device},
-                              fs::read_symlink("/proc/self/exe").parent_path().parent_path());
+  Environment asked{.plugin_dirs = {flags.plugin_dirs.begin(), flags.plugin_dirs.end()},
+                    .cache_dir = flags.cache_dir,
+                    .jobs = flags.jobs,
+                    .device = flags.device.value_or(0)};
+  if (flags.device) asked.devices = {*flags.device};
+  for (const std::string& device : flags.devices) {
+    if (fold_spelling(device) == "all") {
+      asked.all_devices = true;
+    } else {
+      asked.devices.push_back(parse_device(device));
+    }
+  }
+  return complete_environment(std::move(asked), prefix());
 }
 
 void print_json(const Json& json) {
-  std::cout << json_text(json, 2) << '\n';
+  std::cout << json_text(json, 2) << '\n' << std::flush;
 }
 
 SearchOverrides overrides_of(const Flags& flags) {
@@ -44,6 +67,22 @@ SearchOverrides overrides_of(const Flags& flags) {
   return overrides;
 }
 
+Config tuning_config(const Flags& flags) {
+  Config config(flags.config, strategy_names());
+  overrides_of(flags).apply_to(config.settings);
+  return config;
+}
+
+/// Rank 0 prints its errors and gives the job's exit code.
+ExitCode assist(const Flags& flags, const TuneOptions& options) {
+  try {
+    assist_tuning(tuning_config(flags), environment_of(flags), options);
+  } catch (const std::exception& error) {
+    options.cluster->send(report_of(error));
+  }
+  return kDone;
+}
+
 }  // namespace
 
 void print_json_error(const std::string& message) {
@@ -51,9 +90,14 @@ void print_json_error(const std::string& message) {
 }
 
 ExitCode tune(const Flags& flags) {
-  Config config(flags.config, strategy_names());
-  overrides_of(flags).apply_to(config.settings);
-  TuneJob job(config, environment_of(flags), {.out = flags.run, .replay = flags.replay, .only = flags.only});
+  TuneOptions options{.out = flags.run, .replay = flags.replay, .only = flags.only, .paced = flags.paced};
+  std::optional<Cluster> cluster;
+  if (const auto launch = detect_launch(); launch && !flags.no_mpi)
+    options.cluster = &cluster.emplace(*launch, prefix());
+  if (cluster && !cluster->leads()) return assist(flags, options);
+
+  const Config config = tuning_config(flags);
+  TuneJob job(config, environment_of(flags), options);
   RunResult run;
   {
     ProgressLine line;

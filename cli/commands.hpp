@@ -15,7 +15,9 @@ struct Flags {
   std::vector<std::string> plugin_dirs, only;
   std::string cache_dir;
   std::size_t jobs = 0;
-  int device = 0;
+  std::optional<int> device;
+  std::vector<std::string> devices;
+  bool no_mpi = false, paced = false;
 
   std::string config, run, out, name;
   std::optional<std::string> replay, budget, strategy;

@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "core/support/error.hpp"
 #include "core/support/interrupt.hpp"
+#include "search/cluster/launch.hpp"
 #include "search/strategies/strategy.hpp"
 
 namespace tilesmith::cli {
@@ -36,14 +37,17 @@ class CommandLine {
   }
 
   int run(int argc, char** argv) {
+    const auto has = [&](std::string_view word) { return std::find(argv, argv + argc, word) != argv + argc; };
+    const bool assists = argc > 1 && argv[1] == std::string_view("tune") && !has("--no-mpi") &&
+                         detect_launch().value_or(MpiLaunch()).rank != 0;
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      if (app_.exit(error) == 0) return kDone;
-      if (std::find(argv, argv + argc, std::string_view("--json")) != argv + argc)
-        print_json_error(error.what());
+      if (assists || app_.exit(error) == 0) return kDone;  // Rank 0 speaks for all.
+      if (has("--json")) print_json_error(error.what());
       return kBadInput;
     }
+    if (assists) flags_.json = false;
     stop_on_signals();
     try {
       return command_(flags_);
@@ -79,8 +83,8 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
-  void add_device(CLI::App& command) {
-    command.add_option("--device", flags_.device, "The GPU to use [0]")->check(CLI::Range(0, 1023));
+  CLI::Option* add_device(CLI::App& command) {
+    return command.add_option("--device", flags_.device, "The GPU to use [0]")->check(CLI::Range(0, 1023));
   }
 
   CLI::App& add_config_command(const std::string& name, const std::string& help, Command command) {
@@ -102,8 +106,16 @@ class CommandLine {
     command.add_option("--strategy", flags_.strategy, "How to search")
         ->transform(CLI::IsMember(strategy_names(), CLI::ignore_case));
     command.add_option("--seed", flags_.seed, "Seeds the strategy")->check(CLI::NonNegativeNumber);
-    command.add_option("--replay", flags_.replay, "Search a recording instead of using a GPU");
-    add_device(command);
+    CLI::Option* replay =
+        command.add_option("--replay", flags_.replay, "Search a recording instead of using a GPU");
+    command.add_flag("--paced", flags_.paced, "Let each replayed trial take its recorded time")
+        ->needs(replay);
+    CLI::Option* device = add_device(command);
+    command.add_option("--devices", flags_.devices, "Several GPUs to use: all, or such as 0,2")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->excludes(device);
+    command.add_flag("--no-mpi", flags_.no_mpi, "Tune alone, even when started by mpirun or srun");
   }
 
   void add_check() {

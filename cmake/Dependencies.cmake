@@ -11,6 +11,7 @@ find_package(SQLite3 REQUIRED)
 find_package(toml11 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_package(MPI COMPONENTS C)  # Optional: without it, `tune` uses one machine.
 
 # Older versions of CMake have only the name that newer ones deprecate.
 if(NOT TARGET SQLite3::SQLite3)

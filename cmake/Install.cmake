@@ -14,6 +14,9 @@ install(TARGETS tilesmith tilesmith_api tilesmith_plugin_api EXPORT tilesmith
   INCLUDES DESTINATION include)
 install(TARGETS tilesmith-worker RUNTIME DESTINATION libexec/tilesmith)
 install(TARGETS ${plugins} LIBRARY DESTINATION lib/tilesmith/plugins)
+if(TARGET tilesmith_mpi)
+  install(TARGETS tilesmith_mpi LIBRARY DESTINATION lib/tilesmith)
+endif()
 install(FILES LICENSE DESTINATION share/doc/tilesmith)
 
 # The targets need no other package, so their own file is the whole config.

@@ -68,7 +68,17 @@ std::string problem_details(const ProblemResult& result) {
   return text;
 }
 
-Json or_null(const std::optional<double>& value) {
+std::string shares_table(const std::vector<Share>& shares) {
+  if (shares.empty()) return {};
+  std::vector<std::vector<std::string>> rows{{"Rank", "Host", "GPU", "Trials"}};
+  for (const auto& [rank, host, device, trials] : shares)
+    rows.push_back(
+        {std::to_string(rank), host, device ? std::to_string(*device) : "-", std::to_string(trials)});
+  return format_table(rows, "><>>") + '\n';
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
@@ -135,17 +145,17 @@ std::string tune_summary_text(const RunResult& run) {
       run.replayed
           ? fmt::format("Replayed from a recording made on {}; nothing ran on a GPU.", run.device.name)
           : fmt::format("Tuned on {} in {:.0f} s.", run.device.name, run.seconds);
-  return fmt::format("{}\n{}\n{}", text, heading, format_table(rows, "<<><>>>"));
+  return fmt::format("{}\n{}{}\n{}", text, shares_table(run.shares), heading, format_table(rows, "<<><>>>"));
 }
 
 Json tune_summary_json(const RunResult& run) {
   Json problems = Json::array();
   for (const ProblemResult& result : run.problems) problems.push_back(problem_json(result));
-  return {{"device", run.device.name},
-          {"replayed", run.replayed},
-          {"interrupted", run.interrupted},
-          {"seconds", run.seconds},
-          {"problems", problems}};
+  Json shares = Json::array();
+  for (const auto& [rank, host, device, trials] : run.shares)
+    shares.push_back({{"rank", rank}, {"host", host}, {"device", or_null(device)}, {"trials", trials}});
+  return {{"device", run.device.name}, {"replayed", run.replayed}, {"interrupted", run.interrupted},
+          {"seconds", run.seconds},    {"shares", shares},         {"problems", problems}};
 }
 
 }  // namespace tilesmith

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/worker/process.hpp"
@@ -20,10 +21,13 @@ std::size_t usable_cores() {
 
 }  // namespace
 
+std::size_t default_compile_processes(std::size_t gpus, std::size_t sharers) {
+  constexpr std::size_t kMostForOneGpu = 32;  // It cannot measure more than these compile.
+  return std::clamp<std::size_t>(usable_cores() / sharers, 1, gpus * kMostForOneGpu);
+}
+
 CompilePool::CompilePool(CompileOptions options) : options_(std::move(options)), cache_(options_.cache_dir) {
-  constexpr std::size_t kMostByDefault = 32;  // One GPU cannot measure more than these compile.
-  const std::size_t count =
-      options_.processes > 0 ? options_.processes : std::min(usable_cores(), kMostByDefault);
+  const std::size_t count = options_.processes > 0 ? options_.processes : default_compile_processes();
   for (std::size_t i = 0; i < count; ++i) {
     threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
   }
@@ -33,21 +37,16 @@ CompilePool::~CompilePool() {
   for (std::jthread& thread : threads_) thread.request_stop();
 }
 
-std::shared_future<Compiled> CompilePool::submit(const Program& program) {
+std::shared_future<Compiled> CompilePool::submit(const Program& program, std::stop_token withdrawn) {
   const std::string key = program.key();
   const std::lock_guard lock(mutex_);
   const auto [entry, is_new] = unfinished_.try_emplace(key);
   if (is_new) {
-    entry->second = queue_.emplace_back(Job{key, program, {}}).promise.get_future().share();
+    entry->second.result = queue_.emplace_back(Job{key, program, {}}).promise.get_future().share();
     queued_.notify_one();
   }
-  return entry->second;
-}
-
-void CompilePool::drop_queued() {
-  const std::lock_guard lock(mutex_);
-  for (const Job& job : queue_) unfinished_.erase(job.key);
-  queue_.clear();
+  entry->second.withdrawals.push_back(std::move(withdrawn));
+  return entry->second.result;
 }
 
 void CompilePool::serve(const std::stop_token& stop) {
@@ -56,6 +55,10 @@ void CompilePool::serve(const std::stop_token& stop) {
   while (queued_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
     Job job = std::move(queue_.front());
     queue_.pop_front();
+    if (std::ranges::all_of(unfinished_.at(job.key).withdrawals, &std::stop_token::stop_requested)) {
+      unfinished_.erase(job.key);
+      continue;
+    }
     lock.unlock();
     try {
       job.promise.set_value(compile(job, process, stop));

@@ -20,6 +20,9 @@ struct CompileOptions {
   double timeout_s = 60;
 };
 
+/// One for each core that this process may use and that `sharers` like it split, as far as `gpus` keep up.
+std::size_t default_compile_processes(std::size_t gpus = 1, std::size_t sharers = 1);
+
 /// Compiles in child processes, which scale with the cores where NVRTC's threads do not. A compile that
 /// crashes or hangs costs that one result and a new process.
 class CompilePool {
@@ -30,16 +33,19 @@ class CompilePool {
   std::size_t size() const { return threads_.size(); }
 
   /// Jobs start in the order of submission. A program that is already on its way is compiled once.
-  std::shared_future<Compiled> submit(const Program& program);
-
-  /// Forgets the jobs that have not started. Their futures must not be waited for.
-  void drop_queued();
+  /// One that all its submitters have `withdrawn` does not start, so they must not wait for it.
+  std::shared_future<Compiled> submit(const Program& program, std::stop_token withdrawn = {});
 
  private:
   struct Job {
     std::string key;
     Program program;
     std::promise<Compiled> promise;
+  };
+
+  struct Demand {
+    std::shared_future<Compiled> result;
+    std::vector<std::stop_token> withdrawals;
   };
 
   void serve(const std::stop_token& stop);
@@ -50,7 +56,7 @@ class CompilePool {
   std::mutex mutex_;
   std::condition_variable_any queued_;
   std::deque<Job> queue_;
-  std::map<std::string, std::shared_future<Compiled>> unfinished_;
+  std::map<std::string, Demand> unfinished_;
   std::vector<std::jthread> threads_;  // Last, so that they end before the rest goes.
 };
 

@@ -27,8 +27,12 @@ Metrics static_metrics(const Resources& resources) {
 
 class GpuEvaluator final : public Evaluator {
  public:
-  GpuEvaluator(Rig& rig, const Problem& problem, const Space& space, CacheMode cache, std::string identity)
-      : rig_(rig), stage_(rig, problem, space, cache), identity_(std::move(identity)) {}
+  GpuEvaluator(Rig& rig, const Problem& problem, const Space& space, CacheMode cache, std::string identity,
+               std::size_t look_ahead)
+      : rig_(rig),
+        stage_(rig, problem, space, cache),
+        identity_(std::move(identity)),
+        look_ahead_(look_ahead) {}
   GpuEvaluator(const GpuEvaluator&) = delete;
   GpuEvaluator& operator=(const GpuEvaluator&) = delete;
   ~GpuEvaluator() override { abandon(); }
@@ -51,24 +55,25 @@ class GpuEvaluator final : public Evaluator {
 
   std::string reference() const override { return stage_.reference_key(); }
 
-  // More than the pool compiles at once, so that a slow measurement does not leave it idle.
-  std::size_t look_ahead() const override { return rig_.pool().size() * 3 / 2 + 1; }
+  std::size_t look_ahead() const override { return look_ahead_; }
 
   void submit(const Candidate& candidate) override {
-    if (!reference_submitted_) rig_.pool().submit(stage_.reference());
+    if (!reference_submitted_) rig_.pool().submit(stage_.reference(), withdrawal_.get_token());
     reference_submitted_ = true;
     Submission& submission = submitted_.emplace_back();
     submission.trial = {.key = key(candidate), .candidate = candidate};
     try {
       Build build = stage_.build(candidate, stage_.tuned_size());
       submission.plan = std::move(build.plan);
-      submission.compiled = rig_.pool().submit(build.program);
+      submission.compiled = rig_.pool().submit(build.program, withdrawal_.get_token());
     } catch (const CandidateFault& fault) {
       submission.trial.fail(fault.status(), fault.what());
     }
   }
 
   void set_up() override { stage_.load(stage_.tuned_size()); }
+
+  bool can_collect() const override { return std::ranges::any_of(submitted_, &Submission::is_ready); }
 
   Trial collect(std::optional<double> give_up_us) override {
     set_up();
@@ -82,7 +87,7 @@ class GpuEvaluator final : public Evaluator {
   }
 
   void abandon() override {
-    if (!submitted_.empty()) rig_.pool().drop_queued();  // Otherwise the queue is another problem's.
+    std::exchange(withdrawal_, {}).request_stop();
     submitted_.clear();
   }
 
@@ -99,15 +104,15 @@ class GpuEvaluator final : public Evaluator {
     Trial trial;
     Plan plan;
     std::shared_future<Compiled> compiled;  ///< Not valid if the candidate was pruned before compiling.
+
+    bool is_ready() const {
+      return !compiled.valid() || compiled.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    }
   };
 
   Submission take_ready() {
-    const auto is_ready = [](const Submission& submission) {
-      return !submission.compiled.valid() ||
-             submission.compiled.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    };
     auto ready = submitted_.end();
-    while ((ready = std::find_if(submitted_.begin(), submitted_.end(), is_ready)) == submitted_.end()) {
+    while ((ready = std::ranges::find_if(submitted_, &Submission::is_ready)) == submitted_.end()) {
       throw_if_interrupted();
       submitted_.front().compiled.wait_for(std::chrono::milliseconds(2));
     }
@@ -125,7 +130,8 @@ class GpuEvaluator final : public Evaluator {
     check_compiled(*stage_.problem().find_family(trial.candidate.family), submission.plan, binary,
                    rig_.info());
 
-    Device& device = rig_.device();
+    RemoteDevice& device = rig_.device();
+    const auto held = device.hold();
     trial.set_samples(sample_laps(device, device.enter(submission.plan, binary), give_up_us));
     device.clear();
   }
@@ -133,14 +139,21 @@ class GpuEvaluator final : public Evaluator {
   Rig& rig_;
   Stage stage_;
   std::string identity_;
+  std::size_t look_ahead_;
   std::list<Submission> submitted_;
+  std::stop_source withdrawal_;
   bool reference_submitted_ = false;
 };
 
 class GpuBackend final : public Backend {
  public:
-  GpuBackend(const Environment& environment, const SearchSettings& settings)
-      : rig_(environment, settings.timeout_s), cache_(settings.cache) {
+  GpuBackend(const Environment& environment, const SearchSettings& settings,
+             std::shared_ptr<CompilePool> pool)
+      : rig_(environment, settings.timeout_s, std::move(pool)),
+        cache_(settings.cache),
+        pool_sharers_(environment.devices.size()) {}
+
+  void require_metrics(const SearchSettings& settings) {
     const std::vector<std::string> needed = costly_metrics(settings);
     if (const std::string obstacle = needed.empty() ? "" : rig_.device().obstacle(needed);
         !obstacle.empty()) {
@@ -173,18 +186,39 @@ class GpuBackend final : public Backend {
   }
 
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override {
-    return std::make_unique<GpuEvaluator>(rig_, problem, space, cache_, identity());
+    // More than the pool compiles at once, so that a slow measurement does not leave it idle.
+    const std::size_t waiting = std::max<std::size_t>(rig_.pool().size() * 3 / 2 / pool_sharers_, 1);
+    return std::make_unique<GpuEvaluator>(rig_, problem, space, cache_, identity(), waiting + 1);
   }
 
  private:
   Rig rig_;
   CacheMode cache_;
+  std::size_t pool_sharers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_gpu_backend(const Environment& environment, const SearchSettings& settings) {
-  return std::make_unique<GpuBackend>(environment, settings);
+std::vector<std::unique_ptr<Backend>> make_gpu_backends(const Environment& environment,
+                                                        const SearchSettings& settings, bool reads_counters) {
+  const auto pool = std::make_shared<CompilePool>(environment.compile_options(settings.timeout_s));
+  const auto open = [&](int device) {
+    Environment own = environment;
+    own.device = device;
+    return std::make_unique<GpuBackend>(own, settings, pool);
+  };
+  std::vector<std::future<std::unique_ptr<GpuBackend>>> opening;  // At once, as each takes about a second.
+  opening.reserve(environment.devices.size());
+  for (const int device : environment.devices)
+    opening.push_back(std::async(std::launch::async, open, device));
+
+  std::vector<std::unique_ptr<Backend>> backends;
+  for (auto& opened : opening) {
+    std::unique_ptr<GpuBackend> backend = opened.get();
+    if (reads_counters && backends.empty()) backend->require_metrics(settings);
+    backends.push_back(std::move(backend));
+  }
+  return backends;
 }
 
 }  // namespace tilesmith

@@ -1,26 +1,49 @@
 #include "search/jobs/tune.hpp"
 
 #include "core/support/interrupt.hpp"
-#include "search/gpu/gpu_backend.hpp"
+#include "search/cluster/assistant.hpp"
+#include "search/cluster/team.hpp"
 #include "search/loop/problem_tuner.hpp"
 #include "search/replay/replay_backend.hpp"
 
 namespace tilesmith {
+namespace {
+
+std::vector<Member> open_members(const Config& config, const Catalog& catalog, const Environment& environment,
+                                 const TuneOptions& options) {
+  if (options.replay) {
+    std::vector<Member> members;
+    members.push_back({make_replay_backend(*options.replay, config.settings, options.paced)});
+    return members;
+  }
+  // A mistake in the config shows at once, and also where there is no GPU to open.
+  select_problems(config.problems(catalog, typical_device()), options.only);
+  return open_gpu_members(environment, config.settings,
+                          options.cluster != nullptr ? &options.cluster->seat() : nullptr);
+}
+
+}  // namespace
+
+void assist_tuning(const Config& config, const Environment& environment, const TuneOptions& options) {
+  const Catalog catalog(environment.plugin_dirs);
+  const Member member = std::move(open_members(config, catalog, environment, options).front());
+  const std::vector<Problem> problems = config.problems(catalog, member.backend->device());
+  serve_rank_0(*options.cluster, member, select_problems(problems, options.only), config.settings);
+}
 
 TuneJob::TuneJob(const Config& config, const Environment& environment, const TuneOptions& options)
     : settings_(config.settings), catalog_(environment.plugin_dirs) {
-  if (options.replay) {
-    backend_ = make_replay_backend(*options.replay, settings_);
-  } else {
-    // A mistake in the config shows at once, and also where there is no GPU to open.
-    select_problems(config.problems(catalog_, typical_device()), options.only);
-    backend_ = make_gpu_backend(environment, settings_);
-  }
-  problems_ = config.problems(catalog_, backend_->device());
+  std::vector<Member> members = open_members(config, catalog_, environment, options);
+  problems_ = config.problems(catalog_, members.front().backend->device());
   chosen_ = select_problems(problems_, options.only);
   for (const Problem* problem : chosen_) {
     throw_if_interrupted();
-    backend_->space(*problem);
+    members.front().backend->space(*problem);
+  }
+  if (members.size() == 1 && options.cluster == nullptr) {
+    backend_ = std::move(members.front().backend);
+  } else {
+    backend_ = std::make_unique<Team>(std::move(members), options.cluster, chosen_, settings_);
   }
 
   std::vector<std::pair<std::string, std::string>> fingerprints;
@@ -61,6 +84,7 @@ RunResult TuneJob::run(const ProgressListener& listener) {
   } catch (const Interrupted&) {
     result.interrupted = true;
   }
+  result.shares = backend_->shares();
   result.seconds = watch_.seconds();
   return result;
 }

@@ -9,10 +9,14 @@
 
 namespace tilesmith {
 
+class Cluster;
+
 struct TuneOptions {
   std::filesystem::path out;
   std::optional<std::filesystem::path> replay;
   std::vector<std::string> only;
+  bool paced = false;          ///< A replay waits out the recorded times.
+  Cluster* cluster = nullptr;  ///< The MPI job of which this process is a rank, if any.
 };
 
 struct RunResult {
@@ -21,7 +25,11 @@ struct RunResult {
   bool interrupted = false;
   double seconds = 0;
   std::vector<ProblemResult> problems;  ///< Those that were chosen and finished.
+  std::vector<Share> shares;
 };
+
+/// What the ranks other than 0 do while it runs a TuneJob. It never touches `options.out`.
+void assist_tuning(const Config& config, const Environment& environment, const TuneOptions& options);
 
 /// One run of `tune`.
 class TuneJob {

@@ -45,6 +45,9 @@ class Evaluator {
   /// Work that must precede `collect` and is not charged to the budget.
   virtual void set_up() {}
 
+  /// False while `collect` would have to wait for a compile. Only asked while something is submitted.
+  virtual bool can_collect() const { return true; }
+
   /// The trial of any submitted candidate. One slower than `give_up_us` gets fewer samples.
   virtual Trial collect(std::optional<double> give_up_us) = 0;
 
@@ -59,6 +62,14 @@ class Evaluator {
 
   /// Races the finalists and the baselines. Updates the finalists' samples and metrics, or fails them.
   virtual Finals race(const std::vector<Trial*>& finalists) = 0;
+};
+
+/// What one of several GPUs or ranks has done in this run.
+struct Share {
+  int rank = 0;
+  std::string host;
+  std::optional<int> device;  ///< None in a replay.
+  std::int64_t trials = 0;
 };
 
 /// Where a run's trials come from.
@@ -78,6 +89,9 @@ class Backend {
 
   /// Its arguments must outlive it.
   virtual std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) = 0;
+
+  /// Empty unless several GPUs or ranks share the work.
+  virtual std::vector<Share> shares() const { return {}; }
 };
 
 }  // namespace tilesmith

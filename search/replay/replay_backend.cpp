@@ -4,8 +4,12 @@
 
 #include <deque>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <thread>
 
 #include "core/support/digest.hpp"
+#include "core/support/interrupt.hpp"
+#include "core/support/stopwatch.hpp"
 #include "core/support/text.hpp"
 #include "search/replay/recording.hpp"
 
@@ -19,11 +23,19 @@ Candidate recorded_candidate(const Trial& trial, const Problem& problem) {
   return candidate;
 }
 
+void wait_out(const Trial& trial) {
+  constexpr double kSliceS = 0.02;
+  const double seconds =
+      trial.compile_s + 1e-6 * std::reduce(trial.samples_us.begin(), trial.samples_us.end());
+  for (const Stopwatch watch; watch.seconds() < seconds; throw_if_interrupted())
+    std::this_thread::sleep_for(std::chrono::duration<double>(std::min(seconds - watch.seconds(), kSliceS)));
+}
+
 class ReplayEvaluator final : public Evaluator {
  public:
   ReplayEvaluator(const Recording::Problem& recorded, const Problem& problem, const Space& space,
-                  std::string identity, const std::vector<std::string>& wanted)
-      : recorded_(recorded), space_(space), identity_(std::move(identity)), wanted_(wanted) {
+                  std::string identity, const std::vector<std::string>& wanted, bool paced)
+      : recorded_(recorded), space_(space), identity_(std::move(identity)), wanted_(wanted), paced_(paced) {
     for (const Trial& trial : recorded.trials) {
       if (const auto point = space.locate(recorded_candidate(trial, problem))) trials_[*point] = &trial;
     }
@@ -41,6 +53,7 @@ class ReplayEvaluator final : public Evaluator {
     trial.candidate = std::move(submitted_.front());
     trial.key = key(trial.candidate);
     submitted_.pop_front();
+    if (paced_) wait_out(trial);
     if (trial.status == Status::ok) profile({&trial}, wanted_);
     return trial;
   }
@@ -64,17 +77,20 @@ class ReplayEvaluator final : public Evaluator {
   const Space& space_;
   std::string identity_;
   const std::vector<std::string>& wanted_;
+  bool paced_;
   std::map<Point, const Trial*> trials_;
   std::deque<Candidate> submitted_;
 };
 
 class ReplayBackend final : public Backend {
  public:
-  ReplayBackend(const std::filesystem::path& file, const std::string& text, std::vector<std::string> wanted)
+  ReplayBackend(const std::filesystem::path& file, const std::string& text, std::vector<std::string> wanted,
+                bool paced)
       : name_(file.string()),
         identity_("replay " + digest(text)),
         recording_(parse_recording(text, name_)),
-        wanted_(std::move(wanted)) {}
+        wanted_(std::move(wanted)),
+        paced_(paced) {}
 
   const DeviceInfo& device() const override { return recording_.device; }
   std::string compiler() const override { return recording_.compiler; }
@@ -98,7 +114,7 @@ class ReplayBackend final : public Backend {
   }
 
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override {
-    return std::make_unique<ReplayEvaluator>(recorded(problem), problem, space, identity_, wanted_);
+    return std::make_unique<ReplayEvaluator>(recorded(problem), problem, space, identity_, wanted_, paced_);
   }
 
  private:
@@ -128,13 +144,14 @@ class ReplayBackend final : public Backend {
   std::string name_, identity_;
   Recording recording_;
   std::vector<std::string> wanted_;  ///< The metrics that the objectives use.
+  bool paced_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend> make_replay_backend(const std::filesystem::path& file,
-                                             const SearchSettings& settings) {
-  return std::make_unique<ReplayBackend>(file, read_maybe_gzipped(file), settings.metrics);
+                                             const SearchSettings& settings, bool paced) {
+  return std::make_unique<ReplayBackend>(file, read_maybe_gzipped(file), settings.metrics, paced);
 }
 
 }  // namespace tilesmith

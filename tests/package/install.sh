@@ -5,6 +5,8 @@ source "$(dirname "$0")/common.sh"
 install_and_move
 expect_working_program "$prefix"
 
+[[ ! -e $build_dir/lib/tilesmith/mpi.so || -e $prefix/lib/tilesmith/mpi.so ]] || fail "mpi.so was not installed"
+
 ln -s "$prefix/bin/tilesmith" linked
 expect 0 "$prefix/lib/tilesmith/plugins/gemm.so" ./linked plugins
 

@@ -1,9 +1,12 @@
 // A worker whose device does what a candidate's scalar arguments tell it to: `time` is its time in
 // microseconds, `efficiency` its load efficiency (negative for none), `pause` the milliseconds that verifying
 // takes, and `fault` one of Fault. It compiles for real.
+// TILESMITH_TEST_DEVICES gives it several devices, with locks: their names, separated by commas. The file
+// TILESMITH_TEST_SPANS gets "+DEVICE" before each pause, "-DEVICE" after it, and "~DEVICE" for a race's lap.
 #include <bit>
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 #include <thread>
 
 #include "core/worker/server.hpp"
@@ -20,9 +23,8 @@ float scalar(const Plan& plan, const std::string& name, float fallback) {
   return fallback;
 }
 
-void log_event(const std::string& event) {
-  if (const char* file = std::getenv("TILESMITH_TEST_LOG"))
-    std::ofstream(file, std::ios::app) << event << '\n';
+void log_event(const std::string& event, const char* variable = "TILESMITH_TEST_LOG") {
+  if (const char* file = std::getenv(variable)) std::ofstream(file, std::ios::app) << event << '\n';
 }
 
 class TestDevice final : public Device {
@@ -33,17 +35,28 @@ class TestDevice final : public Device {
     info.memory_bytes = std::int64_t{8} << 30;
     info.clock_hz = 1e9;
     info.bytes_per_second = 1e12;
-    return {info};
+    const char* names = std::getenv("TILESMITH_TEST_DEVICES");
+    if (names == nullptr) return {info};
+    std::vector<DeviceInfo> devices;
+    for (std::istringstream list(names); std::getline(list, info.name, ',');) {
+      info.uuid = "test-" + std::to_string(devices.size());
+      devices.push_back(info);
+    }
+    return devices;
   }
 
-  void open(int /*ordinal*/, const Binary& /*inspector*/) override { opened_ = true; }
+  void open(int ordinal, const Binary& /*inspector*/) override {
+    opened_ = true;
+    ordinal_ = ordinal;
+  }
 
   std::string obstacle(const std::vector<std::string>& /*metrics*/) override {
     return std::getenv("TILESMITH_TEST_NO_COUNTERS") != nullptr ? "counters are denied" : "";
   }
 
-  void load(const Workload& /*workload*/, const Binary& /*reference*/) override {
+  void load(const Workload& workload, const Binary& /*reference*/) override {
     clear();
+    output_ = workload.buffers.back();
     loaded_ = opened_;
   }
 
@@ -59,9 +72,13 @@ class TestDevice final : public Device {
 
   Entrant enter(const Plan& plan, const Binary& /*binary*/) override {
     if (!loaded_) throw Error("the host did not restore the workload");
+    if (const Buffer* output = plan.find_buffer(output_.name); output && output->count() != output_.count())
+      throw Error("the workload is that of another problem or size");
     const Lane lane{scalar(plan, "time", 100), scalar(plan, "efficiency", 1),
                     static_cast<Fault>(scalar(plan, "fault", 0))};
+    log_span('+');
     std::this_thread::sleep_for(std::chrono::duration<float, std::milli>(scalar(plan, "pause", 0)));
+    log_span('-');
     if (lane.fault == Fault::wrong ||
         (lane.fault == Fault::wrong_at_size_one && plan.buffers.back().count() == 1) ||
         (lane.fault == Fault::wrong_above_1000 && plan.buffers.back().count() > 1000)) {
@@ -86,6 +103,7 @@ class TestDevice final : public Device {
     Lane& lane = lanes_.at(id);
     ++lane.laps;
     const bool racing = lanes_.size() > 1;
+    if (racing) log_span('~');
     if (lane.fault == Fault::dies_in_the_race && racing) std::_Exit(3);
     return {lane.fault == Fault::lucky && racing ? 10 * lane.time_us : lane.time_us, "cold"};
   }
@@ -127,6 +145,10 @@ class TestDevice final : public Device {
     throw CandidateFault(status, "planted");
   }
 
+  void log_span(char edge) const { log_event(edge + std::to_string(ordinal_), "TILESMITH_TEST_SPANS"); }
+
+  int ordinal_ = 0;
+  Buffer output_;
   bool opened_ = false, loaded_ = false;
   std::vector<Lane> lanes_;
 };

@@ -73,6 +73,9 @@ struct TuneOptions {
   std::function<void(const Progress&)> on_progress{};
   /// Stops the run in good order: every finished trial is kept.
   std::stop_token stop{};
+
+  std::vector<int> devices{};  ///< Several GPUs of one model, instead of `device`.
+  bool all_devices = false;    ///< Or every GPU of this machine.
 };
 
 using Value = std::variant<bool, std::int64_t, double, std::string>;

@@ -1,0 +1,21 @@
+#include "search/cluster/messages.hpp"
+
+#include "core/support/interrupt.hpp"
+#include "core/support/serialize.hpp"
+
+namespace tilesmith {
+
+// The fields that an Evaluator sets.
+TILESMITH_JSON_FIELDS(Trial, key, candidate, status, message, samples_us, metrics, compile_s)
+
+TILESMITH_JSON_FIELDS(Order, kind, problem, candidate, give_up_us)
+TILESMITH_JSON_FIELDS(Introduction, host, device, identity, work, look_ahead)
+TILESMITH_JSON_FIELDS(Report, kind, introduction, trial, message)
+
+Report report_of(const std::exception& error) {
+  if (dynamic_cast<const Interrupted*>(&error) != nullptr) return {.kind = Report::Kind::interrupted};
+  const bool is_input = dynamic_cast<const InputError*>(&error) != nullptr;
+  return {.kind = is_input ? Report::Kind::bad_input : Report::Kind::failed, .message = error.what()};
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <exception>
+
+#include "search/store/records.hpp"
+
+// What the process that searches and the members of its team tell each other.
+
+namespace tilesmith {
+
+struct Order {
+  /// A member answers `set_up` and `abandon` with `done`, and `submit` with a trial unless it is abandoned.
+  enum class Kind { set_up, submit, abandon, dismiss };
+
+  Kind kind = Kind::dismiss;
+  std::string problem;
+  Candidate candidate;
+  std::optional<double> give_up_us;
+};
+TILESMITH_DECLARE_JSON(Order);
+
+/// What a member says of itself before any work.
+struct Introduction {
+  std::string host;
+  std::optional<int> device;
+  std::string identity;  ///< Its Backend's.
+  std::string work;      ///< A digest of the problems as it read them.
+  std::size_t look_ahead = 0;
+};
+TILESMITH_DECLARE_JSON(Introduction);
+
+struct Report {
+  enum class Kind { introduction, trial, done, failed, bad_input, interrupted, leaving };
+
+  Kind kind = Kind::done;
+  std::optional<Introduction> introduction;
+  std::optional<Trial> trial;
+  std::string message;
+  std::size_t member = 0;  ///< Set by the receiver.
+};
+TILESMITH_DECLARE_JSON(Report);
+
+Report report_of(const std::exception& error);
+
+}  // namespace tilesmith
