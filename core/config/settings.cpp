@@ -29,16 +29,18 @@ std::optional<double> read_duration(const Field& table, const std::string& key) 
   return field->blame([&] { return parse_duration(text); });
 }
 
+/// Adds a metric to `metrics`, unless it is there.
+void add_metric(const Field& field, const std::string& name, std::vector<std::string>& metrics) {
+  const std::vector<std::string> known = metric_names();
+  if (!is_raw_counter(name) && std::count(known.begin(), known.end(), name) == 0)
+    field.fail(fmt::format("unknown metric '{}'; {}", name, suggestion(name, known)));
+  if (std::count(metrics.begin(), metrics.end(), name) == 0) metrics.push_back(name);
+}
+
 /// Binds an expression over metrics, and adds those that it uses to `metrics`.
 Formula metric_formula(const Field& field, const Expression& expression, std::vector<std::string>& metrics) {
-  const std::vector<std::string> known = metric_names();
-  if (expression.names().empty()) field.fail("this uses no metric; " + suggestion("", known));
-  for (const std::string& name : expression.names()) {
-    if (!is_raw_counter(name) && std::count(known.begin(), known.end(), name) == 0) {
-      field.fail(fmt::format("unknown metric '{}'; {}", name, suggestion(name, known)));
-    }
-    if (std::count(metrics.begin(), metrics.end(), name) == 0) metrics.push_back(name);
-  }
+  if (expression.names().empty()) field.fail("this uses no metric; " + suggestion("", metric_names()));
+  for (const std::string& name : expression.names()) add_metric(field, name, metrics);
   Scope scope;
   for (const std::string& name : metrics) scope.define_variable(name);
   return {field, expression, scope};
@@ -90,7 +92,7 @@ double parse_duration(const std::string& text) {
 
 SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies) {
   table.allow_only({"strategy", "budget", "total_budget", "max_trials", "seed", "finalists", "minimize",
-                    "maximize", "require", "timeout", "deterministic", "cache"});
+                    "maximize", "require", "timeout", "deterministic", "cache", "warm_start", "counter_guidance", "record"});
   SearchSettings settings;
   if (const auto field = table.find("strategy")) settings.strategy = field->as_choice(strategies);
   settings.budget_s = read_duration(table, "budget");
@@ -101,6 +103,9 @@ SearchSettings read_settings(const Field& table, const std::vector<std::string>&
   if (const auto field = table.find("finalists")) settings.finalists = field->as_integer(1, 32);
   if (const auto field = table.find("cache")) settings.cache = field->as_enum<CacheMode>();
   settings.deterministic = table.bool_or("deterministic", true);
+  settings.warm_start = table.bool_or("warm_start", settings.warm_start);
+  settings.counter_guidance = table.bool_or("counter_guidance", settings.counter_guidance);
+  for (const Field& field : table.items_of("record")) add_metric(field, field.as_string(), settings.record);
   read_objectives(table, settings);
   return settings;
 }

@@ -25,6 +25,9 @@ struct SearchSettings {
   double timeout_s = 10;
   bool deterministic = true;
   CacheMode cache = CacheMode::cold;
+  bool warm_start = true;
+  bool counter_guidance = false;
+  std::vector<std::string> record;  ///< Metrics that every verified trial gets.
 
   std::vector<std::string> metrics;  ///< The variables of `goals` and `require`.
   std::vector<Goal> goals;           ///< Never empty.

@@ -4,12 +4,32 @@
 
 #include <atomic>
 #include <future>
+#include <numeric>
 #include <thread>
 
 #include "core/support/stopwatch.hpp"
 #include "core/support/system_library.hpp"
 
 namespace tilesmith {
+namespace {
+
+constexpr int kSmClock = 1;
+
+/// NVML's reasons for a low clock: the power cap, the hardware's slowdown, the two for heat, and the power brake.
+constexpr unsigned long long kSlowdowns = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
+
+Reading mean_of(const std::vector<double>& samples) {
+  if (samples.empty()) return {.reason = "NVML gives no such reading for this GPU"};
+  return {.value = std::reduce(samples.begin(), samples.end()) / static_cast<double>(samples.size())};
+}
+
+}  // namespace
+
+struct EnergyMeter::Window {
+  double joules = 0, seconds = 0;
+  std::uint64_t calls = 0;
+  std::vector<double> clocks_mhz, slowed;  ///< At each step.
+};
 
 // The functions are declared here, as some toolkits come without nvml.h. Each gives 0 for success.
 EnergyMeter::EnergyMeter(const std::string& pci_bus_id) {
@@ -18,43 +38,69 @@ EnergyMeter::EnergyMeter(const std::string& pci_bus_id) {
   if (nvml.function<int (*)()>("nvmlInit_v2")() != 0 || find_device(pci_bus_id.c_str(), &device_) != 0) {
     throw Error("NVML does not find this GPU; check that nvidia-smi works");
   }
-  read_ = nvml.function<decltype(read_)>("nvmlDeviceGetTotalEnergyConsumption");
+  read_energy_ = nvml.function<decltype(read_energy_)>("nvmlDeviceGetTotalEnergyConsumption");
+  read_clock_ = nvml.function<decltype(read_clock_)>("nvmlDeviceGetClockInfo");
+  read_slowdowns_ = nvml.function<decltype(read_slowdowns_)>("nvmlDeviceGetCurrentClocksEventReasons");
   millijoules();
 }
 
 unsigned long long EnergyMeter::millijoules() const {
   unsigned long long total = 0;
-  if (const int code = read_(device_, &total); code != 0) {
+  if (const int code = read_energy_(device_, &total); code != 0) {
     throw Error(fmt::format("this GPU gives no energy readings (NVML error {})", code));
   }
   return total;
 }
 
-double EnergyMeter::joules_per_call(const std::function<void()>& work) const {
-  constexpr double kWindowS = 1, kSilenceS = 3;
-  std::atomic<std::uint64_t> calls = 0;
-  const auto next_step = [&] {
-    const Stopwatch waited;
-    for (const unsigned long long before = millijoules(); waited.seconds() < kSilenceS;) {
-      if (const unsigned long long now = millijoules(); now != before) return std::pair(now, calls.load());
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    throw Error("the GPU's energy counter does not move");
-  };
+unsigned long long EnergyMeter::next_step() const {
+  constexpr double kSilenceS = 3;
+  const Stopwatch waited;
+  for (const unsigned long long before = millijoules(); waited.seconds() < kSilenceS;) {
+    if (const unsigned long long now = millijoules(); now != before) return now;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  throw Error("the GPU's energy counter does not move");
+}
+
+// The counter steps only ten times a second, so a window starts and ends at a step.
+EnergyMeter::Window EnergyMeter::watch(double seconds, const std::function<std::uint64_t()>& calls) const {
+  next_step();  // The step after this one is the first that owes nothing to earlier work.
+  const unsigned long long start = next_step();
+  const Stopwatch watch;
+  const std::uint64_t calls_before = calls();
+  Window window;
+  while (window.seconds < seconds) {
+    unsigned mhz = 0;
+    unsigned long long reasons = 0;
+    if (read_clock_(device_, kSmClock, &mhz) == 0) window.clocks_mhz.push_back(mhz);
+    if (read_slowdowns_(device_, &reasons) == 0) window.slowed.push_back((reasons & kSlowdowns) != 0 ? 1 : 0);
+    window.joules = 1e-3 * static_cast<double>(next_step() - start);
+    window.seconds = watch.seconds();
+    window.calls = calls() - calls_before;
+  }
+  return window;
+}
+
+Metrics EnergyMeter::measure(const std::function<void()>& work, std::size_t runs) {
+  constexpr double kWindowS = 1, kIdleWindowS = 0.5;
+  if (!idle_watts_) {
+    const Window idle = watch(kIdleWindowS, [] { return 0; });
+    idle_watts_ = idle.joules / idle.seconds;
+  }
   // A reading takes milliseconds, so it is made on another thread while this one keeps the GPU busy.
-  std::future<double> joules = std::async(std::launch::async, [&] {
-    next_step();  // The step after this one is the first that belongs wholly to `work`.
-    const auto [start, calls_before] = next_step();
-    std::this_thread::sleep_for(std::chrono::duration<double>(kWindowS));
-    const auto [stop, calls_after] = next_step();
-    if (calls_after == calls_before) throw Error("a run takes too long for the energy window");
-    return 1e-3 * static_cast<double>(stop - start) / static_cast<double>(calls_after - calls_before);
-  });
-  while (joules.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+  std::atomic<std::uint64_t> calls = 0;
+  auto watched = std::async(std::launch::async, [&] { return watch(kWindowS, [&] { return calls.load(); }); });
+  while (watched.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     work();
     ++calls;
   }
-  return joules.get();
+  const Window window = watched.get();
+  if (window.calls == 0) throw Error("a run takes too long for the energy window");
+  return {{kEnergyMetric, {.value = window.joules / static_cast<double>(window.calls * runs)}},
+          {"power_w", {.value = window.joules / window.seconds}},
+          {"idle_power_w", {.value = idle_watts_}},
+          {"clock_mhz", mean_of(window.clocks_mhz)},
+          {"throttled", mean_of(window.slowed)}};
 }
 
 }  // namespace tilesmith

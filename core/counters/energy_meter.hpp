@@ -1,7 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
+
+#include "core/counters/metrics.hpp"
 
 namespace tilesmith {
 
@@ -11,15 +14,22 @@ class EnergyMeter {
   /// Throws an Error if there is no such counter.
   explicit EnergyMeter(const std::string& pci_bus_id);
 
-  /// Repeats `work` for a second or more. The counter steps only ten times a second, so the window starts and
-  /// ends at a step.
-  double joules_per_call(const std::function<void()>& work) const;
+  /// Repeats `work`, which makes `runs` runs, for a second or more, and gives the `energy_metric_names`. The
+  /// first call also waits to see the GPU idle.
+  Metrics measure(const std::function<void()>& work, std::size_t runs);
 
  private:
+  struct Window;
+
   unsigned long long millijoules() const;
+  unsigned long long next_step() const;
+  Window watch(double seconds, const std::function<std::uint64_t()>& calls) const;
 
   void* device_ = nullptr;
-  int (*read_)(void*, unsigned long long*) = nullptr;
+  int (*read_energy_)(void*, unsigned long long*) = nullptr;
+  int (*read_clock_)(void*, int, unsigned*) = nullptr;
+  int (*read_slowdowns_)(void*, unsigned long long*) = nullptr;
+  std::optional<double> idle_watts_;
 };
 
 }  // namespace tilesmith

@@ -24,6 +24,7 @@ struct CounterMetric {
   const char* without_events = "";
   double scale = 0.01;
   double offset = 0;
+  bool per_event = false;  ///< The counter is first divided by its events.
 };
 
 const std::vector<CounterMetric>& counter_metrics() {
@@ -44,6 +45,12 @@ const std::vector<CounterMetric>& counter_metrics() {
       {"dram_utilization", {{"dram__throughput.avg.pct_of_peak_sustained_elapsed"}}},
       {"tensor_utilization", {{"sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"}}},
       {"l2_hit_rate", {{"lts__t_sector_hit_rate.pct"}}},
+      {.name = "bank_conflicts",
+       .sources = {{"l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
+                    "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"}},
+       .without_events = "the kernel uses no shared memory",
+       .scale = 1,
+       .per_event = true},
   };
   return table;
 }
@@ -79,10 +86,18 @@ std::vector<std::string> counter_metric_names() {
   return names;
 }
 
+std::vector<std::string> energy_metric_names() {
+  return {kEnergyMetric, "power_w", "idle_power_w", "clock_mhz", "throttled"};
+}
+
+bool needs_energy_meter(const std::string& name) {
+  return std::ranges::count(energy_metric_names(), name) != 0;
+}
+
 std::vector<std::string> metric_names() {
-  std::vector<std::string> names{kTimeMetric,   kEnergyMetric,   "registers",
-                                 "spill_bytes", "shared_memory", "theoretical_occupancy"};
+  std::vector<std::string> names{kTimeMetric, "registers", "spill_bytes", "shared_memory", "theoretical_occupancy"};
   for (const std::string& name : counter_metric_names()) names.push_back(name);
+  for (const std::string& name : energy_metric_names()) names.push_back(name);
   return names;
 }
 
@@ -119,8 +134,8 @@ Reading derive_metric(const std::string& metric, const std::vector<LaunchCounter
         if (&source == &definition.sources.front()) return {.reason = "this GPU has no such counter"};
         continue;
       }
-      over_sources.add(counters.at(source.counter),
-                       source.events != nullptr ? counters.at(source.events) : 1);
+      const double events = source.events != nullptr ? counters.at(source.events) : 1;
+      over_sources.add(counters.at(source.counter) / (definition.per_event ? events : 1), events);
     }
     if (const auto value = over_sources.value()) {
       over_time.add(*value, std::max(1.0, counters.at(kDuration)));

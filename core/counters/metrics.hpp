@@ -30,6 +30,10 @@ std::vector<std::string> metric_names();
 /// Those of them that come from hardware counters. Every finalist gets these.
 std::vector<std::string> counter_metric_names();
 
+/// Those that one window of the energy meter gives together.
+std::vector<std::string> energy_metric_names();
+bool needs_energy_meter(const std::string& name);
+
 /// A CUPTI name, such as `dram__bytes_read.sum`.
 bool is_raw_counter(const std::string& name);
 

@@ -97,11 +97,11 @@ class GpuDevice final : public Device {
       std::vector<Metrics> readings = read_counters(ids, counter_metrics_in(metrics));
       for (std::size_t i = 0; wants_energy(metrics) && i < ids.size(); ++i) {
         const GraphTimer& timer = timer_of(ids[i]);
-        const double joules = meter().joules_per_call([&] {
+        const auto lap = [&] {
           timer.replay();
           context_->synchronize();
-        });
-        readings[i][kEnergyMetric] = {.value = joules / static_cast<double>(timer.runs())};
+        };
+        readings[i].merge(meter().measure(lap, timer.runs()));
       }
       return readings;
     });
@@ -117,7 +117,7 @@ class GpuDevice final : public Device {
   };
 
   static bool wants_energy(const std::vector<std::string>& metrics) {
-    return std::count(metrics.begin(), metrics.end(), kEnergyMetric) != 0;
+    return std::ranges::any_of(metrics, needs_energy_meter);
   }
 
   static std::vector<std::string> counter_metrics_in(std::vector<std::string> metrics) {
@@ -184,7 +184,7 @@ class GpuDevice final : public Device {
     return *profiler_;
   }
 
-  const EnergyMeter& meter() {
+  EnergyMeter& meter() {
     if (!meter_) meter_.emplace(context_->pci_bus_id());
     return *meter_;
   }

@@ -81,7 +81,7 @@ Standing judge(const SearchSettings& settings, const Metrics& metrics) {
 }
 
 bool is_costly(const std::string& metric) {
-  return needs_counters(metric) || metric == kEnergyMetric;
+  return needs_counters(metric) || needs_energy_meter(metric);
 }
 
 std::vector<std::string> costly_metrics(const SearchSettings& settings) {

@@ -1,3 +1,4 @@
+#include "core/counters/bottleneck.hpp"
 #include "core/counters/counter_set.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -42,6 +43,30 @@ TEST(CounterMetrics, ALaunchWithoutLoadsIsLeftOutAndNeverReadsZero) {
   const Reading reading = derive_metric("load_efficiency", {idle});
   EXPECT_FALSE(reading.value);
   EXPECT_FALSE(reading.applies);
+}
+
+TEST(CounterMetrics, BankConflictsAreAShareOfTheWavefronts) {
+  const auto launch = launch_with(1, {{"l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum", 30},
+                                      {"l1tex__data_pipe_lsu_wavefronts_mem_shared.sum", 40}});
+  EXPECT_EQ(derive_metric("bank_conflicts", {launch}).value, 0.75);
+  EXPECT_FALSE(derive_metric("bank_conflicts", {launch_with(1, {})}).applies);
+}
+
+TEST(Bottlenecks, ABusyUnitComesBeforeWasteAndWasteBeforeIdleness) {
+  const auto name = [](const std::map<std::string, double>& values) {
+    Metrics metrics{{"load_efficiency", {.reason = "no loads", .applies = false}}};
+    for (const auto& [metric, value] : values) metrics[metric] = {.value = value};
+    return find_bottleneck(metrics).value_or(Bottleneck{"none"}).name;
+  };
+  EXPECT_EQ(name({}), "none");
+  EXPECT_EQ(name({{"occupancy", 0.8}, {"divergence", 0.1}}), "none");
+  EXPECT_EQ(name({{"occupancy", 0.1}, {"tensor_utilization", 0}}), "low occupancy");
+  EXPECT_EQ(name({{"occupancy", 0.1}, {"tensor_utilization", 0.4}}), "a starved tensor pipe");
+  EXPECT_EQ(name({{"occupancy", 0.1}, {"divergence", 0.5}, {"bank_conflicts", 0.3}}), "divergence");
+  EXPECT_EQ(name({{"divergence", 0.5}, {"bank_conflicts", 0.9}}), "bank conflicts");
+  EXPECT_EQ(name({{"load_efficiency", 0.25}}), "poor load efficiency");
+  EXPECT_EQ(name({{"load_efficiency", 0.25}, {"dram_utilization", 0.9}}), "memory bandwidth");
+  EXPECT_EQ(name({{"tensor_utilization", 0.9}, {"dram_utilization", 0.7}}), "tensor pipe");
 }
 
 }  // namespace

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/counters/metrics.hpp"
+
+namespace tilesmith {
+
+/// What most holds a kernel back, as far as its counters show.
+struct Bottleneck {
+  std::string name;    ///< Such as "bank conflicts".
+  std::string metric;  ///< The one that shows it.
+  double value = 0;
+  bool more_is_better = true;
+};
+
+/// Nothing if no counter was read, or if none of them stands out.
+std::optional<Bottleneck> find_bottleneck(const Metrics& metrics);
+
+}  // namespace tilesmith
