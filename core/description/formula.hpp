@@ -43,6 +43,8 @@ class Formula {
     }
   }
 
+  Interval bounds(std::span<const Interval> variables) const { return expression_.bounds(variables); }
+
   bool holds(Variables variables) const {
     return evaluate(variables, [](const Value& value) { return value.truthy(); });
   }

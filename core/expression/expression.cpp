@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/expression/detail/binder.hpp"
+#include "core/expression/detail/bounds.hpp"
 #include "core/expression/detail/evaluator.hpp"
 #include "core/expression/detail/parser.hpp"
 #include "core/expression/detail/quote.hpp"
@@ -49,6 +50,7 @@ Expression Expression::bind(const Scope& scope) const {
     if (found == scope.meanings_.end()) {
       std::vector<std::string> known;
       for (const auto& entry : scope.meanings_) known.push_back(entry.first);
+      std::erase(known, "");  // A variable that only holds a place.
       throw ExpressionError(fmt::format("unknown name '{}'; {}", shorten(name, 60), suggestion(name, known)));
     }
     if (const auto* constant = std::get_if<Value>(&found->second))
@@ -71,6 +73,10 @@ Value Expression::evaluate(std::span<const Value> variables) const {
   } catch (const ExpressionError& error) {
     throw expr::error_in(text(), evaluator.current_alias(), error.what());
   }
+}
+
+Interval Expression::bounds(std::span<const Interval> variables) const {
+  return expr::bounds_of(*data_->tree.root, variables);
 }
 
 Residual Expression::specialize(std::span<const Value> variables, const Unknowns& unknowns) const {

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/expression/interval.hpp"
 #include "core/expression/residual.hpp"
 
 namespace tilesmith {
@@ -36,6 +37,9 @@ class Expression {
 
   /// `variables[i]` is the value of the scope's i-th variable. A name that is still free is an error.
   Value evaluate(std::span<const Value> variables = {}) const;
+
+  /// Holds whatever `evaluate` can give while each variable stays in its interval.
+  Interval bounds(std::span<const Interval> variables) const;
 
   /// Evaluates all that does not depend on `unknowns`, whose entries in `variables` are ignored.
   Residual specialize(std::span<const Value> variables, const Unknowns& unknowns) const;

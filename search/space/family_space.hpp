@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "search/space/candidate.hpp"
+#include "search/space/rows.hpp"
 
 namespace tilesmith {
 
@@ -25,11 +26,13 @@ class FamilySpace {
   const Description& description() const { return *description_; }
 
   /// The listed combinations, in ascending order.
-  std::size_t size() const { return size_; }
+  std::size_t size() const { return rows_.size(); }
   Choices at(std::size_t place) const;
 
-  /// If true, `count` and `effects` are estimates, and `contains` accepts more than is listed.
+  /// If true, `contains` accepts more than is listed.
   bool sampled() const { return sampled_; }
+  /// If true, `count` and `effects` are estimates, and the space is sampled.
+  bool estimated() const { return estimated_; }
   double count() const { return count_; }
   double combinations() const;
   const std::vector<RuleEffect>& effects() const { return effects_; }
@@ -41,21 +44,15 @@ class FamilySpace {
   std::optional<Choices> locate(const Candidate& candidate) const;
 
   /// Shrinks the space to `members`, which must be in it.
-  void restrict_to(std::vector<Choices> members);
+  void restrict_to(const std::vector<Choices>& members);
 
  private:
-  class Lister;
-
-  void sample();
-  void keep(std::vector<Choices> members);
-  std::optional<std::size_t> broken_rule(const Choices& choices) const;
-
   const Description* description_;
   std::vector<RuleEffect> effects_;
-  std::vector<std::uint32_t> rows_;
-  std::size_t size_ = 0;
+  std::vector<std::vector<std::uint32_t>> places_by_key_;  ///< Each parameter's values, for a binary search.
+  Rows rows_;
   double count_ = 0;
-  bool sampled_ = false;
+  bool sampled_ = false, estimated_ = false;
 };
 
 }  // namespace tilesmith

@@ -10,6 +10,10 @@ Space::Space(const Problem& problem) {
     std::string message =
         problem.where + ": no candidate meets the rules; widen the parameters or relax a rule";
     for (const FamilySpace& family : families_) {
+      if (family.estimated()) {
+        message += fmt::format("\n  {}: too large to walk, so a few may have been missed; narrow the values",
+                               family.description().name);
+      }
       for (const auto& [rule, removed] : family.effects()) {
         if (removed == 0) continue;
         message += fmt::format("\n  {}: {} removes {:.0f}{}", family.description().name, rule->formula.text(),
@@ -60,7 +64,7 @@ void Space::restrict_to(const std::vector<Candidate>& candidates) {
     if (auto point = locate(candidate)) members[point->family].push_back(std::move(point->choices));
   }
   for (std::size_t family = 0; family < families_.size(); ++family)
-    families_[family].restrict_to(std::move(members[family]));
+    families_[family].restrict_to(members[family]);
 }
 
 }  // namespace tilesmith
