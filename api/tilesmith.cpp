@@ -9,6 +9,7 @@
 #include "reports/export/export.hpp"
 #include "reports/run_files.hpp"
 #include "search/jobs/overrides.hpp"
+#include "search/jobs/trial_share.hpp"
 #include "search/strategies/strategy.hpp"
 
 namespace tilesmith::api {
@@ -73,6 +74,7 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
   };
   auto result = run_job(options.stop, [&] {
     Config parsed(config, strategy_names());
+    apply_trial_share(parsed);
     overrides_of(options).apply_to(parsed.settings);
     const Environment gpus{
         .device = options.device, .devices = options.devices, .all_devices = options.all_devices};

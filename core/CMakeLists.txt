@@ -9,7 +9,7 @@ target_compile_definitions(tilesmith_core PRIVATE BOOST_DLL_USE_STD_FS TILESMITH
 target_include_directories(tilesmith_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(tilesmith_core
   PUBLIC fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  PRIVATE Boost::headers toml11::toml11 CUDA::nvrtc tilesmith_cuda_headers ${CMAKE_DL_LIBS})
+  PRIVATE Boost::headers toml11::toml11 ZLIB::ZLIB CUDA::nvrtc tilesmith_cuda_headers ${CMAKE_DL_LIBS})
 
 add_executable(tilesmith-worker worker/main.cpp)
 tilesmith_target(tilesmith-worker)

@@ -82,7 +82,9 @@ void rebase_paths(Json& table, const std::filesystem::path& from, const std::fil
   if (table.contains("args")) {
     for (Json& arg : table["args"]) {
       for (const char* key : {"file", "expected"}) {
-        if (arg.contains(key)) rebase(arg[key]);
+        if (!arg.contains(key)) continue;
+        if (arg[key].is_string()) rebase(arg[key]);
+        if (arg[key].contains("raw")) rebase(arg[key]["raw"]);
       }
     }
   }

@@ -24,7 +24,7 @@ double total_candidates(const ProblemCheck& check) {
 std::string family_text(const FamilyCheck& family) {
   std::string text = fmt::format("  {}: {}{:.0f} of {:.0f} combinations{}\n", family.name,
                                  family.estimated ? "about " : "", family.candidates, family.combinations,
-                                 family.estimated ? " (too many to list, so sampled)" : "");
+                                 family.sampled ? " (too many to list, so sampled)" : "");
   for (const auto& [rule, why, removed] : family.rules) {
     text += fmt::format("    {:>7} {}{}\n", fmt::format("-{:.0f}", removed), rule,
                         why.empty() ? "" : "  (" + why + ")");
@@ -66,6 +66,7 @@ Json family_json(const FamilyCheck& family) {
           {"combinations", count_json(family.combinations)},
           {"candidates", count_json(family.candidates)},
           {"estimated", family.estimated},
+          {"sampled", family.sampled},
           {"constraints", rules},
           {"compiles", compiles},
           {"error", family.error.empty() ? Json() : Json(family.error)}};
@@ -80,6 +81,7 @@ std::string check_summary_text(const std::vector<ProblemCheck>& checks) {
     for (const FamilyCheck& family : check.families) text += family_text(family);
     if (!check.reference_error.empty())
       text += fmt::format("  error in the reference:\n    {}\n", hanging(check.reference_error, "    "));
+    for (const std::string& note : check.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
   }
   return text;
 }
@@ -99,6 +101,7 @@ Json check_summary_json(const std::vector<ProblemCheck>& checks) {
          {"compiled", compiled},
          {"compile_failed", failed},
          {"families", families},
+         {"notes", check.notes},
          {"reference_error", check.reference_error.empty() ? Json() : Json(check.reference_error)}});
   }
   return {{"problems", problems}};

@@ -1,5 +1,5 @@
 tilesmith_library(tilesmith_search EXCEPT cluster/mpi/module.cpp)
-target_link_libraries(tilesmith_search PUBLIC tilesmith_core PRIVATE Boost::headers Eigen3::Eigen SQLite3::SQLite3 ZLIB::ZLIB)
+target_link_libraries(tilesmith_search PUBLIC tilesmith_core PRIVATE Boost::headers Eigen3::Eigen SQLite3::SQLite3)
 
 # Only this module links MPI, and only a rank loads it.
 if(MPI_C_FOUND)

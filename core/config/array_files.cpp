@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "core/arrays/npy.hpp"
+#include "core/config/made_array.hpp"
 #include "core/support/digest.hpp"
 
 namespace tilesmith {
@@ -32,7 +33,9 @@ ArrayFile checked_file(const std::filesystem::path& path, const Buffer& buffer, 
 
 }  // namespace
 
-void attach_array_files(const Field& table, const std::filesystem::path& folder, Description& description) {
+void attach_array_files(const Field& table, const std::filesystem::path& folder, Problem& problem) {
+  Description& description = problem.families.front();
+  if (description.space_only) return;
   const Plan shared{.buffers =
                         description.kernel.shared_buffers(description.variables(description.first_values()))};
   for (const Field& arg : table.items_of("args")) {
@@ -41,7 +44,10 @@ void attach_array_files(const Field& table, const std::filesystem::path& folder,
       const auto field = arg.find(key);
       if (!field) continue;
       const Buffer& buffer = *shared.find_buffer(arg.at("name").as_string());
-      const std::filesystem::path path = folder / field->as_string();
+      const std::filesystem::path path =
+          field->is_table()
+              ? problem.made_arrays.emplace_back(std::make_shared<MadeArray>(*field, folder, buffer))->path()
+              : folder / field->as_string();
       const bool is_expected = files == &description.expected;
       (*files)[buffer.name] = field->blame([&] { return checked_file(path, buffer, is_expected); });
     }

@@ -2,12 +2,12 @@
 
 #include <filesystem>
 
-#include "core/description/description.hpp"
+#include "core/config/problem.hpp"
 
 namespace tilesmith {
 
 /// Finds the .npy files that the `args` of a `[[kernel]]` name, checks them against their buffers, and enters
-/// them in `description`. Paths are relative to `folder`.
-void attach_array_files(const Field& table, const std::filesystem::path& folder, Description& description);
+/// them in its description. Paths are relative to `folder`.
+void attach_array_files(const Field& table, const std::filesystem::path& folder, Problem& problem);
 
 }  // namespace tilesmith

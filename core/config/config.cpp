@@ -6,7 +6,10 @@
 #include <set>
 
 #include "core/config/array_files.hpp"
+#include "core/config/detail/source_text.hpp"
+#include "core/config/json_reader.hpp"
 #include "core/config/layer.hpp"
+#include "core/config/t1/translation.hpp"
 #include "core/config/toml.hpp"
 #include "core/support/text.hpp"
 
@@ -105,7 +108,7 @@ class ProblemReader {
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem{.families = {read_description(table, device_, find_sources, point.values)},
                       .searched = {0}};
-      attach_array_files(table, folder_, problem.families.front());
+      attach_array_files(table, folder_, problem);
       Json single = table.json();
       for (const auto& [key, value] : point.values) single["problem"][key] = value.json();
       problem.sizes = json_text(single.value("problem", Json::object()));
@@ -152,8 +155,8 @@ class ProblemReader {
 
 }  // namespace
 
-Config::Config(const std::filesystem::path& file, const std::vector<std::string>& strategies)
-    : file_(file), document_(std::make_shared<const Document>(read_toml(file))) {
+Config::Config(const std::filesystem::path& file, const std::vector<std::string>& strategies) : file_(file) {
+  document_ = std::make_shared<const Document>(read_document(strategies));
   const Field top(*document_);
   if (const auto format = top.find("format"); format && format->as_integer(1) > kConfigFormat) {
     format->fail(fmt::format("this tilesmith reads formats up to {}; use a newer one", kConfigFormat));
@@ -164,6 +167,27 @@ Config::Config(const std::filesystem::path& file, const std::vector<std::string>
   if (top.items_of("layer").empty() && top.items_of("kernel").empty()) {
     top.fail("there is nothing to tune; add a [[layer]] or a [[kernel]]");
   }
+}
+
+Document Config::read_document(const std::vector<std::string>& strategies) {
+  const std::string bytes = detail::read_source(file_),
+                    text = detail::normalize_source(bytes, file_.string());
+  // No TOML begins with a brace.
+  if (const std::size_t first = text.find_first_not_of(" \t\r\n");
+      first == std::string::npos || text[first] != '{')
+    return parse_toml(bytes, file_.string());
+
+  const auto try_reading = [this](const Document& document) {
+    const Catalog catalog({});
+    const DeviceInfo device = typical_device();
+    ProblemReader(file_.parent_path(), catalog, device, true)
+        .read_kernel(Field(document).at("kernel").items().front());
+  };
+  t1::Translation translation =
+      t1::translate(parse_json(text, file_.string()), file_.parent_path(), strategies, try_reading);
+  notes_ = std::move(translation.notes);
+  trial_share_ = translation.trial_share;
+  return std::move(translation.document);
 }
 
 const Json& Config::root() const {

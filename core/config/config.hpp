@@ -13,7 +13,7 @@ namespace tilesmith {
 /// The newest `format` of a config, and so of best.toml, that this version reads and writes.
 inline constexpr int kConfigFormat = 1;
 
-/// A parsed config file, in the terms of docs/config.md.
+/// A parsed config file, in the terms of docs/config.md. A T1 file is translated into one.
 class Config {
  public:
   /// `strategies` are the names that `search.strategy` may have.
@@ -22,13 +22,22 @@ class Config {
   const std::filesystem::path& file() const { return file_; }
   const Json& root() const;
 
+  /// What a T1 file asks for that is not honoured to the letter.
+  const std::vector<std::string>& notes() const { return notes_; }
+  /// A T1 file's budget, if that is a share of its candidates.
+  std::optional<double> trial_share() const { return trial_share_; }
+
   /// Every problem, in the order of the file. Descriptions can depend on the device.
   std::vector<Problem> problems(const Catalog& catalog, const DeviceInfo& device) const;
 
   SearchSettings settings;
 
  private:
+  Document read_document(const std::vector<std::string>& strategies);
+
   std::filesystem::path file_;
+  std::vector<std::string> notes_;
+  std::optional<double> trial_share_;
   std::shared_ptr<const Document> document_;
 };
 

@@ -13,6 +13,9 @@ struct Document {
   std::string name;  ///< The file or plugin, as errors name it.
   Json root;
   std::unordered_map<std::string, int> lines;  ///< By JSON pointer, such as "/layer/0/dtype". Counted from 1.
+  /// In a translation: for a pointer and all below it, the place in the user's file, as Field::where gives
+  /// it.
+  std::unordered_map<std::string, std::string> origins;
 };
 
 }  // namespace tilesmith

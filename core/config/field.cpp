@@ -21,6 +21,11 @@ Field Field::child(const Json& json, const std::string& step, const std::string&
 }
 
 std::string Field::where() const {
+  for (std::string above = pointer_; !document_->origins.empty() && !above.empty();
+       above.erase(above.rfind('/'))) {
+    if (const auto origin = document_->origins.find(above); origin != document_->origins.end())
+      return origin->second;
+  }
   const auto line = document_->lines.find(pointer_);
   if (line != document_->lines.end() && !key_.empty()) {
     return fmt::format("{}:{}: {}", document_->name, line->second, shorten(key_, 80));

@@ -9,6 +9,8 @@
 
 namespace tilesmith {
 
+class MadeArray;
+
 /// The plugin behind a `[[layer]]`, and the problem as it was put to it.
 struct PluginProblem {
   std::string plugin;
@@ -31,6 +33,15 @@ struct Problem {
 
   /// What was asked for, whatever the kernels are: the plugin's keys, or the kernel's `problem`. JSON.
   std::string sizes;
+
+  std::vector<std::shared_ptr<const MadeArray>> made_arrays;  ///< Keeps alive files that `families` name.
+
+  /// Throws an InputError if there is a space, but no kernel to run.
+  void require_kernel() const {
+    if (const auto& why = families.front().space_only)
+      throw InputError(*why + "\nWithout its kernel, '" + name +
+                       "' can only be counted by `check`, or tuned with --replay");
+  }
 
   const Description* find_family(const std::string& family) const {
     for (const Description& description : families) {

@@ -28,9 +28,9 @@ inline constexpr std::int64_t kBufferAlignment = 256;
 inline constexpr std::int64_t kUsualAlignment = 16;
 
 /// What shows a candidate's outputs to be right. Of several, the weakest counts.
-enum class Evidence { reference, files, each_other };
+enum class Evidence { reference, files, each_other, recording };
 constexpr auto spellings(Evidence /*tag*/) {
-  return std::array{"reference", "files", "each other"};
+  return std::array{"reference", "files", "each other", "recording"};
 }
 TILESMITH_DECLARE_JSON(Evidence);
 
@@ -39,6 +39,9 @@ TILESMITH_DECLARE_JSON(Evidence);
 struct Description {
   std::string name;
   std::string definition;  ///< The JSON that it was read from.
+  /// If set, why it has parameters and rules but nothing to compile. It can then only be counted and
+  /// replayed.
+  std::optional<std::string> space_only;
 
   std::vector<Parameter> params;
   std::vector<Rule> constraints;

@@ -14,9 +14,10 @@ namespace {
 
 std::vector<std::string> description_keys() {
   std::vector<std::string> keys = recipe_keys();
-  keys.insert(keys.end(), {"name", "problem", "dynamic", "constraints", "valid_when", "default", "start",
-                           "portable", "deterministic", "prune_spills", "reference", "rtol", "atol",
-                           "sum_length", "exact", "flops", "bytes", "precision", "result"});
+  keys.insert(keys.end(), {"name",      "problem", "dynamic",   "constraints",   "valid_when",
+                           "default",   "start",   "portable",  "deterministic", "prune_spills",
+                           "reference", "rtol",    "atol",      "sum_length",    "exact",
+                           "flops",     "bytes",   "precision", "result",        "space_only"});
   return keys;
 }
 
@@ -41,6 +42,7 @@ class DescriptionReader {
       field.blame([&] { field.as_expression().bind(scope_); });
     read_rules();
     read_candidates();
+    if (read_space_only()) return std::move(made_);
     made_.kernel = read_recipe({table_}, scope_, made_.params, find_sources);
     read_reference(find_sources);
     read_tolerance();
@@ -133,6 +135,16 @@ class DescriptionReader {
     for (const Field& field : table_.items_of("start")) made_.start.push_back(all_values(field));
     made_.deterministic = table_.bool_or("deterministic", true);
     made_.prune_spills = table_.bool_or("prune_spills", false);
+  }
+
+  bool read_space_only() {
+    const auto field = table_.find("space_only");
+    if (!field || (!field->is_string() && !field->as_bool())) return false;
+    made_.space_only = field->is_string() ? field->as_string() : field->where() + " is set";
+    made_.kernel.sources = made_.reference.sources = std::make_shared<const Sources>();
+    made_.evidence = Evidence::recording;
+    made_.precision = "f32";
+    return true;
   }
 
   void read_reference(const SourceFinder& find_sources) {

@@ -136,6 +136,8 @@ class BundleGatherer {
       bundle_.device = result->device;
       bundle_.replayed = result->replayed;
       problems.push_back({*result, store_.descriptions(*result)});
+      if (const auto& why = problems.back().families.front().space_only)
+        throw InputError(fmt::format("'{}' was replayed without a kernel to export: {}", result->name, *why));
     }
     if (problems.empty())
       throw InputError("this run has no winner to export; finish it with `tilesmith tune`");

@@ -25,6 +25,7 @@ class ProblemChecker {
 
   ProblemCheck run(std::size_t compiles) {
     const Description& first = problem_.families.front();
+    if (first.space_only) return count_only(*first.space_only, compiles);
     const Workload workload = first.workload(space_.reference_values(), first.size, settings_.cache);
     ProblemCheck check{.name = problem_.name,
                        .reference_error = exceeded_limit(workload.reference, device_).value_or("")};
@@ -55,8 +56,17 @@ class ProblemChecker {
     std::shared_future<Compiled> compiled;
   };
 
+  ProblemCheck count_only(const std::string& why, std::size_t compiles) const {
+    ProblemCheck check{.name = problem_.name,
+                       .families = {count(space_.families().front())},
+                       .notes = {"only the space was checked, and `tune` needs --replay: " + why}};
+    if (compiles > 0) check.families.front().error = "there is no kernel to compile";
+    return check;
+  }
+
   FamilyCheck count(const FamilySpace& family) const {
-    FamilyCheck check{family.description().name, family.combinations(), family.count(), family.sampled()};
+    FamilyCheck check{family.description().name, family.combinations(), family.count(), family.estimated(),
+                      family.sampled()};
     for (const auto& [rule, removed] : family.effects())
       check.rules.push_back({rule->formula.text(), rule->why, removed});
     if (family.size() == 0) return check;
@@ -129,6 +139,7 @@ std::vector<ProblemCheck> check_config(const Config& config, const Environment& 
   for (const Problem* problem : select_problems(problems, options.only)) {
     throw_if_interrupted();
     checks.push_back(ProblemChecker(*problem, config.settings, device, pool).run(options.compile));
+    std::ranges::copy(config.notes(), std::back_inserter(checks.back().notes));
   }
   return checks;
 }

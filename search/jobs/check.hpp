@@ -29,7 +29,7 @@ struct FamilyCheck {
 
   std::string name;
   double combinations = 0, candidates = 0;
-  bool estimated = false;
+  bool estimated = false, sampled = false;
   std::vector<RuleCount> rules;
   std::vector<CompiledCandidate> compiles;
   std::string error;  ///< Set if candidates were to be compiled and none could be, or launched.
@@ -39,6 +39,7 @@ struct ProblemCheck {
   std::string name;
   std::vector<FamilyCheck> families;
   std::string reference_error;
+  std::vector<std::string> notes;  ///< What was not checked, or is not honoured.
 
   bool passed() const;
 };

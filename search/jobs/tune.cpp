@@ -17,7 +17,8 @@ std::vector<Member> open_members(const Config& config, const Catalog& catalog, c
     return members;
   }
   // A mistake in the config shows at once, and also where there is no GPU to open.
-  select_problems(config.problems(catalog, typical_device()), options.only);
+  const std::vector<Problem> typical = config.problems(catalog, typical_device());
+  for (const Problem* problem : select_problems(typical, options.only)) problem->require_kernel();
   return open_gpu_members(environment, config.settings,
                           options.cluster != nullptr ? &options.cluster->seat() : nullptr);
 }

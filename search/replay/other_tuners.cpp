@@ -10,27 +10,19 @@ namespace {
 Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names) {
   Trial trial{.candidate = {.names = names}};
   for (const std::string& name : names) trial.candidate.values.push_back(entry.at(name).as_value());
-  if (const auto compile = entry.find("compile_time"); compile && compile->json().is_number())
-    trial.compile_s = compile->as_number() / 1e3;
-
-  // A failure is a name in place of the time or, in later versions, beside it.
-  const Field outcome = entry.find("__error__") ? entry.at("__error__") : entry.at("time");
-  if (!outcome.is_string()) {
-    trial.set_samples({read_time_us(outcome, 1e3)});
-    return trial;
-  }
-  const std::string error = outcome.as_string();
-  trial.fail(error == "CompilationFailedConfig" ? Status::compile_failed
-             : error == "InvalidConfig"         ? Status::pruned
-                                                : Status::launch_failed,
-             error);
+  trial.compile_s = read_seconds(entry, "compile_time", 1e3);
+  // Later versions put a failure's name beside the time.
+  const auto error = entry.find("__error__");
+  read_outcome(error && error->is_string() ? *error : entry.at("time"), 1e3, trial);
   return trial;
 }
 
 ForeignResults read_kernel_tuner(const Field& root) {
   std::vector<std::string> names;
   for (const Field& name : root.at("tune_params_keys").items()) names.push_back(name.as_string());
-  ForeignResults results{.device = root.string_or("device_name", ""), .problems = {{}}};
+  const auto device = root.find("device_name");
+  ForeignResults results{.device = device && device->is_string() ? device->as_string() : "",
+                         .problems = {{}}};
   for (const Field& entry : root.at("cache").members())
     results.problems.front().trials.push_back(read_cache_entry(entry, names));
   return results;
@@ -56,6 +48,8 @@ ForeignResults read_ktt(const Field& root) {
       trial.candidate.names.push_back(param.at("Name").as_string());
       trial.candidate.values.push_back(param.at("Value").as_value());
     }
+    for (const Field& launch : result.items_of("ComputationResults"))
+      trial.compile_s += read_seconds(launch, "CompilationOverhead", unit_us);
     if (const std::string status = result.at("Status").as_string(); status != "Ok") {
       trial.fail(status_of_ktt(status), status);
     } else {
@@ -70,7 +64,12 @@ ForeignResults read_ktt(const Field& root) {
 
 double read_time_unit(const Field& unit) {
   const std::string name = unit.as_choice({"seconds", "milliseconds", "microseconds", "nanoseconds"},
-                                          {{"miliseconds", "milliseconds"}, {"ms", "milliseconds"}});
+                                          {{"miliseconds", "milliseconds"},
+                                           {"s", "seconds"},
+                                           {"ms", "milliseconds"},
+                                           {"us", "microseconds"},
+                                           {"µs", "microseconds"},
+                                           {"ns", "nanoseconds"}});
   return name == "seconds" ? 1e6 : name == "milliseconds" ? 1e3 : name == "microseconds" ? 1 : 1e-3;
 }
 
@@ -78,6 +77,28 @@ double read_time_us(const Field& time, double unit_us) {
   const double time_us = time.as_number() * unit_us;
   if (!(time_us > 0) || !std::isfinite(time_us)) time.fail("expected a time above 0");
   return time_us;
+}
+
+double read_seconds(const Field& table, const std::string& key, double unit_us) {
+  const auto field = table.find(key);
+  return field && !field->json().is_null() ? std::max(0.0, field->as_number()) * unit_us / 1e6 : 0;
+}
+
+void read_outcome(const Field& time, double unit_us, Trial& trial) {
+  constexpr double kStandsForFailure = 1e20;  // In old caches.
+  if (time.is_string()) {
+    const std::string error = time.as_string();
+    if (error.find_first_not_of("0123456789.,eE+- ") == std::string::npos)
+      time.fail("expected a time without quotes, or the name of a failure");
+    trial.fail(error == "CompilationFailedConfig" ? Status::compile_failed
+               : error == "InvalidConfig"         ? Status::pruned
+                                                  : Status::launch_failed,
+               error);
+  } else if (time.json().is_null() || time.as_number() >= kStandsForFailure) {
+    trial.fail(Status::launch_failed, "it has no time in the recording");
+  } else {
+    trial.set_samples({read_time_us(time, unit_us)});
+  }
 }
 
 std::optional<ForeignResults> read_other_tuner(const Field& root) {

@@ -1,15 +1,15 @@
 #include "search/replay/recording.hpp"
 
 #include <fmt/format.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
+#include "core/config/detail/source_text.hpp"
 #include "core/config/document.hpp"
 #include "core/config/field.hpp"
-#include "core/support/files.hpp"
+#include "core/support/text.hpp"
 #include "search/replay/other_tuners.hpp"
 #include "search/replay/tolerant_json.hpp"
 
@@ -104,7 +104,10 @@ class RecordingReader {
   void read_metadata(const Field& metadata) {
     if (const auto unit = metadata.find("timeunit")) unit_us_ = read_time_unit(*unit);
     const auto own = metadata.find("tilesmith");
+    if (const auto device = metadata.find("device"); device && device->is_string())
+      recording_.device.name = device->as_string();
     if (!own) return;
+    is_own_ = true;
     recording_.device = own->at("device").json().get<DeviceInfo>();
     recording_.compiler = own->string_or("compiler", recording_.compiler);
     for (const Field& entry : own->items_of("problems")) {
@@ -113,14 +116,14 @@ class RecordingReader {
       for (const Field& baseline : entry.items_of("baselines")) {
         recorded.baselines.push_back({.name = baseline.at("name").as_string(),
                                       .label = baseline.string_or("label", ""),
-                                      .samples_us = read_times(baseline.at("runtimes"))});
+                                      .samples_us = read_times(baseline.at("runtimes"), unit_us_)});
       }
     }
   }
 
-  std::vector<double> read_times(const Field& field) const {
+  static std::vector<double> read_times(const Field& field, double unit_us) {
     std::vector<double> samples;
-    for (const Field& time : field.items()) samples.push_back(read_time_us(time, unit_us_));
+    for (const Field& time : field.items()) samples.push_back(read_time_us(time, unit_us));
     if (samples.empty()) field.fail("expected at least one time");
     return samples;
   }
@@ -136,62 +139,57 @@ class RecordingReader {
         result.at("invalidity").as_choice({kInvalidity.begin(), kInvalidity.end()});
     trial.status = static_cast<Status>(std::find(kInvalidity.begin(), kInvalidity.end(), invalidity) -
                                        kInvalidity.begin());
-    if (trial.status != Status::ok) {
-      const auto finer = result.find("status");
-      if (finer && kInvalidity.at(static_cast<std::size_t>(finer->as_enum<Status>())) == invalidity) {
-        trial.status = finer->as_enum<Status>();
-      }
-      return trial;
+    if (const auto times = result.find("times")) {
+      trial.compile_s =
+          read_seconds(*times, "compilation_time", unit_us_) + read_seconds(*times, "compilation", unit_us_);
     }
-
-    const Field times = result.at("times");
-    if (const auto compile = times.find("compilation_time"))
-      trial.compile_s = compile->as_number() * unit_us_ / 1e6;
-    std::optional<Field> time = times.items_of("runtimes").empty() ? std::nullopt : times.find("runtimes");
-    for (const Field& measurement : result.items_of("measurements")) {
-      const std::string name = measurement.at("name").as_string();
-      const Field value = measurement.at("value");
-      if (name == "time") {
-        time = time.value_or(value);
-      } else if (value.is_string()) {
-        trial.metrics[name] = {.reason = value.as_string(), .applies = false};
-      } else if (!value.is_list()) {
-        trial.metrics[name] = {.value = value.as_number()};
-      }
+    if (trial.status == Status::ok) {
+      read_measurements(result, trial);
+    } else if (const auto finer = result.find("status");
+               finer && kInvalidity.at(static_cast<std::size_t>(finer->as_enum<Status>())) == invalidity) {
+      trial.status = finer->as_enum<Status>();
     }
-    if (!time) result.fail("a correct result needs `times.runtimes` or a measurement named \"time\"");
-    trial.set_samples(read_times(*time));
     return trial;
   }
 
-  static DeviceInfo unnamed_device() {
-    DeviceInfo device = typical_device();
-    device.name = "an unnamed GPU";
-    return device;
+  void read_measurements(const Field& result, Trial& trial) const {
+    const Field times = result.at("times");
+    const bool has_runtimes = !times.items_of("runtimes").empty();
+    std::optional<Field> time;
+    for (const Field& measurement : result.items_of("measurements")) {
+      if (!measurement.find("name") || !measurement.find("value")) continue;  // The schema needs neither.
+      const std::string name = measurement.at("name").as_string();
+      const Field value = measurement.at("value");
+      if (fold_spelling(name) == "time") {
+        time = measurement;
+      } else if (value.is_string()) {
+        trial.metrics[name] = {.reason = value.as_string(), .applies = false};
+      } else if (value.json().is_number()) {
+        trial.metrics[name] = {.value = value.as_number()};
+      }
+    }
+    // Another tuner ranked by its "time", which need not be the median of the runtimes.
+    if (has_runtimes && (is_own_ || !time))
+      return trial.set_samples(read_times(times.at("runtimes"), unit_us_));
+    if (!time) result.fail("a correct result needs `times.runtimes` or a measurement named \"time\"");
+    const double unit_us = time->string_or("unit", "").empty() ? unit_us_ : read_time_unit(time->at("unit"));
+    const Field value = time->at("value");
+    if (value.is_list()) return trial.set_samples(read_times(value, unit_us));
+    read_outcome(value, unit_us, trial);
   }
 
-  Recording recording_{.device = unnamed_device(), .compiler = "unknown"};
+  Recording recording_ = Recording::of_unknown_origin();
   std::map<std::string, std::size_t> places_;
   double unit_us_ = 1e3;
+  bool is_own_ = false;
 };
 
 }  // namespace
 
-std::string read_maybe_gzipped(const std::filesystem::path& file) {
-  constexpr std::size_t kMostBytes = std::size_t{2} << 30;
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> stream(gzopen(file.c_str(), "rbe"), gzclose);
-  if (!stream) throw InputError(fmt::format("{}: cannot read it: {}", file.string(), errno_text()));
-  std::string bytes;
-  std::vector<char> chunk(std::size_t{1} << 16);
-  for (int got = 0; (got = gzread(stream.get(), chunk.data(), chunk.size())) > 0;) {
-    bytes.append(chunk.data(), got);
-    if (bytes.size() > kMostBytes)
-      throw InputError(file.string() + ": a recording can have at most 2 GiB; split it");
-  }
-  int code = Z_OK;
-  const char* cause = gzerror(stream.get(), &code);
-  if (code != Z_OK) throw InputError(fmt::format("cannot read {}", cause));
-  return bytes;
+Recording Recording::of_unknown_origin() {
+  Recording recording{.device = typical_device(), .compiler = "unknown"};
+  recording.device.name = "an unnamed GPU";
+  return recording;
 }
 
 Recording parse_recording(const std::string& text, const std::string& name) {
@@ -200,7 +198,7 @@ Recording parse_recording(const std::string& text, const std::string& name) {
   };
   Document document{name, {}, {}};
   try {
-    document.root = parse_tolerantly(text);
+    document.root = parse_tolerantly(detail::as_utf8(text, name));
   } catch (const std::exception& error) {
     throw refusal(error);
   }

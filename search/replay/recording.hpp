@@ -1,7 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
+#include "core/support/gzip.hpp"
 #include "search/store/records.hpp"
 
 namespace tilesmith {
@@ -20,10 +19,10 @@ struct Recording {
   std::string compiler;
   bool replayed = false;
   std::vector<Problem> problems;
-};
 
-/// The bytes of a plain or gzipped file. A fault is an InputError.
-std::string read_maybe_gzipped(const std::filesystem::path& file);
+  /// An empty one, for a file or a run that does not name its device.
+  static Recording of_unknown_origin();
+};
 
 /// Also reads the files of other_tuners.hpp. A fault is an InputError that begins with `name`.
 Recording parse_recording(const std::string& text, const std::string& name);

@@ -11,17 +11,10 @@
 #include "core/support/interrupt.hpp"
 #include "core/support/stopwatch.hpp"
 #include "core/support/text.hpp"
-#include "search/replay/recording.hpp"
+#include "search/replay/matching.hpp"
 
 namespace tilesmith {
 namespace {
-
-/// A file of another tuner names no family.
-Candidate recorded_candidate(const Trial& trial, const Problem& problem) {
-  Candidate candidate = trial.candidate;
-  if (candidate.family.empty()) candidate.family = problem.families[problem.searched.front()].name;
-  return candidate;
-}
 
 void wait_out(const Trial& trial) {
   constexpr double kSliceS = 0.02;
@@ -33,11 +26,12 @@ void wait_out(const Trial& trial) {
 
 class ReplayEvaluator final : public Evaluator {
  public:
-  ReplayEvaluator(const Recording::Problem& recorded, const Problem& problem, const Space& space,
-                  std::string identity, const std::vector<std::string>& wanted, bool paced)
+  ReplayEvaluator(const Recording::Problem& recorded, const std::vector<Candidate>& candidates,
+                  const Space& space, std::string identity, const std::vector<std::string>& wanted,
+                  bool paced)
       : recorded_(recorded), space_(space), identity_(std::move(identity)), wanted_(wanted), paced_(paced) {
-    for (const Trial& trial : recorded.trials) {
-      if (const auto point = space.locate(recorded_candidate(trial, problem))) trials_[*point] = &trial;
+    for (std::size_t place = 0; place < candidates.size(); ++place) {
+      if (const auto point = space.locate(candidates[place])) trials_[*point] = &recorded.trials[place];
     }
   }
 
@@ -98,9 +92,7 @@ class ReplayBackend final : public Backend {
   std::string identity() const override { return identity_; }
 
   Space space(const Problem& problem) const override {
-    std::vector<Candidate> candidates;
-    for (const Trial& trial : recorded(problem).trials)
-      candidates.push_back(recorded_candidate(trial, problem));
+    const std::vector<Candidate> candidates = recorded_candidates(recorded(problem), problem, name_);
     Space space(problem);
     space.restrict_to(candidates);
     if (space.size() == 0) {
@@ -114,7 +106,9 @@ class ReplayBackend final : public Backend {
   }
 
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override {
-    return std::make_unique<ReplayEvaluator>(recorded(problem), problem, space, identity_, wanted_, paced_);
+    const Recording::Problem& trials = recorded(problem);
+    return std::make_unique<ReplayEvaluator>(trials, recorded_candidates(trials, problem, name_), space,
+                                             identity_, wanted_, paced_);
   }
 
  private:

@@ -46,8 +46,10 @@ Json parse_tolerantly(const std::string& text) {
   ScannedText scanned = scan_json(text);
   if (text.find("\"tune_params_keys\"") == std::string::npos) return Json::parse(scanned.text);
 
-  // The cache is the root's last member.
-  if (scanned.depth > 0 && scanned.last_entry_end > scanned.text.find("\"cache\""))
+  // The cache is the root's last member. One that was closed by hand may keep its last comma.
+  const bool only_closes =
+      scanned.text.find_first_not_of(",} \t\r\n", scanned.last_entry_end) == std::string::npos;
+  if ((scanned.depth > 0 || only_closes) && scanned.last_entry_end > scanned.text.find("\"cache\""))
     scanned.text.replace(scanned.last_entry_end, std::string::npos, "}}");
   // It has a key for each entry, and keeping those in order takes quadratic time.
   return nlohmann::json::parse(scanned.text);

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "core/support/error.hpp"
+#include "core/support/gzip.hpp"
 
 namespace tilesmith::detail {
 namespace {
@@ -86,6 +87,13 @@ std::string read_source(const std::filesystem::path& file) {
     const std::string cause = std::generic_category().message(errno);
     refuse_line(file.string(), 1, fmt::format("cannot read the file: {}; check the path", cause));
   }
+  return bytes.starts_with("\x1F\x8B") ? read_maybe_gzipped(file, max_source_bytes) : bytes;
+}
+
+std::string as_utf8(std::string bytes, const std::string& name) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
+    return utf8_from_utf16(std::string_view(bytes).substr(2), bytes[0] == '\xFE', name);
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   return bytes;
 }
 
@@ -93,10 +101,7 @@ std::string normalize_source(std::string_view bytes, const std::string& name) {
   if (bytes.size() > max_source_bytes) {
     refuse_line(name, 1, "the file is over the limit of 4 MiB; split it, or write long lists as expressions");
   }
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return with_unix_line_ends(utf8_from_utf16(bytes.substr(2), bytes[0] == '\xFE', name));
-  }
-  return with_unix_line_ends(bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  return with_unix_line_ends(as_utf8(std::string(bytes), name));
 }
 
 std::size_t utf8_length(std::string_view text) {

@@ -1,0 +1,160 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <sstream>
+
+#include "core/config/t1/parts.hpp"
+#include "core/support/text.hpp"
+
+namespace tilesmith::t1 {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Kernel Tuner also looks one folder up.
+void translate_source(const Field& file, const fs::path& folder, Translation& out) {
+  for (const fs::path& path : {fs::path(file.as_string()), ".." / fs::path(file.as_string())}) {
+    if (std::error_code ignored; fs::is_regular_file(folder / path, ignored))
+      return out.set("source", path.string(), file);
+  }
+  file.fail(
+      fmt::format("cannot find {}; paths are relative to this file", (folder / file.as_string()).string()));
+}
+
+void translate_options(const Field& options, Translation& out) {
+  std::vector<std::string> words, flags, dirs;
+  for (const Field& option : options.items()) {
+    std::istringstream stream(option.as_string());
+    if (option.as_string().starts_with("-D") && option.as_string().find(" -") == std::string::npos &&
+        !option.as_string().starts_with("-D ")) {
+      words.push_back(option.as_string());  // A macro's text may have spaces.
+    } else {
+      for (std::string word; stream >> word;) words.push_back(word);
+    }
+  }
+  for (auto next = words.begin(); next != words.end();) {
+    std::string flag = *next++;
+    const bool has_operand = flag.starts_with('-') && next != words.end() && !next->starts_with('-');
+    if (has_operand) flag += (flag.size() == 2 ? "" : "=") + *next++;
+    const auto is = [&](std::initializer_list<const char*> prefixes) {
+      return std::ranges::any_of(prefixes, [&](const char* prefix) { return flag.starts_with(prefix); });
+    };
+    if (is({"-I", "--include-path="})) {
+      dirs.push_back(flag.substr(is({"-I"}) ? 2 : flag.find('=') + 1));
+    } else if (is({"-arch", "--gpu-architecture", "-gencode", "--generate-code"})) {
+      out.note(options, flag + " is dropped, as the architecture follows the GPU");
+    } else if (is({"-std", "--std"}) &&
+               (flag.ends_with("03") || flag.ends_with("11") || flag.ends_with("14"))) {
+      flags.emplace_back("-std=c++17");       // The least that the standard headers' stand-ins need.
+    } else if (!is({"-O1", "-O2", "-O3"})) {  // These are for nvcc's host compiler, and NVRTC refuses them.
+      flags.push_back(flag);
+    }
+  }
+  if (!flags.empty()) out.set("flags", flags, options);
+  if (!dirs.empty()) out.set("include_dirs", dirs, options);
+}
+
+/// The kernel's name, with a hole for each parameter in it.
+std::string entry_of(const Field& spec, const Names& names) {
+  std::string name = spec.at("KernelName").as_string(), entry, word;
+  std::vector<std::string> types;
+  for (const Field& type : spec.items_of("KernelTypeNames")) types.push_back(type.as_string());
+  if (!types.empty()) name += fmt::format("<{}>", fmt::join(types, ", "));
+  for (const char letter : name + " ") {
+    if (is_identifier(word + letter)) {
+      word += letter;
+    } else {
+      entry += (names.is_param(word) ? "{" + word + "}" : word) + letter;
+      word.clear();
+    }
+  }
+  entry.pop_back();
+  return entry;
+}
+
+/// Other tuners round a true division down.
+std::string size_text(const Field& size) {
+  const std::string text = size.as_expression().text();
+  for (std::size_t slash = text.find('/'); slash != std::string::npos; slash = text.find('/', slash + 2)) {
+    if (text[slash + 1] != '/') return "int(" + text + ")";
+  }
+  return text;
+}
+
+/// A launch's sizes along one axis, as expressions.
+struct Axis {
+  std::string block, grid;
+  Field block_origin, grid_origin;
+};
+
+/// With GridDiv, GlobalSize is only a placeholder that the schema demands.
+Axis axis_of(const Field& spec, std::size_t place) {
+  const std::string letter(1, "XYZ"[place]);
+  const auto local = spec.at("LocalSize").find(letter);
+  Axis axis{local ? size_text(*local) : "1", "1", local.value_or(spec), spec};
+  const bool divides =
+      spec.find("GridDivX") || spec.find("GridDivY") || spec.find("GridDivZ") || !spec.find("GlobalSize");
+  if (divides && spec.find("ProblemSize")) {
+    const std::vector<Field> sizes = spec.items_of("ProblemSize");
+    if (place >= sizes.size()) return axis;
+    std::vector<std::string> divisors;
+    for (const Field& divisor : spec.items_of("GridDiv" + letter)) divisors.push_back(size_text(divisor));
+    if (divisors.empty()) divisors.push_back(axis.block);
+    for (std::string& divisor : divisors) {
+      if (divisors.size() > 1 && !is_identifier(divisor)) divisor = fmt::format("({})", divisor);
+    }
+    axis.grid = fmt::format("ceil_div({}, {})", size_text(sizes[place]), fmt::join(divisors, " * "));
+    axis.grid_origin = spec.find("GridDiv" + letter).value_or(sizes[place]);
+  } else if (const auto global = spec.at("GlobalSize").find(letter)) {
+    const auto type = spec.find("GlobalSizeType");
+    const bool counts_threads = type && type->as_choice({"OpenCL", "CUDA", "Vulkan"}) == "OpenCL";
+    axis.grid =
+        counts_threads ? fmt::format("ceil_div({}, {})", size_text(*global), axis.block) : size_text(*global);
+    axis.grid_origin = *global;
+  }
+  return axis;
+}
+
+void translate_launch(const Field& spec, const Names& names, const Arguments& arguments, Translation& out) {
+  // Only a listed launch can pass a buffer that is in constant memory too.
+  out.set("launches/0/entry", entry_of(spec, names), spec.at("KernelName"));
+  out.set("launches/0/args", arguments.passed, spec.at("Arguments"));
+  for (const Parameter& param : names.params) out.set("defines/" + param.name, param.name, spec);
+  const auto define_as_kernel_tuner = [&](const std::string& name, const std::string& text,
+                                          const Field& origin) {
+    if (spec.find("ProblemSize") && !names.is_param(name)) out.set("defines/" + name, text, origin);
+  };
+  for (std::size_t place = 0; place < 3; ++place) {
+    const Axis axis = axis_of(spec, place);
+    out.set(fmt::format("launches/0/block/{}", place), axis.block, axis.block_origin);
+    out.set(fmt::format("launches/0/grid/{}", place), axis.grid, axis.grid_origin);
+    define_as_kernel_tuner(fmt::format("block_size_{}", "xyz"[place]), axis.block, axis.block_origin);
+    define_as_kernel_tuner(fmt::format("grid_size_{}", "xyz"[place]), axis.grid, axis.grid_origin);
+  }
+  define_as_kernel_tuner("kernel_tuner", "1", spec);
+
+  const auto shared = spec.find("SharedMemory");
+  std::string bytes = shared ? size_text(*shared) : "0";
+  if (arguments.shared_bytes > 0) bytes = fmt::format("({}) + {}", bytes, arguments.shared_bytes);
+  if (bytes != "0") out.set("launches/0/shared_memory", bytes, shared.value_or(spec));
+}
+
+}  // namespace
+
+void translate_kernel(const Field& spec, const Names& names, const fs::path& folder, Translation& out) {
+  if (const Field language = spec.at("Language"); fold_spelling(language.as_string()) != "cuda")
+    language.fail(
+        fmt::format("only CUDA kernels can be run, and this is {}", shorten(language.as_string(), 60)));
+  translate_source(spec.at("KernelFile"), folder, out);
+  out.note_unknown_keys(
+      spec, {"Language", "KernelName", "KernelFile", "KernelTypeNames", "CompilerOptions", "GlobalSize",
+             "GlobalSizeType", "LocalSize", "ProblemSize", "GridDivX", "GridDivY", "GridDivZ", "SharedMemory",
+             "Arguments", "ReferenceArguments", "Device", "SimulationInput", "Profiling", "BenchmarkName"});
+  if (const auto device = spec.find("Device")) out.note(*device, "this is ignored; --device picks the GPU");
+  if (const auto input = spec.find("SimulationInput"))
+    out.note(*input, "this is ignored; --replay names a recording");
+  if (const auto options = spec.find("CompilerOptions")) translate_options(*options, out);
+  translate_launch(spec, names, translate_arguments(spec, names, out), out);
+}
+
+}  // namespace tilesmith::t1
