@@ -15,9 +15,11 @@
 #include "reports/export/export.hpp"
 #include "reports/listings.hpp"
 #include "reports/run_files.hpp"
+#include "reports/trial_report.hpp"
 #include "reports/tune_summary.hpp"
 #include "search/cluster/cluster.hpp"
 #include "search/jobs/overrides.hpp"
+#include "search/jobs/trial_share.hpp"
 #include "search/strategies/strategy.hpp"
 
 namespace tilesmith::cli {
@@ -69,6 +71,7 @@ SearchOverrides overrides_of(const Flags& flags) {
 
 Config tuning_config(const Flags& flags) {
   Config config(flags.config, strategy_names());
+  apply_trial_share(config);
   overrides_of(flags).apply_to(config.settings);
   return config;
 }
@@ -97,6 +100,7 @@ ExitCode tune(const Flags& flags) {
   if (cluster && !cluster->leads()) return assist(flags, options);
 
   const Config config = tuning_config(flags);
+  for (const std::string& note : config.notes()) std::cerr << "note: " << note << '\n';
   TuneJob job(config, environment_of(flags), options);
   RunResult run;
   {
@@ -178,6 +182,23 @@ ExitCode export_library(const Flags& flags) {
     std::cout << exports::summary_text(bundle) << std::flush;
   }
   std::cerr << fmt::format("To use the library, see {}\n", (fs::path(flags.out) / "README.md").string());
+  return kDone;
+}
+
+ExitCode report(const Flags& flags) {
+  const TrialReport made = report_trials({{flags.runs.begin(), flags.runs.end()}, flags.format, flags.only});
+  Json summary{{"format", flags.format}, {"problems", made.problems}, {"trials", made.trials}};
+  if (!flags.out.empty()) {
+    write_report(made, flags.out);
+    summary["out"] = flags.out;
+    if (flags.json) print_json(summary);
+    std::cerr << fmt::format("Wrote {} trials to {}\n", made.trials, flags.out);
+  } else if (flags.json && flags.format != "t4") {
+    summary["text"] = made.text;
+    print_json(summary);
+  } else {
+    std::cout << made.text;
+  }
   return kDone;
 }
 

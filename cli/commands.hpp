@@ -26,6 +26,9 @@ struct Flags {
   std::size_t compile = 0;
   std::vector<std::string> benchmark_flags;
 
+  std::vector<std::string> runs;
+  std::string format;
+
   std::vector<std::string> recordings, strategies;
   std::vector<std::size_t> evals{25, 50, 100, 200};
   std::size_t seeds = 20;
@@ -37,6 +40,7 @@ ExitCode plugins(const Flags& flags);
 ExitCode devices(const Flags& flags);
 ExitCode bench(const Flags& flags);
 ExitCode export_library(const Flags& flags);
+ExitCode report(const Flags& flags);
 ExitCode compare(const Flags& flags);
 
 /// With --json, standard output is one document even when the command fails.

@@ -31,6 +31,7 @@ class CommandLine {
     add_check();
     add_bench();
     add_export();
+    add_report();
     add_compare();
     add_command("plugins", "List plugins with their problem keys, families and parameters", plugins);
     add_command("devices", "List GPUs, and which counters, sensors and baselines work", devices);
@@ -89,7 +90,7 @@ class CommandLine {
 
   CLI::App& add_config_command(const std::string& name, const std::string& help, Command command) {
     CLI::App& added = add_command(name, help, command);
-    added.add_option("config", flags_.config, "A TOML config")->required();
+    added.add_option("config", flags_.config, "A TOML config, or a T1 file")->required();
     added.add_option("-j,--jobs", flags_.jobs, "Compile processes [one for each core]")
         ->check(CLI::Range(1, 1024));
     add_only(added);
@@ -144,6 +145,16 @@ class CommandLine {
     command.add_option("-o,--out", flags_.out, "The library's folder")->required();
     command.add_option("--name", flags_.name,
                        "The library's name, and the prefix of its functions [the folder's]");
+    add_only(command);
+  }
+
+  void add_report() {
+    CLI::App& command = add_command("report", "Write the trials of runs in T4 or as a table", report);
+    command.add_option("runs", flags_.runs, "--out folders of `tune`")->required();
+    command.add_option("--format", flags_.format, "The report's format")
+        ->required()
+        ->transform(CLI::IsMember({"t4", "csv"}, CLI::ignore_case));
+    command.add_option("-o,--out", flags_.out, "The file to write [standard output]");
     add_only(command);
   }
 

@@ -1,0 +1,81 @@
+#include "reports/trial_table.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+namespace tilesmith {
+namespace {
+
+/// An apostrophe keeps a spreadsheet from running text as a formula.
+std::string text_cell(std::string text) {
+  const std::size_t start = text.find_first_not_of(" \n");
+  if (start != std::string::npos && std::string_view("=+-@\t\r").find(text[start]) != std::string_view::npos)
+    text.insert(0, "'");
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string param_cell(const Candidate& candidate, const std::string& name) {
+  const auto found = std::ranges::find(candidate.names, name);
+  if (found == candidate.names.end()) return "";
+  const Value& value = candidate.values[found - candidate.names.begin()];
+  return value.is_number() ? value.repr() : text_cell(value.is_string() ? value.as_string() : value.repr());
+}
+
+std::string metric_cell(const Trial& trial, const std::string& name) {
+  const auto found = trial.metrics.find(name);
+  return found != trial.metrics.end() && found->second.value ? fmt::format("{}", *found->second.value) : "";
+}
+
+std::string csv_line(const std::vector<std::string>& cells) {
+  return fmt::format("{}\n", fmt::join(cells, ","));
+}
+
+}  // namespace
+
+std::string format_trial_table(const std::vector<RunProblem>& problems) {
+  std::vector<std::string> params;
+  std::set<std::string> metrics;
+  for (const RunProblem& problem : problems) {
+    for (const Trial& trial : problem.trials) {
+      for (const std::string& name : trial.candidate.names) {
+        if (std::ranges::count(params, name) == 0) params.push_back(name);
+      }
+      for (const auto& [name, reading] : trial.metrics) metrics.insert(name);
+    }
+  }
+  metrics.erase(kTimeMetric);
+
+  std::vector<std::string> cells{"run",    "device", "replayed",  "problem",  "trial",
+                                 "family", "status", kTimeMetric, "compile_s"};
+  for (const std::string& name : params) cells.push_back(text_cell("params." + name));
+  for (const std::string& name : metrics) cells.push_back(text_cell("metrics." + name));
+  cells.emplace_back("message");
+  std::string text = csv_line(cells);
+  for (const auto& [run, name, trials, result] : problems) {
+    std::size_t number = 0;
+    for (const Trial& trial : trials) {
+      cells = {text_cell(run),
+               result ? text_cell(result->device.name) : "",
+               result ? fmt::format("{}", result->replayed) : "",
+               text_cell(name),
+               std::to_string(++number),
+               text_cell(trial.candidate.family),
+               name_of(trial.status),
+               metric_cell(trial, kTimeMetric),
+               fmt::format("{:.6g}", trial.compile_s)};
+      for (const std::string& param : params) cells.push_back(param_cell(trial.candidate, param));
+      for (const std::string& metric : metrics) cells.push_back(metric_cell(trial, metric));
+      cells.push_back(text_cell(trial.message));
+      text += csv_line(cells);
+    }
+  }
+  return text;
+}
+
+}  // namespace tilesmith
