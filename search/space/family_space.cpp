@@ -27,13 +27,12 @@ std::vector<std::uint32_t> places_by_key(const std::vector<Value>& values) {
 std::vector<Census> take_censuses(const Description& description, const std::vector<Group>& groups) {
   std::vector<Census> censuses;
   std::exception_ptr error;
-  for (std::size_t place = 0; place < groups.size(); ++place) {
+  for (const Group& group : groups) {
     try {
-      censuses.push_back(take_census(description, groups[place]));
+      censuses.push_back(take_census(description, group));
     } catch (const InputError&) {
       if (!error) error = std::current_exception();
-      censuses.push_back(
-          {.removed = std::vector<double>(groups[place].rules.size()), .count = groups[place].combinations});
+      censuses.push_back({.removed = std::vector<double>(group.rules.size()), .count = group.combinations});
     }
     if (censuses.back().count == 0) return censuses;
   }

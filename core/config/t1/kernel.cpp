@@ -74,7 +74,7 @@ std::string entry_of(const Field& spec, const Names& names) {
 
 /// Other tuners round a true division down.
 std::string size_text(const Field& size) {
-  const std::string text = size.as_expression().text();
+  std::string text = size.as_expression().text();
   for (std::size_t slash = text.find('/'); slash != std::string::npos; slash = text.find('/', slash + 2)) {
     if (text[slash + 1] != '/') return "int(" + text + ")";
   }

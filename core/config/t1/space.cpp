@@ -59,7 +59,8 @@ void translate_default(const std::vector<Field>& params, const std::vector<Field
   Json table = Json::object();
   Scope scope = names.constants;
   for (std::size_t place = 0; place < params.size(); ++place) {
-    const auto& [name, values] = names.params[place];
+    const std::string& name = names.params[place].name;
+    const Value::List& values = names.params[place].values;
     const std::vector<Field> wanted = params[place].items_of("Default");
     const auto found = std::ranges::find_if(values, [&](const Value& value) {
       return values.size() == 1 ||
