@@ -260,9 +260,16 @@ std::vector<Value> read_parameter_values(const Field& field, const Scope& scope)
   Value given = field.as_value();
   const bool computed = given.is_string() && given.as_string().find_first_of("[(") != std::string::npos;
   if (computed) given = Formula(field, scope).evaluate({}, [](const Value& value) { return value; });
-  const Value::List listed = given.is_list() ? given.as_list() : Value::List{given};
+  if (!given.is_list()) given = Value::List{given};
+  const Value::List& listed = given.as_list();
   if (listed.empty()) field.fail("there are no values; give at least one");
   if (listed.size() > kMostValues) field.fail("a parameter can have at most a million values");
+
+  // A long list is usually a range, which needs no search for repeats.
+  const auto breaks_ascent = [](const Value& a, const Value& b) {
+    return !a.is_integer() || !b.is_integer() || a.as_integer() >= b.as_integer();
+  };
+  if (listed.size() > 1 && std::ranges::adjacent_find(listed, breaks_ascent) == listed.end()) return listed;
 
   const auto is_whole = [](const Value& value) {
     return value.is_integer() || (value.is_float() && std::abs(value.as_number()) < 0x1p53 &&

@@ -33,8 +33,13 @@ class CensusTaker {
   }
 
  private:
-  static constexpr std::size_t kMostVisits = 12'000'000, kMostEvaluations = 1'500'000;
+  static constexpr std::size_t kMostVisits = 12'000'000, kMostWork = 14'000'000;
   static constexpr std::size_t kMostDrawsAtADepth = 200'000, kEnoughDraws = 800'000;
+
+  /// Smaller where there are many levels, so that all of them take the same time.
+  std::size_t level_size() const {
+    return std::clamp(10 * kSampleSize / width_, kSampleSize / 10, kSampleSize);
+  }
 
   Census blank() const { return {.members = Rows(width_), .removed = std::vector<double>(rules_)}; }
 
@@ -47,7 +52,7 @@ class CensusTaker {
 
   /// Depth first. False if it gave up.
   bool walk(std::size_t depth, Census& census) {
-    if (++visits_ > kMostVisits || sieve_.evaluations() > kMostEvaluations) return false;
+    if (++visits_ > kMostVisits || sieve_.work() > kMostWork) return false;
     if (!passes(depth, 1, census)) return true;
     if (depth == width_) {
       census.members.add(sieve_.choices());
@@ -65,7 +70,7 @@ class CensusTaker {
   Census sample() {
     Census census = blank();
     double rounds = 0;
-    for (; draws_ < kEnoughDraws && census.members.size() < kSampleSize / 2; ++rounds) {
+    for (; draws_ < kEnoughDraws && census.members.size() < level_size() / 2; ++rounds) {
       Rows level;
       level.add({});
       double weight = 1;
@@ -90,7 +95,7 @@ class CensusTaker {
     Census tally = blank();
     Rows next(depth + 1);
     std::size_t draws = 0;
-    for (; draws < std::min(children, kMostDrawsAtADepth) && next.size() < kSampleSize; ++draws) {
+    for (; draws < std::min(children, kMostDrawsAtADepth) && next.size() < level_size(); ++draws) {
       const std::size_t child = shuffled.empty() ? random_.below(children) : shuffled[draws];
       const Rows::Row parent = level[child / sizes_[depth]];
       for (std::size_t at = 0; at < depth; ++at) sieve_.set(at, parent[at]);

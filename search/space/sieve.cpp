@@ -55,7 +55,7 @@ std::optional<std::size_t> Sieve::broken_rule(std::size_t depth) {
 
 bool Sieve::allows(Test& test, Check check, std::size_t depth) {
   if (check == Check::by_bounds) {
-    ++evaluations_;
+    work_ += test.work();
     for (const std::size_t at : test.depths) {
       const std::size_t param = order_[at];
       bounds_[param] = at < depth ? Interval::of(variables_[param]) : open_bounds_[param];
@@ -72,7 +72,7 @@ bool Sieve::allows(Test& test, Check check, std::size_t depth) {
 }
 
 Sieve::Verdict Sieve::evaluate(const Test& test) {
-  ++evaluations_;
+  work_ += test.work();
   try {
     return test.formula->holds(variables_) ? Verdict::holds : Verdict::fails;
   } catch (const InputError&) {

@@ -19,8 +19,8 @@ class Sieve {
   /// A rule, by its place in the group, that newly excludes all that begins with the first `depth` choices.
   std::optional<std::size_t> broken_rule(std::size_t depth);
 
-  /// The rules that were evaluated so far, which is what takes the time.
-  std::size_t evaluations() const { return evaluations_; }
+  /// The operands of the rules that were evaluated so far, roughly. That is what takes the time.
+  std::size_t work() const { return work_; }
 
  private:
   enum class Verdict : std::uint8_t { unknown, holds, fails, error };
@@ -34,6 +34,8 @@ class Sieve {
     const Formula* formula;
     std::vector<std::size_t> depths;  ///< Of its parameters.
     std::vector<Verdict> verdicts;    ///< For each combination of them, unless there are too many.
+
+    std::size_t work() const { return std::max<std::size_t>(depths.size(), 8); }
   };
 
   bool allows(Test& test, Check check, std::size_t depth);
@@ -47,7 +49,7 @@ class Sieve {
   std::vector<std::uint32_t> choices_;
   std::vector<Value> variables_;
   std::vector<Interval> open_bounds_, bounds_;  ///< By variable.
-  std::size_t evaluations_ = 0;
+  std::size_t work_ = 0;
 };
 
 }  // namespace tilesmith
