@@ -8,7 +8,7 @@
 
 namespace tilesmith {
 
-// An entry is the digest of its key and body, then the body: a Compiled as CBOR.
+// An entry is the digest of its key and body, then the body: a Compiled as CBOR. So a torn one is a miss.
 
 std::optional<Compiled> CompileCache::find(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
@@ -27,7 +27,7 @@ void CompileCache::keep(const std::string& key, const Compiled& compiled) const 
   std::error_code ignored;
   std::filesystem::create_directories(path_of(key).parent_path(), ignored);
   try {
-    write_atomically(path_of(key), digest(key + body) + body);
+    write_atomically(path_of(key), digest(key + body) + body, /*flush=*/false);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next run compiles it again
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace tilesmith {
 namespace {
@@ -21,14 +22,15 @@ GraphTimer::GraphTimer(const Context& context, const Fixture& fixture, Runnable&
   for (std::size_t set = 0; set < sets_; ++set) runnable.prepare(fixture.buffers(set), set);
   capture(runnable, sets_);
 
-  // This lap also warms up the graph.
-  const double rotation_us = lap().time_us * static_cast<double>(sets_);
+  first_lap_ = lap();
+  const double rotation_us = first_lap_->time_us * static_cast<double>(sets_);
   if (rotation_us >= kShortestLapUs || fixture.runs_in_place()) return;
   const double rotations =
       std::min(std::ceil(kShortestLapUs / rotation_us), kMostRuns / static_cast<double>(sets_));
   if (rotations < 2) return;
   capture(runnable, sets_ * static_cast<std::size_t>(rotations));
-  lap();
+  first_lap_.reset();
+  first_lap_ = lap();
 }
 
 void GraphTimer::capture(Runnable& runnable, std::size_t runs) {
@@ -57,6 +59,7 @@ void GraphTimer::replay() const {
 }
 
 Lap GraphTimer::lap() {
+  if (first_lap_) return *std::exchange(first_lap_, std::nullopt);
   // After an idle moment or another entrant's lap, the first runs are slow, and more so for some kernels than
   // for others. So an untimed replay leads in.
   if (lap_us_ < kLeadInBelowUs) replay();

@@ -28,6 +28,7 @@ class GraphTimer {
   double lap_us_;  ///< The latest.
   std::size_t sets_ = 1, runs_ = 1;
   GraphExec graph_;
+  std::optional<Lap> first_lap_;  ///< Made while sizing the graph. It is all that most candidates need.
 };
 
 }  // namespace tilesmith

@@ -12,13 +12,13 @@
 namespace tilesmith {
 namespace {
 
-bool write_and_flush(int fd, std::string_view bytes) {
+bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(fd, bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) return false;
     if (written > 0) bytes.remove_prefix(static_cast<std::size_t>(written));
   }
-  return ::fdatasync(fd) == 0;
+  return true;
 }
 
 }  // namespace
@@ -37,10 +37,10 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
   return std::move(bytes).str();
 }
 
-void write_atomically(const std::filesystem::path& path, std::string_view bytes) {
+void write_atomically(const std::filesystem::path& path, std::string_view bytes, bool flush) {
   const std::string temporary = fmt::format("{}.{}.tmp", path.string(), ::gettid());
   const FileDescriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (file.get() < 0 || !write_and_flush(file.get(), bytes) ||
+  if (file.get() < 0 || !write_all(file.get(), bytes) || (flush && ::fdatasync(file.get()) != 0) ||
       ::rename(temporary.c_str(), path.c_str()) != 0) {
     const std::string cause = errno_text();
     ::unlink(temporary.c_str());

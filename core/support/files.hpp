@@ -28,8 +28,9 @@ class FileDescriptor {
 /// The bytes of a regular file, or nothing if it cannot be read.
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
-/// Readers see the old file or the whole new one, whenever this process dies.
-void write_atomically(const std::filesystem::path& path, std::string_view bytes);
+/// Readers see the old file or the whole new one, whenever this process dies. Without a `flush`, which takes
+/// milliseconds, a power cut may still leave a torn one.
+void write_atomically(const std::filesystem::path& path, std::string_view bytes, bool flush = true);
 
 /// The text for the current `errno`.
 std::string errno_text();

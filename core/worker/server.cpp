@@ -1,6 +1,8 @@
 #include "core/worker/server.hpp"
 
+#include <malloc.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,6 +26,21 @@ void end_with_host() {
     }
     ::kill(::getpid(), SIGKILL);
   }).detach();
+}
+
+/// NVRTC frees its memory after each compile. Keeping it, in huge pages, saves faulting it in again.
+void keep_the_heap() {
+  constexpr int kBytes = 128 << 20;
+  constexpr std::uintptr_t kHugePage = 2 << 20;
+  ::mallopt(M_ARENA_MAX, 1);
+  ::mallopt(M_MMAP_MAX, 0);
+  ::mallopt(M_TRIM_THRESHOLD, 2 * kBytes);
+  ::mallopt(M_TOP_PAD, kBytes);
+  char* const start = static_cast<char*>(::sbrk(0));
+  void* volatile grown = std::malloc(kBytes / 2);  // Or else the compiler would leave it out.
+  std::free(grown);
+  const std::uintptr_t skipped = -reinterpret_cast<std::uintptr_t>(start) % kHugePage;
+  ::madvise(start + skipped, kBytes, MADV_HUGEPAGE);
 }
 
 /// A request is [name, arguments...]. RemoteDevice is the other side.
@@ -74,8 +91,9 @@ int serve_host(int argc, char** argv, Device& device) {
     return 2;
   }
   std::signal(SIGTTOU, SIG_IGN);  // It is in a background group, and may still print to the terminal.
-  end_with_host();
   const bool compiles = std::string_view(argv[1]) == "compile";
+  if (compiles) keep_the_heap();
+  end_with_host();
   // Compilers yield to the processes that keep the GPU busy.
   if (compiles) ::setpriority(PRIO_PROCESS, 0, std::min(19, ::getpriority(PRIO_PROCESS, 0) + 5));
 
