@@ -10,7 +10,6 @@
 #include "reports/run_files.hpp"
 #include "search/jobs/overrides.hpp"
 #include "search/jobs/trial_share.hpp"
-#include "search/strategies/strategy.hpp"
 
 namespace tilesmith::api {
 namespace {
@@ -73,13 +72,15 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
     }
   };
   auto result = run_job(options.stop, [&] {
-    Config parsed(config, strategy_names());
+    const StrategyRegistry strategies(environment_of(options).plugin_dirs);
+    Config parsed(config, strategies.names());
     apply_trial_share(parsed);
-    overrides_of(options).apply_to(parsed.settings);
+    overrides_of(options).apply_to(parsed.settings, strategies);
     const Environment gpus{
         .device = options.device, .devices = options.devices, .all_devices = options.all_devices};
-    TuneJob job(parsed, environment_of(options, gpus),
-                {.out = out, .replay = options.replay, .only = options.only});
+    TuneJob job(
+        parsed, environment_of(options, gpus),
+        {.out = out, .replay = options.replay, .only = options.only, .warm_start = options.warm_start});
     const RunResult run = job.run(listener);
     write_run_files(parsed, job, out);
     return public_form(run);
@@ -91,9 +92,9 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
 
 CheckResult check(const fs::path& config, const CheckOptions& options) {
   auto result = run_job(options.stop, [&] {
-    return public_form(
-        check_config(Config(config, strategy_names()), environment_of(options),
-                     {.arch = options.arch, .compile = options.compile, .only = options.only}));
+    return public_form(check_config(
+        Config(config, StrategyRegistry(environment_of(options).plugin_dirs).names()),
+        environment_of(options), {.arch = options.arch, .compile = options.compile, .only = options.only}));
   });
   if (result) return *std::move(result);
   return {.interrupted = true, .json = public_form(std::vector<ProblemCheck>()).json};

@@ -20,7 +20,6 @@
 #include "search/cluster/cluster.hpp"
 #include "search/jobs/overrides.hpp"
 #include "search/jobs/trial_share.hpp"
-#include "search/strategies/strategy.hpp"
 
 namespace tilesmith::cli {
 namespace {
@@ -70,9 +69,10 @@ SearchOverrides overrides_of(const Flags& flags) {
 }
 
 Config tuning_config(const Flags& flags) {
-  Config config(flags.config, strategy_names());
+  const StrategyRegistry strategies(environment_of(flags).plugin_dirs);
+  Config config(flags.config, strategies.names());
   apply_trial_share(config);
-  overrides_of(flags).apply_to(config.settings);
+  overrides_of(flags).apply_to(config.settings, strategies);
   return config;
 }
 
@@ -93,7 +93,11 @@ void print_json_error(const std::string& message) {
 }
 
 ExitCode tune(const Flags& flags) {
-  TuneOptions options{.out = flags.run, .replay = flags.replay, .only = flags.only, .paced = flags.paced};
+  TuneOptions options{.out = flags.run,
+                      .replay = flags.replay,
+                      .only = flags.only,
+                      .warm_start = {flags.warm_start.begin(), flags.warm_start.end()},
+                      .paced = flags.paced};
   std::optional<Cluster> cluster;
   if (const auto launch = detect_launch(); launch && !flags.no_mpi)
     options.cluster = &cluster.emplace(*launch, prefix());
@@ -131,7 +135,7 @@ ExitCode tune(const Flags& flags) {
 }
 
 ExitCode check(const Flags& flags) {
-  const Config config(flags.config, strategy_names());
+  const Config config(flags.config, StrategyRegistry(environment_of(flags).plugin_dirs).names());
   const auto checks = check_config(config, environment_of(flags),
                                    {.arch = flags.arch, .compile = flags.compile, .only = flags.only});
   if (flags.json) {
@@ -144,13 +148,15 @@ ExitCode check(const Flags& flags) {
 
 ExitCode plugins(const Flags& flags) {
   const Catalog catalog(environment_of(flags).plugin_dirs);
+  const StrategyRegistry strategies(environment_of(flags).plugin_dirs);
   if (flags.json) {
-    print_json(plugins_json(catalog));
+    print_json(plugins_json(catalog, strategies));
   } else {
-    std::cout << plugins_text(catalog) << std::flush;
+    std::cout << plugins_text(catalog, strategies) << std::flush;
   }
-  for (const std::string& fault : catalog.faults()) std::cerr << "error: " << fault << '\n';
-  return catalog.faults().empty() ? kDone : kBadInput;
+  const std::vector<std::string> faults = plugin_faults(catalog, strategies);
+  for (const std::string& fault : faults) std::cerr << "error: " << fault << '\n';
+  return faults.empty() ? kDone : kBadInput;
 }
 
 ExitCode devices(const Flags& flags) {
@@ -203,11 +209,18 @@ ExitCode report(const Flags& flags) {
 }
 
 ExitCode compare(const Flags& flags) {
-  const std::vector<StrategyScore> scores =
-      compare_strategies({.files = {flags.recordings.begin(), flags.recordings.end()},
-                          .strategies = flags.strategies,
-                          .evals = flags.evals,
-                          .seeds = flags.seeds});
+  const std::vector<Comparison> scores = compare_strategies(
+      {.files = {flags.recordings.begin(), flags.recordings.end()},
+       .strategies = flags.strategies,
+       .evals = flags.evals,
+       .seeds = flags.seeds,
+       .in_flight = flags.in_flight,
+       .config = flags.config.empty() ? std::nullopt : std::optional<fs::path>(flags.config),
+       .only = flags.only,
+       .warm_start = {flags.warm_start.begin(), flags.warm_start.end()},
+       .counter_guidance = flags.counter_guidance},
+      environment_of(flags));
+  if (!flags.out.empty()) write_curves(scores, flags.out);
   if (flags.json) {
     print_json(comparison_json(scores));
   } else {

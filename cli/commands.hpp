@@ -12,7 +12,7 @@ enum ExitCode { kDone = 0, kFailed = 1, kBadInput = 2, kInterrupted = 130 };
 /// The flags of all commands.
 struct Flags {
   bool json = false;
-  std::vector<std::string> plugin_dirs, only;
+  std::vector<std::string> plugin_dirs, only, warm_start;
   std::string cache_dir;
   std::size_t jobs = 0;
   std::optional<int> device;
@@ -31,7 +31,8 @@ struct Flags {
 
   std::vector<std::string> recordings, strategies;
   std::vector<std::size_t> evals{25, 50, 100, 200};
-  std::size_t seeds = 20;
+  std::size_t seeds = 20, in_flight = 1;
+  bool counter_guidance = false;
 };
 
 ExitCode tune(const Flags& flags);

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <csignal>
@@ -7,7 +10,7 @@
 #include "core/support/error.hpp"
 #include "core/support/interrupt.hpp"
 #include "search/cluster/launch.hpp"
-#include "search/strategies/strategy.hpp"
+#include "search/strategies/registry.hpp"
 
 namespace tilesmith::cli {
 namespace {
@@ -33,7 +36,8 @@ class CommandLine {
     add_export();
     add_report();
     add_compare();
-    add_command("plugins", "List plugins with their problem keys, families and parameters", plugins);
+    add_command("plugins", "List plugins with their problem keys, families and parameters, and strategies",
+                plugins);
     add_command("devices", "List GPUs, and which counters, sensors and baselines work", devices);
   }
 
@@ -84,6 +88,12 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  void add_warm_start(CLI::App& command) {
+    command
+        .add_option("--warm-start", flags_.warm_start, "Learn from this run or recording; can be repeated")
+        ->allow_extra_args(false);
+  }
+
   CLI::Option* add_device(CLI::App& command) {
     return command.add_option("--device", flags_.device, "The GPU to use [0]")->check(CLI::Range(0, 1023));
   }
@@ -104,8 +114,10 @@ class CommandLine {
     command.add_option("--budget", flags_.budget, "Search time for each problem, such as 30s");
     command.add_option("--max-trials", flags_.max_trials, "Trials for each problem")
         ->check(CLI::Range(1, INT32_MAX));
-    command.add_option("--strategy", flags_.strategy, "How to search")
-        ->transform(CLI::IsMember(strategy_names(), CLI::ignore_case));
+    command.add_option(
+        "--strategy", flags_.strategy,
+        fmt::format("How to search: {}, or a plugin's [auto]", fmt::join(StrategyRegistry().names(), ", ")));
+    add_warm_start(command);
     command.add_option("--seed", flags_.seed, "Seeds the strategy")->check(CLI::NonNegativeNumber);
     CLI::Option* replay =
         command.add_option("--replay", flags_.replay, "Search a recording instead of using a GPU");
@@ -173,8 +185,16 @@ class CommandLine {
         .add_option("--strategy", flags_.strategies,
                     "Score only this one; can be repeated [all but exhaustive]")
         ->delimiter(',')
-        ->allow_extra_args(false)
-        ->transform(CLI::IsMember(strategy_names(), CLI::ignore_case));
+        ->allow_extra_args(false);
+    command.add_option("--in-flight", flags_.in_flight, "Trials under way at once, as in a compile pool [1]")
+        ->check(CLI::Range(1, 100'000));
+    command.add_option("--config", flags_.config,
+                       "The recorded config, for its start candidates and launch plans");
+    add_only(command);
+    add_warm_start(command);
+    command.add_flag("--counter-guidance", flags_.counter_guidance,
+                     "Steer by the leaders' recorded counters");
+    command.add_option("--curves", flags_.out, "Write best-so-far curves to this .csv or .json file");
   }
 
   CLI::App app_{"Finds the fastest correct version of a CUDA kernel for your GPU and your problem.",

@@ -1,6 +1,7 @@
 add_library(tilesmith_plugin_api INTERFACE)
 add_library(tilesmith::plugin_api ALIAS tilesmith_plugin_api)
-target_sources(tilesmith_plugin_api INTERFACE FILE_SET HEADERS BASE_DIRS api FILES api/tilesmith_plugin.h)
+target_sources(tilesmith_plugin_api INTERFACE FILE_SET HEADERS BASE_DIRS api
+  FILES api/tilesmith_plugin.h api/tilesmith_strategy.h)
 set_target_properties(tilesmith_plugin_api PROPERTIES EXPORT_NAME plugin_api)
 
 add_subdirectory(common)

@@ -4,43 +4,102 @@
 
 #include <map>
 #include <nlohmann/json.hpp>
-#include <numeric>
 
+#include "core/support/files.hpp"
+#include "reports/csv.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith {
+namespace {
 
-std::string comparison_text(const std::vector<StrategyScore>& scores) {
-  std::vector<std::vector<std::string>> rows{{"Space", "Strategy"}};
-  std::map<std::string, std::map<std::size_t, std::vector<double>>> by_strategy;
-  for (const StrategyScore& score : scores) {
-    if (score.evals == scores.front().evals) rows.push_back({score.space, score.strategy});
-    if (rows.size() == 2) rows.front().push_back(std::to_string(score.evals));
-    rows.back().push_back(fmt::format("{:.4f}", score.fraction_of_optimum));
-    by_strategy[score.strategy][score.evals].push_back(score.fraction_of_optimum);
-  }
-  for (const auto& [strategy, by_evals] : by_strategy) {
-    if (by_evals.begin()->second.size() == 1) continue;
-    rows.push_back({"Mean", strategy});
-    for (const auto& [evals, fractions] : by_evals) {
-      const double sum = std::accumulate(fractions.begin(), fractions.end(), 0.0);
-      rows.back().push_back(fmt::format("{:.4f}", sum / static_cast<double>(fractions.size())));
+Json curve_points(const std::vector<Comparison>& comparisons) {
+  Json points = Json::array();
+  for (const Comparison& comparison : comparisons) {
+    for (const auto& [axis, curve] :
+         {std::pair{"trials", &comparison.by_trials}, {"seconds", &comparison.by_seconds}}) {
+      for (const Score& score : *curve) {
+        points.push_back({{"space", comparison.space},
+                          {"strategy", comparison.strategy},
+                          {"optimum_us", comparison.optimum_us},
+                          {"axis", axis},
+                          {"after", score.after},
+                          {"mean", score.mean},
+                          {"lower_quartile", score.lower_quartile},
+                          {"median", score.median},
+                          {"upper_quartile", score.upper_quartile}});
+      }
     }
   }
-  return "The optimum's time over the best found, after so many trials:\n" +
+  return points;
+}
+
+/// `records` are objects with the same keys.
+std::string records_as_csv(const Json& records) {
+  std::string text;
+  for (const Json& record : records) {
+    std::vector<std::string> keys, cells;
+    for (const auto& [key, value] : record.items()) {
+      keys.push_back(key);
+      cells.push_back(value.is_string() ? text_cell(value) : fmt::format("{:.7g}", value.get<double>()));
+    }
+    text += (text.empty() ? csv_line(keys) : "") + csv_line(cells);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string comparison_text(const std::vector<Comparison>& comparisons) {
+  std::vector<std::vector<std::string>> rows{{"Space", "Strategy"}};
+  for (const Score& score : comparisons.front().at_evals)
+    rows.front().push_back(fmt::format("{:.0f}", score.after));
+  rows.front().insert(rows.front().end(), {"Within 2%", "Proposal"});
+
+  std::map<std::string, std::vector<const Comparison*>> by_strategy;
+  for (const Comparison& comparison : comparisons) {
+    std::vector<std::string>& row = rows.emplace_back(std::vector{comparison.space, comparison.strategy});
+    for (const Score& score : comparison.at_evals) row.push_back(fmt::format("{:.4f}", score.mean));
+    row.push_back(comparison.trials_to_2_percent ? fmt::format("{:.0f}", *comparison.trials_to_2_percent)
+                                                 : "-");
+    row.push_back(fmt::format("{:.2f} ms", comparison.proposal_ms.back()));
+    by_strategy[comparison.strategy].push_back(&comparison);
+  }
+  for (const auto& [strategy, own] : by_strategy) {
+    if (own.size() == 1) continue;
+    rows.push_back({"Mean", strategy});
+    for (std::size_t i = 0; i < own.front()->at_evals.size(); ++i) {
+      double sum = 0;
+      for (const Comparison* comparison : own) sum += comparison->at_evals[i].mean;
+      rows.back().push_back(fmt::format("{:.4f}", sum / static_cast<double>(own.size())));
+    }
+  }
+  return "The optimum's time over the best found after so many trials, and the median trials to come within "
+         "2%:\n" +
          format_table(rows, "<<" + std::string(rows.front().size() - 2, '>'));
 }
 
-Json comparison_json(const std::vector<StrategyScore>& scores) {
+Json comparison_json(const std::vector<Comparison>& comparisons) {
+  const auto or_null = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
   Json results = Json::array();
-  for (const StrategyScore& score : scores) {
-    results.push_back({{"space", score.space},
-                       {"strategy", score.strategy},
-                       {"evals", score.evals},
-                       {"fraction_of_optimum", score.fraction_of_optimum},
-                       {"standard_error", score.standard_error ? Json(*score.standard_error) : Json()}});
+  for (const Comparison& comparison : comparisons) {
+    for (std::size_t i = 0; i < comparison.at_evals.size(); ++i) {
+      const Score& score = comparison.at_evals[i];
+      results.push_back({{"space", comparison.space},
+                         {"strategy", comparison.strategy},
+                         {"evals", static_cast<std::int64_t>(score.after)},
+                         {"fraction_of_optimum", score.mean},
+                         {"standard_error", or_null(score.standard_error)},
+                         {"proposal_ms", comparison.proposal_ms[i]},
+                         {"trials_to_2_percent", or_null(comparison.trials_to_2_percent)}});
+    }
   }
   return {{"results", results}};
+}
+
+void write_curves(const std::vector<Comparison>& comparisons, const std::filesystem::path& file) {
+  const Json points = curve_points(comparisons);
+  write_atomically(
+      file, file.extension() == ".json" ? json_text({{"curves", points}}) + "\n" : records_as_csv(points));
 }
 
 }  // namespace tilesmith

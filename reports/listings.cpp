@@ -34,7 +34,13 @@ std::string yes_or_why_not(const std::string& obstacle, const std::string& yes) 
 
 }  // namespace
 
-Json plugins_json(const Catalog& catalog) {
+std::vector<std::string> plugin_faults(const Catalog& catalog, const StrategyRegistry& strategies) {
+  std::vector<std::string> faults = catalog.faults();
+  faults.insert(faults.end(), strategies.faults().begin(), strategies.faults().end());
+  return faults;
+}
+
+Json plugins_json(const Catalog& catalog, const StrategyRegistry& strategies) {
   Json plugins = Json::array();
   for (const CatalogEntry& plugin : catalog.entries()) {
     Json families = Json::array();
@@ -50,10 +56,12 @@ Json plugins_json(const Catalog& catalog) {
                        {"families", families},
                        {"baselines", plugin.baselines}});
   }
-  return {{"plugins", plugins}, {"errors", catalog.faults()}};
+  return {{"plugins", plugins},
+          {"strategies", strategies.names()},
+          {"errors", plugin_faults(catalog, strategies)}};
 }
 
-std::string plugins_text(const Catalog& catalog) {
+std::string plugins_text(const Catalog& catalog, const StrategyRegistry& strategies) {
   std::string text;
   for (const CatalogEntry& plugin : catalog.entries()) {
     text += fmt::format("{}: {}\n  file: {}\n  baselines: {}\n  keys:\n", plugin.name,
@@ -72,7 +80,8 @@ std::string plugins_text(const Catalog& catalog) {
     text += "\n";
   }
   return text +
-         "Which families fit, and which values they offer, depends on the problem: see `tilesmith check`.\n";
+         "Which families fit, and which values they offer, depends on the problem: see `tilesmith check`.\n" +
+         fmt::format("strategies: {}\n", fmt::join(strategies.names(), ", "));
 }
 
 Json machine_json(const MachineSurvey& survey) {
@@ -101,7 +110,7 @@ std::string machine_text(const MachineSurvey& survey) {
         info.sms, format_bytes(static_cast<double>(info.memory_bytes)),
         format_bytes(static_cast<double>(info.l2_bytes)),
         yes_or_why_not(counter_obstacle, fmt::format("{}", fmt::join(counter_metric_names(), ", "))),
-        yes_or_why_not(energy_obstacle, kEnergyMetric));
+        yes_or_why_not(energy_obstacle, fmt::format("{}", fmt::join(energy_metric_names(), ", "))));
   }
   text += fmt::format("Compiler: {}\n", survey.compiler);
   for (const auto& [name, version, obstacle] : survey.baselines)

@@ -1,24 +1,14 @@
 #include "reports/trial_table.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
 
+#include "reports/csv.hpp"
+
 namespace tilesmith {
 namespace {
-
-/// An apostrophe keeps a spreadsheet from running text as a formula.
-std::string text_cell(std::string text) {
-  const std::size_t start = text.find_first_not_of(" \n");
-  if (start != std::string::npos && std::string_view("=+-@\t\r").find(text[start]) != std::string_view::npos)
-    text.insert(0, "'");
-  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
-  std::string quoted = "\"";
-  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
-}
 
 std::string param_cell(const Candidate& candidate, const std::string& name) {
   const auto found = std::ranges::find(candidate.names, name);
@@ -30,10 +20,6 @@ std::string param_cell(const Candidate& candidate, const std::string& name) {
 std::string metric_cell(const Trial& trial, const std::string& name) {
   const auto found = trial.metrics.find(name);
   return found != trial.metrics.end() && found->second.value ? fmt::format("{}", *found->second.value) : "";
-}
-
-std::string csv_line(const std::vector<std::string>& cells) {
-  return fmt::format("{}\n", fmt::join(cells, ","));
 }
 
 }  // namespace

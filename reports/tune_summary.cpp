@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/counters/bottleneck.hpp"
 #include "core/support/statistics.hpp"
 #include "reports/text_table.hpp"
 
@@ -41,11 +42,19 @@ std::string winner_details(const ProblemResult& result) {
     if (reading != winner.metrics.end() && reading->second.value)
       facts.push_back(fmt::format("{} {:.3f}", name, *reading->second.value));
   }
+  if (const auto limit = find_bottleneck(winner.metrics))
+    facts.push_back(fmt::format("limited by {} ({} {:.2f})", limit->name, limit->metric, limit->value));
   const auto ties = std::count_if(result.finalists.begin() + 1, result.finalists.end(),
                                   [&](const Placing& other) { return ties_with_winner(result, other); });
   if (ties > 0) facts.push_back(fmt::format("tied with {} more", ties));
   return fmt::format("  {}\n  {}\n{}", winner.candidate->text(), fmt::join(facts, ", "),
                      winner.packs_weights() ? "  its weights are packed once, outside the timer\n" : "");
+}
+
+std::string energy_text(const Placing& placing) {
+  const auto energy = placing.metrics.find(kEnergyMetric);
+  if (energy == placing.metrics.end() || !energy->second.value) return "";
+  return fmt::format(", {:.4g} mJ", 1e3 * *energy->second.value);
 }
 
 std::string problem_details(const ProblemResult& result) {
@@ -61,8 +70,8 @@ std::string problem_details(const ProblemResult& result) {
     text += fmt::format("  {}, for example {}\n", name_of(group.status), hanging(group.example, "    "));
   }
   for (const Placing& placing : result.front) {
-    text += fmt::format("  on the Pareto front: {} ({})\n", placing.candidate->text(),
-                        format_time(placing.time_us()));
+    text += fmt::format("  on the Pareto front: {} ({}{})\n", placing.candidate->text(),
+                        format_time(placing.time_us()), energy_text(placing));
   }
   for (const std::string& note : result.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
   return text;
@@ -90,6 +99,8 @@ Json placing_json(const ProblemResult& result, const Placing& placing, bool is_b
   json["ties_with_best"] = ties_with_winner(result, placing);
   if (is_baseline) return json;
   json["packs_weights"] = placing.plan ? Json(placing.packs_weights()) : Json();
+  const auto limit = find_bottleneck(placing.metrics);
+  json["bottleneck"] = limit ? Json(limit->name) : Json();
   json["metrics"] = Json::object();
   json["missing"] = Json::object();
   Metrics metrics = placing.metrics;

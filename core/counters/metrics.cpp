@@ -95,7 +95,8 @@ bool needs_energy_meter(const std::string& name) {
 }
 
 std::vector<std::string> metric_names() {
-  std::vector<std::string> names{kTimeMetric, "registers", "spill_bytes", "shared_memory", "theoretical_occupancy"};
+  std::vector<std::string> names{kTimeMetric, "registers", "spill_bytes", "shared_memory",
+                                 "theoretical_occupancy"};
   for (const std::string& name : counter_metric_names()) names.push_back(name);
   for (const std::string& name : energy_metric_names()) names.push_back(name);
   return names;
@@ -108,6 +109,11 @@ bool is_raw_counter(const std::string& name) {
 bool needs_counters(const std::string& name) {
   const std::vector<std::string> names = counter_metric_names();
   return is_raw_counter(name) || std::count(names.begin(), names.end(), name) != 0;
+}
+
+bool has_counters(const Metrics& metrics) {
+  return std::ranges::all_of(counter_metrics(),
+                             [&](const CounterMetric& metric) { return metrics.contains(metric.name); });
 }
 
 std::vector<std::string> counters_behind(const std::vector<std::string>& metrics) {

@@ -40,6 +40,9 @@ bool is_raw_counter(const std::string& name);
 /// True if measuring it takes a profiling pass.
 bool needs_counters(const std::string& name);
 
+/// True if all of `counter_metric_names` were read, or found not to apply.
+bool has_counters(const Metrics& metrics);
+
 /// The CUPTI names from which `metrics` are derived.
 std::vector<std::string> counters_behind(const std::vector<std::string>& metrics);
 

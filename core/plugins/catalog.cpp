@@ -1,25 +1,17 @@
 #include "core/plugins/catalog.hpp"
 
 #include <algorithm>
-#include <set>
 
 #include "core/config/document.hpp"
 
 namespace tilesmith {
 
 Catalog::Catalog(const std::vector<std::filesystem::path>& folders) {
-  for (const std::filesystem::path& folder : folders) {
-    std::error_code missing;
-    std::set<std::filesystem::path> files;
-    for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
-      if (entry.path().extension() == ".so") files.insert(entry.path());
-    }
-    for (const std::filesystem::path& file : files) {
-      try {
-        add(file);
-      } catch (const Error& error) {
-        faults_.emplace_back(error.what());
-      }
+  for (const std::filesystem::path& file : plugin_files(folders)) {
+    try {
+      add(file);
+    } catch (const Error& error) {
+      if (!is_strategy_plugin(file)) faults_.emplace_back(error.what());
     }
   }
 }

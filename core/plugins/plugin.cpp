@@ -2,34 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <boost/dll/shared_library.hpp>
 #include <cstring>
 #include <nlohmann/json.hpp>
 
 namespace tilesmith {
-namespace {
 
-std::shared_ptr<boost::dll::shared_library> open_plugin_library(const std::filesystem::path& file) {
-  try {
-    // With lazy binding, a missing symbol would kill the process at its first call instead.
-    return std::make_shared<boost::dll::shared_library>(file, boost::dll::load_mode::rtld_now);
-  } catch (const std::system_error& error) {
-    throw InputError(fmt::format("{}: cannot load this plugin: {}", file.string(), error.what()));
-  }
-}
-
-}  // namespace
-
-Plugin::Plugin(const std::filesystem::path& file) : file_(std::filesystem::absolute(file)) {
-  constexpr const char* kEntry = "tilesmith_plugin_entry";
-  const auto library = open_plugin_library(file_);
-  library_ = library;
-  const tilesmith_plugin* table =
-      library->has(kEntry) ? library->get<decltype(tilesmith_plugin_entry)>(kEntry)() : nullptr;
+Plugin::Plugin(const std::filesystem::path& file) : file_(std::filesystem::absolute(file)), library_(file_) {
+  const auto entry = library_.find<decltype(tilesmith_plugin_entry)>(kPluginEntry);
+  const tilesmith_plugin* table = entry != nullptr ? entry() : nullptr;
   if (table == nullptr || table->struct_size < offsetof(tilesmith_plugin, manifest)) {
     throw InputError(
         fmt::format("{}: not a tilesmith plugin, as it has no working {}; move it out of the plugin folder",
-                    file_.string(), kEntry));
+                    file_.string(), kPluginEntry));
   }
   if (table->abi_major != TILESMITH_ABI_MAJOR) {
     throw InputError(fmt::format("{}: built for plugin ABI {}, but this tilesmith has ABI {}; rebuild it",

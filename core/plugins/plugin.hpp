@@ -2,9 +2,9 @@
 
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <string>
 
+#include "core/plugins/library.hpp"
 #include "core/support/error.hpp"
 #include "core/support/json.hpp"
 #include "plugins/api/tilesmith_plugin.h"
@@ -47,7 +47,7 @@ class Plugin {
   Json with_known_schema(Json answer) const;
 
   std::filesystem::path file_;
-  std::shared_ptr<void> library_;
+  PluginLibrary library_;
   tilesmith_plugin functions_{};
 };
 

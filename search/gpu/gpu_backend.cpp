@@ -56,6 +56,8 @@ class GpuEvaluator final : public Evaluator {
   std::string reference() const override { return stage_.reference_key(); }
 
   std::size_t look_ahead() const override { return look_ahead_; }
+  // Quick compiles then make up for slow ones, and for a GPU that is still starting.
+  std::size_t blind_look_ahead() const override { return 8 * look_ahead_; }
 
   void submit(const Candidate& candidate) override {
     if (!reference_submitted_) rig_.pool().submit(stage_.reference(), withdrawal_.get_token());
@@ -154,7 +156,9 @@ class GpuBackend final : public Backend {
         pool_sharers_(environment.devices.size()) {}
 
   void require_metrics(const SearchSettings& settings) {
-    const std::vector<std::string> needed = costly_metrics(settings);
+    std::vector<std::string> needed = costly_metrics(settings);
+    std::ranges::copy_if(settings.record, std::back_inserter(needed), is_costly);
+    if (settings.counter_guidance) std::ranges::copy(counter_metric_names(), std::back_inserter(needed));
     if (const std::string obstacle = needed.empty() ? "" : rig_.device().obstacle(needed);
         !obstacle.empty()) {
       throw InputError(fmt::format("[search] needs {}, but {}", fmt::join(needed, ", "), obstacle));

@@ -6,7 +6,7 @@
 #include "core/description/argument_fit.hpp"
 #include "core/support/interrupt.hpp"
 #include "search/gpu/stage.hpp"
-#include "search/strategies/strategy.hpp"
+#include "search/strategies/sweep.hpp"
 
 namespace tilesmith {
 namespace {
@@ -82,16 +82,17 @@ class ProblemChecker {
   std::vector<Job> submit(std::size_t compiles, ProblemCheck& check) {
     std::vector<Job> jobs;
     std::vector<std::size_t> taken(space_.families().size());
-    const auto strategy = make_strategy("random", space_, settings_.seed);
-    while (const auto point = strategy->propose()) {
-      if (taken[point->family] == compiles) continue;
-      const Description& family = space_.families()[point->family].description();
+    const auto strategy = make_random_strategy({space_, static_cast<std::uint64_t>(settings_.seed)});
+    for (std::vector<Point> next; !(next = strategy->propose(1)).empty();) {
+      const Point& point = next.front();
+      if (taken[point.family] == compiles) continue;
+      const Description& family = space_.families()[point.family].description();
       try {
-        Build build = make_build(family, space_.candidate(*point).values, family.size, device_);
-        jobs.push_back({*point, std::move(build.plan), pool_.submit(build.program)});
-        ++taken[point->family];
+        Build build = make_build(family, space_.candidate(point).values, family.size, device_);
+        jobs.push_back({point, std::move(build.plan), pool_.submit(build.program)});
+        ++taken[point.family];
       } catch (const CandidateFault& fault) {
-        check.families[point->family].error = fault.what();
+        check.families[point.family].error = fault.what();
       }
     }
     return jobs;

@@ -1,110 +1,76 @@
 #include "search/jobs/compare.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "core/support/interrupt.hpp"
-#include "search/replay/recording.hpp"
-#include "search/strategies/strategy.hpp"
+#include "core/config/config.hpp"
+#include "core/support/statistics.hpp"
+#include "core/support/text.hpp"
+#include "search/loop/history.hpp"
+#include "search/replay/recorded_space.hpp"
+#include "search/strategies/registry.hpp"
 
 namespace tilesmith {
 namespace {
 
-/// Numbers go in order, since strategies take values next to each other in the list to be alike.
-void add_value(Parameter& param, const Value& value) {
-  if (std::find(param.values.begin(), param.values.end(), value) != param.values.end()) return;
-  const auto is_larger = [&](const Value& other) {
-    return value.is_number() && other.is_number() && other.as_number() > value.as_number();
-  };
-  param.values.insert(std::find_if(param.values.begin(), param.values.end(), is_larger), value);
+using Runs = std::vector<std::vector<Step>>;
+
+/// A run that ended early keeps its best.
+Step step_after(const std::vector<Step>& run, std::size_t trials) {
+  return trials == 0 || run.empty() ? Step() : run[std::min(trials, run.size()) - 1];
 }
 
-/// A problem with the families, parameters and values that these trials have, and nothing else.
-Problem problem_of(const std::vector<Trial>& trials, const std::string& name) {
-  Problem problem{.name = name, .where = name};
-  for (const Trial& trial : trials) {
-    const Candidate& candidate = trial.candidate;
-    if (problem.find_family(candidate.family) == nullptr) {
-      problem.searched.push_back(problem.families.size());
-      problem.families.emplace_back().name = candidate.family;
-      for (const std::string& param : candidate.names) problem.families.back().params.push_back({param, {}});
-    }
-    auto& params =
-        std::find_if(problem.families.begin(), problem.families.end(), [&](const Description& family) {
-          return family.name == candidate.family;
-        })->params;
-    const auto is_in_candidate = [&](const Parameter& param) {
-      return std::count(candidate.names.begin(), candidate.names.end(), param.name) == 1;
-    };
-    if (candidate.names.size() != params.size() ||
-        !std::all_of(params.begin(), params.end(), is_in_candidate))
-      throw InputError(
-          fmt::format("{}: its results do not all have the same parameters; see {}", name, candidate.text()));
-    for (Parameter& param : params)
-      add_value(param,
-                candidate.values[std::find(candidate.names.begin(), candidate.names.end(), param.name) -
-                                 candidate.names.begin()]);
-  }
-  return problem;
+/// `trials_in` gives the number of a run's trials that count.
+template <class Counter>
+Score score_of(const Runs& runs, double after, const Counter& trials_in) {
+  std::vector<double> fractions;
+  for (const auto& run : runs) fractions.push_back(step_after(run, trials_in(run)).fraction_of_optimum);
+  const auto count = static_cast<double>(runs.size());
+  Score score{after, std::reduce(fractions.begin(), fractions.end()) / count, quantile(fractions, 0.25),
+              median(fractions), quantile(fractions, 0.75)};
+  double squares = 0;
+  for (const double fraction : fractions) squares += std::pow(fraction - score.mean, 2);
+  if (count > 1) score.standard_error = std::sqrt(squares / (count - 1) / count);
+  return score;
 }
 
-class RecordedSpace {
- public:
-  RecordedSpace(const std::vector<Trial>& trials, const std::string& name)
-      : problem_(problem_of(trials, name)), space_(problem_) {
-    std::vector<Candidate> candidates;
-    for (const Trial& trial : trials) {
-      candidates.push_back(trial.candidate);
-      times_[space_.locate(trial.candidate).value()] =
-          trial.status == Status::ok ? trial.metrics.at(kTimeMetric).value : std::nullopt;
-    }
-    space_.restrict_to(candidates);
-    for (const auto& [point, time] : times_) optimum_ = std::min(optimum_, time.value_or(optimum_));
+Score score_after_trials(const Runs& runs, std::size_t trials) {
+  return score_of(runs, static_cast<double>(trials), [trials](const auto& /*run*/) { return trials; });
+}
+
+Score score_after_seconds(const Runs& runs, double seconds) {
+  return score_of(runs, seconds, [seconds](const std::vector<Step>& run) {
+    return std::ranges::upper_bound(run, seconds, {}, &Step::trial_s) - run.begin();
+  });
+}
+
+double mean_proposal_ms(const Runs& runs, std::size_t first, std::size_t end) {
+  double seconds = 0, trials = 0;
+  for (const auto& run : runs) {
+    seconds += step_after(run, end).proposing_s - step_after(run, first).proposing_s;
+    trials += static_cast<double>(std::min(end, run.size()) - std::min(first, run.size()));
   }
+  return 1e3 * seconds / std::max(trials, 1.0);
+}
 
-  /// The optimum over the best time so far, after each of `evals`, which ascend. It is 0 before any success.
-  std::vector<double> replay(const std::string& name, std::uint64_t seed,
-                             const std::vector<std::size_t>& evals) const {
-    const auto strategy = make_strategy(name, space_, seed);
-    std::vector<double> fractions;
-    double fraction = 0;
-    for (std::size_t done = 0; fractions.size() < evals.size();) {
-      throw_if_interrupted();
-      const std::optional<Point> point = strategy->propose();
-      if (!point) break;
-      const std::optional<double> time = times_.at(*point);
-      strategy->observe(*point, time);
-      if (time) fraction = std::max(fraction, optimum_ / *time);
-      if (++done == evals[fractions.size()]) fractions.push_back(fraction);
-    }
-    fractions.resize(evals.size(), fraction);
-    return fractions;
+void summarise(const Runs& runs, const std::vector<std::size_t>& evals, Comparison& comparison) {
+  for (std::size_t i = 0; i < evals.size(); ++i) {
+    comparison.at_evals.push_back(score_after_trials(runs, evals[i]));
+    comparison.proposal_ms.push_back(mean_proposal_ms(runs, i == 0 ? 0 : evals[i - 1], evals[i]));
   }
-
- private:
-  Problem problem_;
-  Space space_;
-  std::map<Point, std::optional<double>> times_;
-  double optimum_ = std::numeric_limits<double>::infinity();
-};
-
-void add_scores(std::vector<StrategyScore>& scores, const RecordedSpace& space, StrategyScore score,
-                const ComparisonOptions& options) {
-  std::vector<std::vector<double>> runs(options.seeds);
-  for (std::size_t seed = 0; seed < options.seeds; ++seed)
-    runs[seed] = space.replay(score.strategy, seed, options.evals);
-  const auto count = static_cast<double>(options.seeds);
-  for (std::size_t i = 0; i < options.evals.size(); ++i) {
-    double sum = 0, squares = 0;
-    for (const auto& run : runs) sum += run[i];
-    for (const auto& run : runs) squares += std::pow(run[i] - sum / count, 2);
-    score.evals = options.evals[i];
-    score.fraction_of_optimum = sum / count;
-    if (count > 1) score.standard_error = std::sqrt(squares / (count - 1) / count);
-    scores.push_back(score);
+  std::size_t longest = 0;
+  double slowest_s = 0;
+  for (const auto& run : runs) {
+    longest = std::max(longest, run.size());
+    slowest_s = std::max(slowest_s, step_after(run, run.size()).trial_s);
+  }
+  for (std::size_t trials = 1; trials <= longest; ++trials) {
+    const Score& score = comparison.by_trials.emplace_back(score_after_trials(runs, trials));
+    if (!comparison.trials_to_2_percent && score.median >= 1 / 1.02)
+      comparison.trials_to_2_percent = score.after;
+    comparison.by_seconds.push_back(
+        score_after_seconds(runs, slowest_s * (score.after / static_cast<double>(longest))));
   }
 }
 
@@ -119,33 +85,85 @@ std::string name_of_space(std::filesystem::path file, const std::string& problem
   return file.filename().string() + (problem.empty() ? "" : "/" + problem);
 }
 
-}  // namespace
-
-std::vector<StrategyScore> compare_strategies(ComparisonOptions options) {
-  if (options.strategies.empty()) {
-    options.strategies = strategy_names();
-    std::erase(options.strategies, "exhaustive");
-  }
-  sort_distinct(options.strategies);
-  sort_distinct(options.evals);
-
-  std::vector<StrategyScore> scores;
-  for (const std::filesystem::path& file : options.files) {
-    const Recording recording = parse_recording(read_maybe_gzipped(file), file.string());
-    const std::size_t before = scores.size();
-    for (const Recording::Problem& problem : recording.problems) {
-      if (std::none_of(problem.trials.begin(), problem.trials.end(),
-                       [](const Trial& trial) { return trial.status == Status::ok; }))
-        continue;
-      const std::string name = name_of_space(file, problem.name);
-      const RecordedSpace space(problem.trials, name);
-      for (const std::string& strategy : options.strategies)
-        add_scores(scores, space, {name, strategy}, options);
+class Comparer {
+ public:
+  Comparer(ComparisonOptions options, const Environment& environment)
+      : options_(std::move(options)), strategies_(environment.plugin_dirs) {
+    if (options_.strategies.empty()) {
+      options_.strategies = strategies_.names();
+      std::erase(options_.strategies, "exhaustive");
     }
-    if (scores.size() == before)
+    for (std::string& name : options_.strategies) name = strategies_.listed_name(name);
+    sort_distinct(options_.strategies);
+    sort_distinct(options_.evals);
+    for (const std::filesystem::path& path : options_.warm_start) history_.add_file(path);
+    if (!options_.config) return;
+    config_.emplace(*options_.config, strategies_.names());
+    catalog_.emplace(environment.plugin_dirs);
+  }
+
+  std::vector<Comparison> run() && {
+    for (const std::filesystem::path& file : options_.files) compare_on(file);
+    return std::move(comparisons_);
+  }
+
+ private:
+  void compare_on(const std::filesystem::path& file) {
+    const Recording recording = parse_recording(read_maybe_gzipped(file), file.string());
+    const std::vector<Problem> described =
+        config_ ? config_->problems(*catalog_, recording.device) : std::vector<Problem>();
+    std::vector<std::string> names;
+    for (const Recording::Problem& recorded : recording.problems) names.push_back(recorded.name);
+
+    const std::size_t before = comparisons_.size();
+    for (const std::size_t place : select_by_name(names, options_.only)) {
+      const Recording::Problem& recorded = recording.problems[place];
+      if (std::ranges::count(recorded.trials, Status::ok, &Trial::status) == 0) continue;
+      const std::string name = name_of_space(file, recorded.name);
+      const RecordedSpace space(recorded, config_ ? &description_of(recorded, described, name) : nullptr,
+                                name);
+      if (!space.optimum_us()) continue;
+      const Briefing briefing{space.space(), 0, config_ ? std::optional(recording.device) : std::nullopt,
+                              history_.precedents(space.problem(), space.space()), options_.counter_guidance};
+      for (const std::string& strategy : options_.strategies)
+        compare({name, strategy, *space.optimum_us()}, space, briefing);
+    }
+    if (comparisons_.size() == before)
       throw InputError(file.string() + ": no trial in it succeeded, so it has no optimum");
   }
-  return scores;
+
+  const Problem& description_of(const Recording::Problem& recorded, const std::vector<Problem>& described,
+                                const std::string& name) const {
+    const auto found = recorded.name.empty() ? described.begin()
+                                             : std::ranges::find(described, recorded.name, &Problem::name);
+    if (found == described.end())
+      throw InputError(name + ": " + config_->file().string() +
+                       " has no problem of this name; pick others with --only");
+    return *found;
+  }
+
+  void compare(Comparison comparison, const RecordedSpace& space, Briefing briefing) {
+    Runs runs;
+    for (briefing.seed = 0; briefing.seed < options_.seeds; ++briefing.seed) {
+      runs.push_back(space.replay(*strategies_.make(comparison.strategy, briefing), options_.evals.back(),
+                                  options_.in_flight, options_.counter_guidance));
+    }
+    summarise(runs, options_.evals, comparison);
+    comparisons_.push_back(std::move(comparison));
+  }
+
+  ComparisonOptions options_;
+  StrategyRegistry strategies_;
+  History history_;
+  std::optional<Config> config_;
+  std::optional<Catalog> catalog_;
+  std::vector<Comparison> comparisons_;
+};
+
+}  // namespace
+
+std::vector<Comparison> compare_strategies(ComparisonOptions options, const Environment& environment) {
+  return Comparer(std::move(options), environment).run();
 }
 
 }  // namespace tilesmith

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <optional>
-#include <string>
-#include <vector>
+#include "search/gpu/environment.hpp"
 
 namespace tilesmith {
 
@@ -12,17 +9,34 @@ struct ComparisonOptions {
   std::vector<std::string> strategies;  ///< Empty for all but `exhaustive`.
   std::vector<std::size_t> evals;
   std::size_t seeds = 0;
+  std::size_t in_flight = 1;
+
+  /// Describes the recorded problems, so that strategies see their `start` candidates and launch plans.
+  std::optional<std::filesystem::path> config;
+  std::vector<std::string> only;
+  std::vector<std::filesystem::path> warm_start;
+  bool counter_guidance = false;
 };
 
-/// How near a strategy gets to a recorded space's best time in so many trials, over the seeds.
-struct StrategyScore {
-  std::string space, strategy;
-  std::size_t evals = 0;
-  double fraction_of_optimum = 0;
+/// The best recorded time over the best found, over the seeds, after so many trials or seconds.
+struct Score {
+  double after = 0;
+  double mean = 0, lower_quartile = 0, median = 0, upper_quartile = 0;
   std::optional<double> standard_error;  ///< It takes two seeds.
 };
 
-/// Replays each strategy on each problem of each file, one trial at a time. Failed trials count.
-std::vector<StrategyScore> compare_strategies(ComparisonOptions options);
+/// How one strategy did on one recorded space.
+struct Comparison {
+  std::string space, strategy;
+  double optimum_us = 0;
+  std::vector<Score> at_evals;
+  std::vector<double> proposal_ms;  ///< For each of those, the mean since the one before.
+  /// The median over the seeds. Nothing if that is beyond the last of the evals.
+  std::optional<double> trials_to_2_percent;
+  std::vector<Score> by_trials, by_seconds;
+};
+
+/// Replays each strategy on each problem of each file. Failed trials count.
+std::vector<Comparison> compare_strategies(ComparisonOptions options, const Environment& environment);
 
 }  // namespace tilesmith

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/config/settings.hpp"
+#include "search/strategies/registry.hpp"
 
 namespace tilesmith {
 
@@ -11,7 +12,7 @@ struct SearchOverrides {
   std::optional<std::int64_t> max_trials, seed;
 
   /// A value that a config could not have is an InputError.
-  void apply_to(SearchSettings& settings) const;
+  void apply_to(SearchSettings& settings, const StrategyRegistry& strategies) const;
 };
 
 }  // namespace tilesmith

@@ -33,7 +33,8 @@ void assist_tuning(const Config& config, const Environment& environment, const T
 }
 
 TuneJob::TuneJob(const Config& config, const Environment& environment, const TuneOptions& options)
-    : settings_(config.settings), catalog_(environment.plugin_dirs) {
+    : settings_(config.settings), catalog_(environment.plugin_dirs), strategies_(environment.plugin_dirs) {
+  for (const std::filesystem::path& path : options.warm_start) history_.add_file(path);
   std::vector<Member> members = open_members(config, catalog_, environment, options);
   problems_ = config.problems(catalog_, members.front().backend->device());
   chosen_ = select_problems(problems_, options.only);
@@ -57,30 +58,47 @@ TuneJob::TuneJob(const Config& config, const Environment& environment, const Tun
                      ": a replay would replace the measured results here; use another --out");
   }
   store_->set_current_problems(fingerprints);
+  if (!settings_.warm_start) return;
+  for (const auto& [name, sizes] : store_->tuned_sizes()) history_.add(name, sizes, *store_);
 }
 
-std::optional<double> TuneJob::budget_s(double spent_s, std::size_t problems_left) const {
-  constexpr double kDefaultBudgetS = 20;
-  if (settings_.total_budget_s) {
-    const double share = (*settings_.total_budget_s - spent_s) / static_cast<double>(problems_left);
-    return std::min(share, settings_.budget_s.value_or(share));
+ProgressListener TuneJob::numbered(const ProgressListener& listener, std::size_t problem) const {
+  return [&listener, problem, problems = chosen_.size()](Progress progress) {
+    progress.number = problem + 1;
+    progress.problems = problems;
+    if (listener) listener(progress);
+  };
+}
+
+void TuneJob::remember(const Problem& problem) {
+  if (settings_.warm_start) history_.add(problem.name, problem.sizes, *store_);
+}
+
+void TuneJob::scout(const RunContext& context, Budget& budget, const ProgressListener& listener) {
+  for (std::size_t i = 0; budget.scouting_s() && i < chosen_.size(); ++i) {
+    ProblemSearch search(*chosen_[i], context, numbered(listener, i));
+    std::optional<double> best_us = 0;
+    try {
+      search.run(budget.scouting_s());
+      if (search.could_go_on()) best_us = search.ledger().best_time_us();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its proper turn will report it
+    }
+    budget.scouted(i, search.spent_s(), best_us);
+    remember(*chosen_[i]);
   }
-  if (settings_.budget_s || settings_.strategy == "exhaustive") return settings_.budget_s;
-  return kDefaultBudgetS;
 }
 
 RunResult TuneJob::run(const ProgressListener& listener) {
   RunResult result{.device = backend_->device(), .replayed = backend_->replayed()};
-  double spent_s = 0;
+  const RunContext context{settings_, strategies_, history_, *backend_, *store_};
+  Budget budget(settings_, chosen_.size());
   try {
+    scout(context, budget, listener);
     for (std::size_t i = 0; i < chosen_.size(); ++i) {
-      ProblemTuner tuner(*chosen_[i], settings_, *backend_, *store_, [&](Progress progress) {
-        progress.number = i + 1;
-        progress.problems = chosen_.size();
-        if (listener) listener(progress);
-      });
-      result.problems.push_back(tuner.run(budget_s(spent_s, chosen_.size() - i)));
-      spent_s += tuner.spent_s();
+      ProblemTuner tuner(*chosen_[i], context, numbered(listener, i));
+      result.problems.push_back(tuner.run(budget.seconds_for(i)));
+      budget.finished(i, tuner.spent_s());
+      remember(*chosen_[i]);
     }
   } catch (const Interrupted&) {
     result.interrupted = true;

@@ -3,9 +3,8 @@
 #include "core/config/config.hpp"
 #include "core/support/stopwatch.hpp"
 #include "search/gpu/environment.hpp"
-#include "search/loop/evaluator.hpp"
-#include "search/loop/progress.hpp"
-#include "search/store/store.hpp"
+#include "search/jobs/budget.hpp"
+#include "search/loop/problem_search.hpp"
 
 namespace tilesmith {
 
@@ -15,8 +14,9 @@ struct TuneOptions {
   std::filesystem::path out;
   std::optional<std::filesystem::path> replay;
   std::vector<std::string> only;
-  bool paced = false;          ///< A replay waits out the recorded times.
-  Cluster* cluster = nullptr;  ///< The MPI job of which this process is a rank, if any.
+  std::vector<std::filesystem::path> warm_start;  ///< Earlier runs or recordings.
+  bool paced = false;                             ///< A replay waits out the recorded times.
+  Cluster* cluster = nullptr;                     ///< The MPI job of which this process is a rank, if any.
 };
 
 struct RunResult {
@@ -43,11 +43,15 @@ class TuneJob {
   const Store& store() const { return *store_; }
 
  private:
-  std::optional<double> budget_s(double spent_s, std::size_t problems_left) const;
+  ProgressListener numbered(const ProgressListener& listener, std::size_t problem) const;
+  void scout(const RunContext& context, Budget& budget, const ProgressListener& listener);
+  void remember(const Problem& problem);
 
   Stopwatch watch_;
   const SearchSettings& settings_;
   Catalog catalog_;
+  StrategyRegistry strategies_;
+  History history_;
   std::unique_ptr<Backend> backend_;
   std::vector<Problem> problems_;
   std::vector<const Problem*> chosen_;

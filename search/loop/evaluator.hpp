@@ -40,6 +40,8 @@ class Evaluator {
 
   /// How many candidates to keep submitted, so that `collect` need not wait.
   virtual std::size_t look_ahead() const = 0;
+  /// The same for a strategy that does not learn from results, and so loses nothing by running far ahead.
+  virtual std::size_t blind_look_ahead() const { return look_ahead(); }
   virtual void submit(const Candidate& candidate) = 0;
 
   /// Work that must precede `collect` and is not charged to the budget.

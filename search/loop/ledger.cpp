@@ -5,6 +5,13 @@
 
 namespace tilesmith {
 
+std::vector<Trial*> trials_of(const std::vector<Ledger::Entry*>& entries) {
+  std::vector<Trial*> trials;
+  trials.reserve(entries.size());
+  for (Ledger::Entry* entry : entries) trials.push_back(&entry->trial);
+  return trials;
+}
+
 bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b) {
   return a->standing.scores < b->standing.scores;
 }
@@ -19,7 +26,7 @@ void Ledger::resume(Point point, Trial trial) {
     return is_costly(metric.first) && !metric.second.value && metric.second.applies;
   });
   const std::pair stored(trial.status, trial.message);
-  strategy_.take(point);
+  proposer_.take(point);
   Entry& entry = entries_.emplace_back(Entry{std::move(point), std::move(trial), {}});
   assess(entry);
   if (stored != std::pair(entry.trial.status, entry.trial.message)) store_.save_trial(problem_, entry.trial);
@@ -38,11 +45,7 @@ void Ledger::assess(Entry& entry) {
     trial.message = entry.standing.rejection;
     trial.status = trial.message.empty() ? Status::ok : Status::rejected;
   }
-  if (trial.status != Status::ok) {
-    strategy_.observe(entry.point, std::nullopt);
-  } else if (!entry.standing.scores.empty()) {
-    strategy_.observe(entry.point, entry.standing.scores.front());
-  }
+  tell_strategy(entry);
 
   if (leader_ == &entry) {
     const std::vector<Entry*> first = best(1);
@@ -50,6 +53,21 @@ void Ledger::assess(Entry& entry) {
   } else if (entry.qualifies() && (leader_ == nullptr || scores_better(&entry, leader_))) {
     leader_ = &entry;
   }
+}
+
+void Ledger::tell_strategy(const Entry& entry) {
+  const std::optional<double>& score = entry.standing.first_score;
+  if (score || entry.trial.status != Status::ok) proposer_.observe({entry.point, score, entry.trial.metrics});
+}
+
+std::optional<double> Ledger::best_time_us() const {
+  std::optional<double> best;
+  for (const Entry& entry : entries_) {
+    if (entry.trial.status != Status::ok) continue;
+    const std::optional<double>& time = entry.trial.metrics.at(kTimeMetric).value;
+    if (!best || time < best) best = time;
+  }
+  return best;
 }
 
 std::vector<Ledger::Entry*> Ledger::best(std::size_t count) {
@@ -73,8 +91,24 @@ std::vector<Ledger::Entry*> Ledger::contenders() {
   for (Entry& entry : entries_) {
     if (entry.standing.pending && could_win(entry.standing.scores)) found.push_back(&entry);
   }
-  std::stable_sort(found.begin(), found.end(), scores_better);
+  std::ranges::stable_sort(found, {}, [](const Entry* entry) { return entry->standing.first_score; });
   return found;
+}
+
+std::vector<Ledger::Entry*> Ledger::lacking(const std::vector<std::string>& metrics) {
+  std::vector<Entry*> found;
+  for (Entry& entry : entries_) {
+    const auto has = [&entry](const std::string& name) { return entry.trial.metrics.contains(name); };
+    if (entry.trial.status == Status::ok && !std::ranges::all_of(metrics, has)) found.push_back(&entry);
+  }
+  return found;
+}
+
+void Ledger::promote_front() {
+  for (const Entry* entry : promoted_) tell_strategy(*entry);
+  promoted_ = pareto_front(best(entries_.size()));
+  for (const Entry* entry : promoted_)
+    proposer_.observe({entry->point, leader_->standing.first_score, entry->trial.metrics});
 }
 
 std::vector<Ledger::Entry*> pareto_front(const std::vector<Ledger::Entry*>& ranked) {

@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "search/loop/objective.hpp"
+#include "search/loop/proposer.hpp"
 #include "search/store/store.hpp"
-#include "search/strategies/strategy.hpp"
 
 namespace tilesmith {
 
@@ -19,8 +19,8 @@ class Ledger {
     bool qualifies() const { return trial.status == Status::ok && standing.qualifies(); }
   };
 
-  Ledger(std::string problem, const SearchSettings& settings, Store& store, Strategy& strategy)
-      : problem_(std::move(problem)), settings_(settings), store_(store), strategy_(strategy) {}
+  Ledger(std::string problem, const SearchSettings& settings, Store& store, Proposer& proposer)
+      : problem_(std::move(problem)), settings_(settings), store_(store), proposer_(proposer) {}
 
   const std::deque<Entry>& entries() const { return entries_; }
 
@@ -33,6 +33,8 @@ class Ledger {
   void update(Entry& entry);
 
   const Entry* leader() const { return leader_; }
+  /// Of any verified trial, whatever the objectives.
+  std::optional<double> best_time_us() const;
 
   /// The best `count` that qualify, best first.
   std::vector<Entry*> best(std::size_t count);
@@ -40,16 +42,26 @@ class Ledger {
   /// Those that await a costly metric and could still win, the most promising first.
   std::vector<Entry*> contenders();
 
+  /// The verified ones that have no Reading for one of `metrics`.
+  std::vector<Entry*> lacking(const std::vector<std::string>& metrics);
+
+  /// Tells the strategy that the whole Pareto front is as good as the leader, so that it searches along it.
+  void promote_front();
+
  private:
   void assess(Entry& entry);
+  void tell_strategy(const Entry& entry);
 
   std::string problem_;
   const SearchSettings& settings_;
   Store& store_;
-  Strategy& strategy_;
+  Proposer& proposer_;
   std::deque<Entry> entries_;
   const Entry* leader_ = nullptr;
+  std::vector<Entry*> promoted_;
 };
+
+std::vector<Trial*> trials_of(const std::vector<Ledger::Entry*>& entries);
 
 bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b);
 

@@ -71,6 +71,8 @@ Standing judge(const SearchSettings& settings, const Metrics& metrics) {
     for (const Goal& goal : settings.goals) {
       if (standing.rejection.empty())
         score_goal(goal, operands_of(goal.formula, settings, metrics), standing);
+      if (&goal == &settings.goals.front() && !standing.scores.empty())
+        standing.first_score = standing.scores.front();
     }
   } catch (const InputError& error) {  // Such as a division by a metric that is 0 for this candidate alone.
     standing.rejection = error.what();
@@ -88,6 +90,11 @@ std::vector<std::string> costly_metrics(const SearchSettings& settings) {
   std::vector<std::string> names = settings.metrics;
   std::erase_if(names, [](const std::string& name) { return !is_costly(name); });
   return names;
+}
+
+bool is_cheap(const Goal& goal, const SearchSettings& settings) {
+  return std::ranges::none_of(goal.formula.variables(),
+                              [&](std::size_t place) { return is_costly(settings.metrics[place]); });
 }
 
 bool ranks_by_time_alone(const SearchSettings& settings) {

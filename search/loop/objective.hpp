@@ -8,8 +8,9 @@ namespace tilesmith {
 /// How a verified candidate stands with `minimize`, `maximize` and `require`.
 struct Standing {
   std::vector<double> scores;  ///< One for each goal, lower being better. Empty until all can be computed.
-  std::string rejection;       ///< Why it cannot win.
-  bool pending = false;        ///< It is not rejected, but some metric has yet to be measured.
+  std::optional<double> first_score;  ///< That of the first goal, as soon as it is known.
+  std::string rejection;              ///< Why it cannot win.
+  bool pending = false;               ///< It is not rejected, but some metric has yet to be measured.
   std::vector<std::string> notes;
 
   bool qualifies() const { return rejection.empty() && !pending; }
@@ -19,6 +20,9 @@ Standing judge(const SearchSettings& settings, const Metrics& metrics);
 
 /// The metrics that the settings use and that take a pass of their own: counters and energy.
 std::vector<std::string> costly_metrics(const SearchSettings& settings);
+
+/// True if it needs no such pass.
+bool is_cheap(const Goal& goal, const SearchSettings& settings);
 
 /// True if the one goal is the least time, so that a slow first lap settles a candidate.
 bool ranks_by_time_alone(const SearchSettings& settings);

@@ -172,6 +172,14 @@ std::optional<ProblemResult> Store::find_result(const std::string& problem) cons
   return result;
 }
 
+std::vector<std::pair<std::string, std::string>> Store::tuned_sizes() const {
+  std::vector<std::pair<std::string, std::string>> all;
+  database_.run("SELECT problem, result FROM results ORDER BY problem", {}, [&all](const Database::Row& row) {
+    all.emplace_back(row.text(0), parse_stored<ProblemResult>(row.text(1)).sizes);
+  });
+  return all;
+}
+
 Binary Store::binary(const std::string& key) const {
   std::optional<Binary> found;
   database_.run("SELECT names, cubin FROM binaries WHERE key = ?", {key}, [&found](const Database::Row& row) {

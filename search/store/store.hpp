@@ -36,6 +36,8 @@ class Store {
   void save_result(const Problem& problem, const ProblemResult& result,
                    const std::map<std::string, Binary>& binaries);
   std::optional<ProblemResult> find_result(const std::string& problem) const;
+  /// The name and the `sizes` of each problem that has a result, current or not.
+  std::vector<std::pair<std::string, std::string>> tuned_sizes() const;
   Binary binary(const std::string& key) const;
 
   /// The workload of a result, with the run's own copies of its .npy files.

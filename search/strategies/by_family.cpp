@@ -4,30 +4,26 @@
 #include <cmath>
 #include <numeric>
 
+#include "search/strategies/openings.hpp"
+
 namespace tilesmith {
 
-ByFamily::ByFamily(const Space& space, std::uint64_t seed) : space_(space), random_(seed) {
-  std::size_t longest = 0;
-  for (const FamilySpace& family : space.families()) {
+ByFamily::ByFamily(const Briefing& briefing)
+    : space_(briefing.space), random_(briefing.seed), openings_(openings(briefing)) {
+  for (const FamilySpace& family : space_.families()) {
     std::vector<std::size_t>& places = shares_.emplace_back().untried;
     places.resize(family.size());
     std::iota(places.begin(), places.end(), 0);
-    longest = std::max(longest, family.description().start.size());
-  }
-  // Round by round, so that a short run sees every family. Later families tend to be the faster ones.
-  for (std::size_t round = 0; round < longest; ++round) {
-    for (auto family = space.families().rbegin(); family != space.families().rend(); ++family) {
-      const Description& description = family->description();
-      if (round >= description.start.size()) continue;
-      if (auto point = space.locate(make_candidate(description, description.start[round])))
-        starts_.push_back(*point);
-    }
   }
 }
 
+void ByFamily::observe(const Observation& result) {
+  shares_[result.point.family].ranking.set(result.point.choices, result.score.value_or(kFailedScore));
+}
+
 std::optional<Point> ByFamily::choose() {
-  for (; !starts_.empty(); starts_.pop_front()) {
-    if (!is_taken(starts_.front())) return starts_.front();
+  for (; !openings_.empty(); openings_.pop_front()) {
+    if (!is_taken(openings_.front())) return openings_.front();
   }
   while (const auto family = choose_family()) {
     std::optional<Point> point = choose_in(*family);
@@ -42,18 +38,27 @@ std::optional<Point> ByFamily::choose() {
 // A family at half the leader's speed gets about a sixteenth of its trials, and more while little is known.
 std::optional<std::size_t> ByFamily::choose_family() {
   double lead = kFailedScore;
-  for (std::size_t family = 0; family < shares_.size(); ++family) lead = std::min(lead, best_score(family));
+  for (const Share& share : shares_) lead = std::min(lead, share.ranking.best());
   std::vector<double> cumulative;
-  for (std::size_t family = 0; family < shares_.size(); ++family) {
-    const double best = best_score(family);
-    const double gap = std::isfinite(best) ? (best - lead) / std::max(std::abs(lead), 1e-30) : kFailedScore;
-    const double curiosity = 1 / std::pow(1 + static_cast<double>(shares_[family].proposed) / 2, 2);
-    const double weight = shares_[family].exhausted ? 0 : std::pow(1 + gap, -4) + curiosity;
+  for (const Share& share : shares_) {
+    const double best = share.ranking.best();
+    const double speed = std::isfinite(best) ? 1 / (1 + (best - lead) / std::max(std::abs(lead), 1e-30)) : 0;
+    const double curiosity =
+        (speed > 0 ? speed : 1) / std::pow(1 + static_cast<double>(share.proposed) / 2, 2);
+    const double weight = share.exhausted ? 0 : std::pow(speed, 4) + curiosity;
     cumulative.push_back((cumulative.empty() ? 0 : cumulative.back()) + weight);
   }
   if (cumulative.back() == 0) return std::nullopt;
   return std::upper_bound(cumulative.begin(), cumulative.end(), random_.unit() * cumulative.back()) -
          cumulative.begin();
+}
+
+const std::vector<Parameter>& ByFamily::params(std::size_t family) const {
+  return space_.families()[family].description().params;
+}
+
+bool ByFamily::is_open(const Point& point) const {
+  return !is_taken(point) && space_.families()[point.family].contains(point.choices);
 }
 
 std::vector<Point> ByFamily::untried_points(std::size_t family, std::size_t count) {
@@ -69,6 +74,56 @@ std::vector<Point> ByFamily::untried_points(std::size_t family, std::size_t coun
     }
   }
   return found;
+}
+
+std::optional<Point> ByFamily::any_untried(std::size_t family) {
+  std::vector<Point> found = untried_points(family, 1);
+  return found.empty() ? std::nullopt : std::optional(std::move(found.front()));
+}
+
+std::vector<Point> ByFamily::neighbours(Point point) {
+  // Of a long list, half of the values tried are the nearest, and the others any.
+  constexpr std::size_t kMostValues = 48, kNear = kMostValues / 2;
+  std::vector<Point> found;
+  for (std::size_t param = 0; param < point.choices.size(); ++param) {
+    const std::size_t values = params(point.family)[param].values.size();
+    const std::uint32_t own = point.choices[param];
+    for (std::size_t i = 0; i < std::min(values, kMostValues); ++i) {
+      point.choices[param] = values <= kMostValues ? i
+                             : i < kNear           ? (own + values + i - kNear / 2) % values
+                                                   : random_.below(values);
+      if (point.choices[param] != own && is_open(point)) found.push_back(point);
+    }
+    point.choices[param] = own;
+  }
+  return found;
+}
+
+std::optional<Point> ByFamily::first_open(std::size_t family, const std::function<Point()>& attempt) {
+  constexpr std::size_t kTriesPerMutation = 20, kMostMutations = 6;
+  for (std::size_t tries = 0; tries < kTriesPerMutation * kMostMutations; ++tries) {
+    Point point = attempt();
+    for (std::size_t i = 0; i < tries / kTriesPerMutation; ++i) mutate(point);
+    if (is_open(point)) return point;
+  }
+  return any_untried(family);
+}
+
+void ByFamily::mutate(Point& point) {
+  std::vector<std::size_t> varied;
+  for (std::size_t param = 0; param < point.choices.size(); ++param) {
+    if (params(point.family)[param].values.size() > 1) varied.push_back(param);
+  }
+  if (varied.empty()) return;
+  const std::size_t param = varied[random_.below(varied.size())];
+  const std::size_t values = params(point.family)[param].values.size();
+  std::uint32_t& choice = point.choices[param];
+  if (random_.unit() < 0.5) {
+    choice = (choice + 1 + random_.below(values - 1)) % values;
+  } else {
+    const bool goes_up = choice == 0 || (choice + 1 < values && random_.unit() < 0.5);
+    choice = goes_up ? choice + 1 : choice - 1;
+  }
 }
 
 }  // namespace tilesmith

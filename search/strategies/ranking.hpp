@@ -33,6 +33,11 @@ class Ranking {
     if (entries_.empty()) return kFailedScore;
     return entries_.front().first;
   }
+  /// Nothing if it has no result.
+  std::optional<double> score_of(const Choices& choices) const {
+    const auto found = scores_.find(choices);
+    return found == scores_.end() ? std::nullopt : std::optional(found->second);
+  }
   const Choices& ranked(std::size_t place) const { return entries_[place].second; }
 
  private:

@@ -3,31 +3,59 @@
 #include <memory>
 #include <optional>
 #include <set>
-#include <string>
 #include <vector>
 
+#include "core/counters/metrics.hpp"
+#include "core/device/device_info.hpp"
 #include "search/space/space.hpp"
 
 namespace tilesmith {
 
-/// Chooses which point comes next. It never runs anything, and takes results in any order.
+/// A trial's result. A later one for the same point replaces it.
+struct Observation {
+  Point point;
+  std::optional<double> score;  ///< Lower is better, and none is a failure.
+  Metrics metrics;
+};
+
+/// The scores of a related problem, the best first, at the nearest values that this space's parameters have.
+/// So a point may break this space's rules.
+using Precedent = std::vector<std::pair<Point, double>>;
+
+/// What a strategy knows before the first trial.
+struct Briefing {
+  const Space& space;  ///< It must outlive the strategy.
+  std::uint64_t seed = 0;
+  std::optional<DeviceInfo> device;   ///< Only if the families have launch plans.
+  std::vector<Precedent> precedents;  ///< The nearest first.
+  bool counter_guidance = false;
+};
+
+/// Chooses which points come next. It never runs anything, and takes results in any order.
 class Strategy {
  public:
   virtual ~Strategy() = default;
 
-  /// A point that has not been taken, or nothing if none is left.
-  std::optional<Point> propose() {
-    std::optional<Point> point = choose();
-    if (point) take(*point);
-    return point;
+  /// Points that have not been taken. Fewer than `count` only if no more are left.
+  std::vector<Point> propose(std::size_t count) {
+    std::vector<Point> points;
+    while (points.size() < count) {
+      std::optional<Point> point = choose();
+      if (!point) break;
+      take(*point);
+      points.push_back(*std::move(point));
+    }
+    return points;
   }
 
   /// Rules out a point that was tried without being proposed, such as one of an earlier run. False if it was
   /// taken.
   bool take(const Point& point) { return taken_.insert(point).second; }
 
-  /// A lower score is better, and none is a failure. A later result for a point replaces the earlier one.
-  virtual void observe(const Point& /*point*/, std::optional<double> /*score*/) {}
+  virtual void observe(const Observation& /*result*/) {}
+
+  /// False if results change nothing, so that it can be asked far ahead.
+  virtual bool learns() const { return false; }
 
  protected:
   virtual std::optional<Point> choose() = 0;
@@ -36,10 +64,5 @@ class Strategy {
  private:
   std::set<Point> taken_;
 };
-
-std::vector<std::string> strategy_names();
-
-/// `space` must outlive the strategy.
-std::unique_ptr<Strategy> make_strategy(const std::string& name, const Space& space, std::uint64_t seed);
 
 }  // namespace tilesmith

@@ -30,12 +30,12 @@ class Sweep final : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_exhaustive_strategy(const Space& space, std::uint64_t /*seed*/) {
-  return std::make_unique<Sweep>(space, std::nullopt);
+std::unique_ptr<Strategy> make_exhaustive_strategy(const Briefing& briefing) {
+  return std::make_unique<Sweep>(briefing.space, std::nullopt);
 }
 
-std::unique_ptr<Strategy> make_random_strategy(const Space& space, std::uint64_t seed) {
-  return std::make_unique<Sweep>(space, Random(seed));
+std::unique_ptr<Strategy> make_random_strategy(const Briefing& briefing) {
+  return std::make_unique<Sweep>(briefing.space, Random(briefing.seed));
 }
 
 }  // namespace tilesmith

@@ -51,12 +51,15 @@ TEST_F(GpuCounters, NaiveFirstLayerReadsItsKnownEfficiencies) {
 
 TEST_F(GpuCounters, KnownKernelsCalibrateTheMetrics) {
   const Outcome outcome = tune(kernel("stride 1", "strided_copy<1>") + kernel("stride 4", "strided_copy<4>") +
-                               kernel("uniform", "two_paths<false>") + kernel("odd-even", "two_paths<true>"));
+                               kernel("uniform", "two_paths<false>") + kernel("odd-even", "two_paths<true>") +
+                               kernel("one bank", "banked<32>") + kernel("all banks", "banked<1>"));
   ASSERT_EQ(outcome.code, 0) << outcome.out;
   EXPECT_NEAR(metric(outcome, 0, "load_efficiency"), 1, 0.01);
   EXPECT_NEAR(metric(outcome, 1, "load_efficiency"), 0.25, 0.01);
   EXPECT_NEAR(metric(outcome, 2, "divergence"), 0, 0.01);
   EXPECT_NEAR(metric(outcome, 3, "divergence"), 0.5, 0.02);
+  EXPECT_NEAR(metric(outcome, 4, "bank_conflicts"), 31.0 / 32, 0.02);
+  EXPECT_NEAR(metric(outcome, 5, "bank_conflicts"), 0, 0.05);
   EXPECT_NEAR(metric(outcome, 0, "tensor_utilization"), 0, 0.01);
 }
 
@@ -82,6 +85,9 @@ TEST_F(GpuCounters, RawCountersAndEnergyWorkAsObjectives) {
   const double watts = metric(outcome, 0, "energy_j") / (metric(outcome, 0, "time_us") * 1e-6);
   EXPECT_GT(watts, 5);
   EXPECT_LT(watts, 2000);
+  EXPECT_GT(metric(outcome, 0, "power_w"), metric(outcome, 0, "idle_power_w"));
+  EXPECT_GT(metric(outcome, 0, "idle_power_w"), 1);
+  EXPECT_GT(metric(outcome, 0, "clock_mhz"), 100);
 }
 
 }  // namespace

@@ -32,6 +32,17 @@ __global__ void two_paths(const float* x, float* y) {
   y[i] = value;
 }
 
+// With a STRIDE of 32, each load from shared memory takes 32 wavefronts where one would do.
+template <int STRIDE>
+__global__ void banked(const float* x, float* y) {
+  __shared__ volatile float tile[1024];
+  for (int i = threadIdx.x; i < 1024; i += blockDim.x) tile[i] = x[i];
+  __syncthreads();
+  float sum = 0;
+  for (int step = 0; step < 512; ++step) sum += tile[threadIdx.x % 32 * STRIDE + step % 32];
+  y[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+}
+
 __global__ void no_loads(const float* /*x*/, float* y) {
   y[blockIdx.x * blockDim.x + threadIdx.x] = 1;
 }

@@ -6,6 +6,9 @@ write_basic_package_version_file(${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/tilesmith-c
   COMPATIBILITY SameMajorVersion)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/api ${PROJECT_BINARY_DIR}/examples/api)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/plugin ${PROJECT_BINARY_DIR}/examples/plugin)
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/strategy ${PROJECT_BINARY_DIR}/examples/strategy)
+tilesmith_target(hill_climb)
+add_dependencies(tilesmith_tests hill_climb)
 tilesmith_target(tune_layers)
 tilesmith_target(rms_norm)
 

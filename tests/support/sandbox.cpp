@@ -12,7 +12,7 @@
 #include "core/support/stopwatch.hpp"
 #include "core/worker/remote_device.hpp"
 #include "search/store/store.hpp"
-#include "search/strategies/strategy.hpp"
+#include "search/strategies/registry.hpp"
 
 namespace tilesmith::test {
 namespace {
@@ -146,7 +146,8 @@ std::vector<std::string> Sandbox::tune_command(const std::string& config,
 
 std::vector<Problem> Sandbox::problems(const std::string& config, const std::string& arch) const {
   static const Catalog catalog(real_environment().plugin_dirs);
-  return Config(write("config.toml", config), strategy_names()).problems(catalog, typical_device(arch));
+  return Config(write("config.toml", config), StrategyRegistry().names())
+      .problems(catalog, typical_device(arch));
 }
 
 std::vector<Trial> Sandbox::stored_trials(const std::string& problem) const {

@@ -76,6 +76,8 @@ struct TuneOptions {
 
   std::vector<int> devices{};  ///< Several GPUs of one model, instead of `device`.
   bool all_devices = false;    ///< Or every GPU of this machine.
+
+  std::vector<std::filesystem::path> warm_start{};  ///< Earlier runs or recordings to learn from.
 };
 
 using Value = std::variant<bool, std::int64_t, double, std::string>;

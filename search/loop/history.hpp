@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "search/store/store.hpp"
+#include "search/strategies/strategy.hpp"
+
+namespace tilesmith {
+
+/// Problems that were tuned before, from which a search can start warm.
+class History {
+ public:
+  /// Takes the problems of a run's folder or of a recording. A fault is an InputError.
+  void add_file(const std::filesystem::path& path);
+
+  /// Takes a problem of the run under way, whose trials are read only when they are wanted. `store` must
+  /// outlive this.
+  void add(const std::string& name, const std::string& sizes, const Store& store);
+
+  /// Those of the few problems whose sizes are nearest, but for the run's own of that name.
+  std::vector<Precedent> precedents(const Problem& problem, const Space& space) const;
+
+ private:
+  struct Entry {
+    std::string own_name;               ///< Empty if it is from a file.
+    std::shared_ptr<const Json> sizes;  ///< Null if the file does not say.
+    std::function<std::vector<Trial>()> trials;
+  };
+
+  void add_foreign(const std::string& sizes, std::vector<Trial> trials);
+
+  std::vector<Entry> entries_;
+};
+
+/// The times of those `trials` that succeeded and that have a counterpart in `space`.
+Precedent precedent_of(const std::vector<Trial>& trials, const Space& space);
+
+}  // namespace tilesmith

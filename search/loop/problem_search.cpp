@@ -1,0 +1,237 @@
+#include "search/loop/problem_search.hpp"
+
+#include <algorithm>
+
+#include "core/support/interrupt.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// A profiling session has a large fixed cost, which this many candidates share.
+constexpr std::size_t kProfileBatch = 8;
+
+/// Past its budget, a search that has no verified candidate yet goes on up to this many trials.
+constexpr std::size_t kTrialsForAnAnswer = 32;
+
+/// A candidate whose first lap is this many times the leader's gets no more laps.
+constexpr double kClearLoser = 1.2;
+
+}  // namespace
+
+// ---- Resuming
+
+ProblemSearch::ProblemSearch(const Problem& problem, const RunContext& context, ProgressListener listener)
+    : problem_(problem),
+      context_(context),
+      settings_(context.settings),
+      listener_(std::move(listener)),
+      space_(context.backend.space(problem)),
+      evaluator_(context.backend.evaluator(problem, space_)),
+      stored_(read_store()),
+      proposer_(context.strategies.make(settings_.strategy, briefing())),
+      ledger_(problem.name, settings_, context.store, proposer_),
+      costly_metrics_(costly_metrics(settings_)) {
+  std::vector<std::string> keys;
+  for (auto& [point, trial] : stored_.valid) {
+    keys.push_back(trial.key);
+    spent_s_ += trial.search_s;
+    ledger_.resume(std::move(point), std::move(trial));
+  }
+  context.store.set_current_trials(problem.name, keys);
+  resumed_ = keys.size();
+  stored_ = {};
+}
+
+ProblemSearch::Stored ProblemSearch::read_store() const {
+  Stored stored;
+  for (Trial& trial : context_.store.all_trials(problem_.name)) {
+    const std::optional<Point> point = space_.locate(trial.candidate);
+    if (point) trial.candidate = space_.candidate(*point);
+    if (point && !deserves_another_try(trial) && trial.key == evaluator_->key(trial.candidate)) {
+      stored.valid.emplace_back(*point, std::move(trial));
+    } else {
+      stored.outdated.push_back(std::move(trial));
+    }
+  }
+  return stored;
+}
+
+bool ProblemSearch::deserves_another_try(const Trial& trial) const {
+  return (trial.status == Status::timed_out && trial.timeout_s < settings_.timeout_s) ||
+         (trial.status == Status::wrong && trial.reference != evaluator_->reference()) ||
+         trial.ran_out_of_memory();
+}
+
+Briefing ProblemSearch::briefing() const {
+  Briefing briefing{space_, static_cast<std::uint64_t>(settings_.seed), context_.backend.device(),
+                    context_.history.precedents(problem_, space_), settings_.counter_guidance};
+  // What was fast before an edit is likely to be fast after it.
+  if (Precedent own = precedent_of(stored_.outdated, space_); settings_.warm_start && !own.empty())
+    briefing.precedents.insert(briefing.precedents.begin(), std::move(own));
+  return briefing;
+}
+
+// ---- Trials
+
+void ProblemSearch::run(std::optional<double> budget_s) {
+  budget_s_ = budget_s;
+  uncharged_ = Stopwatch();
+  if (!is_out_of_time()) search();
+  if (settings_.goals.size() > 1) profile_contenders();
+  record_metrics();
+}
+
+double ProblemSearch::planned_trials() const {
+  return std::min(space_.count(), static_cast<double>(settings_.max_trials.value_or(INT64_MAX)));
+}
+
+bool ProblemSearch::is_out_of_time() const {
+  if (!budget_s_ || spent_s_ < *budget_s_) return false;
+  const auto is_ok = [](const Ledger::Entry& entry) { return entry.trial.status == Status::ok; };
+  return ledger_.entries().size() >= kTrialsForAnAnswer || std::ranges::any_of(ledger_.entries(), is_ok);
+}
+
+void ProblemSearch::search() {
+  submit_default();
+  submit_ahead();
+  if (in_flight_ == 0) return;
+  report(Progress::Stage::searching);
+  evaluator_->set_up();
+  evaluator_->race_conditions();  // Finding them out takes a second, which the first compiles hide.
+
+  const Stopwatch watch;
+  uncharged_ = Stopwatch();
+  while (in_flight_ > 0 && !is_out_of_time()) {
+    throw_if_interrupted();
+    collect();
+    submit_ahead();
+    while (!(may_put_off_profiles() && 2 * profiling_s_ > watch.seconds()) && profile_batch(kProfileBatch)) {
+    }
+    if (settings_.counter_guidance && counter_schedule_.is_due(ledger_.entries().size())) profile_leaders();
+
+    const auto done = static_cast<double>(ledger_.entries().size());
+    const double for_the_rest =
+        (planned_trials() - done) * watch.seconds() / (done - static_cast<double>(resumed_));
+    report(Progress::Stage::searching,
+           std::max(0.0, budget_s_ ? std::min(for_the_rest, *budget_s_ - spent_s_) : for_the_rest));
+  }
+  evaluator_->abandon();
+}
+
+// What the user runs today goes first, so that no strategy ends up worse than that.
+void ProblemSearch::submit_default() {
+  const Description& family = problem_.families.front();
+  if (!family.default_params || !could_go_on()) return;
+  const std::optional<Point> point = space_.locate(make_candidate(family, *family.default_params));
+  if (point && proposer_.take(*point)) submit({*point});
+}
+
+void ProblemSearch::submit(const std::vector<Point>& points) {
+  for (const Point& point : points) evaluator_->submit(space_.candidate(point));
+  in_flight_ += points.size();
+}
+
+void ProblemSearch::submit_ahead() {
+  // The strategy is waited for only when the evaluator is running short, as a replay always is.
+  const std::size_t wanted = proposer_.learns() ? evaluator_->look_ahead() : evaluator_->blind_look_ahead();
+  const auto runs_short = [&] { return 3 * in_flight_ < 2 * wanted; };
+  submit(proposer_.collect(runs_short()));
+  const auto most = static_cast<std::size_t>(settings_.max_trials.value_or(INT64_MAX));
+  const std::size_t limit = std::min(wanted, most - std::min(most, ledger_.entries().size()));
+  proposer_.request(limit - std::min(limit, in_flight_));
+  submit(proposer_.collect(runs_short()));
+}
+
+void ProblemSearch::charge(Trial& trial) {
+  const double seconds = std::exchange(uncharged_, Stopwatch()).seconds();
+  trial.search_s += seconds;
+  spent_s_ += seconds;
+}
+
+void ProblemSearch::collect() {
+  Trial trial = evaluator_->collect(give_up_us());
+  --in_flight_;
+  trial.timeout_s = settings_.timeout_s;
+  trial.reference = evaluator_->reference();
+  charge(trial);
+  Point point = *space_.locate(trial.candidate);
+  ledger_.add(std::move(point), std::move(trial));
+}
+
+std::optional<double> ProblemSearch::give_up_us() const {
+  if (ledger_.leader() == nullptr || !ranks_by_time_alone(settings_)) return std::nullopt;
+  return kClearLoser * ledger_.leader()->standing.scores.front();
+}
+
+// ---- Counters and energy
+
+// The first objective alone can steer the search, and the others take a second for each candidate.
+bool ProblemSearch::may_put_off_profiles() const {
+  return budget_s_ && settings_.goals.size() > 1 && ledger_.leader() != nullptr &&
+         is_cheap(settings_.goals.front(), settings_);
+}
+
+void ProblemSearch::profile_contenders() {
+  const auto can_stop = [this] {
+    if (!may_put_off_profiles() || !is_out_of_time()) return false;
+    const std::vector<Ledger::Entry*> left = ledger_.contenders();
+    return left.empty() || left.front()->standing.first_score >= ledger_.leader()->standing.first_score;
+  };
+  uncharged_ = Stopwatch();
+  while (!can_stop() && profile_batch(1)) {
+  }
+}
+
+bool ProblemSearch::profile_batch(std::size_t at_least) {
+  if (costly_metrics_.empty()) return false;
+  std::vector<Ledger::Entry*> batch = ledger_.contenders();
+  if (batch.size() < at_least) return false;
+  batch.resize(std::min(batch.size(), kProfileBatch));
+  profile(batch, costly_metrics_);
+  if (settings_.goals.size() > 1) ledger_.promote_front();
+  return true;
+}
+
+void ProblemSearch::profile_leaders() {
+  std::vector<Ledger::Entry*> leaders = ledger_.best(CounterSchedule::kLeaders);
+  std::erase_if(leaders, [](const Ledger::Entry* entry) { return has_counters(entry->trial.metrics); });
+  if (!leaders.empty()) profile(leaders, counter_metric_names());
+}
+
+void ProblemSearch::record_metrics() {
+  constexpr std::size_t kBatch = 32;
+  std::vector<std::string> metrics = settings_.record;
+  std::erase_if(metrics, std::not_fn(is_costly));
+  std::vector<Ledger::Entry*> entries = ledger_.lacking(metrics);
+  for (auto next = entries.begin(); next != entries.end();) {
+    const auto first = std::exchange(next, std::ranges::next(next, kBatch, entries.end()));
+    profile({first, next}, metrics);
+    report(Progress::Stage::searching);
+  }
+}
+
+void ProblemSearch::profile(const std::vector<Ledger::Entry*>& entries,
+                            const std::vector<std::string>& metrics) {
+  throw_if_interrupted();
+  const Stopwatch watch;
+  evaluator_->profile(trials_of(entries), metrics);
+  charge(entries.front()->trial);
+  for (Ledger::Entry* entry : entries) ledger_.update(*entry);
+  profiling_s_ += watch.seconds();
+}
+
+void ProblemSearch::report(Progress::Stage stage, std::optional<double> seconds_left) const {
+  if (!listener_) return;
+  Progress progress{.problem = problem_.name,
+                    .stage = stage,
+                    .trials = ledger_.entries().size(),
+                    .resumed = resumed_,
+                    .seconds_left = seconds_left};
+  if (const Ledger::Entry* leader = ledger_.leader()) {
+    progress.best_us = leader->trial.metrics.at(kTimeMetric).value;
+    progress.best_family = leader->trial.candidate.family;
+  }
+  listener_(progress);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,89 @@
+#pragma once
+
+#include "core/support/stopwatch.hpp"
+#include "search/loop/evaluator.hpp"
+#include "search/loop/history.hpp"
+#include "search/loop/ledger.hpp"
+#include "search/loop/progress.hpp"
+#include "search/strategies/counter_schedule.hpp"
+#include "search/strategies/registry.hpp"
+
+namespace tilesmith {
+
+/// What the problems of one run share. It must outlive their searches.
+struct RunContext {
+  const SearchSettings& settings;
+  const StrategyRegistry& strategies;
+  const History& history;
+  Backend& backend;
+  Store& store;
+};
+
+/// One problem's trials: those that the store has, and then those that its strategy asks for.
+class ProblemSearch {
+ public:
+  ProblemSearch(const Problem& problem, const RunContext& context, ProgressListener listener);
+
+  /// `budget_s` includes what earlier runs spent. Only once.
+  void run(std::optional<double> budget_s);
+
+  /// Reads the objectives' counters and energy for whoever could still win.
+  void profile_contenders();
+
+  void report(Progress::Stage stage, std::optional<double> seconds_left = std::nullopt) const;
+
+  const Space& space() const { return space_; }
+  Evaluator& evaluator() const { return *evaluator_; }
+  Ledger& ledger() { return ledger_; }
+  const Ledger& ledger() const { return ledger_; }
+
+  double spent_s() const { return spent_s_; }
+  /// False once the space, or `max_trials`, is used up.
+  bool could_go_on() const { return static_cast<double>(ledger_.entries().size()) < planned_trials(); }
+
+ private:
+  struct Stored {
+    std::vector<std::pair<Point, Trial>> valid;
+    std::vector<Trial> outdated;
+  };
+
+  Stored read_store() const;
+  bool deserves_another_try(const Trial& trial) const;
+  Briefing briefing() const;
+  double planned_trials() const;
+  bool is_out_of_time() const;
+
+  void search();
+  void submit_default();
+  void submit(const std::vector<Point>& points);
+  void submit_ahead();
+  void collect();
+  void charge(Trial& trial);
+  std::optional<double> give_up_us() const;
+
+  bool profile_batch(std::size_t at_least);
+  bool may_put_off_profiles() const;
+  void profile_leaders();
+  void record_metrics();
+  void profile(const std::vector<Ledger::Entry*>& entries, const std::vector<std::string>& metrics);
+
+  const Problem& problem_;
+  const RunContext& context_;
+  const SearchSettings& settings_;
+  ProgressListener listener_;
+
+  Space space_;
+  std::unique_ptr<Evaluator> evaluator_;
+  Stored stored_;  ///< Only during construction.
+  Proposer proposer_;
+  Ledger ledger_;
+  std::vector<std::string> costly_metrics_;
+  CounterSchedule counter_schedule_;
+
+  std::size_t resumed_ = 0, in_flight_ = 0;
+  std::optional<double> budget_s_;
+  double spent_s_ = 0, profiling_s_ = 0;
+  Stopwatch uncharged_;
+};
+
+}  // namespace tilesmith

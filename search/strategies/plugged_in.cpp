@@ -1,0 +1,137 @@
+#include "search/strategies/plugged_in.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "search/strategies/by_family.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr std::size_t kMostInABatch = 256;
+
+/// A search that proposes this many closed points in a row is taken to be stuck.
+constexpr std::size_t kMostMisses = 10'000;
+
+class PluggedIn final : public ByFamily {
+ public:
+  PluggedIn(const Briefing& briefing, PluginLibrary library, const tilesmith_strategy& functions)
+      : ByFamily(briefing), library_(std::move(library)), functions_(functions) {
+    for (const FamilySpace& family : briefing.space.families())
+      searches_.emplace_back(*this, searches_.size(), family.description());
+    for (Search& search : searches_) {
+      search.state.reset(functions_.create(&search.space, briefing.seed));
+      if (!search.state) throw Error(fmt::format("the strategy '{}' could not start", functions_.name));
+    }
+  }
+
+  void observe(const Observation& result) override {
+    ByFamily::observe(result);
+    tell(result.point, result.score.value_or(kFailedScore));
+  }
+
+ private:
+  /// One family as the plugin sees it. The plugin keeps its address.
+  struct Search {
+    Search(PluggedIn& host, std::size_t family, const Description& description)
+        : host(host), family(family), state(nullptr, host.functions_.destroy) {
+      Json params = Json::array();
+      for (const Parameter& param : description.params) {
+        value_counts.push_back(param.values.size());
+        params.push_back({{"name", param.name}, {"values", param.values}});
+      }
+      json = json_text({{"family", description.name}, {"params", params}});
+      space = {sizeof space, value_counts.size(), value_counts.data(), json.c_str(), this, is_open, draw};
+    }
+
+    Point point_at(const std::uint32_t* choices) const { return {family, {choices, choices + space.params}}; }
+
+    static int is_open(void* context, const std::uint32_t* choices) noexcept {
+      const Search& search = *static_cast<Search*>(context);
+      return search.accepts(search.point_at(choices)) ? 1 : 0;
+    }
+
+    static int draw(void* context, std::uint32_t* choices) noexcept {
+      const Search& search = *static_cast<Search*>(context);
+      const std::optional<Point> point = search.host.any_untried(search.family);
+      if (point) std::ranges::copy(point->choices, choices);
+      return point ? 1 : 0;
+    }
+
+    bool is_in_range(const Point& point) const {
+      return std::ranges::equal(point.choices, value_counts, std::less());
+    }
+
+    bool accepts(const Point& point) const noexcept {
+      try {
+        return is_in_range(point) && host.is_open(point);
+      } catch (const InputError&) {  // A rule of a sampled space that cannot be computed here.
+        return false;
+      }
+    }
+
+    PluggedIn& host;
+    std::size_t family;
+    std::vector<std::uint32_t> value_counts;
+    std::string json;
+    tilesmith_space space{};
+    std::deque<Point> batch;
+    std::unique_ptr<tilesmith_search, void (*)(tilesmith_search*)> state;
+  };
+
+  std::optional<Point> choose_in(std::size_t family) override {
+    Search& search = searches_[family];
+    for (std::size_t misses = 0; misses < kMostMisses; ++misses) {
+      if (search.batch.empty()) ask(search);
+      if (search.batch.empty()) break;
+      Point point = std::move(search.batch.front());
+      search.batch.pop_front();
+      if (!search.is_in_range(point))
+        throw Error(
+            fmt::format("the strategy '{}' proposed a value that a parameter lacks", functions_.name));
+      if (search.accepts(point)) return point;
+      // One that is under way gets its answer later.
+      const std::optional<double> known = ranking(family).score_of(point.choices);
+      if (known || !is_taken(point)) tell(point, known.value_or(kFailedScore));
+    }
+    return std::nullopt;
+  }
+
+  void ask(Search& search) const {
+    std::vector<std::uint32_t> points(kMostInABatch * search.space.params + 1);
+    const std::size_t count = functions_.propose(search.state.get(), points.data(), kMostInABatch);
+    for (std::size_t i = 0; i < std::min(count, kMostInABatch); ++i)
+      search.batch.push_back(search.point_at(&points[i * search.space.params]));
+  }
+
+  void tell(const Point& point, double score) const {
+    functions_.observe(searches_[point.family].state.get(), point.choices.data(), score);
+  }
+
+  PluginLibrary library_;
+  tilesmith_strategy functions_;
+  std::deque<Search> searches_;
+};
+
+}  // namespace
+
+StrategyPlugin::StrategyPlugin(const std::filesystem::path& file) : library_(file) {
+  const auto entry = library_.find<decltype(tilesmith_strategy_entry)>(kStrategyEntry);
+  const tilesmith_strategy* table = entry != nullptr ? entry() : nullptr;
+  if (table != nullptr) std::memcpy(&functions_, table, std::min(table->struct_size, sizeof functions_));
+  if (functions_.abi != TILESMITH_STRATEGY_ABI) {
+    throw InputError(fmt::format("{}: built for strategy ABI {}, but this tilesmith has ABI {}; rebuild it",
+                                 file.string(), functions_.abi, TILESMITH_STRATEGY_ABI));
+  }
+  if (functions_.name == nullptr || functions_.create == nullptr || functions_.propose == nullptr ||
+      functions_.observe == nullptr || functions_.destroy == nullptr)
+    throw InputError(file.string() + ": a strategy must have a name and all four functions");
+}
+
+std::unique_ptr<Strategy> StrategyPlugin::make(const Briefing& briefing) const {
+  return std::make_unique<PluggedIn>(briefing, library_, functions_);
+}
+
+}  // namespace tilesmith
