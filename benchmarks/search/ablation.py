@@ -1,0 +1,93 @@
+#!/usr/bin/env python3
+"""Replays spaces.toml with and without each aid to the search, and prints the trials to come within 2%."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+_FOLDER = Path(__file__).resolve().parent
+_CONFIG, _RECORDING = _FOLDER / "spaces.toml", _FOLDER / "spaces.t4.json.gz"
+_MOST_TRIALS = 200
+_EARLIER_TRIALS = 150  # About what 10 s of search gives.
+
+
+def answer(program: Path, *arguments: str | Path) -> Any:
+    done = subprocess.run([program, *arguments, "--json"], capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout)
+
+
+def trials_needed(arguments: argparse.Namespace, problem: str, flags: list[str | Path]) -> float:
+    """The median over the seeds; infinite if that is over the most trials."""
+    counts = [
+        "--seeds",
+        str(arguments.seeds),
+        "--evals",
+        str(_MOST_TRIALS),
+        "--in-flight",
+        str(arguments.in_flight),
+    ]
+    command = ["compare-strategies", str(_RECORDING), "--only", problem, "--strategy", "auto", *counts]
+    (result,) = answer(arguments.tilesmith, *command, *flags)["results"]
+    return float(result["trials_to_2_percent"] or "inf")
+
+
+def cell(trials: list[float]) -> str:
+    return ", ".join(f"{count:.0f}" if count <= _MOST_TRIALS else f"over {_MOST_TRIALS}" for count in trials)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tilesmith", type=Path, default=_FOLDER.parents[1] / "build/bin/tilesmith")
+    parser.add_argument("--seeds", type=int, default=21)
+    parser.add_argument("--in-flight", type=int, default=1, help="trials under way at once")
+    arguments = parser.parse_args()
+    names = [problem["name"] for problem in answer(arguments.tilesmith, "check", _CONFIG)["problems"]]
+
+    with tempfile.TemporaryDirectory() as folder:
+        earlier = {name: Path(folder) / str(place) for place, name in enumerate(names)}
+        for name, run in earlier.items():
+            search = ["--strategy", "auto", "--max-trials", str(_EARLIER_TRIALS)]
+            answer(
+                arguments.tilesmith,
+                "tune",
+                _CONFIG,
+                "--replay",
+                _RECORDING,
+                "--only",
+                name,
+                "--out",
+                run,
+                *search,
+            )
+
+        print("| Problem | Bare | Guided | Warm | Described | Described, guided | Described, warm |")
+        print("| --- |" + " ---: |" * 6)
+        columns: list[list[float]] = [[] for _ in range(6)]
+        for name in names:
+            others = [other for other in names if other != name and other.split("/")[0] == name.split("/")[0]]
+            aids: list[list[list[str | Path]]] = [
+                [[]],
+                [["--counter-guidance"]],
+                [["--warm-start", earlier[other]] for other in others],
+            ]
+            bases: list[list[str | Path]] = [[], ["--config", _CONFIG]]
+            row = [
+                [trials_needed(arguments, name, base + flags) for flags in aid]
+                for base in bases
+                for aid in aids
+            ]
+            for column, trials in zip(columns, row, strict=True):
+                column += trials
+            print(f"| `{name}` | " + " | ".join(map(cell, row)) + " |", flush=True)
+        print("| Mean | " + " | ".join(cell([statistics.mean(column)]) for column in columns) + " |")
+
+
+if __name__ == "__main__":
+    main()
