@@ -105,7 +105,7 @@ void ProblemSearch::search() {
     throw_if_interrupted();
     collect();
     submit_ahead();
-    while (!(may_put_off_profiles() && 2 * profiling_s_ > watch.seconds()) && profile_batch(kProfileBatch)) {
+    while (is_time_to_profile() && profile_batch(kProfileBatch)) {
     }
     if (settings_.counter_guidance && counter_schedule_.is_due(ledger_.entries().size())) profile_leaders();
 
@@ -167,13 +167,18 @@ std::optional<double> ProblemSearch::give_up_us() const {
 
 // The first objective alone can steer the search, and the others take a second for each candidate.
 bool ProblemSearch::may_put_off_profiles() const {
-  return budget_s_ && settings_.goals.size() > 1 && ledger_.leader() != nullptr &&
-         is_cheap(settings_.goals.front(), settings_);
+  return budget_s_ && settings_.goals.size() > 1 && is_cheap(settings_.goals.front(), settings_);
+}
+
+// Trials then have a quarter of the budget to themselves, so that profiles are not spent on the first few,
+// and half of the rest.
+bool ProblemSearch::is_time_to_profile() const {
+  return !may_put_off_profiles() || spent_s_ - profiling_s_ >= *budget_s_ / 4 + profiling_s_;
 }
 
 void ProblemSearch::profile_contenders() {
   const auto can_stop = [this] {
-    if (!may_put_off_profiles() || !is_out_of_time()) return false;
+    if (!may_put_off_profiles() || !is_out_of_time() || ledger_.leader() == nullptr) return false;
     const std::vector<Ledger::Entry*> left = ledger_.contenders();
     return left.empty() || left.front()->standing.first_score >= ledger_.leader()->standing.first_score;
   };

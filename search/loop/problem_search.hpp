@@ -63,6 +63,7 @@ class ProblemSearch {
 
   bool profile_batch(std::size_t at_least);
   bool may_put_off_profiles() const;
+  bool is_time_to_profile() const;
   void profile_leaders();
   void record_metrics();
   void profile(const std::vector<Ledger::Entry*>& entries, const std::vector<std::string>& metrics);
