@@ -15,6 +15,7 @@ install(TARGETS tilesmith tilesmith_api tilesmith_plugin_api EXPORT tilesmith
 install(TARGETS tilesmith-worker RUNTIME DESTINATION libexec/tilesmith)
 install(TARGETS ${plugins} LIBRARY DESTINATION lib/tilesmith/plugins)
 if(TARGET tilesmith_mpi)
+  set_target_properties(tilesmith_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS tilesmith_mpi LIBRARY DESTINATION lib/tilesmith)
 endif()
 install(FILES LICENSE DESTINATION share/doc/tilesmith)

@@ -8,5 +8,5 @@ if(MPI_C_FOUND)
   target_compile_definitions(tilesmith_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(tilesmith_mpi PRIVATE MPI::MPI_C)
   set_target_properties(tilesmith_mpi PROPERTIES
-    OUTPUT_NAME mpi PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_LIB_DIR}/tilesmith INSTALL_RPATH_USE_LINK_PATH ON)
+    OUTPUT_NAME mpi PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_LIB_DIR}/tilesmith)
 endif()
