@@ -118,19 +118,21 @@ ExitCode tune(const Flags& flags) {
   } else {
     std::cout << '\n' << tune_summary_text(run) << std::flush;
   }
+  // Open MPI 5 cuts into a long output if standard error follows at once, and the JSON says all of this.
+  std::ostream remarks(cluster && flags.json ? nullptr : std::cerr.rdbuf());
   if (run.interrupted) {
-    std::cerr << "Interrupted. Every finished trial is kept; run the same command to resume.\n";
+    remarks << "Interrupted. Every finished trial is kept; run the same command to resume.\n";
     return kInterrupted;
   }
   ExitCode code = kDone;
   for (const ProblemResult& result : run.problems) {
     if (!result.finalists.empty()) continue;
-    std::cerr << fmt::format("error: {} has no winner: {}\n", result.name,
-                             result.error.substr(0, result.error.find('\n')));
+    remarks << fmt::format("error: {} has no winner: {}\n", result.name,
+                           result.error.substr(0, result.error.find('\n')));
     code = kFailed;
   }
   if (code == kDone)
-    std::cerr << fmt::format("The winners are in {}\n", (fs::path(flags.run) / "best.toml").string());
+    remarks << fmt::format("The winners are in {}\n", (fs::path(flags.run) / "best.toml").string());
   return code;
 }
 
