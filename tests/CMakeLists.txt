@@ -22,6 +22,10 @@ foreach(kind IN ITEMS good future_abi no_entry)
   set_target_properties(test_plugin_${kind} PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins/${kind})
 endforeach()
 
+add_library(test_strategy MODULE support/test_strategy.c)
+target_link_libraries(test_strategy PRIVATE tilesmith::plugin_api)
+set_target_properties(test_strategy PROPERTIES LIBRARY_OUTPUT_DIRECTORY strategy)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/(support/(test_worker|fake_driver)|export/app/[a-z_]+)[.]cpp$")
 add_executable(tilesmith_tests ${sources})
@@ -30,7 +34,7 @@ target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in 
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
-  fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  test_strategy fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
 # These compile the reference kernels as host code, whose macros must not reach other tests.
 file(GLOB host_kernels plugins/reference_test*.cpp)

@@ -2,8 +2,8 @@
 """Replays spaces.toml with and without each aid to the search, and prints the trials to come within 2%."""
 
 import argparse
+import gzip
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,7 +12,7 @@ from typing import Any
 
 _FOLDER = Path(__file__).resolve().parent
 _CONFIG, _RECORDING = _FOLDER / "spaces.toml", _FOLDER / "spaces.t4.json.gz"
-_MOST_TRIALS = 200
+_MOST_TRIALS = 100
 _EARLIER_TRIALS = 150  # About what 10 s of search gives.
 
 
@@ -38,8 +38,19 @@ def trials_needed(arguments: argparse.Namespace, problem: str, flags: list[str |
     return float(result["trials_to_2_percent"] or "inf")
 
 
+def problems_with_counters() -> set[str]:
+    results = json.loads(gzip.decompress(_RECORDING.read_bytes()))["results"]
+    profiled = [
+        each["problem"] for each in results if any(m["name"] == "occupancy" for m in each["measurements"])
+    ]
+    return {name for name in profiled if profiled.count(name) > 1}  # A winner always has them.
+
+
 def cell(trials: list[float]) -> str:
-    return ", ".join(f"{count:.0f}" if count <= _MOST_TRIALS else f"over {_MOST_TRIALS}" for count in trials)
+    return (
+        ", ".join(f"{count:.0f}" if count <= _MOST_TRIALS else f"over {_MOST_TRIALS}" for count in trials)
+        or "-"
+    )
 
 
 def main() -> None:
@@ -49,6 +60,8 @@ def main() -> None:
     parser.add_argument("--in-flight", type=int, default=1, help="trials under way at once")
     arguments = parser.parse_args()
     names = [problem["name"] for problem in answer(arguments.tilesmith, "check", _CONFIG)["problems"]]
+
+    profiled = problems_with_counters()
 
     with tempfile.TemporaryDirectory() as folder:
         earlier = {name: Path(folder) / str(place) for place, name in enumerate(names)}
@@ -69,12 +82,11 @@ def main() -> None:
 
         print("| Problem | Bare | Guided | Warm | Described | Described, guided | Described, warm |")
         print("| --- |" + " ---: |" * 6)
-        columns: list[list[float]] = [[] for _ in range(6)]
         for name in names:
             others = [other for other in names if other != name and other.split("/")[0] == name.split("/")[0]]
             aids: list[list[list[str | Path]]] = [
                 [[]],
-                [["--counter-guidance"]],
+                [["--counter-guidance"]] if name in profiled else [],
                 [["--warm-start", earlier[other]] for other in others],
             ]
             bases: list[list[str | Path]] = [[], ["--config", _CONFIG]]
@@ -83,10 +95,7 @@ def main() -> None:
                 for base in bases
                 for aid in aids
             ]
-            for column, trials in zip(columns, row, strict=True):
-                column += trials
             print(f"| `{name}` | " + " | ".join(map(cell, row)) + " |", flush=True)
-        print("| Mean | " + " | ".join(cell([statistics.mean(column)]) for column in columns) + " |")
 
 
 if __name__ == "__main__":

@@ -12,30 +12,50 @@ std::optional<double> Budget::scouting_s() const {
   return kScoutingShare * even;
 }
 
-void Budget::scouted(std::size_t problem, double spent_s, std::optional<double> best_us) {
-  accounts_[problem] = {spent_s, best_us};
+// Divides `seconds` among this problem and the later ones. Whoever cannot use its share leaves the rest to
+// the others.
+double Budget::share_of(std::size_t problem, double seconds) const {
+  struct Claim {
+    std::size_t problem;
+    double weight, room_s;
+  };
+  double slowest_us = 1e-9;  // A problem without a time yet is taken to be as slow as the slowest.
+  for (const Account& account : accounts_) slowest_us = std::max(slowest_us, account.best_us.value_or(0));
+  std::vector<Claim> claims;
+  double weights = 0;
+  for (std::size_t i = problem; i < accounts_.size(); ++i) {
+    // Its own estimate is left out: if that is right, it stops by itself.
+    const double most_s =
+        std::min(i == problem ? HUGE_VAL : accounts_[i].usable_s, settings_.budget_s.value_or(HUGE_VAL));
+    const double first_s = std::min(most_s, scouting_s().value_or(0));
+    seconds -= first_s;
+    claims.push_back({i, std::max(accounts_[i].best_us.value_or(slowest_us), 1e-9), most_s - first_s});
+    weights += claims.back().weight;
+  }
+  std::ranges::sort(claims, {}, [](const Claim& claim) { return claim.room_s / claim.weight; });
+  for (const auto& [claimant, weight, room_s] : claims) {
+    const double share = std::min(room_s, seconds * std::min(weight / weights, 1.0));
+    if (claimant == problem) return scouting_s().value_or(0) + share;
+    seconds -= share;
+    weights -= weight;
+  }
+  return 0;
 }
 
 std::optional<double> Budget::seconds_for(std::size_t problem) const {
   constexpr double kDefaultBudgetS = 20;
+  constexpr double kLeastGrowth = 1.1;  // So that a finished run is not taken up again for a scrap.
   if (!settings_.total_budget_s)
     return settings_.budget_s || settings_.strategy == "exhaustive" ? settings_.budget_s : kDefaultBudgetS;
 
-  // A problem without a time yet is taken to be as slow as the slowest.
-  double slowest_us = 1e-9;
-  for (const Account& account : accounts_) slowest_us = std::max(slowest_us, account.best_us.value_or(0));
-  const double scouting = scouting_s().value_or(0);
-  double to_divide = *settings_.total_budget_s, unspent = to_divide, all_us = 0;
+  double left_s = *settings_.total_budget_s, unspent_s = left_s;
   for (std::size_t i = 0; i < accounts_.size(); ++i) {
-    const auto& [spent_s, best_us] = accounts_[i];
-    unspent -= spent_s;
-    to_divide -= i < problem || best_us == 0 ? spent_s : scouting;
-    if (i >= problem) all_us += best_us.value_or(slowest_us);
+    unspent_s -= accounts_[i].spent_s;
+    left_s -= i < problem ? accounts_[i].spent_s : 0;
   }
-  const Account& own = accounts_[problem];
-  const double share = all_us > 0 ? own.best_us.value_or(slowest_us) / all_us : 0;
-  const double seconds = std::min(scouting + share * to_divide, own.spent_s + unspent);
-  return std::min(seconds, settings_.budget_s.value_or(seconds));
+  const double spent_s = accounts_[problem].spent_s,
+               seconds = std::min(share_of(problem, left_s), spent_s + unspent_s);
+  return seconds < kLeastGrowth * spent_s ? spent_s : seconds;
 }
 
 }  // namespace tilesmith

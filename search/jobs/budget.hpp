@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -18,18 +19,19 @@ class Budget {
   /// Nothing if there is no need to scout.
   std::optional<double> scouting_s() const;
 
-  /// `best_us` is 0 for a problem that has no use for more time, and nothing if no trial has succeeded.
-  void scouted(std::size_t problem, double spent_s, std::optional<double> best_us);
+  struct Account {
+    double spent_s = 0;
+    double usable_s = HUGE_VAL;     ///< By when it would have run out of candidates.
+    std::optional<double> best_us;  ///< Nothing if no trial has succeeded.
+  };
+  void scouted(std::size_t problem, const Account& account) { accounts_[problem] = account; }
 
   /// Problems are asked for in order, each after `finished` for the one before. Nothing means no limit.
   std::optional<double> seconds_for(std::size_t problem) const;
   void finished(std::size_t problem, double spent_s) { accounts_[problem].spent_s = spent_s; }
 
  private:
-  struct Account {
-    double spent_s = 0;
-    std::optional<double> best_us;
-  };
+  double share_of(std::size_t problem, double seconds) const;
 
   const SearchSettings& settings_;
   std::vector<Account> accounts_;

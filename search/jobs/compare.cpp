@@ -115,6 +115,8 @@ class Comparer {
     std::vector<std::string> names;
     for (const Recording::Problem& recorded : recording.problems) names.push_back(recorded.name);
 
+    if (names == std::vector<std::string>{""}) names = {name_of_space(file, "")};
+
     const std::size_t before = comparisons_.size();
     for (const std::size_t place : select_by_name(names, options_.only)) {
       const Recording::Problem& recorded = recording.problems[place];
@@ -124,7 +126,8 @@ class Comparer {
                                 name);
       if (!space.optimum_us()) continue;
       const Briefing briefing{space.space(), 0, config_ ? std::optional(recording.device) : std::nullopt,
-                              history_.precedents(space.problem(), space.space()), options_.counter_guidance};
+                              history_.precedents(space.problem(), space.space(), time_of),
+                              options_.counter_guidance};
       for (const std::string& strategy : options_.strategies)
         compare({name, strategy, *space.optimum_us()}, space, briefing);
     }

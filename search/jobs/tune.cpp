@@ -77,13 +77,12 @@ void TuneJob::remember(const Problem& problem) {
 void TuneJob::scout(const RunContext& context, Budget& budget, const ProgressListener& listener) {
   for (std::size_t i = 0; budget.scouting_s() && i < chosen_.size(); ++i) {
     ProblemSearch search(*chosen_[i], context, numbered(listener, i));
-    std::optional<double> best_us = 0;
     try {
       search.run(budget.scouting_s());
-      if (search.could_go_on()) best_us = search.ledger().best_time_us();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): its proper turn will report it
+      budget.scouted(i, {search.spent_s(), search.usable_s(), search.ledger().best_time_us()});
+    } catch (const Error&) {  // Its proper turn will report it.
+      budget.scouted(i, {search.spent_s(), search.spent_s()});
     }
-    budget.scouted(i, search.spent_s(), best_us);
     remember(*chosen_[i]);
   }
 }

@@ -60,27 +60,29 @@ std::shared_ptr<const Json> parse_sizes(const std::string& sizes) {
 
 }  // namespace
 
-Precedent precedent_of(const std::vector<Trial>& trials, const Space& space) {
-  std::map<Point, double> times;
+Precedent precedent_of(const std::vector<Trial>& trials, const Space& space, const TrialScorer& score) {
+  std::map<Point, double> scores;
   for (const Trial& trial : trials) {
-    if (trial.status != Status::ok) continue;
-    const double time = trial.metrics.at(kTimeMetric).value.value();
+    const bool is_verified = trial.status == Status::ok || trial.status == Status::rejected;
+    const std::optional<double> own = is_verified ? score(trial) : std::nullopt;
+    if (!own) continue;
     for (std::size_t family = 0; family < space.families().size(); ++family) {
       const Description& description = space.families()[family].description();
       // Another tuner's file names no family.
       if (!trial.candidate.family.empty() && trial.candidate.family != description.name) continue;
       if (auto choices = nearest_choices(description, trial.candidate)) {
-        double& best = times.try_emplace({family, *std::move(choices)}, time).first->second;
-        best = std::min(best, time);
+        double& best = scores.try_emplace({family, *std::move(choices)}, *own).first->second;
+        best = std::min(best, *own);
       }
     }
   }
-  Precedent precedent(times.begin(), times.end());
+  Precedent precedent(scores.begin(), scores.end());
   std::ranges::stable_sort(precedent, {}, &Precedent::value_type::second);
   return precedent;
 }
 
 void History::add_file(const std::filesystem::path& path) {
+  has_files_ = true;
   if (std::filesystem::is_directory(path)) {
     const Store store(path, Store::Access::read);
     for (const auto& [name, sizes] : store.tuned_sizes()) add_foreign(sizes, store.all_trials(name));
@@ -100,7 +102,8 @@ void History::add(const std::string& name, const std::string& sizes, const Store
   entries_.push_back({name, parse_sizes(sizes), [name, &store] { return store.all_trials(name); }});
 }
 
-std::vector<Precedent> History::precedents(const Problem& problem, const Space& space) const {
+std::vector<Precedent> History::precedents(const Problem& problem, const Space& space,
+                                           const TrialScorer& score) const {
   const std::shared_ptr<const Json> sizes = parse_sizes(problem.sizes);
   std::multimap<double, const Entry*> by_distance;
   for (const Entry& entry : entries_) {
@@ -115,7 +118,7 @@ std::vector<Precedent> History::precedents(const Problem& problem, const Space& 
   double farthest = kFarthest;
   for (const auto& [how_far, entry] : by_distance) {
     if (how_far > farthest || found.size() == kMostPrecedents) break;
-    Precedent precedent = precedent_of(entry->trials(), space);
+    Precedent precedent = precedent_of(entry->trials(), space, score);
     if (precedent.empty()) continue;
     found.push_back(std::move(precedent));
     farthest = std::min(farthest, how_far + kMostBehindTheNearest);

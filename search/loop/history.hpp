@@ -7,6 +7,9 @@
 
 namespace tilesmith {
 
+/// Lower is better. Nothing if this verified trial cannot be scored.
+using TrialScorer = std::function<std::optional<double>(const Trial&)>;
+
 /// Problems that were tuned before, from which a search can start warm.
 class History {
  public:
@@ -18,7 +21,10 @@ class History {
   void add(const std::string& name, const std::string& sizes, const Store& store);
 
   /// Those of the few problems whose sizes are nearest, but for the run's own of that name.
-  std::vector<Precedent> precedents(const Problem& problem, const Space& space) const;
+  std::vector<Precedent> precedents(const Problem& problem, const Space& space,
+                                    const TrialScorer& score) const;
+
+  bool has_files() const { return has_files_; }
 
  private:
   struct Entry {
@@ -30,9 +36,10 @@ class History {
   void add_foreign(const std::string& sizes, std::vector<Trial> trials);
 
   std::vector<Entry> entries_;
+  bool has_files_ = false;
 };
 
-/// The times of those `trials` that succeeded and that have a counterpart in `space`.
-Precedent precedent_of(const std::vector<Trial>& trials, const Space& space);
+/// The scores of those `trials` that were verified and that have a counterpart in `space`.
+Precedent precedent_of(const std::vector<Trial>& trials, const Space& space, const TrialScorer& score);
 
 }  // namespace tilesmith

@@ -62,13 +62,16 @@ bool ProblemSearch::deserves_another_try(const Trial& trial) const {
          trial.ran_out_of_memory();
 }
 
-Briefing ProblemSearch::briefing() const {
-  Briefing briefing{space_, static_cast<std::uint64_t>(settings_.seed), context_.backend.device(),
-                    context_.history.precedents(problem_, space_), settings_.counter_guidance};
-  // What was fast before an edit is likely to be fast after it.
-  if (Precedent own = precedent_of(stored_.outdated, space_); settings_.warm_start && !own.empty())
-    briefing.precedents.insert(briefing.precedents.begin(), std::move(own));
-  return briefing;
+Briefing ProblemSearch::briefing() {
+  const auto score = [this](const Trial& trial) { return judge(settings_, trial.metrics).first_score; };
+  std::vector<Precedent> precedents = context_.history.precedents(problem_, space_, score);
+  if (precedents.empty() && context_.history.has_files())
+    notes_.emplace_back("the warm start had no trials of these families at sizes near enough");
+  // What was good before an edit is likely to be good after it.
+  if (Precedent own = precedent_of(stored_.outdated, space_, score); settings_.warm_start && !own.empty())
+    precedents.insert(precedents.begin(), std::move(own));
+  return {space_, static_cast<std::uint64_t>(settings_.seed), context_.backend.device(),
+          std::move(precedents), settings_.counter_guidance};
 }
 
 // ---- Trials
@@ -78,11 +81,15 @@ void ProblemSearch::run(std::optional<double> budget_s) {
   uncharged_ = Stopwatch();
   if (!is_out_of_time()) search();
   if (settings_.goals.size() > 1) profile_contenders();
-  record_metrics();
 }
 
 double ProblemSearch::planned_trials() const {
   return std::min(space_.count(), static_cast<double>(settings_.max_trials.value_or(INT64_MAX)));
+}
+
+double ProblemSearch::usable_s() const {
+  const auto done = static_cast<double>(ledger_.entries().size());
+  return done == 0 ? 0 : spent_s_ * std::max(planned_trials() / done, 1.0);
 }
 
 bool ProblemSearch::is_out_of_time() const {
@@ -101,11 +108,15 @@ void ProblemSearch::search() {
 
   const Stopwatch watch;
   uncharged_ = Stopwatch();
-  while (in_flight_ > 0 && !is_out_of_time()) {
+  for (std::size_t next_promotion = 0; in_flight_ > 0 && !is_out_of_time();) {
     throw_if_interrupted();
     collect();
     submit_ahead();
     while (is_time_to_profile() && profile_batch(kProfileBatch)) {
+    }
+    if (settings_.goals.size() > 1 && ledger_.entries().size() >= next_promotion) {
+      ledger_.promote_front();
+      next_promotion = ledger_.entries().size() * 17 / 16 + kProfileBatch;
     }
     if (settings_.counter_guidance && counter_schedule_.is_due(ledger_.entries().size())) profile_leaders();
 
@@ -121,7 +132,7 @@ void ProblemSearch::search() {
 // What the user runs today goes first, so that no strategy ends up worse than that.
 void ProblemSearch::submit_default() {
   const Description& family = problem_.families.front();
-  if (!family.default_params || !could_go_on()) return;
+  if (!family.default_params || static_cast<double>(resumed_) >= planned_trials()) return;
   const std::optional<Point> point = space_.locate(make_candidate(family, *family.default_params));
   if (point && proposer_.take(*point)) submit({*point});
 }
@@ -193,7 +204,6 @@ bool ProblemSearch::profile_batch(std::size_t at_least) {
   if (batch.size() < at_least) return false;
   batch.resize(std::min(batch.size(), kProfileBatch));
   profile(batch, costly_metrics_);
-  if (settings_.goals.size() > 1) ledger_.promote_front();
   return true;
 }
 
@@ -210,17 +220,17 @@ void ProblemSearch::record_metrics() {
   std::vector<Ledger::Entry*> entries = ledger_.lacking(metrics);
   for (auto next = entries.begin(); next != entries.end();) {
     const auto first = std::exchange(next, std::ranges::next(next, kBatch, entries.end()));
-    profile({first, next}, metrics);
+    profile({first, next}, metrics, /*is_charged=*/false);
     report(Progress::Stage::searching);
   }
 }
 
 void ProblemSearch::profile(const std::vector<Ledger::Entry*>& entries,
-                            const std::vector<std::string>& metrics) {
+                            const std::vector<std::string>& metrics, bool is_charged) {
   throw_if_interrupted();
   const Stopwatch watch;
   evaluator_->profile(trials_of(entries), metrics);
-  charge(entries.front()->trial);
+  if (is_charged) charge(entries.front()->trial);
   for (Ledger::Entry* entry : entries) ledger_.update(*entry);
   profiling_s_ += watch.seconds();
 }

@@ -30,6 +30,9 @@ class ProblemSearch {
   /// Reads the objectives' counters and energy for whoever could still win.
   void profile_contenders();
 
+  /// Reads the metrics of `record`, outside the budget.
+  void record_metrics();
+
   void report(Progress::Stage stage, std::optional<double> seconds_left = std::nullopt) const;
 
   const Space& space() const { return space_; }
@@ -38,8 +41,9 @@ class ProblemSearch {
   const Ledger& ledger() const { return ledger_; }
 
   double spent_s() const { return spent_s_; }
-  /// False once the space, or `max_trials`, is used up.
-  bool could_go_on() const { return static_cast<double>(ledger_.entries().size()) < planned_trials(); }
+  /// Roughly, the time after which it would have used up its space, or `max_trials`.
+  double usable_s() const;
+  const std::vector<std::string>& notes() const { return notes_; }
 
  private:
   struct Stored {
@@ -49,7 +53,7 @@ class ProblemSearch {
 
   Stored read_store() const;
   bool deserves_another_try(const Trial& trial) const;
-  Briefing briefing() const;
+  Briefing briefing();
   double planned_trials() const;
   bool is_out_of_time() const;
 
@@ -65,14 +69,15 @@ class ProblemSearch {
   bool may_put_off_profiles() const;
   bool is_time_to_profile() const;
   void profile_leaders();
-  void record_metrics();
-  void profile(const std::vector<Ledger::Entry*>& entries, const std::vector<std::string>& metrics);
+  void profile(const std::vector<Ledger::Entry*>& entries, const std::vector<std::string>& metrics,
+               bool is_charged = true);
 
   const Problem& problem_;
   const RunContext& context_;
   const SearchSettings& settings_;
   ProgressListener listener_;
 
+  std::vector<std::string> notes_;
   Space space_;
   std::unique_ptr<Evaluator> evaluator_;
   Stored stored_;  ///< Only during construction.

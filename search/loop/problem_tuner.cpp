@@ -56,6 +56,7 @@ ProblemResult ProblemTuner::run(std::optional<double> budget_s) {
   std::map<std::string, Binary> binaries;
   try {
     search_.run(budget_s);
+    search_.record_metrics();
     result = outline();
     if (auto earlier = store_.find_result(problem_.name); earlier && earlier->key == result_key()) {
       search_.report(Progress::Stage::done);
@@ -123,7 +124,7 @@ void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Bina
     if (!entries.empty() && !outsider_leads) return crown(entries, std::move(finals), result, binaries);
     entries = std::move(next);
   }
-  result.error = "no candidate passed";
+  result.error = ledger_.entries().empty() ? "the strategy proposed no candidate" : "no candidate passed";
 }
 
 // Only the race counts: a trial that is ahead on its lucky search time has not been through the finals.
@@ -180,6 +181,7 @@ ProblemResult ProblemTuner::outline() const {
       .bytes = family.bytes,
       .roofline_us = roofline_us(backend_.device(), family.flops, family.bytes, family.precision)};
   if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
+  result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
   for (const FamilySpace& space : space_.families()) {
     if (!space.sampled()) continue;
     result.notes.push_back(fmt::format("{} has about {:.2g} candidates, too many to list, so it was sampled",

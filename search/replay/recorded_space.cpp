@@ -53,11 +53,11 @@ Problem problem_of(const Recording::Problem& recorded, const std::string& name) 
   return problem;
 }
 
+}  // namespace
+
 std::optional<double> time_of(const Trial& trial) {
   return trial.status == Status::ok ? trial.metrics.at(kTimeMetric).value : std::nullopt;
 }
-
-}  // namespace
 
 RecordedSpace::RecordedSpace(const Recording::Problem& recorded, const Problem* problem,
                              const std::string& name)

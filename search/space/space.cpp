@@ -45,6 +45,14 @@ Point Space::at(std::size_t place) const {
   return {family, families_[family].at(place)};
 }
 
+bool Space::admits(const Point& point) const {
+  try {
+    return families_[point.family].contains(point.choices);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 Candidate Space::candidate(const Point& point) const {
   const FamilySpace& family = families_[point.family];
   return make_candidate(family.description(), family.values(point.choices));

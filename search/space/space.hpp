@@ -29,6 +29,9 @@ class Space {
   /// More than `size` if a family is sampled.
   double count() const;
 
+  /// For a point that was made up rather than listed: false also if a rule cannot be computed there.
+  bool admits(const Point& point) const;
+
   Candidate candidate(const Point& point) const;
   std::optional<Point> locate(const Candidate& candidate) const;
 

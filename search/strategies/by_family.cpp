@@ -58,7 +58,7 @@ const std::vector<Parameter>& ByFamily::params(std::size_t family) const {
 }
 
 bool ByFamily::is_open(const Point& point) const {
-  return !is_taken(point) && space_.families()[point.family].contains(point.choices);
+  return !is_taken(point) && space_.admits(point);
 }
 
 std::vector<Point> ByFamily::untried_points(std::size_t family, std::size_t count) {

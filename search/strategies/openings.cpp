@@ -14,7 +14,7 @@ std::vector<Point> earlier_leaders(const Precedent& precedent, const Space& spac
   std::vector<Point> leaders;
   for (const auto& [point, score] : precedent) {
     if (leaders.size() == kLeaders) break;
-    if (space.families()[point.family].contains(point.choices)) leaders.push_back(point);
+    if (space.admits(point)) leaders.push_back(point);
   }
   return leaders;
 }

@@ -10,21 +10,15 @@
 namespace tilesmith {
 namespace {
 
-constexpr std::size_t kMostInABatch = 256;
-
 /// A search that proposes this many closed points in a row is taken to be stuck.
 constexpr std::size_t kMostMisses = 10'000;
 
 class PluggedIn final : public ByFamily {
  public:
   PluggedIn(const Briefing& briefing, PluginLibrary library, const tilesmith_strategy& functions)
-      : ByFamily(briefing), library_(std::move(library)), functions_(functions) {
+      : ByFamily(briefing), library_(std::move(library)), functions_(functions), seed_(briefing.seed) {
     for (const FamilySpace& family : briefing.space.families())
       searches_.emplace_back(*this, searches_.size(), family.description());
-    for (Search& search : searches_) {
-      search.state.reset(functions_.create(&search.space, briefing.seed));
-      if (!search.state) throw Error(fmt::format("the strategy '{}' could not start", functions_.name));
-    }
   }
 
   void observe(const Observation& result) override {
@@ -64,13 +58,7 @@ class PluggedIn final : public ByFamily {
       return std::ranges::equal(point.choices, value_counts, std::less());
     }
 
-    bool accepts(const Point& point) const noexcept {
-      try {
-        return is_in_range(point) && host.is_open(point);
-      } catch (const InputError&) {  // A rule of a sampled space that cannot be computed here.
-        return false;
-      }
-    }
+    bool accepts(const Point& point) const { return is_in_range(point) && host.is_open(point); }
 
     PluggedIn& host;
     std::size_t family;
@@ -99,19 +87,27 @@ class PluggedIn final : public ByFamily {
     return std::nullopt;
   }
 
+  /// Started on first use, where a failure costs only this problem.
+  tilesmith_search* state_of(Search& search) const {
+    if (!search.state) search.state.reset(functions_.create(&search.space, seed_));
+    if (!search.state) throw Error(fmt::format("the strategy '{}' could not start", functions_.name));
+    return search.state.get();
+  }
+
   void ask(Search& search) const {
-    std::vector<std::uint32_t> points(kMostInABatch * search.space.params + 1);
-    const std::size_t count = functions_.propose(search.state.get(), points.data(), kMostInABatch);
-    for (std::size_t i = 0; i < std::min(count, kMostInABatch); ++i)
+    std::vector<std::uint32_t> points(wanted() * search.space.params + 1);
+    const std::size_t count = functions_.propose(state_of(search), points.data(), wanted());
+    for (std::size_t i = 0; i < std::min(count, wanted()); ++i)
       search.batch.push_back(search.point_at(&points[i * search.space.params]));
   }
 
-  void tell(const Point& point, double score) const {
-    functions_.observe(searches_[point.family].state.get(), point.choices.data(), score);
+  void tell(const Point& point, double score) {
+    functions_.observe(state_of(searches_[point.family]), point.choices.data(), score);
   }
 
   PluginLibrary library_;
   tilesmith_strategy functions_;
+  std::uint64_t seed_;
   std::deque<Search> searches_;
 };
 

@@ -39,7 +39,7 @@ class Strategy {
   /// Points that have not been taken. Fewer than `count` only if no more are left.
   std::vector<Point> propose(std::size_t count) {
     std::vector<Point> points;
-    while (points.size() < count) {
+    for (wanted_ = count; wanted_ > 0; --wanted_) {
       std::optional<Point> point = choose();
       if (!point) break;
       take(*point);
@@ -59,10 +59,13 @@ class Strategy {
 
  protected:
   virtual std::optional<Point> choose() = 0;
+  /// How many points the batch still lacks, counting the one that is being chosen.
+  std::size_t wanted() const { return wanted_; }
   bool is_taken(const Point& point) const { return taken_.contains(point); }
 
  private:
   std::set<Point> taken_;
+  std::size_t wanted_ = 0;
 };
 
 }  // namespace tilesmith

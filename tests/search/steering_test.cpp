@@ -47,6 +47,11 @@ TEST_F(Steering, AnEarlierRunOrItsRecordingStartsARunWarm) {
   EXPECT_EQ(tune(needle("300", "seed = 7"), {"--warm-start", path("nowhere")}).code, 2);
 }
 
+TEST_F(Steering, AWarmStartFollowsTheObjective) {
+  const Outcome outcome = tune(needle("[100, 120]", "max_trials = 10\nmaximize = 'time_us'"));
+  EXPECT_EQ(first_tried("k/n=120"), outcome.problem()["best"]["params"]["I"]);
+}
+
 TEST_F(Steering, AfterAnEditTheOldWinnerIsMeasuredFirst) {
   const Json winner = tune(needle("100", "max_trials = 20")).problem()["best"]["params"]["I"];
   write("k.cu", std::string("// An edit\n") + kScriptedSource);
@@ -65,7 +70,7 @@ TEST_F(Steering, TheSlowerProblemGetsMoreOfTheTotalBudget) {
     return sum;
   };
   EXPECT_GT(spent("k/n=1000"), spent("k/n=10"));
-  EXPECT_EQ(tune(config).problem(1)["trials"], outcome.problem(1)["trials"]);
+  EXPECT_EQ(tune(config).json()["problems"], outcome.json()["problems"]);
 }
 
 TEST_F(Steering, GuidanceProfilesTheLeadersAndTheWinnerHasItsBottleneck) {
@@ -78,12 +83,44 @@ TEST_F(Steering, GuidanceProfilesTheLeadersAndTheWinnerHasItsBottleneck) {
   EXPECT_EQ(tune(scripted({.search = "counter_guidance = true"})).code, 2);
 }
 
+TEST_F(Steering, ASecondObjectiveIsReadForTheBestFirstAndForMoreWithMoreBudget) {
+  Script script{.values = "list(range(30))", .time = "200 - I", .efficiency = "1 - I / 100"};
+  tune(scripted(script));
+  script.search = "minimize = 'time_us'\nmaximize = 'occupancy'";
+  const std::string config = scripted(script);
+  const Json hasty = tune(config, {"--budget", "1ms"}).problem();
+  EXPECT_EQ(hasty["best"]["params"]["I"], 29);
+  EXPECT_EQ(hasty["pareto_front"].size(), 5);  // The finalists of the first run had their counters read.
+  EXPECT_THAT(hasty["notes"].dump(), HasSubstr("25 slower candidates were not measured"));
+  EXPECT_EQ(tune(config, {"--budget", "5m"}).problem()["pareto_front"].size(), 30);
+}
+
 TEST_F(Steering, RecordGivesEveryTrialItsMetricsEvenLater) {
   tune(scripted({}));
+  const double charged = stored_trials("k").front().search_s;
   EXPECT_THAT(tune(scripted({.search = "record = ['occupancy', 'registers']"})).err,
               HasSubstr("(10 resumed)"));
   for (const Trial& trial : stored_trials("k")) EXPECT_EQ(trial.metrics.at("occupancy").value, 1);
+  EXPECT_EQ(stored_trials("k").front().search_s, charged);
   EXPECT_THAT(tune(scripted({.search = "record = 'ocupancy'"})).err, HasSubstr("did you mean 'occupancy'"));
+}
+
+TEST_F(Steering, AStrategyThatMisbehavesFailsWithItsName) {
+  const auto error = [this](const char* fault) {
+    variables["TEST_STRATEGY_FAULT"] = fault;
+    const Outcome outcome = tune(
+        scripted({}), {"--plugin-dir", (build_dir() / "tests/strategy").string(), "--strategy", "faulty"});
+    EXPECT_EQ(outcome.code, 1) << fault;
+    return outcome.problem()["error"].dump();
+  };
+  EXPECT_THAT(error("create"), HasSubstr("'faulty' could not start"));
+  EXPECT_THAT(error("nothing"), HasSubstr("the strategy proposed no candidate"));
+  EXPECT_THAT(error("range"), HasSubstr("'faulty' proposed a value that a parameter lacks"));
+
+  variables["TEST_STRATEGY_FAULT"] = "repeats";
+  const Outcome stuck =
+      tune(scripted({}), {"--plugin-dir", (build_dir() / "tests/strategy").string(), "--strategy", "faulty"});
+  EXPECT_EQ(stuck.problem()["trials"]["ok"], 1);
 }
 
 TEST_F(Steering, APluginStrategyIsListedTunesAndIsCompared) {

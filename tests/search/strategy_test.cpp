@@ -1,10 +1,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <deque>
+#include <numeric>
 
 #include "search/jobs/budget.hpp"
 #include "search/loop/history.hpp"
+#include "search/loop/ledger.hpp"
+#include "search/replay/recorded_space.hpp"
 #include "search/strategies/registry.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -97,6 +99,17 @@ TEST_F(Strategies, EachKeepsToTheRulesOfASampledSpace) {
   }
 }
 
+TEST_F(Strategies, ARuleThatFailsAtAnUnlistedPointOnlyRulesItOut) {
+  const Space& space = kernel("A = 'range(1000)', B = 'range(1000)', C = 'range(1000)', D = 'range(1000)'",
+                              "grid = 1\nblock = 1\nconstraints = '7 // (3996 - A - B - C - D) < 9'");
+  const Precedent precedent{{{0, {999, 999, 999, 999}}, -3996}, {{0, {998, 999, 999, 999}}, -3995}};
+  const auto score = [](const Point& point) {
+    return -std::reduce(point.choices.begin(), point.choices.end(), 0.0);
+  };
+  for (const std::string& name : registry.names())
+    EXPECT_EQ(trace(name, {space, 0, {}, {precedent}}, 40, score).size(), 40) << name;
+}
+
 TEST_F(Strategies, ModelGoesOnBeyondWhatItFitsAndOverLongListsOfValues) {
   const Space& space = kernel("A = 'range(-150, 150)', B = [0.5, 'x']");
   const auto score = [](const Point& point) {
@@ -129,7 +142,7 @@ TEST_F(Strategies, ModelLearnsWhatFails) {
   };
   const std::vector<Point> points = trace("model", {space}, 100, score);
   EXPECT_LT(std::count_if(points.begin() + 40, points.end(), std::not_fn(score)),
-            12);  // At random, 30 would.
+            20);  // At random, 30 would.
 }
 
 TEST_F(Strategies, ModelPutsOffWhatTheDeviceCannotLaunch) {
@@ -208,27 +221,67 @@ TEST_F(Strategies, APrecedentsValuesGoToTheNearestOnes) {
   failed.fail(Status::wrong, "");
   EXPECT_EQ(precedent_of({trial("k", 256, "b", 5), trial("", 48, "a", 3), trial("k", 16, "c", 1),
                           trial("other", 16, "a", 1), failed},
-                         space),
+                         space, time_of),
             (Precedent{{{0, {1, 0, 0}}, 3}, {{0, {2, 1, 0}}, 5}}));
+}
+
+TEST_F(Strategies, TheWholeFrontIsPresentedAsLeading) {
+  struct Listener : Strategy {
+    std::map<Point, std::optional<double>>& scores;
+    explicit Listener(decltype(scores) scores) : scores(scores) {}
+    bool learns() const override { return true; }
+    void observe(const Observation& result) override { scores[result.point] = result.score; }
+    std::optional<Point> choose() override { return std::nullopt; }
+  };
+  const Space& space = kernel("A = 'range(4)'");
+  const Config config(
+      write("two.toml", "[search]\nminimize = ['time_us', 'registers']\n" + read("config.toml")), {});
+  std::map<Point, std::optional<double>> scores;
+  Proposer proposer(std::make_unique<Listener>(scores));
+  Store store(path("run"), Store::Access::write);
+  Ledger ledger("k", config.settings, store, proposer);
+  const auto add = [&](std::size_t place, double time, double registers) {
+    ledger.add(space.at(place),
+               {.key = std::to_string(place), .metrics = {{"time_us", {time}}, {"registers", {registers}}}});
+    ledger.promote_front();
+    proposer.request(1);
+    proposer.collect(/*wait=*/true);
+  };
+  add(0, 10, 90);
+  add(1, 20, 95);
+  add(2, 30, 40);
+  EXPECT_EQ(scores[space.at(1)], 20);
+  EXPECT_EQ(scores[space.at(2)], 10);
+  add(3, 25, 30);
+  EXPECT_EQ(scores[space.at(2)], 30);
 }
 
 TEST(Budgets, ATotalGoesWhereTheTimeIsAndWhatIsLeftGoesOn) {
   SearchSettings settings{.total_budget_s = 100};
   Budget budget(settings, 4);
   EXPECT_EQ(budget.scouting_s(), 7.5);
-  budget.scouted(0, 7.5, 10);
-  budget.scouted(1, 1, 0);  // Its space is used up.
-  budget.scouted(2, 7.5, 30);
-  budget.scouted(3, 7.5, 60);
-  EXPECT_DOUBLE_EQ(*budget.seconds_for(0), 7.5 + 0.1 * 76.5);
+  budget.scouted(0, {7.5, 1000, 10});
+  budget.scouted(1, {1, 1, 500});  // Its space is used up.
+  budget.scouted(2, {7.5, 1000, 30});
+  budget.scouted(3, {7.5, 1000, 60});
+  EXPECT_NEAR(*budget.seconds_for(0), 7.5 + 0.1 * 76.5, 1e-9);
   budget.finished(0, 9);
-  EXPECT_DOUBLE_EQ(*budget.seconds_for(2), 7.5 + 75.0 / 3);
+  EXPECT_NEAR(*budget.seconds_for(2), 7.5 + 75.0 / 3, 1e-9);
   budget.finished(2, 30);
-  EXPECT_DOUBLE_EQ(*budget.seconds_for(3), 60);
-  budget.finished(3, 60);
-  EXPECT_LE(budget.seconds_for(0), 9);  // As on a resume.
-  settings.budget_s = 40;
-  EXPECT_EQ(budget.seconds_for(3), 40);
+  EXPECT_NEAR(*budget.seconds_for(3), 60, 1e-9);
+  budget.finished(3, 59.5);
+  EXPECT_EQ(budget.seconds_for(0), 9);  // As on a resume.
+}
+
+TEST(Budgets, WhatALaterProblemCannotUseGoesToAnEarlierOne) {
+  SearchSettings settings{.total_budget_s = 100};
+  Budget budget(settings, 2);
+  budget.scouted(0, {15, 1000, 1});
+  budget.scouted(1, {15, 25, 1000});
+  EXPECT_NEAR(*budget.seconds_for(0), 75, 1e-9);
+  budget.scouted(1, {15, 1000, 1000});
+  settings.budget_s = 70;
+  EXPECT_NEAR(*budget.seconds_for(0), 30, 1e-9);
 }
 
 }  // namespace

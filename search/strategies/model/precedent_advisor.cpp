@@ -19,12 +19,14 @@ class PrecedentAdvisor final : public Advisor {
 
   std::vector<double> advise(const std::vector<Choices>& points) override {
     std::vector<double> advice = surrogate_.means(embedding_.places(points));
-    for (double& merit : advice) merit *= kFullWeight * weight_ * trust_;
+    // What was slow stays slow, but which of the fast ones wins changes with the size.
+    for (double& merit : advice)
+      merit = kFullWeight * weight_ * trust_ * std::min(merit, kFast + (merit - kFast) / 10);
     return advice;
   }
 
  private:
-  static constexpr double kFullWeight = 3;
+  static constexpr double kFullWeight = 6, kFast = 0.5;
 
   const Embedding& embedding_;
   Surrogate surrogate_;
