@@ -28,6 +28,7 @@ def run_cold(
     folder: Path,
     limit_s: float,
     watch: Callable[[float], None] = lambda seconds: None,
+    driver_cache: bool = False,
 ) -> tuple[float, str | None]:
     """The seconds from a process's start to its end, and why it failed if it did.
 
@@ -35,7 +36,7 @@ def run_cold(
     """
     folder.mkdir(parents=True, exist_ok=True)
     environment = os.environ | {
-        "CUDA_CACHE_DISABLE": "1",
+        "CUDA_CACHE_DISABLE": "0" if driver_cache else "1",
         "CUPY_CACHE_IN_MEMORY": "1",
         "TRITON_CACHE_DIR": str(folder / "cache"),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_BENCHMARKS), os.environ.get("PYTHONPATH")])),
@@ -65,6 +66,7 @@ def tune(
     folder: Path,
     flags: Sequence[str] = (),
     watch: Callable[[float], None] = lambda seconds: None,
+    driver_cache: bool = False,
 ) -> Record:
     """The one problem that `tilesmith tune --json` prints, with `device` and `wall_s` added."""
     folder.mkdir()
@@ -76,7 +78,7 @@ def tune(
         "--cache-dir",
         folder / "cache",
     ]
-    wall_s, error = run_cold([program, "tune", *places, "--json", *flags], folder, 300, watch)
+    wall_s, error = run_cold([program, "tune", *places, "--json", *flags], folder, 300, watch, driver_cache)
     if error is not None:
         raise StageError(f"tilesmith {error}")
     answer = json.loads((folder / "stdout").read_text())

@@ -23,7 +23,9 @@ def tune_rows(arguments: argparse.Namespace, record: Record) -> None:
         for seed in range(arguments.seeds):
             flags = ["--seed", str(seed), "--budget", arguments.budget]
             config = f"layer = [{launch.inline_table(row.layer)}]\n"
-            problem = launch.tune(arguments.tilesmith, config, arguments.out / f"{row.name}-{seed}", flags)
+            folder = arguments.out / f"{row.name}-{seed}"
+            # Only the baselines use the driver's cache, for what cuDNN compiles at run time.
+            problem = launch.tune(arguments.tilesmith, config, folder, flags, driver_cache=True)
             record["device"] = problem["device"]
             runs.append({key: problem[key] for key in ("best", "trials", "baselines", "wall_s")})
 

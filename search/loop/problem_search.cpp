@@ -143,14 +143,14 @@ void ProblemSearch::submit(const std::vector<Point>& points) {
 }
 
 void ProblemSearch::submit_ahead() {
-  // The strategy is waited for only when the evaluator is running short, as a replay always is.
+  // A strategy that thinks is waited for only when the evaluator is running short, as a replay always is.
   const std::size_t wanted = proposer_.learns() ? evaluator_->look_ahead() : evaluator_->blind_look_ahead();
-  const auto runs_short = [&] { return 3 * in_flight_ < 2 * wanted; };
-  submit(proposer_.collect(runs_short()));
+  const auto must_wait = [&] { return !proposer_.learns() || 3 * in_flight_ < 2 * wanted; };
+  submit(proposer_.collect(must_wait()));
   const auto most = static_cast<std::size_t>(settings_.max_trials.value_or(INT64_MAX));
   const std::size_t limit = std::min(wanted, most - std::min(most, ledger_.entries().size()));
   proposer_.request(limit - std::min(limit, in_flight_));
-  submit(proposer_.collect(runs_short()));
+  submit(proposer_.collect(must_wait()));
 }
 
 void ProblemSearch::charge(Trial& trial) {
