@@ -71,6 +71,37 @@ TEST_F(T1, TheGridFollowsEachTunersRules) {
       ::testing::IsSupersetOf({::testing::Pair("kernel_tuner", "1"), ::testing::Pair("block_size_y", "2")}));
 }
 
+TEST_F(T1, WithoutDivisorsTheGridIsThatOfTheTunerThatTheFileFits) {
+  const auto expect_grid = [&](const Extent& grid, const std::string& note) {
+    EXPECT_EQ(plan().launches[0].grid, grid);
+    EXPECT_THAT(tilesmith({"check", saved()}).out, HasSubstr(note));
+  };
+  spec()["ProblemSize"] = {1000, 9};
+  expect_grid({15, 2, 1}, "as in KTT");
+
+  file["ConfigurationSpace"]["TuningParameters"][0]["Name"] = "block_size_x";
+  file["ConfigurationSpace"].erase("Conditions");
+  spec()["Arguments"][0]["FillValue"] = 1;
+  spec()["LocalSize"]["X"] = "block_size_x";
+  spec()["GlobalSize"] = {{"X", "1"}};
+  expect_grid({16, 9, 1}, "as in Kernel Tuner");
+
+  spec()["GlobalSize"]["X"] = "ProblemSize[0] // block_size_x // W";
+  expect_grid({5, 1, 1}, "as in KTT");
+}
+
+TEST_F(T1, ABoundOnTheSumOfDifferencesIsSharedOutOverTheLargestOutput) {
+  add_argument(R"({"Name": "z", "Type": "float2", "MemoryType": "Vector", "Size": 500})");
+  for (const char* target : {"z", "y"}) {
+    spec()["ReferenceArguments"].push_back({{"TargetName", target},
+                                            {"FillValue", 0.5},
+                                            {"ValidationMethod", "AbsoluteDifference"},
+                                            {"ValidationThreshold", 1}});
+  }
+  const Tolerance tolerance = family().workload({64, 3}, 0, CacheMode::cold).tolerances.at("z");
+  EXPECT_EQ(std::tuple(tolerance.atol, tolerance.rtol, tolerance.rms_share), std::tuple(0.001, 0, 0));
+}
+
 TEST_F(T1, ArgumentsKeepTheirSizesFillsAndMemories) {
   spec()["ProblemSize"] = {10, 20};
   spec()["SharedMemory"] = 100;

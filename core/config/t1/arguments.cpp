@@ -74,6 +74,12 @@ class ArgumentTranslator {
   }
 
  private:
+  struct Output {
+    std::size_t place;
+    Element element;
+    double numbers;
+  };
+
   void set(std::size_t place, const std::string& key, Json value, const Field& origin) {
     out_.set(fmt::format("args/{}/{}", place, key), std::move(value), origin);
   }
@@ -113,7 +119,8 @@ class ArgumentTranslator {
     if (memory == "Scalar") return translate_scalar(place, arg, element);
 
     const bool is_symbol = memory == "Symbol";
-    Json shape = Json::array({is_symbol && !arg.find("Size") ? 1 : count_of(arg.at("Size"))});
+    const std::int64_t size = is_symbol && !arg.find("Size") ? 1 : count_of(arg.at("Size"));
+    Json shape = Json::array({size});
     if (element.lanes > 1) shape.push_back(element.lanes);
     set(place, "shape", shape, arg);
     const auto kind = arg.find("MemType");
@@ -124,7 +131,7 @@ class ArgumentTranslator {
     const std::string fill_type = fill_type_of(arg);
     if (is_written(arg) || targets_.contains(name)) {
       set(place, "role", fill_type.empty() && access_of(arg) == "WriteOnly" ? "out" : "inout", arg);
-      outputs_.emplace(name, std::pair(place, element));
+      outputs_.emplace(name, Output{place, element, static_cast<double>(size * element.lanes)});
     }
     if (!fill_type.empty()) translate_fill(place, arg, fill_type, element);
   }
@@ -169,41 +176,45 @@ class ArgumentTranslator {
   void translate_reference(const Field& reference) {
     const Field target = reference.at("TargetName");
     if (!outputs_.contains(target.as_string())) target.fail("no Vector argument has this Name");
-    const auto& [place, element] = outputs_.at(target.as_string());
+    const auto& [place, element, numbers] = outputs_.at(target.as_string());
     const std::string fill_type = fill_type_of(reference);
     if (fill_type.empty() || fill_type == "Random")
       reference.fail(
           "expected the FillType Constant, Generator or BinaryRaw; no kernel can match random numbers");
     set(place, "expected", data_source_of(reference, fill_type, element),
         reference.find("DataSource").value_or(reference));
-    translate_tolerance(reference);
+    translate_tolerance(reference, numbers);
   }
 
-  void translate_tolerance(const Field& reference) {
+  void translate_tolerance(const Field& reference, double numbers) {
     const auto threshold = reference.find("ValidationThreshold"), field = reference.find("ValidationMethod");
     if (!threshold) return;
     const std::string method =
         field
             ? field->as_choice({"AbsoluteDifference", "SideBySideComparison", "SideBySideRelativeComparison"})
             : "";
-    if (method == "AbsoluteDifference")
-      out_.note(*field, "the threshold holds for each element, and not for their sum");
     const double bound = threshold->as_number();
     const auto tolerance =
         method == "SideBySideRelativeComparison" ? std::pair(bound, 0.0) : std::pair(0.0, bound);
     if (tolerance != tolerance_.value_or(tolerance))
       threshold->fail("all outputs share one tolerance; make them agree");
     tolerance_ = tolerance;
+    if (method == "AbsoluteDifference") {
+      most_summed_ = std::max(most_summed_, numbers);
+      out_.note(*field,
+                "this bounds a sum; each element gets an even share of the threshold, which is stricter");
+    }
     out_.set("rtol", tolerance.first, *threshold);
-    out_.set("atol", tolerance.second, *threshold);
+    out_.set("atol", tolerance.second / most_summed_, *threshold);
   }
 
   const Field& spec_;
   Translation& out_;
   Scope as_lists_, as_values_;
   std::set<std::string> targets_;
-  std::map<std::string, std::pair<std::size_t, Element>> outputs_;  ///< With their places.
+  std::map<std::string, Output> outputs_;
   std::optional<std::pair<double, double>> tolerance_;
+  double most_summed_ = 1;  ///< The most differences that share the threshold.
   std::size_t count_ = 0;
   Arguments made_;
 };

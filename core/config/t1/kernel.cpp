@@ -87,14 +87,37 @@ struct Axis {
   Field block_origin, grid_origin;
 };
 
-/// With GridDiv, GlobalSize is only a placeholder that the schema demands.
-Axis axis_of(const Field& spec, std::size_t place) {
+/// Kernel Tuner ignores LocalSize, and takes its block from parameters with fixed names.
+bool has_kernel_tuners_block(const Field& spec, const Names& names) {
+  for (std::size_t place = 0; place < 3; ++place) {
+    if (names.is_param(fmt::format("block_size_{}", "xyz"[place]))) continue;
+    const auto local = spec.at("LocalSize").find(std::string(1, "XYZ"[place]));
+    if ((local ? size_text(*local) : "1") != (place == 0 ? "256" : "1")) return false;
+  }
+  return true;
+}
+
+/// To Kernel Tuner, GlobalSize is only a placeholder that the schema demands. To KTT, it is the grid.
+bool problem_size_gives_grid(const Field& spec, const Names& names, Translation& out) {
+  const auto problem = spec.find("ProblemSize"), global = spec.find("GlobalSize");
+  if (!problem) return false;
+  if (!global || spec.find("GridDivX") || spec.find("GridDivY") || spec.find("GridDivZ")) return true;
+  const bool is_derived = std::ranges::any_of(global->members(), [](const Field& size) {
+    return size_text(size).find("ProblemSize") != std::string::npos;
+  });
+  if (is_derived || !has_kernel_tuners_block(spec, names)) {
+    out.note(*global, "this gives the grid, as in KTT; to divide ProblemSize instead, add a GridDivX");
+    return false;
+  }
+  out.note(*global, "this is ignored; as in Kernel Tuner, the grid is ProblemSize divided by the block");
+  return true;
+}
+
+Axis axis_of(const Field& spec, std::size_t place, bool divides) {
   const std::string letter(1, "XYZ"[place]);
   const auto local = spec.at("LocalSize").find(letter);
   Axis axis{local ? size_text(*local) : "1", "1", local.value_or(spec), spec};
-  const bool divides =
-      spec.find("GridDivX") || spec.find("GridDivY") || spec.find("GridDivZ") || !spec.find("GlobalSize");
-  if (divides && spec.find("ProblemSize")) {
+  if (divides) {
     const std::vector<Field> sizes = spec.items_of("ProblemSize");
     if (place >= sizes.size()) return axis;
     std::vector<std::string> divisors;
@@ -124,8 +147,9 @@ void translate_launch(const Field& spec, const Names& names, const Arguments& ar
                                           const Field& origin) {
     if (spec.find("ProblemSize") && !names.is_param(name)) out.set("defines/" + name, text, origin);
   };
+  const bool divides = problem_size_gives_grid(spec, names, out);
   for (std::size_t place = 0; place < 3; ++place) {
-    const Axis axis = axis_of(spec, place);
+    const Axis axis = axis_of(spec, place, divides);
     out.set(fmt::format("launches/0/block/{}", place), axis.block, axis.block_origin);
     out.set(fmt::format("launches/0/grid/{}", place), axis.grid, axis.grid_origin);
     define_as_kernel_tuner(fmt::format("block_size_{}", "xyz"[place]), axis.block, axis.block_origin);
