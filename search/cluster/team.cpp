@@ -24,8 +24,7 @@ class Team::Dispatcher final : public Evaluator {
   ~Dispatcher() override {
     try {
       abandon();
-    } catch (const Interrupted&) {  // The job is over, and the team gets no more work.
-      team_.dispatching_ = nullptr;
+    } catch (const Interrupted&) {  // NOLINT(bugprone-empty-catch): the team gets no more work
     }
     for (std::size_t i = 0; i < local_.size(); ++i) team_.stations_[i].release(*local_[i]);
   }
@@ -39,17 +38,13 @@ class Team::Dispatcher final : public Evaluator {
   }
 
   void set_up() override {
-    take_the_team();
+    has_ordered_ = true;
     ask_all(Order::Kind::set_up);
     throw_if_failed();
   }
 
   void submit(const Candidate& candidate) override {
-    take_the_team();
-    if (auto kept = unclaimed_.extract(candidate.identity())) {
-      finished_.push_back(std::move(kept.mapped()));
-      return;
-    }
+    has_ordered_ = true;
     const auto least_busy = std::ranges::min_element(loads_, {}, &Load::fullness);
     ++least_busy->submitted;
     send(least_busy - loads_.begin(), {Order::Kind::submit, problem_, candidate, give_up_us_});
@@ -61,17 +56,18 @@ class Team::Dispatcher final : public Evaluator {
       throw_if_failed();
       take(team_.receive());
     }
-    Trial trial = std::move(finished_.front());
+    Report report = std::move(finished_.front());
     finished_.pop_front();
-    return trial;
+    ++team_.shares_[report.member].trials;
+    return *std::move(report.trial);
   }
 
   void abandon() override {
-    if (team_.dispatching_ != this) return;
+    if (!has_ordered_) return;
     ask_all(Order::Kind::abandon);
-    team_.dispatching_ = nullptr;
+    has_ordered_ = false;
     for (Load& load : loads_) load.submitted = 0;
-    for (const Trial& trial : std::exchange(finished_, {})) unclaimed_[trial.candidate.identity()] = trial;
+    finished_.clear();
     failure_.reset();
   }
 
@@ -95,12 +91,6 @@ class Team::Dispatcher final : public Evaluator {
 
   Evaluator& first() const { return *local_.front(); }
 
-  // Another problem still has it if its search ended with an error.
-  void take_the_team() {
-    if (team_.dispatching_ != nullptr && team_.dispatching_ != this) team_.dispatching_->abandon();
-    team_.dispatching_ = this;
-  }
-
   void send(std::size_t member, const Order& order) {
     if (member < local_.size()) return team_.stations_[member].obey(*local_[member], order);
     team_.cluster_->send(static_cast<int>(member), order);
@@ -116,8 +106,7 @@ class Team::Dispatcher final : public Evaluator {
       --unanswered_;
     } else if (report.kind == Report::Kind::trial) {
       --loads_[report.member].submitted;
-      ++team_.shares_[report.member].trials;
-      finished_.push_back(*std::move(report.trial));
+      finished_.push_back(std::move(report));
     } else if (!failure_) {
       failure_ = fmt::format("{}: {}", team_.name_of(report.member), report.message);
     }
@@ -137,9 +126,8 @@ class Team::Dispatcher final : public Evaluator {
   std::size_t unanswered_ = 0;
   std::optional<double> give_up_us_;
   std::optional<std::string> failure_;
-  std::deque<Trial> finished_;
-  std::map<std::string, Trial>
-      unclaimed_;  ///< Finished as they were abandoned, and not to be measured twice.
+  std::deque<Report> finished_;
+  bool has_ordered_ = false;  ///< Since the last `abandon`.
 };
 
 Team::Team(std::vector<Member> local, Cluster* cluster, const std::vector<const Problem*>& problems,

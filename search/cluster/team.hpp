@@ -22,6 +22,7 @@ class Team final : public Backend {
   bool replayed() const override { return first().replayed(); }
   std::string identity() const override { return first().identity(); }
   Space space(const Problem& problem) const override { return first().space(problem); }
+  /// Only one may exist at a time, as it takes all reports for its own.
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) override;
   std::vector<Share> shares() const override { return shares_; }
 
@@ -39,7 +40,6 @@ class Team final : public Backend {
   Cluster* cluster_;
   std::vector<Introduction> introductions_;
   std::vector<Share> shares_;
-  Dispatcher* dispatching_ = nullptr;  ///< The one to which the reports belong.
   Mailbox<Report> reports_;
   std::deque<Station> stations_;  ///< One for each of `local_`.
 };

@@ -2,7 +2,6 @@
 
 #include <csignal>
 #include <numeric>
-#include <set>
 #include <thread>
 
 #include "search/cluster/team.hpp"
@@ -82,6 +81,24 @@ class Devices : public OnTestDevice {
     return most;
   }
 
+  /// Each gets two turns, which end while candidates are being measured.
+  std::string two_problems_cut_short() const {
+    std::string text = scripted({.values = "list(range(1000))", .pause = "20", .search = "budget = '1s'"});
+    return text.replace(text.find("n = 100"), 7, "n = [100, 200]");
+  }
+
+  void expect_shares_to_be_stored(const Outcome& outcome) const {
+    ASSERT_EQ(outcome.code, 0) << outcome.err;
+    int stored = 0;
+    for (const char* problem : {"k/n=100", "k/n=200"}) {
+      for (const Trial& trial : stored_trials(problem)) {
+        EXPECT_EQ(trial.status, Status::ok) << trial.message;
+        ++stored;
+      }
+    }
+    EXPECT_EQ(trials_measured(outcome), stored);
+  }
+
   /// Tunes while another run, which has far more to do, is measuring on the same device.
   Outcome tune_beside_another_run(const std::string& its_lock_dir) {
     const std::string own_lock_dir = std::exchange(variables["TILESMITH_LOCK_DIR"], its_lock_dir);
@@ -140,30 +157,8 @@ TEST_F(Devices, UnlikeOrMisnamedOnesAreRefusedBeforeAnyWork) {
   EXPECT_FALSE(fs::exists(path("run")));
 }
 
-TEST_F(Devices, ProblemsTakeTurnsAndNoCandidateIsMeasuredTwice) {
-  std::string text = scripted({.values = "list(range(4))", .pause = "5"});
-  const std::vector<Problem> both = problems(text.replace(text.find("n = 100"), 7, "n = [100, 200]"));
-  Environment environment = real_environment();
-  environment.worker = variables["TILESMITH_WORKER"];
-  environment.devices = {0, 0};
-  Team team(open_gpu_members(environment, {}, nullptr), nullptr, {}, {});
-  const std::array spaces{team.space(both[0]), team.space(both[1])};
-  const std::array evaluators{team.evaluator(both[0], spaces[0]), team.evaluator(both[1], spaces[1])};
-
-  std::array<std::set<std::string>, 2> done;
-  for (std::size_t turn = 0; turn < 8; ++turn) {
-    const std::size_t i = turn % 2;
-    evaluators[i]->set_up();
-    for (std::size_t place = 0; place < 4; ++place) {
-      const Candidate candidate = spaces[i].candidate(spaces[i].at(place));
-      if (!done[i].contains(evaluators[i]->key(candidate))) evaluators[i]->submit(candidate);
-    }
-    const Trial trial = evaluators[i]->collect(std::nullopt);
-    EXPECT_EQ(trial.status, Status::ok) << trial.message;
-    EXPECT_TRUE(done[i].insert(trial.key).second);
-    evaluators[i]->abandon();
-  }
-  EXPECT_EQ(team.shares()[0].trials + team.shares()[1].trials, 8);
+TEST_F(Devices, ProblemsTakeTurnsAndSharesCountWhatIsStored) {
+  expect_shares_to_be_stored(tune(two_problems_cut_short(), {"--devices", "all"}));
 }
 
 TEST_F(Devices, TwoRunsTakeTurnsOnOne) {
@@ -247,6 +242,10 @@ TEST_F(Ranks, FourMeasureEachReplayedCandidateOnce) {
   EXPECT_EQ(trials_measured(outcome), kRecorded);
   EXPECT_EQ(stored_trials("k").size(), kRecorded);
   EXPECT_EQ(outcome.problem()["best"]["params"]["I"], kRecorded - 1);
+}
+
+TEST_F(Ranks, ReturnToAProblemAndSharesCountWhatIsStored) {
+  expect_shares_to_be_stored(mpirun(ranks_of(2, tune_command(two_problems_cut_short()))));
 }
 
 TEST_F(Ranks, ARunResumesAfterOneIsKilled) {
