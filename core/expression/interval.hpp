@@ -10,6 +10,7 @@ namespace tilesmith {
 struct Interval {
   double low = -HUGE_VAL, high = HUGE_VAL;
   bool whole = false;
+  double factor = 1;  ///< A whole one is a multiple of this.
 
   static Interval of(const Value& value);
   /// The least one that holds both.

@@ -30,6 +30,20 @@ Interval truth_bounds(bool always, bool never) {
   return {always ? 1.0 : 0.0, never ? 0.0 : 1.0, true};
 }
 
+double factor_of(const Interval& x) {
+  return x.low == x.high ? std::max(std::abs(x.low), 1.0) : x.factor;
+}
+
+/// Whether `number` is a single one, and lacks a factor that `x` has.
+bool lacks_factor_of(const Interval& number, const Interval& x) {
+  return x.whole && number.low == number.high && std::fmod(number.low, factor_of(x)) != 0;
+}
+
+bool are_apart(const Interval& a, const Interval& b) {
+  return a.high < b.low || b.high < a.low || (a.factor > 1 && lacks_factor_of(b, a)) ||
+         (b.factor > 1 && lacks_factor_of(a, b));
+}
+
 Interval arithmetic_bounds(Operator op, const Interval& a, const Interval& b) {
   if (!a.is_known() || !b.is_known()) return {};
   const bool whole = a.whole && b.whole;
@@ -39,7 +53,11 @@ Interval arithmetic_bounds(Operator op, const Interval& a, const Interval& b) {
   };
   if (op == Operator::add) return corners(whole, std::plus());
   if (op == Operator::subtract) return corners(whole, std::minus());
-  if (op == Operator::multiply) return corners(whole, std::multiplies());
+  if (op == Operator::multiply) {
+    Interval product = corners(whole, std::multiplies());
+    if (product.whole) product.factor = factor_of(a) * factor_of(b);
+    return product;
+  }
   if (op == Operator::divide && b.is_true()) return corners(false, std::divides());
   if (!whole) return {};
   if (op == Operator::floor_divide && b.is_true())
@@ -48,16 +66,16 @@ Interval arithmetic_bounds(Operator op, const Interval& a, const Interval& b) {
     return corners(true, [](double x, double y) { return std::round(std::pow(x, y)); });
   if (op != Operator::modulo || b.low <= 0) return {};
   if (a.low >= 0 && a.low == a.high && b.low == b.high) return spanning({std::fmod(a.low, b.low)}, true);
-  return {0, b.high - 1, true};
+  return {lacks_factor_of(a, b) ? 1.0 : 0.0, b.high - 1, true};
 }
 
 Interval comparison_bounds(Operator op, const Interval& a, const Interval& b) {
-  const bool same = a.low == b.high && a.high == b.low, apart = a.high < b.low || b.high < a.low;
+  const bool same = a.low == b.high && a.high == b.low;
   switch (op) {
     case Operator::equal:
-      return truth_bounds(same, apart);
+      return truth_bounds(same, are_apart(a, b));
     case Operator::not_equal:
-      return truth_bounds(apart, same);
+      return truth_bounds(are_apart(a, b), same);
     case Operator::less:
       return truth_bounds(a.high < b.low, a.low >= b.high);
     case Operator::less_equal:
@@ -69,6 +87,13 @@ Interval comparison_bounds(Operator op, const Interval& a, const Interval& b) {
     default:
       return truth_bounds(false, false);
   }
+}
+
+/// Whether a list of such elements can equal `value`.
+bool may_equal(const std::vector<Interval>& elements, const Value& value) {
+  return value.is_list() &&
+         std::ranges::equal(elements, value.as_list(),
+                            [](const Interval& x, const Value& y) { return !are_apart(x, Interval::of(y)); });
 }
 
 class BoundsFinder {
@@ -114,7 +139,23 @@ class BoundsFinder {
     return result;
   }
 
+  /// As in `(a, b) in [(1, 2), (3, 4)]`.
+  static bool is_table_lookup(const Node& node) {
+    const Node& table = *node.children[1];
+    return node.operators.size() == 1 && node.operators[0] == Operator::in &&
+           node.children[0]->kind == Node::Kind::list && table.kind == Node::Kind::constant &&
+           table.value.is_list();
+  }
+
+  Interval table_lookup(const Node& node) {
+    std::vector<Interval> elements;
+    for (const NodePtr& child : node.children[0]->children) elements.push_back(of(*child));
+    const auto may_match = [&](const Value& row) { return may_equal(elements, row); };
+    return truth_bounds(false, std::ranges::none_of(node.children[1]->value.as_list(), may_match));
+  }
+
   Interval comparison(const Node& node) {
+    if (is_table_lookup(node)) return table_lookup(node);
     Interval left = of(*node.children[0]);
     bool always = true;
     for (std::size_t i = 0; i < node.operators.size(); ++i) {
