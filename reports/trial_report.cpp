@@ -12,6 +12,13 @@
 namespace tilesmith {
 namespace {
 
+/// A result stands in for an origin that was not kept. It can also be older than the trials.
+void add_result(RunProblem& problem, const ProblemResult& result) {
+  if (!problem.origin) problem.origin = {result.device, result.compiler, result.replayed, result.sizes};
+  if (problem.origin->device.name == result.device.name && problem.origin->sizes == result.sizes)
+    problem.baselines = result.baselines;
+}
+
 std::vector<RunProblem> read_runs(const ReportOptions& options) {
   std::vector<RunProblem> all;
   std::vector<std::string> names;
@@ -21,8 +28,8 @@ std::vector<RunProblem> read_runs(const ReportOptions& options) {
     for (const std::string& name : store.current_problems()) {
       const auto result = std::ranges::find(results, name, &ProblemResult::name);
       names.push_back(name);
-      all.push_back({run.string(), name, store.current_trials(name),
-                     result != results.end() ? std::optional(*result) : std::nullopt});
+      all.push_back({run.string(), name, store.current_trials(name), store.find_origin(name)});
+      if (result != results.end()) add_result(all.back(), *result);
     }
   }
   std::vector<RunProblem> chosen;
@@ -30,34 +37,45 @@ std::vector<RunProblem> read_runs(const ReportOptions& options) {
   return chosen;
 }
 
-/// A recording has one device, and one set of sizes for each name.
-Recording recording_of(const std::vector<RunProblem>& problems) {
-  Recording recording = Recording::of_unknown_origin();
-  const RunProblem* first = nullptr;
-  for (const RunProblem& problem : problems) {
-    if (problem.trials.empty()) continue;
-    auto merged = std::ranges::find(recording.problems, problem.name, &Recording::Problem::name);
-    if (merged == recording.problems.end()) merged = recording.problems.insert(merged, {problem.name, "{}"});
-    std::ranges::copy(problem.trials, std::back_inserter(merged->trials));
-    if (!problem.result) continue;
+/// Trials of unknown origin can only stand alone.
+Origin origin_of(const RunProblem& problem, bool is_alone) {
+  if (problem.origin) return *problem.origin;
+  if (!is_alone) {
+    throw InputError(
+        fmt::format("{}: the device and sizes of the unfinished '{}' were not kept; resume that run, or "
+                    "report the problem alone with --only",
+                    problem.run, problem.name));
+  }
+  const Recording unknown = Recording::of_unknown_origin();
+  const bool replayed = problem.trials.front().reference.empty();  // A replay checks against nothing.
+  return {unknown.device, unknown.compiler, replayed, "{}"};
+}
 
-    const ProblemResult& result = *problem.result;
-    if (first == nullptr) {
-      first = &problem;
-      recording.device = result.device;
-      recording.compiler = result.compiler;
-    } else if (result.device.name != recording.device.name) {
-      throw InputError(
-          fmt::format("{} is of {}, but {} is of {}; a T4 file has one device, so report each alone",
-                      first->run, recording.device.name, problem.run, result.device.name));
+/// A recording has one device, and one set of sizes for each name.
+Recording recording_of(std::vector<RunProblem> problems) {
+  std::erase_if(problems, [](const RunProblem& problem) { return problem.trials.empty(); });
+  Recording recording = Recording::of_unknown_origin();
+  for (const RunProblem& problem : problems) {
+    const Origin origin = origin_of(problem, problems.size() == 1);
+    if (recording.problems.empty()) {
+      recording.device = origin.device;
+      recording.compiler = origin.compiler;
+    } else if (origin.device.name != recording.device.name) {
+      throw InputError(fmt::format(
+          "'{}' of {} is from {}, but '{}' of {} is from {}; a T4 file has one device, so report each alone",
+          problems.front().name, problems.front().run, recording.device.name, problem.name, problem.run,
+          origin.device.name));
     }
-    if (merged->sizes != "{}" && merged->sizes != result.sizes) {
+    auto merged = std::ranges::find(recording.problems, problem.name, &Recording::Problem::name);
+    if (merged == recording.problems.end()) {
+      merged = recording.problems.insert(merged, {problem.name, origin.sizes});
+    } else if (merged->sizes != origin.sizes) {
       throw InputError(fmt::format("{}: '{}' has other sizes than in an earlier run; report each alone",
                                    problem.run, problem.name));
     }
-    merged->sizes = result.sizes;
-    if (merged->baselines.empty()) merged->baselines = result.baselines;
-    recording.replayed = recording.replayed || result.replayed;
+    std::ranges::copy(problem.trials, std::back_inserter(merged->trials));
+    if (merged->baselines.empty()) merged->baselines = problem.baselines;
+    recording.replayed = recording.replayed || origin.replayed;
   }
   return recording;
 }

@@ -43,12 +43,12 @@ std::string format_trial_table(const std::vector<RunProblem>& problems) {
   for (const std::string& name : metrics) cells.push_back(text_cell("metrics." + name));
   cells.emplace_back("message");
   std::string text = csv_line(cells);
-  for (const auto& [run, name, trials, result] : problems) {
+  for (const auto& [run, name, trials, origin, baselines] : problems) {
     std::size_t number = 0;
     for (const Trial& trial : trials) {
       cells = {text_cell(run),
-               result ? text_cell(result->device.name) : "",
-               result ? fmt::format("{}", result->replayed) : "",
+               origin ? text_cell(origin->device.name) : "",
+               origin ? fmt::format("{}", origin->replayed) : "",
                text_cell(name),
                std::to_string(++number),
                text_cell(trial.candidate.family),

@@ -8,7 +8,8 @@ namespace tilesmith {
 struct RunProblem {
   std::string run, name;
   std::vector<Trial> trials;
-  std::optional<ProblemResult> result;  ///< Missing if the run was interrupted.
+  std::optional<Origin> origin;  ///< Missing if an earlier tilesmith left the problem unfinished.
+  std::vector<Placing> baselines;
 };
 
 /// CSV with a row for each trial, and a column for each parameter and metric.

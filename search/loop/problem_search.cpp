@@ -37,7 +37,9 @@ ProblemSearch::ProblemSearch(const Problem& problem, const RunContext& context, 
     spent_s_ += trial.search_s;
     ledger_.resume(std::move(point), std::move(trial));
   }
-  context.store.set_current_trials(problem.name, keys);
+  const Backend& backend = context.backend;
+  context.store.set_current_trials(problem.name, keys,
+                                   {backend.device(), backend.compiler(), backend.replayed(), problem.sizes});
   resumed_ = keys.size();
   stored_ = {};
 }

@@ -36,6 +36,15 @@ struct Trial {
   void set_samples(std::vector<double> samples);
 };
 
+/// What a problem's trials were measured on, and at which sizes.
+struct Origin {
+  DeviceInfo device;
+  std::string compiler;
+  bool replayed = false;
+  std::string sizes;  ///< As in Problem.
+};
+TILESMITH_DECLARE_JSON(Origin);
+
 /// A finalist or a baseline after the race, with all that it takes to run it again.
 struct Placing {
   std::string name;   ///< The family or the baseline.
@@ -80,6 +89,7 @@ struct ProblemResult {
   Evidence evidence = Evidence::reference;
 
   double candidates = 0;
+  bool candidates_at_least = false;  ///< There may be far more.
   std::int64_t ok_trials = 0;
   std::vector<FailureGroup> failures;
 

@@ -27,6 +27,13 @@ CREATE TABLE sources (digest TEXT PRIMARY KEY, sources TEXT NOT NULL);
 CREATE TABLE binaries (key TEXT PRIMARY KEY, names TEXT NOT NULL, cubin BLOB);
 )";
 
+// Optional in format 1. The trigger keeps it true under a tilesmith that does not know the table.
+constexpr const char* kOrigins = R"(
+CREATE TABLE IF NOT EXISTS origins (problem TEXT PRIMARY KEY, origin TEXT NOT NULL);
+CREATE TRIGGER IF NOT EXISTS forget_origin AFTER UPDATE OF is_current ON trials WHEN NOT new.is_current
+  BEGIN DELETE FROM origins WHERE problem = new.problem; END;
+)";
+
 FileDescriptor claim_folder(const std::filesystem::path& folder, Store::Access access) {
   if (access == Store::Access::read) {
     if (std::filesystem::exists(folder / "trials.db")) return FileDescriptor();
@@ -132,13 +139,24 @@ std::vector<Trial> Store::current_trials(const std::string& problem) const {
   return trials(problem, true);
 }
 
-void Store::set_current_trials(const std::string& problem, const std::vector<std::string>& keys) {
+void Store::set_current_trials(const std::string& problem, const std::vector<std::string>& keys,
+                               const Origin& origin) {
   database_.transaction([&] {
+    database_.script(kOrigins);
     database_.run("UPDATE trials SET is_current = 0 WHERE problem = ?", {problem});
     for (const std::string& key : keys) {
       database_.run("UPDATE trials SET is_current = 1 WHERE problem = ? AND key = ?", {problem, key});
     }
+    database_.run("REPLACE INTO origins VALUES (?, ?)", {problem, json_text(origin)});
   });
+}
+
+std::optional<Origin> Store::find_origin(const std::string& problem) const {
+  std::optional<Origin> origin;
+  if (database_.integer("SELECT count(*) FROM sqlite_master WHERE name = 'origins'") == 0) return origin;
+  database_.run("SELECT origin FROM origins WHERE problem = ?", {problem},
+                [&origin](const Database::Row& row) { origin = parse_stored<Origin>(row.text(0)); });
+  return origin;
 }
 
 void Store::save_result(const Problem& problem, const ProblemResult& result,

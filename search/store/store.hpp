@@ -30,7 +30,10 @@ class Store {
 
   /// Those that belong to the config as it was last tuned.
   std::vector<Trial> current_trials(const std::string& problem) const;
-  void set_current_trials(const std::string& problem, const std::vector<std::string>& keys);
+  void set_current_trials(const std::string& problem, const std::vector<std::string>& keys,
+                          const Origin& origin);
+  /// That of the current trials. Nothing if they come from a tilesmith that did not keep it.
+  std::optional<Origin> find_origin(const std::string& problem) const;
 
   /// Also keeps the problem's descriptions and sources.
   void save_result(const Problem& problem, const ProblemResult& result,

@@ -1,4 +1,5 @@
 #include "core/support/gzip.hpp"
+#include "search/store/database.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -60,6 +61,58 @@ TEST_F(TrialReports, BadInputLosesNothing) {
   tilesmith({"tune", path("config.toml"), "--out", path("other"), "--replay", path("cache.json")});
   EXPECT_THAT(tilesmith({"report", path("run"), path("other"), "--format", "t4"}).err,
               HasSubstr("one device"));
+}
+
+class UnfinishedRuns : public OnTestDevice {
+ protected:
+  /// Leaves the store as a run does that is killed before its race.
+  void start_run(const std::string& run, const std::string& device, const std::string& size = "100",
+                 const std::vector<std::string>& more = {}) {
+    variables["TILESMITH_TEST_DEVICES"] = device;
+    std::string config = scripted({.values = "[1]"});
+    config.replace(config.find("n = 100"), 7, "n = " + size);
+    std::vector<std::string> command{"tune", write("config.toml", config), "--out", path(run)};
+    command.insert(command.end(), more.begin(), more.end());
+    ASSERT_EQ(tilesmith(command).code, 0);
+    change(run, "DELETE FROM results");
+  }
+
+  void change(const std::string& run, const std::string& sql) const {
+    Database(path(run + "/trials.db"), true).script(sql);
+  }
+  Outcome t4(const std::string& run) const { return tilesmith({"report", path(run), "--format", "t4"}); }
+  Outcome t4(const std::string& first, const std::string& second) const {
+    return tilesmith({"report", path(first), path(second), "--format", "t4"});
+  }
+};
+
+TEST_F(UnfinishedRuns, KnowTheirDeviceAndSizes) {
+  start_run("a", "A");
+  start_run("b", "B");
+  start_run("larger", "A", "200");
+  EXPECT_EQ(t4("a", "a").code, 0);
+  EXPECT_THAT(t4("a", "b").err, HasSubstr("one device"));
+  EXPECT_THAT(t4("a", "larger").err, HasSubstr("other sizes"));
+  EXPECT_THAT(tilesmith({"report", path("b"), "--format", "csv"}).out, HasSubstr(",B,false,k,"));
+
+  start_run("replay", "B", "100", {"--replay", write("t4.json", t4("a").out)});
+  const Json metadata = t4("replay").json()["metadata"]["tilesmith"];
+  EXPECT_EQ(metadata["device"]["name"], "A");
+  EXPECT_EQ(metadata["replayed"], true);
+}
+
+TEST_F(UnfinishedRuns, OfAnEarlierVersionAreNotMixed) {
+  start_run("a", "A");
+  start_run("old", "A");
+  // That version searches the problem again, on whatever device.
+  change("old", "UPDATE trials SET is_current = 0; UPDATE trials SET is_current = 1");
+  EXPECT_THAT(t4("a", "old").err, HasSubstr("were not kept"));
+  change("old", "DROP TRIGGER forget_origin; DROP TABLE origins");
+  EXPECT_THAT(t4("a", "old").err, HasSubstr("were not kept"));
+  EXPECT_EQ(t4("old").json()["metadata"]["tilesmith"]["replayed"], false);
+
+  const std::string finished = source_path("tests/data/format-1");
+  EXPECT_THAT(tilesmith({"report", finished, path("a"), "--format", "t4"}).err, HasSubstr("one device"));
 }
 
 }  // namespace
