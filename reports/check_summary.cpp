@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <span>
 
 #include "reports/text_table.hpp"
 
@@ -21,10 +23,15 @@ double total_candidates(const ProblemCheck& check) {
   return total;
 }
 
+const char* qualifier(std::span<const FamilyCheck> families) {
+  if (std::ranges::any_of(families, &FamilyCheck::at_least)) return "at least ";
+  return std::ranges::any_of(families, &FamilyCheck::estimated) ? "about " : "";
+}
+
 std::string family_text(const FamilyCheck& family) {
   std::string text = fmt::format("  {}: {}{:.0f} of {:.0f} combinations{}\n", family.name,
-                                 family.estimated ? "about " : "", family.candidates, family.combinations,
-                                 family.sampled ? " (too many to list, so sampled)" : "");
+                                 qualifier({&family, 1}), family.candidates, family.combinations,
+                                 family.sampled && !family.at_least ? " (too many to list, so sampled)" : "");
   for (const auto& [rule, why, removed] : family.rules) {
     text += fmt::format("    {:>7} {}{}\n", fmt::format("-{:.0f}", removed), rule,
                         why.empty() ? "" : "  (" + why + ")");
@@ -66,6 +73,7 @@ Json family_json(const FamilyCheck& family) {
           {"combinations", count_json(family.combinations)},
           {"candidates", count_json(family.candidates)},
           {"estimated", family.estimated},
+          {"at_least", family.at_least},
           {"sampled", family.sampled},
           {"constraints", rules},
           {"compiles", compiles},
@@ -77,7 +85,8 @@ Json family_json(const FamilyCheck& family) {
 std::string check_summary_text(const std::vector<ProblemCheck>& checks) {
   std::string text;
   for (const ProblemCheck& check : checks) {
-    text += fmt::format("{}: {:.0f} candidates\n", check.name, total_candidates(check));
+    text += fmt::format("{}: {}{:.0f} candidates\n", check.name, qualifier(check.families),
+                        total_candidates(check));
     for (const FamilyCheck& family : check.families) text += family_text(family);
     if (!check.reference_error.empty())
       text += fmt::format("  error in the reference:\n    {}\n", hanging(check.reference_error, "    "));

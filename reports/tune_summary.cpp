@@ -61,7 +61,8 @@ std::string problem_details(const ProblemResult& result) {
   std::string text = fmt::format("{}: {} ok", result.name, result.ok_trials);
   for (const FailureGroup& group : result.failures)
     text += fmt::format(", {} {}", group.count, name_of(group.status));
-  text += fmt::format(" of {:.0f} {}candidates\n", result.candidates, result.replayed ? "recorded " : "");
+  text += fmt::format(" of {}{:.0f} {}candidates\n", result.candidates_at_least ? "at least " : "",
+                      result.candidates, result.replayed ? "recorded " : "");
   text += result.finalists.empty() ? fmt::format("  no winner: {}\n", hanging(result.error, "    "))
                                    : winner_details(result);
   for (const FailureGroup& group : result.failures) {

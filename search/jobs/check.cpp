@@ -29,7 +29,7 @@ class ProblemChecker {
     const Workload workload = first.workload(space_.reference_values(), first.size, settings_.cache);
     ProblemCheck check{.name = problem_.name,
                        .reference_error = exceeded_limit(workload.reference, device_).value_or("")};
-    for (const FamilySpace& family : space_.families()) check.families.push_back(count(family));
+    count_families(check);
     if (compiles == 0) return check;
 
     const auto reference =
@@ -58,15 +58,22 @@ class ProblemChecker {
 
   ProblemCheck count_only(const std::string& why, std::size_t compiles) const {
     ProblemCheck check{.name = problem_.name,
-                       .families = {count(space_.families().front())},
                        .notes = {"only the space was checked, and `tune` needs --replay: " + why}};
+    count_families(check);
     if (compiles > 0) check.families.front().error = "there is no kernel to compile";
     return check;
   }
 
+  void count_families(ProblemCheck& check) const {
+    for (const FamilySpace& family : space_.families()) {
+      check.families.push_back(count(family));
+      if (family.at_least()) check.notes.push_back(family.sampling_note());
+    }
+  }
+
   FamilyCheck count(const FamilySpace& family) const {
-    FamilyCheck check{family.description().name, family.combinations(), family.count(), family.estimated(),
-                      family.sampled()};
+    FamilyCheck check{family.description().name, family.combinations(), family.count(),
+                      family.estimated(),        family.sampled(),      family.at_least()};
     for (const auto& [rule, removed] : family.effects())
       check.rules.push_back({rule->formula.text(), rule->why, removed});
     if (family.size() == 0) return check;

@@ -29,7 +29,7 @@ struct FamilyCheck {
 
   std::string name;
   double combinations = 0, candidates = 0;
-  bool estimated = false, sampled = false;
+  bool estimated = false, sampled = false, at_least = false;
   std::vector<RuleCount> rules;
   std::vector<CompiledCandidate> compiles;
   std::string error;  ///< Set if candidates were to be compiled and none could be, or launched.

@@ -183,9 +183,8 @@ ProblemResult ProblemTuner::outline() const {
   if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
   result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
   for (const FamilySpace& space : space_.families()) {
-    if (!space.sampled()) continue;
-    result.notes.push_back(fmt::format("{} has about {:.2g} candidates, too many to list, so it was sampled",
-                                       space.description().name, space.count()));
+    if (space.sampled()) result.notes.push_back(space.sampling_note());
+    if (space.at_least()) result.candidates_at_least = true;
   }
   return result;
 }

@@ -13,7 +13,8 @@ class CensusTaker {
         width_(group.params.size()),
         rules_(group.rules.size()),
         most_listed_(most_listed(description)),
-        below_(width_ + 1, 1) {
+        below_(width_ + 1, 1),
+        hits_(width_) {
     for (const std::size_t param : group.params) sizes_.push_back(description.params[param].values.size());
     for (std::size_t depth = width_; depth-- > 0;)
       below_[depth] = below_[depth + 1] * static_cast<double>(sizes_[depth]);
@@ -22,19 +23,26 @@ class CensusTaker {
   Census take() && {
     Census walked = blank();
     walked.exact = walk(0, walked);
-    walked.count = static_cast<double>(walked.members.size());
+    walked.count = walked.found = static_cast<double>(walked.members.size());
     if (walked.exact) return walked;
 
     Census sampled = sample();
-    sampled.count = std::max(sampled.count, walked.count);
-    // The walk saw one corner only, which is still better than nothing.
-    if (sampled.members.size() == 0) sampled.members = std::move(walked.members);
+    const bool is_thin = std::ranges::any_of(hits_, [](std::size_t hits) { return hits < kEnoughHits; });
+    if (is_thin) {  // The walk saw one corner only, which is still better than nothing.
+      for (std::size_t place = 0; place < sampled.members.size(); ++place)
+        walked.members.add(sampled.members[place]);
+      sampled.members = walked.members.sorted();
+    }
+    walked.members = {};  // Sorting needs the room.
+    sampled.found = std::max(walked.found, static_cast<double>(sampled.members.sorted().size()));
+    sampled.at_least = is_thin || sampled.count < walked.found;
+    sampled.count = sampled.at_least ? sampled.found : std::max(sampled.count, sampled.found);
     return sampled;
   }
 
  private:
   static constexpr std::size_t kMostVisits = 12'000'000, kMostWork = 14'000'000;
-  static constexpr std::size_t kMostDrawsAtADepth = 200'000, kEnoughDraws = 800'000;
+  static constexpr std::size_t kMostDrawsAtADepth = 200'000, kEnoughDraws = 800'000, kEnoughHits = 100;
 
   /// Smaller where there are many levels, so that all of them take the same time.
   std::size_t level_size() const {
@@ -104,6 +112,7 @@ class CensusTaker {
     }
     draws_ += draws;
     weight *= static_cast<double>(children) / static_cast<double>(draws);
+    hits_[depth] += weight > 1 ? next.size() : kEnoughHits;
     for (std::size_t rule = 0; rule < rules_; ++rule) census.removed[rule] += weight * tally.removed[rule];
     return next;
   }
@@ -111,7 +120,8 @@ class CensusTaker {
   Sieve sieve_;
   std::size_t width_, rules_, most_listed_;
   std::vector<std::size_t> sizes_;
-  std::vector<double> below_;  ///< The combinations of the parameters from each depth on.
+  std::vector<double> below_;      ///< The combinations of the parameters from each depth on.
+  std::vector<std::size_t> hits_;  ///< The draws that passed at each depth. A level seen whole has enough.
   Random random_{0};
   std::size_t visits_ = 0, draws_ = 0;
 };

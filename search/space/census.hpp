@@ -17,7 +17,9 @@ struct Census {
   Rows members;                 ///< Their columns follow Group::params.
   std::vector<double> removed;  ///< By each of Group::rules.
   double count = 0;
-  bool exact = true;  ///< Otherwise `members` is a sample, and the figures are estimates.
+  double found = 0;       ///< How many are known to exist.
+  bool exact = true;      ///< Otherwise `members` is a sample, and the figures are estimates.
+  bool at_least = false;  ///< The sample is too poor for an estimate, and `count` is `found`.
 };
 
 /// Lists them all if that is quick, and else draws a sample that is the same each time.

@@ -1,5 +1,7 @@
 #include "search/space/family_space.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <exception>
 
@@ -72,25 +74,31 @@ FamilySpace::FamilySpace(const Description& description) : description_(&descrip
   const std::vector<Group> groups = find_groups(description.params, rules);
   std::vector<Census> censuses = take_censuses(description, groups);
   count_ = 1;
+  double found = 1, at_hand = 1;
   for (std::size_t place = 0; place < censuses.size(); ++place) {
     double others = count_;
     for (std::size_t later = place + 1; later < groups.size(); ++later) others *= groups[later].combinations;
     for (std::size_t rule = 0; rule < groups[place].rules.size(); ++rule)
       effects_[groups[place].rules[rule].place].removed = censuses[place].removed[rule] * others;
     count_ *= censuses[place].count;
+    found *= censuses[place].found;
+    at_hand *= static_cast<double>(censuses[place].members.size());
     estimated_ = estimated_ || !censuses[place].exact;
+    at_least_ = at_least_ || censuses[place].at_least;
   }
   if (count_ == 0) {
-    estimated_ = !censuses.back().exact;
-    sampled_ = estimated_;
+    sampled_ = estimated_ = at_least_ = !censuses.back().exact;
     return;
   }
 
-  sampled_ = estimated_ || count_ > static_cast<double>(most_listed(description));
+  if (at_least_) count_ = found;
+  const auto most = static_cast<double>(most_listed(description));
+  sampled_ = estimated_ || count_ > most;
+  const bool draws = at_least_ ? std::max(count_, at_hand) > most : sampled_;
   Random random(0);
-  rows_ = join(
-      groups, censuses, description.params.size(), sampled_ ? kSampleSize : static_cast<std::size_t>(count_),
-      [&](std::size_t rest, std::size_t size) { return sampled_ ? random.below(size) : rest % size; });
+  rows_ = join(groups, censuses, description.params.size(),
+               draws ? kSampleSize : static_cast<std::size_t>(at_hand),
+               [&](std::size_t rest, std::size_t size) { return draws ? random.below(size) : rest % size; });
   censuses.clear();  // Sorting needs the room.
   rows_ = rows_.sorted();
 }
@@ -99,8 +107,20 @@ void FamilySpace::restrict_to(const std::vector<Choices>& members) {
   Rows rows(description_->params.size());
   for (const Choices& choices : members) rows.add(choices);
   rows_ = rows.sorted();
-  sampled_ = estimated_ = false;
+  sampled_ = estimated_ = at_least_ = false;
   count_ = static_cast<double>(size());
+}
+
+std::string FamilySpace::sampling_note() const {
+  if (!at_least_) {
+    return fmt::format("{} has about {:.2g} candidates, too many to list, so it was sampled",
+                       description_->name, count_);
+  }
+  return fmt::format(
+      "only part of the space of {} was seen: it has at least {:.0f} candidates and perhaps far more, so "
+      "even "
+      "`exhaustive` may miss the best; narrow the values",
+      description_->name, count_);
 }
 
 Choices FamilySpace::at(std::size_t place) const {

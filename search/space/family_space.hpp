@@ -33,6 +33,10 @@ class FamilySpace {
   bool sampled() const { return sampled_; }
   /// If true, `count` and `effects` are estimates, and the space is sampled.
   bool estimated() const { return estimated_; }
+  /// If true, `count` is only how many were found, and there may be far more. It is then `estimated` too.
+  bool at_least() const { return at_least_; }
+  /// For the user of a sampled space.
+  std::string sampling_note() const;
   double count() const { return count_; }
   double combinations() const;
   const std::vector<RuleEffect>& effects() const { return effects_; }
@@ -52,7 +56,7 @@ class FamilySpace {
   std::vector<std::vector<std::uint32_t>> places_by_key_;  ///< Each parameter's values, for a binary search.
   Rows rows_;
   double count_ = 0;
-  bool sampled_ = false, estimated_ = false;
+  bool sampled_ = false, estimated_ = false, at_least_ = false;
 };
 
 }  // namespace tilesmith

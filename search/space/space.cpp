@@ -7,15 +7,14 @@ namespace tilesmith {
 Space::Space(const Problem& problem) {
   for (const std::size_t place : problem.searched) families_.emplace_back(problem.families[place]);
   if (size() == 0) {
+    const bool saw_all = std::ranges::none_of(families_, &FamilySpace::at_least);
     std::string message =
-        problem.where + ": no candidate meets the rules; widen the parameters or relax a rule";
+        problem.where + (saw_all ? ": no candidate meets the rules; widen the parameters or relax a rule"
+                                 : ": no candidate was found, but only part of the space was seen; narrow "
+                                   "the values or relax a rule");
     for (const FamilySpace& family : families_) {
-      if (family.estimated()) {
-        message += fmt::format("\n  {}: too large to walk, so a few may have been missed; narrow the values",
-                               family.description().name);
-      }
       for (const auto& [rule, removed] : family.effects()) {
-        if (removed == 0) continue;
+        if (removed == 0 || family.at_least()) continue;
         message += fmt::format("\n  {}: {} removes {:.0f}{}", family.description().name, rule->formula.text(),
                                removed, rule->why.empty() ? "" : " (" + rule->why + ")");
       }

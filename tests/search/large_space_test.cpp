@@ -47,7 +47,8 @@ std::string random_formula(int depth) {
   const auto form = *rc::gen::element<std::string>(
       "({} + {})", "({} - {})", "({} * {})", "({} / {})", "({} // {})", "({} % {})", "({} ** {})",
       "({} < {})", "({} >= {})", "({} == {})", "({} != {})", "(0 < {} <= {})", "({} and {})", "({} or {})",
-      "(not {})", "(-{})", "abs({})", "min({}, {})", "max([{}, {}])", "sum([{}, {}])", "({} in [1, {}])");
+      "(not {})", "(-{})", "abs({})", "min({}, {})", "max([{}, {}])", "sum([{}, {}])", "({} in [1, {}])",
+      "(({}, {}) in [(1, 2), (0, -7.0), (5, 'a'), (1,), 2])", "(10 % ({} * {}))", "({} * {} * 2 == 10)");
   return fmt::format(fmt::runtime(form), a, b);
 }
 
@@ -81,6 +82,33 @@ TEST_F(LargeSpaces, ATightSpaceTooLargeToListIsSampledAllOver) {
   }
   EXPECT_GT(space.size(), 5000);
   EXPECT_NEAR(first / last, 1, 0.15);
+}
+
+TEST_F(LargeSpaces, TightProductsAndTablesAreListedInFull) {
+  for (const auto& [rule, count] : {std::pair{"4096 % (A * B * C * D) == 0", 1760},
+                                    {"A * B * C * D == 2**30", 84},
+                                    {"(A, B, C, D) in [(32, 4, 2, 2), (64, 8, 4, 4)]", 2}}) {
+    const FamilySpace space = space_of({rule}, 4, "range(1, 1001)");
+    EXPECT_FALSE(space.sampled()) << rule;
+    EXPECT_EQ(space.size(), count) << rule;
+  }
+}
+
+using PartlySeenSpaces = OnTestDevice;
+
+TEST_F(PartlySeenSpaces, GiveALowerBoundAndSaySo) {
+  // Over a million meet the rule, but the walk and the draws find only a few.
+  std::string config =
+      scripted({.values = "list(range(1000))",
+                .more = "constraints = ['(((I * 1000 + J) * 1000 + K) * 1000 + L) % 700001 == 0']\n"});
+  config.insert(config.find("I = "), "J = 'range(1000)', K = 'range(1000)', L = 'range(1000)', ");
+  const Outcome tuned = tilesmith({"tune", write("config.toml", config), "--out", path("run")});
+  for (const Outcome& outcome : {tilesmith({"check", path("config.toml")}), tuned}) {
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    EXPECT_THAT(outcome.out, ::testing::ContainsRegex("(k:|of) at least [1-9] candidates"));
+    EXPECT_THAT(outcome.out, HasSubstr("only part of the space"));
+    EXPECT_THAT(outcome.out, ::testing::Not(HasSubstr("about")));
+  }
 }
 
 TEST_F(LargeSpaces, ARuleThatEmptiesTheSpaceGuardsUnrelatedOnes) {
