@@ -92,7 +92,8 @@ double parse_duration(const std::string& text) {
 
 SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies) {
   table.allow_only({"strategy", "budget", "total_budget", "max_trials", "seed", "finalists", "minimize",
-                    "maximize", "require", "timeout", "deterministic", "cache", "warm_start", "counter_guidance", "record"});
+                    "maximize", "require", "timeout", "deterministic", "cache", "warm_start",
+                    "counter_guidance", "record"});
   SearchSettings settings;
   if (const auto field = table.find("strategy")) settings.strategy = field->as_choice(strategies);
   settings.budget_s = read_duration(table, "budget");

@@ -40,7 +40,8 @@ std::optional<Bottleneck> find_bottleneck(const Metrics& metrics) {
   constexpr std::array kStarvation{Symptom{"a starved tensor pipe", "tensor_utilization", 0.1, 1, true}};
   constexpr std::array kFewWarps{Symptom{"low occupancy", "occupancy", 0.35, 0, true}};
 
-  for (const auto symptoms : std::array<std::span<const Symptom>, 4>{kBusyUnits, kWaste, kStarvation, kFewWarps}) {
+  for (const auto symptoms :
+       std::array<std::span<const Symptom>, 4>{kBusyUnits, kWaste, kStarvation, kFewWarps}) {
     if (auto found = clearest(symptoms, metrics)) return found;
   }
   return std::nullopt;

@@ -15,7 +15,8 @@ namespace {
 
 constexpr int kSmClock = 1;
 
-/// NVML's reasons for a low clock: the power cap, the hardware's slowdown, the two for heat, and the power brake.
+/// NVML's reasons for a low clock: the power cap, the hardware's slowdown, the two for heat, and the power
+/// brake.
 constexpr unsigned long long kSlowdowns = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
 
 Reading mean_of(const std::vector<double>& samples) {
@@ -89,7 +90,8 @@ Metrics EnergyMeter::measure(const std::function<void()>& work, std::size_t runs
   }
   // A reading takes milliseconds, so it is made on another thread while this one keeps the GPU busy.
   std::atomic<std::uint64_t> calls = 0;
-  auto watched = std::async(std::launch::async, [&] { return watch(kWindowS, [&] { return calls.load(); }); });
+  auto watched =
+      std::async(std::launch::async, [&] { return watch(kWindowS, [&] { return calls.load(); }); });
   while (watched.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     work();
     ++calls;
