@@ -161,11 +161,10 @@ class CommandLine {
   }
 
   void add_report() {
-    CLI::App& command = add_command("report", "Write the trials of runs in T4 or as a table", report);
+    CLI::App& command = add_command("report", "Write runs as one HTML page, in T4 or as a table", report);
     command.add_option("runs", flags_.runs, "--out folders of `tune`")->required();
-    command.add_option("--format", flags_.format, "The report's format")
-        ->required()
-        ->transform(CLI::IsMember({"t4", "csv"}, CLI::ignore_case));
+    command.add_option("--format", flags_.format, "The report's format [html]")
+        ->transform(CLI::IsMember({"html", "t4", "csv"}, CLI::ignore_case));
     command.add_option("-o,--out", flags_.out, "The file to write [standard output]");
     add_only(command);
   }
@@ -194,7 +193,7 @@ class CommandLine {
     add_warm_start(command);
     command.add_flag("--counter-guidance", flags_.counter_guidance,
                      "Steer by the leaders' recorded counters");
-    command.add_option("--curves", flags_.out, "Write best-so-far curves to this .csv or .json file");
+    command.add_option("--curves", flags_.out, "Write best-so-far curves to this .csv, .json or .html file");
   }
 
   CLI::App app_{"Finds the fastest correct version of a CUDA kernel for your GPU and your problem.",

@@ -36,12 +36,13 @@ function(tilesmith_embed target function)
     cmake_path(ABSOLUTE_PATH file NORMALIZE)
     list(APPEND paths ${file})
   endforeach()
-  set(output ${CMAKE_CURRENT_BINARY_DIR}/${target}_embedded.cpp)
+  string(MAKE_C_IDENTIFIER ${function} stem)
+  set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem}_embedded.cpp)
   add_custom_command(OUTPUT ${output}
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=${output} -DFUNCTION=${function} -DBASE=${arg_BASE} "-DFILES=${paths}"
             -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
     DEPENDS ${paths} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-    COMMENT "Embedding the kernels of ${target}"
+    COMMENT "Embedding the files of ${function}"
     VERBATIM)
   target_sources(${target} PRIVATE ${output})
   set_source_files_properties(${output} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

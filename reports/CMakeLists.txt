@@ -12,3 +12,6 @@ file(GLOB_RECURSE skeleton CONFIGURE_DEPENDS export/skeleton/*)
 list(FILTER skeleton EXCLUDE REGEX "/__pycache__/")
 tilesmith_embed(tilesmith_reports tilesmith::exports::embedded_skeleton
   BASE ${CMAKE_CURRENT_SOURCE_DIR}/export/skeleton FILES ${skeleton})
+
+file(GLOB page CONFIGURE_DEPENDS html/page/*)
+tilesmith_embed(tilesmith_reports tilesmith::embedded_page BASE ${CMAKE_CURRENT_SOURCE_DIR}/html/page FILES ${page})

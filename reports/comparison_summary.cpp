@@ -7,6 +7,7 @@
 
 #include "core/support/files.hpp"
 #include "reports/csv.hpp"
+#include "reports/html/page.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith {
@@ -98,8 +99,10 @@ Json comparison_json(const std::vector<Comparison>& comparisons) {
 
 void write_curves(const std::vector<Comparison>& comparisons, const std::filesystem::path& file) {
   const Json points = curve_points(comparisons);
-  write_atomically(
-      file, file.extension() == ".json" ? json_text({{"curves", points}}) + "\n" : records_as_csv(points));
+  const Json curves{{"curves", points}};
+  write_atomically(file, file.extension() == ".html"   ? format_page(curves)
+                         : file.extension() == ".json" ? json_text(curves) + "\n"
+                                                       : records_as_csv(points));
 }
 
 }  // namespace tilesmith

@@ -8,8 +8,7 @@ namespace tilesmith {
 std::string comparison_text(const std::vector<Comparison>& comparisons);
 Json comparison_json(const std::vector<Comparison>& comparisons);
 
-/// The best-so-far curves, by trials and by seconds: as JSON if the name of `file` ends in .json, else as
-/// CSV.
+/// The best-so-far curves, by trials and by seconds: as HTML or JSON if `file` is named so, else as CSV.
 void write_curves(const std::vector<Comparison>& comparisons, const std::filesystem::path& file);
 
 }  // namespace tilesmith

@@ -1,9 +1,12 @@
 #include "reports/run_files.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "reports/benchmark_report.hpp"
 #include "reports/best_toml.hpp"
+#include "reports/html/page.hpp"
+#include "reports/html/report_data.hpp"
 #include "search/replay/recording.hpp"
 
 namespace tilesmith {
@@ -11,6 +14,7 @@ namespace tilesmith {
 void write_run_files(const Config& config, const TuneJob& job, const std::filesystem::path& folder) {
   const std::vector<ProblemResult> results = job.store().current_results();
   write_atomically(folder / "best.toml", format_best_toml(config, job.problems(), results, folder));
+  write_atomically(folder / "report.html", format_page(report_data(read_problems(job.store(), ""))));
   if (results.empty()) {  // Those of an earlier run would no longer be true.
     for (const char* name : {"recording.t4.json", "benchmark.json"}) std::filesystem::remove(folder / name);
     return;

@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "core/support/text.hpp"
+#include "reports/html/page.hpp"
+#include "reports/html/report_data.hpp"
 #include "reports/trial_table.hpp"
 #include "search/replay/recording.hpp"
 #include "search/store/store.hpp"
@@ -12,24 +15,13 @@
 namespace tilesmith {
 namespace {
 
-/// A result stands in for an origin that was not kept. It can also be older than the trials.
-void add_result(RunProblem& problem, const ProblemResult& result) {
-  if (!problem.origin) problem.origin = {result.device, result.compiler, result.replayed, result.sizes};
-  if (problem.origin->device.name == result.device.name && problem.origin->sizes == result.sizes)
-    problem.baselines = result.baselines;
-}
-
 std::vector<RunProblem> read_runs(const ReportOptions& options) {
   std::vector<RunProblem> all;
   std::vector<std::string> names;
   for (const std::filesystem::path& run : options.runs) {
-    const Store store(run, Store::Access::read);
-    const std::vector<ProblemResult> results = store.current_results();
-    for (const std::string& name : store.current_problems()) {
-      const auto result = std::ranges::find(results, name, &ProblemResult::name);
-      names.push_back(name);
-      all.push_back({run.string(), name, store.current_trials(name), store.find_origin(name)});
-      if (result != results.end()) add_result(all.back(), *result);
+    for (RunProblem& problem : read_problems(Store(run, Store::Access::read), run.string())) {
+      names.push_back(problem.name);
+      all.push_back(std::move(problem));
     }
   }
   std::vector<RunProblem> chosen;
@@ -74,7 +66,7 @@ Recording recording_of(std::vector<RunProblem> problems) {
                                    problem.run, problem.name));
     }
     std::ranges::copy(problem.trials, std::back_inserter(merged->trials));
-    if (merged->baselines.empty()) merged->baselines = problem.baselines;
+    if (merged->baselines.empty() && problem.result) merged->baselines = problem.result->baselines;
     recording.replayed = recording.replayed || origin.replayed;
   }
   return recording;
@@ -84,8 +76,9 @@ Recording recording_of(std::vector<RunProblem> problems) {
 
 TrialReport report_trials(const ReportOptions& options) {
   const std::vector<RunProblem> problems = read_runs(options);
-  TrialReport report{.text = options.format == "csv" ? format_trial_table(problems)
-                                                     : format_recording(recording_of(problems)),
+  TrialReport report{.text = options.format == "html"  ? format_page(report_data(problems))
+                             : options.format == "csv" ? format_trial_table(problems)
+                                                       : format_recording(recording_of(problems)),
                      .problems = problems.size()};
   for (const RunProblem& problem : problems) report.trials += problem.trials.size();
   return report;

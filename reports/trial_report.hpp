@@ -8,7 +8,7 @@ namespace tilesmith {
 
 struct ReportOptions {
   std::vector<std::filesystem::path> runs;
-  std::string format;  ///< "t4" or "csv"
+  std::string format;  ///< "html", "t4" or "csv"
   std::vector<std::string> only;
 };
 

@@ -114,6 +114,8 @@ Json placing_json(const ProblemResult& result, const Placing& placing, bool is_b
   return json;
 }
 
+}  // namespace
+
 Json problem_json(const ProblemResult& result) {
   const auto list = [&result](const std::vector<Placing>& placings, bool are_baselines) {
     Json items = Json::array();
@@ -141,8 +143,6 @@ Json problem_json(const ProblemResult& result) {
           {"notes", result.notes},
           {"error", result.error.empty() ? Json() : Json(result.error)}};
 }
-
-}  // namespace
 
 std::string tune_summary_text(const RunResult& run) {
   if (run.problems.empty()) return {};

@@ -8,5 +8,7 @@ namespace tilesmith {
 std::string tune_summary_text(const RunResult& run);
 
 Json tune_summary_json(const RunResult& run);
+/// One of its `problems`.
+Json problem_json(const ProblemResult& result);
 
 }  // namespace tilesmith

@@ -179,7 +179,10 @@ ProblemResult ProblemTuner::outline() const {
       .candidates = space_.count(),
       .flops = family.flops,
       .bytes = family.bytes,
-      .roofline_us = roofline_us(backend_.device(), family.flops, family.bytes, family.precision)};
+      .roofline_us = roofline_us(backend_.device(), family.flops, family.bytes, family.precision),
+      .objective_metrics = settings_.metrics};
+  if (const auto one_flop_us = roofline_us(backend_.device(), 1, 0, family.precision))
+    result.peak_flops = 1e6 / *one_flop_us;
   if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
   result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
   for (const FamilySpace& space : space_.families()) {

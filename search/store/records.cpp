@@ -11,7 +11,8 @@ TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metric
 TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
                       evidence, candidates, candidates_at_least, ok_trials, failures, finalists, baselines,
-                      front, portable, error, notes, flops, bytes, roofline_us, workload, reference_binary)
+                      front, portable, error, notes, flops, bytes, roofline_us, peak_flops, objective_metrics,
+                      workload, reference_binary)
 
 bool Trial::ran_out_of_memory() const {
   // The kernel's OOM killer sends SIGKILL.

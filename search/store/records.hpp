@@ -102,6 +102,8 @@ struct ProblemResult {
 
   double flops = 0, bytes = 0;
   std::optional<double> roofline_us;
+  double peak_flops = 0;  ///< The device's, each second and at this precision. 0 if unknown.
+  std::vector<std::string> objective_metrics;
   std::optional<Workload> workload;
   std::string reference_binary;
 

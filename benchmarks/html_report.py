@@ -1,0 +1,75 @@
+#!/usr/bin/env python3
+"""Measures how long Chromium takes to open the report of 100,000 made-up trials. It needs no GPU."""
+
+import argparse
+import itertools
+import json
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+NAMES = "ABCDE"
+CHROMIUM = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
+
+
+def write_space(folder: Path) -> None:
+    generator = random.Random(0)
+    results = [
+        {
+            "configuration": dict(zip(NAMES, values, strict=True)),
+            "invalidity": "correct",
+            "times": {"runtimes": [1 + sum(values) + generator.random()]},
+            "measurements": [
+                {"name": name, "value": generator.random()}
+                for name in ("occupancy", "load_efficiency", "divergence")
+            ],
+        }
+        for values in itertools.product(range(10), repeat=len(NAMES))
+    ]
+    params = ", ".join(f'{name} = "range(10)"' for name in NAMES)
+    (folder / "k.json").write_text(json.dumps({"results": results}))
+    (folder / "k.toml").write_text(
+        f'[[kernel]]\nname = "k"\nspace_only = "made up"\nparams = {{ {params} }}\n'
+    )
+
+
+def seconds_of(command: list[str], folder: Path) -> float:
+    start = time.monotonic()
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    return time.monotonic() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--tilesmith", type=Path, default=Path(__file__).resolve().parents[1] / "build/bin/tilesmith"
+    )
+    program = str(parser.parse_args().tilesmith.resolve())
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_space(folder)
+        seconds_of(
+            [program, "tune", "k.toml", "--replay", "k.json", "--strategy", "exhaustive", "--out", "run"],
+            folder,
+        )
+        writing_s = seconds_of([program, "report", "run", "--out", "report.html"], folder)
+        browse = [
+            *CHROMIUM,
+            "--host-resolver-rules=MAP * ~NOTFOUND",
+            "--user-data-dir=profile",
+            "--screenshot=page.png",
+        ]
+        opening_s = statistics.median(
+            seconds_of([*browse, str(folder / "report.html")], folder) for _ in range(5)
+        )
+        megabytes = (folder / "report.html").stat().st_size / 1e6
+    print(
+        f"{megabytes:.1f} MB, written in {writing_s:.1f} s; a screenshot {opening_s:.1f} s after Chromium's start"
+    )
+
+
+if __name__ == "__main__":
+    main()

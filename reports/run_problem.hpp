@@ -1,0 +1,18 @@
+#pragma once
+
+#include "search/store/store.hpp"
+
+namespace tilesmith {
+
+/// What one run holds of one problem.
+struct RunProblem {
+  std::string run, name;
+  std::vector<Trial> trials;
+  std::optional<Origin> origin;  ///< Missing if an earlier tilesmith left the problem unfinished.
+  std::optional<ProblemResult> result;
+};
+
+/// The current problems of a store, finished or not.
+std::vector<RunProblem> read_problems(const Store& store, const std::string& run);
+
+}  // namespace tilesmith

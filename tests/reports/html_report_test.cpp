@@ -1,0 +1,105 @@
+#include <fmt/format.h>
+
+#include "tests/support/sandbox.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+class HtmlReports : public OnTestDevice {
+ protected:
+  /// The page as Chromium built it, with its console on standard error. No host name resolves.
+  Outcome browse(const std::string& file) const {
+    const pid_t child =
+        start_program({"chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
+                       "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+                       "--user-data-dir=" + path("profile"), "--enable-logging=stderr",
+                       "--virtual-time-budget=2000", "--dump-dom", path(file)});
+    return child < 0 ? Outcome{-1} : finish(child);
+  }
+
+  void SetUp() override {
+    const pid_t child = start_program({"chromium", "--version"});
+    if (child < 0 || finish(child).code != 0) GTEST_SKIP() << "needs chromium";
+  }
+
+  /// What is in <main> once `script` has run. The page's policy makes any request an error on the console.
+  std::string shown(const std::string& file, const std::string& script = "") const {
+    write("page.html", read(file) + "<script>" + script + "</script>");
+    const Outcome page = browse("page.html");
+    EXPECT_THAT(page.err, Not(HasSubstr(":CONSOLE")));
+    const std::size_t start = page.out.find("<main>");
+    return start == std::string::npos ? "" : page.out.substr(start, page.out.find("</main>") - start);
+  }
+
+  /// Picks each entry of each list, and presses each button. What would be saved is shown instead.
+  static constexpr const char* kUseEverything = R"(
+    const saved = [], all = (tag) => [...document.querySelectorAll(tag)];
+    save = (title, extension, text) => saved.push(text);
+    for (let i = 0; i < all("select").length; ++i) {
+      for (let entry = all("select")[i].length; entry-- > 0;) Object.assign(all("select")[i], { selectedIndex: entry }).onchange();
+      for (const button of all("button")) button.click();
+    }
+    document.querySelector("main").append(html("pre", {}, saved.filter((text) => !text.startsWith("<svg")).join("")));)";
+};
+
+TEST_F(HtmlReports, ARequestOrAnErrorWouldBeSeen) {
+  tune(scripted({}));
+  for (const char* fault : {"<img src='other.png'>", "<script>nothing();</script>"}) {
+    write("page.html", read("run/report.html") + fault);
+    EXPECT_THAT(browse("page.html").err, HasSubstr(":CONSOLE")) << fault;
+  }
+}
+
+TEST_F(HtmlReports, TheExampleHasItsFiguresAndAllItsControlsWork) {
+  ASSERT_EQ(tilesmith({"tune", source_path("examples/forward-layers.toml"), "--out", path("run"),
+                       "--max-trials", "60", "--replay", source_path("examples/forward-layers.t4.json.gz")})
+                .code,
+            0);
+  const std::string page = shown("run/report.html", kUseEverything);
+  for (const char* part :
+       {"Replayed from a recording", "Winners", "Speed-up over", "Roofline", "The best of each family",
+        "Best so far", "Time against", "What each parameter explains", "Heat map", "Trials"})
+    EXPECT_THAT(page, HasSubstr(part));
+  EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
+}
+
+TEST_F(HtmlReports, NamesStayTextInThePageAndInItsCsv) {
+  for (const std::string name : {"</script><script>document.write(1)</script><!--@DATA@", "=1+1"}) {
+    std::string config = scripted(
+        {.fault = "I % 2", .efficiency = "I / 10", .search = "minimize = 'time_us'\nmaximize = 'occupancy'"});
+    config.replace(config.find("n = 100"), 7, "n = [8, 9]");
+    ASSERT_EQ(tune(config.replace(config.find("name = \"k\""), 10, fmt::format("name = '{}'", name))).code,
+              0);
+    const std::string page = shown("run/report.html", kUseEverything);
+    EXPECT_THAT(page, Not(HasSubstr("<script")));
+    EXPECT_THAT(page, HasSubstr(name == "=1+1" ? "\n'=1+1/n=8,'=1+1,100,"
+                                               : "&lt;/script&gt;&lt;script&gt;document.write(1)"));
+    EXPECT_THAT(page, ::testing::AllOf(HasSubstr("5 wrong"), HasSubstr("Pareto front"), HasSubstr(" by n")));
+  }
+}
+
+TEST_F(HtmlReports, RunsStandSideBySideAlsoWithoutAWinnerOrAResult) {
+  tune(scripted({.fault = "1"}));
+  fs::rename(path("run"), path("failed"));
+  std::string config = scripted({});
+  tune(config.replace(config.find("n = 100"), 7, "n = [8, 9]"), {"--only", "k/n=8"});
+  ASSERT_EQ(tilesmith({"report", path("failed"), path("run"), source_path("tests/data/format-1"), "--out",
+                       path("all.html")})
+                .code,
+            0);
+  const std::string page = shown("all.html", kUseEverything);
+  EXPECT_THAT(page, ::testing::AllOf(HasSubstr("no candidate passed"), HasSubstr("unfinished"),
+                                     HasSubstr("k/n=8 in ")));
+  EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
+}
+
+TEST_F(HtmlReports, AComparisonOfStrategiesHasItsCurves) {
+  tune(scripted({}));
+  tilesmith(
+      {"compare-strategies", path("run/recording.t4.json"), "--seeds", "2", "--curves", path("curves.html")});
+  EXPECT_THAT(shown("curves.html"),
+              ::testing::AllOf(HasSubstr("By trials"), HasSubstr("By seconds"), HasSubstr("annealing")));
+}
+
+}  // namespace
+}  // namespace tilesmith::test
