@@ -66,9 +66,8 @@ def main() -> None:
             seconds_of([*browse, str(folder / "report.html")], folder) for _ in range(5)
         )
         megabytes = (folder / "report.html").stat().st_size / 1e6
-    print(
-        f"{megabytes:.1f} MB, written in {writing_s:.1f} s; a screenshot {opening_s:.1f} s after Chromium's start"
-    )
+    print(f"The page has {megabytes:.1f} MB, and took {writing_s:.1f} s to write.")
+    print(f"Chromium had drawn it {opening_s:.1f} s after its own start.")
 
 
 if __name__ == "__main__":

@@ -194,14 +194,15 @@ ExitCode export_library(const Flags& flags) {
 }
 
 ExitCode report(const Flags& flags) {
-  const TrialReport made = report_trials({{flags.runs.begin(), flags.runs.end()}, flags.format, flags.only});
-  Json summary{{"format", flags.format}, {"problems", made.problems}, {"trials", made.trials}};
+  const std::string format = flags.format.empty() ? format_for(flags.out) : flags.format;
+  const TrialReport made = report_trials({{flags.runs.begin(), flags.runs.end()}, format, flags.only});
+  Json summary{{"format", format}, {"problems", made.problems}, {"trials", made.trials}};
   if (!flags.out.empty()) {
     write_report(made, flags.out);
     summary["out"] = flags.out;
     if (flags.json) print_json(summary);
     std::cerr << fmt::format("Wrote {} trials to {}\n", made.trials, flags.out);
-  } else if (flags.json && flags.format != "t4") {
+  } else if (flags.json && format != "t4") {
     summary["text"] = made.text;
     print_json(summary);
   } else {

@@ -27,7 +27,7 @@ struct Flags {
   std::vector<std::string> benchmark_flags;
 
   std::vector<std::string> runs;
-  std::string format = "html";
+  std::string format;
 
   std::vector<std::string> recordings, strategies;
   std::vector<std::size_t> evals{25, 50, 100, 200};

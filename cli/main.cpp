@@ -163,7 +163,7 @@ class CommandLine {
   void add_report() {
     CLI::App& command = add_command("report", "Write runs as one HTML page, in T4 or as a table", report);
     command.add_option("runs", flags_.runs, "--out folders of `tune`")->required();
-    command.add_option("--format", flags_.format, "The report's format [html]")
+    command.add_option("--format", flags_.format, "The report's format [by the name of --out, or html]")
         ->transform(CLI::IsMember({"html", "t4", "csv"}, CLI::ignore_case));
     command.add_option("-o,--out", flags_.out, "The file to write [standard output]");
     add_only(command);

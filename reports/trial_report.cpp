@@ -74,6 +74,11 @@ Recording recording_of(std::vector<RunProblem> problems) {
 
 }  // namespace
 
+std::string format_for(const std::filesystem::path& out) {
+  const std::string extension = fold_spelling(out.extension().string());
+  return extension == ".csv" ? "csv" : extension == ".json" ? "t4" : "html";
+}
+
 TrialReport report_trials(const ReportOptions& options) {
   const std::vector<RunProblem> problems = read_runs(options);
   TrialReport report{.text = options.format == "html"  ? format_page(report_data(problems))

@@ -17,6 +17,9 @@ struct TrialReport {
   std::size_t problems = 0, trials = 0;
 };
 
+/// The format that a file of this name should get.
+std::string format_for(const std::filesystem::path& out);
+
 /// The current trials of some runs, finished or not.
 TrialReport report_trials(const ReportOptions& options);
 

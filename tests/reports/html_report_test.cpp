@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <csignal>
+
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -91,6 +93,24 @@ TEST_F(HtmlReports, RunsStandSideBySideAlsoWithoutAWinnerOrAResult) {
   EXPECT_THAT(page, ::testing::AllOf(HasSubstr("no candidate passed"), HasSubstr("unfinished"),
                                      HasSubstr("k/n=8 in ")));
   EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
+}
+
+TEST_F(HtmlReports, AnOutdatedRaceSaysSo) {
+  const std::string config = scripted({.values = "list(range(40))", .pause = "100"});
+  tune(config, {"--max-trials", "3"});
+  EXPECT_THAT(shown("run/report.html"), Not(HasSubstr("went on after")));
+  stop_tuning(config, SIGINT, [this] { return stored_trials("k").size() > 4; });
+  EXPECT_THAT(shown("run/report.html"), HasSubstr("The search went on after this race"));
+}
+
+TEST_F(HtmlReports, AParameterExplainsWhatItMovesAndEqualTimesExplainNothing) {
+  const auto page = [this](const std::string& time) {
+    std::string config = scripted({.time = time});
+    tune(config.replace(config.find("params = { "), 11, "params = { J = [0, 1, 2], "));
+    return shown("run/report.html");
+  };
+  EXPECT_THAT(page("100 + 50 * J"), ::testing::AllOf(HasSubstr(">100%<"), HasSubstr(">0%<")));
+  EXPECT_THAT(page("103.7"), Not(HasSubstr("explains")));
 }
 
 TEST_F(HtmlReports, AComparisonOfStrategiesHasItsCurves) {

@@ -20,8 +20,7 @@ class TrialReports : public OnTestDevice {
 };
 
 TEST_F(TrialReports, T4ReplaysToTheSameTrials) {
-  const Outcome written =
-      tilesmith({"report", path("run"), "--format", "t4", "--out", path("t4.json"), "--json"});
+  const Outcome written = tilesmith({"report", path("run"), "--out", path("t4.json"), "--json"});
   EXPECT_EQ(written.json()["trials"], 6);
   const Outcome replayed =
       tilesmith({"tune", path("config.toml"), "--out", path("again"), "--replay", path("t4.json"), "--json"});

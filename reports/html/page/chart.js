@@ -1,19 +1,51 @@
 // Figures in SVG. They carry their own colours, which read on light and on dark, so a saved one stands alone.
 
-const COLOURS = ["#2f7fd1", "#e07b24", "#2fa36b", "#c9508f", "#8a6fd6", "#b59a1f", "#27a3b0", "#d1503f", "#7f8b99"];
+const COLOURS = [
+  "#2f7fd1",
+  "#e07b24",
+  "#2fa36b",
+  "#c9508f",
+  "#8a6fd6",
+  "#b59a1f",
+  "#27a3b0",
+  "#d1503f",
+  "#7f8b99",
+];
 const GREY = "#8b949e";
-const WIDTH = 540, MOST_DOTS = 2000;
+const WIDTH = 540,
+  MOST_DOTS = 2000;
 const colourOf = (i) => COLOURS[i % COLOURS.length];
 
-const label = (x, y, text, anchor = "start", more = {}) => svg("text", { x, y, "text-anchor": anchor, ...more }, text);
+const label = (x, y, text, anchor = "start", more = {}) =>
+  svg("text", { x, y, "text-anchor": anchor, ...more }, text);
 const tip = (text) => text && svg("title", {}, text);
 
 /** `rows` is its data with a heading. */
 function figure(title, height, shapes, rows, ...controls) {
   const look = { fill: "currentColor", "font-family": "system-ui, sans-serif", "font-size": 12 };
-  const drawing = svg("svg", { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": title, ...look }, shapes);
-  const saveSvg = html("button", { onclick: () => save(title, "svg", new XMLSerializer().serializeToString(drawing)) }, "SVG");
-  return html("figure", {}, html("figcaption", { class: "bar" }, html("b", {}, title), controls, saveSvg, csvButton(title, () => rows)), drawing);
+  const drawing = svg(
+    "svg",
+    { viewBox: `0 0 ${WIDTH} ${height}`, role: "img", "aria-label": title, ...look },
+    shapes,
+  );
+  const saveSvg = html(
+    "button",
+    { onclick: () => save(title, "svg", new XMLSerializer().serializeToString(drawing)) },
+    "SVG",
+  );
+  return html(
+    "figure",
+    {},
+    html(
+      "figcaption",
+      { class: "bar" },
+      html("b", {}, title),
+      controls,
+      saveSvg,
+      csvButton(title, () => rows),
+    ),
+    drawing,
+  );
 }
 
 /** A figure that draws itself anew: `draw` is given a function to call with its next state. */
@@ -23,23 +55,33 @@ function changeable(draw, state) {
 }
 
 function roundTicks(low, high) {
-  const rough = (high - low) / 5, power = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / 5,
+    power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.ceil(low / step);
   return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step);
 }
 
 function logTicks(low, high) {
-  const first = Math.floor(Math.log10(low)), decades = Math.ceil(Math.log10(high)) - first;
-  const powers = Array.from({ length: decades + 1 }, (_, i) => 10 ** (first + i)).filter((_, i) => i % Math.ceil(decades / 7) === 0);
-  return powers.flatMap((power) => (high / low < 500 ? [1, 2, 5] : [1]).map((factor) => factor * power)).filter((x) => x >= low && x <= high);
+  const first = Math.floor(Math.log10(low)),
+    decades = Math.ceil(Math.log10(high)) - first;
+  const powers = Array.from({ length: decades + 1 }, (_, i) => 10 ** (first + i)).filter(
+    (_, i) => i % Math.ceil(decades / 7) === 0,
+  );
+  return powers
+    .flatMap((power) => (high / low < 500 ? [1, 2, 5] : [1]).map((factor) => factor * power))
+    .filter((x) => x >= low && x <= high);
 }
 
 /** Maps `values` onto pixels, by logarithm if that is allowed and they span over a factor of 8. */
 function axis(values, mayBeLog, from, to) {
-  const low = least(values, (x) => x), high = least(values, (x) => -x), isLog = mayBeLog && low > 0 && high > 8 * low;
+  const low = least(values, (x) => x),
+    high = least(values, (x) => -x),
+    isLog = mayBeLog && low > 0 && high > 8 * low;
   const [bend, unbend] = isLog ? [Math.log, Math.exp] : [(x) => x, (x) => x];
-  const margin = (bend(high) - bend(low) || Math.abs(low) || 1) / 20, start = bend(low) - margin, end = bend(high) + margin;
+  const margin = (bend(high) - bend(low) || Math.abs(low) || 1) / 20,
+    start = bend(low) - margin,
+    end = bend(high) + margin;
   return {
     at: (x) => +(from + ((to - from) * (bend(x) - start)) / (end - start)).toFixed(1),
     ticks: (isLog ? logTicks : roundTicks)(unbend(start), unbend(end)),
@@ -47,12 +89,17 @@ function axis(values, mayBeLog, from, to) {
 }
 
 function legend(series, top) {
-  let x = 56, y = top;
+  let x = 56,
+    y = top;
   const shapes = series.map(({ name, colour }) => {
-    const text = shortened(name, 32), width = 26 + 6.5 * text.length;
+    const text = shortened(name, 32),
+      width = 26 + 6.5 * text.length;
     if (x + width > WIDTH) [x, y] = [56, y + 16];
     x += width;
-    return [svg("circle", { cx: x - width + 4, cy: y - 4, r: 4, fill: colour }), label(x - width + 12, y, text)];
+    return [
+      svg("circle", { cx: x - width + 4, cy: y - 4, r: 4, fill: colour }),
+      label(x - width + 12, y, text),
+    ];
   });
   return { shapes, bottom: y + 8 };
 }
@@ -69,60 +116,139 @@ function thinned(points, most) {
  * as `dots`, as a `line`, or both.
  */
 function plot(title, xAxis, yAxis, allSeries, ...controls) {
-  const series = allSeries.filter(({ points }) => points.length), points = series.flatMap((each) => each.points);
+  const series = allSeries.filter(({ points }) => points.length),
+    points = series.flatMap((each) => each.points);
   if (!points.length) return null;
   const [left, right, top, bottom] = [56, WIDTH - 14, 10, 240];
-  const x = axis(points.map((point) => point.x), xAxis.log, left, right), y = axis(points.map((point) => point.y), yAxis.log, bottom, top);
-  const rule = (d) => svg("path", { d, stroke: GREY, "stroke-opacity": 0.25 }), tick = (value) => String(+value.toPrecision(6));
+  const x = axis(
+      points.map((point) => point.x),
+      xAxis.log,
+      left,
+      right,
+    ),
+    y = axis(
+      points.map((point) => point.y),
+      yAxis.log,
+      bottom,
+      top,
+    );
+  const rule = (d) => svg("path", { d, stroke: GREY, "stroke-opacity": 0.25 }),
+    tick = (value) => String(+value.toPrecision(6));
   const frame = [
-    x.ticks.map((value) => [rule(`M${x.at(value)} ${top}V${bottom}`), label(x.at(value), bottom + 15, tick(value), "middle")]),
-    y.ticks.map((value) => [rule(`M${left} ${y.at(value)}H${right}`), label(left - 5, y.at(value) + 4, tick(value), "end")]),
+    x.ticks.map((value) => [
+      rule(`M${x.at(value)} ${top}V${bottom}`),
+      label(x.at(value), bottom + 15, tick(value), "middle"),
+    ]),
+    y.ticks.map((value) => [
+      rule(`M${left} ${y.at(value)}H${right}`),
+      label(left - 5, y.at(value) + 4, tick(value), "end"),
+    ]),
     label((left + right) / 2, bottom + 31, xAxis.name, "middle", { fill: GREY }),
     label(-(top + bottom) / 2, 10, yAxis.name, "middle", { fill: GREY, transform: "rotate(-90)" }),
   ];
   const marks = series.map(({ points: own, colour, line, dots }) => [
-    line && svg("polyline", { points: own.map((p) => `${x.at(p.x)},${y.at(p.y)}`).join(" "), fill: "none", stroke: colour, "stroke-width": 2 }),
-    dots && thinned(own, MOST_DOTS / series.length).map((p) =>
-      svg("circle", { cx: x.at(p.x), cy: y.at(p.y), r: own.length > 50 ? 2.5 : 4, fill: colour, "fill-opacity": 0.75 }, tip(p.tip?.()))),
+    line &&
+      svg("polyline", {
+        points: own.map((p) => `${x.at(p.x)},${y.at(p.y)}`).join(" "),
+        fill: "none",
+        stroke: colour,
+        "stroke-width": 2,
+      }),
+    dots &&
+      thinned(own, MOST_DOTS / series.length).map((p) =>
+        svg(
+          "circle",
+          { cx: x.at(p.x), cy: y.at(p.y), r: own.length > 50 ? 2.5 : 4, fill: colour, "fill-opacity": 0.75 },
+          tip(p.tip?.()),
+        ),
+      ),
   ]);
   const key = legend(series.slice(0, 12), bottom + 50);
-  const rows = series.flatMap((each) => each.points.map((p) => [each.name, p.x, p.y]));
-  return figure(title, key.bottom, [frame, marks, key.shapes], [["series", xAxis.name, yAxis.name], ...rows], ...controls);
+  const rows = series.flatMap((each) => each.points.map((p) => [each.name, p.x, p.y, p.tip?.()]));
+  return figure(
+    title,
+    key.bottom,
+    [frame, marks, key.shapes],
+    [["series", xAxis.name, yAxis.name, "point"], ...rows],
+    ...controls,
+  );
 }
 
 /** An item has a `name`, a `value` of 0 or more, its `text` and a `colour`. A dashed line stands at any `mark`. */
 function bars(title, quantity, items, mark = null, ...controls) {
   if (!items.length) return null;
-  const left = 180, pitch = 22, height = pitch * items.length + 12;
+  const left = 180,
+    pitch = 22,
+    height = pitch * items.length + 12;
   const scale = (WIDTH - left - 130) / (Math.max(mark ?? 0, least(items, (item) => -item.value).value) || 1);
   const shapes = items.map(({ name, value, text, colour }, i) => [
     label(left - 8, pitch * i + 20, [shortened(name, 22), tip(name)], "end"),
-    svg("rect", { x: left, y: pitch * i + 8, width: Math.max(scale * value, 1), height: 15, rx: 2, fill: colour }),
+    svg("rect", {
+      x: left,
+      y: pitch * i + 8,
+      width: Math.max(scale * value, 1),
+      height: 15,
+      rx: 2,
+      fill: colour,
+    }),
     label(left + scale * Math.max(value, mark ?? 0) + 6, pitch * i + 20, text),
   ]);
-  const line = mark != null && svg("path", { d: `M${left + scale * mark} 4V${height}`, stroke: "currentColor", "stroke-dasharray": 3 });
-  return figure(title, height, [shapes, line], [["name", quantity], ...items.map((item) => [item.name, item.value])], ...controls);
+  const line =
+    mark != null &&
+    svg("path", { d: `M${left + scale * mark} 4V${height}`, stroke: "currentColor", "stroke-dasharray": 3 });
+  return figure(
+    title,
+    height,
+    [shapes, line],
+    [["name", quantity, "label"], ...items.map((item) => [item.name, item.value, item.text])],
+    ...controls,
+  );
 }
 
 /** `cells` are {x, y, time}. The stronger a cell's colour, the nearer it is to the fastest. */
 function heatMap(title, xName, yName, cells, ...controls) {
   const valuesOf = (key) => [...new Set(cells.map((cell) => cell[key]))].sort(compareCells);
-  const xs = valuesOf("x"), ys = valuesOf("y"), fastest = least(cells, (cell) => cell.time).time;
-  const left = 84, top = 8, width = (WIDTH - left - 4) / xs.length, height = Math.min(32, 260 / ys.length), bottom = top + height * ys.length;
+  const xs = valuesOf("x"),
+    ys = valuesOf("y"),
+    fastest = least(cells, (cell) => cell.time).time;
+  const left = 84,
+    top = 8,
+    width = (WIDTH - left - 4) / xs.length,
+    height = Math.min(32, 260 / ys.length),
+    bottom = top + height * ys.length;
   const [columnOf, rowOf] = [xs, ys].map((values) => new Map(values.map((value, i) => [value, i])));
   const every = (values, most) => values.filter((_, i) => i % Math.ceil(values.length / most) === 0);
-  const shapes = thinned(cells.map((cell) => ({ cell, y: cell.time })), MOST_DOTS).map(({ cell: { x, y, time } }) => {
+  const shapes = thinned(
+    cells.map((cell) => ({ cell, y: cell.time })),
+    MOST_DOTS,
+  ).map(({ cell: { x, y, time } }) => {
     const corner = { x: left + width * columnOf.get(x), y: top + height * rowOf.get(y) };
     const paint = { fill: COLOURS[0], "fill-opacity": 0.06 + 0.74 * (fastest / time || 1) ** 3 };
     return [
-      svg("rect", { ...corner, width: Math.max(width - 1, 1), height: Math.max(height - 1, 1), ...paint }, tip(`${xName}=${x} ${yName}=${y}: ${micros(time)}`)),
-      width > 32 && height > 14 && label(corner.x + width / 2, corner.y + height / 2 + 4, digits(time), "middle", { "font-size": 11 }),
+      svg(
+        "rect",
+        { ...corner, width: Math.max(width - 1, 1), height: Math.max(height - 1, 1), ...paint },
+        tip(`${xName}=${x} ${yName}=${y}: ${micros(time)}`),
+      ),
+      width > 32 &&
+        height > 14 &&
+        label(corner.x + width / 2, corner.y + height / 2 + 4, digits(time), "middle", { "font-size": 11 }),
     ];
   });
   const names = [
-    every(xs, 12).map((x) => label(left + width * (columnOf.get(x) + 0.5), bottom + 14, shortened(String(x), 10), "middle")),
-    every(ys, 16).map((y) => label(left - 6, top + height * (rowOf.get(y) + 0.5) + 4, shortened(String(y), 9), "end")),
+    every(xs, 12).map((x) =>
+      label(left + width * (columnOf.get(x) + 0.5), bottom + 14, shortened(String(x), 10), "middle"),
+    ),
+    every(ys, 16).map((y) =>
+      label(left - 6, top + height * (rowOf.get(y) + 0.5) + 4, shortened(String(y), 9), "end"),
+    ),
     label(left, bottom + 32, `${xName} across, ${yName} down; the best time in µs`, "start", { fill: GREY }),
   ];
-  return figure(title, bottom + 40, [shapes, names], [[xName, yName, "time_us"], ...cells.map(({ x, y, time }) => [x, y, time])], ...controls);
+  return figure(
+    title,
+    bottom + 40,
+    [shapes, names],
+    [[xName, yName, "time_us"], ...cells.map(({ x, y, time }) => [x, y, time])],
+    ...controls,
+  );
 }

@@ -12,9 +12,10 @@ const html = (tag, attributes, ...children) => filled(document.createElement(tag
 const svg = (tag, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const digits = (x) => (Number.isInteger(x) || Math.abs(x) >= 1000 ? String(Math.round(x)) : String(+x.toPrecision(3)));
+const digits = (x) =>
+  Number.isInteger(x) || Math.abs(x) >= 1000 ? String(Math.round(x)) : String(+x.toPrecision(3));
 const micros = (us) => `${digits(us)} µs`;
-const shortened = (text, most) => (text.length > most ? text.slice(0, most - 1) + "…" : text);
+const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 const least = (items, key) => items.reduce((a, b) => (key(b) < key(a) ? b : a));
 const sorted = (items, key) => [...items].sort((a, b) => key(a) - key(b));
@@ -33,7 +34,11 @@ function compareCells(a, b) {
 
 /** A drop-down list, which calls `pick` with a place in `labels`. */
 function chooser(name, labels, pick, first = 0) {
-  const list = html("select", { "aria-label": name }, labels.map((label) => html("option", {}, label)));
+  const list = html(
+    "select",
+    { "aria-label": name },
+    labels.map((label) => html("option", {}, label)),
+  );
   list.selectedIndex = first;
   list.onchange = () => pick(list.selectedIndex);
   return list;
@@ -42,7 +47,7 @@ function chooser(name, labels, pick, first = 0) {
 /** An apostrophe keeps a spreadsheet from running text as a formula. */
 function csvCell(value) {
   if (typeof value !== "string") return value ?? "";
-  const text = /^[ \n]*[=+\-@\t\r]/.test(value) ? "'" + value : value;
+  const text = /^[ \n]*[=+\-@\t\r]/.test(value) ? `'${value}` : value;
   return /[,;"\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
@@ -54,4 +59,17 @@ function save(title, extension, text) {
 
 /** `rows` gives the heading and the cells. */
 const csvButton = (title, rows) =>
-  html("button", { onclick: () => save(title, "csv", rows().map((row) => row.map(csvCell).join(",") + "\n").join("")) }, "CSV");
+  html(
+    "button",
+    {
+      onclick: () =>
+        save(
+          title,
+          "csv",
+          rows()
+            .map((row) => `${row.map(csvCell).join(",")}\n`)
+            .join(""),
+        ),
+    },
+    "CSV",
+  );

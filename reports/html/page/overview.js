@@ -4,41 +4,65 @@ const MOST_BARS = 40;
 
 function winnersTable(problems, open) {
   const verdict = ({ speedup, baselines }) =>
-    speedup == null ? "" : baselines[0].ties_with_best ? "tie" : html("span", { class: speedup > 1 ? "good" : "bad" }, `${speedup.toFixed(2)}x`);
+    speedup == null
+      ? ""
+      : baselines[0].ties_with_best
+        ? "tie"
+        : html("span", { class: speedup > 1 ? "good" : "bad" }, `${speedup.toFixed(2)}x`);
   const link = (p) => html("a", { href: "#problem", onclick: () => open(problems.indexOf(p)) }, p.title);
   const share = (p) => (p.roofline_share == null ? "" : `${Math.round(100 * p.roofline_share)}%`);
-  return table("Winners", [
-    { name: "Problem", value: (p) => p.title, show: link },
-    { name: "Winner", value: (p) => p.best?.family ?? (p.finished ? "none" : "unfinished") },
-    { name: "Time, µs", value: (p) => p.best?.time_us },
-    { name: "Baseline", value: (p) => p.baselines[0]?.name },
-    { name: "Its time, µs", value: (p) => p.baselines[0]?.time_us },
-    { name: "Speed-up", value: (p) => p.speedup, show: verdict },
-    { name: "Of the roofline", value: (p) => p.roofline_share, show: share },
-    { name: "Limited by", value: (p) => p.best?.bottleneck },
-  ], problems);
+  return table(
+    "Winners",
+    [
+      { name: "Problem", value: (p) => p.title, show: link },
+      { name: "Winner", value: (p) => p.best?.family ?? (p.finished ? "none" : "unfinished") },
+      { name: "Time, µs", value: (p) => p.best?.time_us },
+      { name: "Baseline", value: (p) => p.baselines[0]?.name },
+      { name: "Its time, µs", value: (p) => p.baselines[0]?.time_us },
+      { name: "Speed-up", value: (p) => p.speedup, show: verdict },
+      { name: "Of the roofline", value: (p) => p.roofline_share, show: share },
+      { name: "Limited by", value: (p) => p.best?.bottleneck },
+    ],
+    problems,
+  );
 }
 
 function speedUps(problems) {
-  const raced = problems.filter((p) => p.speedup != null), isCut = raced.length > MOST_BARS;
+  const raced = problems.filter((p) => p.speedup != null),
+    isCut = raced.length > MOST_BARS;
   const shown = isCut ? sorted(raced, (p) => -p.best.time_us).slice(0, MOST_BARS) : raced;
   const colour = (p) => (p.baselines[0].ties_with_best ? GREY : p.speedup > 1 ? COLOURS[2] : COLOURS[7]);
-  const items = shown.map((p) => ({ name: p.title, value: p.speedup, text: `${p.speedup.toFixed(2)}x ${shortened(p.baselines[0].name, 12)}`, colour: colour(p) }));
-  return bars(isCut ? `Speed-up of the ${MOST_BARS} longest` : "Speed-up over the fastest baseline", "speedup", items, 1);
+  const items = shown.map((p) => ({
+    name: p.title,
+    value: p.speedup,
+    text: `${p.speedup.toFixed(2)}x ${shortened(p.baselines[0].name, 12)}`,
+    colour: colour(p),
+  }));
+  return bars(
+    isCut ? `Speed-up of the ${MOST_BARS} longest` : "Speed-up over the fastest baseline",
+    "speedup",
+    items,
+    1,
+  );
 }
 
 function roofline(problems) {
   const placed = problems.filter((p) => p.best && p.flops > 0 && p.bytes > 0 && p.peak_flops && p.peak_bytes);
   if (!placed.length) return null;
-  const intensity = (p) => p.flops / p.bytes, ridge = (p) => p.peak_flops / p.peak_bytes;
-  const span = placed.flatMap((p) => [intensity(p), ridge(p)]), low = least(span, (x) => x) / 2, high = least(span, (x) => -x) * 2;
+  const intensity = (p) => p.flops / p.bytes,
+    ridge = (p) => p.peak_flops / p.peak_bytes;
+  const span = placed.flatMap((p) => [intensity(p), ridge(p)]),
+    low = least(span, (x) => x) / 2,
+    high = least(span, (x) => -x) * 2;
   const series = [...grouped(placed, (p) => `${p.peak_flops} ${p.peak_bytes}`).values()].flatMap((own, i) => {
-    const [first] = own, colour = colourOf(i), roof = digits(+(first.peak_flops / 1e12).toPrecision(3));
+    const [first] = own,
+      colour = colourOf(i),
+      roof = digits(+(first.peak_flops / 1e12).toPrecision(3));
     const limit = (x) => ({ x, y: Math.min(first.peak_flops, x * first.peak_bytes) / 1e12 });
     const winner = (p) => ({ x: intensity(p), y: p.flops / p.best.time_us / 1e6, tip: () => p.title });
     return [
       { name: `Roof of ${roof} TFLOP/s`, colour, line: true, points: [low, ridge(first), high].map(limit) },
-      { name: "Its winners", colour, dots: true, points: own.map(winner) },
+      { name: `Winners under ${roof}`, colour, dots: true, points: own.map(winner) },
     ];
   });
   return plot("Roofline", { name: "FLOPs for each byte", log: true }, { name: "TFLOP/s", log: true }, series);
@@ -46,22 +70,60 @@ function roofline(problems) {
 
 /** A figure for each number that alone sets some of a layer's problems apart: within a run, or else from run to run. */
 function sweeps(problems) {
-  const layers = grouped(problems.filter((p) => p.best), (p) => p.name.split("/")[0]);
-  return [...layers].slice(0, MOST_BARS).flatMap(([layer, own]) => {
-    const differs = (key) => new Set(own.map((p) => JSON.stringify(p.sizes[key]))).size > 1;
-    const varied = Object.keys(own[0].sizes).filter(differs);
-    return varied.filter((key) => own.every((p) => typeof p.sizes[key] === "number")).map((key) => {
-      const rest = (p) => varied.filter((other) => other !== key).map((other) => `${other}=${p.sizes[other]}`).join(" ");
-      const linesBy = (nameOf) => [...grouped(sorted(own, (p) => p.sizes[key]), nameOf)].filter(([, line]) => line[0].sizes[key] < line.at(-1).sizes[key]);
-      const withinRuns = linesBy((p) => `${p.run} ${rest(p)}`.trim());
-      const series = (withinRuns.length ? withinRuns : linesBy(rest)).flatMap(([name, line], i) => {
-        const timed = (placing) => line.filter(placing).map((p) => ({ x: p.sizes[key], y: placing(p).time_us, tip: () => p.title }));
-        return [
-          { name: name || "Winner", colour: colourOf(i), line: true, dots: true, points: timed((p) => p.best) },
-          { name: `${line[0].baselines[0]?.name} ${name}`.trim(), colour: GREY, line: true, dots: true, points: timed((p) => p.baselines[0]) },
-        ];
-      });
-      return plot(`${layer} by ${key}`, { name: key, log: true }, { name: "Time, µs", log: true }, series);
+  const layers = grouped(
+    problems.filter((p) => p.best),
+    (p) => p.name.replace(/\/\w+=.*/s, ""),
+  );
+  return [...layers]
+    .filter(([, own]) => own.length > 1)
+    .slice(0, MOST_BARS)
+    .flatMap(([layer, own]) => {
+      const differs = (key) => new Set(own.map((p) => JSON.stringify(p.sizes[key]))).size > 1;
+      const varied = Object.keys(own[0].sizes).filter(differs);
+      return varied
+        .filter((key) => own.every((p) => typeof p.sizes[key] === "number"))
+        .map((key) => {
+          const rest = (p) =>
+            varied
+              .filter((other) => other !== key)
+              .map((other) => `${other}=${p.sizes[other]}`)
+              .join(" ");
+          const linesBy = (nameOf) =>
+            [
+              ...grouped(
+                sorted(own, (p) => p.sizes[key]),
+                nameOf,
+              ),
+            ].filter(([, line]) => line[0].sizes[key] < line.at(-1).sizes[key]);
+          const withinRuns = linesBy((p) => `${p.run} ${rest(p)}`.trim());
+          const series = (withinRuns.length ? withinRuns : linesBy(rest)).flatMap(([name, line], i) => {
+            const timed = (placing) =>
+              line
+                .filter(placing)
+                .map((p) => ({ x: p.sizes[key], y: placing(p).time_us, tip: () => p.title }));
+            return [
+              {
+                name: name || "Winner",
+                colour: colourOf(i),
+                line: true,
+                dots: true,
+                points: timed((p) => p.best),
+              },
+              {
+                name: `${line[0].baselines[0]?.name} ${name}`.trim(),
+                colour: GREY,
+                line: true,
+                dots: true,
+                points: timed((p) => p.baselines[0]),
+              },
+            ];
+          });
+          return plot(
+            `${layer} by ${key}`,
+            { name: key, log: true },
+            { name: "Time, µs", log: true },
+            series,
+          );
+        });
     });
-  });
 }

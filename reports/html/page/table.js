@@ -4,13 +4,17 @@ const PAGE_ROWS = 25;
 
 /** A column has a `name`, a `value(row)`, and perhaps a `show(row)` that gives text or an element. */
 function table(title, columns, allRows, sortedBy = null) {
-  let rows = allRows, page = 0, filter = "", descends = false;
+  let rows = allRows,
+    page = 0,
+    filter = "",
+    descends = false;
   const isNumber = columns.map((column) => allRows.some((row) => typeof column.value(row) === "number"));
   const kindOf = (i) => ({ class: isNumber[i] ? "number" : "" });
   const plain = (value) => (typeof value === "number" ? digits(value) : shortened(String(value ?? ""), 160));
   const cells = (row) => columns.map((column) => column.value(row));
 
-  const body = html("table", {}), count = html("span", { class: "faint" });
+  const body = html("table", {}),
+    count = html("span", { class: "faint" });
   const turn = (label, step) => html("button", { onclick: () => draw(page + step) }, label);
   const [previous, next] = [turn("Previous", -1), turn("Next", 1)];
 
@@ -20,15 +24,26 @@ function table(title, columns, allRows, sortedBy = null) {
       sortedBy = i;
       arrange();
     };
-    return html("th", kindOf(i), html("button", { onclick: sort }, column.name, sortedBy === i && (descends ? " ↓" : " ↑")));
+    return html(
+      "th",
+      kindOf(i),
+      html("button", { onclick: sort }, column.name, sortedBy === i && (descends ? " ↓" : " ↑")),
+    );
   }
 
   function draw(shown) {
     page = shown;
-    const first = page * PAGE_ROWS, inView = rows.slice(first, first + PAGE_ROWS);
-    const cell = (row) => (column, i) => html("td", kindOf(i), column.show ? column.show(row) : plain(column.value(row)));
-    body.replaceChildren(html("tr", {}, columns.map(heading)), ...inView.map((row) => html("tr", {}, columns.map(cell(row)))));
-    count.textContent = rows.length ? `${first + 1} to ${first + inView.length} of ${rows.length}` : "No rows";
+    const first = page * PAGE_ROWS,
+      inView = rows.slice(first, first + PAGE_ROWS);
+    const cell = (row) => (column, i) =>
+      html("td", kindOf(i), column.show ? column.show(row) : plain(column.value(row)));
+    body.replaceChildren(
+      html("tr", {}, columns.map(heading)),
+      ...inView.map((row) => html("tr", {}, columns.map(cell(row)))),
+    );
+    count.textContent = rows.length
+      ? `${first + 1} to ${first + inView.length} of ${rows.length}`
+      : "No rows";
     previous.disabled = page === 0;
     next.disabled = first + PAGE_ROWS >= rows.length;
   }
@@ -47,8 +62,18 @@ function table(title, columns, allRows, sortedBy = null) {
     filter = event.target.value.toLowerCase();
     arrange();
   };
-  const paging = allRows.length > PAGE_ROWS && [html("input", { placeholder: "Filter", "aria-label": "Filter", oninput }), count, previous, next];
+  const paging = allRows.length > PAGE_ROWS && [
+    html("input", { placeholder: "Filter", "aria-label": "Filter", oninput }),
+    count,
+    previous,
+    next,
+  ];
   const csv = csvButton(title, () => [columns.map((column) => column.name), ...rows.map(cells)]);
   arrange();
-  return html("section", {}, html("h3", { class: "bar" }, html("b", {}, title), paging, csv), html("div", { class: "scrolls" }, body));
+  return html(
+    "section",
+    {},
+    html("h3", { class: "bar" }, html("b", {}, title), paging, csv),
+    html("div", { class: "scrolls" }, body),
+  );
 }
