@@ -8,6 +8,7 @@
 #include "core/support/files.hpp"
 #include "reports/csv.hpp"
 #include "reports/html/page.hpp"
+#include "reports/or_null.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith {
@@ -80,7 +81,6 @@ std::string comparison_text(const std::vector<Comparison>& comparisons) {
 }
 
 Json comparison_json(const std::vector<Comparison>& comparisons) {
-  const auto or_null = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
   Json results = Json::array();
   for (const Comparison& comparison : comparisons) {
     for (std::size_t i = 0; i < comparison.at_evals.size(); ++i) {

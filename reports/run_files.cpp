@@ -14,7 +14,8 @@ namespace tilesmith {
 void write_run_files(const Config& config, const TuneJob& job, const std::filesystem::path& folder) {
   const std::vector<ProblemResult> results = job.store().current_results();
   write_atomically(folder / "best.toml", format_best_toml(config, job.problems(), results, folder));
-  write_atomically(folder / "report.html", format_page(report_data(read_problems(job.store(), ""))));
+  std::vector<RunProblem> problems = read_problems(job.store(), "");
+  write_atomically(folder / "report.html", format_page(report_data(problems)));
   if (results.empty()) {  // Those of an earlier run would no longer be true.
     for (const char* name : {"recording.t4.json", "benchmark.json"}) std::filesystem::remove(folder / name);
     return;
@@ -22,8 +23,8 @@ void write_run_files(const Config& config, const TuneJob& job, const std::filesy
 
   Recording recording{results.front().device, results.front().compiler, results.front().replayed, {}};
   for (const ProblemResult& result : results) {
-    recording.problems.push_back(
-        {result.name, result.sizes, job.store().current_trials(result.name), result.baselines});
+    std::vector<Trial>& trials = std::ranges::find(problems, result.name, &RunProblem::name)->trials;
+    recording.problems.push_back({result.name, result.sizes, std::move(trials), result.baselines});
   }
   write_atomically(folder / "recording.t4.json", format_recording(recording));
 

@@ -11,15 +11,15 @@ namespace tilesmith {
 namespace {
 
 std::string param_cell(const Candidate& candidate, const std::string& name) {
-  const auto found = std::ranges::find(candidate.names, name);
-  if (found == candidate.names.end()) return "";
-  const Value& value = candidate.values[found - candidate.names.begin()];
-  return value.is_number() ? value.repr() : text_cell(value.is_string() ? value.as_string() : value.repr());
+  const Value* value = candidate.find(name);
+  if (value == nullptr) return "";
+  return value->is_number() ? value->repr()
+                            : text_cell(value->is_string() ? value->as_string() : value->repr());
 }
 
 std::string metric_cell(const Trial& trial, const std::string& name) {
-  const auto found = trial.metrics.find(name);
-  return found != trial.metrics.end() && found->second.value ? fmt::format("{}", *found->second.value) : "";
+  const std::optional<double> value = value_of(trial.metrics, name);
+  return value ? fmt::format("{}", *value) : "";
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ std::string format_trial_table(const std::vector<RunProblem>& problems) {
   for (const std::string& name : metrics) cells.push_back(text_cell("metrics." + name));
   cells.emplace_back("message");
   std::string text = csv_line(cells);
-  for (const auto& [run, name, trials, origin, baselines] : problems) {
+  for (const auto& [run, name, trials, origin, result] : problems) {
     std::size_t number = 0;
     for (const Trial& trial : trials) {
       cells = {text_cell(run),

@@ -7,6 +7,7 @@
 
 #include "core/counters/bottleneck.hpp"
 #include "core/support/statistics.hpp"
+#include "reports/or_null.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith {
@@ -38,9 +39,8 @@ std::string winner_details(const ProblemResult& result) {
   if (const auto serial = winner.metrics.find(kSerialTimeMetric); serial != winner.metrics.end())
     facts.push_back(format_time(serial->second.value.value_or(0)) + " without overlapping the run before");
   for (const char* name : {"occupancy", "load_efficiency", "store_efficiency", "divergence"}) {
-    const auto reading = winner.metrics.find(name);
-    if (reading != winner.metrics.end() && reading->second.value)
-      facts.push_back(fmt::format("{} {:.3f}", name, *reading->second.value));
+    if (const auto value = value_of(winner.metrics, name))
+      facts.push_back(fmt::format("{} {:.3f}", name, *value));
   }
   if (const auto limit = find_bottleneck(winner.metrics))
     facts.push_back(fmt::format("limited by {} ({} {:.2f})", limit->name, limit->metric, limit->value));
@@ -52,9 +52,8 @@ std::string winner_details(const ProblemResult& result) {
 }
 
 std::string energy_text(const Placing& placing) {
-  const auto energy = placing.metrics.find(kEnergyMetric);
-  if (energy == placing.metrics.end() || !energy->second.value) return "";
-  return fmt::format(", {:.4g} mJ", 1e3 * *energy->second.value);
+  const std::optional<double> joules = value_of(placing.metrics, kEnergyMetric);
+  return joules ? fmt::format(", {:.4g} mJ", 1e3 * *joules) : "";
 }
 
 std::string problem_details(const ProblemResult& result) {
@@ -85,11 +84,6 @@ std::string shares_table(const std::vector<Share>& shares) {
     rows.push_back(
         {std::to_string(rank), host, device ? std::to_string(*device) : "-", std::to_string(trials)});
   return format_table(rows, "><>>") + '\n';
-}
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
 }
 
 Json placing_json(const ProblemResult& result, const Placing& placing, bool is_baseline) {

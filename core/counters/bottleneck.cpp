@@ -17,12 +17,12 @@ std::optional<Bottleneck> clearest(std::span<const Symptom> symptoms, const Metr
   std::optional<Bottleneck> found;
   double most = 0;
   for (const auto& [name, metric, mark, extreme, more_is_better] : symptoms) {
-    const auto reading = metrics.find(metric);
-    if (reading == metrics.end() || !reading->second.value) continue;
-    const double value = *reading->second.value, severity = (value - mark) / (extreme - mark);
+    const std::optional<double> value = value_of(metrics, metric);
+    if (!value) continue;
+    const double severity = (*value - mark) / (extreme - mark);
     if (severity <= most) continue;
     most = severity;
-    found = {name, metric, value, more_is_better};
+    found = {name, metric, *value, more_is_better};
   }
   return found;
 }

@@ -80,6 +80,11 @@ class WeightedMean {
 
 TILESMITH_JSON_FIELDS(Reading, value, reason, applies)
 
+std::optional<double> value_of(const Metrics& metrics, const std::string& name) {
+  const auto found = metrics.find(name);
+  return found == metrics.end() ? std::nullopt : found->second.value;
+}
+
 std::vector<std::string> counter_metric_names() {
   std::vector<std::string> names;
   for (const CounterMetric& metric : counter_metrics()) names.push_back(metric.name);

@@ -19,6 +19,9 @@ TILESMITH_DECLARE_JSON(Reading);
 
 using Metrics = std::map<std::string, Reading>;
 
+/// Nothing if it was not read, or has no value.
+std::optional<double> value_of(const Metrics& metrics, const std::string& name);
+
 inline constexpr const char* kTimeMetric = "time_us";
 /// Only for a finalist whose first launch overlaps the run before it: its time without that.
 inline constexpr const char* kSerialTimeMetric = "serial_time_us";

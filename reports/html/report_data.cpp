@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/support/text.hpp"
+#include "reports/or_null.hpp"
 #include "reports/tune_summary.hpp"
 
 namespace tilesmith {
@@ -11,11 +12,6 @@ namespace {
 
 /// The first failure of each status has room for a compiler's whole message.
 constexpr std::size_t kLongMessage = 4000, kShortMessage = 200;
-
-Json reading_of(const Trial& trial, const std::string& name) {
-  const auto found = trial.metrics.find(name);
-  return found != trial.metrics.end() && found->second.value ? Json(*found->second.value) : Json();
-}
 
 /// Those that a trial which passed has a value for, but for the time.
 std::set<std::string> measured_metrics(const std::vector<Trial>& trials) {
@@ -39,10 +35,10 @@ void add_trials(Json& json, const std::vector<Trial>& trials) {
     const auto [place, is_new] = places.try_emplace({candidate.family, candidate.names}, places.size());
     if (is_new) families.push_back({{"name", candidate.family}, {"params", candidate.names}});
     Json readings = Json::array();
-    for (const std::string& name : metrics) readings.push_back(reading_of(trial, name));
+    for (const std::string& name : metrics) readings.push_back(or_null(value_of(trial.metrics, name)));
     const std::size_t room = seen.insert(trial.status).second ? kLongMessage : kShortMessage;
-    rows.push_back(Json::array({place->second, trial.status, reading_of(trial, kTimeMetric), candidate.values,
-                                std::move(readings), shorten(trial.message, room)}));
+    rows.push_back(Json::array({place->second, trial.status, or_null(value_of(trial.metrics, kTimeMetric)),
+                                candidate.values, std::move(readings), shorten(trial.message, room)}));
   }
   json["metrics"] = metrics;
   json["families"] = std::move(families);

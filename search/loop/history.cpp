@@ -43,11 +43,9 @@ std::optional<std::uint32_t> nearest_choice(const Parameter& param, const Value&
 std::optional<Choices> nearest_choices(const Description& family, const Candidate& candidate) {
   Choices choices;
   for (const Parameter& param : family.params) {
-    const auto name = std::ranges::find(candidate.names, param.name);
     std::optional<std::uint32_t> choice;
     if (param.values.size() == 1) choice = 0;
-    if (name != candidate.names.end())
-      choice = nearest_choice(param, candidate.values[name - candidate.names.begin()]);
+    if (const Value* value = candidate.find(param.name)) choice = nearest_choice(param, *value);
     if (!choice) return std::nullopt;
     choices.push_back(*choice);
   }

@@ -63,9 +63,8 @@ void Ledger::tell_strategy(const Entry& entry) {
 std::optional<double> Ledger::best_time_us() const {
   std::optional<double> best;
   for (const Entry& entry : entries_) {
-    if (entry.trial.status != Status::ok) continue;
-    const std::optional<double>& time = entry.trial.metrics.at(kTimeMetric).value;
-    if (!best || time < best) best = time;
+    const std::optional<double> time = time_of(entry.trial);
+    if (time && (!best || time < best)) best = time;
   }
   return best;
 }

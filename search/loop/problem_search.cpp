@@ -70,8 +70,8 @@ Briefing ProblemSearch::briefing() {
   if (precedents.empty() && context_.history.has_files())
     notes_.emplace_back("the warm start had no trials of these families at sizes near enough");
   // What was good before an edit is likely to be good after it.
-  if (Precedent own = precedent_of(stored_.outdated, space_, score); settings_.warm_start && !own.empty())
-    precedents.insert(precedents.begin(), std::move(own));
+  Precedent own = settings_.warm_start ? precedent_of(stored_.outdated, space_, score) : Precedent();
+  if (!own.empty()) precedents.insert(precedents.begin(), std::move(own));
   return {space_, static_cast<std::uint64_t>(settings_.seed), context_.backend.device(),
           std::move(precedents), settings_.counter_guidance};
 }

@@ -38,7 +38,6 @@ class ProblemSearch {
   const Space& space() const { return space_; }
   Evaluator& evaluator() const { return *evaluator_; }
   Ledger& ledger() { return ledger_; }
-  const Ledger& ledger() const { return ledger_; }
 
   double spent_s() const { return spent_s_; }
   /// Roughly, the time after which it would have used up its space, or `max_trials`.

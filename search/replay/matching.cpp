@@ -50,13 +50,13 @@ class Matcher {
 
  private:
   Value value_of(const Parameter& param, const Candidate& recorded) const {
-    const auto name = std::ranges::find(recorded.names, param.name);
-    if (name == recorded.names.end()) {
+    const Value* given = recorded.find(param.name);
+    if (given == nullptr) {
       if (param.values.size() == 1) return param.values.front();
       throw InputError(fmt::format("{} lacks the parameter '{}'; {}", where_, param.name,
                                    suggestion(param.name, recorded.names)));
     }
-    const Value& value = recorded.values[name - recorded.names.begin()];
+    const Value& value = *given;
     const auto& spellings = spellings_.at(param.name);
     auto found = spellings.find("=" + value.repr());
     if (found == spellings.end()) found = spellings.find("~" + loose_spelling(value));

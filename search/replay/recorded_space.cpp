@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <numeric>
 
 #include "core/support/interrupt.hpp"
 #include "core/support/stopwatch.hpp"
@@ -45,19 +44,12 @@ Problem problem_of(const Recording::Problem& recorded, const std::string& name) 
         !std::all_of(params.begin(), params.end(), is_in_candidate))
       throw InputError(
           fmt::format("{}: its results do not all have the same parameters; see {}", name, candidate.text()));
-    for (Parameter& param : params)
-      add_value(param,
-                candidate.values[std::find(candidate.names.begin(), candidate.names.end(), param.name) -
-                                 candidate.names.begin()]);
+    for (Parameter& param : params) add_value(param, *candidate.find(param.name));
   }
   return problem;
 }
 
 }  // namespace
-
-std::optional<double> time_of(const Trial& trial) {
-  return trial.status == Status::ok ? trial.metrics.at(kTimeMetric).value : std::nullopt;
-}
 
 RecordedSpace::RecordedSpace(const Recording::Problem& recorded, const Problem* problem,
                              const std::string& name)
@@ -98,7 +90,7 @@ std::vector<Step> RecordedSpace::replay(Strategy& strategy, std::size_t trials, 
     step.proposing_s += watch.seconds();
 
     const Trial& trial = *trials_.at(result.point);
-    step.trial_s += trial.compile_s + std::reduce(trial.samples_us.begin(), trial.samples_us.end()) / 1e6;
+    step.trial_s += trial.recorded_s();
     if (result.score) {
       by_time.emplace(*result.score, result.point);
       step.fraction_of_optimum = *optimum_us_ / by_time.begin()->first;

@@ -5,9 +5,6 @@
 
 namespace tilesmith {
 
-/// Nothing unless it is `ok`.
-std::optional<double> time_of(const Trial& trial);
-
 /// A run's progress after one more trial.
 struct Step {
   double fraction_of_optimum = 0;  ///< The best recorded time over the best so far; 0 before any success.

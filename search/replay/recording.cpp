@@ -25,16 +25,13 @@ constexpr const char* kNoRecording =
 
 /// Of a candidate that was measured more than once, keeps the fastest success.
 void drop_repeats(std::vector<Trial>& trials) {
-  const auto time_of = [](const Trial& trial) {
-    return trial.status == Status::ok ? trial.metrics.at(kTimeMetric).value.value_or(HUGE_VAL) : HUGE_VAL;
-  };
   std::map<std::string, std::size_t> places;
   std::vector<Trial> kept;
   for (Trial& trial : trials) {
     const auto [place, is_new] = places.try_emplace(trial.candidate.identity(), kept.size());
     if (is_new) {
       kept.push_back(std::move(trial));
-    } else if (time_of(trial) < time_of(kept[place->second])) {
+    } else if (time_of(trial).value_or(HUGE_VAL) < time_of(kept[place->second]).value_or(HUGE_VAL)) {
       kept[place->second] = std::move(trial);
     }
   }

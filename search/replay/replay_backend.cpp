@@ -4,7 +4,6 @@
 
 #include <deque>
 #include <nlohmann/json.hpp>
-#include <numeric>
 #include <thread>
 
 #include "core/support/digest.hpp"
@@ -18,8 +17,7 @@ namespace {
 
 void wait_out(const Trial& trial) {
   constexpr double kSliceS = 0.02;
-  const double seconds =
-      trial.compile_s + 1e-6 * std::reduce(trial.samples_us.begin(), trial.samples_us.end());
+  const double seconds = trial.recorded_s();
   for (const Stopwatch watch; watch.seconds() < seconds; throw_if_interrupted())
     std::this_thread::sleep_for(std::chrono::duration<double>(std::min(seconds - watch.seconds(), kSliceS)));
 }

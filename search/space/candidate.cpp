@@ -1,8 +1,14 @@
 #include "search/space/candidate.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace tilesmith {
+
+const Value* Candidate::find(const std::string& name) const {
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? nullptr : &values[found - names.begin()];
+}
 
 std::string Candidate::params_text() const {
   std::string text;

@@ -13,6 +13,9 @@ struct Candidate {
   std::vector<std::string> names;
   Assignment values;
 
+  /// Null if it has no parameter of this name.
+  const Value* find(const std::string& name) const;
+
   /// "BM=128 BN=64"
   std::string params_text() const;
   /// "wmma BM=128 BN=64"

@@ -153,9 +153,9 @@ std::optional<Choices> FamilySpace::locate(const Candidate& candidate) const {
   if (candidate.names.size() != description_->params.size()) return std::nullopt;
   Choices choices;
   for (const Parameter& param : description_->params) {
-    const auto name = std::find(candidate.names.begin(), candidate.names.end(), param.name);
-    if (name == candidate.names.end()) return std::nullopt;
-    const Value& wanted = candidate.values[name - candidate.names.begin()];
+    const Value* given = candidate.find(param.name);
+    if (given == nullptr) return std::nullopt;
+    const Value& wanted = *given;
     const std::vector<std::uint32_t>& places = places_by_key_[choices.size()];
     const auto first = std::partition_point(places.begin(), places.end(), [&](std::uint32_t place) {
       return search_key(param.values[place]) < search_key(wanted);

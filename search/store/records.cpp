@@ -1,5 +1,7 @@
 #include "search/store/records.hpp"
 
+#include <numeric>
+
 #include "core/support/serialize.hpp"
 #include "core/support/statistics.hpp"
 
@@ -19,9 +21,17 @@ bool Trial::ran_out_of_memory() const {
   return is_out_of_memory(message) || message.find("died: Killed") != std::string::npos;
 }
 
+double Trial::recorded_s() const {
+  return compile_s + std::reduce(samples_us.begin(), samples_us.end()) / 1e6;
+}
+
 void Trial::set_samples(std::vector<double> samples) {
   samples_us = std::move(samples);
   metrics[kTimeMetric] = {.value = median(samples_us)};
+}
+
+std::optional<double> time_of(const Trial& trial) {
+  return trial.status == Status::ok ? value_of(trial.metrics, kTimeMetric) : std::nullopt;
 }
 
 Placing placing_of(const Trial& trial) {

@@ -32,6 +32,9 @@ struct Trial {
   /// True if it failed for want of memory, which may have been another program's doing.
   bool ran_out_of_memory() const;
 
+  /// What its compile and its samples took.
+  double recorded_s() const;
+
   /// Also sets the time metric, to their median.
   void set_samples(std::vector<double> samples);
 };
@@ -44,6 +47,9 @@ struct Origin {
   std::string sizes;  ///< As in Problem.
 };
 TILESMITH_DECLARE_JSON(Origin);
+
+/// Nothing unless it is `ok`.
+std::optional<double> time_of(const Trial& trial);
 
 /// A finalist or a baseline after the race, with all that it takes to run it again.
 struct Placing {

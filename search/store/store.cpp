@@ -97,8 +97,7 @@ Store::~Store() {
 }
 
 void Store::save_trial(const std::string& problem, const Trial& trial) {
-  const auto time = trial.metrics.find(kTimeMetric);
-  const bool timed = time != trial.metrics.end() && time->second.value;
+  const std::optional<double> time = value_of(trial.metrics, kTimeMetric);
   database_.run(
       R"(INSERT INTO trials (problem, key, is_current, family, params, status, message, time_us, samples_us,
                              metrics, compile_s, search_s, timeout_s, reference)
@@ -106,7 +105,7 @@ void Store::save_trial(const std::string& problem, const Trial& trial) {
          ON CONFLICT (problem, key) DO UPDATE SET is_current = 1, status = ?5, message = ?6, time_us = ?7,
            samples_us = ?8, metrics = ?9, compile_s = ?10, search_s = ?11, timeout_s = ?12, reference = ?13)",
       {problem, trial.key, trial.candidate.family, json_text(trial.candidate.params()), name_of(trial.status),
-       trial.message, timed ? Database::Cell(*time->second.value) : nullptr, json_text(trial.samples_us),
+       trial.message, time ? Database::Cell(*time) : nullptr, json_text(trial.samples_us),
        json_text(trial.metrics), trial.compile_s, trial.search_s, trial.timeout_s, trial.reference});
 }
 

@@ -6,7 +6,6 @@
 #include "search/jobs/budget.hpp"
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
-#include "search/replay/recorded_space.hpp"
 #include "search/strategies/registry.hpp"
 #include "tests/support/sandbox.hpp"
 

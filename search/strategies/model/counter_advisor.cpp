@@ -41,11 +41,10 @@ class CounterAdvisor final : public Advisor {
     std::vector<Choices> points;
     std::vector<double> reliefs;
     for (const Choices& point : profiled) {
-      const Metrics& metrics = profiles_.at(point);
-      const auto reading = metrics.find(bottleneck.metric);
-      if (reading == metrics.end() || !reading->second.value) continue;
+      const std::optional<double> value = value_of(profiles_.at(point), bottleneck.metric);
+      if (!value) continue;
       points.push_back(point);
-      reliefs.push_back((*reading->second.value - bottleneck.value) * (bottleneck.more_is_better ? 1 : -1));
+      reliefs.push_back((*value - bottleneck.value) * (bottleneck.more_is_better ? 1 : -1));
     }
     if (points.size() >= kLeastProfiles)
       relief_.emplace(embedding_.usual_weights()).fit(embedding_.places(points), reliefs);

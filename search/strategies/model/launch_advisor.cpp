@@ -58,10 +58,8 @@ class LaunchAdvisor final : public Advisor {
   bool is_slow() const override { return true; }
 
   void observe(const Choices& point, const Metrics& metrics) override {
-    const auto value = [&metrics](const char* name) {
-      return metrics.contains(name) ? metrics.at(name).value.value_or(0) : 0;
-    };
-    if (value("registers") > 0) compiled_[point] = value("registers") + value("spill_bytes") / 4;
+    const double registers = value_of(metrics, "registers").value_or(0);
+    if (registers > 0) compiled_[point] = registers + value_of(metrics, "spill_bytes").value_or(0) / 4;
   }
 
   void refresh(const Ranking& ranking) override {
