@@ -9,12 +9,18 @@
 
 #include "cli/progress_line.hpp"
 #include "core/support/text.hpp"
+#include "core/trace/launcher.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/check_summary.hpp"
 #include "reports/comparison_summary.hpp"
 #include "reports/export/export.hpp"
+#include "reports/html/page.hpp"
 #include "reports/listings.hpp"
+#include "reports/profile/profile_json.hpp"
+#include "reports/profile/profile_text.hpp"
 #include "reports/run_files.hpp"
+#include "reports/trace/summary_text.hpp"
+#include "reports/trace/trace_files.hpp"
 #include "reports/trial_report.hpp"
 #include "reports/tune_summary.hpp"
 #include "search/cluster/cluster.hpp"
@@ -181,6 +187,60 @@ ExitCode bench(const Flags& flags) {
   return run_benchmarks(rerun, benchmark_flags) ? kDone : kFailed;
 }
 
+ExitCode profile(const Flags& flags) {
+  ProfileOptions options{
+      .input = flags.config, .only = flags.only, .pick = {flags.family}, .lines = flags.lines};
+  for (const std::string& text : flags.settings) options.pick.add(text);
+  if (!flags.against.empty()) options.against.emplace();
+  for (const std::string& text : flags.against) options.against->add(text);
+  if (!flags.out.empty()) require_report_file(flags.out);
+
+  const Profiles profiles = profile_candidates(options, environment_of(flags));
+  const Json json = profile_json(profiles);
+  if (flags.json) {
+    print_json(json);
+  } else {
+    std::cout << profile_text(json) << std::flush;
+  }
+  if (!flags.out.empty()) {
+    write_report({format_page({{"profiles", json}})}, flags.out);
+  } else if (fs::is_directory(options.input)) {
+    try {
+      add_profiles_to_run(profiles, options.input);
+      std::cerr << fmt::format("This is also in {}\n", (options.input / "report.html").string());
+    } catch (const Error& error) {  // It may be someone else's run.
+      std::cerr << "note: " << error.what() << '\n';
+    }
+  }
+  const auto failed = [](const ProblemProfile& problem) { return !problem.error.empty(); };
+  return std::ranges::any_of(profiles.problems, failed) ? kFailed : kDone;
+}
+
+ExitCode trace_program(const Flags& flags) {
+  const trace::LaunchOutcome outcome = trace::run_traced({.command = flags.program,
+                                                          .folder = flags.out,
+                                                          .library = prefix() / "lib/tilesmith/tracer.so",
+                                                          .replace = flags.force,
+                                                          .all_calls = flags.all_calls,
+                                                          .keep_stdout_clear = flags.json});
+  bool used_cuda = true;
+  if (outcome.is_last) {
+    const Json summary = trace::write_trace_files(flags.out);
+    used_cuda = !summary["processes"].empty();
+    if (flags.json) {
+      print_json(summary);
+    } else {
+      std::cout << '\n' << trace::summary_text(summary, true) << std::flush;
+    }
+    std::cerr << fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n", flags.out);
+  }
+  if (outcome.interrupted) return kInterrupted;
+  if (outcome.failure.empty() && used_cuda) return kDone;
+  std::cerr << fmt::format("error: {} {}\n", flags.program.front(),
+                           outcome.failure.empty() ? "did not use CUDA" : outcome.failure);
+  return kFailed;
+}
+
 ExitCode export_library(const Flags& flags) {
   const exports::Bundle bundle =
       exports::export_run({flags.run, flags.out, flags.name, flags.only}, environment_of(flags));
@@ -194,15 +254,19 @@ ExitCode export_library(const Flags& flags) {
 }
 
 ExitCode report(const Flags& flags) {
-  const std::string format = flags.format.empty() ? format_for(flags.out) : flags.format;
-  const TrialReport made = report_trials({{flags.runs.begin(), flags.runs.end()}, format, flags.only});
-  Json summary{{"format", format}, {"problems", made.problems}, {"trials", made.trials}};
+  const std::vector<fs::path> runs(flags.runs.begin(), flags.runs.end());
+  const std::string format = flags.format.empty() ? format_for(flags.out, runs) : flags.format;
+  const TrialReport made = report_trials({runs, format, flags.only});
+  Json summary{
+      {"format", format}, {"problems", made.problems}, {"trials", made.trials}, {"traces", made.traces}};
   if (!flags.out.empty()) {
     write_report(made, flags.out);
     summary["out"] = flags.out;
     if (flags.json) print_json(summary);
-    std::cerr << fmt::format("Wrote {} trials to {}\n", made.trials, flags.out);
-  } else if (flags.json && format != "t4") {
+    std::cerr << fmt::format("Wrote {} to {}\n",
+                             made.traces == 0 ? fmt::format("{} trials", made.trials) : "the report",
+                             flags.out);
+  } else if (flags.json && format != "t4" && format != "json" && format != "timeline") {
     summary["text"] = made.text;
     print_json(summary);
   } else {

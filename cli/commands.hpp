@@ -29,6 +29,13 @@ struct Flags {
   std::vector<std::string> runs;
   std::string format;
 
+  std::string family;
+  std::vector<std::string> settings, against;
+  bool lines = false;
+
+  std::vector<std::string> program;
+  bool force = false, all_calls = false;
+
   std::vector<std::string> recordings, strategies;
   std::vector<std::size_t> evals{25, 50, 100, 200};
   std::size_t seeds = 20, in_flight = 1;
@@ -40,6 +47,8 @@ ExitCode check(const Flags& flags);
 ExitCode plugins(const Flags& flags);
 ExitCode devices(const Flags& flags);
 ExitCode bench(const Flags& flags);
+ExitCode profile(const Flags& flags);
+ExitCode trace_program(const Flags& flags);
 ExitCode export_library(const Flags& flags);
 ExitCode report(const Flags& flags);
 ExitCode compare(const Flags& flags);

@@ -33,6 +33,8 @@ class CommandLine {
     add_tune();
     add_check();
     add_bench();
+    add_profile();
+    add_trace();
     add_export();
     add_report();
     add_compare();
@@ -150,6 +152,33 @@ class CommandLine {
     command.parse_complete_callback([this, &command] { flags_.benchmark_flags = command.remaining(); });
   }
 
+  void add_profile() {
+    CLI::App& command =
+        add_command("profile", "Show what holds a winner or a chosen candidate back", profile);
+    command.add_option("input", flags_.config, "The --out folder of `tune`, or a config")->required();
+    add_only(command);
+    add_device(command);
+    command.add_option("--family", flags_.family, "The candidate's family [the winner's]");
+    command.add_option("--set", flags_.settings, "A parameter's value, as NAME=VALUE; can be repeated")
+        ->allow_extra_args(false);
+    command
+        .add_option(
+            "--against", flags_.against,
+            "Compare with the candidate that has this family or these values instead, as in 'wmma BM=64'")
+        ->allow_extra_args(false);
+    command.add_flag("--lines", flags_.lines, "Count by line of source too");
+    command.add_option("-o,--out", flags_.out, "Write an HTML page here [a run's own report.html]");
+  }
+
+  void add_trace() {
+    CLI::App& command = add_command("trace", "Show where a CUDA program's time goes", trace_program);
+    command.add_option("-o,--out", flags_.out, "The trace's folder")->required();
+    command.add_flag("--force", flags_.force, "Replace a trace that is already there");
+    command.add_flag("--all-calls", flags_.all_calls, "Also record trivial calls, such as cudaGetLastError");
+    command.add_option("program", flags_.program, "The program and its arguments, after --")->required();
+    command.positionals_at_end();
+  }
+
   void add_export() {
     CLI::App& command =
         add_command("export", "Write a run's winners as a library for C, C++ and PyTorch", export_library);
@@ -161,10 +190,11 @@ class CommandLine {
   }
 
   void add_report() {
-    CLI::App& command = add_command("report", "Write runs as one HTML page, in T4 or as a table", report);
-    command.add_option("runs", flags_.runs, "--out folders of `tune`")->required();
+    CLI::App& command = add_command(
+        "report", "Write runs or traces as one HTML page, as a table, or in another format", report);
+    command.add_option("runs", flags_.runs, "--out folders of `tune` or `trace`")->required();
     command.add_option("--format", flags_.format, "The report's format [by the name of --out, or html]")
-        ->transform(CLI::IsMember({"html", "t4", "csv"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"html", "t4", "csv", "json", "text", "timeline"}, CLI::ignore_case));
     command.add_option("-o,--out", flags_.out, "The file to write [standard output]");
     add_only(command);
   }

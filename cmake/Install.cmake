@@ -4,7 +4,7 @@ set(package_dir lib/cmake/tilesmith)
 get_property(plugins GLOBAL PROPERTY TILESMITH_PLUGINS)
 
 # One RPATH serves both trees. To change it on installing, CMake would pad it with the working folder.
-set_target_properties(tilesmith tilesmith_api tilesmith-worker ${plugins} PROPERTIES
+set_target_properties(tilesmith tilesmith_api tilesmith-worker tilesmith_tracer ${plugins} PROPERTIES
   INSTALL_RPATH "${TILESMITH_LIBRARY_DIRS}" BUILD_WITH_INSTALL_RPATH ON)
 
 install(TARGETS tilesmith tilesmith_api tilesmith_plugin_api EXPORT tilesmith
@@ -14,6 +14,7 @@ install(TARGETS tilesmith tilesmith_api tilesmith_plugin_api EXPORT tilesmith
   INCLUDES DESTINATION include)
 install(TARGETS tilesmith-worker RUNTIME DESTINATION libexec/tilesmith)
 install(TARGETS ${plugins} LIBRARY DESTINATION lib/tilesmith/plugins)
+install(TARGETS tilesmith_tracer LIBRARY DESTINATION lib/tilesmith)
 if(TARGET tilesmith_mpi)
   set_target_properties(tilesmith_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS tilesmith_mpi LIBRARY DESTINATION lib/tilesmith)

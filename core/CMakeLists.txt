@@ -1,4 +1,5 @@
-tilesmith_library(tilesmith_core EXCEPT worker/main.cpp)
+file(GLOB injection CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} trace/injection/*.cpp)
+tilesmith_library(tilesmith_core EXCEPT worker/main.cpp ${injection})
 file(GLOB stand_ins CONFIGURE_DEPENDS compile/std/*.cuh)
 tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -15,3 +16,13 @@ add_executable(tilesmith-worker worker/main.cpp)
 tilesmith_target(tilesmith-worker)
 target_link_libraries(tilesmith-worker PRIVATE tilesmith_core)
 set_target_properties(tilesmith-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TILESMITH_LIBEXEC_DIR})
+
+# This is loaded into other people's programs. So it needs no library of theirs or ours, and shows them no symbol.
+add_library(tilesmith_tracer MODULE ${injection}
+  trace/writer.cpp counters/cupti.cpp support/files.cpp support/mpi_launch.cpp)
+tilesmith_target(tilesmith_tracer)
+target_link_libraries(tilesmith_tracer PRIVATE fmt::fmt-header-only tilesmith_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(tilesmith_tracer PRIVATE
+  -static-libstdc++ LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/trace/injection/exports.map)
+set_target_properties(tilesmith_tracer PROPERTIES
+  OUTPUT_NAME tracer PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_LIB_DIR}/tilesmith)

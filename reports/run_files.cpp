@@ -7,6 +7,7 @@
 #include "reports/best_toml.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
+#include "reports/profile/kept_profiles.hpp"
 #include "search/replay/recording.hpp"
 
 namespace tilesmith {
@@ -35,6 +36,12 @@ void write_run_files(const Config& config, const TuneJob& job, const std::filesy
   } else {
     write_atomically(folder / "benchmark.json", format_benchmark_json(job.store(), results));
   }
+}
+
+void add_profiles_to_run(const Profiles& profiles, const std::filesystem::path& folder) {
+  keep_profiles(profiles, folder);
+  write_atomically(folder / "report.html",
+                   format_page(report_data(read_problems(Store(folder, Store::Access::read), ""))));
 }
 
 }  // namespace tilesmith

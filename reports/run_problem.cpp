@@ -1,11 +1,15 @@
 #include "reports/run_problem.hpp"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "reports/profile/kept_profiles.hpp"
 
 namespace tilesmith {
 
 std::vector<RunProblem> read_problems(const Store& store, const std::string& run) {
   std::vector<ProblemResult> results = store.current_results();
+  const KeptProfiles profiles = kept_profiles(store.folder());
   std::vector<RunProblem> problems;
   for (const std::string& name : store.current_problems()) {
     RunProblem& problem =
@@ -14,8 +18,11 @@ std::vector<RunProblem> read_problems(const Store& store, const std::string& run
     if (result == results.end()) continue;
     // A result stands in for an origin that was not kept. It can also be older than the trials.
     if (!problem.origin) problem.origin = {result->device, result->compiler, result->replayed, result->sizes};
-    if (problem.origin->device.name == result->device.name && problem.origin->sizes == result->sizes)
-      problem.result = std::move(*result);
+    if (problem.origin->device.name != result->device.name || problem.origin->sizes != result->sizes)
+      continue;
+    if (const auto profile = profiles.find({name, result->fingerprint}); profile != profiles.end())
+      problem.profile = std::make_shared<const Json>(profile->second);
+    problem.result = std::move(*result);
   }
   return problems;
 }

@@ -10,6 +10,7 @@ struct RunProblem {
   std::vector<Trial> trials;
   std::optional<Origin> origin;  ///< Missing if an earlier tilesmith left the problem unfinished.
   std::optional<ProblemResult> result;
+  std::shared_ptr<const Json> profile;  ///< The latest that `profile` made of that result, if any.
 };
 
 /// The current problems of a store, finished or not.

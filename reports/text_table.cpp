@@ -35,6 +35,19 @@ std::string format_time(double microseconds) {
   return fmt::format("{:.{}f} us", microseconds, microseconds < 10 ? 2 : microseconds < 100 ? 1 : 0);
 }
 
+std::string format_duration(double microseconds) {
+  const auto [scale, unit] = microseconds < 999.5     ? std::pair(1.0, "us")
+                             : microseconds < 999'500 ? std::pair(1e3, "ms")
+                                                      : std::pair(1e6, "s");
+  const double time = microseconds / scale;
+  return fmt::format("{:.{}f} {}", time, time < 10 ? 2 : time < 100 ? 1 : 0, unit);
+}
+
+std::string format_count(std::uint64_t count) {
+  return count < 1000 ? std::to_string(count)
+                      : fmt::format("{},{:03}", format_count(count / 1000), count % 1000);
+}
+
 std::string hanging(std::string text, const std::string& indent) {
   for (std::size_t at = 0; (at = text.find('\n', at)) != std::string::npos;) text.insert(++at, indent);
   return text;

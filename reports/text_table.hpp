@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,12 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows, cons
 
 /// "26.1 us", "1848 us": about three digits.
 std::string format_time(double microseconds);
+
+/// "26.1 us", "1.85 ms", "12.0 s": three digits.
+std::string format_duration(double microseconds);
+
+/// "4,356"
+std::string format_count(std::uint64_t count);
 
 /// `text` with `indent` before each line but the first.
 std::string hanging(std::string text, const std::string& indent);

@@ -4,10 +4,14 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "core/support/text.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
+#include "reports/trace/summary.hpp"
+#include "reports/trace/summary_text.hpp"
+#include "reports/trace/timeline.hpp"
 #include "reports/trial_table.hpp"
 #include "search/replay/recording.hpp"
 #include "search/store/store.hpp"
@@ -15,17 +19,18 @@
 namespace tilesmith {
 namespace {
 
-std::vector<RunProblem> read_runs(const ReportOptions& options) {
+std::vector<RunProblem> read_runs(const std::vector<std::filesystem::path>& runs,
+                                  const std::vector<std::string>& only) {
   std::vector<RunProblem> all;
   std::vector<std::string> names;
-  for (const std::filesystem::path& run : options.runs) {
+  for (const std::filesystem::path& run : runs) {
     for (RunProblem& problem : read_problems(Store(run, Store::Access::read), run.string())) {
       names.push_back(problem.name);
       all.push_back(std::move(problem));
     }
   }
   std::vector<RunProblem> chosen;
-  for (const std::size_t place : select_by_name(names, options.only)) chosen.push_back(std::move(all[place]));
+  for (const std::size_t place : select_by_name(names, only)) chosen.push_back(std::move(all[place]));
   return chosen;
 }
 
@@ -72,29 +77,74 @@ Recording recording_of(std::vector<RunProblem> problems) {
   return recording;
 }
 
+std::string format_traces(const ReportOptions& options, const std::vector<Json>& summaries) {
+  if (options.format == "csv") return trace::summary_csv(summaries);
+  if (options.format == "json") return json_text({{"traces", summaries}}) + '\n';
+  std::ostringstream text;
+  if (options.format == "text") {
+    for (const Json& summary : summaries)
+      text << (&summary == summaries.data() ? "" : "\n") << trace::summary_text(summary, false);
+  } else if (options.format == "timeline" && summaries.size() == 1) {
+    trace::write_timeline(trace::read_trace(options.runs.front()), text);
+  } else {
+    throw InputError("traces can be written as html, csv, json or text, and a single one as a timeline");
+  }
+  return std::move(text).str();
+}
+
 }  // namespace
 
-std::string format_for(const std::filesystem::path& out) {
+std::string format_for(const std::filesystem::path& out, const std::vector<std::filesystem::path>& runs) {
   const std::string extension = fold_spelling(out.extension().string());
-  return extension == ".csv" ? "csv" : extension == ".json" ? "t4" : "html";
+  if (extension == ".csv") return "csv";
+  if (!std::ranges::all_of(runs, trace::holds_trace)) return extension == ".json" ? "t4" : "html";
+  if (out.filename() == "timeline.json") return "timeline";
+  return extension == ".json" ? "json" : extension == ".txt" ? "text" : "html";
 }
 
 TrialReport report_trials(const ReportOptions& options) {
-  const std::vector<RunProblem> problems = read_runs(options);
-  TrialReport report{.text = options.format == "html"  ? format_page(report_data(problems))
-                             : options.format == "csv" ? format_trial_table(problems)
-                                                       : format_recording(recording_of(problems)),
-                     .problems = problems.size()};
+  std::vector<std::filesystem::path> runs;
+  std::vector<Json> traces;
+  for (const std::filesystem::path& folder : options.runs) {
+    if (trace::holds_trace(folder)) {
+      traces.push_back(trace::summarize(trace::read_trace(folder)));
+    } else {
+      runs.push_back(folder);
+    }
+  }
+  const std::vector<RunProblem> problems = read_runs(runs, options.only);
+  TrialReport report{.problems = problems.size(), .traces = traces.size()};
   for (const RunProblem& problem : problems) report.trials += problem.trials.size();
+
+  if (options.format == "html") {
+    Json data = runs.empty() ? Json::object() : report_data(problems);
+    if (!traces.empty()) data["traces"] = traces;
+    report.text = format_page(data);
+  } else if (runs.empty()) {
+    report.text = format_traces(options, traces);
+  } else if (!traces.empty()) {
+    throw InputError("only html can hold runs and traces together; report them apart");
+  } else if (options.format == "csv") {
+    report.text = format_trial_table(problems);
+  } else if (options.format == "t4") {
+    report.text = format_recording(recording_of(problems));
+  } else {
+    throw InputError("runs can be written as html, t4 or csv");
+  }
   return report;
 }
 
-void write_report(const TrialReport& report, const std::filesystem::path& out) {
+void require_report_file(const std::filesystem::path& out) {
   namespace fs = std::filesystem;
-  if (out.filename() == "trials.db" || (fs::exists(out) && !fs::is_regular_file(out)))
+  if (out.filename() == "trials.db" || out.extension() == trace::kExtension ||
+      (fs::exists(out) && !fs::is_regular_file(out)))
     throw InputError(out.string() + ": a report cannot replace this; name another file, or leave out --out");
   if (!fs::is_directory(fs::absolute(out).parent_path()))
     throw InputError(out.string() + ": its folder does not exist; make it first");
+}
+
+void write_report(const TrialReport& report, const std::filesystem::path& out) {
+  require_report_file(out);
   write_atomically(out, report.text);
 }
 

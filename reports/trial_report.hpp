@@ -7,23 +7,25 @@
 namespace tilesmith {
 
 struct ReportOptions {
-  std::vector<std::filesystem::path> runs;
-  std::string format;  ///< "html", "t4" or "csv"
+  std::vector<std::filesystem::path> runs;  ///< Folders of `tune`, or of `trace`.
+  std::string format;  ///< "html" or "csv"; for runs also "t4"; for traces also "json", "text" or "timeline"
   std::vector<std::string> only;
 };
 
 struct TrialReport {
   std::string text;
-  std::size_t problems = 0, trials = 0;
+  std::size_t problems = 0, trials = 0, traces = 0;
 };
 
 /// The format that a file of this name should get.
-std::string format_for(const std::filesystem::path& out);
+std::string format_for(const std::filesystem::path& out, const std::vector<std::filesystem::path>& runs);
 
-/// The current trials of some runs, finished or not.
+/// The current trials of some runs, finished or not, and the summaries of some traces.
 TrialReport report_trials(const ReportOptions& options);
 
-/// Writes it to `out`, which may not be a run's store.
+/// Throws an InputError if `out` has no folder, or is a run's store or a trace.
+void require_report_file(const std::filesystem::path& out);
+
 void write_report(const TrialReport& report, const std::filesystem::path& out);
 
 }  // namespace tilesmith

@@ -43,7 +43,7 @@ std::string format_trial_table(const std::vector<RunProblem>& problems) {
   for (const std::string& name : metrics) cells.push_back(text_cell("metrics." + name));
   cells.emplace_back("message");
   std::string text = csv_line(cells);
-  for (const auto& [run, name, trials, origin, result] : problems) {
+  for (const auto& [run, name, trials, origin, result, profile] : problems) {
     std::size_t number = 0;
     for (const Trial& trial : trials) {
       cells = {text_cell(run),

@@ -14,6 +14,20 @@ target_link_libraries(fake_driver PRIVATE tilesmith_cuda_headers)
 set_target_properties(fake_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_driver CXX_VISIBILITY_PRESET default)
 
+# Programs to trace: one on a stand-in for CUPTI, and one that needs a GPU.
+add_library(fake_cupti SHARED programs/fake_cupti.cpp)
+add_executable(scripted_program programs/scripted_program.cpp)
+add_executable(known_calls programs/known_calls.cpp)
+foreach(target IN ITEMS fake_cupti scripted_program known_calls)
+  tilesmith_target(${target})
+  target_link_libraries(${target} PRIVATE tilesmith_cuda_headers ${CMAKE_DL_LIBS})
+endforeach()
+set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${CUDAToolkit_VERSION_MAJOR}
+  LIBRARY_OUTPUT_DIRECTORY fake_cupti CXX_VISIBILITY_PRESET default)
+set_target_properties(scripted_program PROPERTIES BUILD_RPATH "")  # Or it would find the real CUPTI first.
+target_link_libraries(scripted_program PRIVATE fake_cupti)
+target_link_libraries(known_calls PRIVATE CUDA::cudart_static)
+
 # One source gives a third-party plugin in C, and the ways in which such a plugin can be unusable.
 foreach(kind IN ITEMS good future_abi no_entry)
   add_library(test_plugin_${kind} MODULE support/test_plugin.c)
@@ -27,14 +41,14 @@ target_link_libraries(test_strategy PRIVATE tilesmith::plugin_api)
 set_target_properties(test_strategy PROPERTIES LIBRARY_OUTPUT_DIRECTORY strategy)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(support/(test_worker|fake_driver)|export/app/[a-z_]+)[.]cpp$")
+list(FILTER sources EXCLUDE REGEX "/tests/(support/(test_worker|fake_driver)|(export/app|programs)/[a-z_]+)[.]cpp$")
 add_executable(tilesmith_tests ${sources})
 tilesmith_target(tilesmith_tests)
 target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in the libraries.
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
-  test_strategy fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  test_strategy scripted_program known_calls fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
 # These compile the reference kernels as host code, whose macros must not reach other tests.
 file(GLOB host_kernels plugins/reference_test*.cpp)

@@ -32,7 +32,8 @@ std::optional<Bottleneck> clearest(std::span<const Symptom> symptoms, const Metr
 std::optional<Bottleneck> find_bottleneck(const Metrics& metrics) {
   // A unit that is busy most of the time is the limit, whatever else is wasteful.
   constexpr std::array kBusyUnits{Symptom{"memory bandwidth", "dram_utilization", 0.65, 1, true},
-                                  Symptom{"tensor pipe", "tensor_utilization", 0.65, 1, true}};
+                                  Symptom{"tensor pipe", "tensor_utilization", 0.65, 1, true},
+                                  Symptom{"FMA pipe", "fma_utilization", 0.65, 1, true}};
   constexpr std::array kWaste{Symptom{"poor load efficiency", "load_efficiency", 0.7, 0, true},
                               Symptom{"divergence", "divergence", 0.2, 1, false},
                               Symptom{"bank conflicts", "bank_conflicts", 0.25, 1, false}};

@@ -9,8 +9,7 @@ namespace {
 
 std::shared_ptr<CUpti_Profiler_Host_Object> make_cupti_host(const std::string& chip,
                                                             const std::vector<std::uint8_t>& availability) {
-  const auto release =
-      cupti_library().function<decltype(&cuptiProfilerHostDeinitialize)>("cuptiProfilerHostDeinitialize");
+  const auto release = TILESMITH_CUPTI_FUNCTION(cuptiProfilerHostDeinitialize);
   const auto made =
       TILESMITH_CUPTI(cuptiProfilerHostInitialize, Profiler_Host_Initialize,
                       .profilerType = CUPTI_PROFILER_TYPE_RANGE_PROFILER, .pChipName = chip.c_str(),

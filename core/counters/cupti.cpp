@@ -25,6 +25,12 @@ const SystemLibrary& cupti_library() {
   return library;
 }
 
+const char* result_name(CUptiResult result) {
+  const char* name = "an unknown error";
+  TILESMITH_CUPTI_FUNCTION(cuptiGetResultString)(result, &name);
+  return name;
+}
+
 void check_cupti(CUptiResult result, const char* call) {
   switch (result) {
     case CUPTI_SUCCESS:
@@ -41,9 +47,7 @@ void check_cupti(CUptiResult result, const char* call) {
       throw Error(
           "the hypervisor forbids GPU counters; ask for profiling to be enabled for this virtual machine");
     default:
-      const char* name = "an unknown error";
-      cupti_library().function<decltype(&cuptiGetResultString)>("cuptiGetResultString")(result, &name);
-      throw Error(fmt::format("GPU counters do not work here: {} gave {}", call, name));
+      throw Error(fmt::format("CUPTI does not work here: {} gave {}", call, result_name(result)));
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cuda.h>
+#include <cupti.h>
 #include <cupti_profiler_host.h>
 #include <cupti_profiler_target.h>
 #include <cupti_range_profiler.h>
@@ -12,6 +13,10 @@ namespace tilesmith {
 
 /// Loads CUPTI at the first call.
 const SystemLibrary& cupti_library();
+
+#define TILESMITH_CUPTI_FUNCTION(name) ::tilesmith::cupti_library().function<decltype(&(name))>(#name)
+
+const char* result_name(CUptiResult result);
 
 /// Throws an Error unless `result` is success. Where the user can do something about it, the message says
 /// what.

@@ -1,23 +1,15 @@
 #include "core/counters/energy_meter.hpp"
 
-#include <fmt/format.h>
-
 #include <atomic>
 #include <future>
 #include <numeric>
 #include <thread>
 
+#include "core/support/error.hpp"
 #include "core/support/stopwatch.hpp"
-#include "core/support/system_library.hpp"
 
 namespace tilesmith {
 namespace {
-
-constexpr int kSmClock = 1;
-
-/// NVML's reasons for a low clock: the power cap, the hardware's slowdown, the two for heat, and the power
-/// brake.
-constexpr unsigned long long kSlowdowns = 0x4 | 0x8 | 0x20 | 0x40 | 0x80;
 
 Reading mean_of(const std::vector<double>& samples) {
   if (samples.empty()) return {.reason = "NVML gives no such reading for this GPU"};
@@ -32,25 +24,13 @@ struct EnergyMeter::Window {
   std::vector<double> clocks_mhz, slowed;  ///< At each step.
 };
 
-// The functions are declared here, as some toolkits come without nvml.h. Each gives 0 for success.
-EnergyMeter::EnergyMeter(const std::string& pci_bus_id) {
-  const SystemLibrary nvml("libnvidia-ml.so.1", "it comes with the NVIDIA driver");
-  const auto find_device = nvml.function<int (*)(const char*, void**)>("nvmlDeviceGetHandleByPciBusId_v2");
-  if (nvml.function<int (*)()>("nvmlInit_v2")() != 0 || find_device(pci_bus_id.c_str(), &device_) != 0) {
-    throw Error("NVML does not find this GPU; check that nvidia-smi works");
-  }
-  read_energy_ = nvml.function<decltype(read_energy_)>("nvmlDeviceGetTotalEnergyConsumption");
-  read_clock_ = nvml.function<decltype(read_clock_)>("nvmlDeviceGetClockInfo");
-  read_slowdowns_ = nvml.function<decltype(read_slowdowns_)>("nvmlDeviceGetCurrentClocksEventReasons");
+EnergyMeter::EnergyMeter(const std::string& pci_bus_id) : sensors_(GpuSensors::at(pci_bus_id)) {
   millijoules();
 }
 
 unsigned long long EnergyMeter::millijoules() const {
-  unsigned long long total = 0;
-  if (const int code = read_energy_(device_, &total); code != 0) {
-    throw Error(fmt::format("this GPU gives no energy readings (NVML error {})", code));
-  }
-  return total;
+  if (const auto total = sensors_.millijoules()) return *total;
+  throw Error("this GPU gives no energy readings");
 }
 
 unsigned long long EnergyMeter::next_step() const {
@@ -71,10 +51,8 @@ EnergyMeter::Window EnergyMeter::watch(double seconds, const std::function<std::
   const std::uint64_t calls_before = calls();
   Window window;
   while (window.seconds < seconds) {
-    unsigned mhz = 0;
-    unsigned long long reasons = 0;
-    if (read_clock_(device_, kSmClock, &mhz) == 0) window.clocks_mhz.push_back(mhz);
-    if (read_slowdowns_(device_, &reasons) == 0) window.slowed.push_back((reasons & kSlowdowns) != 0 ? 1 : 0);
+    if (const auto mhz = sensors_.sm_mhz()) window.clocks_mhz.push_back(static_cast<double>(*mhz));
+    if (const auto throttled = sensors_.throttled()) window.slowed.push_back(*throttled ? 1 : 0);
     window.joules = 1e-3 * static_cast<double>(next_step() - start);
     window.seconds = watch.seconds();
     window.calls = calls() - calls_before;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/counters/metrics.hpp"
+#include "core/counters/nvml.hpp"
 
 namespace tilesmith {
 
@@ -25,10 +26,7 @@ class EnergyMeter {
   unsigned long long next_step() const;
   Window watch(double seconds, const std::function<std::uint64_t()>& calls) const;
 
-  void* device_ = nullptr;
-  int (*read_energy_)(void*, unsigned long long*) = nullptr;
-  int (*read_clock_)(void*, int, unsigned*) = nullptr;
-  int (*read_slowdowns_)(void*, unsigned long long*) = nullptr;
+  GpuSensors sensors_;
   std::optional<double> idle_watts_;
 };
 

@@ -44,6 +44,7 @@ const std::vector<CounterMetric>& counter_metrics() {
       {"divergence", {{"smsp__thread_inst_executed_per_inst_executed.ratio"}}, "", -1.0 / 32, 1},
       {"dram_utilization", {{"dram__throughput.avg.pct_of_peak_sustained_elapsed"}}},
       {"tensor_utilization", {{"sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"}}},
+      {"fma_utilization", {{"sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_active"}}},
       {"l2_hit_rate", {{"lts__t_sector_hit_rate.pct"}}},
       {.name = "bank_conflicts",
        .sources = {{"l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",

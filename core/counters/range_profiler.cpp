@@ -9,8 +9,7 @@ namespace {
 
 /// Profiling is on for a context while this lives.
 std::shared_ptr<CUpti_RangeProfiler_Object> enable_range_profiler(CUcontext context) {
-  const auto disable =
-      cupti_library().function<decltype(&cuptiRangeProfilerDisable)>("cuptiRangeProfilerDisable");
+  const auto disable = TILESMITH_CUPTI_FUNCTION(cuptiRangeProfilerDisable);
   return {
       TILESMITH_CUPTI(cuptiRangeProfilerEnable, RangeProfiler_Enable, .ctx = context).pRangeProfilerObject,
       [disable](CUpti_RangeProfiler_Object* profiler) {

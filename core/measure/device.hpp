@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/compile/program.hpp"
+#include "core/counters/instruction_counts.hpp"
 #include "core/counters/metrics.hpp"
 #include "core/description/plan.hpp"
 #include "core/device/device_info.hpp"
@@ -70,6 +71,9 @@ class Device {
   /// Counters and energy for each of `ids`. Counters are collected for all of them in one session.
   virtual std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                        const std::vector<std::string>& metrics) = 0;
+
+  /// What each instruction of the entrant's kernels does in one run.
+  virtual std::vector<InstructionCounts> count_instructions(std::size_t id) = 0;
 
   /// All entrants leave.
   virtual void clear() = 0;

@@ -6,6 +6,7 @@
 
 #include "core/counters/energy_meter.hpp"
 #include "core/counters/range_profiler.hpp"
+#include "core/counters/sass_profiler.hpp"
 #include "core/measure/graph_timer.hpp"
 
 namespace tilesmith {
@@ -104,6 +105,14 @@ class GpuDevice final : public Device {
         readings[i].merge(meter().measure(lap, timer.runs()));
       }
       return readings;
+    });
+  }
+
+  std::vector<InstructionCounts> count_instructions(std::size_t id) override {
+    return blaming_entrant([&] {
+      fixture_->restore(0);
+      return tilesmith::count_instructions(*context_, profiler().chip(),
+                                           [&] { lanes_.at(id).runnable->enqueue(fixture_->buffers(0), 0); });
     });
   }
 

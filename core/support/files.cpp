@@ -10,7 +10,6 @@
 #include "core/support/error.hpp"
 
 namespace tilesmith {
-namespace {
 
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
@@ -20,8 +19,6 @@ bool write_all(int fd, std::string_view bytes) {
   }
   return true;
 }
-
-}  // namespace
 
 FileDescriptor::~FileDescriptor() {
   if (fd_ >= 0) ::close(fd_);

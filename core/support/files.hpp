@@ -32,6 +32,9 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 /// milliseconds, a power cut may still leave a torn one.
 void write_atomically(const std::filesystem::path& path, std::string_view bytes, bool flush = true);
 
+/// False, with `errno` set, unless every byte was written.
+bool write_all(int fd, std::string_view bytes);
+
 /// The text for the current `errno`.
 std::string errno_text();
 

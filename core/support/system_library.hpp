@@ -18,6 +18,8 @@ class SystemLibrary {
     if (handle_ == nullptr) throw Error("cannot load " + name + "; " + remedy);
   }
 
+  bool has(const char* symbol) const { return ::dlsym(handle_, symbol) != nullptr; }
+
   template <class Pointer>
   Pointer function(const char* symbol) const {
     void* address = ::dlsym(handle_, symbol);

@@ -125,6 +125,11 @@ std::vector<Metrics> RemoteDevice::profile(const std::vector<std::size_t>& ids,
       .get<std::vector<Metrics>>();
 }
 
+std::vector<InstructionCounts> RemoteDevice::count_instructions(std::size_t id) {
+  return call(Json::array({"count_instructions", id}), setup_timeout_s(), "counting instructions")
+      .get<std::vector<InstructionCounts>>();
+}
+
 void RemoteDevice::clear() {
   if (!process_) return;
   const auto held = hold();

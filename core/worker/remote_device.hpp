@@ -38,6 +38,7 @@ class RemoteDevice final : public Device {
   void check_alignment(std::size_t id, std::int64_t alignment) override;
   std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                const std::vector<std::string>& metrics) override;
+  std::vector<InstructionCounts> count_instructions(std::size_t id) override;
   void clear() override;
 
  private:

@@ -61,13 +61,14 @@ Json result_data(const ProblemResult& result) {
 
 Json report_data(const std::vector<RunProblem>& problems) {
   Json all = Json::array();
-  for (const auto& [run, name, trials, origin, result] : problems) {
+  for (const auto& [run, name, trials, origin, result, profile] : problems) {
     Json json = result ? result_data(*result) : Json{{"name", name}};
     json["run"] = run;
     json["sizes"] = origin && !origin->sizes.empty() ? Json::parse(origin->sizes) : Json::object();
     if (origin)
       json.update(
           {{"device", origin->device.name}, {"compiler", origin->compiler}, {"replayed", origin->replayed}});
+    if (profile) json["profile"] = *profile;
     add_trials(json, trials);
     all.push_back(std::move(json));
   }

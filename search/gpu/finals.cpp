@@ -14,9 +14,6 @@
 namespace tilesmith {
 namespace {
 
-constexpr std::size_t kWarmUpRounds = 2;
-constexpr std::size_t kRaceRounds = 15;
-
 class FinalsDirector {
  public:
   FinalsDirector(Stage& stage, const std::vector<Trial*>& finalists)

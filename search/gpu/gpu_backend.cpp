@@ -18,13 +18,6 @@
 namespace tilesmith {
 namespace {
 
-Metrics static_metrics(const Resources& resources) {
-  return {{"registers", {.value = resources.registers}},
-          {"spill_bytes", {.value = static_cast<double>(resources.spill_bytes)}},
-          {"shared_memory", {.value = static_cast<double>(resources.shared_bytes)}},
-          {"theoretical_occupancy", {.value = resources.theoretical_occupancy}}};
-}
-
 class GpuEvaluator final : public Evaluator {
  public:
   GpuEvaluator(Rig& rig, const Problem& problem, const Space& space, CacheMode cache, std::string identity,
@@ -128,7 +121,7 @@ class GpuEvaluator final : public Evaluator {
     const Compiled& compiled = submission.compiled.get();
     trial.compile_s = compiled.seconds;
     const Binary& binary = binary_of(compiled);
-    trial.metrics = static_metrics(resources_of(submission.plan, binary, rig_.info()));
+    trial.metrics = static_metrics(submission.plan, binary, rig_.info());
     check_compiled(*stage_.problem().find_family(trial.candidate.family), submission.plan, binary,
                    rig_.info());
 

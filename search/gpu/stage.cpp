@@ -38,6 +38,14 @@ void check_compiled(const Description& family, const Plan& plan, const Binary& b
     throw CandidateFault(Status::pruned, fmt::format("spills {} bytes", spilt));
 }
 
+Metrics static_metrics(const Plan& plan, const Binary& binary, const DeviceInfo& device) {
+  const Resources resources = resources_of(plan, binary, device);
+  return {{"registers", {.value = resources.registers}},
+          {"spill_bytes", {.value = static_cast<double>(resources.spill_bytes)}},
+          {"shared_memory", {.value = static_cast<double>(resources.shared_bytes)}},
+          {"theoretical_occupancy", {.value = resources.theoretical_occupancy}}};
+}
+
 Stage::Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cache)
     : rig_(rig), problem_(problem), reference_values_(space.reference_values()) {
   const Description& family = problem.families.front();

@@ -23,6 +23,9 @@ void check_arguments(const Plan& plan, const Binary& binary);
 void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
                     const DeviceInfo& device);
 
+/// The metrics that are known once a candidate is compiled.
+Metrics static_metrics(const Plan& plan, const Binary& binary, const DeviceInfo& device);
+
 /// One problem on a rig: its workload at any dynamic size, loaded when it is needed.
 class Stage {
  public:

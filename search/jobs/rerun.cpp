@@ -7,8 +7,6 @@
 namespace tilesmith {
 namespace {
 
-constexpr double kRerunTimeoutS = 120;
-
 std::vector<ProblemResult> runnable_results(const Store& store, const std::string& run,
                                             const std::vector<std::string>& only) {
   std::vector<ProblemResult> all = store.current_results();
@@ -52,16 +50,20 @@ VendorCall Rerun::relocated(VendorCall call, const std::string& plugin) const {
   throw Error(fmt::format("the plugin '{}' is not loaded; add its folder with --plugin-dir", plugin));
 }
 
+void Rerun::load(const ProblemResult& result) {
+  if (loaded_ == &result) return;
+  entered_.clear();
+  loaded_ = nullptr;
+  const bool has_reference = !result.reference_binary.empty();
+  rig_.device().load(store_.workload(result),
+                     has_reference ? store_.binary(result.reference_binary) : Binary{});
+  loaded_ = &result;
+}
+
 double Rerun::lap_us(const ProblemResult& result, const Placing& placing) {
   Device& device = rig_.device();
   try {
-    if (loaded_ != &result) {
-      entered_.clear();
-      loaded_ = nullptr;
-      const bool has_reference = !result.reference_binary.empty();
-      device.load(store_.workload(result), has_reference ? store_.binary(result.reference_binary) : Binary{});
-      loaded_ = &result;
-    }
+    load(result);
     if (!entered_.contains(&placing)) {
       const Entrant entrant = placing.vendor ? device.enter_vendor(relocated(*placing.vendor, result.plugin))
                                              : device.enter(*placing.plan, store_.binary(placing.binary));

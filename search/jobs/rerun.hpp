@@ -6,6 +6,8 @@
 
 namespace tilesmith {
 
+inline constexpr double kRerunTimeoutS = 120;
+
 /// Runs the winners and baselines of a finished run again, from nothing but its store.
 class Rerun {
  public:
@@ -15,6 +17,12 @@ class Rerun {
 
   const std::vector<ProblemResult>& results() const { return results_; }
   const DeviceInfo& device() const { return rig_.info(); }
+
+  const Store& store() const { return store_; }
+  Rig& rig() { return rig_; }
+
+  /// Puts the workload of one of `results` on the GPU, unless it is there.
+  void load(const ProblemResult& result);
 
   /// One lap of a placing in `results`, which is verified first. Throws an Error if it fails.
   double lap_us(const ProblemResult& result, const Placing& placing);

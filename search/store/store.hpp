@@ -22,6 +22,8 @@ class Store {
   Store& operator=(const Store&) = delete;
   ~Store();
 
+  const std::filesystem::path& folder() const { return folder_; }
+
   /// Replaces a trial of the same key.
   void save_trial(const std::string& problem, const Trial& trial);
 

@@ -5,6 +5,21 @@
 namespace tilesmith::test {
 namespace {
 
+constexpr const char* kNaiveFirstLayer = R"([[layer]]
+name = "conv1"
+plugin = "conv2d"
+dtype = "f32"
+layout = "nchw"
+batch = 10000
+channels = 1
+height = 70
+width = 70
+filters = 12
+filter_size = 5
+families = ["naive"]
+params = { BLOCK_X = 32, BLOCK_Y = 32 }
+)";
+
 class GpuCounters : public OnGpu {
  protected:
   void SetUp() override {
@@ -27,6 +42,30 @@ class GpuCounters : public OnGpu {
         name, entry, more);
   }
 
+  Json profile_by_line(const std::string& config) const {
+    const Outcome outcome = tilesmith({"profile", write("profiled.toml", config), "--lines", "--json"});
+    EXPECT_EQ(outcome.code, 0) << outcome.err << outcome.out;
+    return outcome.problem()["candidates"][0];
+  }
+
+  /// The counts of the line that has this code, with the findings that point at it.
+  static Json line_with(const Json& profile, const std::string& code) {
+    for (Json line : profile["lines"]) {
+      const auto file = line["file"].get<std::string>();
+      const auto number = line["line"].get<std::size_t>();
+      if (!profile["sources"].contains(file) ||
+          profile["sources"][file][number - 1].dump().find(code) == std::string::npos)
+        continue;
+      for (const Json& finding : profile["findings"]) {
+        if (finding["where"] == fmt::format("{}:{}", file, number))
+          line["findings"].push_back(finding["what"]);
+      }
+      std::cout << line << '\n';
+      return line;
+    }
+    throw std::runtime_error("no line has " + code);
+  }
+
   static double metric(const Outcome& outcome, std::size_t problem, const std::string& name) {
     const Json best = outcome.problem(problem)["best"];
     std::cout << outcome.problem(problem)["name"] << ": " << name << " = " << best["metrics"][name] << '\n';
@@ -38,15 +77,37 @@ class GpuCounters : public OnGpu {
 // Worked out from the sectors that each warp touches: 276 of 441.6 bytes are used in loads, 264 of 336 in
 // stores.
 TEST_F(GpuCounters, NaiveFirstLayerReadsItsKnownEfficiencies) {
-  const Outcome outcome = tune(
-      "[[layer]]\nname = 'conv1'\nplugin = 'conv2d'\ndtype = 'f32'\nlayout = 'nchw'\nbatch = 10000\nchannels "
-      "= 1\n"
-      "height = 70\nwidth = 70\nfilters = 12\nfilter_size = 5\nfamilies = ['naive']\nparams = { BLOCK_X = "
-      "32, BLOCK_Y = 32 }\n");
+  const Outcome outcome = tune(kNaiveFirstLayer);
   ASSERT_EQ(outcome.code, 0) << outcome.err;
   EXPECT_NEAR(metric(outcome, 0, "load_efficiency"), 0.625, 0.0005);
   EXPECT_NEAR(metric(outcome, 0, "store_efficiency"), 0.7857, 0.0005);
   EXPECT_NEAR(metric(outcome, 0, "occupancy"), 0.7, 0.2);
+}
+
+TEST_F(GpuCounters, LinesPointAtTheBoundsCheckAndTheLoadsOfTheNaiveFirstLayer) {
+  constexpr std::int64_t kPlanes = std::int64_t{10'000} * 12;
+  const Json profile = profile_by_line(kNaiveFirstLayer);
+  Json check = line_with(profile, "out_row >= OUT_H"), loads = line_with(profile, "sum = fmaf(");
+  EXPECT_EQ(check["exit"], (Json{{"threads", 9216 * kPlanes},
+                                 {"warps", 288 * kPlanes},
+                                 {"threads_after", 4356 * kPlanes},
+                                 {"warps_after", 198 * kPlanes},
+                                 {"lane_use", 0.6875}}));
+  EXPECT_THAT(check["findings"].dump(), HasSubstr("lane use is 68.75%"));
+  EXPECT_NEAR(loads["loads"]["efficiency"], 0.625, 0.0005);
+  EXPECT_THAT(loads["findings"].dump(), HasSubstr("Loads here use 62.5%"));
+}
+
+TEST_F(GpuCounters, LinesGiveTheShareOfABranchThatDivergedAndTheConflictsOfALoad) {
+  std::string config = kernel("split", "some_warps_split");
+  config.replace(config.find("[4096]"), 6, "[36]");  // 288 warps.
+  config.replace(config.find("[1048576]"), 9, "[9216]");
+  Json branch = line_with(profile_by_line(config), "i / 32 % 288 < 66");
+  EXPECT_EQ(branch["branch"]["executions"], 288);
+  EXPECT_EQ(branch["branch"]["diverged"], 66);
+  EXPECT_THAT(branch["findings"].dump(), HasSubstr("22.9%"));
+  EXPECT_EQ(line_with(profile_by_line(kernel("banks", "banked<32>")), "sum += tile")["wavefronts_over_ideal"],
+            32);
 }
 
 TEST_F(GpuCounters, KnownKernelsCalibrateTheMetrics) {

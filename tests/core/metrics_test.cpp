@@ -66,6 +66,7 @@ TEST(Bottlenecks, ABusyUnitComesBeforeWasteAndWasteBeforeIdleness) {
   EXPECT_EQ(name({{"divergence", 0.5}, {"bank_conflicts", 0.9}}), "bank conflicts");
   EXPECT_EQ(name({{"load_efficiency", 0.25}}), "poor load efficiency");
   EXPECT_EQ(name({{"load_efficiency", 0.25}, {"dram_utilization", 0.9}}), "memory bandwidth");
+  EXPECT_EQ(name({{"load_efficiency", 0.25}, {"fma_utilization", 0.8}}), "FMA pipe");
   EXPECT_EQ(name({{"tensor_utilization", 0.9}, {"dram_utilization", 0.7}}), "tensor pipe");
 }
 

@@ -46,3 +46,14 @@ __global__ void banked(const float* x, float* y) {
 __global__ void no_loads(const float* /*x*/, float* y) {
   y[blockIdx.x * blockDim.x + threadIdx.x] = 1;
 }
+
+// A real branch, at which the first 66 of every 288 warps split.
+__global__ void some_warps_split(const float* x, float* y) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  float value = x[i];
+  if (i / 32 % 288 < 66 & i % 2 == 0) {
+#pragma unroll 1
+    for (int step = 0; step < 50; ++step) value = value * 0.5F + 1;
+  }
+  y[i] = value;
+}

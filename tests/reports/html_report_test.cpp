@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "tests/support/sandbox.hpp"
+#include "tests/support/traced.hpp"
 
 namespace tilesmith::test {
 namespace {
@@ -41,6 +41,7 @@ class HtmlReports : public OnTestDevice {
       for (let entry = all("select")[i].length; entry-- > 0;) Object.assign(all("select")[i], { selectedIndex: entry }).onchange();
       for (const button of all("button")) button.click();
     }
+    for (const button of all("button")) button.click();
     document.querySelector("main").append(html("pre", {}, saved.filter((text) => !text.startsWith("<svg")).join("")));)";
 };
 
@@ -111,6 +112,40 @@ TEST_F(HtmlReports, AParameterExplainsWhatItMovesAndEqualTimesExplainNothing) {
   };
   EXPECT_THAT(page("100 + 50 * J"), ::testing::AllOf(HasSubstr(">100%<"), HasSubstr(">0%<")));
   EXPECT_THAT(page("103.7"), Not(HasSubstr("explains")));
+}
+
+TEST_F(HtmlReports, AProfileShowsItsSourceAsTextInTheRunsPageAndInItsOwn) {
+  write("k.cu", "__global__ void k(float, float, float, float, float*) {}  // <script>nothing()</script>\n");
+  tune(scripted({.efficiency = "0.25 + I / 20"}));
+  EXPECT_THAT(shown("run/report.html"), HasSubstr("tilesmith profile RUN --lines"));
+  tilesmith({"profile", path("run"), "--lines"});
+  tilesmith({"profile", path("run"), "--lines", "--against", "I=9", "--out", path("two.html")});
+  for (const char* file : {"run/report.html", "two.html"}) {
+    const std::string page = shown(file, kUseEverything);
+    EXPECT_THAT(page,
+                ::testing::AllOf(HasSubstr("Loads here use 25%"), HasSubstr("// &lt;script&gt;nothing()")));
+    EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
+  }
+  EXPECT_THAT(shown("two.html"), HasSubstr("A is 1.09x as fast as B"));
+}
+
+TEST_F(HtmlReports, TracesStandAloneSideBySideAndBesideARun) {
+  for (const int size : {100, 400}) {
+    tilesmith(trace_command(path(fmt::format("n{}", size)),
+                            {"launch 0 5", "upload 0 9 64", "kernel 9 10 =1+1",
+                             fmt::format("kernel 10 {} <script>x</script>", size)}));
+  }
+  tilesmith({"trace", "--out", path("empty"), "--", "true"});
+  tune(scripted({}));
+  tilesmith({"report", path("n100"), path("n400"), "--out", path("both.html")});
+  tilesmith({"report", path("n100"), path("empty"), path("run"), "--out", path("mixed.html")});
+  for (const auto& [file, part] : {std::pair("n100/report.html", "90% of the time is in 1 of 2 kernels"),
+                                   {"both.html", "The number that varies"},
+                                   {"mixed.html", "Winners"}}) {
+    const std::string page = shown(file, kUseEverything);
+    EXPECT_THAT(page, ::testing::AllOf(HasSubstr(part), HasSubstr("\n'=1+1,"), HasSubstr("&lt;script&gt;x")));
+    EXPECT_THAT(page, Not(::testing::ContainsRegex("<script|NaN|undefined|Infinity")));
+  }
 }
 
 TEST_F(HtmlReports, AComparisonOfStrategiesHasItsCurves) {

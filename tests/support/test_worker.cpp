@@ -70,12 +70,13 @@ class TestDevice final : public Device {
     return {lanes_.size() - 1, 1, "algorithm " + std::to_string(call.choices[0])};
   }
 
-  Entrant enter(const Plan& plan, const Binary& /*binary*/) override {
+  Entrant enter(const Plan& plan, const Binary& binary) override {
     if (!loaded_) throw Error("the host did not restore the workload");
     if (const Buffer* output = plan.find_buffer(output_.name); output && output->count() != output_.count())
       throw Error("the workload is that of another problem or size");
     const Lane lane{scalar(plan, "time", 100), scalar(plan, "efficiency", 1),
-                    static_cast<Fault>(scalar(plan, "fault", 0))};
+                    static_cast<Fault>(scalar(plan, "fault", 0)),
+                    binary.kernels.at(plan.launches.front().entry).symbol};
     log_span('+');
     std::this_thread::sleep_for(std::chrono::duration<float, std::milli>(scalar(plan, "pause", 0)));
     log_span('-');
@@ -131,12 +132,24 @@ class TestDevice final : public Device {
     return readings;
   }
 
+  // Every instruction runs in 4 full warps. The first also loads, with the scripted efficiency.
+  std::vector<InstructionCounts> count_instructions(std::size_t id) override {
+    const Lane& lane = lanes_.at(id);
+    const auto bytes = static_cast<std::uint64_t>(lane.efficiency * 3200);
+    std::vector<InstructionCounts> counts;
+    for (const std::uint32_t offset : {0, 16})
+      counts.push_back({lane.symbol, offset, {{sass::kWarps, 4}, {sass::kThreads, 128}}});
+    counts.front().counters.insert({{sass::kLoads, 4}, {sass::kSectors, 100}, {sass::kBytes, bytes}});
+    return counts;
+  }
+
   void clear() override { lanes_.clear(); }
 
  private:
   struct Lane {
     double time_us = 0, efficiency = 1;
     Fault fault = Fault::none;
+    std::string symbol;
     int laps = 0;
   };
 

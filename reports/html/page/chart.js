@@ -174,15 +174,18 @@ function plot(title, xAxis, yAxis, allSeries, ...controls) {
   );
 }
 
-/** An item has a `name`, a `value` of 0 or more, its `text` and a `colour`. A dashed line stands at any `mark`. */
+/**
+ * An item has a `name`, a `value` of 0 or more, its `text`, a `colour`, and perhaps a longer name as its `detail`.
+ * A dashed line stands at any `mark`.
+ */
 function bars(title, quantity, items, mark = null, ...controls) {
   if (!items.length) return null;
   const left = 180,
     pitch = 22,
     height = pitch * items.length + 12;
   const scale = (WIDTH - left - 130) / (Math.max(mark ?? 0, least(items, (item) => -item.value).value) || 1);
-  const shapes = items.map(({ name, value, text, colour }, i) => [
-    label(left - 8, pitch * i + 20, [shortened(name, 22), tip(name)], "end"),
+  const shapes = items.map(({ name, detail, value, text, colour }, i) => [
+    label(left - 8, pitch * i + 20, [shortened(name, 22), tip(detail ?? name)], "end"),
     svg("rect", {
       x: left,
       y: pitch * i + 8,
@@ -200,7 +203,7 @@ function bars(title, quantity, items, mark = null, ...controls) {
     title,
     height,
     [shapes, line],
-    [["name", quantity, "label"], ...items.map((item) => [item.name, item.value, item.text])],
+    [["name", quantity, "label"], ...items.map((item) => [item.detail ?? item.name, item.value, item.text])],
     ...controls,
   );
 }

@@ -26,6 +26,12 @@ function grouped(items, key) {
   return groups;
 }
 
+/** Names each of some folders by its last part, if that tells them apart. */
+function folderNamer(folders) {
+  const lastPart = (folder) => folder.replace(/\/+$/, "").split("/").at(-1);
+  return new Set(folders.map(lastPart)).size === folders.length ? lastPart : (folder) => folder;
+}
+
 /** Numbers go in order, before any text. What is missing goes last. */
 function compareCells(a, b) {
   const kind = (x) => (x == null ? 2 : typeof x === "number" ? 0 : 1);

@@ -246,6 +246,16 @@ function headline(problem) {
   ];
 }
 
+function keptProfile({ profile, best, replayed }) {
+  if (profile) return [html("h2", {}, `Profiled on ${profile.device}`), profileSection(profile)];
+  const hint = [
+    "For a diagnosis and the annotated source here, run ",
+    html("code", {}, "tilesmith profile RUN --lines"),
+    ".",
+  ];
+  return best && !replayed && html("p", { class: "faint" }, hint);
+}
+
 function problemSection(problem) {
   const trials = trialsOf(problem),
     passed = trials.filter((trial) => trial.status === "ok");
@@ -268,6 +278,7 @@ function problemSection(problem) {
     ),
     parameterFigures(families),
     rejections(trials),
+    keptProfile(problem),
     trialsTable(problem, trials),
   );
 }

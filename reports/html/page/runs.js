@@ -3,10 +3,8 @@
 const NO_RESULT = { finalists: [], baselines: [], pareto_front: [], objective_metrics: [], notes: [] };
 
 function runsPage(data) {
-  const runs = [...new Set(data.problems.map((p) => p.run))],
-    lastPart = (run) => run.replace(/\/+$/, "").split("/").at(-1);
-  const nameOf =
-    runs.length === 1 ? () => "" : new Set(runs.map(lastPart)).size === runs.length ? lastPart : (run) => run;
+  const runs = [...new Set(data.problems.map((p) => p.run))];
+  const nameOf = runs.length === 1 ? () => "" : folderNamer(runs);
   const problems = [...grouped(data.problems, (p) => p.name).values()].flat().map((p) => ({
     ...NO_RESULT,
     ...p,

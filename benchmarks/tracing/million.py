@@ -1,0 +1,75 @@
+#!/usr/bin/env python3
+"""Times what `tilesmith trace` does after its program, on a million made-up records. Needs no GPU."""
+
+import argparse
+import json
+import os
+import random
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from harness.tuner import StageError
+from rivals import launch
+from rivals.launch import Record
+
+_EVENT = struct.Struct("<6I3Q")  # As in core/trace/event.hpp.
+_TEXT, _KERNEL, _COPY, _CALL, _END = 0, 3, 4, 6, 14
+_KERNELS = 300
+
+
+def write_records(path: Path, count: int) -> None:
+    """Calls, each with a kernel or a copy on one of four streams. Names are as long as in PyTorch."""
+    names = ["cudaLaunchKernel", "cudaMemcpyAsync", "host to device, pinned", "grid 1024x1x1, block 256x1x1"]
+    names += [f"void kernel_{i}<{'at::native::Functor<float>, ' * 12}4>(int)" for i in range(_KERNELS)]
+    dice, start = random.Random(0), time.time_ns()
+    with path.open("wb") as file:
+        file.write(b"tilesmith trace 1\n")
+        for name in names:
+            file.write(_EVENT.pack(_TEXT, 0, 0, 0, 0, 0, 0, 0, len(name)) + name.encode())
+        for call in range(1, count // 2 + 1):
+            start += dice.randrange(4000, 9000)
+            copies = call % 10 == 0
+            work = (_COPY, 3, 0) if copies else (_KERNEL, 5 + dice.randrange(_KERNELS), 4)
+            end = start + dice.randrange(6000, 14000)
+            file.write(_EVENT.pack(_CALL, 1 + copies, 0, 0, 1, call, start, start + 3000, 0))
+            file.write(_EVENT.pack(*work, 0, call % 4, call, start + 5000, end, 65536 * copies))
+        file.write(_EVENT.pack(_END, *[0] * 8))
+
+
+def measure(arguments: argparse.Namespace, record: Record) -> None:
+    made, trace = arguments.out / "made", arguments.out / "trace"
+    write_records(made, arguments.records)
+    program = ["mv", made, trace / "job.made.trace"]
+    start = time.monotonic()
+    process = subprocess.Popen(
+        [arguments.tilesmith, "trace", "--out", trace, "--", *program], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    record |= {"seconds": time.monotonic() - start, "peak_mb": usage.ru_maxrss * 1024 / 1e6}
+    if status != 0:
+        raise StageError("tilesmith trace failed")
+    summary = json.loads((trace / "summary.json").read_text())
+    record["records"] = sum(row["count"] for key in ("kernels", "calls", "copies") for row in summary[key])
+    record["timeline_mb"] = (trace / "timeline.json").stat().st_size / 1e6
+
+
+def table(record: Record) -> list[str]:
+    line = (
+        "{records} records took {seconds:.1f} s and {peak_mb:.0f} MB. The timeline has {timeline_mb:.0f} MB."
+    )
+    return [line.format(**record)] if "records" in record else []
+
+
+def main() -> int:
+    parser = launch.make_parser(__doc__)
+    parser.add_argument("--records", type=int, default=1_000_000)
+    return launch.conduct(parser, measure, table)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

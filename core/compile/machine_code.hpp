@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace tilesmith {
+
+/// Every instruction has this size, from Volta on.
+inline constexpr std::uint32_t kInstructionBytes = 16;
+
+/// The instructions of one function in a cubin. Empty if it has no such function.
+std::span<const std::uint8_t> machine_code(std::span<const std::uint8_t> cubin, std::string_view symbol);
+
+/// Whether the instruction at `offset` ends the threads that it is enabled for.
+bool is_exit(std::span<const std::uint8_t> code, std::uint32_t offset);
+
+}  // namespace tilesmith

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "core/support/files.hpp"
+#include "core/trace/event.hpp"
+
+namespace tilesmith::trace {
+
+/// Appends to a new .trace file. It is for one thread at a time.
+class Writer {
+ public:
+  /// Begins the file with the facts of this process. Throws an Error if it exists or cannot be made.
+  Writer(const std::filesystem::path& path, const std::string& program);
+
+  TextId text(std::string_view text);
+  void add(const Event& event);
+  void add_fact(const char* name, std::string_view note, std::uint64_t amount = 0);
+
+  /// Hands what was added to the system, where it survives this process. False if it ever failed to.
+  bool flush();
+
+ private:
+  FileDescriptor file_;
+  std::string pending_;
+  std::map<std::string, TextId, std::less<>> texts_;
+  bool failed_ = false;
+};
+
+std::string host_name();
+
+}  // namespace tilesmith::trace

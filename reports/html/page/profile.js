@@ -1,0 +1,150 @@
+// What `profile` found: counters side by side, findings in words, and the source with its counts.
+
+const percent = (share) => (share == null ? "" : `${+(100 * share).toFixed(share < 0.1 ? 1 : 2)}%`);
+
+function countersTable(candidates, nameOf) {
+  const isShare = (name) => !["registers", "spill_bytes", "shared_memory"].includes(name);
+  const rows = [
+    { name: "time_us", value: (c) => c.time_us, text: micros },
+    ...Object.keys(candidates[0].metrics).map((name) => ({
+      name,
+      value: (c) => c.metrics[name],
+      text: isShare(name) ? percent : digits,
+    })),
+  ];
+  const column = (candidate) => ({
+    name: nameOf(candidate),
+    value: (row) => row.value(candidate),
+    show: (row) =>
+      row.value(candidate) == null
+        ? html("span", { class: "faint", title: candidate.missing[row.name] }, "none")
+        : row.text(row.value(candidate)),
+  });
+  return table("Counters", [{ name: "Metric", value: (row) => row.name }, ...candidates.map(column)], rows);
+}
+
+function stallBars(candidates, nameOf) {
+  const reasons = new Set(
+    candidates.flatMap((c) => Object.keys(c.stalls).filter((key) => c.stalls[key] >= 0.04)),
+  );
+  const items = [...reasons].flatMap((reason) =>
+    candidates.map((c, i) => ({
+      name: candidates.length > 1 ? `${reason}, ${nameOf(c)}` : reason,
+      value: c.stalls[reason] ?? 0,
+      text: `${Math.round(100 * (c.stalls[reason] ?? 0))}%`,
+      colour: colourOf(i),
+    })),
+  );
+  return bars("What warps spend their cycles on", "share", items);
+}
+
+const findingText = ({ what, next }) => [what, next && html("span", { class: "faint" }, ` Try: ${next}`)];
+
+/** Each column has the limit past which it is marked. */
+const LINE_COLUMNS = [
+  { name: "Instructions", value: (line) => line.share },
+  { name: "Lane use", value: (line) => line.lane_use, isBad: (x) => x < 0.9 },
+  { name: "Diverged", value: (line) => line.branch?.divergence, isBad: (x) => x > 0.03 },
+  { name: "Loads", value: (line) => line.loads?.efficiency, isBad: (x) => x < 0.9 },
+  { name: "Stores", value: (line) => line.stores?.efficiency, isBad: (x) => x < 0.9 },
+  {
+    name: "Shared",
+    value: (line) => line.wavefronts_over_ideal,
+    isBad: (x) => x > 1.1,
+    text: (x) => `${digits(x)}x`,
+  },
+];
+
+/** The lines that ran, with two of context around each. */
+function listing(candidate, file, lines) {
+  const source = Object.hasOwn(candidate.sources, file) ? candidate.sources[file] : [];
+  const counted = new Map(lines.map((line) => [line.line, line]));
+  const near = lines.flatMap(({ line }) => [-2, -1, 0, 1, 2].map((step) => line + step));
+  const numbers = sorted(new Set(near.filter((n) => counted.has(n) || source[n - 1] != null)), (n) => n);
+  const cell =
+    (line) =>
+    ({ value, isBad, text = percent }) => {
+      const x = line && value(line);
+      return html("td", { class: x != null && isBad?.(x) ? "number bad" : "number" }, x != null && text(x));
+    };
+  const rows = numbers.map((number, i) => {
+    const findings = candidate.findings.filter(({ where }) => where === `${file}:${number}`);
+    const classes = [i > 0 && numbers[i - 1] + 1 < number && "gap", findings.length && "named"];
+    return html(
+      "tr",
+      { class: classes.filter(Boolean).join(" ") },
+      LINE_COLUMNS.map(cell(counted.get(number))),
+      html("td", { class: "number faint" }, String(number)),
+      html(
+        "td",
+        {},
+        html("code", {}, source[number - 1] ?? ""),
+        findings.map((f) => html("p", {}, findingText(f))),
+      ),
+    );
+  });
+  const names = LINE_COLUMNS.map(({ name }) => name),
+    title = file || "Code without a line";
+  const csv = () => [
+    ["Line", ...names, "Source"],
+    ...lines.map((line) => [
+      line.line,
+      ...LINE_COLUMNS.map(({ value }) => value(line)),
+      source[line.line - 1],
+    ]),
+  ];
+  const share = lines.reduce((sum, line) => sum + line.share, 0);
+  const isNotable = share >= 0.2 || rows.some((row) => row.classList.contains("named"));
+  return html(
+    "details",
+    isNotable ? { open: "" } : {},
+    html(
+      "summary",
+      {},
+      html("b", {}, title),
+      ` ${percent(share)} of the instructions `,
+      csvButton(title, csv),
+    ),
+    html(
+      "div",
+      { class: "scrolls" },
+      html(
+        "table",
+        { class: "listing" },
+        html(
+          "tr",
+          {},
+          [...names, "Line"].map((name) => html("th", { class: "number" }, name)),
+          html("th", {}),
+        ),
+        rows,
+      ),
+    ),
+  );
+}
+
+function profileSection({ candidates, contrast, error }) {
+  if (error) return html("pre", { class: "bad" }, error);
+  const nameOf = (candidate) =>
+    candidates.length > 1 ? "AB"[candidates.indexOf(candidate)] : candidate.family;
+  const titleOf = (c) => html("h3", {}, candidates.length > 1 && `${nameOf(c)}: `, c.label);
+  const findings = (c) =>
+    c.findings.map((f) => html("li", {}, f.where && html("code", {}, `${f.where} `), findingText(f)));
+  const listings = (c) =>
+    sorted(
+      grouped(c.lines, (line) => line.file),
+      ([, lines]) => -lines.reduce((sum, line) => sum + line.share, 0),
+    ).map(([file, lines]) => listing(c, file, lines));
+  return [
+    contrast && html("p", {}, html("b", {}, contrast)),
+    candidates.map((c) => [titleOf(c), html("ul", {}, findings(c))]),
+    html("div", { class: "figures" }, countersTable(candidates, nameOf), stallBars(candidates, nameOf)),
+    candidates.filter((c) => c.lines.length).map((c) => [candidates.length > 1 && titleOf(c), listings(c)]),
+  ];
+}
+
+const profilesPage = ({ device, problems }) => [
+  html("h1", {}, "Profile"),
+  html("p", { class: "faint" }, `Profiled on ${device}`),
+  problems.map((problem) => [html("h2", {}, problem.name), profileSection(problem)]),
+];

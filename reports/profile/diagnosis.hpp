@@ -1,0 +1,24 @@
+#pragma once
+
+#include "search/jobs/profile.hpp"
+
+namespace tilesmith {
+
+/// Something that the counters show, in plain words.
+struct Finding {
+  std::string what;
+  std::string next;   ///< What to try. Empty if there is nothing to be done.
+  std::string where;  ///< "file:line", if it has a place.
+};
+
+/// What holds a candidate back, the weightiest first.
+std::vector<Finding> diagnose(const CandidateProfile& profile, const ProblemProfile& problem,
+                              const DeviceInfo& device);
+
+/// Which of two is faster, and what sets them apart.
+std::string contrast(const CandidateProfile& first, const CandidateProfile& second);
+
+/// "62.5%", with no more digits than it needs.
+std::string percent(double share, int decimals = 1);
+
+}  // namespace tilesmith

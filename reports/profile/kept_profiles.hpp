@@ -1,0 +1,17 @@
+#pragma once
+
+#include "search/jobs/profile.hpp"
+
+// The latest profile of each problem of a run lies in its profile.json, from which its page shows it.
+
+namespace tilesmith {
+
+/// Replaces those of the same problems. One that failed replaces nothing.
+void keep_profiles(const Profiles& profiles, const std::filesystem::path& run);
+
+/// By a result's name and fingerprint, so that an edited problem loses its profile. Empty if the file is
+/// missing or damaged, since `profile` can make it again.
+using KeptProfiles = std::map<std::pair<std::string, std::string>, Json>;
+KeptProfiles kept_profiles(const std::filesystem::path& run);
+
+}  // namespace tilesmith

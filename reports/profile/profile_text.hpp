@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "core/support/json.hpp"
+
+namespace tilesmith {
+
+/// What `profile_json` gives, for a terminal.
+std::string profile_text(const Json& profiles);
+
+}  // namespace tilesmith

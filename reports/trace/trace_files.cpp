@@ -1,0 +1,34 @@
+#include "reports/trace/trace_files.hpp"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/support/error.hpp"
+#include "core/support/files.hpp"
+#include "reports/html/page.hpp"
+#include "reports/trace/summary.hpp"
+#include "reports/trace/summary_text.hpp"
+#include "reports/trace/timeline.hpp"
+
+namespace tilesmith::trace {
+
+Json write_trace_files(const std::filesystem::path& folder) {
+  const Trace trace = read_trace(folder);
+  Json summary = summarize(trace);
+  write_atomically(folder / "summary.txt", summary_text(summary, false));
+  write_atomically(folder / "summary.csv", summary_csv({&summary, 1}));
+  write_atomically(folder / "summary.json", json_text(summary) + '\n');
+  write_atomically(folder / "report.html", format_page({{"traces", Json::array({summary})}}));
+
+  // It is too large to build in memory.
+  const std::filesystem::path timeline = folder / "timeline.json";
+  std::ofstream out(timeline, std::ios::binary);
+  write_timeline(trace, out);
+  if (out.flush()) return summary;
+  const std::string cause = errno_text();
+  std::error_code ignored;
+  std::filesystem::remove(timeline, ignored);
+  throw Error("cannot write " + timeline.string() + ": " + cause);
+}
+
+}  // namespace tilesmith::trace

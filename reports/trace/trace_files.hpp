@@ -1,0 +1,13 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/support/json.hpp"
+
+namespace tilesmith::trace {
+
+/// Writes summary.txt, summary.csv, summary.json, report.html and timeline.json beside a folder's .trace
+/// files, and gives the summary.
+Json write_trace_files(const std::filesystem::path& folder);
+
+}  // namespace tilesmith::trace

@@ -1,0 +1,194 @@
+#include "search/jobs/profile.hpp"
+
+#include <fmt/format.h>
+
+#include <deque>
+
+#include "core/config/config.hpp"
+#include "core/counters/stalls.hpp"
+#include "core/device/limits.hpp"
+#include "search/gpu/finals.hpp"
+#include "search/gpu/stage.hpp"
+#include "search/jobs/rerun.hpp"
+#include "search/loop/evaluator.hpp"
+#include "search/strategies/registry.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// One problem, with what is to be profiled of it.
+struct Subject {
+  std::string name;
+  std::vector<const Description*> families;
+  std::vector<Candidate> candidates;
+
+  /// `known` are the problem's trials, the best first.
+  Subject(std::string problem, std::vector<const Description*> offered, const ProfileOptions& options,
+          std::vector<Candidate> known)
+      : name(std::move(problem)), families(std::move(offered)) {
+    try {
+      candidates.push_back(resolve(options.pick, families, known));
+      known.insert(known.begin(), candidates.front());
+      if (options.against) candidates.push_back(resolve(*options.against, families, known));
+    } catch (const InputError& error) {
+      throw InputError(fmt::format("{}: {}", name, error.what()));
+    }
+  }
+
+  const Description& family_of(const Candidate& candidate) const {
+    return **std::ranges::find(families, candidate.family, &Description::name);
+  }
+};
+
+void require_counters(Rig& rig) {
+  if (const std::string& obstacle = rig.counter_obstacle(); !obstacle.empty()) throw Error(obstacle);
+}
+
+/// Measures on the workload that the rig has loaded.
+class CandidateProfiler {
+ public:
+  CandidateProfiler(Rig& rig, bool lines) : rig_(rig), lines_(lines) {}
+
+  std::vector<CandidateProfile> measure(const Subject& subject) && {
+    for (const Candidate& candidate : subject.candidates) enter(subject.family_of(candidate), candidate);
+    race();
+    read_counters();
+    for (std::size_t i = 0; lines_ && i < ids_.size(); ++i) {
+      profiles_[i].lines =
+          count_by_line(binaries_[i].cubin, *profiles_[i].sources, rig_.device().count_instructions(ids_[i]));
+    }
+    rig_.device().clear();
+    return std::move(profiles_);
+  }
+
+ private:
+  void enter(const Description& family, const Candidate& candidate) try {
+    Build build = make_build(family, candidate.values, family.size, rig_.info());
+    if (lines_) build.program.flags.emplace_back("-lineinfo");
+    const Binary& binary = binaries_.emplace_back(rig_.compile(build.program));
+    check_arguments(build.plan, binary);
+    if (const auto reason = exceeded_limit(build.plan, binary, rig_.info()))
+      throw CandidateFault(Status::pruned, *reason);
+    ids_.push_back(rig_.device().enter(build.plan, binary).id);
+    profiles_.push_back({.candidate = candidate,
+                         .plan = build.plan,
+                         .metrics = static_metrics(build.plan, binary, rig_.info()),
+                         .sources = build.program.sources});
+  } catch (const CandidateFault& fault) {
+    throw CandidateFault(
+        fault.status(), fmt::format("{} is {}: {}", candidate.text(), name_of(fault.status()), fault.what()));
+  }
+
+  void race() {
+    const auto held = rig_.device().hold();
+    for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds; ++round) {
+      for (std::size_t turn = 0; turn < ids_.size(); ++turn) {
+        const std::size_t i = (round + turn) % ids_.size();
+        const Lap lap = rig_.device().lap(ids_[i]);
+        profiles_[i].cache = lap.cache;
+        if (round >= kWarmUpRounds) profiles_[i].samples_us.push_back(lap.time_us);
+      }
+    }
+  }
+
+  void read_counters() {
+    std::vector<std::string> wanted = counter_metric_names();
+    std::ranges::copy(stall_counters(), std::back_inserter(wanted));
+    std::vector<Metrics> readings = rig_.device().profile(ids_, wanted);
+    for (std::size_t i = 0; i < ids_.size(); ++i) profiles_[i].metrics.merge(readings[i]);
+  }
+
+  Rig& rig_;
+  bool lines_;
+  std::vector<CandidateProfile> profiles_;
+  std::vector<Binary> binaries_;
+  std::vector<std::size_t> ids_;
+};
+
+/// A failure costs this problem alone.
+ProblemProfile profile_subject(Rig& rig, const Subject& subject, bool lines,
+                               const std::function<void()>& load) {
+  const Description& family = *subject.families.front();
+  ProblemProfile profile{
+      .name = subject.name,
+      .roofline_us = roofline_us(rig.info(), family.flops, family.bytes, family.precision)};
+  try {
+    load();
+    profile.candidates = CandidateProfiler(rig, lines).measure(subject);
+  } catch (const Error& error) {
+    profile.error = error.what();
+  }
+  return profile;
+}
+
+std::vector<Candidate> best_first(const Store& store, const ProblemResult& result) {
+  std::vector<Trial> trials = store.current_trials(result.name);
+  std::erase_if(trials, [](const Trial& trial) { return !time_of(trial); });
+  std::ranges::stable_sort(trials, {}, time_of);
+  std::vector<Candidate> known;
+  known.reserve(result.finalists.size() + trials.size());
+  for (const Placing& finalist : result.finalists) known.push_back(*finalist.candidate);
+  for (Trial& trial : trials) known.push_back(std::move(trial.candidate));
+  return known;
+}
+
+Profiles profile_run(const ProfileOptions& options, const Environment& environment) {
+  Rerun rerun(options.input, environment, options.only);
+  std::deque<Description> descriptions;
+  std::vector<Subject> subjects;
+  for (const ProblemResult& result : rerun.results()) {
+    std::vector<const Description*> families;
+    for (Description& family : rerun.store().descriptions(result))
+      families.push_back(&descriptions.emplace_back(std::move(family)));
+    subjects.emplace_back(result.name, families, options, best_first(rerun.store(), result));
+  }
+  require_counters(rerun.rig());
+  Profiles profiles{rerun.device()};
+  for (std::size_t i = 0; i < subjects.size(); ++i) {
+    const ProblemResult& result = rerun.results()[i];
+    profiles.problems.push_back(
+        profile_subject(rerun.rig(), subjects[i], options.lines, [&] { rerun.load(result); }));
+    profiles.problems.back().fingerprint = result.fingerprint;
+  }
+  return profiles;
+}
+
+Subject subject_of(const Problem& problem, const ProfileOptions& options) {
+  problem.require_kernel();
+  std::vector<const Description*> families;
+  families.reserve(problem.families.size());
+  for (const Description& family : problem.families) families.push_back(&family);
+  std::vector<Candidate> known;
+  if (problem.searched.size() == 1) known.push_back({.family = families[problem.searched.front()]->name});
+  return {problem.name, families, options, known};
+}
+
+Profiles profile_config(const ProfileOptions& options, const Environment& environment) {
+  const Config config(options.input, StrategyRegistry(environment.plugin_dirs).names());
+  const Catalog catalog(environment.plugin_dirs);
+  // A mistake in the config shows also where there is no GPU to open.
+  select_problems(config.problems(catalog, typical_device()), options.only);
+
+  Rig rig(environment, std::max(config.settings.timeout_s, kRerunTimeoutS));
+  const std::vector<Problem> problems = config.problems(catalog, rig.info());
+  const std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  std::vector<Subject> subjects;
+  subjects.reserve(chosen.size());
+  for (const Problem* problem : chosen) subjects.push_back(subject_of(*problem, options));
+  require_counters(rig);
+  Profiles profiles{rig.info()};
+  for (std::size_t i = 0; i < subjects.size(); ++i) {
+    Stage stage(rig, *chosen[i], Space(*chosen[i]), config.settings.cache);
+    profiles.problems.push_back(
+        profile_subject(rig, subjects[i], options.lines, [&] { stage.load(stage.tuned_size()); }));
+  }
+  return profiles;
+}
+
+}  // namespace
+
+Profiles profile_candidates(const ProfileOptions& options, const Environment& environment) {
+  return (std::filesystem::is_directory(options.input) ? profile_run : profile_config)(options, environment);
+}
+
+}  // namespace tilesmith
