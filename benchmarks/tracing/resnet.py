@@ -18,7 +18,7 @@ from harness.tuner import StageError
 from rivals import launch
 from rivals.launch import Record
 
-_BATCHES, _WARM_UP_ROUNDS, _ROUNDS, _PASSES = (32, 1), 2, 11, 40
+_BATCHES, _WARM_UP_ROUNDS, _ROUNDS, _PASSES = (128, 32, 1), 2, 15, 20
 
 
 class Side:

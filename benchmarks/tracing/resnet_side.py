@@ -3,6 +3,7 @@
 With --profile, it runs under PyTorch's profiler, and its last line is the kernels' count and total in µs.
 """
 
+import os
 import sys
 import time
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ from torch.profiler import DeviceType, ProfilerActivity, profile
 
 def serve() -> None:
     model = torchvision.models.resnet18().eval().cuda()
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Each side launches from the same core.
     print("ready", flush=True)
     for line in sys.stdin:
         batch, passes = map(int, line.split())

@@ -8,7 +8,6 @@
 #include <span>
 
 #include "core/counters/cupti.hpp"
-#include "core/support/at_scope_end.hpp"
 #include "core/support/serialize.hpp"
 
 namespace tilesmith {
@@ -18,8 +17,10 @@ namespace {
 std::map<std::uint64_t, std::string> offered_sass_counters(const std::string& chip) {
   using namespace sass;
   std::map<std::uint64_t, std::string> offered;
-  for (const char* name : {kWarps, kThreads, kThreadsOn, kDivergent, kUniform, kLoads, kAsyncLoads, kStores,
-                           kBytes, kSectors, kIdealSectors, kWavefronts, kIdealWavefronts}) {
+  std::vector<const char*> wanted{kWarps,  kThreads, kThreadsOn,    kDivergent,  kLoads,          kAsyncLoads,
+                                  kStores, kSectors, kIdealSectors, kWavefronts, kIdealWavefronts};
+  wanted.insert(wanted.end(), kWidths.begin(), kWidths.end());
+  for (const char* name : wanted) {
     const std::string full_name = fmt::format("smsp__sass_{}", name);
     try {
       offered[TILESMITH_CUPTI(cuptiSassMetricsGetProperties, SassMetrics_GetProperties,
@@ -80,11 +81,7 @@ std::vector<InstructionCounts> count_instructions(const Context& context, const 
 
   TILESMITH_CUPTI(cuptiSassMetricsSetConfig, SassMetricsSetConfig, .numOfMetricConfig = configs.size(),
                   .pConfigs = configs.data(), .deviceIndex = device);
-  const AtScopeEnd unset(
-      [&] { TILESMITH_CUPTI(cuptiSassMetricsUnsetConfig, SassMetricsUnsetConfig, .deviceIndex = device); });
   TILESMITH_CUPTI(cuptiSassMetricsEnable, SassMetricsEnable, .ctx = cuda_context, .enableLazyPatching = 1);
-  const AtScopeEnd disable(
-      [&] { TILESMITH_CUPTI(cuptiSassMetricsDisable, SassMetricsDisable, .ctx = cuda_context); });
   enqueue();
   context.synchronize();
   return flush_counts(cuda_context, names);

@@ -8,8 +8,9 @@
 
 namespace tilesmith {
 
-/// Counts each instruction of the kernels that `enqueue` launches, in the order of their code. CUPTI patches
-/// them to do so, which makes them many times slower. A RangeProfiler must exist, and be idle.
+/// Counts each instruction of the kernels that `enqueue` launches, in the order of their code. A
+/// RangeProfiler must exist, and be idle. CUPTI patches kernels from then on, which makes them many times
+/// slower, and it refuses a second session. So this is the last thing that a process can do.
 std::vector<InstructionCounts> count_instructions(const Context& context, const std::string& chip,
                                                   const std::function<void()>& enqueue);
 

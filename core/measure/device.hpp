@@ -72,7 +72,8 @@ class Device {
   virtual std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                        const std::vector<std::string>& metrics) = 0;
 
-  /// What each instruction of the entrant's kernels does in one run.
+  /// What each instruction of the entrant's kernels does in one run. All entrants then leave, as it
+  /// uses up the worker.
   virtual std::vector<InstructionCounts> count_instructions(std::size_t id) = 0;
 
   /// All entrants leave.

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/support/at_scope_end.hpp"
 #include "core/support/interrupt.hpp"
 #include "core/worker/process.hpp"
 
@@ -126,6 +127,8 @@ std::vector<Metrics> RemoteDevice::profile(const std::vector<std::size_t>& ids,
 }
 
 std::vector<InstructionCounts> RemoteDevice::count_instructions(std::size_t id) {
+  const auto held = hold();
+  const AtScopeEnd replace_worker([this] { process_.reset(); });
   return call(Json::array({"count_instructions", id}), setup_timeout_s(), "counting instructions")
       .get<std::vector<InstructionCounts>>();
 }

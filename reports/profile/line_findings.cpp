@@ -2,19 +2,31 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 #include "reports/text_table.hpp"
 
 namespace tilesmith {
 namespace {
 
-/// A line is named if it wastes this share of all the kernel's sectors or wavefronts, or of its own lanes.
+/// A line is named if it wastes this share of all the kernel's lanes, sectors or wavefronts.
 constexpr double kNotable = 0.03;
 constexpr std::size_t kMostOfAKind = 3;
 
 double share_of(std::uint64_t part, std::uint64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
+double exit_waste(const EarlyExit& exit, std::uint64_t all_instructions) {
+  return (1 - share_of(exit.threads_after, exit.threads)) *
+         share_of(exit.instructions_after, all_instructions);
+}
+
+double traffic_waste(const Traffic& traffic, std::uint64_t all_sectors) {
+  return traffic.sectors == 0 ? 0 : (1 - traffic.efficiency()) * share_of(traffic.sectors, all_sectors);
+}
+
+double conflict_waste(const SourceLine& line, std::uint64_t all_wavefronts) {
+  const bool conflicts = line.ideal_wavefronts > 0 && line.wavefronts > line.ideal_wavefronts;
+  return conflicts ? share_of(line.wavefronts - line.ideal_wavefronts, all_wavefronts) : 0;
 }
 
 Finding exit_finding(const EarlyExit& exit) {
@@ -38,24 +50,21 @@ Finding branch_finding(const Branch& branch) {
 
 Finding traffic_finding(const Traffic& traffic, bool are_loads, std::uint64_t all_sectors) {
   std::string what =
-      fmt::format("{} here use {} of the sectors that they touch, and touch {} of the kernel's.",
+      fmt::format("{} here use {} of the bytes that they move, and make {} of the kernel's global traffic.",
                   are_loads ? "Loads" : "Stores", percent(traffic.efficiency()),
                   percent(share_of(traffic.sectors, all_sectors), 0));
-  const Traffic lone{.sectors = traffic.lone_sectors, .bytes = traffic.lone_bytes};
-  const Traffic rest{.sectors = traffic.sectors - lone.sectors, .bytes = traffic.bytes - lone.bytes};
-  if (!are_loads)
-    return {what, "Let neighbouring lanes write neighbouring addresses, from the start of a sector."};
-  constexpr const char* kCoalesce =
-      "Let neighbouring lanes read neighbouring addresses, from the start of a sector.";
-  if (lone.bytes == 0 || lone.efficiency() > 0.5) return {what, kCoalesce};
-  constexpr const char* kShare =
-      "Keep values that a warp shares in registers, or in constant or shared memory.";
-  if (rest.sectors == 0)
-    return {what + " Each takes one sector, as when all lanes read one address.", kShare};
-  what +=
-      fmt::format(" Some take one sector, as when all lanes read one address, and use {}. The others use {}.",
-                  percent(lone.efficiency()), percent(rest.efficiency()));
-  return {what, rest.efficiency() < 0.9 ? fmt::format("{} {}", kShare, kCoalesce) : kShare};
+  const std::string coalesce =
+      fmt::format("Let neighbouring lanes {} neighbouring addresses, from the start of a sector.",
+                  are_loads ? "read" : "write");
+  const Traffic broadcast{.sectors = traffic.broadcast_sectors, .bytes = traffic.broadcast_bytes};
+  const Traffic rest{.sectors = traffic.sectors - broadcast.sectors,
+                     .bytes = traffic.bytes - broadcast.bytes};
+  if (broadcast.sectors == 0 || broadcast.efficiency() > 0.5) return {what, coalesce};
+  const std::string share = "Keep values that a warp shares in registers, or in constant or shared memory.";
+  if (rest.sectors == 0) return {what + " Their lanes share addresses.", share};
+  what += fmt::format(" Those whose lanes share addresses use {}, and the others {}.",
+                      percent(broadcast.efficiency()), percent(rest.efficiency()));
+  return {what, rest.efficiency() < 0.9 ? share + " " + coalesce : share};
 }
 
 Finding conflict_finding(const SourceLine& line) {
@@ -75,55 +84,41 @@ double lane_use(std::uint64_t threads, std::uint64_t warps) {
 }
 
 std::vector<Finding> diagnose_lines(const std::vector<SourceLine>& lines) {
-  std::uint64_t sectors = 0, wavefronts = 0;
+  std::uint64_t instructions = 0, threads = 0, sectors = 0, wavefronts = 0;
   for (const SourceLine& line : lines) {
+    instructions += line.instructions;
+    threads += line.threads;
     sectors += line.loads.sectors + line.stores.sectors;
     wavefronts += line.wavefronts;
   }
   std::vector<Finding> findings;
-  // Of the lines that `weight` gives any, the heaviest.
-  const auto add = [&](const auto& weight, const auto& describe) {
+  // Names the few lines whose `waste`, a share of the kernel's, is greatest.
+  const auto add = [&](const auto& waste, const auto& describe) {
     std::multimap<double, const SourceLine*, std::greater<>> ranked;
     for (const SourceLine& line : lines) {
-      if (weight(line) > 0) ranked.emplace(weight(line), &line);
+      if (waste(line) >= kNotable) ranked.emplace(waste(line), &line);
     }
     auto next = ranked.begin();
     for (std::size_t i = 0; i < std::min(kMostOfAKind, ranked.size()); ++i, ++next)
       findings.emplace_back(describe(*next->second)).where = place_text(*next->second);
   };
-  const auto if_notable = [](std::uint64_t lost, std::uint64_t of) {
-    return share_of(lost, of) >= kNotable ? static_cast<double>(lost) : 0;
-  };
 
-  add(
-      [&](const SourceLine& line) {
-        return line.exit ? if_notable(line.exit->threads - line.exit->threads_after, line.exit->threads) : 0;
-      },
+  add([&](const SourceLine& line) { return line.exit ? exit_waste(*line.exit, instructions) : 0; },
       [](const SourceLine& line) { return exit_finding(*line.exit); });
+  // The counts do not tell which branch idled a lane, so each gets a part by how often it diverged.
+  std::uint64_t diverged = 0;
+  for (const SourceLine& line : lines) diverged += line.branch.value_or(Branch()).diverged;
+  const double idle_lanes = 1 - lane_use(threads, instructions);
   add(
       [&](const SourceLine& line) {
-        return line.branch ? if_notable(line.branch->diverged, line.branch->executions) : 0;
+        return idle_lanes * share_of(line.branch.value_or(Branch()).diverged, diverged);
       },
       [](const SourceLine& line) { return branch_finding(*line.branch); });
-  for (const auto kind : {&SourceLine::loads, &SourceLine::stores}) {
-    const auto wasted = [&](const SourceLine& line) {
-      const Traffic& traffic = line.*kind;
-      if (traffic.sectors == 0 || traffic.efficiency() > 0.9) return 0.0;
-      return if_notable(std::llround(static_cast<double>(traffic.sectors) * (1 - traffic.efficiency())),
-                        sectors);
-    };
-    add(wasted, [&](const SourceLine& line) {
-      return traffic_finding(line.*kind, kind == &SourceLine::loads, sectors);
-    });
-  }
-  add(
-      [&](const SourceLine& line) {
-        return line.ideal_wavefronts == 0
-                   ? 0
-                   : if_notable(line.wavefronts - std::min(line.wavefronts, line.ideal_wavefronts),
-                                wavefronts);
-      },
-      conflict_finding);
+  add([&](const SourceLine& line) { return traffic_waste(line.loads, sectors); },
+      [&](const SourceLine& line) { return traffic_finding(line.loads, true, sectors); });
+  add([&](const SourceLine& line) { return traffic_waste(line.stores, sectors); },
+      [&](const SourceLine& line) { return traffic_finding(line.stores, false, sectors); });
+  add([&](const SourceLine& line) { return conflict_waste(line, wavefronts); }, conflict_finding);
   return findings;
 }
 

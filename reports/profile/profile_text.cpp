@@ -36,7 +36,7 @@ std::string counters_table(const Json& candidates) {
   for (const Json& leader : candidates) {
     for (const auto& stall : leader["stalls"].items()) {
       const std::string& name = stall.key();
-      if (stall.value() < 0.1 || !shown.insert(name).second) continue;
+      if (stall.value() < 0.1 || name == "selected" || !shown.insert(name).second) continue;
       add_row("stalled: " + name,
               [&](const Json& candidate) { return percent(candidate["stalls"].value(name, 0.0), 0); });
     }
@@ -54,7 +54,8 @@ std::string findings_text(const Json& findings) {
   return text;
 }
 
-/// The lines that have a finding, or 0.5% of the instructions. The JSON and the page have all.
+/// The lines that have a finding, a branch that diverged, or 0.5% of the instructions. The JSON and the page
+/// have all.
 std::string listing_text(const Json& candidate) {
   std::set<std::string> named;
   for (const Json& finding : candidate["findings"]) {
@@ -69,7 +70,7 @@ std::string listing_text(const Json& candidate) {
     const auto file = line["file"].get<std::string>();
     const auto number = line["line"].get<std::size_t>();
     const bool is_named = named.contains(fmt::format("{}:{}", file, number));
-    if (!is_named && line["share"] < 0.005) continue;
+    if (!is_named && line["share"] < 0.005 && line["branch"].is_null()) continue;
     const Json &sources = candidate["sources"], &conflicts = line["wavefronts_over_ideal"];
     const bool has_text = sources.contains(file) && number - 1 < sources[file].size();
     const std::string code = has_text ? sources[file][number - 1].get<std::string>() : "";

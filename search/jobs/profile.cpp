@@ -53,11 +53,8 @@ class CandidateProfiler {
     for (const Candidate& candidate : subject.candidates) enter(subject.family_of(candidate), candidate);
     race();
     read_counters();
-    for (std::size_t i = 0; lines_ && i < ids_.size(); ++i) {
-      profiles_[i].lines =
-          count_by_line(binaries_[i].cubin, *profiles_[i].sources, rig_.device().count_instructions(ids_[i]));
-    }
     rig_.device().clear();
+    for (std::size_t i = 0; lines_ && i < profiles_.size(); ++i) count_lines(profiles_[i], binaries_[i]);
     return std::move(profiles_);
   }
 
@@ -94,8 +91,15 @@ class CandidateProfiler {
   void read_counters() {
     std::vector<std::string> wanted = counter_metric_names();
     std::ranges::copy(stall_counters(), std::back_inserter(wanted));
+    if (lines_) std::ranges::copy(loaded_bytes_counters(), std::back_inserter(wanted));
     std::vector<Metrics> readings = rig_.device().profile(ids_, wanted);
     for (std::size_t i = 0; i < ids_.size(); ++i) profiles_[i].metrics.merge(readings[i]);
+  }
+
+  void count_lines(CandidateProfile& profile, const Binary& binary) {
+    Device& device = rig_.device();
+    const auto instructions = device.count_instructions(device.enter(profile.plan, binary).id);
+    profile.lines = count_by_line(binary.cubin, *profile.sources, instructions, profile.metrics);
   }
 
   Rig& rig_;

@@ -63,8 +63,10 @@ Assignment starting_values(const Description& family, const std::vector<Candidat
   Assignment values = family.default_params.value_or(
       family.start.empty() ? family.portable.value_or(family.first_values()) : family.start.front());
   const auto nearest = std::ranges::find(known, family.name, &Candidate::family);
-  for (std::size_t i = 0; nearest != known.end() && i < values.size(); ++i) {
-    if (const Value* value = nearest->find(family.params[i].name)) values[i] = *value;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const auto& [name, offered] = family.params[i];
+    if (const Value* value = nearest != known.end() ? nearest->find(name) : nullptr) values[i] = *value;
+    if (std::ranges::count(offered, values[i]) == 0) values[i] = offered.front();  // The config narrowed it.
   }
   return values;
 }

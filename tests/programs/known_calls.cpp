@@ -7,6 +7,7 @@
 #include <iostream>
 #include <source_location>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -83,6 +84,8 @@ int main(int argc, char** argv) {
   if (ending == "crash") std::raise(SIGSEGV);
   if (ending == "reset") check(cudaDeviceReset());
   if (ending != "fault") return 0;
+  std::this_thread::sleep_for(
+      std::chrono::milliseconds(500));  // A fault loses the times that CUPTI has not fetched.
   check(launch("faulty", 0));
   check(cudaDeviceSynchronize());
 }

@@ -70,6 +70,14 @@ TEST_F(Profiling, WhatIsNotGivenStaysAsNearAsTheRulesAllow) {
   EXPECT_EQ(profile("k.toml", {"--set", "I = 1"}).code, 2);
 }
 
+TEST_F(Profiling, ALayersOwnValuesComeBeforeWhatItsPluginSuggests) {
+  write("k.toml",
+        "[[layer]]\nname = 'g'\nplugin = 'gemm'\ndtype = 'f32'\nm = 64\nn = 64\nk = 64\nparams = { BLOCK_X = "
+        "4, BLOCK_Y = 32 }\n");
+  EXPECT_THAT(picked("k.toml", {}), HasSubstr("--family is missing; choose from "));
+  EXPECT_THAT(picked("k.toml", {"--family", "Naive"}), HasSubstr("naive BLOCK_X=4 BLOCK_Y=32"));
+}
+
 TEST_F(Profiling, AWrongCandidateGetsNoProfileAndDeniedCountersAreExplained) {
   write("k.toml", scripted({.fault = "I % 2"}));
   const Outcome wrong = profile("k.toml", {"--set", "I=1", "--json"});
@@ -135,7 +143,8 @@ TEST_P(LineCounts, AnExitIsFoundInTheMachineCodeAndTheLanesLostThereAreCounted) 
          {{sass::kWarps, warps}, {sass::kThreads, threads}, {sass::kThreadsOn, checks ? 4860 : threads}}});
   }
   ASSERT_EQ(exits, 2);
-  const std::vector<Finding> findings = diagnose_lines(count_by_line(binary.cubin, *program.sources, counts));
+  const std::vector<Finding> findings =
+      diagnose_lines(count_by_line(binary.cubin, *program.sources, counts, {}));
   ASSERT_EQ(findings.size(), 1);
   EXPECT_EQ(findings[0].where, "lib/k.cu:2");
   EXPECT_THAT(findings[0].what,
@@ -144,19 +153,43 @@ TEST_P(LineCounts, AnExitIsFoundInTheMachineCodeAndTheLanesLostThereAreCounted) 
 
 INSTANTIATE_TEST_SUITE_P(Architectures, LineCounts, ::testing::Values("sm_80", "sm_90a", "sm_100", "sm_120"));
 
+// The two loads of the naive convolution: 22 lanes read a row of the input, and all read one weight.
+TEST(LoadedBytes, TheKernelsCountTellsHowMuchLanesThatShareAddressesUse) {
+  const auto load = [](std::uint64_t sectors, std::uint64_t ideal) {
+    return InstructionCounts{"k",
+                             0,
+                             {{sass::kWarps, 10},
+                              {sass::kLoads, 10},
+                              {sass::kWidths[2], 10},
+                              {sass::kThreadsOn, 220},
+                              {sass::kSectors, sectors},
+                              {sass::kIdealSectors, ideal}}};
+  };
+  for (const std::string& counter : loaded_bytes_counters())
+    EXPECT_TRUE(is_known_counter("GH100", counter)) << counter;
+  for (const double shared_bytes : {40, 160}) {
+    const Metrics metrics{{loaded_bytes_counters().front(), {.value = 880 + shared_bytes}}};
+    const Traffic loads = count_by_line({}, {}, {load(36, 30), load(10, 10)}, metrics).at(0).loads;
+    EXPECT_DOUBLE_EQ(loads.efficiency(), shared_bytes == 40 ? 0.625 : 1040.0 / 1472);
+    EXPECT_EQ(loads.broadcast_sectors, 10);
+    EXPECT_DOUBLE_EQ(loads.broadcast_bytes, shared_bytes);
+  }
+}
+
 TEST(LineFindings, OnlyWasteThatMattersIsNamed) {
   const std::vector<SourceLine> lines{
       {.file = "k.cu", .number = 1, .loads = {.sectors = 1, .bytes = 4}},
       {.file = "k.cu", .number = 2, .loads = {.sectors = 900, .bytes = 28'800}},
       {.file = "k.cu",
        .number = 3,
-       .loads = {.sectors = 200, .bytes = 3600, .lone_sectors = 100, .lone_bytes = 400}},
-      {.file = "k.cu", .number = 4, .branch = Branch{288, 66}},
+       .loads = {.sectors = 200, .bytes = 3600, .broadcast_sectors = 100, .broadcast_bytes = 400}},
+      {.file = "k.cu", .number = 4, .instructions = 100, .threads = 2400, .branch = Branch{288, 66}},
+      {.file = "k.cu", .number = 6, .exit = EarlyExit{64, 2, 32, 2, 1}, .branch = Branch{2, 1}},
       {.file = "k.cu", .number = 5, .wavefronts = 320, .ideal_wavefronts = 10}};
   std::vector<std::string> found;
   for (const Finding& finding : diagnose_lines(lines)) found.push_back(finding.where + " " + finding.what);
   EXPECT_THAT(found, ElementsAre(HasSubstr("k.cu:4 This branch diverged in 22.9%"),
-                                 AllOf(HasSubstr("k.cu:3"), HasSubstr("use 12.5%. The others use 100%")),
+                                 AllOf(HasSubstr("k.cu:3"), HasSubstr("use 12.5%, and the others 100%")),
                                  HasSubstr("k.cu:5 Shared memory takes 32.0x")));
 }
 

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <sstream>
 #include <thread>
+#include <utility>
 
 #include "core/worker/server.hpp"
 #include "tests/support/fault.hpp"
@@ -132,14 +133,18 @@ class TestDevice final : public Device {
     return readings;
   }
 
-  // Every instruction runs in 4 full warps. The first also loads, with the scripted efficiency.
+  // Two instructions run in 25 full warps. The first loads 4 bytes a lane, with the scripted efficiency.
   std::vector<InstructionCounts> count_instructions(std::size_t id) override {
+    if (std::exchange(counted_, true)) throw Error("a worker can count only once");
     const Lane& lane = lanes_.at(id);
-    const auto bytes = static_cast<std::uint64_t>(lane.efficiency * 3200);
     std::vector<InstructionCounts> counts;
     for (const std::uint32_t offset : {0, 16})
-      counts.push_back({lane.symbol, offset, {{sass::kWarps, 4}, {sass::kThreads, 128}}});
-    counts.front().counters.insert({{sass::kLoads, 4}, {sass::kSectors, 100}, {sass::kBytes, bytes}});
+      counts.push_back(
+          {lane.symbol, offset, {{sass::kWarps, 25}, {sass::kThreads, 800}, {sass::kThreadsOn, 800}}});
+    counts.front().counters.insert({{sass::kLoads, 25},
+                                    {sass::kWidths[2], 25},
+                                    {sass::kIdealSectors, 100},
+                                    {sass::kSectors, 100 / lane.efficiency}});
     return counts;
   }
 
@@ -162,7 +167,7 @@ class TestDevice final : public Device {
 
   int ordinal_ = 0;
   Buffer output_;
-  bool opened_ = false, loaded_ = false;
+  bool opened_ = false, loaded_ = false, counted_ = false;
   std::vector<Lane> lanes_;
 };
 

@@ -29,22 +29,13 @@ constexpr std::chrono::milliseconds kFlushPeriod{100};
 /// These only read the caller's own state. Frameworks make several for each launch, and recording one takes
 /// longer than it does.
 bool is_trivial_call(const std::string& name) {
-  static const std::set<std::string> names{"cudaGetDevice",
-                                           "cudaGetLastError",
-                                           "cudaPeekAtLastError",
-                                           "cudaStreamIsCapturing",
-                                           "cudaStreamGetCaptureInfo",
-                                           "cudaStreamGetPriority",
-                                           "cudaDeviceGetStreamPriorityRange",
-                                           "cudaDeviceGetAttribute",
-                                           "cuCtxGetCurrent",
-                                           "cuCtxGetDevice",
-                                           "cuDeviceGetAttribute",
-                                           "cuDevicePrimaryCtxGetState",
-                                           "cuGetProcAddress",
-                                           "cuKernelGetName",
-                                           "cuStreamIsCapturing",
-                                           "cuStreamGetCaptureInfo"};
+  static const std::set<std::string> names{
+      "cudaGetDevice",         "cudaGetLastError",         "cudaPeekAtLastError",
+      "cudaStreamIsCapturing", "cudaStreamGetCaptureInfo", "cudaStreamGetPriority",
+      "cudaGetErrorString",    "cudaDeviceGetAttribute",   "cuCtxGetCurrent",
+      "cuCtxGetDevice",        "cuDeviceGetAttribute",     "cuDevicePrimaryCtxGetState",
+      "cuGetProcAddress",      "cuKernelGetName",          "cuStreamIsCapturing",
+      "cuStreamGetCaptureInfo"};
   return names.contains(name);
 }
 
