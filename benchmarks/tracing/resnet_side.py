@@ -13,20 +13,25 @@ import torchvision
 from torch.profiler import DeviceType, ProfilerActivity, profile
 
 
+def seconds_for(model: torch.nn.Module, images: torch.Tensor, passes: int) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    with torch.inference_mode(), torch.cuda.nvtx.range(f"batch {len(images)}"):
+        for _ in range(passes):
+            model(images)
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
 def serve() -> None:
     model = torchvision.models.resnet18().eval().cuda()
+    images = torch.randn(128, 3, 224, 224).cuda()
+    seconds_for(model, images, 1)  # Loads the libraries.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Each side launches from the same core.
     print("ready", flush=True)
     for line in sys.stdin:
         batch, passes = map(int, line.split())
-        images = torch.randn(batch, 3, 224, 224).cuda()
-        torch.cuda.synchronize()
-        start = time.perf_counter()
-        with torch.inference_mode(), torch.cuda.nvtx.range(f"batch {batch}"):
-            for _ in range(passes):
-                model(images)
-            torch.cuda.synchronize()
-        print(time.perf_counter() - start, flush=True)
+        print(seconds_for(model, images[:batch], passes), flush=True)
 
 
 def main() -> None:
