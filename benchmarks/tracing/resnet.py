@@ -18,7 +18,7 @@ from harness.tuner import StageError
 from rivals import launch
 from rivals.launch import Record
 
-_BATCHES, _WARM_UP_ROUNDS, _ROUNDS, _PASSES = (128, 32, 1), 2, 15, 20
+_BATCHES, _WARM_UP_ROUNDS, _ROUNDS, _PASSES = (128, 32, 1), 2, 41, 15
 
 
 class Side:
@@ -68,8 +68,13 @@ def race(arguments: argparse.Namespace, record: Record) -> None:
                 {name: float(side.ask(f"{batch} {_PASSES}\n")) for name, side in sides.items()}
                 for _ in range(_WARM_UP_ROUNDS + _ROUNDS)
             ][_WARM_UP_ROUNDS:]
-            record.setdefault("pass_us", {})[batch] = {
-                name: statistics.median(times[name] for times in rounds) * 1e6 / _PASSES for name in sides
+            # A host's speed can drift, so each round is compared with its own plain turn.
+            record.setdefault("batches", {})[batch] = {
+                name: {
+                    "pass_us": statistics.median(times[name] for times in rounds) * 1e6 / _PASSES,
+                    "slowdown": statistics.median(times[name] / times["plain"] for times in rounds),
+                }
+                for name in sides
             }
         endings = {name: side.finish() for name, side in sides.items()}
     kernels = json.loads((arguments.out / "traced/summary.json").read_text())["kernels"]
@@ -81,9 +86,9 @@ def race(arguments: argparse.Namespace, record: Record) -> None:
 
 def table(record: Record) -> list[str]:
     return [
-        f"batch {batch}, {name}: {time:.0f} us a pass ({100 * (time / times['plain'] - 1):+.1f}%)"
-        for batch, times in record.get("pass_us", {}).items()
-        for name, time in times.items()
+        f"batch {batch}, {name}: {side['pass_us']:.0f} us a pass, {100 * (side['slowdown'] - 1):+.1f}%"
+        for batch, sides in record.get("batches", {}).items()
+        for name, side in sides.items()
     ] + [
         f"{name}: {count:.0f} kernels, {total:.0f} us"
         for name, (count, total) in record.get("kernels", {}).items()

@@ -128,7 +128,8 @@ class SensorLog {
     }
   }
 
-  void sample() {
+  /// Reading the energy takes the driver milliseconds, so it is not done each time.
+  void sample(bool with_energy = true) {
     for (std::uint32_t i = 0; i < gpus_.size(); ++i) {
       const auto add = [&, time = now()](const char* name, std::optional<std::uint64_t> value) {
         if (!value) return;
@@ -139,7 +140,7 @@ class SensorLog {
                      .end = time,
                      .amount = *value});
       };
-      add(sensor::kMillijoules, gpus_[i].millijoules());
+      if (with_energy) add(sensor::kMillijoules, gpus_[i].millijoules());
       add(sensor::kMilliwatts, gpus_[i].milliwatts());
       add(sensor::kSmMhz, gpus_[i].sm_mhz());
       add(sensor::kMemoryMhz, gpus_[i].memory_mhz());
@@ -158,12 +159,12 @@ LaunchOutcome watch_program(pid_t child, SensorLog& sensors) {
   constexpr double kGraceS = 2;           // Ctrl-C reaches the program too, and it may be tidying up.
   std::optional<Stopwatch> since_interrupt;
   bool told_to_end = false;
-  int status = 0;
+  int status = 0, samples = 0;
   for (Stopwatch since_sample; ::waitpid(child, &status, WNOHANG) == 0;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
     if (since_sample.seconds() >= kSamplePeriodS) {
       since_sample = {};
-      sensors.sample();
+      sensors.sample(++samples % 20 == 0);
     }
     if (is_interrupted() && !since_interrupt) since_interrupt.emplace();
     if (since_interrupt && since_interrupt->seconds() > kGraceS && !std::exchange(told_to_end, true))

@@ -14,7 +14,7 @@ struct State {
   std::mutex mutex;
   std::vector<std::uint8_t> queued;
   std::set<CUpti_ActivityKind> enabled;
-  std::set<CUpti_CallbackId> skipped;
+  std::set<CUpti_CallbackId> calls;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
 };
@@ -25,10 +25,9 @@ State& state = *new State;  // It is used at exit too.
 void tilesmith::test::queue_record(const void* record, std::size_t bytes) {
   const std::lock_guard lock(state.mutex);
   const CUpti_ActivityKind kind = static_cast<const CUpti_Activity*>(record)->kind;
-  if (!state.enabled.contains(kind)) return;
-  if (kind == CUPTI_ACTIVITY_KIND_RUNTIME &&
-      state.skipped.contains(static_cast<const CUpti_ActivityAPI*>(record)->cbid))
-    return;
+  const bool is_enabled_call = kind == CUPTI_ACTIVITY_KIND_RUNTIME &&
+                               state.calls.contains(static_cast<const CUpti_ActivityAPI*>(record)->cbid);
+  if (!state.enabled.contains(kind) && !is_enabled_call) return;
   state.queued.resize(state.queued.size() + kSlot);
   std::memcpy(&state.queued[state.queued.size() - kSlot], record, bytes);
 }
@@ -68,7 +67,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 }
 
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t enable) {
-  if (enable == 0) state.skipped.insert(id);
+  if (enable != 0) state.calls.insert(id);
   return CUPTI_SUCCESS;
 }
 

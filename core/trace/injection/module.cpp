@@ -113,16 +113,17 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
   std::free(buffer);
 }
 
-void skip_trivial_calls() {
-  const auto skip = [](CUpti_ActivityKind api, CUpti_CallbackId count, const auto& enable) {
-    for (CUpti_CallbackId id = 1; id < count; ++id) {
-      if (is_trivial_call(call_name(api, id))) enable(id, 0);
+/// One by one: with a whole API enabled, even the calls that are then disabled cost half a microsecond.
+void enable_calls(bool trivial_too) {
+  const auto enable_api = [&](CUpti_ActivityKind api, const auto& enable) {
+    constexpr CUpti_CallbackId kBeyondAll = 2048;  // The CUPTI that is loaded may know more than our headers.
+    for (CUpti_CallbackId id = 1; id < kBeyondAll; ++id) {
+      const std::string name = call_name(api, id);
+      if (!name.empty() && (trivial_too || !is_trivial_call(name))) enable(id, 1);
     }
   };
-  skip(CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_RUNTIME_TRACE_CBID_SIZE,
-       TILESMITH_CUPTI_FUNCTION(cuptiActivityEnableRuntimeApi));
-  skip(CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_DRIVER_TRACE_CBID_SIZE,
-       TILESMITH_CUPTI_FUNCTION(cuptiActivityEnableDriverApi));
+  enable_api(CUPTI_ACTIVITY_KIND_RUNTIME, TILESMITH_CUPTI_FUNCTION(cuptiActivityEnableRuntimeApi));
+  enable_api(CUPTI_ACTIVITY_KIND_DRIVER, TILESMITH_CUPTI_FUNCTION(cuptiActivityEnableDriverApi));
 }
 
 /// Many systems have no such counters, and few programs would miss them.
@@ -169,11 +170,10 @@ void start_once() {
   TILESMITH_ACTIVITY(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer);
   for (const auto kind :
        {CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
-        CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_RUNTIME,
-        CUPTI_ACTIVITY_KIND_DRIVER, CUPTI_ACTIVITY_KIND_MARKER}) {
+        CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET, CUPTI_ACTIVITY_KIND_MARKER}) {
     TILESMITH_ACTIVITY(cuptiActivityEnable, kind);
   }
-  if (std::getenv(kAllCallsVariable) == nullptr) skip_trivial_calls();
+  enable_calls(std::getenv(kAllCallsVariable) != nullptr);
   wait_at_fatal_signals();
   keep_flushing();
   std::atexit([] { warning_on_error([] { tracer->finish(); }); });
