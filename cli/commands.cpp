@@ -190,10 +190,20 @@ ExitCode bench(const Flags& flags) {
 ExitCode profile(const Flags& flags) {
   ProfileOptions options{
       .input = flags.config, .only = flags.only, .pick = {flags.family}, .lines = flags.lines};
-  for (const std::string& text : flags.settings) options.pick.add(text);
+  for (const std::string& text : flags.settings) {
+    if (text.find('=') == std::string::npos)
+      throw InputError(fmt::format("--set '{}': write NAME=VALUE", text));
+    options.pick.add(text);
+  }
   if (!flags.against.empty()) options.against.emplace();
   for (const std::string& text : flags.against) options.against->add(text);
-  if (!flags.out.empty()) require_report_file(flags.out);
+  if (options.against && options.against->empty())
+    throw InputError("--against: name a family, or NAME=VALUE");
+  if (!flags.out.empty()) {
+    if (fold_spelling(fs::path(flags.out).extension().string()) != ".html")
+      throw InputError(fmt::format("--out {}: this writes a page, so name an .html file", flags.out));
+    require_report_file(flags.out);
+  }
 
   const Profiles profiles = profile_candidates(options, environment_of(flags));
   const Json json = profile_json(profiles);
@@ -202,9 +212,12 @@ ExitCode profile(const Flags& flags) {
   } else {
     std::cout << profile_text(json) << std::flush;
   }
+  const auto failures = std::ranges::count_if(
+      profiles.problems, [](const ProblemProfile& problem) { return !problem.error.empty(); });
   if (!flags.out.empty()) {
     write_report({format_page({{"profiles", json}})}, flags.out);
-  } else if (fs::is_directory(options.input)) {
+  } else if (fs::is_directory(options.input) && options.pick.empty() &&
+             failures < std::ssize(profiles.problems)) {
     try {
       add_profiles_to_run(profiles, options.input);
       std::cerr << fmt::format("This is also in {}\n", (options.input / "report.html").string());
@@ -212,8 +225,7 @@ ExitCode profile(const Flags& flags) {
       std::cerr << "note: " << error.what() << '\n';
     }
   }
-  const auto failed = [](const ProblemProfile& problem) { return !problem.error.empty(); };
-  return std::ranges::any_of(profiles.problems, failed) ? kFailed : kDone;
+  return failures > 0 ? kFailed : kDone;
 }
 
 ExitCode trace_program(const Flags& flags) {
@@ -226,13 +238,16 @@ ExitCode trace_program(const Flags& flags) {
   bool used_cuda = true;
   if (outcome.is_last) {
     const Json summary = trace::write_trace_files(flags.out);
-    used_cuda = !summary["processes"].empty();
+    used_cuda = summary["used_cuda"];
     if (flags.json) {
       print_json(summary);
     } else {
       std::cout << '\n' << trace::summary_text(summary, true) << std::flush;
     }
     std::cerr << fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n", flags.out);
+  } else if (!outcome.failure.empty()) {
+    std::cerr << fmt::format("If the other ranks are killed, `tilesmith report {}` still gives the trace\n",
+                             flags.out);
   }
   if (outcome.interrupted) return kInterrupted;
   if (outcome.failure.empty() && used_cuda) return kDone;

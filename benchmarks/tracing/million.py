@@ -18,7 +18,7 @@ from rivals import launch
 from rivals.launch import Record
 
 _EVENT = struct.Struct("<6I3Q")  # As in core/trace/event.hpp.
-_TEXT, _KERNEL, _COPY, _CALL, _END = 0, 3, 4, 6, 14
+_TEXT, _FACT, _KERNEL, _COPY, _CALL, _END = 0, 1, 3, 4, 6, 14
 _KERNELS = 300
 
 
@@ -29,8 +29,9 @@ def write_records(path: Path, count: int) -> None:
     dice, start = random.Random(0), time.time_ns()
     with path.open("wb") as file:
         file.write(b"tilesmith trace 1\n")
-        for name in names:
+        for name in [*names, "cuda"]:
             file.write(_EVENT.pack(_TEXT, 0, 0, 0, 0, 0, 0, 0, len(name)) + name.encode())
+        file.write(_EVENT.pack(_FACT, len(names) + 1, *[0] * 7))
         for call in range(1, count // 2 + 1):
             start += dice.randrange(4000, 9000)
             copies = call % 10 == 0

@@ -11,10 +11,6 @@ void set_interrupted(bool interrupted) noexcept {
   interrupt_requested = interrupted;
 }
 
-bool is_interrupted() {
-  return interrupt_requested;
-}
-
 void throw_if_interrupted() {
   if (interrupt_requested) throw Interrupted();
 }

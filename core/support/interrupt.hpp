@@ -13,7 +13,6 @@ class Interrupted : public std::exception {
 /// Safe to call from a signal handler.
 void set_interrupted(bool interrupted) noexcept;
 
-bool is_interrupted();
 void throw_if_interrupted();
 
 }  // namespace tilesmith

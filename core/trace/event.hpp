@@ -60,6 +60,7 @@ inline constexpr const char* kHost = "host";
 inline constexpr const char* kProgram = "program";  ///< For a launcher, the whole command.
 inline constexpr const char* kPid = "pid";
 inline constexpr const char* kRank = "rank";
+inline constexpr const char* kCuda = "cuda";        ///< The process started CUDA, and not NVTX alone.
 inline constexpr const char* kDropped = "dropped";  ///< Records that CUPTI lost. These add up.
 inline constexpr const char* kWarning = "warning";
 inline constexpr const char* kNoPaging = "no_paging";  ///< Why unified memory is not traced.

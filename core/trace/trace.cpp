@@ -6,6 +6,7 @@
 #include <boost/core/demangle.hpp>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 namespace tilesmith::trace {
 namespace {
@@ -62,7 +63,7 @@ std::vector<SensorSeries> sensors_of(const Trace& trace) {
   }
   const std::set<std::string> used = used_uuids(trace.processes);
   const auto is_unused = [&](const auto& watcher) { return !used.contains(watcher.first); };
-  if (!std::ranges::all_of(watchers, is_unused)) std::erase_if(watchers, is_unused);
+  if (watchers.size() > 1) std::erase_if(watchers, is_unused);
 
   std::vector<SensorSeries> all;
   for (const auto& [uuid, watcher] : watchers) {

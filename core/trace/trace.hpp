@@ -19,7 +19,7 @@ struct Trace {
   /// NVTX range is one `range_start`, which lasts to the end of the file if the range never ended.
   std::vector<File> processes;
   std::vector<File> launchers;
-  std::vector<SensorSeries> sensors;  ///< Of the GPUs that the processes used.
+  std::vector<SensorSeries> sensors;  ///< Of the GPUs that the processes used, or of the only one.
   std::uint64_t start = 0, end = 0;
 };
 

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 
-#include "core/support/error.hpp"
 #include "core/support/mpi_launch.hpp"
 
 namespace tilesmith::trace {
@@ -16,9 +16,8 @@ std::string host_name() {
   return name.data();
 }
 
-Writer::Writer(const std::filesystem::path& path, const std::string& program)
-    : file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)), pending_(kHeader) {
-  if (file_.get() < 0) throw Error("cannot make " + path.string() + ": " + errno_text());
+Writer::Writer(std::filesystem::path path, const std::string& program)
+    : path_(std::move(path)), pending_(kHeader) {
   add_fact(fact::kHost, host_name());
   add_fact(fact::kProgram, program);
   add_fact(fact::kPid, "", ::getpid());
@@ -48,8 +47,13 @@ void Writer::add_fact(const char* name, std::string_view note, std::uint64_t amo
 }
 
 bool Writer::flush() {
-  // After a gap, no later event could be read.
-  failed_ = failed_ || !write_all(file_.get(), pending_);
+  // A descriptor that stayed open could be closed by the traced program, and then come to mean a file of its
+  // own.
+  const int mode = begun_ ? O_APPEND : O_CREAT | O_TRUNC;
+  const FileDescriptor file(::open(path_.c_str(), O_WRONLY | O_CLOEXEC | mode, 0666));
+  if (file.get() < 0 && errno == EMFILE) return true;  // The next flush will try again.
+  begun_ = true;
+  failed_ = failed_ || !write_all(file.get(), pending_);  // After a gap, no later event could be read.
   pending_.clear();
   return !failed_;
 }

@@ -12,8 +12,8 @@ namespace tilesmith::trace {
 /// Appends to a new .trace file. It is for one thread at a time.
 class Writer {
  public:
-  /// Begins the file with the facts of this process. Throws an Error if it exists or cannot be made.
-  Writer(const std::filesystem::path& path, const std::string& program);
+  /// Begins with the facts of this process. The first `flush` makes the file.
+  Writer(std::filesystem::path path, const std::string& program);
 
   TextId text(std::string_view text);
   void add(const Event& event);
@@ -23,10 +23,10 @@ class Writer {
   bool flush();
 
  private:
-  FileDescriptor file_;
+  std::filesystem::path path_;
   std::string pending_;
   std::map<std::string, TextId, std::less<>> texts_;
-  bool failed_ = false;
+  bool begun_ = false, failed_ = false;
 };
 
 std::string host_name();

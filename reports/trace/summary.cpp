@@ -82,6 +82,11 @@ std::uint64_t dropped_by(const File& file) {
   return dropped;
 }
 
+bool used_cuda(const Trace& trace) {
+  return std::ranges::any_of(trace.processes,
+                             [](const File& process) { return process.amount(fact::kCuda).has_value(); });
+}
+
 std::vector<std::string> notes_on(const Trace& trace) {
   std::vector<std::string> notes;
   const auto add = [&notes](std::string note) {
@@ -93,7 +98,7 @@ std::vector<std::string> notes_on(const Trace& trace) {
     if (const std::string failure = launcher.note(fact::kFailure); !failure.empty()) add(who + " " + failure);
     if (!launcher.ended) add(who + " is still running, or tilesmith was killed");
   }
-  if (trace.processes.empty()) add("no process used CUDA");
+  if (!used_cuda(trace)) add("no process used CUDA");
   for (const File& process : trace.processes) {
     if (!process.ended) add(process_label(process) + " ended abruptly, so its last records may be missing");
     if (const std::uint64_t dropped = dropped_by(process); dropped > 0)
@@ -125,6 +130,7 @@ Json summarize(const Trace& trace) {
   Json summary{{"trace", trace.folder.string()},
                {"command", trace.launchers.empty() ? "" : trace.launchers.front().note(fact::kProgram)},
                {"wall_us", static_cast<double>(wall > 0 ? wall : trace.end - trace.start) / 1e3},
+               {"used_cuda", used_cuda(trace)},
                {"notes", notes_on(trace)}};
   const Json tables = tables_of(trace.processes);
   summary.update(tables);

@@ -62,16 +62,17 @@ std::string gpu_text(const Json& gpu) {
   const auto share = [&](const char* key, const char* of) {
     return fmt::format("{:.0f}%", 100 * gpu[key].get<double>() / std::max(gpu[of].get<double>(), 1e-3));
   };
-  std::string text = fmt::format("  {} {}: idle for {} ({}) of the {} from its first work to its last.\n",
-                                 one_line(gpu["name"]), gpu["device"].get<unsigned>(), time("idle_us"),
-                                 share("idle_us", "span_us"), time("span_us"));
+  std::string text = fmt::format(
+      "  leaves {} {} idle for {} ({}) of the {} from its first work to its last.\n", one_line(gpu["name"]),
+      gpu["device"].get<unsigned>(), time("idle_us"), share("idle_us", "span_us"), time("span_us"));
   if (gpu["copy_us"] == 0) return text;
   constexpr const char* kGain = "most_gain_from_hiding_copies_us";
-  return text + fmt::format(
-                    "  It computes for {} and copies for {}, {} of that while computing. Hiding the copies "
-                    "could gain at most {} ({}).\n",
-                    time("compute_us"), time("copy_us"), share("overlap_us", "copy_us"), time(kGain),
-                    share(kGain, "span_us"));
+  return text +
+         fmt::format(
+             "  The GPU computes for {} and copies for {}, {} of that while computing. Hiding the copies "
+             "could gain at most {} ({}).\n",
+             time("compute_us"), time("copy_us"), share("overlap_us", "copy_us"), time(kGain),
+             share(kGain, "span_us"));
 }
 
 std::string sensors_text(const Json& gpu) {

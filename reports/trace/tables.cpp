@@ -67,7 +67,12 @@ Json row_of(Tally& tally, const TableSpec& table, std::uint64_t table_total) {
 Json table_of(std::span<const File> processes, const TableSpec& table) {
   std::vector<Tally> tallies = tallies_of(processes, table.kind);
   std::uint64_t total = 0;
-  for (const Tally& tally : tallies) total += tally.total;
+  const bool nests = table.kind == Kind::range_start;  // So its rows are no parts of one whole.
+  if (nests) {
+    for (const File& process : processes) total += process.end - process.start;
+  } else {
+    for (const Tally& tally : tallies) total += tally.total;
+  }
   std::string others;
   if (tallies.size() > kMostRows + 1) {
     Tally& rest = tallies[kMostRows];
@@ -83,7 +88,7 @@ Json table_of(std::span<const File> processes, const TableSpec& table) {
   std::uint64_t before = 0;
   for (Tally& tally : tallies) {
     rows.push_back(row_of(tally, table, total));
-    rows.back()["in_top_90"] = 10 * before < 9 * total;
+    rows.back()["in_top_90"] = !nests && 10 * before < 9 * total;
     before += tally.total;
   }
   return rows;

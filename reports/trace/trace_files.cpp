@@ -5,6 +5,7 @@
 
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"
+#include "core/trace/folder.hpp"
 #include "reports/html/page.hpp"
 #include "reports/trace/summary.hpp"
 #include "reports/trace/summary_text.hpp"
@@ -15,13 +16,13 @@ namespace tilesmith::trace {
 Json write_trace_files(const std::filesystem::path& folder) {
   const Trace trace = read_trace(folder);
   Json summary = summarize(trace);
-  write_atomically(folder / "summary.txt", summary_text(summary, false));
-  write_atomically(folder / "summary.csv", summary_csv({&summary, 1}));
-  write_atomically(folder / "summary.json", json_text(summary) + '\n');
-  write_atomically(folder / "report.html", format_page({{"traces", Json::array({summary})}}));
+  write_atomically(folder / output::kText, summary_text(summary, false));
+  write_atomically(folder / output::kCsv, summary_csv({&summary, 1}));
+  write_atomically(folder / output::kJson, json_text(summary) + '\n');
+  write_atomically(folder / output::kPage, format_page({{"traces", Json::array({summary})}}));
 
   // It is too large to build in memory.
-  const std::filesystem::path timeline = folder / "timeline.json";
+  const std::filesystem::path timeline = folder / output::kTimeline;
   std::ofstream out(timeline, std::ios::binary);
   write_timeline(trace, out);
   if (out.flush()) return summary;

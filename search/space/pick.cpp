@@ -5,6 +5,7 @@
 
 #include <charconv>
 #include <sstream>
+#include <utility>
 
 #include "core/support/text.hpp"
 #include "search/space/family_space.hpp"

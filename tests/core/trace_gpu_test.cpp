@@ -60,6 +60,12 @@ TEST_F(GpuTrace, EveryCallCanBeRecorded) {
   EXPECT_EQ(column(trace({"--all-calls"}, "").json()["calls"], "count")["cudaGetLastError"], 7);
 }
 
+TEST_F(GpuTrace, AChildThatIsForkedInsideARangeIsTraced) {
+  const Outcome outcome = trace({}, "fork");
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(column(outcome.json()["kernels"], "count")["brief"], 20'000) << outcome.json()["notes"];
+}
+
 TEST_F(GpuTrace, TheTraceOutlivesACrashAResetAndAFault) {
   for (const std::string ending : {"crash", "reset", "fault"}) {
     SCOPED_TRACE(ending);

@@ -15,6 +15,7 @@ struct State {
   std::vector<std::uint8_t> queued;
   std::set<CUpti_ActivityKind> enabled;
   std::set<CUpti_CallbackId> calls;
+  bool has_running_kernel = false;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
 };
@@ -28,12 +29,16 @@ void tilesmith::test::queue_record(const void* record, std::size_t bytes) {
   const bool is_enabled_call = kind == CUPTI_ACTIVITY_KIND_RUNTIME &&
                                state.calls.contains(static_cast<const CUpti_ActivityAPI*>(record)->cbid);
   if (!state.enabled.contains(kind) && !is_enabled_call) return;
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL &&
+      static_cast<const CUpti_ActivityKernel9*>(record)->end == 0)
+    state.has_running_kernel = true;
   state.queued.resize(state.queued.size() + kSlot);
   std::memcpy(&state.queued[state.queued.size() - kSlot], record, bytes);
 }
 
-CUptiResult cuptiActivityFlushAll(std::uint32_t /*flag*/) {
+CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
   const std::lock_guard lock(state.mutex);
+  if (state.has_running_kernel && flag != CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) return CUPTI_SUCCESS;
   for (std::size_t done = 0; done < state.queued.size();) {
     std::uint8_t* buffer = nullptr;
     std::size_t size = 0, most = 0;
@@ -102,4 +107,8 @@ CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType /*type*/) {
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig* /*config*/,
                                                        std::uint32_t /*count*/) {
   return CUPTI_SUCCESS;
+}
+
+extern "C" int InitializeInjectionNvtx2(void* /*get_export_table*/) {
+  return 1;
 }

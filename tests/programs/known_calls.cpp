@@ -1,7 +1,9 @@
 // A CUDA program whose every call is known. With an argument, it ends in that way: "crash", "reset", or
-// "fault" in a kernel.
+// "fault" in a kernel. With "fork", it runs in a child that is forked inside its first NVTX range.
 #include <cuda_runtime.h>
 #include <nvtx3/nvToolsExt.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
@@ -37,6 +39,8 @@ void repeat(int times, const Action& action) {
 int main(int argc, char** argv) {
   constexpr std::size_t kBytes = 32 << 20;
   nvtxRangePushA("set-up");
+  const std::string ending = argc > 1 ? argv[1] : "";
+  if (int status = 0; ending == "fork" && ::fork() != 0) return ::wait(&status) > 0 && status == 0 ? 0 : 1;
   void *a = nullptr, *b = nullptr, *pinned = nullptr;
   std::vector<char> pageable(kBytes);
   check(cudaMalloc(&a, kBytes));
@@ -80,7 +84,6 @@ int main(int argc, char** argv) {
   check(cudaDeviceSynchronize());
   nvtxRangePop();
 
-  const std::string ending = argc > 1 ? argv[1] : "";
   if (ending == "crash") std::raise(SIGSEGV);
   if (ending == "reset") check(cudaDeviceReset());
   if (ending != "fault") return 0;

@@ -1,5 +1,6 @@
-// Stands in for a CUDA program and its driver. It loads the injected library, and then follows its arguments.
-// Those that make a record are "WHAT START END NAME_OR_AMOUNT [STREAM]", with times in microseconds.
+// Stands in for a CUDA program and its driver. It follows its arguments, and starts "CUDA" first unless the
+// first is "nvtx". Those that make a record are "WHAT START END NAME_OR_AMOUNT [STREAM]", with times in
+// microseconds.
 #include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -102,7 +103,25 @@ void queue_records(const Step& step) {
   }
 }
 
+void inject(const char* variable, const char* function) {
+  const char* path = std::getenv(variable);
+  void* library = path != nullptr ? ::dlopen(path, RTLD_NOW) : nullptr;
+  if (library == nullptr || reinterpret_cast<int (*)(void*)>(::dlsym(library, function))(nullptr) != 1)
+    std::exit(99);
+}
+
+/// As crash reporters do, it leaves the signal to the handler that it replaced, if there was one.
+void chain_handler(int signal) {
+  static sighandler_t replaced = nullptr;
+  replaced = std::signal(signal, [](int number) { replaced == SIG_DFL ? std::_Exit(42) : replaced(number); });
+}
+
 void follow(const Step& step) {
+  if (step.what == "cuda") inject("CUDA_INJECTION64_PATH", "InitializeInjection");
+  if (step.what == "nvtx") inject("NVTX_INJECTION64_PATH", "InitializeInjectionNvtx2");
+  if (step.what == "chain") chain_handler(static_cast<int>(step.amount));
+  if (step.what == "close") ::closefrom(3);
+  if (step.what == "go_on_in_child" && ::fork() != 0) std::exit(::wait(nullptr) < 0 ? 1 : 0);
   if (step.what == "print") std::cout << "the program's own output" << std::endl;
   if (step.what == "sleep") std::this_thread::sleep_for(std::chrono::milliseconds(step.amount));
   if (step.what == "signal") std::raise(static_cast<int>(step.amount));
@@ -118,9 +137,6 @@ void follow(const Step& step) {
 }  // namespace tilesmith::test
 
 int main(int argc, char** argv) {
-  const char* path = std::getenv("CUDA_INJECTION64_PATH");
-  void* library = path != nullptr ? ::dlopen(path, RTLD_NOW) : nullptr;
-  if (library == nullptr || reinterpret_cast<int (*)()>(::dlsym(library, "InitializeInjection"))() != 1)
-    return 99;
+  if (argc < 2 || argv[1] != std::string("nvtx")) tilesmith::test::follow({"cuda"});
   for (int i = 1; i < argc; ++i) tilesmith::test::follow(tilesmith::test::parse_step(argv[i]));
 }

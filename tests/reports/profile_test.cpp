@@ -40,6 +40,7 @@ TEST_F(Profiling, ARunGivesItsWinnerAndAnotherCandidateBesideIt) {
 TEST_F(Profiling, ARunKeepsItsProfileUntilTheProblemChanges) {
   tune(scripted({.efficiency = "0.25"}));
   ASSERT_EQ(profile("run", {"--lines"}).code, 0);
+  ASSERT_EQ(profile("run", {"--set", "I=3"}).code, 0);
   tune(scripted({.efficiency = "0.25"}));
   EXPECT_THAT(read("run/report.html"), HasSubstr("Loads here use 25%"));
   tune(scripted({.efficiency = "0.5"}));
@@ -67,7 +68,9 @@ TEST_F(Profiling, WhatIsNotGivenStaysAsNearAsTheRulesAllow) {
   EXPECT_THAT(picked("k.toml", {"--set", "I=70"}), HasSubstr("choose from [0, 1, 2"));
   EXPECT_THAT(picked("k.toml", {"--set", "i=1"}), HasSubstr("did you mean 'I'"));
   EXPECT_THAT(picked("k.toml", {"--family", "other"}), HasSubstr("choose from k"));
-  EXPECT_EQ(profile("k.toml", {"--set", "I = 1"}).code, 2);
+  for (const auto& [flag, text] :
+       {std::pair("--set", "I = 1"), {"--set", "I"}, {"--against", ""}, {"--out", "k.toml"}})
+    EXPECT_EQ(profile("k.toml", {flag, text}).code, 2) << flag;
 }
 
 TEST_F(Profiling, ALayersOwnValuesComeBeforeWhatItsPluginSuggests) {

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "core/trace/reader.hpp"
+#include "core/trace/writer.hpp"
 #include "reports/trace/summary.hpp"
 #include "reports/trace/summary_text.hpp"
 #include "reports/trace/timeline.hpp"
@@ -123,7 +124,7 @@ TEST_F(Traces, TheTimelineTiesCallsToWorkAndKeepsOverlappingSlicesApart) {
 }
 
 TEST_F(Traces, AProgramThatDiesLeavesItsTraceAndDiesOfTheSameSignal) {
-  for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) {
+  for (const int signal : {SIGSEGV, SIGABRT}) {
     const Outcome outcome = trace(
         {"range 0 0 open", "kernel 0 10 done", "kernel 10 0 running", fmt::format("signal 0 0 {}", signal)});
     EXPECT_EQ(outcome.code, 1);
@@ -132,6 +133,56 @@ TEST_F(Traces, AProgramThatDiesLeavesItsTraceAndDiesOfTheSameSignal) {
     EXPECT_THAT(outcome.json()["notes"].dump(),
                 AllOf(HasSubstr(::strsignal(signal)), HasSubstr("1 records")));
   }
+}
+
+TEST_F(Traces, AProgramsOwnHandlersStillEndIt) {
+  for (const auto& [signal, ending] : {std::pair(SIGSEGV, "Segmentation fault"), {SIGTERM, "code 42"}})
+    EXPECT_THAT(trace({fmt::format("chain 0 0 {}", signal), fmt::format("signal 0 0 {}", signal)}).err,
+                HasSubstr(ending));
+}
+
+TEST_F(Traces, AChildThatStartsCudaAfterItsParentUsedNvtxIsTraced) {
+  EXPECT_EQ(summary_of({"nvtx", "go_on_in_child", "cuda", "kernel 0 10 a"})["kernels"][0]["count"], 1);
+  EXPECT_THAT(trace({"nvtx"}).err, HasSubstr("did not use CUDA"));
+}
+
+TEST_F(Traces, AProgramMayCloseEveryDescriptor) {
+  EXPECT_EQ(summary_of({"close", "kernel 0 10 a"})["kernels"][0]["count"], 1);
+}
+
+TEST_F(Traces, NestedRangesEachHaveTheirShareOfTheProcess) {
+  Json ranges = summary_of({"range 0 100000000 step", "range 0 100000000 forward"})["ranges"];
+  for (Json row : ranges) EXPECT_NEAR(row["share"], 1, 0.05);
+  EXPECT_EQ(column(ranges, "in_top_90"), (Column{{"step", false}, {"forward", false}}));
+}
+
+TEST_F(Traces, OnlyTheGpusThatWereUsedGiveTheirSensors) {
+  using trace::Kind;
+  trace::Writer launcher(path("job.trace"), "app"), process(path("job.1.trace"), "app");
+  launcher.add_fact(trace::fact::kLauncher, "");
+  for (const std::uint32_t gpu : {0, 1}) {
+    launcher.add({.kind = Kind::gpu,
+                  .name = launcher.text("Model"),
+                  .note = launcher.text(fmt::format("GPU-{}", gpu)),
+                  .device = gpu});
+    for (const std::uint64_t i : {1, 3}) {
+      for (const char* sensor : {trace::sensor::kMillijoules, trace::sensor::kMilliwatts})
+        launcher.add({.kind = Kind::sample,
+                      .name = launcher.text(sensor),
+                      .device = gpu,
+                      .start = i,
+                      .end = i,
+                      .amount = 1000 * i * (gpu + 1)});
+    }
+  }
+  process.add({.kind = Kind::gpu, .note = process.text("GPU-1"), .device = 0});
+  process.add({.kind = Kind::kernel, .start = 1, .end = 2});
+  ASSERT_TRUE(launcher.flush() && process.flush());
+  Json summary = trace::summarize(trace::read_trace(path("")));
+  ASSERT_EQ(summary["sensors"].size(), 1);
+  EXPECT_EQ(summary["energy_j"], 4);
+  EXPECT_THAT(trace::summary_text(summary, true),
+              AllOf(HasSubstr("Model 1 on "), HasSubstr("4.0 J; 4 W on average, 6 at most")));
 }
 
 TEST_F(Traces, AKilledProgramLeavesWhatWasSavedAndSaysThatMoreMayBeMissing) {
@@ -179,13 +230,19 @@ TEST_F(Traces, ACpuCounterHasACountOrAReason) {
   ASSERT_EQ(summary["cpu_counters"].size(), 6);
   for (const auto& [name, count] : summary["cpu_counters"].items())
     EXPECT_EQ(count.is_null(), summary["missing_cpu_counters"].contains(name)) << name;
-  EXPECT_NE(summary["cpu_counters"]["task_clock_ns"], 0);
+  if (summary["cpu_counters"]["task_clock_ns"].is_null()) GTEST_SKIP() << "needs perf_event_open";
+  EXPECT_GT(summary["cpu_counters"]["task_clock_ns"], 0);
 }
 
 TEST_F(Traces, AnEarlierTraceIsReplacedOnlyOnRequestAndByAProgramThatExists) {
   summary_of({"kernel 0 10 old"});
   EXPECT_EQ(tilesmith(trace_command(path("t"), {}, {})).code, 2);
   EXPECT_EQ(tilesmith({"trace", "--force", "--out", path("t"), "--", "no-such-program"}).code, 2);
+  variables = {{"PMI_SIZE", "2"}, {"PMI_RANK", "1"}};
+  EXPECT_EQ(tilesmith(trace_command(path("t"), {}, {})).code, 2);
+  variables.clear();
+  write("summary.csv", "the user's own");
+  EXPECT_EQ(tilesmith(trace_command(path(""), {}, {})).code, 2);
   EXPECT_EQ(tilesmith({"report", path("t"), "--out", process_file()}).code, 2);
   EXPECT_THAT(tilesmith({"report", path("t"), "--format", "text"}).out, HasSubstr("old"));
   EXPECT_EQ(column(summary_of({"kernel 0 10 new"})["kernels"], "count"), (Column{{"new", 1}}));

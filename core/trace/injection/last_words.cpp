@@ -15,14 +15,10 @@ std::atomic<bool> may_die = false;
 pid_t traced_process = 0;
 
 void on_fatal_signal(int signal) {
-  struct sigaction current {};
-  ::sigaction(signal, nullptr, &current);
   const bool has_saver = ::getpid() == traced_process;  // A forked child has the handler, but no thread.
   if (has_saver) ::sem_post(&dying);
   constexpr timespec kTick{.tv_nsec = 1'000'000};
   for (int ticks = 0; has_saver && !may_die && ticks < 3000; ++ticks) ::nanosleep(&kTick, nullptr);
-  // A handler that the program set later may call the one that it replaced. The rest is then up to it.
-  if (current.sa_handler != on_fatal_signal) return;
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -32,7 +28,7 @@ void on_fatal_signal(int signal) {
 void wait_at_fatal_signals() {
   ::sem_init(&dying, 0, 0);
   traced_process = ::getpid();
-  for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGHUP, SIGINT, SIGTERM}) {
+  for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction action {};
     if (::sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
     action.sa_handler = on_fatal_signal;

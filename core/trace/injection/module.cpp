@@ -42,16 +42,22 @@ bool is_trivial_call(const std::string& name) {
 /// The trace of this process. It is never destroyed, as CUDA calls back until the very end.
 class Tracer {
  public:
-  explicit Tracer(const std::filesystem::path& file) : writer_(file, program_invocation_short_name) {}
+  explicit Tracer(const std::filesystem::path& file) : writer_(file, program_invocation_short_name) {
+    if (!writer_.flush()) throw Error("cannot write " + file.string());
+  }
+
+  /// A forked child has a copy of its parent's, with the callbacks and the exit handler.
+  bool is_inherited() const { return ::getpid() != process_; }
 
   void add_fact(const char* name, const std::string& note) {
+    if (is_inherited()) return;
     const std::lock_guard lock(mutex_);
     writer_.add_fact(name, note);
     writer_.flush();
   }
 
   void take(std::uint8_t* buffer, std::size_t bytes, CUcontext context, std::uint32_t stream) {
-    if (::getpid() != process_) return;
+    if (is_inherited()) return;
     static const auto next = TILESMITH_CUPTI_FUNCTION(cuptiActivityGetNextRecord);
     std::size_t dropped = 0;
     TILESMITH_CUPTI_FUNCTION(cuptiActivityGetNumDroppedRecords)(context, stream, &dropped);
@@ -72,7 +78,7 @@ class Tracer {
   }
 
   void finish() {
-    if (::getpid() != process_) return;  // A forked child inherits the exit handler.
+    if (is_inherited()) return;
     const std::lock_guard flushing(flushing_);
     TILESMITH_CUPTI_FUNCTION(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     const std::lock_guard lock(mutex_);
@@ -158,11 +164,11 @@ void keep_flushing() {
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-/// A program's first NVTX range may come before or after its first CUDA call.
+/// A program's first NVTX range may come before or after its first CUDA call, and it may fork in between.
 void start_once() {
-  static std::atomic_flag started;
+  static std::atomic<pid_t> started_in = 0;
   const char* stem = std::getenv(kStemVariable);
-  if (stem == nullptr || started.test_and_set()) return;
+  if (stem == nullptr || started_in.exchange(::getpid()) == ::getpid()) return;
   // After an exec, or in another container, the pid may have been seen before.
   tracer =
       new Tracer(fmt::format("{}{}-{}-{:x}{}", stem, host_name(), ::getpid(), now() & 0xFFFFFF, kExtension));
@@ -187,7 +193,9 @@ using namespace tilesmith;
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   trace::warning_on_error([] {
     trace::start_once();
-    if (trace::tracer != nullptr) trace::try_unified_memory_counters();
+    if (trace::tracer == nullptr) return;
+    trace::tracer->add_fact(trace::fact::kCuda, "");
+    trace::try_unified_memory_counters();
   });
   return 1;
 }
@@ -196,6 +204,8 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(void* get_export_table) {
   int attached = 0;
   trace::warning_on_error([&] {
+    // The child of a process that has started CUDA must not call CUPTI.
+    if (trace::tracer != nullptr && trace::tracer->is_inherited()) return;
     trace::start_once();
     attached = cupti_library().function<int (*)(void*)>("InitializeInjectionNvtx2")(get_export_table);
   });

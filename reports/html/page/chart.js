@@ -93,7 +93,7 @@ function legend(series, top) {
     y = top;
   const shapes = series.map(({ name, colour }) => {
     const text = shortened(name, 32),
-      width = 26 + 6.5 * text.length;
+      width = 26 + 7.2 * text.length;
     if (x + width > WIDTH) [x, y] = [56, y + 16];
     x += width;
     return [
@@ -112,7 +112,8 @@ function thinned(points, most) {
 }
 
 /**
- * An axis has a `name`, and perhaps `log`. A series has a `name`, a `colour` and `points` of {x, y, tip}, and is drawn
+ * An axis has a `name`, and is perhaps `log`, or across in `whole` numbers.
+ * A series has a `name`, a `colour` and `points` of {x, y, tip}, and is drawn
  * as `dots`, as a `line`, or both.
  */
 function plot(title, xAxis, yAxis, allSeries, ...controls) {
@@ -135,10 +136,12 @@ function plot(title, xAxis, yAxis, allSeries, ...controls) {
   const rule = (d) => svg("path", { d, stroke: GREY, "stroke-opacity": 0.25 }),
     tick = (value) => String(+value.toPrecision(6));
   const frame = [
-    x.ticks.map((value) => [
-      rule(`M${x.at(value)} ${top}V${bottom}`),
-      label(x.at(value), bottom + 15, tick(value), "middle"),
-    ]),
+    x.ticks
+      .filter((value) => !xAxis.whole || Number.isInteger(value))
+      .map((value) => [
+        rule(`M${x.at(value)} ${top}V${bottom}`),
+        label(x.at(value), bottom + 15, tick(value), "middle"),
+      ]),
     y.ticks.map((value) => [
       rule(`M${left} ${y.at(value)}H${right}`),
       label(left - 5, y.at(value) + 4, tick(value), "end"),

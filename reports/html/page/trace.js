@@ -9,6 +9,7 @@ const TRACE_TABLES = {
   migrations: "Unified-memory migrations",
   faults: "Unified-memory faults",
 };
+const MOST_PROCESSES = 8;
 const SENSORS = [
   ["power_w", "Power", "W", 1],
   ["sm_clock_mhz", "SM clock", "MHz", 1],
@@ -34,16 +35,15 @@ function gpuVerdict(gpu, process) {
   return html(
     "li",
     {},
-    `${gpu.name} ${gpu.device} is `,
+    `${process.label} leaves ${gpu.name} ${gpu.device} `,
     html("b", {}, `idle for ${wholePercent(gpu.idle_us, gpu.span_us)}`),
     ` of the ${duration(gpu.span_us)} from its first work to its last. `,
     gpu.copy_us > 0 && [
-      `It computes for ${duration(gpu.compute_us)} and copies for ${duration(gpu.copy_us)}, `,
+      `The GPU computes for ${duration(gpu.compute_us)} and copies for ${duration(gpu.copy_us)}, `,
       `${wholePercent(gpu.overlap_us, gpu.copy_us)} of that while computing. Hiding the copies could gain `,
       html("b", {}, `at most ${duration(gain)}`),
       ". ",
     ],
-    html("span", { class: "faint" }, process.label),
   );
 }
 
@@ -130,7 +130,7 @@ function traceSection(trace) {
   const isShared = trace.processes.length > 1;
   return changeable((change, place) => {
     const part = place ? trace.processes[place - 1] : trace,
-      processes = (place ? [part] : trace.processes).slice(0, 8);
+      processes = (place ? [part] : trace.processes).slice(0, MOST_PROCESSES);
     const energy = trace.energy_j == null ? "" : `, while its GPUs drew ${digits(trace.energy_j)} J`;
     return html(
       "div",
@@ -148,6 +148,9 @@ function traceSection(trace) {
         "ul",
         {},
         processes.map((process) => process.gpus.map((gpu) => gpuVerdict(gpu, process))),
+        !place &&
+          trace.processes.length > MOST_PROCESSES &&
+          html("li", {}, "Choose one of the other processes above to see it."),
       ),
       html(
         "div",

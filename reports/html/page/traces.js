@@ -28,7 +28,7 @@ function tracesCompared(traces, nameOf) {
   const over = (title, lines) =>
     plot(
       title,
-      { name: sizes ? "The number that varies in the command" : "Trace", log: !!sizes },
+      { name: sizes ? "The number that varies in the command" : "Trace", log: !!sizes, whole: !sizes },
       { name: "Time, ms", log: true },
       lines.map(([name, timeOf], i) => {
         const point = (trace, place) => ({
@@ -59,7 +59,7 @@ function tracesCompared(traces, nameOf) {
         {
           name: "Name",
           value: ([name]) => name,
-          show: ([name]) => html("span", { title: name }, shortened(name, 56)),
+          show: ([name]) => html("span", { title: name }, shortened(name, 100)),
         },
         ...traces.map((trace) => ({ name: nameOf(trace), value: ([, timeOf]) => timeOf(trace) })),
       ],

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "core/support/mpi_launch.hpp"
+#include "core/trace/writer.hpp"
+
+namespace tilesmith::trace {
+
+/// What is made from the .trace files, beside them.
+namespace output {
+inline constexpr const char *kText = "summary.txt", *kCsv = "summary.csv", *kJson = "summary.json";
+inline constexpr const char *kPage = "report.html", *kTimeline = "timeline.json";
+}  // namespace output
+
+/// The --out folder, as one launcher sees it. The ranks of a job share it, and start at different times.
+class OutFolder {
+ public:
+  /// Makes the folder. What an earlier trace left there is an InputError, unless that is to be replaced.
+  OutFolder(const std::filesystem::path& path, bool replace);
+
+  /// The launcher's file is STEM.trace, and those of its processes STEM.*.trace.
+  std::string stem() const;
+
+  void remove_earlier_files() const;
+
+  /// Ends the launcher's file. True if every other rank has ended its own, which holds for just one rank.
+  bool finish(Writer& writer) const;
+
+ private:
+  std::filesystem::path path_;
+  std::optional<MpiLaunch> launch_ = detect_launch();
+  std::vector<std::filesystem::path> earlier_;
+};
+
+}  // namespace tilesmith::trace
