@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/counters/cupti.hpp"
 
 namespace tilesmith::trace {
