@@ -87,7 +87,8 @@ void add_traffic(Traffic& traffic, const InstructionCounts& counts, std::uint64_
   traffic.sectors += counts[sass::kSectors];
   traffic.ideal_sectors += counts[sass::kIdealSectors];
   traffic.bytes += bytes;
-  if (used.least == used.most) return;
+  // An asynchronous copy looks the same when some lanes only fill with zeros.
+  if (used.least == used.most || counts[sass::kLoads] == 0) return;
   traffic.broadcast_sectors += counts[sass::kSectors];
   traffic.broadcast_bytes += bytes;
 }
@@ -111,8 +112,10 @@ void add_exit(SourceLine& line, const InstructionCounts& exit, std::span<const I
 }
 
 void add_branch(SourceLine& line, const InstructionCounts& counts) {
+  const std::uint64_t taken = counts[sass::kThreadsOn];
   if (counts[sass::kDivergent] > line.branch.value_or(Branch()).diverged)
-    line.branch = {counts[sass::kWarps], counts[sass::kDivergent]};
+    line.branch = {counts[sass::kWarps], counts[sass::kDivergent],
+                   std::min(taken, counts[sass::kThreads] - taken) == counts[sass::kWarps]};
 }
 
 }  // namespace

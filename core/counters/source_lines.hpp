@@ -33,6 +33,7 @@ struct EarlyExit {
 
 struct Branch {
   std::uint64_t executions = 0, diverged = 0;  ///< By warps.
+  bool elects = false;  ///< One lane of each warp goes its own way, as to start a copy for all.
 };
 
 /// What the instructions of one line of source did.

@@ -22,7 +22,7 @@ enum class Kind : std::uint32_t {
   copy,         ///< Of `amount` bytes, as the next is.
   memset,       //
   call,         ///< To the runtime or the driver.
-  range_start,  ///< Of NVTX. `amount` pairs it with its end, and `note` is its domain.
+  range_start,  ///< Of NVTX. `note` is its domain. An `amount` pairs it with its end, and 0 is a push.
   range_end,    //
   mark,         ///< An instant of NVTX.
   migration,    ///< Of `amount` bytes of unified memory.

@@ -5,24 +5,31 @@
 #include <algorithm>
 #include <boost/core/demangle.hpp>
 #include <set>
-#include <unordered_map>
-#include <utility>
+#include <tuple>
 
 namespace tilesmith::trace {
 namespace {
 
-/// A range's two ends may come in either order, as each thread has a buffer of its own.
 void join_ranges(File& file) {
-  std::unordered_map<std::uint64_t, std::uint64_t> ends;
-  for (const Event& event : file.events) {
-    if (event.kind == Kind::range_end) ends[event.amount] = event.end;
+  // A push is ended by a pop of the same thread and domain.
+  const auto key_of = [](const Event& event) {
+    return event.amount != 0 ? std::tuple(event.amount, 0U, 0U)
+                             : std::tuple(event.amount, event.lane, event.note);
+  };
+  std::map<std::tuple<std::uint64_t, std::uint32_t, TextId>, std::vector<Event*>> open;
+  for (Event& event : file.events) {
+    if (event.kind == Kind::range_start) {
+      open[key_of(event)].push_back(&event);
+      event.end = file.end;
+      event.amount = 0;
+    }
+    const auto starts = event.kind == Kind::range_end ? open.find(key_of(event)) : open.end();
+    if (starts == open.end()) continue;
+    starts->second.back()->end = std::max(starts->second.back()->start, event.end);
+    starts->second.pop_back();
+    if (starts->second.empty()) open.erase(starts);
   }
   std::erase_if(file.events, [](const Event& event) { return event.kind == Kind::range_end; });
-  for (Event& event : file.events) {
-    if (event.kind != Kind::range_start) continue;
-    const auto end = ends.find(std::exchange(event.amount, 0));
-    event.end = std::max(event.start, end != ends.end() ? end->second : file.end);
-  }
 }
 
 void tidy_process(File& file) {

@@ -47,6 +47,7 @@ void Writer::add_fact(const char* name, std::string_view note, std::uint64_t amo
 }
 
 bool Writer::flush() {
+  if (pending_.empty()) return !failed_;
   // A descriptor that stayed open could be closed by the traced program, and then come to mean a file of its
   // own.
   const int mode = begun_ ? O_APPEND : O_CREAT | O_TRUNC;

@@ -16,6 +16,7 @@ double share_of(std::uint64_t part, std::uint64_t whole) {
 }
 
 double exit_waste(const EarlyExit& exit, std::uint64_t all_instructions) {
+  if (exit.warps_after == exit.threads_after) return 0;  // Each warp elects one lane.
   return (1 - share_of(exit.threads_after, exit.threads)) *
          share_of(exit.instructions_after, all_instructions);
 }
@@ -111,7 +112,8 @@ std::vector<Finding> diagnose_lines(const std::vector<SourceLine>& lines) {
   const double idle_lanes = 1 - lane_use(threads, instructions);
   add(
       [&](const SourceLine& line) {
-        return idle_lanes * share_of(line.branch.value_or(Branch()).diverged, diverged);
+        return line.branch && !line.branch->elects ? idle_lanes * share_of(line.branch->diverged, diverged)
+                                                   : 0;
       },
       [](const SourceLine& line) { return branch_finding(*line.branch); });
   add([&](const SourceLine& line) { return traffic_waste(line.loads, sectors); },

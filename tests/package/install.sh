@@ -5,6 +5,7 @@ source "$(dirname "$0")/common.sh"
 install_and_move
 expect_working_program "$prefix"
 
+[[ -e $prefix/lib/tilesmith/tracer.so ]] || fail "tracer.so was not installed"
 [[ ! -e $build_dir/lib/tilesmith/mpi.so || -e $prefix/lib/tilesmith/mpi.so ]] || fail "mpi.so was not installed"
 
 ln -s "$prefix/bin/tilesmith" linked

@@ -108,7 +108,3 @@ CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemo
                                                        std::uint32_t /*count*/) {
   return CUPTI_SUCCESS;
 }
-
-extern "C" int InitializeInjectionNvtx2(void* /*get_export_table*/) {
-  return 1;
-}

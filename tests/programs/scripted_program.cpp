@@ -1,7 +1,8 @@
 // Stands in for a CUDA program and its driver. It follows its arguments, and starts "CUDA" first unless the
-// first is "nvtx". Those that make a record are "WHAT START END NAME_OR_AMOUNT [STREAM]", with times in
+// first is "no_cuda". Those that make a record are "WHAT START END NAME_OR_AMOUNT [STREAM]", with times in
 // microseconds.
 #include <dlfcn.h>
+#include <nvtx3/nvToolsExt.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,7 +55,7 @@ void queue_work(Record record, const Step& step, std::uint32_t correlation) {
 }
 
 void queue_records(const Step& step) {
-  static std::uint32_t last_call = 0, last_range = 0;
+  static std::uint32_t last_call = 0;
   const std::map<std::string, std::array<std::uint8_t, 3>> copies{
       {"upload",
        {CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE,
@@ -90,24 +91,29 @@ void queue_records(const Step& step) {
   } else if (paging.contains(step.what)) {
     queue(CUpti_ActivityUnifiedMemoryCounter3{CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER,
                                               paging.at(step.what), step.amount, step.start, step.end});
-  } else if (step.what == "range") {
-    ++last_range;
-    if (step.end != 0)
-      queue(CUpti_ActivityMarker2{CUPTI_ACTIVITY_KIND_MARKER, CUPTI_ACTIVITY_FLAG_MARKER_END, step.end,
-                                  last_range});
-    queue(CUpti_ActivityMarker2{.kind = CUPTI_ACTIVITY_KIND_MARKER,
-                                .flags = CUPTI_ACTIVITY_FLAG_MARKER_START,
-                                .timestamp = step.start,
-                                .id = last_range,
-                                .name = step.name});
   }
 }
 
-void inject(const char* variable, const char* function) {
-  const char* path = std::getenv(variable);
+void start_cuda() {
+  const char* path = std::getenv("CUDA_INJECTION64_PATH");
   void* library = path != nullptr ? ::dlopen(path, RTLD_NOW) : nullptr;
-  if (library == nullptr || reinterpret_cast<int (*)(void*)>(::dlsym(library, function))(nullptr) != 1)
+  if (library == nullptr || reinterpret_cast<int (*)()>(::dlsym(library, "InitializeInjection"))() != 1)
     std::exit(99);
+}
+
+/// A pop of the default domain falls inside a range of another.
+void use_all_of_nvtx() {
+  nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+  nvtxEventAttributes_t event{
+      .version = NVTX_VERSION, .size = sizeof event, .messageType = NVTX_MESSAGE_TYPE_REGISTERED};
+  event.message.registered = nvtxDomainRegisterStringA(domain, "registered");
+  nvtxRangePushW(L"wide \u00e9");
+  nvtxDomainRangePushEx(domain, &event);
+  nvtxRangePop();
+  nvtxMarkA("instant");
+  std::thread([id = nvtxRangeStartA("across threads")] { nvtxRangeEnd(id); }).join();
+  nvtxDomainRangePop(domain);
+  nvtxRangePop();
 }
 
 /// As crash reporters do, it leaves the signal to the handler that it replaced, if there was one.
@@ -117,8 +123,11 @@ void chain_handler(int signal) {
 }
 
 void follow(const Step& step) {
-  if (step.what == "cuda") inject("CUDA_INJECTION64_PATH", "InitializeInjection");
-  if (step.what == "nvtx") inject("NVTX_INJECTION64_PATH", "InitializeInjectionNvtx2");
+  if (step.what == "cuda") start_cuda();
+  if (step.what == "push") nvtxRangePushA(step.name);
+  if (step.what == "pop") nvtxRangePop();
+  if (step.what == "start") nvtxRangeStartA(step.name);
+  if (step.what == "all_of_nvtx") use_all_of_nvtx();
   if (step.what == "chain") chain_handler(static_cast<int>(step.amount));
   if (step.what == "close") ::closefrom(3);
   if (step.what == "go_on_in_child" && ::fork() != 0) std::exit(::wait(nullptr) < 0 ? 1 : 0);
@@ -137,6 +146,6 @@ void follow(const Step& step) {
 }  // namespace tilesmith::test
 
 int main(int argc, char** argv) {
-  if (argc < 2 || argv[1] != std::string("nvtx")) tilesmith::test::follow({"cuda"});
+  if (argc < 2 || argv[1] != std::string("no_cuda")) tilesmith::test::follow({"cuda"});
   for (int i = 1; i < argc; ++i) tilesmith::test::follow(tilesmith::test::parse_step(argv[i]));
 }

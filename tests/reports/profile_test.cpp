@@ -188,6 +188,7 @@ TEST(LineFindings, OnlyWasteThatMattersIsNamed) {
        .loads = {.sectors = 200, .bytes = 3600, .broadcast_sectors = 100, .broadcast_bytes = 400}},
       {.file = "k.cu", .number = 4, .instructions = 100, .threads = 2400, .branch = Branch{288, 66}},
       {.file = "k.cu", .number = 6, .exit = EarlyExit{64, 2, 32, 2, 1}, .branch = Branch{2, 1}},
+      {.file = "k.cu", .number = 7, .exit = EarlyExit{64, 2, 2, 2, 90}, .branch = Branch{99, 99, true}},
       {.file = "k.cu", .number = 5, .wavefronts = 320, .ideal_wavefronts = 10}};
   std::vector<std::string> found;
   for (const Finding& finding : diagnose_lines(lines)) found.push_back(finding.where + " " + finding.what);

@@ -29,6 +29,10 @@ class Traces : public Sandbox {
   Json gpu_of(const std::vector<std::string>& steps) const {
     return summary_of(steps)["processes"][0]["gpus"][0];
   }
+  double process_us() const {
+    const trace::File file = trace::read_trace_file(process_file());
+    return static_cast<double>(file.end - file.start) / 1e3;
+  }
   fs::path process_file() const {
     for (const fs::path& file : trace::trace_files_in(path("t"))) {
       if (file.filename() != "job.trace") return file;
@@ -107,8 +111,8 @@ TEST_F(Traces, CopiesInOneDirectionCannotHideBehindEachOther) {
 }
 
 TEST_F(Traces, TheTimelineTiesCallsToWorkAndKeepsOverlappingSlicesApart) {
-  summary_of(
-      {"range 0 100 outer", "range 50 150 \"crossing\\", "launch 10 20", "kernel 30 60 a", "kernel 55 70 b"});
+  summary_of({"push 0 0 outer", "start 0 0 \"crossing\\", "pop", "launch 10 20", "kernel 30 60 a",
+              "kernel 55 70 b"});
   std::map<std::string, Json> slices;
   const Json timeline = Json::parse(read("t/timeline.json"));
   for (const Json& event : timeline["traceEvents"]) slices[event["name"]] = event;
@@ -117,7 +121,7 @@ TEST_F(Traces, TheTimelineTiesCallsToWorkAndKeepsOverlappingSlicesApart) {
   EXPECT_EQ(kernel["dur"], 30);
   EXPECT_THAT(kernel["args"]["launch"], HasSubstr("grid 3x"));
   EXPECT_EQ(kernel.at("bind_id"), call.at("bind_id"));
-  EXPECT_EQ(call["tid"], slices["outer"]["tid"]);
+  EXPECT_EQ(call["pid"], slices["outer"]["pid"]);
   EXPECT_NE(slices.at("\"crossing\\")["tid"], slices["outer"]["tid"]);
   EXPECT_NE(slices.at("b")["tid"], kernel["tid"]);
   EXPECT_EQ(tilesmith({"report", path("t"), "--format", "timeline"}).out, read("t/timeline.json"));
@@ -126,7 +130,7 @@ TEST_F(Traces, TheTimelineTiesCallsToWorkAndKeepsOverlappingSlicesApart) {
 TEST_F(Traces, AProgramThatDiesLeavesItsTraceAndDiesOfTheSameSignal) {
   for (const int signal : {SIGSEGV, SIGABRT}) {
     const Outcome outcome = trace(
-        {"range 0 0 open", "kernel 0 10 done", "kernel 10 0 running", fmt::format("signal 0 0 {}", signal)});
+        {"push 0 0 open", "kernel 0 10 done", "kernel 10 0 running", fmt::format("signal 0 0 {}", signal)});
     EXPECT_EQ(outcome.code, 1);
     EXPECT_EQ(column(outcome.json()["kernels"], "count"), (Column{{"done", 1}}));
     EXPECT_EQ(column(outcome.json()["ranges"], "count"), (Column{{"open", 1}}));
@@ -142,8 +146,10 @@ TEST_F(Traces, AProgramsOwnHandlersStillEndIt) {
 }
 
 TEST_F(Traces, AChildThatStartsCudaAfterItsParentUsedNvtxIsTraced) {
-  EXPECT_EQ(summary_of({"nvtx", "go_on_in_child", "cuda", "kernel 0 10 a"})["kernels"][0]["count"], 1);
-  EXPECT_THAT(trace({"nvtx"}).err, HasSubstr("did not use CUDA"));
+  EXPECT_EQ(summary_of({"no_cuda", "push 0 0 main", "go_on_in_child", "cuda",
+                        "kernel 0 10 a"})["kernels"][0]["count"],
+            1);
+  EXPECT_THAT(trace({"no_cuda", "push 0 0 main"}).err, HasSubstr("did not use CUDA"));
 }
 
 TEST_F(Traces, AProgramMayCloseEveryDescriptor) {
@@ -151,9 +157,31 @@ TEST_F(Traces, AProgramMayCloseEveryDescriptor) {
 }
 
 TEST_F(Traces, NestedRangesEachHaveTheirShareOfTheProcess) {
-  Json ranges = summary_of({"range 0 100000000 step", "range 0 100000000 forward"})["ranges"];
-  for (Json row : ranges) EXPECT_NEAR(row["share"], 1, 0.05);
+  Json ranges = summary_of({"push 0 0 step", "push 0 0 forward", "sleep 0 0 50", "pop", "pop"})["ranges"];
+  EXPECT_DOUBLE_EQ(ranges[0]["share"].get<double>(), ranges[0]["total_us"].get<double>() / process_us());
   EXPECT_EQ(column(ranges, "in_top_90"), (Column{{"step", false}, {"forward", false}}));
+}
+
+TEST_F(Traces, NvtxRangesOfEveryFormPairUpByThreadAndDomain) {
+  summary_of({"all_of_nvtx"});
+  const trace::File file = trace::read_trace(path("t")).processes.at(0);
+  std::map<std::string, trace::Event> by_name;
+  for (const trace::Event& event : file.events) by_name[file.texts[event.name]] = event;
+  ASSERT_EQ(by_name.size(), 4);
+  EXPECT_LE(by_name.at("wide \u00e9").end, by_name.at("instant").start);
+  EXPECT_LE(by_name.at("across threads").end, by_name.at("registered").end);
+  EXPECT_LT(by_name.at("registered").end, file.end);
+  EXPECT_EQ(file.texts[by_name.at("registered").note], "library");
+}
+
+TEST_F(Traces, AFormatOneTraceStillOpens) {
+  Json summary =
+      tilesmith({"report", source_path("tests/data/trace-1"), "--format", "json"}).json()["traces"][0];
+  EXPECT_EQ(column(summary["kernels"], "total_us"), (Column{{"scale(float*, int)", 40}}));
+  EXPECT_EQ(column(summary["copies"], "bytes"), (Column{{"host to device, pinned", 4096}}));
+  for (const char* table : {"calls", "memsets", "ranges", "migrations", "faults"})
+    EXPECT_EQ(summary[table].size(), 1) << table;
+  EXPECT_EQ(summary["processes"][0]["complete"], true);
 }
 
 TEST_F(Traces, OnlyTheGpusThatWereUsedGiveTheirSensors) {
@@ -262,14 +290,14 @@ TEST_F(Traces, EachRankHasItsTraceAndTheLastSummarisesAll) {
 }
 
 TEST_F(Traces, NamesStayTextInCsvAndOnTheTerminal) {
-  summary_of({"kernel 0 10 =1+1", "range 0 10 \x1b[2J\xff"});
+  summary_of({"kernel 0 10 =1+1", "push 0 0 \x1b[2J\xff"});
   EXPECT_THAT(read("t/summary.csv"), HasSubstr(",kernels,'=1+1,"));
   EXPECT_THAT(read("t/summary.txt"), Not(HasSubstr("\x1b")));
 }
 
 TEST_F(Traces, ManyNamesShareTheLastRow) {
   std::vector<std::string> steps(2100);
-  for (std::size_t i = 0; i < steps.size(); ++i) steps[i] = fmt::format("range {} {} step-{}", i, i + 1, i);
+  for (std::size_t i = 0; i < steps.size(); ++i) steps[i] = fmt::format("start 0 0 step-{}", i);
   Json ranges = summary_of(steps)["ranges"];
   ASSERT_EQ(ranges.size(), 2001);
   EXPECT_EQ(ranges.back()["name"], "(100 others)");
@@ -287,7 +315,7 @@ TEST_F(Traces, AForeignOrNewerFileIsRefused) {
 
 TEST_F(Traces, AFileThatIsCutOrDamagedAnywhereIsStillSummarised) {
   summary_of(
-      {"range 0 90 r", "launch 1 5", "kernel 6 10 a", "upload 8 30 64", "memset 40 41 8", "page_in 50 60 1"});
+      {"all_of_nvtx", "launch 1 5", "kernel 6 10 a", "upload 8 30 64", "memset 40 41 8", "page_in 50 60 1"});
   const fs::path file = process_file();
   const std::string whole = *read_file(file);
   check_seeded_property(300, [&] {

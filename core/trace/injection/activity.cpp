@@ -111,19 +111,6 @@ void ActivityTranslator::add_call(const CUpti_ActivityAPI& record) {
              .end = record.end});
 }
 
-void ActivityTranslator::add_marker(const MarkerRecord& record) {
-  const Kind kind = (record.flags & CUPTI_ACTIVITY_FLAG_MARKER_START) != 0 ? Kind::range_start
-                    : (record.flags & CUPTI_ACTIVITY_FLAG_MARKER_END) != 0 ? Kind::range_end
-                                                                           : Kind::mark;
-  add_timed({.kind = kind,
-             .name = writer_.text(or_empty(record.name)),
-             .note = writer_.text(or_empty(record.domain)),
-             .lane = record.objectId.pt.threadId,
-             .start = record.timestamp,
-             .end = record.timestamp,
-             .amount = record.id});
-}
-
 void ActivityTranslator::add_paging(const PagingRecord& record) {
   const auto add = [&](Kind kind, const char* name, std::uint32_t device, std::uint64_t end,
                        std::uint64_t amount) {
@@ -178,8 +165,6 @@ void ActivityTranslator::add(const CUpti_Activity& record) {
     case CUPTI_ACTIVITY_KIND_RUNTIME:
     case CUPTI_ACTIVITY_KIND_DRIVER:
       return add_call(reinterpret_cast<const CUpti_ActivityAPI&>(record));
-    case CUPTI_ACTIVITY_KIND_MARKER:
-      return add_marker(reinterpret_cast<const MarkerRecord&>(record));
     case CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER:
       return add_paging(reinterpret_cast<const PagingRecord&>(record));
     case CUPTI_ACTIVITY_KIND_DEVICE:

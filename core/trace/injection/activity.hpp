@@ -28,14 +28,12 @@ class ActivityTranslator {
   using MemsetRecord = CUpti_ActivityMemset4;
   using PagingRecord = CUpti_ActivityUnifiedMemoryCounter2;
   using DeviceRecord = CUpti_ActivityDevice5;
-  using MarkerRecord = CUpti_ActivityMarker2;
 
   template <class Record>
   void add_gpu_work(const Record& record, Event event);
   void add_timed(const Event& event);
   void add_kernel(const KernelRecord& record);
   void add_call(const CUpti_ActivityAPI& record);
-  void add_marker(const MarkerRecord& record);
   void add_paging(const PagingRecord& record);
   void add_device(const DeviceRecord& record);
 
