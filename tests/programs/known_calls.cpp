@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <iostream>
-#include <source_location>
 #include <string>
 #include <thread>
 #include <vector>
@@ -23,9 +22,9 @@ std::string spinning_kernel(const std::string& name) {
   })";
 }
 
-void check(cudaError_t error, std::source_location place = std::source_location::current()) {
+void check(cudaError_t error, int line = __builtin_LINE()) {
   if (error == cudaSuccess) return;
-  std::cerr << "line " << place.line() << ": " << cudaGetErrorString(error) << '\n';
+  std::cerr << "line " << line << ": " << cudaGetErrorString(error) << '\n';
   std::exit(1);
 }
 
