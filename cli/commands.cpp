@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/progress_line.hpp"
+#include "core/import/import.hpp"
 #include "core/support/text.hpp"
 #include "core/trace/launcher.hpp"
 #include "reports/benchmark_report.hpp"
@@ -15,6 +16,7 @@
 #include "reports/comparison_summary.hpp"
 #include "reports/export/export.hpp"
 #include "reports/html/page.hpp"
+#include "reports/import_summary.hpp"
 #include "reports/listings.hpp"
 #include "reports/profile/profile_json.hpp"
 #include "reports/profile/profile_text.hpp"
@@ -42,6 +44,15 @@ int parse_device(const std::string& text) {
   if (error != std::errc() || *end != '\0')
     throw InputError(fmt::format("--devices: expected all, or numbers such as 0,2, not '{}'", text));
   return device;
+}
+
+std::pair<std::string, std::int64_t> parse_dim(const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  std::int32_t size = 0;
+  const auto [end, error] = std::from_chars(text.data() + equals + 1, text.data() + text.size(), size);
+  if (equals == std::string::npos || error != std::errc() || *end != '\0' || size < 0)
+    throw InputError(fmt::format("--dim '{}': write NAME=SIZE", text));
+  return {text.substr(0, equals), size};
 }
 
 Environment environment_of(const Flags& flags) {
@@ -254,6 +265,34 @@ ExitCode trace_program(const Flags& flags) {
   std::cerr << fmt::format("error: {} {}\n", flags.program.front(),
                            outcome.failure.empty() ? "did not use CUDA" : outcome.failure);
   return kFailed;
+}
+
+ExitCode import_onnx(const Flags& flags) {
+  importing::ImportOptions options{.model = flags.config,
+                                   .out = flags.out,
+                                   .module = prefix() / "lib/tilesmith/onnx.so",
+                                   .batches = flags.batches,
+                                   .dtype = flags.dtype,
+                                   .layout = flags.layout,
+                                   .total_budget = flags.budget,
+                                   .fuses_pools = std::ranges::count(flags.unfused, "pool") == 0,
+                                   .fuses_mlps = std::ranges::count(flags.unfused, "mlp") == 0,
+                                   .writes_weights = flags.weights,
+                                   .replace = flags.force};
+  for (const std::string& text : flags.dims) options.sizes.insert(parse_dim(text));
+  if (flags.budget) parse_duration(*flags.budget);
+  const Json summary = importing::import_model(options);
+  if (flags.json) {
+    print_json(summary);
+  } else {
+    std::cout << import_summary_text(summary, flags.all_nodes) << std::flush;
+  }
+  if (summary["layers"].empty()) {
+    std::cerr << "error: no node of this model can be tuned, so no config was written\n";
+    return kFailed;
+  }
+  std::cerr << fmt::format("Wrote {}\n", flags.out);
+  return kDone;
 }
 
 ExitCode export_library(const Flags& flags) {

@@ -36,6 +36,11 @@ struct Flags {
   std::vector<std::string> program;
   bool force = false, all_calls = false;
 
+  std::vector<std::int64_t> batches;
+  std::vector<std::string> dims, unfused;
+  std::string dtype, layout;
+  bool weights = false, all_nodes = false;
+
   std::vector<std::string> recordings, strategies;
   std::vector<std::size_t> evals{25, 50, 100, 200};
   std::size_t seeds = 20, in_flight = 1;
@@ -49,6 +54,7 @@ ExitCode devices(const Flags& flags);
 ExitCode bench(const Flags& flags);
 ExitCode profile(const Flags& flags);
 ExitCode trace_program(const Flags& flags);
+ExitCode import_onnx(const Flags& flags);
 ExitCode export_library(const Flags& flags);
 ExitCode report(const Flags& flags);
 ExitCode compare(const Flags& flags);

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "cli/commands.hpp"
+#include "core/description/data_type.hpp"
 #include "core/support/error.hpp"
 #include "core/support/interrupt.hpp"
 #include "search/cluster/launch.hpp"
@@ -35,6 +36,7 @@ class CommandLine {
     add_bench();
     add_profile();
     add_trace();
+    add_import();
     add_export();
     add_report();
     add_compare();
@@ -177,6 +179,31 @@ class CommandLine {
     command.add_flag("--all-calls", flags_.all_calls, "Also record trivial calls, such as cudaGetLastError");
     command.add_option("program", flags_.program, "The program and its arguments, after --")->required();
     command.positionals_at_end();
+  }
+
+  void add_import() {
+    CLI::App& command = add_command("import", "Write the config for an ONNX model's layers", import_onnx);
+    command.add_option("model", flags_.config, "An .onnx file")->required();
+    command.add_option("-o,--out", flags_.out, "The .toml file to write")->required();
+    command.add_option("--batch", flags_.batches, "Batch sizes, such as 1,32 [the model's, or 1]")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::Range(1, 1 << 19));
+    command.add_option("--dim", flags_.dims, "A symbolic dimension, as NAME=SIZE; can be repeated")
+        ->allow_extra_args(false);
+    command.add_option("--dtype", flags_.dtype, "The layers' type [the model's]")
+        ->transform(CLI::IsMember({"f32", "tf32", "f16", "bf16"}, CLI::ignore_case))
+        ->transform(CLI::Transformer(data_type_aliases(), CLI::ignore_case).description(""));
+    command.add_option("--layout", flags_.layout, "The convolutions' layout [nchw for f32, else nhwc]")
+        ->transform(CLI::IsMember({"nchw", "nhwc"}, CLI::ignore_case));
+    command.add_option("--no-fuse", flags_.unfused, "Leave pools apart, or the layers of MLPs")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->transform(CLI::IsMember({"pool", "mlp"}, CLI::ignore_case));
+    command.add_option("--total-budget", flags_.budget, "Search time for all layers together, such as 6m");
+    command.add_flag("--weights", flags_.weights, "Write the weights too, and verify with them");
+    command.add_flag("--all", flags_.all_nodes, "Give each node that is left alone its own line");
+    command.add_flag("--force", flags_.force, "Replace a config that is already there");
   }
 
   void add_export() {

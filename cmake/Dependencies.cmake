@@ -13,6 +13,21 @@ find_package(ZLIB REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_package(MPI COMPONENTS C)  # Optional: without it, `tune` uses one machine.
 
+# Optional: without it, there is no `import`. Debian's CMake package of ONNX names files that it does not ship.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE QUIET)
+endif()
+find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h)
+find_library(ONNX_LIBRARY onnx)
+find_library(ONNX_PROTO_LIBRARY onnx_proto)
+if(Protobuf_FOUND AND ONNX_INCLUDE_DIR AND ONNX_LIBRARY AND ONNX_PROTO_LIBRARY)
+  add_library(tilesmith_onnx_library INTERFACE)
+  target_include_directories(tilesmith_onnx_library SYSTEM INTERFACE ${ONNX_INCLUDE_DIR})
+  target_compile_definitions(tilesmith_onnx_library INTERFACE ONNX_NAMESPACE=onnx ONNX_ML=1)
+  target_link_libraries(tilesmith_onnx_library INTERFACE ${ONNX_LIBRARY} ${ONNX_PROTO_LIBRARY} protobuf::libprotobuf)
+endif()
+
 # Older versions of CMake have only the name that newer ones deprecate.
 if(NOT TARGET SQLite3::SQLite3)
   add_library(SQLite3::SQLite3 ALIAS SQLite::SQLite3)

@@ -15,10 +15,12 @@ install(TARGETS tilesmith tilesmith_api tilesmith_plugin_api EXPORT tilesmith
 install(TARGETS tilesmith-worker RUNTIME DESTINATION libexec/tilesmith)
 install(TARGETS ${plugins} LIBRARY DESTINATION lib/tilesmith/plugins)
 install(TARGETS tilesmith_tracer LIBRARY DESTINATION lib/tilesmith)
-if(TARGET tilesmith_mpi)
-  set_target_properties(tilesmith_mpi PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
-  install(TARGETS tilesmith_mpi LIBRARY DESTINATION lib/tilesmith)
-endif()
+foreach(module IN ITEMS tilesmith_mpi tilesmith_onnx)
+  if(TARGET ${module})
+    set_target_properties(${module} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
+    install(TARGETS ${module} LIBRARY DESTINATION lib/tilesmith)
+  endif()
+endforeach()
 install(FILES LICENSE DESTINATION share/doc/tilesmith)
 
 # The targets need no other package, so their own file is the whole config.

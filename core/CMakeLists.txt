@@ -1,5 +1,6 @@
 file(GLOB injection CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} trace/injection/*.cpp)
-tilesmith_library(tilesmith_core EXCEPT worker/main.cpp ${injection})
+file(GLOB onnx_reader CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} import/onnx/*.cpp)
+tilesmith_library(tilesmith_core EXCEPT worker/main.cpp ${injection} ${onnx_reader})
 file(GLOB stand_ins CONFIGURE_DEPENDS compile/std/*.cuh)
 tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
@@ -26,3 +27,12 @@ target_link_options(tilesmith_tracer PRIVATE
   -static-libstdc++ LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/trace/injection/exports.map)
 set_target_properties(tilesmith_tracer PROPERTIES
   OUTPUT_NAME tracer PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_LIB_DIR}/tilesmith)
+
+# Only this module links ONNX and Protobuf, and only `import` loads it.
+if(TARGET tilesmith_onnx_library)
+  add_library(tilesmith_onnx MODULE ${onnx_reader})
+  tilesmith_target(tilesmith_onnx)
+  target_link_libraries(tilesmith_onnx PRIVATE tilesmith_onnx_library fmt::fmt)
+  set_target_properties(tilesmith_onnx PROPERTIES
+    OUTPUT_NAME onnx PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${TILESMITH_LIB_DIR}/tilesmith)
+endif()

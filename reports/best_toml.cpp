@@ -67,14 +67,15 @@ void pin(Json& table, const Problem& problem, const ProblemResult& result) {
   table["result"] = result_table(result);
 }
 
+void rebase_path(Json& path, const std::filesystem::path& from, const std::filesystem::path& to) {
+  const std::filesystem::path written = path.get<std::string>();
+  if (written.is_relative())
+    path = std::filesystem::relative(std::filesystem::absolute(from / written), std::filesystem::absolute(to))
+               .string();
+}
+
 void rebase_paths(Json& table, const std::filesystem::path& from, const std::filesystem::path& to) {
-  const auto rebase = [&](Json& path) {
-    const std::filesystem::path written = path.get<std::string>();
-    if (written.is_relative())
-      path =
-          std::filesystem::relative(std::filesystem::absolute(from / written), std::filesystem::absolute(to))
-              .string();
-  };
+  const auto rebase = [&](Json& path) { rebase_path(path, from, to); };
   if (table.contains("source")) rebase(table["source"]);
   if (table.contains("include_dirs")) {
     for (Json& dir : table["include_dirs"]) rebase(dir);  // Also visits a lone string.
@@ -105,7 +106,11 @@ std::string format_best_toml(const Config& config, const std::vector<Problem>& p
     Json table = Json::parse(problem.table);
     table.erase("result");
     if (won.contains(problem.name)) pin(table, problem, *won[problem.name]);
-    if (!problem.layer) rebase_paths(table, config.file().parent_path(), folder);
+    if (!problem.layer) {
+      rebase_paths(table, config.file().parent_path(), folder);
+    } else if (table.contains("files") && !problem.families.front().inputs.empty()) {
+      for (Json& file : table["files"]) rebase_path(file, config.file().parent_path(), folder);
+    }
     root[problem.layer ? "layer" : "kernel"].push_back(std::move(table));
   }
   const bool replayed = !results.empty() && results.front().replayed;

@@ -28,6 +28,12 @@ set_target_properties(scripted_program PROPERTIES BUILD_RPATH "")  # Or it would
 target_link_libraries(scripted_program PRIVATE fake_cupti)
 target_link_libraries(known_calls PRIVATE CUDA::cudart_static)
 
+if(TARGET tilesmith_onnx_library)
+  add_executable(write_onnx programs/write_onnx.cpp)
+  tilesmith_target(write_onnx)
+  target_link_libraries(write_onnx PRIVATE tilesmith_onnx_library)
+endif()
+
 # One source gives a third-party plugin in C, and the ways in which such a plugin can be unusable.
 foreach(kind IN ITEMS good future_abi no_entry)
   add_library(test_plugin_${kind} MODULE support/test_plugin.c)

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "core/arrays/half.hpp"
 #include "core/support/text.hpp"
 
 namespace tilesmith {
@@ -85,16 +86,6 @@ std::vector<std::int64_t> shape_of(std::string_view list, const std::string& nam
     list.remove_prefix(std::min(list.size(), list.find_first_not_of("L,")));
   }
   return shape;
-}
-
-double decode_f16(std::uint64_t bits) {
-  const int exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  const double special = fraction == 0 ? HUGE_VAL : std::nan("");
-  const double size = exponent == 31  ? special
-                      : exponent == 0 ? std::ldexp(fraction, -24)
-                                      : std::ldexp(1024 + fraction, exponent - 25);
-  return (bits & 0x8000) != 0 ? -size : size;
 }
 
 Value decode(DataType type, std::uint64_t bits) {
@@ -174,6 +165,18 @@ std::string read_npy(std::istream& stream, const std::string& name, DataType typ
 std::string read_npy(const std::filesystem::path& file, DataType type) {
   std::ifstream stream = open_npy(file);
   return read_npy(stream, file.string(), type);
+}
+
+std::string format_npy(const std::vector<std::int64_t>& shape, const std::vector<float>& values) {
+  std::string sides;
+  for (const std::int64_t side : shape) sides += fmt::format("{}, ", side);
+  constexpr std::size_t kPrefix = 10, kAlignment = 64;
+  std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}), }}", sides);
+  header.append(kAlignment - 1 - (kPrefix + header.size()) % kAlignment, ' ') += '\n';
+  std::string bytes("\x93NUMPY\1\0", 8);
+  bytes += {static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
+  return bytes.append(header).append(reinterpret_cast<const char*>(values.data()),
+                                     values.size() * sizeof(float));
 }
 
 }  // namespace tilesmith

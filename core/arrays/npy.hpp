@@ -27,4 +27,7 @@ NpyHeader read_npy_header(const std::filesystem::path& file);
 std::string read_npy(std::istream& stream, const std::string& name, DataType type);
 std::string read_npy(const std::filesystem::path& file, DataType type);
 
+/// The bytes of a file of float32.
+std::string format_npy(const std::vector<std::int64_t>& shape, const std::vector<float>& values);
+
 }  // namespace tilesmith

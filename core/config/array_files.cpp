@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
 #include "core/arrays/npy.hpp"
 #include "core/config/made_array.hpp"
 #include "core/support/digest.hpp"
@@ -31,7 +35,47 @@ ArrayFile checked_file(const std::filesystem::path& path, const Buffer& buffer, 
   return {std::filesystem::absolute(path).string(), file_digest(path), stays ? header.type : buffer.type};
 }
 
+/// How many times as large the file's largest row is, in RMS, as the random values that it replaces.
+double gain_of(const std::filesystem::path& path, const Buffer& buffer) {
+  const std::string bytes = read_npy(path, DataType::f32);
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  const auto first_side = std::ranges::find_if(buffer.shape, [](std::int64_t side) { return side > 1; });
+  const std::int64_t row =
+      buffer.shape.end() - first_side < 2 ? buffer.count() : buffer.count() / *first_side;
+  double most = 0;
+  for (auto start = values.begin(); start != values.end(); start += row)
+    most = std::max(most, std::inner_product(start, start + row, start, 0.0) / static_cast<double>(row));
+  return std::sqrt(3 * most /
+                   (buffer.low * buffer.low + buffer.low * buffer.high + buffer.high * buffer.high));
+}
+
 }  // namespace
+
+void attach_layer_files(const Field& files, const std::filesystem::path& folder, Problem& problem) {
+  Description& first = problem.families.front();
+  const Plan shared{.buffers = first.kernel.shared_buffers(first.variables(first.first_values()))};
+  std::vector<std::string> names;
+  for (const Buffer& buffer : shared.buffers) {
+    if (is_input(buffer.role)) names.push_back(buffer.name);
+  }
+  files.allow_only(names);
+  ArrayFiles inputs;
+  double gain = 1;
+  for (const Field& field : files.members()) {
+    const Buffer& buffer = *shared.find_buffer(field.key());
+    const std::filesystem::path path = folder / field.as_string();
+    inputs[buffer.name] = field.blame([&] { return checked_file(path, buffer, false); });
+    // A sum's rounding errors grow with its factors. A bias is none of them.
+    if (buffer.shape.size() > 1 && is_floating(buffer.type))
+      gain *= field.blame([&] { return gain_of(path, buffer); });
+  }
+  if (!std::isfinite(gain)) files.fail("these arrays hold a NaN or an infinity");
+  for (Description& family : problem.families) {
+    family.inputs = inputs;
+    family.atol_gain = std::max(gain, 1.0);
+  }
+}
 
 void attach_array_files(const Field& table, const std::filesystem::path& folder, Problem& problem) {
   Description& description = problem.families.front();

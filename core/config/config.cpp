@@ -68,7 +68,8 @@ class ProblemReader {
     const CatalogEntry& plugin = catalog_.find(table.at("plugin"));
     std::vector<std::string> keys = key_names(plugin);
     if (const auto sweep = table.find("sweep")) sweep->allow_only(keys);
-    keys.insert(keys.end(), {"name", "plugin", "families", "params", "sweep", "result"});
+    const bool has_files = table.find("files") && std::ranges::count(keys, "files") == 0;
+    keys.insert(keys.end(), {"name", "plugin", "files", "families", "params", "sweep", "result"});
     table.allow_only(keys);
 
     std::vector<Field> axes = table.members_of("sweep");
@@ -82,6 +83,7 @@ class ProblemReader {
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem;
       layers_.read(plugin, table, point.values, problem);
+      if (has_files) attach_layer_files(table.at("files"), folder_, problem);
       Json single = table.json();
       single.erase("sweep");
       for (const auto& [key, value] : point.values) single[key] = value.json();

@@ -82,7 +82,7 @@ Workload Description::workload(const Assignment& reference_values, std::int64_t 
     if (!is_output(buffer.role)) continue;
     Tolerance tolerance = default_tolerance(buffer.type, precision, sum_length.number(all));
     if (rtol) tolerance.rtol = rtol->number(all);
-    if (atol) tolerance = {.rtol = tolerance.rtol, .atol = atol->number(all)};
+    if (atol) tolerance = {.rtol = tolerance.rtol, .atol = atol_gain * atol->number(all)};
     made.tolerances[buffer.name] = tolerance;
   }
   return made;

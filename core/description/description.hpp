@@ -60,6 +60,7 @@ struct Description {
   Evidence evidence = Evidence::reference;
   ArrayFiles inputs, expected;
   std::optional<Formula> rtol, atol;
+  double atol_gain = 1;  ///< For a layer's files that are larger than the random inputs that `atol` is for.
   Formula sum_length;
   std::optional<Tolerance> exact;
 

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/import/network.hpp"
+
+namespace tilesmith::importing {
+
+struct ActivationMatch {
+  std::string name;  ///< As a layer's `activation`.
+  std::vector<const Node*> nodes;
+  std::string output;
+};
+
+/// Finds the nodes that turn `input` into one of the layers' activations, if nothing else needs it or their
+/// intermediate values. Exporters write one activation in many ways, so the nodes are tried on sample values.
+std::optional<ActivationMatch> match_activation(const Network& network, const std::string& input);
+
+}  // namespace tilesmith::importing

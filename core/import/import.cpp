@@ -1,0 +1,182 @@
+#include "core/import/import.hpp"
+
+#include <fmt/format.h>
+
+#include "core/arrays/npy.hpp"
+#include "core/config/toml.hpp"
+#include "core/import/layer_list.hpp"
+#include "core/import/sizes.hpp"
+#include "core/support/files.hpp"
+#include "core/support/system_library.hpp"
+#include "core/support/text.hpp"
+
+namespace tilesmith::importing {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string why_no_layer(const Network& network, const Node& node) {
+  static const std::set<std::string> quantized{"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
+                                               "com.microsoft.MatMulNBits"};
+  static const std::set<std::string> fusable{
+      "BatchNormalization", "MaxPool", "Relu", "Tanh", "Sigmoid", "Gelu"};
+  if (node.op == "Constant" || network.is_constant(node.output())) return "it is a constant";
+  if (quantized.contains(node.op)) return "no plugin takes quantized weights";
+  if (!node.captures.empty()) return "the nodes of its subgraphs are not imported";
+  if (fusable.contains(node.op))
+    return "it does not follow a layer directly, or another node needs what lies between";
+  return "no plugin has this operator";
+}
+
+class Importer {
+ public:
+  Importer(const Model& model, const ImportOptions& options) : model_(model), options_(options) {}
+
+  void add_batch(const BatchSizes& sizes) {
+    const Network network(model_, model_.graph(sizes.sizes));
+    if (nodes_.empty()) list_nodes(network);
+    for (const Site& site : find_sites(network)) add_site(network, site, sizes);
+  }
+
+  Json layers() const { return layers_.tables(); }
+  const Json& nodes() const { return nodes_; }
+  const std::map<fs::path, std::string>& weight_files() const { return weight_files_; }
+
+ private:
+  void list_nodes(const Network& network) {
+    for (const Node& node : network.nodes()) {
+      nodes_.push_back({{"name", node.name.empty() ? node.output() : node.name},
+                        {"op", node.op},
+                        {"status", "left alone"},
+                        {"reason", why_no_layer(network, node)},
+                        {"layers", Json::array()}});
+    }
+  }
+
+  std::string dtype_of(const Network& network, const Node& node) const {
+    return options_.dtype.empty() ? network.tensor(node.input(0)).dtype : options_.dtype;
+  }
+
+  std::vector<Site> find_sites(const Network& network) {
+    std::vector<Site> sites;
+    for (const Node& node : network.nodes()) {
+      // Tensor cores are fastest in nhwc.
+      const std::string layout = !options_.layout.empty()           ? options_.layout
+                                 : dtype_of(network, node) == "f32" ? "nchw"
+                                                                    : "nhwc";
+      try {
+        if (node.op == "Conv")
+          sites.push_back(convolution_site(network, node, {layout, options_.fuses_pools}));
+        if (node.op == "Gemm" || node.op == "MatMul") sites.push_back(product_site(network, node));
+      } catch (const LeftAlone& reason) {
+        explain(network, node, reason.what());
+      }
+    }
+    if (options_.fuses_mlps) join_mlps(network, sites);
+    return sites;
+  }
+
+  void explain(const Network& network, const Node& node, const std::string& reason) {
+    if (Json& entry = nodes_[network.place_of(node)]; entry["layers"].empty()) entry["reason"] = reason;
+  }
+
+  Json write_weights(const std::string& name, const Site& site) {
+    Json files = Json::object();
+    const auto add = [&](const std::string& buffer, const Array& array) {
+      const fs::path file =
+          fs::path(options_.out.stem().string() + "-weights") / fmt::format("{}.{}.npy", name, buffer);
+      weight_files_[file] = format_npy(array.shape, array.values);
+      files[buffer] = file.string();
+    };
+    for (std::size_t i = 0; options_.writes_weights && i < site.weights.size(); ++i) {
+      const auto [weights, bias] = site.weights[i]();
+      const bool is_mlp = site.plugin == "mlp";
+      add(is_mlp ? fmt::format("w{}", i) : site.plugin == "gemm" ? "b" : "w", weights);
+      if (site.keys.value("bias", false))
+        add(is_mlp ? fmt::format("b{}", i) : "bias", {{std::ssize(bias)}, bias});
+    }
+    return files;
+  }
+
+  void add_site(const Network& network, const Site& site, const BatchSizes& sizes) {
+    Json& head = nodes_[network.place_of(*site.head)];
+    if (head["layers"].empty()) {
+      const std::string name = site_name(*site.head, site_names_);
+      head.update({{"site", name},
+                   {"inputs", site.inputs},
+                   {"output", site.output},
+                   {"files", write_weights(name, site)}});
+    }
+    Json keys{{"dtype", dtype_of(network, *site.head)}};
+    keys.update(site.keys);
+    if (sizes.batch != sizes.inferred_batch) {
+      const char* grows = site.plugin != "gemm" ? "batch" : site.weights.empty() ? "batch_count" : "m";
+      keys[grows] =
+          std::max<std::int64_t>(1, keys.value(grows, std::int64_t{1}) / sizes.inferred_batch) * sizes.batch;
+    }
+    const std::string layer = layers_.add(head["site"], site.plugin, keys, head["files"]);
+
+    const auto mark = [&](const Node& node, const char* status, const std::string& reason) {
+      Json& entry = nodes_[network.place_of(node)];
+      entry.update({{"status", status}, {"reason", reason}});
+      if (std::ranges::count(entry["layers"], Json(layer)) == 0) entry["layers"].push_back(layer);
+    };
+    mark(*site.head, "tuned", site.plugin);
+    for (const auto& [node, role] : site.fused) mark(*node, "fused", role);
+    for (const auto& [node, reason] : site.refused) explain(network, *node, reason);
+  }
+
+  const Model& model_;
+  const ImportOptions& options_;
+  LayerList layers_;
+  Json nodes_ = Json::array();
+  std::set<std::string> site_names_;
+  std::map<fs::path, std::string> weight_files_;  ///< Nothing is written until all has been read.
+};
+
+void require_free_place(const ImportOptions& options) {
+  const std::string out = options.out.string();
+  if (fold_spelling(options.out.extension().string()) != ".toml")
+    throw InputError("--out " + out + ": name a .toml file");
+  if (!fs::is_directory(fs::absolute(options.out).parent_path()))
+    throw InputError(out + ": its folder does not exist; make it first");
+  if (fs::exists(options.out) && !options.replace)
+    throw InputError(out + " exists; use another --out, or add --force");
+}
+
+}  // namespace
+
+Json import_model(const ImportOptions& options) {
+  require_free_place(options);
+  const SystemLibrary module(options.module.string(),
+                             "build tilesmith where CMake finds ONNX, and keep its libraries installed");
+  std::unique_ptr<const Model> model;
+  std::optional<Importer> importer;
+  std::vector<std::string> notes;
+  try {
+    model.reset(module.function<decltype(&tilesmith_open_onnx)>("tilesmith_open_onnx")(options.model));
+    importer.emplace(*model, options);
+    for (const BatchSizes& sizes : choose_sizes(*model, options, notes)) importer->add_batch(sizes);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", options.model.string(), error.what()));
+  }
+
+  const Json layers = importer->layers();
+  if (!layers.empty()) {
+    for (const auto& [file, bytes] : importer->weight_files()) {
+      fs::create_directories((options.out.parent_path() / file).parent_path());
+      write_atomically(options.out.parent_path() / file, bytes, false);
+    }
+    Json config = Json::object();
+    if (options.total_budget) config["search"] = {{"total_budget", *options.total_budget}};
+    config["layer"] = layers;
+    write_atomically(options.out, "# Written by `tilesmith import`.\n" + format_toml(config));
+  }
+  return {{"model", options.model.string()},
+          {"config", layers.empty() ? Json() : Json(options.out.string())},
+          {"notes", notes},
+          {"layers", layers},
+          {"nodes", importer->nodes()}};
+}
+
+}  // namespace tilesmith::importing

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+// A model as plain data. Only the module in onnx/ links the ONNX library, and only `import` loads it.
+
+namespace tilesmith::importing {
+
+using Shape = std::vector<std::int64_t>;
+
+/// A count that is too large to hold gives the largest.
+inline std::int64_t count_of(const Shape& shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t side : shape)
+    count = __builtin_mul_overflow(count, side, &count) ? INT64_MAX : count;
+  return count;
+}
+
+struct Node {
+  std::string name;
+  std::string op;                                      ///< With its domain, unless that is ONNX's own.
+  std::vector<std::string> inputs, outputs;            ///< One that is left out has an empty name.
+  std::vector<std::string> captures;                   ///< What its subgraphs read.
+  std::map<std::string, std::vector<double>> numbers;  ///< Attributes, as are the next.
+  std::map<std::string, std::string> texts;
+
+  std::string input(std::size_t place) const { return place < inputs.size() ? inputs[place] : ""; }
+  std::string output() const { return outputs.empty() ? "" : outputs.front(); }
+  std::string text(const std::string& key, const std::string& fallback) const {
+    return texts.contains(key) ? texts.at(key) : fallback;
+  }
+  double number(const std::string& key, double fallback) const {
+    return numbers.contains(key) && !numbers.at(key).empty() ? numbers.at(key).front() : fallback;
+  }
+  Shape integers(const std::string& key, const Shape& fallback) const {
+    return numbers.contains(key) ? Shape(numbers.at(key).begin(), numbers.at(key).end()) : fallback;
+  }
+};
+
+struct Tensor {
+  std::string dtype;  ///< "f32", "f16" or "bf16". Empty for any other.
+  std::optional<Shape> shape;
+  bool is_stored = false;  ///< The model holds its values.
+};
+
+/// At one size of its inputs. Nodes come after those that they read from.
+struct Graph {
+  std::vector<Node> nodes;
+  std::map<std::string, Tensor> tensors;
+  std::set<std::string> outputs;
+};
+
+/// A side of an input: a `size`, or else a `name`.
+struct Side {
+  std::optional<std::int64_t> size;
+  std::string name;
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual std::map<std::string, std::vector<Side>> input_sides() const = 0;
+
+  /// `sizes` has one for each name among those sides.
+  virtual Graph graph(const std::map<std::string, std::int64_t>& sizes) const = 0;
+
+  /// Of a tensor that `is_stored`. Throws an InputError if they are missing or cut short.
+  virtual std::vector<float> values(const std::string& tensor) const = 0;
+};
+
+}  // namespace tilesmith::importing
+
+/// The module's entry. Throws an InputError unless `file` is a whole ONNX model.
+extern "C" __attribute__((visibility("default"))) tilesmith::importing::Model* tilesmith_open_onnx(
+    const std::filesystem::path& file);

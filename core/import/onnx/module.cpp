@@ -1,0 +1,83 @@
+#include <fstream>
+
+#include "core/import/onnx/inference.hpp"
+#include "core/import/onnx/tensor_data.hpp"
+#include "core/support/error.hpp"
+
+namespace tilesmith::importing {
+namespace {
+
+/// Nothing for a string or a sparse tensor.
+std::optional<onnx::TensorProto> constant_in(const onnx::AttributeProto& attribute) {
+  if (attribute.has_t()) return attribute.t();
+  onnx::TensorProto tensor;
+  *tensor.mutable_float_data() = attribute.floats();
+  *tensor.mutable_int64_data() = attribute.ints();
+  if (attribute.has_f()) tensor.add_float_data(attribute.f());
+  if (attribute.has_i()) tensor.add_int64_data(attribute.i());
+  const int count = tensor.float_data_size() + tensor.int64_data_size();
+  if (count == 0) return std::nullopt;
+  if (!attribute.has_f() && !attribute.has_i()) tensor.add_dims(count);
+  tensor.set_data_type(tensor.float_data().empty() ? onnx::TensorProto::INT64 : onnx::TensorProto::FLOAT);
+  return tensor;
+}
+
+class OnnxModel final : public Model {
+ public:
+  explicit OnnxModel(const std::filesystem::path& file) : folder_(file.parent_path()) {
+    std::ifstream stream(file, std::ios::binary);
+    if (!stream || std::filesystem::is_directory(file)) throw InputError("cannot read this file");
+    // The operator sets come last, so a file that is cut between two fields lacks them.
+    if (!model_.ParseFromIstream(&stream) || model_.graph().node().empty() || model_.opset_import().empty())
+      throw InputError("this is not an ONNX model, or it is cut short; export or download it again");
+    for (onnx::TensorProto& tensor : *model_.mutable_graph()->mutable_initializer())
+      stored_[tensor.name()].Swap(&tensor);
+    for (const onnx::NodeProto& node : model_.graph().node()) {
+      if (node.op_type() != "Constant" || node.output_size() != 1 || node.attribute_size() != 1) continue;
+      if (auto tensor = constant_in(node.attribute(0))) stored_[node.output(0)] = *std::move(tensor);
+    }
+    require_order();
+  }
+
+  std::map<std::string, std::vector<Side>> input_sides() const override {
+    std::map<std::string, std::vector<Side>> sides;
+    for (const onnx::ValueInfoProto& input : model_.graph().input()) {
+      if (!stored_.contains(input.name())) sides[input.name()] = sides_of(input);
+    }
+    return sides;
+  }
+
+  Graph graph(const std::map<std::string, std::int64_t>& sizes) const override {
+    return infer_graph(model_, stored_, sizes, folder_);
+  }
+
+  std::vector<float> values(const std::string& tensor) const override {
+    const std::vector<double> elements = elements_of(stored_.at(tensor), folder_);
+    return {elements.begin(), elements.end()};
+  }
+
+ private:
+  /// ONNX demands it, and it rules out cycles.
+  void require_order() const {
+    std::set<std::string> read, made;
+    for (const onnx::NodeProto& node : model_.graph().node()) {
+      read.insert(node.input().begin(), node.input().end());
+      for (const std::string& name : node.output()) {
+        if (!name.empty() && (read.contains(name) || !made.insert(name).second))
+          throw InputError("'" + name +
+                           "' is made twice, or after it is read; sort the model's nodes topologically");
+      }
+    }
+  }
+
+  std::filesystem::path folder_;
+  onnx::ModelProto model_;
+  StoredTensors stored_;
+};
+
+}  // namespace
+}  // namespace tilesmith::importing
+
+tilesmith::importing::Model* tilesmith_open_onnx(const std::filesystem::path& file) {
+  return new tilesmith::importing::OnnxModel(file);
+}

@@ -1,0 +1,43 @@
+#include "reports/import_summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "core/support/text.hpp"
+#include "reports/text_table.hpp"
+
+namespace tilesmith {
+
+std::string import_summary_text(const Json& summary, bool all) {
+  std::vector<std::vector<std::string>> rows{{"Node", "Operator", "Is", "In layer", "As, or because"}};
+  std::map<std::string, std::map<std::string, int>> left_by_reason;
+  std::map<std::string, int> counts;
+  for (const Json& node : summary["nodes"]) {
+    const std::string op = printable(node["op"]), status = node["status"], reason = printable(node["reason"]);
+    ++counts[status];
+    if (all || status != "left alone" || op == "Conv" || op == "Gemm" || op == "MatMul") {
+      rows.push_back({printable(node["name"]), op, status,
+                      fmt::format("{}", fmt::join(node["layers"].get<std::vector<std::string>>(), ", ")),
+                      reason});
+    } else {
+      ++left_by_reason[reason][op];
+    }
+  }
+  std::string text = format_table(rows, "<<<<<");
+  for (const auto& [reason, ops] : left_by_reason) {
+    std::vector<std::string> parts;
+    for (const auto& [op, count] : ops) parts.push_back(fmt::format("{} {}", count, op));
+    text += fmt::format("\nLeft alone, as {}:\n  {}\n", reason, fmt::join(parts, ", "));
+  }
+  text += '\n';
+  for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", printable(note));
+  return text +
+         fmt::format(
+             "Of {} nodes, {} are tuned as {} layers, {} are fused into those, and {} are left alone.\n",
+             summary["nodes"].size(), counts["tuned"], summary["layers"].size(), counts["fused"],
+             counts["left alone"]);
+}
+
+}  // namespace tilesmith

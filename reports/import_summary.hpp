@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "core/support/json.hpp"
+
+namespace tilesmith {
+
+/// What `import_model` gives, for a terminal. Unless `all` are asked for, nodes that are left alone for the
+/// same reason share a line.
+std::string import_summary_text(const Json& summary, bool all);
+
+}  // namespace tilesmith
