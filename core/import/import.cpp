@@ -15,6 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Relative to the config.
+fs::path weights_folder(const ImportOptions& options) {
+  return options.out.stem().string() + "-weights";
+}
+
 std::string why_no_layer(const Network& network, const Node& node) {
   static const std::set<std::string> quantized{"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
                                                "com.microsoft.MatMulNBits"};
@@ -28,6 +33,21 @@ std::string why_no_layer(const Network& network, const Node& node) {
   return "no plugin has this operator";
 }
 
+/// For a model whose batch is fixed. Only rows, images and matrices that plainly follow the batch can grow.
+void scale_batch(const Network& network, Site& site, const BatchSizes& sizes) {
+  if (sizes.batch == sizes.inferred_batch) return;
+  const std::size_t least_rank = site.weights.empty() ? 3 : 2;
+  for (const std::string& input : site.inputs) {
+    const Shape& shape = usable_shape(network, input);
+    const bool is_sideways = shape.size() == 2 && site.keys.value("layout", "").starts_with('t');
+    if (shape.size() < least_rank || is_sideways || network.is_constant(input) ||
+        shape[0] % sizes.inferred_batch != 0)
+      throw LeftAlone("the model's batch is fixed, and it is not clear how this would grow with it");
+  }
+  const char* grows = site.plugin == "conv2d" ? "batch" : site.weights.empty() ? "batch_count" : "m";
+  site.keys[grows] = site.keys.value(grows, std::int64_t{1}) * sizes.batch / sizes.inferred_batch;
+}
+
 class Importer {
  public:
   Importer(const Model& model, const ImportOptions& options) : model_(model), options_(options) {}
@@ -35,12 +55,21 @@ class Importer {
   void add_batch(const BatchSizes& sizes) {
     const Network network(model_, model_.graph(sizes.sizes));
     if (nodes_.empty()) list_nodes(network);
-    for (const Site& site : find_sites(network)) add_site(network, site, sizes);
+    for (const Site& site : find_sites(network, sizes)) add_site(network, site);
   }
 
   Json layers() const { return layers_.tables(); }
   const Json& nodes() const { return nodes_; }
   const std::map<fs::path, std::string>& weight_files() const { return weight_files_; }
+
+  /// On the nodes that have a layer at some batches only.
+  void add_notes(std::vector<std::string>& notes) const {
+    for (const auto& [place, refusal] : refusals_) {
+      if (!nodes_[place]["layers"].empty())
+        notes.push_back(
+            fmt::format("'{}' is left alone {}", nodes_[place]["name"].get<std::string>(), refusal));
+    }
+  }
 
  private:
   void list_nodes(const Network& network) {
@@ -57,19 +86,22 @@ class Importer {
     return options_.dtype.empty() ? network.tensor(node.input(0)).dtype : options_.dtype;
   }
 
-  std::vector<Site> find_sites(const Network& network) {
+  std::vector<Site> find_sites(const Network& network, const BatchSizes& sizes) {
     std::vector<Site> sites;
     for (const Node& node : network.nodes()) {
       // Tensor cores are fastest in nhwc.
       const std::string layout = !options_.layout.empty()           ? options_.layout
                                  : dtype_of(network, node) == "f32" ? "nchw"
                                                                     : "nhwc";
+      if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul") continue;
       try {
-        if (node.op == "Conv")
-          sites.push_back(convolution_site(network, node, {layout, options_.fuses_pools}));
-        if (node.op == "Gemm" || node.op == "MatMul") sites.push_back(product_site(network, node));
+        Site site = node.op == "Conv" ? convolution_site(network, node, {layout, options_.fuses_pools})
+                                      : product_site(network, node);
+        scale_batch(network, site, sizes);
+        sites.push_back(std::move(site));
       } catch (const LeftAlone& reason) {
         explain(network, node, reason.what());
+        refusals_.emplace(network.place_of(node), fmt::format("at batch {}: {}", sizes.batch, reason.what()));
       }
     }
     if (options_.fuses_mlps) join_mlps(network, sites);
@@ -83,8 +115,7 @@ class Importer {
   Json write_weights(const std::string& name, const Site& site) {
     Json files = Json::object();
     const auto add = [&](const std::string& buffer, const Array& array) {
-      const fs::path file =
-          fs::path(options_.out.stem().string() + "-weights") / fmt::format("{}.{}.npy", name, buffer);
+      const fs::path file = weights_folder(options_) / fmt::format("{}.{}.npy", name, buffer);
       weight_files_[file] = format_npy(array.shape, array.values);
       files[buffer] = file.string();
     };
@@ -98,7 +129,7 @@ class Importer {
     return files;
   }
 
-  void add_site(const Network& network, const Site& site, const BatchSizes& sizes) {
+  void add_site(const Network& network, const Site& site) {
     Json& head = nodes_[network.place_of(*site.head)];
     if (head["layers"].empty()) {
       const std::string name = site_name(*site.head, site_names_);
@@ -109,11 +140,6 @@ class Importer {
     }
     Json keys{{"dtype", dtype_of(network, *site.head)}};
     keys.update(site.keys);
-    if (sizes.batch != sizes.inferred_batch) {
-      const char* grows = site.plugin != "gemm" ? "batch" : site.weights.empty() ? "batch_count" : "m";
-      keys[grows] =
-          std::max<std::int64_t>(1, keys.value(grows, std::int64_t{1}) / sizes.inferred_batch) * sizes.batch;
-    }
     const std::string layer = layers_.add(head["site"], site.plugin, keys, head["files"]);
 
     const auto mark = [&](const Node& node, const char* status, const std::string& reason) {
@@ -130,6 +156,7 @@ class Importer {
   const ImportOptions& options_;
   LayerList layers_;
   Json nodes_ = Json::array();
+  std::multimap<std::size_t, std::string> refusals_;
   std::set<std::string> site_names_;
   std::map<fs::path, std::string> weight_files_;  ///< Nothing is written until all has been read.
 };
@@ -140,8 +167,10 @@ void require_free_place(const ImportOptions& options) {
     throw InputError("--out " + out + ": name a .toml file");
   if (!fs::is_directory(fs::absolute(options.out).parent_path()))
     throw InputError(out + ": its folder does not exist; make it first");
-  if (fs::exists(options.out) && !options.replace)
-    throw InputError(out + " exists; use another --out, or add --force");
+  for (const fs::path& path : {options.out, options.out.parent_path() / weights_folder(options)}) {
+    if (fs::exists(path) && !options.replace && (path == options.out || options.writes_weights))
+      throw InputError(path.string() + " exists; use another --out, or add --force");
+  }
 }
 
 }  // namespace
@@ -161,6 +190,7 @@ Json import_model(const ImportOptions& options) {
     throw InputError(fmt::format("{}: {}", options.model.string(), error.what()));
   }
 
+  importer->add_notes(notes);
   const Json layers = importer->layers();
   if (!layers.empty()) {
     for (const auto& [file, bytes] : importer->weight_files()) {

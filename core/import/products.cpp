@@ -32,10 +32,11 @@ Factor factor_of(const Network& network, Site& site, std::size_t place) {
   if (maker == nullptr || maker->op != "Transpose" || network.is_constant(factor.tensor) ||
       network.sole_reader(factor.tensor) != &node || node.input(0) == node.input(1))
     return factor;
-  // Transposed matrices cannot be stacked into one, which a single B needs.
-  const Shape& b = usable_shape(network, node.input(1));
-  const bool b_is_single = b.size() < 3 || count_of({b.begin(), b.end() - 2}) == 1;
-  if (place == 0 && b_is_single && count_of(factor.batch) > 1) return factor;
+  // Transposed matrices cannot be stacked into one, which a single B needs. The rank decides, so that the
+  // same nodes are fused at every batch.
+  const bool b_is_single =
+      usable_shape(network, node.input(1)).size() < 3 || network.is_constant(node.input(1));
+  if (place == 0 && b_is_single && shape.size() > 2) return factor;
   Shape swap(shape.size());
   std::iota(swap.begin(), swap.end(), 0);
   std::iter_swap(swap.end() - 1, swap.end() - 2);

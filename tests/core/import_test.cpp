@@ -170,6 +170,38 @@ TEST_F(Imports, ShapesFollowTheArithmeticOfExportersAndLikeLayersMerge) {
   EXPECT_THAT(layers({"--batch", "32"}), HasSubstr("m = 32 n = 3 k = 6"));
 }
 
+TEST_F(Imports, ShapesSurviveExplicitPadsAndPoolsThatRoundUp) {
+  const auto list = [](const char* name, const std::string& values) {
+    return fmt::format("{} = Constant<value = int64[{}] {{{}}}>() ", name,
+                       1 + std::ranges::count(values, ','), values);
+  };
+  model("float[1,1,5,5] x, float[1,1,1,1] w",
+        list("given", "1, 2, 3, 4, 0, 0, 0, 0") + list("pairs", "-1, 2") + list("last", "-1") +
+            list("end", "-99") + list("rows", "0") +
+            "a = Reshape(given, pairs) b = Slice(a, last, end, rows, last) c = Transpose<perm = [1, 0]>(b) "
+            "pads = Reshape(c, last) p = Pad(x, pads) y = Conv(p, w)");
+  EXPECT_THAT(layers(), HasSubstr("height = 12 width = 8"));
+  model("float[1,1,5,5] x, float[1,1,1,1] w",
+        "p = MaxPool<kernel_shape = [2, 2], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(x) y = "
+        "Conv(p, w)");
+  EXPECT_THAT(layers(), HasSubstr("height = 3 width = 3"));
+}
+
+TEST_F(Imports, EachBatchGetsTheSameFusionOrANote) {
+  model("float[N,8,7] x, float[8,3] w, float[3,2] w1",
+        "t = Transpose<perm = [0, 2, 1]>(x) a = MatMul(t, w) r = Relu(a) y = MatMul(r, w1)");
+  EXPECT_THAT(layers({"--batch", "1,32", "--weights"}), HasSubstr("batch = [7, 224] widths = [8, 3, 2]"));
+  fs::remove(path("m.toml"));
+  EXPECT_THAT(tilesmith({"import", path("m.onnx"), "--out", path("m.toml"), "--weights"}).err,
+              HasSubstr("m-weights exists"));
+  model("float[N,8,7] x, float[3,8] w", "y = MatMul(w, x)");
+  EXPECT_THAT(run_import({"--batch", "1,8"}).json()["notes"].dump(),
+              HasSubstr("'y' is left alone at batch 8"));
+  model("float[4,16] x, float[4,16] z", "y = Gemm<transB = 1>(x, z)");
+  EXPECT_THAT(run_import({"--batch", "4,8"}).json()["notes"].dump(),
+              HasSubstr("not clear how this would grow"));
+}
+
 TEST_F(Imports, ExternalWeightsAreReadOnlyWhenTheyAreWanted) {
   model("float[N,2] x, float[2,2] w, float[2] w1", "y = Gemm(x, w, w1)", "m.data");
   layers({"--weights"});

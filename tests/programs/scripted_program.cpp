@@ -129,6 +129,7 @@ void follow(const Step& step) {
   if (step.what == "start") nvtxRangeStartA(step.name);
   if (step.what == "all_of_nvtx") use_all_of_nvtx();
   if (step.what == "chain") chain_handler(static_cast<int>(step.amount));
+  if (step.what == "end_thread") ::pthread_exit(nullptr);
   if (step.what == "close") ::closefrom(3);
   if (step.what == "go_on_in_child" && ::fork() != 0) std::exit(::wait(nullptr) < 0 ? 1 : 0);
   if (step.what == "print") std::cout << "the program's own output" << std::endl;

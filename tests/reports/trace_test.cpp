@@ -152,8 +152,8 @@ TEST_F(Traces, AChildThatStartsCudaAfterItsParentUsedNvtxIsTraced) {
   EXPECT_THAT(trace({"no_cuda", "push 0 0 main"}).err, HasSubstr("did not use CUDA"));
 }
 
-TEST_F(Traces, AProgramMayCloseEveryDescriptor) {
-  EXPECT_EQ(summary_of({"close", "kernel 0 10 a"})["kernels"][0]["count"], 1);
+TEST_F(Traces, AProgramMayCloseEveryDescriptorAndEndItsMainThreadAlone) {
+  EXPECT_EQ(summary_of({"close", "kernel 0 10 a", "end_thread"})["kernels"][0]["count"], 1);
 }
 
 TEST_F(Traces, NestedRangesEachHaveTheirShareOfTheProcess) {

@@ -1,6 +1,7 @@
 #include "core/import/onnx/folding.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace tilesmith::importing {
@@ -16,6 +17,32 @@ std::optional<Values> taken(const Values& from, double start, double step, std::
   for (double at = start; std::ssize(values) < count; at += step) {
     if (!(at >= 0 && at < size)) return std::nullopt;
     values.push_back(from[static_cast<std::size_t>(at)]);
+  }
+  return values;
+}
+
+/// Exporters rearrange a list of pads as a matrix.
+std::optional<Values> fold_matrix(const Node& node, const std::vector<Values>& in, const Shape& from,
+                                  const Shape& to) {
+  if (node.op == "Reshape" || node.op == "Cast") return in[0];
+  if (from.size() != 2 || to.size() != 2) return std::nullopt;
+  std::array<Values, 2> places;
+  for (std::size_t axis = 0; axis < 2; ++axis) {
+    for (std::int64_t i = 0; i < from[axis]; ++i)
+      places[axis].push_back(static_cast<double>(i * (axis == 0 ? from[1] : 1)));
+  }
+  if (node.op == "Transpose" && node.integers("perm", {1, 0}) == Shape{1, 0}) {
+    std::swap(places[0], places[1]);
+  } else if (node.op == "Slice" && in.size() == 5 && in[1].size() == 1 && in[3].size() == 1 &&
+             in[4].size() == 1) {
+    const std::size_t axis = in[3][0] == 0 || in[3][0] == -2 ? 0 : 1;
+    places[axis] = taken(places[axis], in[1][0], in[4][0], to[axis]).value_or(Values());
+  } else {
+    return std::nullopt;
+  }
+  Values values;
+  for (const double row : places[0]) {
+    for (const double column : places[1]) values.push_back(in[0].at(static_cast<std::size_t>(row + column)));
   }
   return values;
 }
@@ -69,17 +96,21 @@ std::optional<Values> fold_values(const Node& node, const std::vector<Values>& i
 
 }  // namespace
 
-std::optional<Values> fold(const Node& node, const std::vector<Operand>& operands, std::int64_t count,
+std::optional<Values> fold(const Node& node, const std::vector<Operand>& operands, const Shape& shape,
                            bool is_integer) {
+  const std::int64_t count = count_of(shape);
   if (operands.empty() || !operands[0].shape) return std::nullopt;
   if (node.op == "Shape")
     return taken({operands[0].shape->begin(), operands[0].shape->end()}, node.number("start", 0), 1, count);
   std::vector<Values> in;
-  for (const auto& [shape, values] : operands) {
-    if (!values || !shape || shape->size() > 1) return std::nullopt;
-    in.push_back(*values);
+  bool are_flat = true;
+  for (const Operand& operand : operands) {
+    if (!operand.values || !operand.shape) return std::nullopt;
+    in.push_back(*operand.values);
+    are_flat = are_flat && operand.shape->size() <= 1;
   }
-  std::optional<Values> values = fold_values(node, in, count);
+  std::optional<Values> values =
+      are_flat ? fold_values(node, in, count) : fold_matrix(node, in, *operands[0].shape, shape);
   if (!values || std::ssize(*values) != count) return std::nullopt;
   for (double& value : *values) value = is_integer ? std::trunc(value) : value;
   return values;

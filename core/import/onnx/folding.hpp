@@ -12,9 +12,9 @@ struct Operand {
   std::optional<std::vector<double>> values;
 };
 
-/// The values of a node's output of `count` elements, if it is of the arithmetic that exporters use to
+/// The values of a node's output of this `shape`, if it is of the arithmetic that exporters use to
 /// compute shapes. ONNX's own inference does not follow that.
 std::optional<std::vector<double>> fold(const Node& node, const std::vector<Operand>& operands,
-                                        std::int64_t count, bool is_integer);
+                                        const Shape& shape, bool is_integer);
 
 }  // namespace tilesmith::importing

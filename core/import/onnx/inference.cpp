@@ -72,6 +72,7 @@ class Inference {
       const Node& node = graph.nodes.emplace_back(plain_node(proto));
       if (node.outputs.empty() || known_[node.output()].is_stored) continue;
       ask_onnx(proto);
+      correct_rounding_up(node);
       fill_gaps(node);
       fold_output(node);
     }
@@ -150,33 +151,35 @@ class Inference {
     }
     onnx::NodeProto& copy = *graph.add_node() = node;
     adapt_to_library(copy);
-    // Inference trusts that a node has its inputs and attributes, and that its strides are not 0.
-    if (!is_well_formed(copy)) return;
+    if (is_beyond_library(copy)) return;
     onnx::shape_inference::InferShapes(single);
     for (const onnx::ValueInfoProto& value : graph.value_info()) known_[value.name()] = known_of(value);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   }
 
-  bool is_well_formed(const onnx::NodeProto& node) {
-    const auto opset =
-        std::ranges::find(model_.opset_import(), node.domain(), &onnx::OperatorSetIdProto::domain);
-    if (opset == model_.opset_import().end()) return false;
-    const onnx::OpSchema* schema =
-        onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset->version()), node.domain());
-    if (schema == nullptr || node.input_size() < schema->min_input() ||
-        node.output_size() < schema->min_output())
-      return false;
-    const Node plain = plain_node(node);
-    for (int i = 0; i < schema->min_input(); ++i) {
-      if (plain.input(i).empty()) return false;
+  /// Later opsets gave these attributes to more operators. An older library would ignore them.
+  bool is_beyond_library(const onnx::NodeProto& proto) const {
+    const Node node = plain_node(proto);
+    const onnx::OpSchema* newest = onnx::OpSchemaRegistry::Schema(proto.op_type(), proto.domain());
+    const auto lacks = [&](const char* name) {
+      return newest != nullptr && !newest->attributes().contains(name);
+    };
+    return (node.op == "AveragePool" && count_of(node.integers("dilations", {})) != 1 &&
+            lacks("dilations")) ||
+           (node.op == "Resize" && node.numbers.contains("axes") && lacks("axes"));
+  }
+
+  /// Runtimes drop a last window that would start in the padding, but an older library counts it.
+  void correct_rounding_up(const Node& node) {
+    std::optional<Shape>& output = known_[node.output()].shape;
+    const std::optional<Shape>& input = known_[node.input(0)].shape;
+    if (node.number("ceil_mode", 0) == 0 || !output || !input || input->size() != output->size()) return;
+    Shape strides = node.integers("strides", {}), pads = node.integers("pads", {});
+    strides.resize(input->size(), 1);
+    pads.resize(input->size(), 0);
+    for (std::size_t axis = 2; axis < input->size(); ++axis) {
+      if (((*output)[axis] - 1) * strides[axis - 2] >= (*input)[axis] + pads[axis - 2]) --(*output)[axis];
     }
-    for (const auto& [name, attribute] : schema->attributes()) {
-      if (attribute.required && !plain.numbers.contains(name)) return false;
-    }
-    if (node.op_type().starts_with("Conv") &&
-        known_[plain.input(0)].shape->size() != known_[plain.input(1)].shape->size())
-      return false;
-    return std::ranges::all_of(plain.integers("strides", {}), [](std::int64_t stride) { return stride > 0; });
   }
 
   /// From what the exporter declared, or for operators that are newer than the library.
@@ -209,7 +212,7 @@ class Inference {
     Known& output = known_[node.output()];
     const bool is_plain = is_integer_type(output.type) || output.type == TensorProto::FLOAT;
     if (is_plain && output.shape && count_of(*output.shape) <= kMostFolded)
-      output.values = fold(node, operands, count_of(*output.shape), is_integer_type(output.type));
+      output.values = fold(node, operands, *output.shape, is_integer_type(output.type));
   }
 
   const onnx::ModelProto& model_;

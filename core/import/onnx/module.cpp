@@ -1,3 +1,7 @@
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <fstream>
 
 #include "core/import/onnx/inference.hpp"
@@ -20,6 +24,23 @@ std::optional<onnx::TensorProto> constant_in(const onnx::AttributeProto& attribu
   if (!attribute.has_f() && !attribute.has_i()) tensor.add_dims(count);
   tensor.set_data_type(tensor.float_data().empty() ? onnx::TensorProto::INT64 : onnx::TensorProto::FLOAT);
   return tensor;
+}
+
+/// Tries `action` in a copy of this process. ONNX's inference trusts its input, and dies on some that is
+/// wrong.
+template <class Action>
+bool crashes(const Action& action) {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::prctl(PR_SET_DUMPABLE, 0);
+    try {
+      action();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller will meet it too
+    }
+    ::_exit(0);
+  }
+  int status = 0;
+  return child > 0 && ::waitpid(child, &status, 0) == child && WIFSIGNALED(status);
 }
 
 class OnnxModel final : public Model {
@@ -48,7 +69,9 @@ class OnnxModel final : public Model {
   }
 
   Graph graph(const std::map<std::string, std::int64_t>& sizes) const override {
-    return infer_graph(model_, stored_, sizes, folder_);
+    const auto infer = [&] { return infer_graph(model_, stored_, sizes, folder_); };
+    if (crashes(infer)) throw InputError("one of its nodes is malformed; onnx.checker may say which");
+    return infer();
   }
 
   std::vector<float> values(const std::string& tensor) const override {

@@ -27,6 +27,7 @@ void on_fatal_signal(int signal) {
 
 void wait_at_fatal_signals() {
   ::sem_init(&dying, 0, 0);
+  may_die = false;
   traced_process = ::getpid();
   for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction action {};

@@ -5,14 +5,13 @@
 
 #include <cwchar>
 #include <map>
-#include <set>
 
 #include "core/trace/injection/process_trace.hpp"
 
 namespace tilesmith::trace {
 namespace {
 
-// A handle to a domain or to a registered string points to its text.
+// A handle to a domain or to a registered string points to its text, which NVTX expects to last.
 
 std::string text_of(const char* text) {
   return text != nullptr ? text : "";
@@ -43,12 +42,9 @@ std::string text_of(const nvtxEventAttributes_t* event) {
 
 template <class Handle, class Text>
 Handle handle_of(Text text) {
-  static auto& kept = *new std::set<std::string>;
-  const std::string* address = nullptr;
-  warning_on_error([&] {
-    ProcessTrace::current().write([&](Writer& /*lock*/) { address = &*kept.insert(text_of(text)).first; });
-  });
-  return reinterpret_cast<Handle>(const_cast<std::string*>(address));
+  Handle handle = nullptr;
+  warning_on_error([&] { handle = reinterpret_cast<Handle>(new std::string(text_of(text))); });
+  return handle;
 }
 
 template <class Message = const char*>

@@ -25,6 +25,13 @@ std::string new_file_name() {
              : fmt::format("{}{}-{}-{:x}{}", stem, host_name(), ::getpid(), now() & 0xFFFFFF, kExtension);
 }
 
+/// A program whose main thread calls pthread_exit ends only when all threads have.
+bool is_only_thread() {
+  const std::string status = read_file("/proc/self/status").value_or("");
+  return status.find("\nState:\tZ") != std::string::npos &&
+         status.find("\nThreads:\t2\n") != std::string::npos;
+}
+
 }  // namespace
 
 ProcessTrace::ProcessTrace() : writer_(new_file_name(), program_invocation_short_name) {
@@ -68,23 +75,21 @@ void ProcessTrace::keep_saving() {
   const AtScopeEnd unblock([&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); });
   wait_at_fatal_signals();
   std::thread([this] {
-    warning_on_error([this] {
-      while (fetch_and_save(sleep_unless_dying(kSavePeriod))) {
-      }
-    });
+    for (bool is_last = false; !is_last;) {
+      is_last = sleep_unless_dying(kSavePeriod) || is_only_thread();
+      warning_on_error([&] { fetch_and_save(is_last); });
+    }
     allow_death();
   }).detach();
 }
 
-// False once the trace has ended.
-bool ProcessTrace::fetch_and_save(bool final) {
+void ProcessTrace::fetch_and_save(bool final) {
   const std::lock_guard fetching(fetching_);
-  if (ended_) return false;
+  if (ended_) return;
   if (const Fetch fetch = fetch_) fetch(final);
   const std::lock_guard writing(writing_);
   ended_ = final;
   save();
-  return !final;
 }
 
 void ProcessTrace::save() {

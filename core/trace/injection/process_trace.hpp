@@ -35,7 +35,7 @@ class ProcessTrace {
   ProcessTrace();
   static void finish_current();
   void keep_saving();
-  bool fetch_and_save(bool final);
+  void fetch_and_save(bool final);
   void save();
 
   const pid_t process_ = ::getpid();
