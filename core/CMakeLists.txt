@@ -4,7 +4,7 @@ tilesmith_library(tilesmith_core EXCEPT worker/main.cpp ${injection} ${onnx_read
 file(GLOB stand_ins CONFIGURE_DEPENDS compile/std/*.cuh)
 tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES measure/inspector.cu measure/inspector_types.hpp compile/signature_probe.cuh ${stand_ins})
+  FILES measure/inspector.cu measure/inspector_types.hpp compile/signature_probe.cuh pipeline/gather.cu ${stand_ins})
 
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)
 target_compile_definitions(tilesmith_core PRIVATE BOOST_DLL_USE_STD_FS TILESMITH_CUDA_INCLUDE_DIR="${cuda_include_dir}")

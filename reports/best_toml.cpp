@@ -25,6 +25,10 @@ Json result_table(const ProblemResult& result) {
     table["baseline_us"] = six_digits(result.baselines.front().time_us());
     table["speedup"] = six_digits(*speedup);
   }
+  if (result.limit) {
+    table["copy_us"] = six_digits(result.limit->copy_us);
+    table["compute_us"] = six_digits(result.limit->compute_us);
+  }
   table["checked_against"] = result.evidence;
   table["device"] = result.device.name;
   table["compiler"] = result.compiler;
@@ -53,7 +57,7 @@ Json pinned_params(const Candidate& winner) {
 
 void pin(Json& table, const Problem& problem, const ProblemResult& result) {
   const Candidate& winner = *result.finalists.front().candidate;
-  if (problem.layer) {
+  if (problem.layer || problem.pipeline) {
     table["families"] = Json::array({winner.family});
   } else {
     // The reference takes open parameters from the first candidate, which must not become the winner itself.
@@ -111,7 +115,7 @@ std::string format_best_toml(const Config& config, const std::vector<Problem>& p
     } else if (table.contains("files") && !problem.families.front().inputs.empty()) {
       for (Json& file : table["files"]) rebase_path(file, config.file().parent_path(), folder);
     }
-    root[problem.layer ? "layer" : "kernel"].push_back(std::move(table));
+    root[problem.layer ? "layer" : problem.pipeline ? "pipeline" : "kernel"].push_back(std::move(table));
   }
   const bool replayed = !results.empty() && results.front().replayed;
   return fmt::format(

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/config/pipeline.hpp"
 #include "core/counters/bottleneck.hpp"
 #include "core/support/statistics.hpp"
 #include "reports/or_null.hpp"
@@ -51,6 +52,22 @@ std::string winner_details(const ProblemResult& result) {
                      winner.packs_weights() ? "  its weights are packed once, outside the timer\n" : "");
 }
 
+std::string limit_details(const ProblemResult& result) {
+  if (!result.limit) return {};
+  std::string text =
+      fmt::format("  its limit is the slower of the copies alone, {}, and the layers alone, {}\n",
+                  format_time(result.limit->copy_us), format_time(result.limit->compute_us));
+  const auto add = [&](const std::string& name, double time_us) {
+    text += fmt::format("    {:<16}{:>10}{:>5.0f}% of the limit\n", name, format_time(time_us),
+                        100 * result.limit->time_us() / time_us);
+  };
+  for (const Placing& baseline : result.baselines) add(baseline.name, baseline.time_us());
+  for (const char* family : kPipelineFamilies) {
+    if (result.family_times_us.contains(family)) add(family, result.family_times_us.at(family));
+  }
+  return text;
+}
+
 std::string energy_text(const Placing& placing) {
   const std::optional<double> joules = value_of(placing.metrics, kEnergyMetric);
   return joules ? fmt::format(", {:.4g} mJ", 1e3 * *joules) : "";
@@ -63,7 +80,7 @@ std::string problem_details(const ProblemResult& result) {
   text += fmt::format(" of {}{:.0f} {}candidates\n", result.candidates_at_least ? "at least " : "",
                       result.candidates, result.replayed ? "recorded " : "");
   text += result.finalists.empty() ? fmt::format("  no winner: {}\n", hanging(result.error, "    "))
-                                   : winner_details(result);
+                                   : winner_details(result) + limit_details(result);
   for (const FailureGroup& group : result.failures) {
     const bool routine = group.status == Status::pruned || group.status == Status::rejected;
     if (routine && !result.finalists.empty()) continue;
@@ -131,6 +148,7 @@ Json problem_json(const ProblemResult& result) {
           {"checked_against", result.evidence},
           {"speedup", or_null(result.speedup())},
           {"roofline_share", or_null(result.roofline_share())},
+          {"limit", result.limit ? Json(*result.limit) : Json()},
           {"finalists", finalists},
           {"pareto_front", list(result.front, false)},
           {"failure_examples", examples},

@@ -9,6 +9,7 @@
 #include "core/config/detail/source_text.hpp"
 #include "core/config/json_reader.hpp"
 #include "core/config/layer.hpp"
+#include "core/config/pipeline.hpp"
 #include "core/config/t1/translation.hpp"
 #include "core/config/toml.hpp"
 #include "core/support/text.hpp"
@@ -118,15 +119,28 @@ class ProblemReader {
     }
   }
 
+  /// After all layers and kernels.
+  void read_pipeline_table(const Field& table) {
+    const auto [memories, is_swept] = pipeline_memories(table);
+    for (const std::string& memory : memories) {
+      Json single = table.json();
+      single["memory"] = memory;
+      add(read_pipeline(table, memory, problems_, device_), table, {{}, is_swept ? "/memory=" + memory : ""},
+          std::move(single));
+    }
+  }
+
   std::vector<Problem> finish() && { return std::move(problems_); }
 
  private:
   void add(Problem problem, const Field& table, const SweepPoint& point, Json single) {
-    const Field name = table.at("name");
-    problem.name = name.as_string() + point.suffix;
+    const bool is_unnamed = problem.pipeline && !table.find("name");
+    const Field name = is_unnamed ? table : table.at("name");
+    const std::string stem = is_unnamed ? problem.pipeline->name : name.as_string();
+    problem.name = stem + point.suffix;
     problem.where = fmt::format("{} '{}'", table.where(), problem.name);
     const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7F; };
-    if (name.as_string().empty() || std::any_of(problem.name.begin(), problem.name.end(), is_control)) {
+    if (stem.empty() || std::any_of(problem.name.begin(), problem.name.end(), is_control)) {
       name.fail("expected a name that is not empty and has no control characters");
     }
     if (!names_.insert(problem.name).second)
@@ -163,7 +177,7 @@ Config::Config(const std::filesystem::path& file, const std::vector<std::string>
   if (const auto format = top.find("format"); format && format->as_integer(1) > kConfigFormat) {
     format->fail(fmt::format("this tilesmith reads formats up to {}; use a newer one", kConfigFormat));
   }
-  top.allow_only({"format", "search", "layer", "kernel"});
+  top.allow_only({"format", "search", "layer", "kernel", "pipeline"});
   const Document defaults{document_->name, Json::object(), {}};
   settings = read_settings(top.find("search").value_or(Field(defaults)), strategies);
   if (top.items_of("layer").empty() && top.items_of("kernel").empty()) {
@@ -204,6 +218,7 @@ std::vector<Problem> Config::problems(const Catalog& catalog, const DeviceInfo& 
       if (section.key() == "kernel") reader.read_kernel(table);
     }
   }
+  for (const Field& table : Field(*document_).items_of("pipeline")) reader.read_pipeline_table(table);
   return std::move(reader).finish();
 }
 

@@ -54,28 +54,6 @@ void require_same_buffers(const Field& family, const Description& first, const D
   }
 }
 
-std::vector<std::size_t> chosen_families(const Field& table, const std::vector<Description>& families) {
-  std::vector<std::string> names, chosen;
-  names.reserve(families.size());
-  for (const Description& family : families) names.push_back(family.name);
-  for (const Field& field : table.items_of("families")) {
-    const auto name = std::ranges::find(names, fold_spelling(field.as_string()),
-                                        [](const std::string& each) { return fold_spelling(each); });
-    if (name == names.end())
-      field.fail(fmt::format("no family '{}' fits this problem; choose from {}", field.as_string(),
-                             fmt::join(names, ", ")));
-    chosen.push_back(*name);
-  }
-  if (chosen.empty() && table.find("families"))
-    table.at("families").fail("the list is empty; name one, or remove it");
-  std::vector<std::size_t> places;
-  for (std::size_t place = 0; place < names.size(); ++place) {
-    if (chosen.empty() || std::count(chosen.begin(), chosen.end(), names[place]) != 0)
-      places.push_back(place);
-  }
-  return places;
-}
-
 bool same_choice(const Value& a, const Value& b) {
   return a.is_string() && b.is_string() ? fold_spelling(a.as_string()) == fold_spelling(b.as_string())
                                         : a == b;
@@ -121,6 +99,28 @@ void narrow_parameter(const Field& field, Problem& problem) {
 }
 
 }  // namespace
+
+std::vector<std::size_t> chosen_families(const Field& table, const std::vector<Description>& families) {
+  std::vector<std::string> names, chosen;
+  names.reserve(families.size());
+  for (const Description& family : families) names.push_back(family.name);
+  for (const Field& field : table.items_of("families")) {
+    const auto name = std::ranges::find(names, fold_spelling(field.as_string()),
+                                        [](const std::string& each) { return fold_spelling(each); });
+    if (name == names.end())
+      field.fail(fmt::format("no family '{}' fits this problem; choose from {}", field.as_string(),
+                             fmt::join(names, ", ")));
+    chosen.push_back(*name);
+  }
+  if (chosen.empty() && table.find("families"))
+    table.at("families").fail("the list is empty; name one, or remove it");
+  std::vector<std::size_t> places;
+  for (std::size_t place = 0; place < names.size(); ++place) {
+    if (chosen.empty() || std::count(chosen.begin(), chosen.end(), names[place]) != 0)
+      places.push_back(place);
+  }
+  return places;
+}
 
 std::vector<std::string> key_names(const CatalogEntry& plugin) {
   std::vector<std::string> names;

@@ -11,6 +11,9 @@ namespace tilesmith {
 /// The names of a plugin's problem keys.
 std::vector<std::string> key_names(const CatalogEntry& plugin);
 
+/// The places of those that `table` leaves to search.
+std::vector<std::size_t> chosen_families(const Field& table, const std::vector<Description>& families);
+
 /// Asks plugins about layers. Families that include the same files share one copy of them.
 class LayerReader {
  public:

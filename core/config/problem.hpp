@@ -19,12 +19,28 @@ struct PluginProblem {
   std::vector<std::string> baselines;
 };
 
-/// One thing to tune: a `[[layer]]` or `[[kernel]]`, with a single value for each key that was swept.
+/// A `[pipeline]`, for one kind of the caller's memory.
+struct PipelineProblem {
+  std::string name;                 ///< Without the kind of memory.
+  std::vector<std::string> layers;  ///< As `layer_name` gives them.
+  std::int64_t items = 0;
+  bool pinned = true, shuffles = false;
+  std::vector<std::int64_t> chunks;  ///< Those that are searched unless `params` has others.
+  std::int64_t item_bytes = 0;       ///< The GPU memory that checking takes for each item.
+};
+TILESMITH_DECLARE_JSON(PipelineProblem);
+
+/// "conv1" for "conv1/batch=32": what the problems that differ only in their dynamic size have in common.
+std::string layer_name(const std::string& problem, const Description& family);
+
+/// One thing to tune: a `[[layer]]`, `[[kernel]]` or `[pipeline]`, with a single value for each key that was
+/// swept.
 struct Problem {
   std::string name;   ///< "conv1/batch=100"
   std::string where;  ///< Its place in the config.
   std::string table;  ///< The config's table, with those values, as JSON.
   std::optional<PluginProblem> layer;
+  std::optional<PipelineProblem> pipeline;  ///< Its families then have a space, and no kernel.
 
   /// The first gives the reference and the amount of work.
   std::vector<Description> families;
@@ -38,7 +54,7 @@ struct Problem {
 
   /// Throws an InputError if there is a space, but no kernel to run.
   void require_kernel() const {
-    if (const auto& why = families.front().space_only)
+    if (const auto& why = families.front().space_only; why && !pipeline)
       throw InputError(*why + "\nWithout its kernel, '" + name +
                        "' can only be counted by `check`, or tuned with --replay");
   }

@@ -90,6 +90,17 @@ double parse_duration(const std::string& text) {
   return seconds;
 }
 
+SearchSettings by_time_alone(SearchSettings settings) {
+  settings.counter_guidance = false;
+  settings.record.clear();
+  settings.metrics.clear();
+  settings.goals.clear();
+  settings.require.clear();
+  const Document no_objectives{"", Json::object(), {}};
+  read_objectives(Field(no_objectives), settings);
+  return settings;
+}
+
 SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies) {
   table.allow_only({"strategy", "budget", "total_budget", "max_trials", "seed", "finalists", "minimize",
                     "maximize", "require", "timeout", "deterministic", "cache", "warm_start",

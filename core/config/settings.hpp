@@ -37,6 +37,9 @@ struct SearchSettings {
 /// `strategies` are the names that `strategy` may have.
 SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies);
 
+/// The same budgets and strategy, with time as the one objective.
+SearchSettings by_time_alone(SearchSettings settings);
+
 /// Seconds from "20s", "1.5 min", "1h30m", "500ms" or "20". Anything else is an InputError.
 double parse_duration(const std::string& text);
 

@@ -62,6 +62,23 @@ bool Description::is_tied_to_size() const {
          });
 }
 
+bool Description::set_up_follows_size() const {
+  const auto follows = [this](const Formula& formula) { return formula.reads(params.size()); };
+  const auto any_follows = [&](const std::vector<Formula>& formulas) {
+    return std::ranges::any_of(formulas, follows);
+  };
+  const auto launch_follows = [&](const LaunchRule& rule) {
+    return any_follows(rule.grid) || any_follows(rule.block) || follows(rule.shared_memory) ||
+           std::ranges::any_of(rule.args, [&](std::size_t place) {
+             return kernel.args[place].value && follows(*kernel.args[place].value);
+           });
+  };
+  return std::ranges::any_of(kernel.prepare, launch_follows) ||
+         std::ranges::any_of(kernel.args, [&](const ArgumentRule& arg) {
+           return (arg.weights || arg.role == Role::packed) && any_follows(arg.shape);
+         });
+}
+
 Assignment Description::reference_values(const Assignment& first_candidate) const {
   Assignment values = default_params.value_or(portable.value_or(first_candidate));
   for (const auto& [place, value] : reference_params) values[place] = value;

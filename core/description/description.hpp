@@ -79,6 +79,9 @@ struct Description {
   /// True if files hold data for the tuned size alone.
   bool is_tied_to_size() const;
 
+  /// True if its weights or its `prepare` steps depend on the dynamic size, and so serve the tuned one alone.
+  bool set_up_follows_size() const;
+
   /// The reference's parameters: its own, and otherwise those of `default`, `portable` or `first_candidate`.
   Assignment reference_values(const Assignment& first_candidate) const;
   Workload workload(const Assignment& reference_values, std::int64_t at_size, CacheMode cache) const;

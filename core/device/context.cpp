@@ -106,10 +106,32 @@ void Context::download(void* to, CUdeviceptr from, std::int64_t bytes) const {
   synchronize();
 }
 
+GraphExec Context::capture(const std::function<void()>& enqueue) const {
+  Graph graph;
+  TILESMITH_CU(StreamBeginCapture, stream(), CU_STREAM_CAPTURE_MODE_RELAXED);
+  try {
+    enqueue();
+  } catch (...) {
+    driver().StreamEndCapture(stream(), graph.receiver());
+    throw;
+  }
+  TILESMITH_CU(StreamEndCapture, stream(), graph.receiver());
+  GraphExec executable;
+  TILESMITH_CU(GraphInstantiateWithFlags, executable.receiver(), graph.get(), 0);
+  return executable;
+}
+
 DeviceMemory allocate(std::int64_t bytes) {
   DeviceMemory memory;
   const std::string call = fmt::format("allocating {}", format_bytes(static_cast<double>(bytes)));
   check_cuda(driver().MemAlloc(memory.receiver(), std::max<std::int64_t>(bytes, 1)), call.c_str());
+  return memory;
+}
+
+PinnedMemory allocate_pinned(std::int64_t bytes) {
+  PinnedMemory memory;
+  const std::string call = fmt::format("pinning {}", format_bytes(static_cast<double>(bytes)));
+  check_cuda(driver().MemHostAlloc(memory.receiver(), bytes, CU_MEMHOSTALLOC_DEVICEMAP), call.c_str());
   return memory;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ class Context {
   void upload(CUdeviceptr to, std::string_view bytes) const;
   void download(void* to, CUdeviceptr from, std::int64_t bytes) const;
 
+  /// A graph of what `enqueue` puts on the stream.
+  GraphExec capture(const std::function<void()>& enqueue) const;
+
  private:
   int ordinal_;
   CUdevice device_ = 0;
@@ -40,5 +44,6 @@ class Context {
 };
 
 DeviceMemory allocate(std::int64_t bytes);
+PinnedMemory allocate_pinned(std::int64_t bytes);
 
 }  // namespace tilesmith

@@ -21,7 +21,7 @@ namespace tilesmith {
   X(MemcpyHtoDAsync, 3020) X(ModuleGetGlobal, 3020) X(DeviceGetUuid, 11040) \
   X(ModuleLoadData, 2000) X(ModuleUnload, 2000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
   X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
-  X(TensorMapEncodeTiled, 12000)
+  X(TensorMapEncodeTiled, 12000) X(MemHostAlloc, 2020) X(MemFreeHost, 2000)
 // clang-format on
 
 /// The CUDA driver's functions, without their `cu`. Only a worker may use it.

@@ -34,6 +34,7 @@ using Event = Handle<CUevent, &Driver::EventDestroy>;
 using Graph = Handle<CUgraph, &Driver::GraphDestroy>;
 using GraphExec = Handle<CUgraphExec, &Driver::GraphExecDestroy>;
 using Module = Handle<CUmodule, &Driver::ModuleUnload>;
+using PinnedMemory = Handle<void*, &Driver::MemFreeHost>;
 using Stream = Handle<CUstream, &Driver::StreamDestroy>;
 
 }  // namespace tilesmith

@@ -9,6 +9,7 @@
 #include "core/description/plan.hpp"
 #include "core/device/device_info.hpp"
 #include "core/measure/status.hpp"
+#include "core/pipeline/workload.hpp"
 
 namespace tilesmith {
 
@@ -58,6 +59,10 @@ class Device {
 
   virtual Entrant enter(const Plan& plan, const Binary& binary) = 0;
   virtual Entrant enter_vendor(const VendorCall& call) = 0;
+
+  /// Takes the place of `load` and `enter`. Of the calls below, a pipeline has `lap`, `recheck` and `clear`.
+  virtual void load_pipeline(const PipelineWorkload& workload) = 0;
+  virtual Entrant enter_pipeline(const PipelineEntry& entry) = 0;
 
   /// The time of one run, from one replay of the entrant's graph.
   virtual Lap lap(std::size_t id) = 0;

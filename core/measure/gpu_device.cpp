@@ -8,6 +8,7 @@
 #include "core/counters/range_profiler.hpp"
 #include "core/counters/sass_profiler.hpp"
 #include "core/measure/graph_timer.hpp"
+#include "core/pipeline/lane.hpp"
 
 namespace tilesmith {
 namespace {
@@ -43,9 +44,20 @@ class GpuDevice final : public Device {
   }
 
   void load(const Workload& workload, const Binary& reference) override {
-    clear();
-    fixture_.reset();
+    unload();
     blaming_entrant([&] { fixture_.emplace(*inspector_, workload, reference); });
+  }
+
+  void load_pipeline(const PipelineWorkload& workload) override {
+    unload();
+    blaming_entrant([&] { pipeline_.emplace(*inspector_, workload); });
+  }
+
+  Entrant enter_pipeline(const PipelineEntry& entry) override {
+    return blaming_entrant([&] {
+      pipeline_lanes_.emplace_back(make_pipeline_lane(*pipeline_, entry))->verify();
+      return Entrant{pipeline_lanes_.size() - 1};
+    });
   }
 
   std::string vendor_version(const VendorCall& call) override {
@@ -77,6 +89,7 @@ class GpuDevice final : public Device {
 
   Lap lap(std::size_t id) override {
     return blaming_entrant([&] {
+      if (pipeline_) return Lap{pipeline_lanes_.at(id)->lap_us()};
       Lap lap = timer_of(id).lap();
       // Damage that was found any later would be laid on the next entrant.
       fixture_->check_guards(*lanes_[id].runnable);
@@ -85,7 +98,10 @@ class GpuDevice final : public Device {
   }
 
   void recheck(std::size_t id) override {
-    blaming_entrant([&] { fixture_->verify_as_left(*lanes_.at(id).runnable); });
+    blaming_entrant([&] {
+      if (pipeline_) return pipeline_lanes_.at(id)->verify();
+      fixture_->verify_as_left(*lanes_.at(id).runnable);
+    });
   }
 
   void check_alignment(std::size_t id, std::int64_t alignment) override {
@@ -116,7 +132,10 @@ class GpuDevice final : public Device {
     });
   }
 
-  void clear() override { lanes_.clear(); }
+  void clear() override {
+    lanes_.clear();
+    pipeline_lanes_.clear();
+  }
 
  private:
   struct Lane {
@@ -124,6 +143,12 @@ class GpuDevice final : public Device {
     double first_run_us = 0;
     std::optional<GraphTimer> timer;
   };
+
+  void unload() {
+    clear();
+    fixture_.reset();
+    pipeline_.reset();
+  }
 
   static bool wants_energy(const std::vector<std::string>& metrics) {
     return std::ranges::any_of(metrics, needs_energy_meter);
@@ -206,6 +231,8 @@ class GpuDevice final : public Device {
   std::map<std::string, Plugin> plugins_;
   std::optional<Fixture> fixture_;
   std::deque<Lane> lanes_;
+  std::optional<PipelineFixture> pipeline_;
+  std::vector<std::unique_ptr<PipelineLane>> pipeline_lanes_;
 };
 
 }  // namespace

@@ -35,22 +35,10 @@ GraphTimer::GraphTimer(const Context& context, const Fixture& fixture, Runnable&
 
 void GraphTimer::capture(Runnable& runnable, std::size_t runs) {
   runs_ = runs;
-  Graph graph;
-  TILESMITH_CU(StreamBeginCapture, context_.stream(), CU_STREAM_CAPTURE_MODE_RELAXED);
-  try {
-    timer_.around(
-        [&] {
-          for (std::size_t run = 0; run < runs; ++run)
-            runnable.enqueue(fixture_.buffers(run % sets_), run % sets_);
-        },
-        CU_EVENT_RECORD_EXTERNAL);
-  } catch (...) {
-    driver().StreamEndCapture(context_.stream(), graph.receiver());
-    throw;
-  }
-  TILESMITH_CU(StreamEndCapture, context_.stream(), graph.receiver());
-  graph_ = {};
-  TILESMITH_CU(GraphInstantiateWithFlags, graph_.receiver(), graph.get(), 0);
+  const auto enqueue = [&] {
+    for (std::size_t run = 0; run < runs; ++run) runnable.enqueue(fixture_.buffers(run % sets_), run % sets_);
+  };
+  graph_ = context_.capture([&] { timer_.around(enqueue, CU_EVENT_RECORD_EXTERNAL); });
 }
 
 void GraphTimer::replay() const {

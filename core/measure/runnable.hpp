@@ -6,14 +6,13 @@
 
 #include "core/measure/device.hpp"
 #include "core/measure/guarded_buffer.hpp"
+#include "core/measure/loaded_plan.hpp"
 #include "core/plugins/plugin.hpp"
 
 namespace tilesmith {
 
-/// The problem's buffers in one set, in the order of the arguments.
-using BufferSet = std::vector<std::pair<std::string, CUdeviceptr>>;
-
-/// A kernel plan or a vendor call. Verification and timing treat both alike.
+/// A kernel plan or a vendor call. Verification and timing treat both alike, and give them the problem's
+/// buffers in the order of the arguments.
 class Runnable {
  public:
   virtual ~Runnable() = default;

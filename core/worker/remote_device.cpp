@@ -83,11 +83,22 @@ std::string RemoteDevice::obstacle(const std::vector<std::string>& metrics) {
   }
 }
 
-void RemoteDevice::load(const Workload& workload, const Binary& reference) {
+void RemoteDevice::load_as(const Json& request, const char* activity) {
   load_request_.reset();
-  const Json request = Json::array({"load", workload, reference});
-  call(request, setup_timeout_s(), "running the reference");
+  call(request, setup_timeout_s(), activity);
   load_request_ = std::make_unique<Json>(request);
+}
+
+void RemoteDevice::load(const Workload& workload, const Binary& reference) {
+  load_as(Json::array({"load", workload, reference}), "running the reference");
+}
+
+void RemoteDevice::load_pipeline(const PipelineWorkload& workload) {
+  load_as(Json::array({"load_pipeline", workload}), "making the items");
+}
+
+Entrant RemoteDevice::enter_pipeline(const PipelineEntry& entry) {
+  return call(Json::array({"enter_pipeline", entry}), timeout_s_, "verifying").get<Entrant>();
 }
 
 std::string RemoteDevice::vendor_version(const VendorCall& vendor) {

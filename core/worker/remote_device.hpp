@@ -33,6 +33,8 @@ class RemoteDevice final : public Device {
   std::vector<std::uint32_t> vendor_options(const VendorCall& vendor) override;
   Entrant enter(const Plan& plan, const Binary& binary) override;
   Entrant enter_vendor(const VendorCall& vendor) override;
+  void load_pipeline(const PipelineWorkload& workload) override;
+  Entrant enter_pipeline(const PipelineEntry& entry) override;
   Lap lap(std::size_t id) override;
   void recheck(std::size_t id) override;
   void check_alignment(std::size_t id, std::int64_t alignment) override;
@@ -44,6 +46,7 @@ class RemoteDevice final : public Device {
  private:
   Json call(const Json& request, double timeout_s, const char* activity);
   Json send(const Json& request, double timeout_s, const char* activity);
+  void load_as(const Json& request, const char* activity);
   void revive();
   double setup_timeout_s() const;
 

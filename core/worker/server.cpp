@@ -53,6 +53,7 @@ Json answer_for(Device& device, const Json& request) {
   if (name == "vendor_options") return device.vendor_options(request.at(1).get<VendorCall>());
   if (name == "enter") return device.enter(request.at(1).get<Plan>(), request.at(2).get<Binary>());
   if (name == "enter_vendor") return device.enter_vendor(request.at(1).get<VendorCall>());
+  if (name == "enter_pipeline") return device.enter_pipeline(request.at(1).get<PipelineEntry>());
   if (name == "lap") return device.lap(request.at(1).get<std::size_t>());
   if (name == "profile") return device.profile(request.at(1).get<std::vector<std::size_t>>(), names(2));
   if (name == "count_instructions") return device.count_instructions(request.at(1).get<std::size_t>());
@@ -60,6 +61,8 @@ Json answer_for(Device& device, const Json& request) {
     device.open(request.at(1).get<int>(), request.at(2).get<Binary>());
   } else if (name == "load") {
     device.load(request.at(1).get<Workload>(), request.at(2).get<Binary>());
+  } else if (name == "load_pipeline") {
+    device.load_pipeline(request.at(1).get<PipelineWorkload>());
   } else if (name == "recheck") {
     device.recheck(request.at(1).get<std::size_t>());
   } else if (name == "check_alignment") {

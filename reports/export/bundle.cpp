@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/pipeline/workload.hpp"
 #include "core/support/text.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/plan_code.hpp"
@@ -25,16 +26,7 @@ struct TunedProblem {
     return *found;
   }
 
-  /// "conv1" for "conv1/batch=32".
-  std::string layer_name() const {
-    const Description& first = families.front();
-    std::string name = result.name + "/";
-    const std::string part = fmt::format("/{}={}/", first.dynamic.value_or(""), first.size);
-    if (const std::size_t start = name.rfind(part); start != std::string::npos)
-      name.erase(start, part.size() - 1);
-    name.pop_back();
-    return name;
-  }
+  std::string layer_name() const { return tilesmith::layer_name(result.name, families.front()); }
 };
 
 /// The arguments of the first family, which all families share.
@@ -111,14 +103,21 @@ class BundleGatherer {
   Bundle gather(const std::string& name, const std::vector<std::string>& only) && {
     bundle_.name = name;
     std::vector<std::pair<std::string, std::vector<TunedProblem>>> groups;
-    for (TunedProblem& problem : finished_problems(only)) {
+    std::vector<TunedProblem> finished = finished_problems(only);
+    for (TunedProblem& problem : finished) {
+      if (problem.result.pipeline) continue;
       const std::string key =
           problem.layer_name() + "\n" + outline_of(signature_of(problem.families.front()));
       auto group = std::ranges::find(groups, key, [](const auto& entry) { return entry.first; });
       if (group == groups.end()) group = groups.insert(groups.end(), {key, {}});
-      group->second.push_back(std::move(problem));
+      group->second.push_back(problem);
     }
     for (auto& [key, problems] : groups) add_layer(problems);
+    for (const TunedProblem& problem : finished) {
+      if (problem.result.pipeline) add_pipeline(problem.result);
+    }
+    if (bundle_.layers.empty())
+      throw InputError("this run has no winner to export; finish it with `tilesmith tune`");
     return std::move(bundle_);
   }
 
@@ -127,7 +126,7 @@ class BundleGatherer {
     const std::vector<std::string> names = store_.current_problems();
     const std::vector<ProblemResult> results = store_.current_results();
     std::vector<TunedProblem> problems;
-    for (const std::size_t place : select_by_name(names, only)) {
+    for (const std::size_t place : select_by_name(names, with_their_layers(only, names, results))) {
       const auto result = std::ranges::find(results, names[place], &ProblemResult::name);
       if (result == results.end() || result->finalists.empty()) {
         bundle_.notes.push_back(names[place] + " has no winner yet, and is left out");
@@ -136,12 +135,28 @@ class BundleGatherer {
       bundle_.device = result->device;
       bundle_.replayed = result->replayed;
       problems.push_back({*result, store_.descriptions(*result)});
-      if (const auto& why = problems.back().families.front().space_only)
+      if (const auto& why = problems.back().families.front().space_only; why && !result->pipeline)
         throw InputError(fmt::format("'{}' was replayed without a kernel to export: {}", result->name, *why));
     }
-    if (problems.empty())
-      throw InputError("this run has no winner to export; finish it with `tilesmith tune`");
     return problems;
+  }
+
+  /// `only`, and the problems of the layers that its pipelines run.
+  std::vector<std::string> with_their_layers(std::vector<std::string> only,
+                                             const std::vector<std::string>& names,
+                                             const std::vector<ProblemResult>& results) const {
+    if (only.empty()) return only;
+    std::set<std::string> layers;
+    for (const std::size_t place : select_by_name(names, only)) {
+      const auto result = std::ranges::find(results, names[place], &ProblemResult::name);
+      if (result != results.end() && result->pipeline)
+        layers.insert(result->pipeline->layers.begin(), result->pipeline->layers.end());
+    }
+    for (const ProblemResult& result : results) {
+      if (!layers.empty() && layers.contains(layer_name(result.name, store_.descriptions(result).front())))
+        only.push_back(result.name);
+    }
+    return only;
   }
 
   void add_layer(std::vector<TunedProblem>& problems) {
@@ -163,6 +178,51 @@ class BundleGatherer {
       add_kernel(layer, problems.back().family_of(*portable), *portable, true).is_portable = true;
     add_ptx(layer);
     bundle_.layers.push_back(std::move(layer));
+    first_families_.push_back(problems.front().families.front());
+  }
+
+  void add_pipeline(const ProblemResult& result) {
+    const PipelineProblem& problem = *result.pipeline;
+    auto pipeline = std::ranges::find(bundle_.pipelines, problem.name, &Pipeline::name);
+    Pipeline made{.name = problem.name};
+    for (const std::string& name : problem.layers) {
+      const auto layer = std::ranges::find(bundle_.layers, name, &Layer::name);
+      if (layer == bundle_.layers.end())
+        return bundle_.notes.push_back(fmt::format("{} is left out, as its layer {} is", result.name, name));
+      add_stage(made, layer - bundle_.layers.begin());
+    }
+    if (pipeline == bundle_.pipelines.end()) {
+      made.id = layer_namer_(made.name);
+      if (problem.shuffles) made.gather = make_gather(made.id);
+      pipeline = bundle_.pipelines.insert(pipeline, std::move(made));
+    }
+    const Placing& winner = result.finalists.front();
+    pipeline->winners.push_back(
+        {problem.pinned ? "pinned" : "pageable", *winner.candidate, problem.items, winner.time_us()});
+  }
+
+  void add_stage(Pipeline& pipeline, std::size_t layer) const {
+    const Link link = link_of(first_families_[layer]);
+    const std::vector<Parameter>& inputs = bundle_.layers[layer].inputs;
+    const auto place = [&inputs](const Buffer& buffer) -> std::size_t {
+      return std::ranges::find(inputs, buffer.name, &Parameter::name) - inputs.begin();
+    };
+    if (pipeline.stages.empty()) pipeline.x_bytes = link.input.bytes();
+    pipeline.stages.push_back({layer, place(link.input), place(link.output), link.output.bytes()});
+  }
+
+  Kernel make_gather(const std::string& pipeline) {
+    const auto compile = [this](const std::string& target) {
+      const Compiled compiled = pool_.submit(gather_program(target)).get();
+      if (!compiled.binary) throw Error("the kernel that shuffles does not compile: " + compiled.errors);
+      return *compiled.binary;
+    };
+    return {.candidate = {.family = kGatherEntry},
+            .folder = fmt::format("kernels/{}/{}", pipeline, kGatherEntry),
+            .program = gather_program(bundle_.device.target),
+            .binary = compile(bundle_.device.target),
+            .ptx = compile(fmt::format("compute_{}", kOldestArch)),
+            .ptx_arch = kOldestArch};
   }
 
   std::optional<Placing> portable_of(const TunedProblem& problem) const {
@@ -220,6 +280,7 @@ class BundleGatherer {
   CompilePool pool_;
   Namer layer_namer_;
   Bundle bundle_;
+  std::vector<Description> first_families_;  ///< For each of its layers.
 };
 
 }  // namespace

@@ -53,16 +53,40 @@ struct Layer {
   std::vector<Kernel> kernels;
 };
 
+/// A layer in a pipeline.
+struct Stage {
+  std::size_t layer = 0;              ///< Its place in the bundle.
+  std::size_t input = 0, output = 0;  ///< The places, among the layer's `inputs`, of the two that stream.
+  std::int64_t output_bytes = 0;      ///< Of one item.
+};
+
+/// The problems that differ only in the caller's kind of memory.
+struct Pipeline {
+  struct Winner {
+    std::string memory;
+    Candidate candidate;
+    std::int64_t items = 0;
+    double time_us = 0;
+  };
+
+  std::string name, id;
+  std::int64_t x_bytes = 0;  ///< Of one item.
+  std::vector<Stage> stages;
+  std::vector<Winner> winners;
+  std::optional<Kernel> gather;  ///< Set if it shuffles.
+};
+
 struct Bundle {
   std::string name;
   DeviceInfo device;
   bool replayed = false;
   std::vector<Layer> layers;
+  std::vector<Pipeline> pipelines;
   std::vector<std::string> notes;
 };
 
-/// Gathers the winners that `only` picks. It compiles what the store lacks: PTX, and everything of a replayed
-/// run.
+/// Gathers the winners that `only` picks, and the layers of its pipelines. It compiles what the store lacks:
+/// PTX, and everything of a replayed run.
 Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
                      const Environment& environment);
 

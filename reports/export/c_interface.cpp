@@ -6,18 +6,12 @@
 #include <algorithm>
 
 #include "reports/export/code_text.hpp"
+#include "reports/export/kernel_files.hpp"
+#include "reports/export/pipeline_interface.hpp"
 #include "reports/export/skeleton.hpp"
 
 namespace tilesmith::exports {
 namespace {
-
-/// The text that `describe` gives for each of `items`, separated by commas.
-template <class Items, class Describe>
-std::string comma_list(const Items& items, const Describe& describe) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ", ") + std::string(describe(item));
-  return text;
-}
 
 class LayerWriter {
  public:
@@ -39,8 +33,9 @@ class LayerWriter {
     std::string images, kernels, pointers;
     for (std::size_t place = 0; place < layer_.kernels.size(); ++place) {
       const Kernel& kernel = layer_.kernels[place];
-      images += fmt::format("extern const unsigned char {}[];\n", image(kernel, "cubin"));
-      if (kernel.ptx) images += fmt::format("extern const unsigned char {}[];\n", image(kernel, "ptx"));
+      images += fmt::format("extern const unsigned char {}[];\n", image_symbol(kernel, "cubin"));
+      if (kernel.ptx)
+        images += fmt::format("extern const unsigned char {}[];\n", image_symbol(kernel, "ptx"));
       kernels += kernel_source(kernel, place);
       pointers += fmt::format("{}&kernel_{}()", place == 0 ? "" : ", ", place);
     }
@@ -149,13 +144,6 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
     return text;
   }
 
-  /// The array that cmake/embed.cmake makes of a kernel's file.
-  static std::string image(const Kernel& kernel, const char* extension) {
-    std::string symbol = kernel.folder + "_kernel_" + extension;
-    std::ranges::replace(symbol, '/', '_');
-    return symbol;
-  }
-
   std::string kernel_source(const Kernel& kernel, std::size_t place) const {
     const auto symbol = [&](const std::string& entry) {
       return '"' + kernel.binary.kernels.at(entry).symbol + '"';
@@ -186,8 +174,9 @@ const Kernel& kernel_{place}() {{
 )",
         fmt::arg("label", comment(kernel.candidate.text())), fmt::arg("place", place),
         fmt::arg("prepare", kernel.code.prepare), fmt::arg("run", kernel.code.run),
-        fmt::arg("arch", bundle_.device.arch), fmt::arg("cubin", image(kernel, "cubin")),
-        fmt::arg("ptx_arch", kernel.ptx_arch), fmt::arg("ptx", kernel.ptx ? image(kernel, "ptx") : "nullptr"),
+        fmt::arg("arch", bundle_.device.arch), fmt::arg("cubin", image_symbol(kernel, "cubin")),
+        fmt::arg("ptx_arch", kernel.ptx_arch),
+        fmt::arg("ptx", kernel.ptx ? image_symbol(kernel, "ptx") : "nullptr"),
         fmt::arg("functions", comma_list(kernel.code.entries, symbol)),
         fmt::arg("constants", comma_list(kernel.code.constants, constant)),
         fmt::arg("sizes",
@@ -217,9 +206,17 @@ FileMap write_c_interface(const Bundle& bundle) {
     declarations += writer.declarations();
     files["src/layers/" + layer.id + ".cpp"] = writer.source();
   }
+  if (!bundle.pipelines.empty()) {
+    declarations += skeleton_file("pipelines.h.in", bundle.name);
+    files["src/pinned.cpp"] = skeleton_file("pinned.cpp.in", bundle.name);
+  }
+  for (const Pipeline& pipeline : bundle.pipelines) {
+    declarations += pipeline_declarations(bundle, pipeline);
+    files["src/pipelines/" + pipeline.id + ".cpp"] = pipeline_source(bundle, pipeline);
+  }
   files["include/" + bundle.name + ".h"] = skeleton_file(
       "include.h.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}, {"@LAYERS@", declarations}});
-  files["src/status.cpp"] = skeleton_file("status.cpp.in", bundle.name);
+  files["src/library.cpp"] = skeleton_file("library.cpp.in", bundle.name);
   return files;
 }
 

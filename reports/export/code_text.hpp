@@ -22,6 +22,14 @@ class Namer {
   std::set<std::string> taken_;
 };
 
+/// The text that `describe` gives for each of `items`, separated by commas.
+template <class Items, class Describe>
+std::string comma_list(const Items& items, const Describe& describe) {
+  std::string text;
+  for (const auto& item : items) text += (text.empty() ? "" : ", ") + std::string(describe(item));
+  return text;
+}
+
 /// Text that stays inside a one-line comment.
 std::string comment(std::string text);
 

@@ -48,9 +48,15 @@ std::string library_name(const Options& options) {
   return options.name;
 }
 
+bool is_for_pipelines(const std::string& path) {
+  static const scan::Words stems = scan::words_in("owned pipeline row_copier streamer");
+  return stems.contains(std::filesystem::path(path).stem().string());
+}
+
 FileMap files_of(const Bundle& bundle) {
   FileMap files = write_c_interface(bundle);
-  for (const auto& [path, text] : embedded_skeleton()) {
+  for (const auto& [path, text] : skeleton()) {
+    if (bundle.pipelines.empty() && is_for_pipelines(path)) continue;
     if (path.starts_with("src/") || path.starts_with("python/"))
       files[path] = skeleton_file(path, bundle.name);
   }
@@ -58,12 +64,14 @@ FileMap files_of(const Bundle& bundle) {
   for (const auto& [path, text] : files) {
     if (path.ends_with(".cpp")) sources += "\n  " + path;
   }
-  for (const Layer& layer : bundle.layers) {
-    for (const Kernel& kernel : layer.kernels) {
-      files.merge(kernel_files(kernel));
-      images += "\n  " + kernel.folder + "/kernel.cubin";
-      if (kernel.ptx) images += "\n  " + kernel.folder + "/kernel.ptx";
-    }
+  const auto add = [&](const Kernel& kernel) {
+    files.merge(kernel_files(kernel));
+    images += "\n  " + kernel.folder + "/kernel.cubin";
+    if (kernel.ptx) images += "\n  " + kernel.folder + "/kernel.ptx";
+  };
+  for (const Layer& layer : bundle.layers) std::ranges::for_each(layer.kernels, add);
+  for (const Pipeline& pipeline : bundle.pipelines) {
+    if (pipeline.gather) add(*pipeline.gather);
   }
   files["python/__init__.py"] = write_python_module(bundle);
   files["CMakeLists.txt"] =
@@ -101,11 +109,26 @@ Json summary_json(const Bundle& bundle) {
                       {"checked_against", layer.evidence},
                       {"kernels", kernels}});
   }
+  Json pipelines = Json::array();
+  for (const Pipeline& pipeline : bundle.pipelines) {
+    Json stages = Json::array(), schedules = Json::array();
+    for (const Stage& stage : pipeline.stages) stages.push_back(bundle.layers[stage.layer].name);
+    for (const auto& [memory, candidate, items, time_us] : pipeline.winners) {
+      schedules.push_back(candidate);
+      schedules.back().update({{"memory", memory}, {"items", items}, {"time_us", time_us}});
+    }
+    pipelines.push_back({{"name", pipeline.name},
+                         {"prefix", bundle.name + "_" + pipeline.id},
+                         {"layers", stages},
+                         {"shuffle", pipeline.gather.has_value()},
+                         {"schedules", schedules}});
+  }
   return {{"name", bundle.name},
           {"device", bundle.device.name},
           {"replayed", bundle.replayed},
           {"verified", !bundle.replayed},
           {"layers", layers},
+          {"pipelines", pipelines},
           {"notes", bundle.notes}};
 }
 
@@ -123,6 +146,13 @@ std::string summary_text(const Bundle& bundle) {
     }
     if (layer.evidence == Evidence::each_other)
       notes += fmt::format("note: the candidates of {} were only compared with each other\n", layer.name);
+  }
+  for (const Pipeline& pipeline : bundle.pipelines) {
+    for (const Pipeline::Winner& winner : pipeline.winners) {
+      rows.push_back(
+          {&winner == &pipeline.winners.front() ? fmt::format("{}_{}_*", bundle.name, pipeline.id) : "",
+           fmt::format("{} items, {}", winner.items, winner.memory), winner.candidate.text()});
+    }
   }
   for (const std::string& note : bundle.notes) notes += "note: " + note + "\n";
   return fmt::format("{}\n{}{}", provenance(bundle), format_table(rows, "<<<"), notes);

@@ -50,24 +50,6 @@ class PlanWriter {
     return cpp_expression(formula.specialize(variables_, unknowns_));
   }
 
-  /// What `create` lays out and packs is for the tuned size.
-  bool set_up_follows_size() const {
-    const auto follows = [this](const Formula& formula) { return formula.reads(size_variable()); };
-    const auto any_follows = [&](const std::vector<Formula>& formulas) {
-      return std::ranges::any_of(formulas, follows);
-    };
-    const auto launch_follows = [&](const LaunchRule& rule) {
-      return any_follows(rule.grid) || any_follows(rule.block) || follows(rule.shared_memory) ||
-             std::ranges::any_of(rule.args, [&](std::size_t place) {
-               return recipe_.args[place].value && follows(*recipe_.args[place].value);
-             });
-    };
-    return std::ranges::any_of(recipe_.prepare, launch_follows) ||
-           std::ranges::any_of(recipe_.args, [&](const ArgumentRule& arg) {
-             return (arg.weights || arg.role == Role::packed) && any_follows(arg.shape);
-           });
-  }
-
   /// Whether `valid_when` sets a limit, unlike `n % 4 == 0`: it refuses a run of vast sizes, and a vast
   /// multiple.
   bool bounds_size() const {
@@ -92,7 +74,7 @@ class PlanWriter {
     if (placing_.alignment > 1)
       require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
     if (!family_.dynamic) return text;
-    if (!placing_.serves_other_sizes || set_up_follows_size()) {
+    if (!placing_.serves_other_sizes || family_.set_up_follows_size()) {
       require(fmt::format("n == {}", family_.size), "it is not known to serve other sizes");
     } else if (!placing_.serves_larger_sizes) {
       require(fmt::format("n <= {}", family_.size), "no larger size was checked");

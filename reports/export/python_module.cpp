@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
+
 #include "reports/export/c_interface.hpp"
 #include "reports/export/code_text.hpp"
+#include "reports/export/pipeline_interface.hpp"
 
 namespace tilesmith::exports {
 namespace {
@@ -122,6 +125,32 @@ class {name}(_binding.Layer):
                                         : "tuple[torch.Tensor, ...]"));
 }
 
+std::string pipeline_class(const Bundle& bundle, const Pipeline& pipeline, const std::string& name,
+                           const std::vector<std::string>& classes) {
+  const std::vector<PipelineArgument> arguments = pipeline_arguments(bundle, pipeline);
+  const auto declared = [&](const PipelineArgument& argument) {
+    return argument.id + ": " +
+           (argument.resident != nullptr ? "torch.Tensor" : classes[pipeline.stages[argument.stage].layer]);
+  };
+  const auto stage_spec = [&](const Stage& stage) {
+    return fmt::format("_binding.Stage({}, {}, {})", classes[stage.layer], stage.input, stage.output);
+  };
+  return fmt::format(
+      R"(
+
+# {}
+class {}(_binding.Pipeline):
+    library, name, shuffles = _library, "{}", {}
+    stages = ({},)
+
+    def __init__(self, {}) -> None:
+        super().__init__([{}])
+)",
+      comment(pipeline.name), name, pipeline.id, pipeline.gather ? "True" : "False",
+      comma_list(pipeline.stages, stage_spec), comma_list(arguments, declared),
+      comma_list(arguments, [](const PipelineArgument& argument) { return argument.id; }));
+}
+
 }  // namespace
 
 std::string write_python_module(const Bundle& bundle) {
@@ -140,9 +169,18 @@ _library = _binding.Library("{}")
 )",
                                  provenance(bundle), bundle.name);
   Namer namer;
-  for (const Layer& layer : bundle.layers)
-    text += layer_class(bundle.name, layer, namer(class_name(layer.id)));
-  return text;
+  std::vector<std::string> classes;
+  std::string by_name;
+  const auto name_class = [&](const auto& item) {
+    classes.push_back(namer(class_name(item.id)));
+    by_name +=
+        fmt::format("    {}: {},\n", json_text(item.name), classes.back());  // Python reads JSON's strings.
+    return classes.back();
+  };
+  for (const Layer& layer : bundle.layers) text += layer_class(bundle.name, layer, name_class(layer));
+  for (const Pipeline& pipeline : bundle.pipelines)
+    text += pipeline_class(bundle, pipeline, name_class(pipeline), classes);
+  return text + fmt::format("\n\n# By their names in the config.\nby_name = {{\n{}}}\n", by_name);
 }
 
 }  // namespace tilesmith::exports

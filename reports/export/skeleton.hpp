@@ -4,8 +4,8 @@
 
 namespace tilesmith::exports {
 
-/// The files of skeleton/, which every export has a copy of.
-FileMap embedded_skeleton();
+/// What exports have a copy of: the files of skeleton/, and those of core/runtime/ in `src/`.
+const FileMap& skeleton();
 
 /// One of them for the library of this name, with each of `more` in place of its key.
 std::string skeleton_file(const std::string& path, const std::string& library, FileMap more = {});

@@ -25,6 +25,11 @@ class ProblemChecker {
 
   ProblemCheck run(std::size_t compiles) {
     const Description& first = problem_.families.front();
+    if (problem_.pipeline) {
+      ProblemCheck check{.name = problem_.name};
+      count_families(check);
+      return check;
+    }
     if (first.space_only) return count_only(*first.space_only, compiles);
     const Workload workload = first.workload(space_.reference_values(), first.size, settings_.cache);
     ProblemCheck check{.name = problem_.name,

@@ -10,7 +10,7 @@ namespace {
 std::vector<ProblemResult> runnable_results(const Store& store, const std::string& run,
                                             const std::vector<std::string>& only) {
   std::vector<ProblemResult> all = store.current_results();
-  std::erase_if(all, [](const ProblemResult& result) { return result.finalists.empty(); });
+  std::erase_if(all, [](const ProblemResult& result) { return result.finalists.empty() || result.pipeline; });
   if (all.empty()) throw InputError(run + ": this run has no winner yet; finish it with `tilesmith tune`");
   std::vector<std::string> names;
   names.reserve(all.size());

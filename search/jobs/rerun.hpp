@@ -8,7 +8,8 @@ namespace tilesmith {
 
 inline constexpr double kRerunTimeoutS = 120;
 
-/// Runs the winners and baselines of a finished run again, from nothing but its store.
+/// Runs the winners and baselines of a finished run again, from nothing but its store. Pipelines are left
+/// out.
 class Rerun {
  public:
   /// Throws an InputError unless the run has winners that this GPU can run.

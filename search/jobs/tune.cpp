@@ -33,7 +33,10 @@ void assist_tuning(const Config& config, const Environment& environment, const T
 }
 
 TuneJob::TuneJob(const Config& config, const Environment& environment, const TuneOptions& options)
-    : settings_(config.settings), catalog_(environment.plugin_dirs), strategies_(environment.plugin_dirs) {
+    : settings_(config.settings),
+      pipeline_settings_(by_time_alone(settings_)),
+      catalog_(environment.plugin_dirs),
+      strategies_(environment.plugin_dirs) {
   for (const std::filesystem::path& path : options.warm_start) history_.add_file(path);
   std::vector<Member> members = open_members(config, catalog_, environment, options);
   problems_ = config.problems(catalog_, members.front().backend->device());
@@ -51,7 +54,7 @@ TuneJob::TuneJob(const Config& config, const Environment& environment, const Tun
   std::vector<std::pair<std::string, std::string>> fingerprints;
   fingerprints.reserve(problems_.size());
   for (const Problem& problem : problems_)
-    fingerprints.emplace_back(problem.name, fingerprint(problem, settings_, *backend_));
+    fingerprints.emplace_back(problem.name, fingerprint(problem, settings_of(problem), *backend_));
   store_.emplace(options.out, Store::Access::write);
   if (options.replay && store_->holds_measurements()) {
     throw InputError(options.out.string() +
@@ -70,12 +73,22 @@ ProgressListener TuneJob::numbered(const ProgressListener& listener, std::size_t
   };
 }
 
+const SearchSettings& TuneJob::settings_of(const Problem& problem) const {
+  return problem.pipeline ? pipeline_settings_ : settings_;
+}
+
+RunContext TuneJob::context_of(const Problem& problem) {
+  return {settings_of(problem), strategies_, history_, *backend_, *store_};
+}
+
 void TuneJob::remember(const Problem& problem) {
   if (settings_.warm_start) history_.add(problem.name, problem.sizes, *store_);
 }
 
-void TuneJob::scout(const RunContext& context, Budget& budget, const ProgressListener& listener) {
+void TuneJob::scout(Budget& budget, const ProgressListener& listener) {
   for (std::size_t i = 0; budget.scouting_s() && i < chosen_.size(); ++i) {
+    if (chosen_[i]->pipeline) continue;  // Its layers have no winners yet.
+    const RunContext context = context_of(*chosen_[i]);
     ProblemSearch search(*chosen_[i], context, numbered(listener, i));
     try {
       search.run(budget.scouting_s());
@@ -89,11 +102,11 @@ void TuneJob::scout(const RunContext& context, Budget& budget, const ProgressLis
 
 RunResult TuneJob::run(const ProgressListener& listener) {
   RunResult result{.device = backend_->device(), .replayed = backend_->replayed()};
-  const RunContext context{settings_, strategies_, history_, *backend_, *store_};
   Budget budget(settings_, chosen_.size());
   try {
-    scout(context, budget, listener);
+    scout(budget, listener);
     for (std::size_t i = 0; i < chosen_.size(); ++i) {
+      const RunContext context = context_of(*chosen_[i]);
       ProblemTuner tuner(*chosen_[i], context, numbered(listener, i));
       result.problems.push_back(tuner.run(budget.seconds_for(i)));
       budget.finished(i, tuner.spent_s());

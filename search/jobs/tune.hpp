@@ -44,11 +44,14 @@ class TuneJob {
 
  private:
   ProgressListener numbered(const ProgressListener& listener, std::size_t problem) const;
-  void scout(const RunContext& context, Budget& budget, const ProgressListener& listener);
+  const SearchSettings& settings_of(const Problem& problem) const;
+  RunContext context_of(const Problem& problem);
+  void scout(Budget& budget, const ProgressListener& listener);
   void remember(const Problem& problem);
 
   Stopwatch watch_;
   const SearchSettings& settings_;
+  SearchSettings pipeline_settings_;
   Catalog catalog_;
   StrategyRegistry strategies_;
   History history_;

@@ -8,12 +8,15 @@
 
 namespace tilesmith {
 
+class Store;
+
 /// What the finals add to a problem's result.
 struct Finals {
   std::vector<Placing> finalists;  ///< One for each that is still `ok`.
   std::vector<Placing> baselines;
   std::optional<Placing> portable;
   std::vector<std::string> notes;
+  std::optional<PipelineLimit> limit;
   bool complete = true;  ///< False if a baseline was out of reach.
 
   std::optional<Workload> workload;
@@ -91,6 +94,12 @@ class Backend {
 
   /// Its arguments must outlive it.
   virtual std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space) = 0;
+
+  /// The same for a pipeline, whose layers have their winners in `store`.
+  virtual std::unique_ptr<Evaluator> pipeline_evaluator(const Problem& problem, const Space& space,
+                                                        const Store& /*store*/) {
+    return evaluator(problem, space);
+  }
 
   /// Empty unless several GPUs or ranks share the work.
   virtual std::vector<Share> shares() const { return {}; }

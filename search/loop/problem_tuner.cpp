@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "core/compile/scan/outline.hpp"
@@ -150,6 +151,8 @@ void ProblemTuner::crown(const std::vector<Ledger::Entry*>& ranked, Finals final
   result.baselines = std::move(finals.baselines);
   std::ranges::stable_sort(result.baselines, {}, &Placing::time_us);
   result.portable = std::move(finals.portable);
+  result.limit = finals.limit;
+  if (finals.limit) result.roofline_us = finals.limit->time_us();
   result.workload = std::move(finals.workload);
   result.reference_binary = finals.reference_binary;
   binaries = std::move(finals.binaries);
@@ -183,6 +186,8 @@ ProblemResult ProblemTuner::outline() const {
       .objective_metrics = settings_.metrics};
   if (const auto one_flop_us = roofline_us(backend_.device(), 1, 0, family.precision))
     result.peak_flops = 1e6 / *one_flop_us;
+  result.pipeline = problem_.pipeline;
+  if (result.pipeline) result.roofline_us.reset();
   if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
   result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
   for (const FamilySpace& space : space_.families()) {
@@ -197,6 +202,9 @@ void ProblemTuner::count_trials(ProblemResult& result) const {
   for (const auto& [point, trial, standing] : ledger_.entries()) {
     if (trial.status == Status::ok) {
       ++result.ok_trials;
+      if (!result.pipeline) continue;
+      double& best_us = result.family_times_us.try_emplace(trial.candidate.family, HUGE_VAL).first->second;
+      best_us = std::min(best_us, *time_of(trial));
     } else {
       const FailureGroup first{trial.status, 0, trial.candidate.text() + ": " + trial.message};
       ++groups.try_emplace(trial.status, first).first->second.count;

@@ -11,10 +11,11 @@ TILESMITH_JSON_FIELDS(Origin, device, compiler, replayed, sizes)
 TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metrics, plan, binary, vendor,
                       serves_other_sizes, serves_larger_sizes, alignment)
 TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
+TILESMITH_JSON_FIELDS(PipelineLimit, copy_us, compute_us)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
                       evidence, candidates, candidates_at_least, ok_trials, failures, finalists, baselines,
                       front, portable, error, notes, flops, bytes, roofline_us, peak_flops, objective_metrics,
-                      workload, reference_binary)
+                      workload, reference_binary, pipeline, limit, family_times_us)
 
 bool Trial::ran_out_of_memory() const {
   // The kernel's OOM killer sends SIGKILL.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/config/problem.hpp"
 #include "core/measure/device.hpp"
 #include "search/space/candidate.hpp"
 
@@ -83,6 +84,14 @@ struct FailureGroup {
 };
 TILESMITH_DECLARE_JSON(FailureGroup);
 
+/// What a pipeline's copies and its layers take, each with the GPU to itself.
+struct PipelineLimit {
+  double copy_us = 0, compute_us = 0;
+
+  double time_us() const { return std::max(copy_us, compute_us); }
+};
+TILESMITH_DECLARE_JSON(PipelineLimit);
+
 struct ProblemResult {
   std::string name;
   std::string plugin;
@@ -112,6 +121,10 @@ struct ProblemResult {
   std::vector<std::string> objective_metrics;
   std::optional<Workload> workload;
   std::string reference_binary;
+
+  std::optional<PipelineProblem> pipeline;
+  std::optional<PipelineLimit> limit;             ///< It is also the pipeline's `roofline_us`.
+  std::map<std::string, double> family_times_us;  ///< A pipeline's fastest trial in each family.
 
   /// Against the fastest baseline.
   std::optional<double> speedup() const;

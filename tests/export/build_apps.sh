@@ -7,8 +7,10 @@ work=$build/export-apps
 cd "$(dirname "$0")/../.."
 
 export TILESMITH_WORKER=$build/tests/test_worker TILESMITH_CACHE_DIR=$build/tests/cache
-rm -rf "$work/run"
+rm -rf "$work/run" "$work/fashion-run"
 "$build/bin/tilesmith" tune examples/app/layers.toml --out "$work/run" --max-trials 1
 "$build/bin/tilesmith" export "$work/run" --out "$work/layers"
-cmake -S tests/export/all_apps -B "$work/build" -GNinja -DEXPORT_DIR="$work/layers" -DCMAKE_BUILD_TYPE=Debug
+"$build/bin/tilesmith" tune examples/fashion-mnist/layers.toml --out "$work/fashion-run" --max-trials 1
+"$build/bin/tilesmith" export "$work/fashion-run" --out "$work/fashion"
+cmake -S tests/export/all_apps -B "$work/build" -GNinja -DEXPORT_DIRS="$work/layers;$work/fashion" -DCMAKE_BUILD_TYPE=Debug
 cmake --build "$work/build"

@@ -117,6 +117,55 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, std::size_t bytes,
   return note("clear ", bytes, std::hex, " at ", to);
 }
 
+CUresult cuMemHostAlloc(void** memory, std::size_t bytes, unsigned flags) {
+  if (flags != (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)) return CUDA_ERROR_INVALID_VALUE;
+  *memory = state.pinned.emplace_back(bytes).data();
+  return note("pin ", bytes);
+}
+
+CUresult cuMemFreeHost(void* memory) {
+  state.pinned.remove_if([memory](const std::vector<char>& block) { return block.data() == memory; });
+  return note("unpin");
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+    return give(static_cast<CUdeviceptr*>(value), address);
+  if (attribute != CU_POINTER_ATTRIBUTE_MEMORY_TYPE) return CUDA_ERROR_INVALID_VALUE;
+  if (address == 0xA000) return give(static_cast<CUmemorytype*>(value), CU_MEMORYTYPE_DEVICE);
+  for (const std::vector<char>& block : state.pinned) {
+    if (address - reinterpret_cast<std::uintptr_t>(block.data()) < block.size())
+      return give(static_cast<CUmemorytype*>(value), CU_MEMORYTYPE_HOST);
+  }
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
+  return flags == CU_STREAM_NON_BLOCKING ? give(stream, ++state.streams) : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuStreamDestroy(CUstream stream) {
+  --state.streams;
+  return CUDA_SUCCESS;
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return mode == CU_STREAM_CAPTURE_MODE_RELAXED ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return give(graph, std::uintptr_t{1});
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long flags) {
+  return give(executable, std::uintptr_t{1});
+}
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return note("graph");
+}
+CUresult cuGraphDestroy(CUgraph graph) {
+  return CUDA_SUCCESS;
+}
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return CUDA_SUCCESS;
+}
+
 CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t axes, void* address,
                                 const cuuint64_t* sides, const cuuint64_t* strides, const cuuint32_t* box,
                                 const cuuint32_t* steps, CUtensorMapInterleave interleave,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct FakeDriver {
   int arch = 90;
   std::vector<std::uintptr_t> contexts{1};  ///< The last is current.
   int launch_result = 0;
+  std::uintptr_t streams = 0;
+  std::list<std::vector<char>> pinned;
 
   std::vector<std::string> log;  ///< Loading, memory and waiting.
   std::vector<Launch> launches;

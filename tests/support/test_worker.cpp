@@ -101,6 +101,29 @@ class TestDevice final : public Device {
     return {lanes_.size() - 1, 1, ""};
   }
 
+  void load_pipeline(const PipelineWorkload& workload) override {
+    clear();
+    items_ = static_cast<double>(workload.items);
+  }
+
+  // An item takes 1 us to copy, or 4 if it is pageable and no threads help, and 0.5 to compute. A chunk adds
+  // 10 us, or 5 in a graph. A chunk of 13 items is wrong.
+  Entrant enter_pipeline(const PipelineEntry& entry) override {
+    if (entry.chunk == 13) fail(Status::wrong);
+    for (const auto* kernels : {&entry.for_chunks, &entry.for_rest}) {
+      for (const auto& [plan, binary] : *kernels)
+        log_event(std::to_string(plan.buffers.back().shape.front()) + " by " + plan.launches.front().entry);
+    }
+    const auto chunk = static_cast<double>(entry.chunk);
+    const double copy_us = items_ * (entry.pinned || entry.threads > 0 ? 1 + 0.01 * entry.threads : 4);
+    const double whole_us = copy_us + 0.5 * (entry.buffers > 1 ? chunk : items_) +
+                            items_ / chunk * (entry.graph ? 5 : 10) + entry.buffers;
+    lanes_.push_back({.time_us = entry.part == PipelinePart::copies   ? items_
+                                 : entry.part == PipelinePart::layers ? 0.5 * items_
+                                                                      : whole_us});
+    return {lanes_.size() - 1};
+  }
+
   Lap lap(std::size_t id) override {
     Lane& lane = lanes_.at(id);
     ++lane.laps;
@@ -167,6 +190,7 @@ class TestDevice final : public Device {
 
   int ordinal_ = 0;
   Buffer output_;
+  double items_ = 0;
   bool opened_ = false, loaded_ = false, counted_ = false;
   std::vector<Lane> lanes_;
 };

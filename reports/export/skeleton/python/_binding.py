@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -131,7 +132,7 @@ class Op:
         self._library = library
         self._name = name
         self._weights = weights
-        self._inputs = inputs
+        self.inputs = inputs
         self._given = [item for item in inputs if item.role != "out"]
         self._outputs = [item for item in inputs if isinstance(item, Buffer) and item.role == "out"]
         self._size = size
@@ -204,7 +205,7 @@ class Op:
     def _launch(self, number: int, *arguments: Any) -> Any:
         handle, n = Handle.alive[number], self._size_of(arguments)
         given, outputs, values = iter(arguments), [], []
-        for item in self._inputs:
+        for item in self.inputs:
             if isinstance(item, Scalar):
                 values.append(item.value(next(given)))
             elif item.role == "out":
@@ -244,3 +245,67 @@ class Layer(torch.nn.Module):
     def refuse_gradients(*tensors: torch.Tensor) -> None:
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             raise RuntimeError("a tuned layer has no backward pass; call it under torch.no_grad()")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A layer in a pipeline, and the places of the two buffers that stream."""
+
+    layer: type[Layer]
+    input: int
+    output: int
+
+    def buffer(self, place: int) -> Buffer:
+        spec = self.layer.op.inputs[place]
+        assert isinstance(spec, Buffer)
+        return spec
+
+
+class Pipeline:
+    """Streams a tensor in host memory through a chain of tuned layers, and back."""
+
+    library: ClassVar[Library]
+    name: ClassVar[str]
+    shuffles: ClassVar[bool]
+    stages: ClassVar[tuple[Stage, ...]]
+
+    def __init__(self, arguments: Sequence[Any]) -> None:
+        self._arguments = arguments  # They must outlive the handle.
+        given, values = iter(arguments), []
+        for stage in self.stages:
+            layer = next(given)
+            if not isinstance(layer, stage.layer):
+                raise TypeError(f"expected a {stage.layer.__name__}, but got a {type(layer).__name__}")
+            device = layer._handle.device
+            values.append(layer._handle.pointer)
+            for place in range(len(stage.layer.op.inputs)):
+                if place not in (stage.input, stage.output):
+                    values.append(ctypes.c_void_p(stage.buffer(place).address(next(given), 1, device)))
+        pointer = ctypes.c_void_p()
+        create = self.library.function(f"{self.name}_create", ctypes.c_int)
+        self.library.check(create(ctypes.byref(pointer), *values), self.name)
+        self._handle = Handle(pointer, device, self.library.function(f"{self.name}_destroy", None))
+        self._run = self.library.function(f"{self.name}_run", ctypes.c_int)
+
+    def __call__(
+        self, x: torch.Tensor, order: torch.Tensor | None = None, *, out: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """Item i of the result comes from item `order[i]` of `x`. A new result is pinned if `x` is."""
+        Layer.refuse_gradients(x)
+        first, last, host = self.stages[0], self.stages[-1], torch.device("cpu")
+        x_spec, y_spec = first.buffer(first.input), last.buffer(last.output)
+        n = x.numel() // math.prod(x_spec.shape(1))
+        addresses: list[int | None] = [x_spec.address(x, n, host)]
+        if out is None:
+            out = torch.empty_strided(*y_spec.layout(n), dtype=y_spec.dtype, pin_memory=x.is_pinned())
+        addresses.append(y_spec.address(out, n, host))
+        if self.shuffles:
+            order_spec = Buffer("order", torch.int64, "in", lambda n: (n,), (0,))
+            addresses.append(None if order is None else order_spec.address(order, n, host))
+        elif order is not None:
+            raise ValueError(f"{self.name} takes no order; tune it with `shuffle = true`")
+        # The pipeline has streams of its own, and what it reads may still be on its way.
+        torch.cuda.current_stream(self._handle.device).synchronize()
+        pointers = [ctypes.c_void_p(address) for address in addresses]
+        self.library.check(self._run(self._handle.pointer, ctypes.c_int64(n), *pointers), self.name)
+        return out

@@ -27,15 +27,6 @@ struct Kernel {
   void (*run)(Call& call, Number n);
 };
 
-/// Thrown while a layer is created. Nothing is thrown after that.
-struct DriverFailure {
-  Result result;
-};
-
-inline void check(Result result) {
-  if (result != kSuccess) throw DriverFailure{result};
-}
-
 /// A kernel's code in the current context.
 class Module {
  public:

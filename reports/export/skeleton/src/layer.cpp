@@ -5,8 +5,6 @@
 namespace tilesmith_export {
 namespace {
 
-thread_local Result last_result = kSuccess;
-
 /// The largest power of two that divides `bits`, up to kFullAlignment.
 std::int64_t alignment_of(std::uint64_t bits) {
   bits |= kFullAlignment;
@@ -24,38 +22,6 @@ double distance(const Kernel& kernel, std::int64_t n) {
 
 }  // namespace
 
-const char* describe(Status status) {
-  switch (status) {
-    case Status::ok:
-      return "no error";
-    case Status::invalid_argument:
-      return "a pointer is null, or the size is negative";
-    case Status::unsupported_size:
-      return "no exported kernel is valid at this size";
-    case Status::misaligned:
-      return "no exported kernel is valid at this alignment; align the buffers to 256 bytes";
-    case Status::unsupported_device:
-      return "no exported kernel runs on this GPU; tune again on it";
-    case Status::no_driver:
-      return "there is no GPU, or no NVIDIA driver for CUDA 12 or later";
-    case Status::out_of_memory:
-      return "out of memory";
-    case Status::cuda_error:
-      return "a call to the CUDA driver failed";
-  }
-  return "an unknown status";
-}
-
-Result last_driver_result() {
-  return last_result;
-}
-
-Status Layer::status_of(Result result) {
-  if (result == kSuccess) return Status::ok;
-  last_result = result;
-  return result == kErrorOutOfMemory ? Status::out_of_memory : Status::cuda_error;
-}
-
 // ---- Creating
 
 Status Layer::set_up(const LayerInfo& info, const void* const* weights, Stream stream) {
@@ -63,9 +29,7 @@ Status Layer::set_up(const LayerInfo& info, const void* const* weights, Stream s
   no_inputs_.resize(info.element_bytes.size());
   if (std::count(weights, weights + info.weight_bytes.size(), nullptr) != 0) return Status::invalid_argument;
   if (driver() == nullptr) return Status::no_driver;
-  check(driver()->get_context(&context_));
-  if (context_ == nullptr)
-    check(driver()->retain_primary_context(&context_, 0));  // As the CUDA runtime would.
+  context_ = current_or_primary_context();
 
   const ContextScope scope(context_);
   for (const Kernel* kernel : info.kernels) {
@@ -169,28 +133,33 @@ Match Layer::match(std::int64_t n, std::size_t alignment) const {
   return choose_kernel(n, alignment_of(alignment)).match;
 }
 
-Status Layer::run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
-                  Stream stream) const {
-  if (n < 0) return Status::invalid_argument;
-  if (n == 0) return info_->is_idle_at_zero ? Status::ok : Status::unsupported_size;
+Layer::Choice Layer::choose_for(std::int64_t n, const std::uint64_t* inputs) const {
+  const auto refuse = [](Status status) { return Choice{nullptr, Match::none, 0, status}; };
+  if (n < 0) return refuse(Status::invalid_argument);
+  if (n == 0) return refuse(info_->is_idle_at_zero ? Status::ok : Status::unsupported_size);
   std::uint64_t address_bits = 0;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
+  for (std::size_t i = 0; i < info_->element_bytes.size(); ++i) {
     const std::size_t element = info_->element_bytes[i];
-    const std::uint64_t address = inputs.begin()[i];
     if (element == 0) continue;
-    if (address == 0) return Status::invalid_argument;
-    if (address % element != 0) return Status::misaligned;
-    address_bits |= address;
+    if (inputs[i] == 0) return refuse(Status::invalid_argument);
+    if (inputs[i] % element != 0) return refuse(Status::misaligned);
+    address_bits |= inputs[i];
   }
-  const Choice choice = choose_kernel(n, alignment_of(address_bits));
-  if (choice.loaded == nullptr)
-    return choose_kernel(n, kFullAlignment).loaded != nullptr ? Status::misaligned : Status::unsupported_size;
-  if (choice.workspace_bytes > 0 && workspace == nullptr) return Status::invalid_argument;
+  if (const Choice choice = choose_kernel(n, alignment_of(address_bits)); choice.loaded != nullptr)
+    return choice;
+  return refuse(choose_kernel(n, kFullAlignment).loaded != nullptr ? Status::misaligned
+                                                                   : Status::unsupported_size);
+}
+
+Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream) const {
+  const Choice choice = choose_for(n, inputs);
+  if (choice.loaded == nullptr) return choice.status;
+  if (choice.workspace_bytes > 0 && workspace == 0) return Status::invalid_argument;
 
   const ContextScope scope(context_);
   Call call = call_of(*choice.loaded);
-  call.inputs = inputs.begin();
-  call.workspace = aligned(bits_of(workspace));
+  call.inputs = inputs;
+  call.workspace = aligned(workspace);
   call.stream = stream;
   call.is_rehearsal = false;
   choice.loaded->kernel->run(call, n);

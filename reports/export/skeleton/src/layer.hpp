@@ -3,26 +3,12 @@
 #include <initializer_list>
 
 #include "kernel.hpp"
+#include "status.hpp"
 
 namespace tilesmith_export {
 
-// The public header has the same two lists.
-enum class Status {
-  ok,
-  invalid_argument,
-  unsupported_size,
-  misaligned,
-  unsupported_device,
-  no_driver,
-  out_of_memory,
-  cuda_error
-};
+// The public header has the same list.
 enum class Match { none, exact, near, fallback };
-
-const char* describe(Status status);
-
-/// The driver's result behind this thread's latest Status::cuda_error.
-Result last_driver_result();
 
 /// What generated code says of a layer.
 struct LayerInfo {
@@ -40,18 +26,7 @@ class Layer {
   template <class Handle>
   static Status create(Handle** handle, const LayerInfo& (*info)(),
                        std::initializer_list<const void*> weights, Stream stream) {
-    if (handle == nullptr) return Status::invalid_argument;
-    *handle = nullptr;
-    try {
-      auto made = std::make_unique<Handle>();
-      const Status status = made->set_up(info(), weights.begin(), stream);
-      if (status == Status::ok) *handle = made.release();
-      return status;
-    } catch (const DriverFailure& failure) {
-      return status_of(failure.result);
-    } catch (const std::bad_alloc&) {
-      return Status::out_of_memory;
-    }
+    return create_handle(handle, [&](Layer& made) { return made.set_up(info(), weights.begin(), stream); });
   }
 
   Layer() = default;
@@ -62,7 +37,14 @@ class Layer {
   std::size_t workspace_size(std::int64_t n) const;
   Match match(std::int64_t n, std::size_t alignment) const;
   Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
-             Stream stream) const;
+             Stream stream) const {
+    return enqueue(n, inputs.begin(), bits_of(workspace), stream);
+  }
+
+  // For pipelines.
+  CUctx_st* context() const { return context_; }
+  Status validate(std::int64_t n, const std::uint64_t* inputs) const { return choose_for(n, inputs).status; }
+  Status enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream) const;
 
  private:
   struct Loaded {
@@ -74,14 +56,15 @@ class Layer {
     const Loaded* loaded = nullptr;
     Match match = Match::none;
     std::size_t workspace_bytes = 0;
+    Status status = Status::ok;  ///< Why `choose_for` gives no kernel.
   };
 
-  static Status status_of(Result result);
   Status set_up(const LayerInfo& info, const void* const* weights, Stream stream);
   void upload(const void* const* weights, Stream stream);
   Call call_of(const Loaded& loaded) const;
   Call rehearse(const Loaded& loaded, std::int64_t n, std::int64_t alignment) const;
   Choice choose_kernel(std::int64_t n, std::int64_t alignment) const;
+  Choice choose_for(std::int64_t n, const std::uint64_t* inputs) const;
 
   const LayerInfo* info_ = nullptr;
   CUctx_st* context_ = nullptr;

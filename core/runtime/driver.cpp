@@ -39,6 +39,17 @@ std::optional<Driver> load_driver() {
   find(found.launch, "cuLaunchKernelEx");
   find(found.synchronize_stream, "cuStreamSynchronize");
   find(found.synchronize_context, "cuCtxSynchronize");
+  find(found.allocate_pinned, "cuMemHostAlloc");
+  find(found.free_pinned, "cuMemFreeHost");
+  find(found.get_pointer_attribute, "cuPointerGetAttribute");
+  find(found.create_stream, "cuStreamCreate");
+  find(found.destroy_stream, "cuStreamDestroy_v2");
+  find(found.begin_capture, "cuStreamBeginCapture_v2");
+  find(found.end_capture, "cuStreamEndCapture");
+  find(found.instantiate_graph, "cuGraphInstantiateWithFlags");
+  find(found.launch_graph, "cuGraphLaunch");
+  find(found.destroy_graph, "cuGraphDestroy");
+  find(found.destroy_executable, "cuGraphExecDestroy");
   if (!complete || found.init(0) != kSuccess) return std::nullopt;
   return found;
 }

@@ -8,6 +8,8 @@
 
 struct CUctx_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
 struct CUmod_st;
 struct CUstream_st;
 
@@ -21,6 +23,8 @@ constexpr Result kSuccess = 0, kErrorOutOfMemory = 2;
 constexpr int kDeviceMajor = 75, kDeviceMinor = 76, kDeviceSharedMemory = 97;
 constexpr int kLaunchCluster = 4, kLaunchOverlap = 6;
 constexpr int kTensorMapTf32 = 11;
+constexpr int kPointerMemoryType = 2, kPointerOnDevice = 3, kMemoryOnHost = 1, kMemoryOnDevice = 2;
+constexpr int kStreamNonBlocking = 1, kCaptureRelaxed = 2, kHostPortableAndMapped = 3;
 constexpr int kFunctionMostThreads = 0, kFunctionStaticShared = 1, kFunctionDynamicShared = 8;
 
 struct LaunchAttribute {
@@ -64,10 +68,40 @@ struct Driver {
   Result (*launch)(const LaunchConfig* config, CUfunc_st* function, void** arguments, void** extra);
   Result (*synchronize_stream)(Stream stream);
   Result (*synchronize_context)();
+
+  // For pipelines.
+  Result (*allocate_pinned)(void** memory, std::size_t bytes, unsigned flags);
+  Result (*free_pinned)(void* memory);
+  Result (*get_pointer_attribute)(void* value, int attribute, Address address);
+  Result (*create_stream)(Stream* stream, unsigned flags);
+  Result (*destroy_stream)(Stream stream);
+  Result (*begin_capture)(Stream stream, int mode);
+  Result (*end_capture)(Stream stream, CUgraph_st** graph);
+  Result (*instantiate_graph)(CUgraphExec_st** executable, CUgraph_st* graph, unsigned long long flags);
+  Result (*launch_graph)(CUgraphExec_st* executable, Stream stream);
+  Result (*destroy_graph)(CUgraph_st* graph);
+  Result (*destroy_executable)(CUgraphExec_st* executable);
 };
+
+/// It never leaves the library, whose functions return a status.
+struct DriverFailure {
+  Result result;
+};
+
+inline void check(Result result) {
+  if (result != kSuccess) throw DriverFailure{result};
+}
 
 /// Null if there is no driver, or no GPU.
 const Driver* driver();
+
+/// As the CUDA runtime would choose.
+inline CUctx_st* current_or_primary_context() {
+  CUctx_st* context = nullptr;
+  check(driver()->get_context(&context));
+  if (context == nullptr) check(driver()->retain_primary_context(&context, 0));
+  return context;
+}
 
 /// Makes a context current on this thread for a while, unless it is already.
 class ContextScope {

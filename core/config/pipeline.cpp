@@ -1,0 +1,174 @@
+#include "core/config/pipeline.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/config/document.hpp"
+#include "core/config/layer.hpp"
+#include "core/pipeline/link.hpp"
+#include "core/support/text.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr std::int64_t kMostItems = INT32_MAX, kMostThreads = 256, kMostChunks = 1024, kMostLayers = 256;
+
+class PipelineReader {
+ public:
+  PipelineReader(const Field& table, const std::vector<Problem>& problems) : table_(table) {
+    const std::vector<Field> layers = table.at("layers").items();
+    if (layers.empty() || std::ssize(layers) > kMostLayers)
+      table.at("layers").fail(
+          fmt::format("name 1 to {} layers, in the order in which they run", kMostLayers));
+    for (const Field& layer : layers) add_layer(layer, problems);
+    const auto items = table.find("items");
+    made_.items = items ? items->as_integer(1, kMostItems) : *tuned_sizes_.rbegin();
+    made_.shuffles = table.bool_or("shuffle", false);
+    made_.item_bytes = 2 * links_.front().input.bytes() + 3 * links_.back().output.bytes();
+    choose_chunks();
+  }
+
+  Problem read(const std::string& memory, const DeviceInfo& device) && {
+    made_.name = table_.string_or("name", "pipeline");
+    const std::string suffix = "/memory=" + memory;  // As best.toml names it.
+    if (made_.name.ends_with(suffix)) made_.name.resize(made_.name.size() - suffix.size());
+    made_.pinned = memory == "pinned";
+    Problem problem{.pipeline = made_};
+    problem.sizes = json_text(
+        {{"layers", made_.layers}, {"items", made_.items}, {"memory", memory}, {"shuffle", made_.shuffles}});
+    const Json params = parameters();
+    for (std::size_t i = 0; i < kPipelineFamilies.size(); ++i) {
+      const Document family{table_.where(), describe(i, params), {}};
+      problem.families.push_back(read_description(Field(family), device, {}));
+      problem.families.back().evidence = Evidence::reference;
+    }
+    problem.searched = chosen_families(table_, problem.families);
+    return problem;
+  }
+
+ private:
+  void add_layer(const Field& field, const std::vector<Problem>& problems) {
+    std::vector<std::string> names;
+    std::optional<Link> link;
+    const auto blaming = [&field](const auto& action) {
+      try {
+        action();
+      } catch (const InputError& error) {
+        field.fail(fmt::format("'{}' cannot be in this pipeline: {}", field.as_string(), error.what()));
+      }
+    };
+    for (const Problem& problem : problems) {
+      if (problem.pipeline) continue;
+      const Description& family = problem.families.front();
+      const std::string name = layer_name(problem.name, family);
+      if (names.empty() || names.back() != name) names.push_back(name);
+      if (name != field.as_string()) continue;
+      blaming([&] {
+        const Link own = link_of(family);
+        if (link && Json(own) != Json(*link)) throw InputError("its sizes differ in their weights or items");
+        link = own;
+      });
+      tuned_sizes_.insert(family.size);
+    }
+    if (!link)
+      field.fail(
+          fmt::format("there is no layer '{}'; {}", field.as_string(), suggestion(field.as_string(), names)));
+    if (!links_.empty()) blaming([&] { require_joint(links_.back(), *link); });
+    links_.push_back(*link);
+    made_.layers.push_back(field.as_string());
+  }
+
+  /// All items, half of them and so on, and the sizes that the layers are tuned for.
+  void choose_chunks() {
+    constexpr std::int64_t kMostParts = 128, kStep = 16;  // Round chunks keep the copies aligned.
+    std::set<std::int64_t> chunks{made_.items};
+    for (std::int64_t parts = 2; parts <= kMostParts; parts *= 2) {
+      const std::int64_t chunk = (made_.items + parts - 1) / parts;
+      chunks.insert(chunk > 4 * kStep ? round_up(chunk, kStep) : chunk);
+    }
+    for (const std::int64_t size : tuned_sizes_) {
+      if (size <= made_.items && made_.items / size <= kMostChunks) chunks.insert(size);
+    }
+    made_.chunks.assign(chunks.begin(), chunks.end());
+  }
+
+  /// What `params` gives for a whole number, if it does.
+  void read_numbers(const std::string& name, std::int64_t least, std::int64_t most, Json& params) const {
+    const auto field = table_.at("params").find(name);
+    if (!field) return;
+    params[name] = read_parameter_values(*field, Scope());
+    for (const Json& value : params[name]) {
+      if (!value.is_number_integer() || value < least || value > most)
+        field->fail(
+            fmt::format("expected whole numbers from {} to {}, not {}", least, most, json_text(value)));
+    }
+  }
+
+  Json parameters() const {
+    Json params{{"CHUNK", made_.chunks}, {"GRAPH", {false, true}}, {"THREADS", {0, 1, 2, 4, 8, 16}}};
+    if (made_.pinned && !made_.shuffles) params["THREADS"] = {0};
+    if (made_.shuffles) params["SHUFFLE"] = made_.pinned ? Json{"gpu", "host"} : Json::array({"host"});
+    const auto given = table_.find("params");
+    if (!given) return params;
+
+    std::vector<std::string> names;
+    for (const auto& param : params.items()) names.push_back(param.key());
+    given->allow_only(names);
+    read_numbers("CHUNK", 1, made_.items, params);
+    read_numbers("THREADS", 0, kMostThreads, params);
+    if (given->find("GRAPH")) params["GRAPH"] = Json::array();
+    for (const Field& item : given->items_of("GRAPH")) params["GRAPH"].push_back(item.as_bool());
+    if (given->find("SHUFFLE")) params["SHUFFLE"] = Json::array();
+    for (const Field& item : given->items_of("SHUFFLE"))
+      params["SHUFFLE"].push_back(item.as_choice({"gpu", "host"}));
+    for (const Field& field : given->members()) {
+      if (params[field.key()].empty()) field.fail("there are no values; give at least one");
+    }
+    return params;
+  }
+
+  Json describe(std::size_t family, const Json& params) const {
+    Json rules = Json::array();
+    const auto require = [&rules](const std::string& rule, const char* why) {
+      rules.push_back({{"rule", rule}, {"why", why}});
+    };
+    if (family > 0) require(fmt::format("{} * CHUNK < items", family), "a buffer would stay empty");
+    if (made_.shuffles) require("(SHUFFLE == 'host') == (THREADS > 0)", "threads shuffle as they copy");
+    if (made_.shuffles && !made_.pinned) require("SHUFFLE == 'host'", "the GPU reads only pinned memory");
+    return {{"name", kPipelineFamilies.at(family)},
+            {"problem", {{"items", made_.items}, {"item_bytes", made_.item_bytes}}},
+            {"params", params},
+            {"constraints", rules},
+            {"space_only", "it is a pipeline"}};
+  }
+
+  const Field& table_;
+  PipelineProblem made_;
+  std::vector<Link> links_;
+  std::set<std::int64_t> tuned_sizes_;
+};
+
+}  // namespace
+
+std::pair<std::vector<std::string>, bool> pipeline_memories(const Field& table) {
+  table.allow_only({"name", "layers", "items", "memory", "shuffle", "families", "params", "result"});
+  const std::vector<std::string> kinds{"pinned", "pageable"};
+  const auto field = table.find("memory");
+  if (!field) return {kinds, true};
+  std::vector<std::string> memories;
+  for (const Field& item : field->items()) {
+    const std::string memory = item.as_choice(kinds, {{"pagelocked", "pinned"}, {"paged", "pageable"}});
+    if (std::ranges::count(memories, memory) == 0) memories.push_back(memory);
+  }
+  if (memories.empty()) field->fail("the list is empty; name one, or remove it");
+  return {memories, field->is_list()};
+}
+
+Problem read_pipeline(const Field& table, const std::string& memory, const std::vector<Problem>& layers,
+                      const DeviceInfo& device) {
+  return PipelineReader(table, layers).read(memory, device);
+}
+
+}  // namespace tilesmith

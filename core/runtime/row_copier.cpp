@@ -1,0 +1,84 @@
+#include "row_copier.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilesmith_export {
+namespace {
+
+constexpr std::size_t kPieceBytes = std::size_t{64} << 10;
+
+}  // namespace
+
+RowCopier::RowCopier(int threads) {
+  try {
+    for (int i = 1; i < threads; ++i) helpers_.emplace_back([this] { help(); });
+  } catch (...) {
+    end_helpers();
+    throw;
+  }
+}
+
+RowCopier::~RowCopier() {
+  end_helpers();
+}
+
+void RowCopier::set_awake(bool awake) {
+  enter(awake ? State::awake : State::asleep);
+}
+
+void RowCopier::enter(State state) {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  state_ = state;
+  state_changed_.notify_all();
+}
+
+void RowCopier::end_helpers() {
+  enter(State::ending);
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+void RowCopier::help() {
+  while (state_ != State::ending) {
+    if (copy_a_piece()) continue;
+    if (state_ == State::awake) {
+      std::this_thread::yield();
+    } else {
+      std::unique_lock<std::mutex> lock(mutex_);
+      state_changed_.wait(lock, [this] { return state_ != State::asleep; });
+    }
+  }
+}
+
+// Pieces go to whoever asks, so a thread that is slow to wake holds nobody up.
+bool RowCopier::copy_a_piece() {
+  std::uint64_t piece = taken_;
+  do {
+    if (piece >= offered_) return false;
+  } while (!taken_.compare_exchange_weak(piece, piece + 1));
+
+  std::size_t at = (piece - job_.first_piece) * kPieceBytes;
+  for (const std::size_t end = std::min(at + kPieceBytes, job_.bytes); at < end;) {
+    std::size_t source = at, bytes = end - at;
+    if (job_.order != nullptr) {
+      const std::size_t column = at % job_.row_bytes;
+      source = job_.order[at / job_.row_bytes] * job_.row_bytes + column;
+      bytes = std::min(bytes, job_.row_bytes - column);
+    }
+    std::memcpy(job_.to + at, job_.from + source, bytes);
+    at += bytes;
+  }
+  ++done_;
+  return true;
+}
+
+void RowCopier::copy(std::byte* to, const std::byte* from, const std::int64_t* order, std::size_t rows,
+                     std::size_t row_bytes) {
+  job_ = {to, from, order, rows * row_bytes, row_bytes, offered_};
+  offered_ += (job_.bytes + kPieceBytes - 1) / kPieceBytes;
+  while (done_ < offered_) {
+    if (!copy_a_piece()) std::this_thread::yield();
+  }
+}
+
+}  // namespace tilesmith_export

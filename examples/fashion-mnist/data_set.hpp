@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+using Floats = std::vector<float>;
+
+constexpr std::size_t kSide = 28, kScaledSide = 70, kClasses = 10;
+
+struct DataSet {
+  Floats images;  ///< From 0 to 1.
+  std::vector<std::uint8_t> labels;
+};
+
+/// The test images in a folder of IDX files, gzipped or not.
+DataSet read_test_set(const std::filesystem::path& folder);
+
+/// To kScaledSide. Each pixel takes the nearest one.
+Floats scale_up(const Floats& images);
+
+/// A layer of `outputs` filters or units, as PyTorch stores it.
+struct Weights {
+  std::size_t outputs, terms;
+  Floats w, bias;
+};
+
+struct Cnn {
+  Weights conv1, conv2, hidden, scores;
+};
+struct Mlp {
+  Weights hidden, scores;
+};
+
+/// From the folder that train.py writes.
+Cnn read_cnn(const std::filesystem::path& folder);
+Mlp read_mlp(const std::filesystem::path& folder);

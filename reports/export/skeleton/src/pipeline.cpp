@@ -1,0 +1,174 @@
+#include "pipeline.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+namespace tilesmith_export {
+namespace {
+
+/// 0 for pageable memory, which the driver does not know.
+int memory_type(Address address) {
+  int type = 0;
+  return driver()->get_pointer_attribute(&type, kPointerMemoryType, address) == kSuccess ? type : 0;
+}
+
+bool is_pinned(const void* memory, std::size_t bytes) {
+  return memory_type(bits_of(memory)) == kMemoryOnHost &&
+         memory_type(bits_of(memory) + bytes - 1) == kMemoryOnHost;
+}
+
+bool are_alike(const Schedule& a, const Schedule& b) {
+  return std::tie(a.chunk, a.buffers, a.graph, a.threads) == std::tie(b.chunk, b.buffers, b.graph, b.threads);
+}
+
+}  // namespace
+
+// ---- Pinned memory
+
+Status allocate_pinned(void** memory, std::size_t bytes) {
+  if (memory == nullptr) return Status::invalid_argument;
+  *memory = nullptr;
+  if (driver() == nullptr) return Status::no_driver;
+  return catching_failures([&] {
+    const ContextScope scope(current_or_primary_context());
+    check(driver()->allocate_pinned(memory, std::max<std::size_t>(bytes, 1), kHostPortableAndMapped));
+    return Status::ok;
+  });
+}
+
+void free_pinned(void* memory) {
+  if (memory == nullptr) return;
+  catching_failures([&] {
+    const ContextScope scope(current_or_primary_context());
+    return status_of(driver()->free_pinned(memory));
+  });
+}
+
+// ---- Creating
+
+/// A schedule, with the layers' workspaces and hidden values.
+struct Pipeline::Route {
+  std::vector<Owned<Address>> scratch;  ///< For each buffer.
+  Owned<Address> rest_scratch;          ///< For a last, shorter chunk, whose kernels can need more.
+  std::size_t rest_room = 0;
+  std::optional<Streamer> streamer;
+};
+
+Status Pipeline::set_up(const PipelineInfo& info, std::initializer_list<StageArguments> stages) {
+  info_ = &info;
+  for (const auto& [layer, resident] : stages) {
+    if (layer == nullptr || layer->context() != stages.begin()->layer->context() ||
+        std::count(resident.begin(), resident.end(), nullptr) != 0)
+      return Status::invalid_argument;
+    Stage stage{info.stages[stages_.size()], layer, {}};
+    for (const void* const* next = resident.begin(); stage.inputs.size() < resident.size() + 2;) {
+      const bool streams = stage.inputs.size() == stage.input || stage.inputs.size() == stage.output;
+      stage.inputs.push_back(streams ? kFullAlignment : bits_of(*next++));
+    }
+    stages_.push_back(std::move(stage));
+  }
+  for (const Schedule& schedule : {info.for_pinned, info.for_pageable}) {
+    if (const Status status = check_size(schedule.chunk); status != Status::ok) return status;
+  }
+
+  context_ = stages_.front().layer->context();
+  const ContextScope scope(context_);
+  if (info.gather != nullptr) gather_ = Module::load(*info.gather, true);
+  if (info.gather != nullptr && !gather_) return Status::unsupported_device;
+  for_pinned_ = make_route(info.for_pinned);
+  for_pageable_ = are_alike(info.for_pinned, info.for_pageable) ? for_pinned_ : make_route(info.for_pageable);
+  return Status::ok;
+}
+
+std::shared_ptr<Pipeline::Route> Pipeline::make_route(const Schedule& schedule) const {
+  auto route = std::make_shared<Route>();
+  route->scratch.resize(schedule.buffers);
+  for (Owned<Address>& memory : route->scratch)
+    memory.reset(driver()->free, driver()->allocate, scratch_bytes(schedule.chunk));
+  const auto compute = [this, &route = *route, chunk = schedule.chunk](std::int64_t items, Address x,
+                                                                       Address y, int buffer, Stream stream) {
+    enqueue(items, x, y, (items == chunk ? route.scratch[buffer] : route.rest_scratch).get(), stream);
+  };
+  route->streamer.emplace(*driver(), schedule,
+                          Cargo{info_->x_bytes, stages_.back().output_bytes,
+                                gather_ ? gather_->functions()->handle : nullptr, compute});
+  return route;
+}
+
+Pipeline::~Pipeline() {
+  if (context_ == nullptr) return;
+  const ContextScope scope(context_);
+  for_pinned_.reset();
+  for_pageable_.reset();
+  gather_.reset();
+}
+
+// ---- A chunk
+
+Status Pipeline::check_size(std::int64_t items) const {
+  for (const Stage& stage : stages_) {
+    if (const Status status = stage.layer->validate(items, stage.inputs.data()); status != Status::ok)
+      return status;
+  }
+  return Status::ok;
+}
+
+std::size_t Pipeline::scratch_bytes(std::int64_t items) const {
+  std::size_t bytes = kFullAlignment;  // The driver allocates no empty buffer.
+  for (const Stage& stage : stages_) {
+    bytes += aligned(stage.layer->workspace_size(items));
+    if (&stage != &stages_.back()) bytes += aligned(items * stage.output_bytes);
+  }
+  return bytes;
+}
+
+void Pipeline::enqueue(std::int64_t items, Address x, Address y, Address scratch, Stream stream) const {
+  const auto take = [&scratch](std::size_t bytes) {
+    return std::exchange(scratch, scratch + aligned(bytes));
+  };
+  for (const Stage& stage : stages_) {
+    std::vector<std::uint64_t> inputs = stage.inputs;
+    inputs[stage.input] = x;
+    inputs[stage.output] = x = &stage == &stages_.back() ? y : take(items * stage.output_bytes);
+    const Address workspace = take(stage.layer->workspace_size(items));
+    if (stage.layer->enqueue(items, inputs.data(), workspace, stream) != Status::ok)
+      throw DriverFailure{last_driver_result()};  // All else was checked before the first chunk.
+  }
+}
+
+// ---- A call
+
+Status Pipeline::run(std::int64_t items, const void* x, void* y, const std::int64_t* order) const {
+  if (items == 0) return Status::ok;
+  if (items < 0 || x == nullptr || y == nullptr) return Status::invalid_argument;
+  const ContextScope scope(context_);
+  for (const void* memory : std::initializer_list<const void*>{x, y, order}) {
+    if (memory != nullptr && memory_type(bits_of(memory)) == kMemoryOnDevice) return Status::invalid_argument;
+  }
+  const auto is_outside = [items](std::int64_t item) { return item < 0 || item >= items; };
+  if (order != nullptr && std::any_of(order, order + items, is_outside)) return Status::invalid_argument;
+  return catching_failures([&] { return stream(items, x, y, order); });
+}
+
+Status Pipeline::stream(std::int64_t items, const void* x, void* y, const std::int64_t* order) const {
+  // The larger buffer decides, but the GPU can shuffle from pinned memory alone.
+  const std::size_t x_bytes = items * info_->x_bytes, y_bytes = items * stages_.back().output_bytes;
+  const bool is_x_fit = (x_bytes < y_bytes && order == nullptr) || is_pinned(x, x_bytes);
+  const bool is_y_fit = y_bytes <= x_bytes || is_pinned(y, y_bytes);
+  Route& route = is_x_fit && is_y_fit ? *for_pinned_ : *for_pageable_;
+
+  const std::lock_guard<std::mutex> lock(mutex_);
+  if (const std::int64_t rest = items % route.streamer->schedule().chunk; rest > 0) {
+    if (const Status status = check_size(rest); status != Status::ok) return status;
+    if (const std::size_t bytes = scratch_bytes(rest); bytes > route.rest_room) {
+      route.rest_room = 0;
+      route.rest_scratch.reset(driver()->free, driver()->allocate, bytes);
+      route.rest_room = bytes;
+    }
+  }
+  route.streamer->run(items, x, y, order);
+  return Status::ok;
+}
+
+}  // namespace tilesmith_export
