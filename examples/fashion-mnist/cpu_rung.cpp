@@ -16,12 +16,14 @@ struct CpuLayer {
 };
 
 /// One filter's sums over an image, of which `out` rows and columns are needed.
-void convolve(const float* x, std::size_t side, const float* filter, std::size_t terms, std::size_t out, float* sums) {
+void convolve(const float* x, std::size_t side, const float* filter, std::size_t terms, std::size_t out,
+              float* sums) {
   for (std::size_t term = 0; term < terms; ++term) {
     const std::size_t channel = term / (kTaps * kTaps), down = term / kTaps % kTaps, across = term % kTaps;
     const float* corner = x + (channel * side + down) * side + across;
     for (std::size_t row = 0; row < out; ++row) {
-      for (std::size_t column = 0; column < out; ++column) sums[row * out + column] += filter[term] * corner[row * side + column];
+      for (std::size_t column = 0; column < out; ++column)
+        sums[row * out + column] += filter[term] * corner[row * side + column];
     }
   }
 }
@@ -64,7 +66,8 @@ Rung run(const std::vector<CpuLayer>& layers, Floats values) {
   for (const CpuLayer& layer : layers) {
     Floats next(images * layer.outputs);
     const auto work = [&](std::size_t first) {
-      for (std::size_t i = first; i < images; i += threads.size()) layer.apply(&values[i * layer.inputs], &next[i * layer.outputs]);
+      for (std::size_t i = first; i < images; i += threads.size())
+        layer.apply(&values[i * layer.inputs], &next[i * layer.outputs]);
     };
     rung.layer_us.push_back(host_time_us([&] {
       for (std::size_t i = 0; i < threads.size(); ++i) threads[i] = std::thread(work, i);
@@ -80,7 +83,9 @@ Rung run(const std::vector<CpuLayer>& layers, Floats values) {
 }  // namespace
 
 Rung run_on_cpu(const Cnn& cnn, const Floats& images) {
-  return run({conv_relu_pool(cnn.conv1, kScaledSide), conv_relu_pool(cnn.conv2, 33), dense(cnn.hidden, cnn.scores)}, images);
+  return run(
+      {conv_relu_pool(cnn.conv1, kScaledSide), conv_relu_pool(cnn.conv2, 33), dense(cnn.hidden, cnn.scores)},
+      images);
 }
 
 Rung run_on_cpu(const Mlp& mlp, const Floats& images) {

@@ -41,7 +41,8 @@ Bytes read_idx(fs::path path, const std::vector<std::size_t>& sides) {
     return value;
   };
   constexpr std::size_t kUnsignedBytes = 0x800;
-  if (bytes.size() < header_bytes || word(0) != kUnsignedBytes + axes) refuse(path, "is not the IDX file that its name says");
+  if (bytes.size() < header_bytes || word(0) != kUnsignedBytes + axes)
+    refuse(path, "is not the IDX file that its name says");
   std::size_t count = word(1);
   for (std::size_t i = 0; i < sides.size(); ++i) {
     if (word(2 + i) != sides[i]) refuse(path, "its images are not 28 x 28");
@@ -83,7 +84,8 @@ Floats scale_up(const Floats& images) {
   Floats scaled;
   for (std::size_t start = 0; start < images.size(); start += kSide * kSide) {
     for (std::size_t y = 0; y < kScaledSide; ++y) {
-      for (std::size_t x = 0; x < kScaledSide; ++x) scaled.push_back(images[start + nearest(y) * kSide + nearest(x)]);
+      for (std::size_t x = 0; x < kScaledSide; ++x)
+        scaled.push_back(images[start + nearest(y) * kSide + nearest(x)]);
     }
   }
   return scaled;

@@ -52,9 +52,11 @@ double gpu_time_us(const Enqueue& enqueue) {
   const auto stream = own(cudaStreamDestroy, cudaStreamCreate);
   check(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
   for (int i = 0; i < kCalls; ++i) enqueue(stream.get());
-  const auto graph = own(cudaGraphDestroy, [&](cudaGraph_t* made) { return cudaStreamEndCapture(stream.get(), made); });
+  const auto graph =
+      own(cudaGraphDestroy, [&](cudaGraph_t* made) { return cudaStreamEndCapture(stream.get(), made); });
   const auto calls = own(cudaGraphExecDestroy, cudaGraphInstantiateWithFlags, graph.get(), 0);
-  const auto start = own(cudaEventDestroy, cudaEventCreateWithFlags, 0), end = own(cudaEventDestroy, cudaEventCreateWithFlags, 0);
+  const auto start = own(cudaEventDestroy, cudaEventCreateWithFlags, 0),
+             end = own(cudaEventDestroy, cudaEventCreateWithFlags, 0);
   return median_of_rounds([&] {
     check(cudaGraphLaunch(calls.get(), stream.get()));  // Keeps the GPU busy while the rest is enqueued.
     check(cudaEventRecord(start.get(), stream.get()));

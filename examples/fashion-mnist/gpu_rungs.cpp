@@ -45,14 +45,15 @@ struct Step {
 template <class T>
 class Network {
  public:
-  Network(const Floats& images, std::size_t pixels) : count_(images.size() / pixels), x_(device_array<T>(images.size())) {
+  Network(const Floats& images, std::size_t pixels)
+      : count_(images.size() / pixels), x_(device_array<T>(images.size())) {
     check(cudaMemcpy(x_.get(), converted<T>(images).data(), images.size() * sizeof(T), cudaMemcpyDefault));
   }
 
   /// Returns the layer's handle, which the network owns.
   template <class Create, class WorkspaceSize, class Run, class Handle, class... Arrays>
-  const Handle* add(Create create, WorkspaceSize workspace_size, Run run, void (*destroy)(Handle*), std::size_t outputs,
-                    const Arrays&... weights) {
+  const Handle* add(Create create, WorkspaceSize workspace_size, Run run, void (*destroy)(Handle*),
+                    std::size_t outputs, const Arrays&... weights) {
     const auto handle = own(destroy, create, converted<T>(weights).data()..., nullptr);
     const auto workspace = device_array<char>(workspace_size(handle.get(), count_));
     const auto y = device_array<T>(count_ * outputs);
@@ -74,7 +75,8 @@ class Network {
 
  private:
   void enqueue(std::size_t first, std::size_t end, cudaStream_t stream) const {
-    for (std::size_t i = first; i < end; ++i) steps_[i].enqueue(i == 0 ? x_.get() : steps_[i - 1].y.get(), stream);
+    for (std::size_t i = first; i < end; ++i)
+      steps_[i].enqueue(i == 0 ? x_.get() : steps_[i - 1].y.get(), stream);
   }
 
   std::size_t count_;
@@ -86,7 +88,8 @@ class Network {
 
 /// Times `run(count, x, y)` by the host's clock, on pageable and on pinned memory.
 template <class Run>
-void stream(const std::string& name, const Floats& images, std::size_t count, const Run& run, std::vector<Rung>& rungs) {
+void stream(const std::string& name, const Floats& images, std::size_t count, const Run& run,
+            std::vector<Rung>& rungs) {
   const auto measure = [&](const char* memory, const __half* x, __half* y) {
     const double time_us = median_of_rounds([&] { return host_time_us([&] { check(run(count, x, y)); }); });
     rungs.push_back({name + memory, {}, time_us, Floats(y, y + count * kClasses)});
@@ -98,13 +101,16 @@ void stream(const std::string& name, const Floats& images, std::size_t count, co
   measure(", pinned", pinned_x.get(), pinned_array<__half>(count * kClasses).get());
 }
 
-void stream_shuffled(const fashion_shuffled_cnn_t* pipeline, const Floats& images, std::size_t count, std::vector<Rung>& rungs) {
+void stream_shuffled(const fashion_shuffled_cnn_t* pipeline, const Floats& images, std::size_t count,
+                     std::vector<Rung>& rungs) {
   std::vector<std::int64_t> order(count);
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), std::mt19937());
   const std::size_t first = rungs.size();
-  stream("Shuffled", images, count,
-         [&](auto... arguments) { return fashion_shuffled_cnn_run(pipeline, arguments..., order.data()); }, rungs);
+  stream(
+      "Shuffled", images, count,
+      [&](auto... arguments) { return fashion_shuffled_cnn_run(pipeline, arguments..., order.data()); },
+      rungs);
   for (std::size_t place = first; place < rungs.size(); ++place) {  // Back into the order of the labels.
     const Floats shuffled = rungs[place].scores;
     for (std::size_t i = 0; i < count; ++i)
@@ -127,15 +133,20 @@ std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images) {
 
   Network<__half> tensor(images, kPixels);
   const auto* conv1 = tensor.add(FUNCTIONS_OF(tensor_conv1), kConv1Outputs, first.w, first.bias);
-  const auto* conv2 = tensor.add(FUNCTIONS_OF(tensor_conv2), kConv2Outputs, channels_last(second, first.outputs).w, second.bias);
-  const auto* head = tensor.add(FUNCTIONS_OF(tensor_head), kClasses, channels_last(hidden, second.outputs).w, hidden.bias,
-                                scores.w, scores.bias);
-  std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"), tensor.measure("Tensor cores")};
+  const auto* conv2 = tensor.add(FUNCTIONS_OF(tensor_conv2), kConv2Outputs,
+                                 channels_last(second, first.outputs).w, second.bias);
+  const auto* head = tensor.add(FUNCTIONS_OF(tensor_head), kClasses, channels_last(hidden, second.outputs).w,
+                                hidden.bias, scores.w, scores.bias);
+  std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"),
+                          tensor.measure("Tensor cores")};
 
   const std::size_t count = images.size() / kPixels;
   const auto pipeline = own(fashion_cnn_destroy, fashion_cnn_create, conv1, conv2, head);
-  stream("Pipeline", images, count, [&](auto... arguments) { return fashion_cnn_run(pipeline.get(), arguments...); }, rungs);
-  stream_shuffled(own(fashion_shuffled_cnn_destroy, fashion_shuffled_cnn_create, conv1, conv2, head).get(), images, count, rungs);
+  stream(
+      "Pipeline", images, count,
+      [&](auto... arguments) { return fashion_cnn_run(pipeline.get(), arguments...); }, rungs);
+  stream_shuffled(own(fashion_shuffled_cnn_destroy, fashion_shuffled_cnn_create, conv1, conv2, head).get(),
+                  images, count, rungs);
   return rungs;
 }
 
@@ -146,11 +157,14 @@ std::vector<Rung> run_on_gpu(const Mlp& mlp, const Floats& images) {
   Network<__half> tensor(images, kPixels);
   naive.add(FUNCTIONS_OF(naive_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
   tiled.add(FUNCTIONS_OF(tiled_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
-  const auto* layers = tensor.add(FUNCTIONS_OF(tensor_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
-  std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"), tensor.measure("Tensor cores")};
+  const auto* layers =
+      tensor.add(FUNCTIONS_OF(tensor_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
+  std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"),
+                          tensor.measure("Tensor cores")};
 
   const auto pipeline = own(fashion_mlp_destroy, fashion_mlp_create, layers);
-  stream("Pipeline", images, images.size() / kPixels,
-         [&](auto... arguments) { return fashion_mlp_run(pipeline.get(), arguments...); }, rungs);
+  stream(
+      "Pipeline", images, images.size() / kPixels,
+      [&](auto... arguments) { return fashion_mlp_run(pipeline.get(), arguments...); }, rungs);
   return rungs;
 }

@@ -27,8 +27,8 @@ void print_row(const Rung& rung, const Rung& cpu, const std::vector<std::uint8_t
 }
 
 template <class Network>
-void classify(const char* name, const std::vector<const char*>& layers, const Network& network, const Floats& images,
-              const std::vector<std::uint8_t>& labels) {
+void classify(const char* name, const std::vector<const char*>& layers, const Network& network,
+              const Floats& images, const std::vector<std::uint8_t>& labels) {
   std::printf("\n%-20s", name);
   for (const char* layer : layers) std::printf("%12s", layer);
   std::printf("%12s%11s%10s%12s\n", "total", "speed-up", "accuracy", "unlike CPU");
@@ -48,7 +48,8 @@ int main(int argc, char** argv) {
     const Cnn cnn = read_cnn(argv[1]);
     const Mlp mlp = read_mlp(argv[1]);
     const DataSet set = read_test_set(argc > 2 ? argv[2] : "/usr/share/datasets/fashion-mnist");
-    std::printf("Microseconds for %zu images. The rungs with no layer times include the copies.\n", set.labels.size());
+    std::printf("Microseconds for %zu images. The rungs with no layer times include the copies.\n",
+                set.labels.size());
     classify("CNN", {"conv1", "conv2", "head"}, cnn, scale_up(set.images), set.labels);
     classify("MLP", {"layers"}, mlp, set.images, set.labels);
   } catch (const std::exception& error) {

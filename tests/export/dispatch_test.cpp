@@ -179,6 +179,72 @@ args = [
             kUnsupportedSize);
 }
 
+TEST_F(Dispatch, APipelinePicksItsScheduleByTheMemory) {
+  write("k.cu", "__global__ void k(const float*, const float*, float*) {}");
+  ASSERT_NO_FATAL_FAILURE(build_export(R"toml(
+[[kernel]]
+name = "count"
+source = "k.cu"
+entry = "k"
+problem = { n = 1000 }
+dynamic = "n"
+valid_when = "n != 7"
+grid = ["n"]
+block = [1]
+args = [
+  { name = "x", type = "f32", shape = ["n", 4] },
+  { name = "table", type = "f32", shape = [3] },
+  { name = "y", type = "f32", shape = ["n", 4], role = "out" },
+]
+
+[pipeline]
+name = "p"
+layers = ["count", "count"]
+shuffle = true
+params = { CHUNK = 100, THREADS = [0, 2] }
+)toml"));
+  void *layer = nullptr, *pipeline = nullptr, *pinned = nullptr;
+  ASSERT_EQ(call("count_create", &layer, nullptr), kOk);
+  EXPECT_EQ(call("p_create", &pipeline, layer, Address{0x1000}, layer, Address{0}), kInvalidArgument);
+  ASSERT_EQ(call("p_create", &pipeline, layer, Address{0x1000}, layer, Address{0x2000}), kOk);
+  EXPECT_EQ(driver->streams, 4);
+  ASSERT_EQ(call("alloc_pinned", &pinned, std::size_t{230} * 16), kOk);
+  std::vector<float> x(230UL * 4), y(x.size());
+  std::vector<std::int64_t> order(230, 229);
+  const auto run = [&](std::int64_t count, const void* from) {
+    driver->log.clear();
+    driver->launches.clear();
+    return call("p_run", pipeline, count, from, y.data(), order.data());
+  };
+  const auto launched = [&] {
+    std::vector<std::string> symbols;
+    for (const FakeDriver::Launch& launch : driver->launches) symbols.push_back(launch.symbol.substr(0, 6));
+    return symbols;
+  };
+
+  ASSERT_EQ(run(230, pinned), kOk);
+  EXPECT_THAT(launched(), ElementsAre("gather", "gather", "gather", "_Z1kPK", "_Z1kPK"));
+  ASSERT_EQ(run(230, x.data()), kOk);
+  EXPECT_EQ(std::ranges::count(driver->log, "graph"), 2);
+  ASSERT_THAT(launched(), ElementsAre("_Z1kPK", "_Z1kPK"));
+  const auto &first = driver->launches[0], &second = driver->launches[1];
+  EXPECT_EQ(std::tuple(first.grid, first.arguments[1], second.arguments[1]), std::tuple(30, 0x1000, 0x2000));
+  EXPECT_EQ(first.arguments[2], second.arguments[0]);
+
+  EXPECT_EQ(run(229, x.data()), kInvalidArgument) << "the order names an item past the end";
+  order.assign(230, 0);
+  EXPECT_EQ(run(107, x.data()), kUnsupportedSize);
+  EXPECT_THAT(driver->log, ElementsAre());
+  EXPECT_EQ(call("p_run", pipeline, std::int64_t{1}, Address{0xA000}, y.data(), nullptr), kInvalidArgument);
+  EXPECT_EQ(run(0, nullptr), kOk);
+  driver->launch_result = 719;
+  EXPECT_EQ(run(30, x.data()), kCudaError);
+
+  call<void>("p_destroy", pipeline);
+  call<void>("free_pinned", pinned);
+  EXPECT_EQ(driver->streams + driver->pinned.size(), 0);
+}
+
 TEST_F(Dispatch, OverlapsOnlyAKernelThatWaits) {
   const std::string config = scripted({.values = "[0]", .more = "overlap = true"});
   write("k.cu",
