@@ -28,7 +28,8 @@ class HashedItems {
 
   tilesmith_export::Cargo cargo() const {
     // NOLINTBEGIN(performance-no-int-to-ptr)
-    return {bytes_, sizeof(std::size_t), nullptr, [bytes = bytes_](std::int64_t items, Address x, Address y, int, CUstream_st* stream) {
+    return {bytes_, sizeof(std::size_t), nullptr,
+            [bytes = bytes_](std::int64_t items, Address x, Address y, int, CUstream_st* stream) {
               simulated_gpu::enqueue(stream, [=] {
                 for (std::int64_t i = 0; i < items; ++i)
                   reinterpret_cast<std::size_t*>(y)[i] = hash(reinterpret_cast<char*>(x) + i * bytes, bytes);
@@ -44,7 +45,9 @@ class HashedItems {
   }
 
  private:
-  static std::size_t hash(const char* item, std::size_t bytes) { return std::hash<std::string_view>()({item, bytes}); }
+  static std::size_t hash(const char* item, std::size_t bytes) {
+    return std::hash<std::string_view>()({item, bytes});
+  }
 
   std::size_t bytes_;
   std::string x_;
@@ -54,7 +57,9 @@ class HashedItems {
 
 TEST(Streamers, EveryScheduleGivesEveryItemItsResult) {
   check_seeded_property(200, [] {
-    const auto between = [](int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); };
+    const auto between = [](int least, int most) {
+      return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
+    };
     const Schedule schedule{between(1, 20), between(1, 3), between(0, 1) == 1, *rc::gen::element(0, 0, 1, 3)};
     const std::size_t bytes = *rc::gen::element(1, 7, 64, 9001);  // The last spans the copier's pieces.
     Streamer streamer(simulated_gpu::open(between(0, 1000)), schedule, HashedItems(0, bytes, false).cargo());

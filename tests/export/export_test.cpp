@@ -204,7 +204,8 @@ TEST_F(GpuFamilyExport, ConvolutionsAndMlpsAreRightAndRepeatable) {
 TEST_F(GpuFamilyExport, PipelinesGiveWhatTheirLayersGive) {
   const Outcome tuned = tune_families("pipelines.toml");
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
-  for (const std::size_t place : {4, 5, 6, 7}) EXPECT_EQ(tuned.problem(place)["failure_examples"], Json::object());
+  for (const std::size_t place : {4, 5, 6, 7})
+    EXPECT_EQ(tuned.problem(place)["failure_examples"], Json::object());
   check_export_with("check_pipelines.py");
 }
 

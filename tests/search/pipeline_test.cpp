@@ -11,8 +11,8 @@ class Pipelines : public OnTestDevice {
   Pipelines() { write("scale.cu", "template <int V> __global__ void scale(float, const float*, float*) {}"); }
 
   /// V = 2 is the faster above 100 items.
-  static std::string layer(const std::string& name, const std::string& x = "'n', 4", const std::string& y = "'n', 4",
-                           const std::string& more = "dynamic = 'n'") {
+  static std::string layer(const std::string& name, const std::string& x = "'n', 4",
+                           const std::string& y = "'n', 4", const std::string& more = "dynamic = 'n'") {
     return fmt::format(R"toml(
 [[kernel]]
 name = "{}"
@@ -28,7 +28,8 @@ args = [
   {{ name = "y", type = "f32", shape = [{}], role = "out" }},
 ]
 {}
-)toml", name, x, y, more);
+)toml",
+                       name, x, y, more);
   }
 
   static std::string chain(const std::string& keys) {
@@ -41,7 +42,8 @@ args = [
 };
 
 TEST_F(Pipelines, EachKindOfMemoryGetsItsBestScheduleAndItsLimit) {
-  const Outcome tuned = tune("[search]\nstrategy = 'exhaustive'\n" + chain("params = { CHUNK = [13, 100, 1000], THREADS = [0, 2] }"));
+  const Outcome tuned = tune("[search]\nstrategy = 'exhaustive'\n" +
+                             chain("params = { CHUNK = [13, 100, 1000], THREADS = [0, 2] }"));
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
   const Json pinned = tuned.problem(4), pageable = tuned.problem(5);
   EXPECT_EQ(pinned["name"], "pipeline/memory=pinned");
@@ -59,22 +61,28 @@ TEST_F(Pipelines, EachKindOfMemoryGetsItsBestScheduleAndItsLimit) {
 }
 
 TEST_F(Pipelines, TheSummaryHoldsEachFamilyAgainstTheLimit) {
-  const Outcome tuned = tilesmith({"tune", write("c.toml", chain("memory = 'pinned'\nparams = { CHUNK = 100 }")), "--out", path("run")});
-  EXPECT_THAT(tuned.out, ::testing::ContainsRegex("serial pageable .* 22% of the limit\n *serial .* 64% of the limit\n *double .* 91% of"));
+  const Outcome tuned = tilesmith(
+      {"tune", write("c.toml", chain("memory = 'pinned'\nparams = { CHUNK = 100 }")), "--out", path("run")});
+  EXPECT_THAT(tuned.out,
+              ::testing::ContainsRegex(
+                  "serial pageable .* 22% of the limit\n *serial .* 64% of the limit\n *double .* 91% of"));
 }
 
 TEST_F(Pipelines, ChunksRunTheKernelsThatAnExportWould) {
   variables["TILESMITH_TEST_LOG"] = path("log");
   ASSERT_EQ(tune(chain("memory = 'pinned'\nparams = { CHUNK = 330 }")).code, 0);
-  EXPECT_THAT(read("log"), ::testing::AllOf(HasSubstr("330 by scale<2>"), HasSubstr("10 by scale<1>"), Not(HasSubstr("330 by scale<1>"))));
+  EXPECT_THAT(read("log"), ::testing::AllOf(HasSubstr("330 by scale<2>"), HasSubstr("10 by scale<1>"),
+                                            Not(HasSubstr("330 by scale<1>"))));
 }
 
 TEST_F(Pipelines, BestTomlAndTheRecordingGiveTheSameWinners) {
-  const std::string config = chain("name = 'p'\nshuffle = true\nparams = { CHUNK = [100, 500], THREADS = [0, 4] }");
+  const std::string config =
+      chain("name = 'p'\nshuffle = true\nparams = { CHUNK = [100, 500], THREADS = [0, 4] }");
   const Outcome tuned = tune(config);
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
   const Outcome pinned = tilesmith({"tune", path("run/best.toml"), "--out", path("again"), "--json"});
-  const Outcome replayed = tilesmith({"tune", write("c.toml", config), "--out", path("replayed"), "--json", "--replay", path("run/recording.t4.json")});
+  const Outcome replayed = tilesmith({"tune", write("c.toml", config), "--out", path("replayed"), "--json",
+                                      "--replay", path("run/recording.t4.json")});
   for (const Outcome& other : {pinned, replayed}) {
     ASSERT_EQ(other.code, 0) << other.err << other.out;
     for (const std::size_t place : {4, 5}) {
@@ -84,12 +92,14 @@ TEST_F(Pipelines, BestTomlAndTheRecordingGiveTheSameWinners) {
   }
   EXPECT_EQ(tuned.problem(4)["best"]["params"]["SHUFFLE"], "gpu");
   EXPECT_EQ(tuned.problem(5)["best"]["params"]["SHUFFLE"], "host");
-  EXPECT_EQ(tilesmith({"export", path("again"), "--out", path("lib"), "--json"}).json()["pipelines"].size(), 1);
+  EXPECT_EQ(tilesmith({"export", path("again"), "--out", path("lib"), "--json"}).json()["pipelines"].size(),
+            1);
 }
 
 TEST_F(Pipelines, ANewWinnerOfALayerOutdatesTheirTrials) {
   const std::string config = chain("memory = 'pinned'\nparams = { CHUNK = 500 }");
-  EXPECT_THAT(tune(config, {"--only", "pipeline"}).problem()["error"].get<std::string>(), HasSubstr("its layer 'a' has no winner"));
+  EXPECT_THAT(tune(config, {"--only", "pipeline"}).problem()["error"].get<std::string>(),
+              HasSubstr("its layer 'a' has no winner"));
   ASSERT_EQ(tune(config).code, 0);
   const std::string key = stored_trials("pipeline").at(0).key;
   ASSERT_EQ(tune(config, {"--only", "pipeline"}).code, 0);
@@ -102,7 +112,8 @@ TEST_F(Pipelines, ANewWinnerOfALayerOutdatesTheirTrials) {
 }
 
 TEST_F(Pipelines, ObjectivesOverCountersAreForTheLayersAlone) {
-  const Outcome tuned = tune("[search]\ntotal_budget = '30s'\nrequire = ['load_efficiency >= 0']\n" + chain("params = { CHUNK = 500, THREADS = 0 }"));
+  const Outcome tuned = tune("[search]\ntotal_budget = '30s'\nrequire = ['load_efficiency >= 0']\n" +
+                             chain("params = { CHUNK = 500, THREADS = 0 }"));
   EXPECT_EQ(tuned.code, 0) << tuned.err << tuned.out;
 }
 
@@ -111,7 +122,8 @@ TEST_F(Pipelines, MistakesAreNamed) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {layer("a") + "[pipeline]\nlayers = ['aa']", "there is no layer 'aa'"},
       {layer("a") + "[pipeline]\nlayers = []", "name 1 to 256 layers"},
-      {layer("a") + layer("b", "'n', 5") + "[pipeline]\nlayers = ['a', 'b']", "it reads f32[1, 5], but the layer before it writes f32[1, 4]"},
+      {layer("a") + layer("b", "'n', 5") + "[pipeline]\nlayers = ['a', 'b']",
+       "it reads f32[1, 5], but the layer before it writes f32[1, 4]"},
       {layer("a", "4, 'n'") + only_a, "'x' is not one item after another"},
       {layer("a", "'n + 1'") + only_a, "'x' is not one item after another"},
       {layer("a", "'n'", "1") + only_a, "'y' is not one item after another"},
@@ -130,13 +142,22 @@ TEST_F(Pipelines, MistakesAreNamed) {
 }
 
 TEST_F(Pipelines, AnyTableGivesProblemsOrAnInputError) {
-  const std::vector<std::string> keys{"name", "items", "memory", "shuffle", "families", "params", "params.CHUNK", "params.GRAPH", "params.THREADS", "params.SHUFFLE"},
-      values{"0", "1", "-3", "7.0", "2147483647", "9223372036854775807", "true", "''", "'pinned'", "'host'", "'double'", "'range(1, 9)'", "[]", "[1, 'x']", "[[2]]", "{}"};
+  const std::vector<std::string> keys{"name",           "items",         "memory",       "shuffle",
+                                      "families",       "params",        "params.CHUNK", "params.GRAPH",
+                                      "params.THREADS", "params.SHUFFLE"},
+      values{"0",    "1",        "-3",       "7.0",    "2147483647", "9223372036854775807",
+             "true", "''",       "'pinned'", "'host'", "'double'",   "'range(1, 9)'",
+             "[]",   "[1, 'x']", "[[2]]",    "{}"};
   check_seeded_property(150, [&] {
     std::string table;
-    for (int line = *rc::gen::inRange(1, 4); line > 0; --line) table += *rc::gen::elementOf(keys) + " = " + *rc::gen::elementOf(values) + "\n";
+    for (int line = *rc::gen::inRange(1, 4); line > 0; --line)
+      table += *rc::gen::elementOf(keys) + " = " + *rc::gen::elementOf(values) + "\n";
     const std::string error = error_of(chain(table));
-    RC_ASSERT(error == "no error" ? problems(chain(table)).back().pipeline.has_value() : error.find(".toml") != std::string::npos);
+    if (error == "no error") {
+      RC_ASSERT(problems(chain(table)).back().pipeline.has_value());
+    } else {
+      RC_ASSERT(error.find(".toml") != std::string::npos);
+    }
   });
 }
 

@@ -33,7 +33,8 @@ Queue& queue_of(Stream stream) {
 }
 
 void advance_one_stream() {
-  Work& waiting = std::next(machine.queues.begin(), std::int64_t(machine.random() % machine.queues.size()))->waiting;
+  Work& waiting =
+      std::next(machine.queues.begin(), std::int64_t(machine.random() % machine.queues.size()))->waiting;
   if (waiting.empty()) return;
   waiting.front()();
   waiting.pop_front();
@@ -83,11 +84,14 @@ Result copy(Address to, Address from, std::size_t bytes, Stream stream) {
   });
 }
 
-Result gather(const tilesmith_export::LaunchConfig* config, CUfunc_st* /*function*/, void** arguments, void** /*extra*/) {
+Result gather(const tilesmith_export::LaunchConfig* config, CUfunc_st* /*function*/, void** arguments,
+              void** /*extra*/) {
   const auto argument = [arguments](int place) { return *static_cast<std::uint64_t*>(arguments[place]); };
   const auto work = [to = reinterpret_cast<char*>(argument(0)), from = reinterpret_cast<char*>(argument(1)),
-                     order = reinterpret_cast<std::int64_t*>(argument(2)), rows = argument(3), bytes = argument(4)] {
-    for (std::size_t row = 0; row < rows; ++row) std::memcpy(to + row * bytes, from + order[row] * bytes, bytes);
+                     order = reinterpret_cast<std::int64_t*>(argument(2)), rows = argument(3),
+                     bytes = argument(4)] {
+    for (std::size_t row = 0; row < rows; ++row)
+      std::memcpy(to + row * bytes, from + order[row] * bytes, bytes);
   };
   ++machine.counts.gathers;
   return unless_it_fails([&] { enqueue(config->stream, work); });
@@ -112,18 +116,23 @@ const tilesmith_export::Driver kDriver{
         },
     .allocate_pinned = [](void** memory, std::size_t bytes, unsigned) { return allocate(memory, bytes); },
     .free_pinned = free_memory<void*>,
-    .get_pointer_attribute = [](void* value, int, Address address) {
-      return unless_it_fails([&] { std::memcpy(value, &address, sizeof address); });
-    },
-    .create_stream = [](Stream* stream, unsigned) { return make(stream, [] { return &machine.queues.emplace_back(); }); },
+    .get_pointer_attribute =
+        [](void* value, int, Address address) {
+          return unless_it_fails([&] { std::memcpy(value, &address, sizeof address); });
+        },
+    .create_stream = [](Stream* stream,
+                        unsigned) { return make(stream, [] { return &machine.queues.emplace_back(); }); },
     .destroy_stream = [](Stream) { return released(); },
-    .begin_capture = [](Stream stream, int) { return unless_it_fails([&] { queue_of(stream).captured.emplace(); }); },
-    .end_capture = [](Stream stream, CUgraph_st** graph) {
-      return make(graph, [&] { return new Work(*std::exchange(queue_of(stream).captured, {})); });
-    },
-    .instantiate_graph = [](CUgraphExec_st** made, CUgraph_st* graph, unsigned long long) {
-      return make(made, [&] { return new Work(*reinterpret_cast<Work*>(graph)); });
-    },
+    .begin_capture = [](Stream stream,
+                        int) { return unless_it_fails([&] { queue_of(stream).captured.emplace(); }); },
+    .end_capture =
+        [](Stream stream, CUgraph_st** graph) {
+          return make(graph, [&] { return new Work(*std::exchange(queue_of(stream).captured, {})); });
+        },
+    .instantiate_graph =
+        [](CUgraphExec_st** made, CUgraph_st* graph, unsigned long long) {
+          return make(made, [&] { return new Work(*reinterpret_cast<Work*>(graph)); });
+        },
     .launch_graph = launch_graph,
     .destroy_graph = free_graph<CUgraph_st*>,
     .destroy_executable = free_graph<CUgraphExec_st*>};
