@@ -60,7 +60,9 @@ def modes_of(network: Cnn, x: torch.Tensor) -> dict[str, Run]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("weights", type=Path, help="the folder that train.py wrote")
-    parser.add_argument("--data", type=Path, default=DEBIAN_DATA, help="a folder of IDX files, gzipped or not")
+    parser.add_argument(
+        "--data", type=Path, default=DEBIAN_DATA, help="a folder of IDX files, gzipped or not"
+    )
     parser.add_argument("--dtype", choices=PRECISIONS, nargs="+", default=list(PRECISIONS))
     arguments = parser.parse_args()
     set_up_torch()

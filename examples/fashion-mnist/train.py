@@ -61,7 +61,9 @@ def accuracy(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=DEBIAN_DATA, help="a folder of IDX files, gzipped or not")
+    parser.add_argument(
+        "--data", type=Path, default=DEBIAN_DATA, help="a folder of IDX files, gzipped or not"
+    )
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     try:

@@ -46,18 +46,25 @@ def enter(run: Run) -> Entrant:
         return Entrant(graph, run())
 
 
-def race(title: str, theirs: Mapping[str, Run], ours: Mapping[str, Run], expected: torch.Tensor, tolerance: float) -> None:
-    """Prints a table. An error is a share of the largest expected value, and ours must be within `tolerance`."""
+def race(
+    title: str, theirs: Mapping[str, Run], ours: Mapping[str, Run], expected: torch.Tensor, tolerance: float
+) -> None:
+    """Prints a table. Errors are shares of the largest expected value; ours must be within `tolerance`."""
     entrants = {name: enter(run) for name, run in {**theirs, **ours}.items()}
     for _ in range(ROUNDS):
         for entrant in entrants.values():
             entrant.lap()
     times = {name: statistics.median(entrant.samples_us) for name, entrant in entrants.items()}
-    errors = {name: float((entrant.result - expected).abs().max() / expected.abs().max()) for name, entrant in entrants.items()}
+    errors = {
+        name: float((entrant.result - expected).abs().max() / expected.abs().max())
+        for name, entrant in entrants.items()
+    }
     best = min(times[name] for name in theirs)
     print(f"\n{title:32}{'us':>10}{'speed-up':>10}{'error':>10}{'same class':>12}")
     for name, entrant in entrants.items():
         same = (entrant.result.argmax(1) == expected.argmax(1)).sum()
-        print(f"{name:32}{times[name]:10.1f}{best / times[name]:9.2f}x{errors[name]:10.1e}{same:12}", flush=True)
+        print(
+            f"{name:32}{times[name]:10.1f}{best / times[name]:9.2f}x{errors[name]:10.1e}{same:12}", flush=True
+        )
     if not all(errors[name] <= tolerance for name in ours):
         raise SystemExit(f"error: a tuned network is off by more than {tolerance}")

@@ -12,5 +12,5 @@ rm -rf "$work/run" "$work/fashion-run"
 "$build/bin/tilesmith" export "$work/run" --out "$work/layers"
 "$build/bin/tilesmith" tune examples/fashion-mnist/layers.toml --out "$work/fashion-run" --max-trials 1
 "$build/bin/tilesmith" export "$work/fashion-run" --out "$work/fashion"
-cmake -S tests/export/all_apps -B "$work/build" -GNinja -DEXPORT_DIRS="$work/layers;$work/fashion" -DCMAKE_BUILD_TYPE=Debug
+cmake -S tests/export/all_apps -B "$work/build" -GNinja -DEXPORT_DIR="$work/layers" -DFASHION_DIR="$work/fashion" -DCMAKE_BUILD_TYPE=Debug
 cmake --build "$work/build"

@@ -8,7 +8,7 @@ namespace {
 
 class Pipelines : public OnTestDevice {
  protected:
-  Pipelines() { write("scale.cu", "template <int V> __global__ void scale(float, const float*, float*) {}"); }
+  Pipelines() { write("scale.cu", "template <int> __global__ void scale(float, const float*, float*) {}"); }
 
   /// V = 2 is the faster above 100 items.
   static std::string layer(const std::string& name, const std::string& x = "'n', 4",
@@ -17,7 +17,7 @@ class Pipelines : public OnTestDevice {
 [[kernel]]
 name = "{}"
 source = "scale.cu"
-entry = "scale<V>"
+entry = "scale<{{V}}>"
 problem = {{ n = [10, 1000] }}
 params = {{ V = [1, 2] }}
 grid = ["n"]
@@ -106,7 +106,7 @@ TEST_F(Pipelines, ANewWinnerOfALayerOutdatesTheirTrials) {
   EXPECT_EQ(stored_trials("pipeline").size(), 4);
   EXPECT_EQ(stored_trials("pipeline").at(0).key, key);
 
-  write("scale.cu", "template <int V> __global__ void scale(float a, const float*, float* y) { *y = a; }");
+  write("scale.cu", "template <int> __global__ void scale(float a, const float*, float* y) { *y = a; }");
   ASSERT_EQ(tune(config).code, 0);
   EXPECT_NE(stored_trials("pipeline").back().key, key);
 }

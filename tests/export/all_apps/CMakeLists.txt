@@ -5,7 +5,7 @@ project(all_apps LANGUAGES CXX)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_PREFIX_PATH ${EXPORT_DIRS})
+set(CMAKE_PREFIX_PATH ${EXPORT_DIR} ${FASHION_DIR})
 add_compile_options(-Wall -Wextra -Werror)
 
 add_subdirectory(../app check)

@@ -22,12 +22,16 @@ class Pipelines(unittest.TestCase):
                 with self.subTest(count=count, pinned=pinned, shuffled=order is not None):
                     y = pipeline(x, order)
                     self.assertEqual(y.is_pinned(), pinned)
-                    torch.testing.assert_close(y, expected if order is None else expected[order], rtol=4e-3, atol=4e-3)
+                    torch.testing.assert_close(
+                        y, expected if order is None else expected[order], rtol=4e-3, atol=4e-3
+                    )
         self.assertEqual(len(pipeline(rand(0, *item))), 0)
 
     def test_a_chain(self):
         conv = families.Conv(rand(16, 8, 3, 3, scale=0.1).cuda())
-        head = families.Head(*(rand(*shape, scale=0.03).cuda() for shape in [(64, 1024), (64,), (10, 64), (10,)]))
+        head = families.Head(
+            *(rand(*shape, scale=0.03).cuda() for shape in [(64, 1024), (64,), (10, 64), (10,)])
+        )
         network = families.Network(conv, head)
         self.check(network, lambda x: head(conv(x).permute(0, 2, 3, 1).flatten(1)), (8, 16, 16), True)
 
@@ -40,7 +44,7 @@ class Pipelines(unittest.TestCase):
         odd, b, x = families.Odd(), rand(301, 37).cuda(), rand(5, 37)
         self.assertRaisesRegex(Exception, "cpu", families.Plain(odd, b), x.cuda())
         self.assertRaisesRegex(ValueError, "takes no order", families.Plain(odd, b), x, torch.arange(5))
-        self.assertRaisesRegex(RuntimeError, "order", families.Gathered(odd, b), x, torch.arange(1, 6))
+        self.assertRaisesRegex(RuntimeError, "out of range", families.Gathered(odd, b), x, torch.arange(1, 6))
         self.assertRaises(TypeError, families.Plain, b, odd)
 
 

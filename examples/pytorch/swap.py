@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Swaps tuned kernels into timm's ResNet-18, checks its logits, and races it against cuDNN. README.md gives the steps."""
+"""Swaps tuned kernels into timm's ResNet-18, and races it against cuDNN. README.md gives the steps."""
 
 import argparse
 import copy
@@ -29,7 +29,7 @@ def write_onnx(model: nn.Module, path: Path) -> None:
 
 
 def convolutions(model: nn.Module) -> Iterator[tuple[nn.Module, str, str, str]]:
-    """In the order in which they run: the parent, and the names of the layer, its batch norm and its activation."""
+    """In running order: the parent, and the names of the layer, its batch norm and its activation."""
     yield model, "conv1", "bn1", "act1"
     for stage in (model.layer1, model.layer2, model.layer3, model.layer4):
         for block in stage:
@@ -75,7 +75,9 @@ def tuned(model: nn.Module, classes: dict[str, Any], imported: dict[str, Any]) -
     return model
 
 
-compiled_pool = torch.compile(partial(nn.functional.max_pool2d, kernel_size=3, stride=2, padding=1), dynamic=False)
+compiled_pool = torch.compile(
+    partial(nn.functional.max_pool2d, kernel_size=3, stride=2, padding=1), dynamic=False
+)
 
 
 def fused_by_cudnn(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
@@ -98,7 +100,9 @@ def compare(model: nn.Module, library: str, imported: dict[str, Any], batches: l
     ours = tuned(plain, importlib.import_module(library).by_name, imported)
     for batch in batches:
         # Smooth noise excites more of the network than white noise does.
-        images = nn.functional.interpolate(torch.randn(batch, 3, 28, 28, device="cuda"), size=224, mode="bicubic")
+        images = nn.functional.interpolate(
+            torch.randn(batch, 3, 28, 28, device="cuda"), size=224, mode="bicubic"
+        )
         x = images.to(torch.float16, memory_format=torch.channels_last)
         race(
             f"Batch {batch}",
@@ -115,7 +119,9 @@ def compare(model: nn.Module, library: str, imported: dict[str, Any], batches: l
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--checkpoint", default="", help=f"a file with the weights of timm/{MODEL}, instead of a download")
+    parser.add_argument(
+        "--checkpoint", default="", help=f"a file with the weights of timm/{MODEL}, instead of a download"
+    )
     steps = parser.add_subparsers(dest="step", required=True)
     steps.add_parser("onnx", help="write the model as ONNX").add_argument("out", type=Path)
     step = steps.add_parser("compare", help="swap an export in, and race it")
