@@ -53,9 +53,9 @@ def train(network: nn.Module, images: torch.Tensor, labels: torch.Tensor, epochs
         schedule.step()
 
 
-@torch.no_grad()
 def accuracy(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> float:
-    guesses = torch.cat([network(batch).argmax(1) for batch in images.split(500)])
+    with torch.no_grad():
+        guesses = torch.cat([network(batch).argmax(1) for batch in images.split(500)])
     return float((guesses == labels).double().mean())
 
 
