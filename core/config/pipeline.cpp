@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/config/document.hpp"
@@ -129,6 +130,28 @@ class PipelineReader {
     return params;
   }
 
+  /// A usual chunk, with the fewest threads and with the most. Those that break a rule are skipped.
+  Json starts(std::size_t family, const Json& params) const {
+    const auto parts = static_cast<double>(family == 0 ? 1 : 8);
+    const auto distance = [&](const Json& chunk) {
+      return std::abs(std::log(parts * chunk.get<double>() / static_cast<double>(made_.items)));
+    };
+    const Json &chunks = params["CHUNK"], &threads = params["THREADS"];
+    Json made = Json::array();
+    for (const Json& count : {*std::min_element(threads.begin(), threads.end()),
+                              *std::max_element(threads.begin(), threads.end())}) {
+      Json start{{"CHUNK",
+                  *std::min_element(chunks.begin(), chunks.end(),
+                                    [&](const Json& a, const Json& b) { return distance(a) < distance(b); })},
+                 {"GRAPH", params["GRAPH"].back()},
+                 {"THREADS", count}};
+      if (made_.shuffles)
+        start["SHUFFLE"] = count == 0 ? params["SHUFFLE"].front() : params["SHUFFLE"].back();
+      made.push_back(std::move(start));
+    }
+    return made;
+  }
+
   Json describe(std::size_t family, const Json& params) const {
     Json rules = Json::array();
     const auto require = [&rules](const std::string& rule, const char* why) {
@@ -141,6 +164,7 @@ class PipelineReader {
             {"problem", {{"items", made_.items}, {"item_bytes", made_.item_bytes}}},
             {"params", params},
             {"constraints", rules},
+            {"start", starts(family, params)},
             {"space_only", "it is a pipeline"}};
   }
 

@@ -44,6 +44,10 @@ std::optional<Driver> load_driver() {
   find(found.get_pointer_attribute, "cuPointerGetAttribute");
   find(found.create_stream, "cuStreamCreate");
   find(found.destroy_stream, "cuStreamDestroy_v2");
+  find(found.create_event, "cuEventCreate");
+  find(found.destroy_event, "cuEventDestroy_v2");
+  find(found.record_event, "cuEventRecord");
+  find(found.wait_for_event, "cuStreamWaitEvent");
   find(found.begin_capture, "cuStreamBeginCapture_v2");
   find(found.end_capture, "cuStreamEndCapture");
   find(found.instantiate_graph, "cuGraphInstantiateWithFlags");

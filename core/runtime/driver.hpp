@@ -7,6 +7,7 @@
 // the library builds without a CUDA toolkit.
 
 struct CUctx_st;
+struct CUevent_st;
 struct CUfunc_st;
 struct CUgraph_st;
 struct CUgraphExec_st;
@@ -24,7 +25,7 @@ constexpr int kDeviceMajor = 75, kDeviceMinor = 76, kDeviceSharedMemory = 97;
 constexpr int kLaunchCluster = 4, kLaunchOverlap = 6;
 constexpr int kTensorMapTf32 = 11;
 constexpr int kPointerMemoryType = 2, kPointerOnDevice = 3, kMemoryOnHost = 1, kMemoryOnDevice = 2;
-constexpr int kStreamNonBlocking = 1, kCaptureRelaxed = 2, kHostPortableAndMapped = 3;
+constexpr int kEventUntimed = 2, kStreamNonBlocking = 1, kCaptureRelaxed = 2, kHostPortableAndMapped = 3;
 constexpr int kFunctionMostThreads = 0, kFunctionStaticShared = 1, kFunctionDynamicShared = 8;
 
 struct LaunchAttribute {
@@ -75,6 +76,10 @@ struct Driver {
   Result (*get_pointer_attribute)(void* value, int attribute, Address address);
   Result (*create_stream)(Stream* stream, unsigned flags);
   Result (*destroy_stream)(Stream stream);
+  Result (*create_event)(CUevent_st** event, unsigned flags);
+  Result (*destroy_event)(CUevent_st* event);
+  Result (*record_event)(CUevent_st* event, Stream stream);
+  Result (*wait_for_event)(Stream stream, CUevent_st* event, unsigned flags);
   Result (*begin_capture)(Stream stream, int mode);
   Result (*end_capture)(Stream stream, CUgraph_st** graph);
   Result (*instantiate_graph)(CUgraphExec_st** executable, CUgraph_st* graph, unsigned long long flags);

@@ -3,10 +3,35 @@
 #include <algorithm>
 #include <cstring>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 namespace tilesmith_export {
 namespace {
 
+const bool kPlain = getenv("TS_PLAIN");
 constexpr std::size_t kPieceBytes = std::size_t{64} << 10;
+
+/// The GPU reads lines slowly while a core holds them.
+void copy_past_the_caches(std::byte* to, const std::byte* from, std::size_t bytes) {
+  std::size_t at = 0;
+#ifdef __SSE2__
+  constexpr std::size_t kLineBytes = 64;
+  at = std::min(bytes, -reinterpret_cast<std::uintptr_t>(to) % kLineBytes);
+  std::memcpy(to, from, at);
+  for (const std::size_t end = bytes - (bytes - at) % kLineBytes; at < end; at += sizeof(__m128i))
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+#endif
+  std::memcpy(to + at, from + at, bytes - at);
+}
+
+void finish_stores() {
+#ifdef __SSE2__
+  _mm_sfence();
+#endif
+}
 
 }  // namespace
 
@@ -65,16 +90,21 @@ bool RowCopier::copy_a_piece() {
       source = job_.order[at / job_.row_bytes] * job_.row_bytes + column;
       bytes = std::min(bytes, job_.row_bytes - column);
     }
-    std::memcpy(job_.to + at, job_.from + source, bytes);
+    if (job_.reader == Reader::gpu && !kPlain) {
+      copy_past_the_caches(job_.to + at, job_.from + source, bytes);
+    } else {
+      std::memcpy(job_.to + at, job_.from + source, bytes);
+    }
     at += bytes;
   }
+  finish_stores();
   ++done_;
   return true;
 }
 
 void RowCopier::copy(std::byte* to, const std::byte* from, const std::int64_t* order, std::size_t rows,
-                     std::size_t row_bytes) {
-  job_ = {to, from, order, rows * row_bytes, row_bytes, offered_};
+                     std::size_t row_bytes, Reader reader) {
+  job_ = {to, from, order, rows * row_bytes, row_bytes, reader, offered_};
   offered_ += (job_.bytes + kPieceBytes - 1) / kPieceBytes;
   while (done_ < offered_) {
     if (!copy_a_piece()) std::this_thread::yield();

@@ -21,9 +21,12 @@ class RowCopier {
   /// While they are awake, the other threads spin: waking one takes about as long as a chunk does.
   void set_awake(bool awake);
 
+  /// Who reads the copy next.
+  enum class Reader { host, gpu };
+
   /// Row i of `to` gets row `order[i]` of `from`, or row i if there is no `order`.
   void copy(std::byte* to, const std::byte* from, const std::int64_t* order, std::size_t rows,
-            std::size_t row_bytes);
+            std::size_t row_bytes, Reader reader);
 
  private:
   enum class State { asleep, awake, ending };
@@ -32,6 +35,7 @@ class RowCopier {
     const std::byte* from;
     const std::int64_t* order;
     std::size_t bytes, row_bytes;
+    Reader reader;
     std::uint64_t first_piece;
   };
 

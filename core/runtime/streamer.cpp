@@ -6,8 +6,8 @@
 namespace tilesmith_export {
 namespace {
 
-/// Enough loads in flight to fill the bus, on few enough threads to leave the SMs to the layers.
-constexpr unsigned kGatherBlocks = 64, kGatherThreads = 128;
+/// Enough loads in flight to fill the bus, on few enough SMs to leave the rest to the layers.
+const unsigned kGatherBlocks = getenv("TS_GB") ? atoi(getenv("TS_GB")) : 16, kGatherThreads = 512;
 
 Address address_of(const void* pointer) {
   return reinterpret_cast<Address>(pointer);
@@ -35,6 +35,10 @@ Streamer::Streamer(const Driver& driver, const Schedule& schedule, Cargo cargo)
     if (schedule.threads == 0) continue;
     slot.pinned_x.reset(driver.free_pinned, driver.allocate_pinned, x_bytes, kHostPortableAndMapped);
     slot.pinned_y.reset(driver.free_pinned, driver.allocate_pinned, y_bytes, kHostPortableAndMapped);
+  }
+  if (cargo_.gather != nullptr) {
+    gathering_.reset(driver.destroy_stream, driver.create_stream, kStreamNonBlocking);
+    event_.reset(driver.destroy_event, driver.create_event, kEventUntimed);
   }
   for (int buffer = 0; schedule.graph && buffer < schedule.buffers; ++buffer) capture(buffer);
 }
@@ -104,7 +108,7 @@ void Streamer::stream_chunks(const Call& call, std::int64_t items) {
 
 Result Streamer::come_to_rest() {
   copier_.set_awake(false);
-  Result result = kSuccess;
+  Result result = cargo_.gather != nullptr ? driver_.synchronize_stream(gathering_.get()) : kSuccess;
   for (Slot& slot : slots_) {
     slot.items = 0;
     result = std::max(result, driver_.synchronize_stream(slot.stream.get()));
@@ -119,18 +123,26 @@ void Streamer::send(const Call& call, const Slot& slot) {
   const std::byte* from = call.order != nullptr ? call.x : call.x + slot.first * cargo_.x_bytes;
   if (schedule_.threads > 0) {
     copier_.copy(bytes_of(slot.pinned_x), from, call.order != nullptr ? call.order + slot.first : nullptr,
-                 slot.items, cargo_.x_bytes);
+                 slot.items, cargo_.x_bytes, RowCopier::Reader::gpu);
     from = bytes_of(slot.pinned_x);
   }
   check(driver_.copy(slot.x.get(), address_of(from), slot.items * cargo_.x_bytes, slot.stream.get()));
 }
 
+// Gathers take turns on one stream. Side by side they would share the bus, and all end late.
 void Streamer::gather(const Call& call, const Slot& slot) const {
   std::uint64_t to = slot.x.get(), from = address_of(call.x), order = address_of(call.order + slot.first),
                 rows = slot.items, row_bytes = cargo_.x_bytes;
   void* arguments[] = {&to, &from, &order, &rows, &row_bytes, nullptr};
-  const LaunchConfig config{{kGatherBlocks, 1, 1}, {kGatherThreads, 1, 1}, 0, slot.stream.get(), nullptr, 0};
+  const LaunchConfig config{{kGatherBlocks, 1, 1}, {kGatherThreads, 1, 1}, 0, gathering_.get(), nullptr, 0};
+  hand_over(slot.stream.get(), gathering_.get());
   check(driver_.launch(&config, cargo_.gather, arguments, nullptr));
+  hand_over(gathering_.get(), slot.stream.get());
+}
+
+void Streamer::hand_over(Stream from, Stream to) const {
+  check(driver_.record_event(event_.get(), from));
+  check(driver_.wait_for_event(to, event_.get(), 0));
 }
 
 void Streamer::compute(int buffer) const {
@@ -151,7 +163,7 @@ void Streamer::retire(const Call& call, Slot& slot) {
     check(driver_.copy(address_of(to), slot.y.get(), items * cargo_.y_bytes, slot.stream.get()));
   } else {
     check(driver_.synchronize_stream(slot.stream.get()));
-    copier_.copy(to, bytes_of(slot.pinned_y), nullptr, items, cargo_.y_bytes);
+    copier_.copy(to, bytes_of(slot.pinned_y), nullptr, items, cargo_.y_bytes, RowCopier::Reader::host);
   }
 }
 

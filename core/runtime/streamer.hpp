@@ -54,6 +54,7 @@ class Streamer {
   void stream_chunks(const Call& call, std::int64_t items);
   void send(const Call& call, const Slot& slot);
   void gather(const Call& call, const Slot& slot) const;
+  void hand_over(Stream from, Stream to) const;
   void compute(int buffer) const;
   void retire(const Call& call, Slot& slot);
   Result come_to_rest();
@@ -63,6 +64,8 @@ class Streamer {
   Cargo cargo_;
   std::vector<Slot> slots_;
   RowCopier copier_;
+  Owned<Stream> gathering_;
+  Owned<CUevent_st*> event_;
   Owned<void*> pinned_order_;
   std::int64_t order_room_ = 0;
 };

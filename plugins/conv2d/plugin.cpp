@@ -7,12 +7,13 @@
 #include "conv2d_families.hpp"
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
+#include "plugins/conv2d/then_pool/families.hpp"
 
 namespace tilesmith::plugin::conv2d {
 namespace {
 
 Table constants(const Problem& p) {
-  return {
+  Table table = {
       {"dtype", name_of(p.dtype)},
       {"out_dtype", name_of(p.out_dtype)},
       {"nhwc", p.nhwc},
@@ -33,19 +34,13 @@ Table constants(const Problem& p) {
       {"conv_w", p.conv_width()},
       {"has_bias", p.bias},
       {"activation", name_of(p.activation)},
-      {"pool_h", p.pool_y.size},
-      {"pool_w", p.pool_x.size},
-      {"pool_stride_h", p.pool_y.stride},
-      {"pool_stride_w", p.pool_x.stride},
-      {"pool_pad_top", p.pool_y.pad_before},
-      {"pool_pad_left", p.pool_x.pad_before},
-      {"out_h", p.out_height()},
-      {"out_w", p.out_width()},
   };
+  append(table, pool_constants(p));
+  return table;
 }
 
 std::vector<Argument> arguments(const Problem& p) {
-  const auto tensor = [&](const char* count, const char* channels, const char* rows, const char* columns) {
+  const auto tensor = [&](const char* count, const char* channels, const Expr& rows, const Expr& columns) {
     return p.nhwc ? std::vector<Expr>{count, rows, columns, channels}
                   : std::vector<Expr>{count, channels, rows, columns};
   };
@@ -66,7 +61,7 @@ std::vector<Argument> arguments(const Problem& p) {
       bias_argument("bias", p.bias, p.out_dtype, p.filters),
       {.name = "y",
        .type = storage_of(p.out_dtype),
-       .shape = tensor("batch", "filters", "out_h", "out_w"),
+       .shape = tensor("batch", "filters", p.out_height(), p.out_width()),
        .role = "out",
        .view = view},
   };
@@ -87,22 +82,25 @@ Layer describe(const Json& keys) {
                   cuda_type_of(p.out_dtype), name_of(p.activation));
   const std::int64_t sums = covered(p.pool_y, p.conv_height()) * covered(p.pool_x, p.conv_width());
   const std::int64_t pixels_read = covered(p.filter_y, p.height) * covered(p.filter_x, p.width);
+  const std::int64_t outputs = p.out_height() * p.out_width();
+  std::vector<Family> families = describe_families(p);
+  append(families, then_pool_families(p));
   return {
       .dynamic = "batch",
       .dynamic_size = p.batch,
       .constants = constants(p),
       .args = arguments(p),
       .reference = {.source = "conv2d/reference.cu",
-                    .launches = {strided_launch(reference, "batch * filters * out_h * out_w")}},
+                    .launches = {strided_launch(reference, fmt::format("batch * filters * {}", outputs))}},
       .tolerance = sum_tolerance(p.dtype, p.out_dtype, p.sum_length()),
       .exact_tolerance = exact_sum_tolerance(p.out_dtype, p.activation),
       .sum_length = p.sum_length(),
       .flops = fmt::format("2.0 * batch * filters * {} * {}", sums, p.sum_length()),
-      .bytes = fmt::format(
-          "{} * (batch * channels * {} + filters * {}) + {} * filters * (batch * out_h * out_w + {:d})",
-          size_of(p.dtype), pixels_read, p.sum_length(), size_of(p.out_dtype), p.bias),
+      .bytes =
+          fmt::format("{} * (batch * channels * {} + filters * {}) + {} * filters * (batch * {} + {:d})",
+                      size_of(p.dtype), pixels_read, p.sum_length(), size_of(p.out_dtype), outputs, p.bias),
       .precision = name_of(p.dtype),
-      .families = describe_families(p),
+      .families = std::move(families),
   };
 }
 
@@ -155,7 +153,9 @@ Definition define() {
            R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 96, "height": 56, "width": 56,
                        "filters": 96, "filter_size": 7, "padding": 3, "groups": 96})",
            R"({"dtype": "tf32", "layout": "nchw", "batch": 32, "channels": 64, "height": 56, "width": 56,
-                       "filters": 64, "filter_size": 3, "padding": 1})"},
+                       "filters": 64, "filter_size": 3, "padding": 1})",
+           R"({"dtype": "f16", "layout": "nchw", "batch": 32, "channels": 8, "height": 56, "width": 56,
+                       "filters": 64, "filter_size": 3, "pool": {"size": 3, "stride": 2, "padding": 1}})"},
       .describe = describe,
       .files = kernel_files,
       .vendors = {cudnn_baseline()},

@@ -101,6 +101,19 @@ bool Problem::has_small_images() const {
          std::max(filters * out_height() * out_width(), sum_length()) <= max_size;
 }
 
+Table pool_constants(const Problem& p) {
+  return {
+      {"pool_h", p.pool_y.size},
+      {"pool_w", p.pool_x.size},
+      {"pool_stride_h", p.pool_y.stride},
+      {"pool_stride_w", p.pool_x.stride},
+      {"pool_pad_top", p.pool_y.pad_before},
+      {"pool_pad_left", p.pool_x.pad_before},
+      {"out_h", p.out_height()},
+      {"out_w", p.out_width()},
+  };
+}
+
 Problem parse_problem(const Json& json) {
   const KeyReader keys(json);
   Problem p = {

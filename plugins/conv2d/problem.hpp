@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plugins/common/baseline.hpp"
+#include "plugins/common/sdk/description.hpp"
 #include "plugins/common/types.hpp"
 
 namespace tilesmith::plugin::conv2d {
@@ -45,6 +46,9 @@ struct Problem {
 };
 
 Problem parse_problem(const Json& keys);
+
+/// The layer's constants that depend on its pool.
+Table pool_constants(const Problem& problem);
 
 Vendor cudnn_baseline();
 

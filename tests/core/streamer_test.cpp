@@ -28,7 +28,7 @@ class HashedItems {
 
   tilesmith_export::Cargo cargo() const {
     // NOLINTBEGIN(performance-no-int-to-ptr)
-    return {bytes_, sizeof(std::size_t), nullptr,
+    return {bytes_, sizeof(std::size_t), reinterpret_cast<CUfunc_st*>(1),
             [bytes = bytes_](std::int64_t items, Address x, Address y, int, CUstream_st* stream) {
               simulated_gpu::enqueue(stream, [=] {
                 for (std::int64_t i = 0; i < items; ++i)

@@ -207,7 +207,7 @@ params = { CHUNK = 100, THREADS = [0, 2] }
   ASSERT_EQ(call("count_create", &layer, nullptr), kOk);
   EXPECT_EQ(call("p_create", &pipeline, layer, Address{0x1000}, layer, Address{0}), kInvalidArgument);
   ASSERT_EQ(call("p_create", &pipeline, layer, Address{0x1000}, layer, Address{0x2000}), kOk);
-  EXPECT_EQ(driver->streams, 4);
+  EXPECT_EQ(driver->streams, 6) << "each schedule has two buffers, and a stream for its gathers";
   ASSERT_EQ(call("alloc_pinned", &pinned, std::size_t{230} * 16), kOk);
   std::vector<float> x(230UL * 4), y(x.size());
   std::vector<std::int64_t> order(230, 229);

@@ -31,6 +31,9 @@ class Families : public Sandbox {
         "[[layer]]\nname = 'conv2d/last'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = "
         "3\nchannels = 16\n"
         "height = 21\nwidth = 19\nfilters = 16\nfilter_size = 3\nsweep = { groups = [1, 16] }\n"
+        "[[layer]]\nname = 'conv2d/stem'\nplugin = 'conv2d'\ndtype = 'bf16'\nbatch = 3\nchannels = 8\nheight "
+        "= 21\n"
+        "width = 19\nfilters = 16\nfilter_size = 3\npool = { size = 3, stride = 2, padding = 1 }\n"
         "[[layer]]\nname = 'mlp/few'\nplugin = 'mlp'\ndtype = 'f16'\nbatch = 5\nwidths = [72, 48, 10]\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
                                        "--json", "--cache-dir", path("cache")});

@@ -147,6 +147,18 @@ CUresult cuStreamDestroy(CUstream stream) {
   --state.streams;
   return CUDA_SUCCESS;
 }
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return flags == CU_EVENT_DISABLE_TIMING ? give(event, std::uintptr_t{1}) : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuEventDestroy(CUevent event) {
+  return CUDA_SUCCESS;
+}
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return CUDA_SUCCESS;
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return CUDA_SUCCESS;
+}
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   return mode == CU_STREAM_CAPTURE_MODE_RELAXED ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }

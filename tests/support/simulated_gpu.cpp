@@ -1,9 +1,11 @@
 #include "tests/support/simulated_gpu.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <list>
+#include <map>
 #include <optional>
 #include <random>
 
@@ -16,8 +18,16 @@ using tilesmith_export::Result;
 using tilesmith_export::Stream;
 using Work = std::deque<std::function<void()>>;
 
+/// How many of a queue's steps must be done. The last record of the one event is such a mark.
+struct Mark {
+  const std::size_t* done = nullptr;
+  std::size_t steps = 0;
+};
+
 struct Queue {
   Work waiting;
+  std::size_t done = 0;
+  std::multimap<std::size_t, Mark> gates;  ///< What the step with this number waits for.
   std::optional<Work> captured;
 };
 
@@ -26,6 +36,7 @@ struct Machine {
   int failing_call = 0;
   Counts counts;
   std::list<Queue> queues;
+  Mark event;
 } machine;
 
 Queue& queue_of(Stream stream) {
@@ -33,12 +44,18 @@ Queue& queue_of(Stream stream) {
 }
 
 void advance_one_stream() {
-  Work& waiting =
-      std::next(machine.queues.begin(), std::int64_t(machine.random() % machine.queues.size()))->waiting;
-  if (waiting.empty()) return;
-  waiting.front()();
-  waiting.pop_front();
+  Queue& queue = *std::next(machine.queues.begin(), std::int64_t(machine.random() % machine.queues.size()));
+  const auto [first, end] = queue.gates.equal_range(queue.done);
+  const auto is_shut = [](const auto& gate) { return *gate.second.done < gate.second.steps; };
+  if (queue.waiting.empty() || std::any_of(first, end, is_shut)) return;
+  queue.waiting.front()();
+  queue.waiting.pop_front();
+  ++queue.done;
   --machine.counts.waiting_work;
+}
+
+Mark end_of(const Queue& queue) {
+  return {&queue.done, queue.done + queue.waiting.size()};
 }
 
 template <class Action>
@@ -123,6 +140,17 @@ const tilesmith_export::Driver kDriver{
     .create_stream = [](Stream* stream,
                         unsigned) { return make(stream, [] { return &machine.queues.emplace_back(); }); },
     .destroy_stream = [](Stream) { return released(); },
+    .create_event = [](CUevent_st** event, unsigned) { return allocate(event, 1); },
+    .destroy_event = free_memory<CUevent_st*>,
+    .record_event =
+        [](CUevent_st*, Stream stream) {
+          return unless_it_fails([&] { machine.event = end_of(queue_of(stream)); });
+        },
+    .wait_for_event =
+        [](Stream stream, CUevent_st*, unsigned) {
+          return unless_it_fails(
+              [&] { queue_of(stream).gates.emplace(end_of(queue_of(stream)).steps, machine.event); });
+        },
     .begin_capture = [](Stream stream,
                         int) { return unless_it_fails([&] { queue_of(stream).captured.emplace(); }); },
     .end_capture =

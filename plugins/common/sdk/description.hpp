@@ -63,6 +63,7 @@ struct Family {
   std::string name;
   std::string source;
   std::vector<Param> params;
+  Table constants;  ///< Whole numbers that replace the layer's, whose own expressions must not read them.
   Table let;
   Table macros;  ///< Like `let`, but seen by the kernel too.
   std::vector<Rule> constraints;

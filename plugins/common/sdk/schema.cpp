@@ -85,15 +85,16 @@ Json encode_key(const Key& key) {
   return json;
 }
 
-void add_macros(Json& defines, const Table& table) {
-  for (const auto& [name, value] : table) {
-    std::string macro = name;
-    for (char& letter : macro) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
-    defines[macro] = name;
-  }
+std::string macro_of(std::string name) {
+  for (char& letter : name) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return name;
 }
 
-Json encode_reference(const Layer& layer) {
+void add_macros(Json& defines, const Table& table) {
+  for (const auto& [name, value] : table) defines[macro_of(name)] = name;
+}
+
+Json encode_reference(const Layer& layer, const Family& family) {
   std::vector<Argument> args = layer.args;
   for (Argument& argument : args) {
     if (argument.role == "out") argument.type = "f32";
@@ -101,6 +102,8 @@ Json encode_reference(const Layer& layer) {
   append(args, layer.reference.scratch);
   Json defines = Json::object();
   add_macros(defines, layer.constants);
+  for (const auto& [name, value] : family.constants)
+    defines[macro_of(name)] = encode(layer.constants).at(name);
   return {{"source", layer.reference.source},
           {"defines", defines},
           {"args", encode_all(args)},
@@ -111,6 +114,7 @@ Json encode_reference(const Layer& layer) {
 Json encode_family(const Layer& layer, const Family& family) {
   Table problem = {{layer.dynamic, layer.dynamic_size}};
   append(problem, layer.constants);
+  append(problem, family.constants);
   Table let = family.let;
   append(let, family.macros);
   std::vector<Argument> args = layer.args;
@@ -137,7 +141,7 @@ Json encode_family(const Layer& layer, const Family& family) {
                {"start", encode_all(family.start)},
                {"args", encode_all(args)},
                {"launches", encode_all(family.launches)},
-               {"reference", encode_reference(layer)},
+               {"reference", encode_reference(layer, family)},
                {"rtol", layer.tolerance.rtol},
                {"atol", layer.tolerance.atol},
                {"sum_length", layer.sum_length},

@@ -1,0 +1,2 @@
+#include "conv2d/patch_wgmma/kernel.cu"
+#include "conv2d/then_pool/pool.cuh"
