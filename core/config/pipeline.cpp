@@ -18,16 +18,19 @@ constexpr std::int64_t kMostItems = INT32_MAX, kMostThreads = 256, kMostChunks =
 
 class PipelineReader {
  public:
-  PipelineReader(const Field& table, const std::vector<Problem>& problems) : table_(table) {
+  PipelineReader(const Field& table, const std::vector<Problem>& problems)
+      : table_(table), problems_(problems) {
     const std::vector<Field> layers = table.at("layers").items();
     if (layers.empty() || std::ssize(layers) > kMostLayers)
       table.at("layers").fail(
           fmt::format("name 1 to {} layers, in the order in which they run", kMostLayers));
-    for (const Field& layer : layers) add_layer(layer, problems);
+    for (const Field& layer : layers) add_layer(layer);
     const auto items = table.find("items");
     made_.items = items ? items->as_integer(1, kMostItems) : *tuned_sizes_.rbegin();
     made_.shuffles = table.bool_or("shuffle", false);
-    made_.item_bytes = 2 * links_.front().input.bytes() + 3 * links_.back().output.bytes();
+    // The fixture and the copies alone, and three chains: the layers alone, the baseline and a finalist.
+    made_.item_bytes = 6 * links_.front().input.bytes() + 4 * links_.back().output.bytes();
+    for (const Link& link : links_) made_.item_bytes += 3 * link.output.bytes();
     choose_chunks();
   }
 
@@ -36,10 +39,12 @@ class PipelineReader {
     const std::string suffix = "/memory=" + memory;  // As best.toml names it.
     if (made_.name.ends_with(suffix)) made_.name.resize(made_.name.size() - suffix.size());
     made_.pinned = memory == "pinned";
+    require_own_name();
+    const Json params = parameters();
+    add_given_chunks(params["CHUNK"]);
     Problem problem{.pipeline = made_};
     problem.sizes = json_text(
         {{"layers", made_.layers}, {"items", made_.items}, {"memory", memory}, {"shuffle", made_.shuffles}});
-    const Json params = parameters();
     for (std::size_t i = 0; i < kPipelineFamilies.size(); ++i) {
       const Document family{table_.where(), describe(i, params), {}};
       problem.families.push_back(read_description(Field(family), device, {}));
@@ -50,9 +55,10 @@ class PipelineReader {
   }
 
  private:
-  void add_layer(const Field& field, const std::vector<Problem>& problems) {
+  void add_layer(const Field& field) {
     std::vector<std::string> names;
     std::optional<Link> link;
+    made_.problems.emplace_back();
     const auto blaming = [&field](const auto& action) {
       try {
         action();
@@ -60,7 +66,7 @@ class PipelineReader {
         field.fail(fmt::format("'{}' cannot be in this pipeline: {}", field.as_string(), error.what()));
       }
     };
-    for (const Problem& problem : problems) {
+    for (const Problem& problem : problems_) {
       if (problem.pipeline) continue;
       const Description& family = problem.families.front();
       const std::string name = layer_name(problem.name, family);
@@ -72,6 +78,7 @@ class PipelineReader {
         link = own;
       });
       tuned_sizes_.insert(family.size);
+      made_.problems.back().push_back(problem.name);
     }
     if (!link)
       field.fail(
@@ -79,6 +86,29 @@ class PipelineReader {
     if (!links_.empty()) blaming([&] { require_joint(links_.back(), *link); });
     links_.push_back(*link);
     made_.layers.push_back(field.as_string());
+  }
+
+  /// An export has one set of functions for each name.
+  void require_own_name() const {
+    for (const Problem& problem : problems_) {
+      const auto& other = problem.pipeline;
+      if ((other ? other->name : layer_name(problem.name, problem.families.front())) != made_.name) continue;
+      if (other && other->layers == made_.layers && other->shuffles == made_.shuffles &&
+          other->pinned != made_.pinned)
+        continue;
+      table_.find("name").value_or(table_).fail(
+          fmt::format("there is already a {} named '{}'; give this pipeline another `name`",
+                      other ? "pipeline" : "layer", made_.name));
+    }
+  }
+
+  /// A few will do, where there are many.
+  void add_given_chunks(const Json& given) {
+    constexpr std::size_t kFew = 16;
+    std::set<std::int64_t> chunks(made_.chunks.begin(), made_.chunks.end());
+    for (std::size_t i = 0; i < kFew; ++i)
+      chunks.insert(given[(given.size() - 1) * (i + 1) / kFew].get<std::int64_t>());
+    made_.chunks.assign(chunks.begin(), chunks.end());
   }
 
   /// All items, half of them and so on, and the sizes that the layers are tuned for.
@@ -157,9 +187,13 @@ class PipelineReader {
     const auto require = [&rules](const std::string& rule, const char* why) {
       rules.push_back({{"rule", rule}, {"why", why}});
     };
-    if (family > 0) require(fmt::format("{} * CHUNK < items", family), "a buffer would stay empty");
-    if (made_.shuffles) require("(SHUFFLE == 'host') == (THREADS > 0)", "threads shuffle as they copy");
-    if (made_.shuffles && !made_.pinned) require("SHUFFLE == 'host'", "the GPU reads only pinned memory");
+    if (family > 0)
+      require(family == 1 ? "CHUNK < items" : fmt::format("{} * CHUNK < items", family),
+              "a buffer would stay empty");
+    if (made_.shuffles)
+      require("(SHUFFLE == 'host') == (THREADS > 0)",
+              "threads shuffle as they copy; without them, the GPU needs memory = \"pinned\"");
+    if (made_.shuffles && !made_.pinned) require("SHUFFLE == 'host'", "the GPU needs memory = \"pinned\"");
     return {{"name", kPipelineFamilies.at(family)},
             {"problem", {{"items", made_.items}, {"item_bytes", made_.item_bytes}}},
             {"params", params},
@@ -169,6 +203,7 @@ class PipelineReader {
   }
 
   const Field& table_;
+  const std::vector<Problem>& problems_;
   PipelineProblem made_;
   std::vector<Link> links_;
   std::set<std::int64_t> tuned_sizes_;

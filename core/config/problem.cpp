@@ -6,7 +6,7 @@
 
 namespace tilesmith {
 
-TILESMITH_JSON_FIELDS(PipelineProblem, name, layers, items, pinned, shuffles, chunks, item_bytes)
+TILESMITH_JSON_FIELDS(PipelineProblem, name, layers, problems, items, pinned, shuffles, chunks, item_bytes)
 
 std::string layer_name(const std::string& problem, const Description& family) {
   std::string name = problem + "/";

@@ -21,12 +21,13 @@ struct PluginProblem {
 
 /// A `[pipeline]`, for one kind of the caller's memory.
 struct PipelineProblem {
-  std::string name;                 ///< Without the kind of memory.
-  std::vector<std::string> layers;  ///< As `layer_name` gives them.
+  std::string name;                                ///< Without the kind of memory.
+  std::vector<std::string> layers;                 ///< As `layer_name` gives them.
+  std::vector<std::vector<std::string>> problems;  ///< The names of each layer's sizes.
   std::int64_t items = 0;
   bool pinned = true, shuffles = false;
-  std::vector<std::int64_t> chunks;  ///< Those that are searched unless `params` has others.
-  std::int64_t item_bytes = 0;       ///< The GPU memory that checking takes for each item.
+  std::vector<std::int64_t> chunks;  ///< Those at which the limit and the baseline are sought.
+  std::int64_t item_bytes = 0;       ///< The GPU memory that the race takes for each item.
 };
 TILESMITH_DECLARE_JSON(PipelineProblem);
 

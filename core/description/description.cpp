@@ -63,7 +63,7 @@ bool Description::is_tied_to_size() const {
 }
 
 bool Description::set_up_follows_size() const {
-  const auto follows = [this](const Formula& formula) { return formula.reads(params.size()); };
+  const auto follows = [this](const Formula& formula) { return follows_size(formula); };
   const auto any_follows = [&](const std::vector<Formula>& formulas) {
     return std::ranges::any_of(formulas, follows);
   };

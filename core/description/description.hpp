@@ -79,6 +79,8 @@ struct Description {
   /// True if files hold data for the tuned size alone.
   bool is_tied_to_size() const;
 
+  bool follows_size(const Formula& formula) const { return formula.reads(params.size()); }
+
   /// True if its weights or its `prepare` steps depend on the dynamic size, and so serve the tuned one alone.
   bool set_up_follows_size() const;
 

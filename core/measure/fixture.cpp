@@ -6,9 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/arrays/npy.hpp"
 #include "core/measure/event_timer.hpp"
-#include "core/support/digest.hpp"
 
 namespace tilesmith {
 namespace {
@@ -83,7 +81,7 @@ Fixture::Check Fixture::make_check(Inputs inputs, const Binary& reference) const
     const auto file = workload_.expected.find(form.name);
     if (file != workload_.expected.end() && inputs == Inputs::random) {
       form.type = file->second.type;
-      upload(file->second, truth.expected.emplace(inspector_, form, 1).address(0));
+      inspector_.load(file->second, truth.expected.emplace(inspector_, form, 1).address(0));
     }
     truth.rms = checked_rms(*truth.expected);
   }
@@ -94,17 +92,10 @@ void Fixture::fill_input(const Buffer& buffer, CUdeviceptr address, Inputs input
   // The exact check has floats of its own. Integers may be indices, and stay.
   const auto file = workload_.inputs.find(buffer.name);
   if (file != workload_.inputs.end() && (inputs == Inputs::random || !is_floating(buffer.type))) {
-    upload(file->second, address);
+    inspector_.load(file->second, address);
   } else {
     inspector_.fill(buffer, address, inputs);
   }
-}
-
-void Fixture::upload(const ArrayFile& file, CUdeviceptr address) const {
-  const std::string elements = read_npy(file.path, file.type);
-  if (file_digest(file.path) != file.digest)
-    throw Error(file.path + " has changed during the run; run it again");
-  context_.upload(address, elements);
 }
 
 double Fixture::checked_rms(const GuardedBuffer& expected) const {

@@ -46,7 +46,6 @@ class Fixture {
 
   Check make_check(Inputs inputs, const Binary& reference) const;
   void fill_input(const Buffer& buffer, CUdeviceptr address, Inputs inputs) const;
-  void upload(const ArrayFile& file, CUdeviceptr address) const;
   double checked_rms(const GuardedBuffer& expected) const;
   void reset(const Check& check, std::size_t set) const;
   double run_and_compare(Runnable& runnable, const Check& check) const;

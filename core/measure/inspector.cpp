@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/arrays/npy.hpp"
 #include "core/support/digest.hpp"
 
 namespace tilesmith {
@@ -64,6 +65,15 @@ void Inspector::fill(const Buffer& buffer, CUdeviceptr address, Inputs inputs) c
   const inspector::FillRecipe recipe{pattern_of(buffer, inputs), seed, buffer.low, buffer.high,
                                      buffer.density};
   launch("fill_buffer", buffer.count(), span_of(buffer, address), recipe);
+}
+
+std::size_t Inspector::load(const ArrayFile& file, CUdeviceptr address, std::size_t most_bytes) const {
+  std::string elements = read_npy(file.path, file.type);
+  if (file_digest(file.path) != file.digest)
+    throw Error(file.path + " has changed during the run; run it again");
+  elements.resize(std::min(elements.size(), most_bytes));
+  context_.upload(address, elements);
+  return elements.size();
 }
 
 void Inspector::poison(const Buffer& buffer, CUdeviceptr address) const {

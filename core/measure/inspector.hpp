@@ -27,6 +27,8 @@ class Inspector {
 
   /// The same buffer name always gets the same contents.
   void fill(const Buffer& buffer, CUdeviceptr address, Inputs inputs) const;
+  /// Returns the bytes that it wrote.
+  std::size_t load(const ArrayFile& file, CUdeviceptr address, std::size_t most_bytes = SIZE_MAX) const;
   void poison(const Buffer& buffer, CUdeviceptr address) const;
 
   inspector::Summary summarize(const Buffer& buffer, CUdeviceptr address) const;

@@ -32,11 +32,11 @@ PipelineFixture::PipelineFixture(const Inspector& inspector, PipelineWorkload wo
       ordered_x_(allocate(x_.bytes())),
       expected_y_(allocate(y_.bytes())),
       found_y_(allocate(y_.bytes())) {
-  for (const Link& link : workload_.links) {
+  for (std::size_t link = 0; link < workload_.links.size(); ++link) {
     BufferSet& addresses = resident_.emplace_back();
-    for (const Buffer& buffer : link.resident) {
+    for (const Buffer& buffer : workload_.links[link].resident) {
       addresses.emplace_back(buffer.name, weights_.emplace_back(allocate(buffer.bytes())).get());
-      inspector.fill(buffer, addresses.back().second, Inputs::random);
+      fill(link, buffer, addresses.back().second);
     }
   }
   if (workload_.gather) {
@@ -46,8 +46,17 @@ PipelineFixture::PipelineFixture(const Inspector& inspector, PipelineWorkload wo
   make_items();
 }
 
+// A file with too few items is repeated.
+void PipelineFixture::fill(std::size_t link, const Buffer& buffer, CUdeviceptr address) const {
+  const auto file = workload_.files[link].find(buffer.name);
+  if (file == workload_.files[link].end()) return inspector_.fill(buffer, address, Inputs::random);
+  const std::size_t bytes = buffer.bytes();
+  for (std::size_t done = inspector_.load(file->second, address, bytes); done > 0 && done < bytes; done *= 2)
+    context().copy(address + done, address, std::min(done, bytes - done));
+}
+
 void PipelineFixture::make_items() {
-  inspector_.fill(x_, ordered_x_.get(), Inputs::random);
+  fill(0, x_, ordered_x_.get());
   context().download(pageable_x_.data(), ordered_x_.get(), x_.bytes());
   if (workload_.gather) {
     order_.resize(items());

@@ -36,6 +36,7 @@ class PipelineFixture {
   void check(const DeviceChain& chain, std::int64_t chunk, const char* y) const;
 
  private:
+  void fill(std::size_t link, const Buffer& buffer, CUdeviceptr address) const;
   void make_items();
   std::optional<Mismatch> compare() const;
 

@@ -13,7 +13,7 @@ namespace {
 /// True if the items lie one after the other: the first side other than 1 is the size, and no other follows
 /// it.
 bool holds_items_in_a_row(const Description& family, const ArgumentRule& arg) {
-  const auto follows = [&](const Formula& side) { return side.reads(family.params.size()); };
+  const auto follows = [&](const Formula& side) { return family.follows_size(side); };
   if (std::ranges::count_if(arg.shape, follows) != 1) return false;
   const auto axis = std::ranges::find_if(arg.shape, follows);
   return std::ranges::all_of(std::array<std::int64_t, 4>{1, 2, 1021, family.size}, [&](std::int64_t size) {
@@ -36,7 +36,7 @@ Link link_of(const Description& family) {
   if (family.space_only) throw InputError("it has no kernel");
   if (!family.dynamic) throw InputError("it has no `dynamic` size to cut into chunks");
   const Plan one_item{.buffers = family.kernel.shared_buffers(family.variables(family.first_values(), 1))};
-  const auto follows_size = [&](const Formula& side) { return side.reads(family.params.size()); };
+  const auto follows_size = [&](const Formula& side) { return family.follows_size(side); };
   std::vector<Buffer> inputs, outputs, resident;
   for (const ArgumentRule& arg : family.kernel.args) {
     if (arg.runtime)

@@ -6,7 +6,7 @@ namespace tilesmith {
 
 FileMap embedded_core_kernels();
 
-TILESMITH_JSON_FIELDS(PipelineWorkload, links, items, gather, tolerance)
+TILESMITH_JSON_FIELDS(PipelineWorkload, links, files, items, gather, tolerance)
 TILESMITH_JSON_FIELDS(ChainKernel, plan, binary)
 TILESMITH_JSON_ENUM(PipelinePart)
 TILESMITH_JSON_FIELDS(PipelineEntry, part, pinned, chunk, buffers, graph, threads, for_chunks, for_rest)

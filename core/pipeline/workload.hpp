@@ -15,6 +15,7 @@ Program gather_program(const std::string& target);
 /// What all candidates of a pipeline are checked and timed on.
 struct PipelineWorkload {
   std::vector<Link> links;
+  std::vector<ArrayFiles> files;  ///< For each link.
   std::int64_t items = 0;
   std::optional<Binary> gather;        ///< Set if the items are shuffled.
   std::optional<Tolerance> tolerance;  ///< Set if some kernel's bits vary from run to run.

@@ -10,7 +10,6 @@
 namespace tilesmith_export {
 namespace {
 
-const bool kPlain = getenv("TS_PLAIN");
 constexpr std::size_t kPieceBytes = std::size_t{64} << 10;
 
 /// The GPU reads lines slowly while a core holds them.
@@ -90,7 +89,7 @@ bool RowCopier::copy_a_piece() {
       source = job_.order[at / job_.row_bytes] * job_.row_bytes + column;
       bytes = std::min(bytes, job_.row_bytes - column);
     }
-    if (job_.reader == Reader::gpu && !kPlain) {
+    if (job_.reader == Reader::gpu) {
       copy_past_the_caches(job_.to + at, job_.from + source, bytes);
     } else {
       std::memcpy(job_.to + at, job_.from + source, bytes);

@@ -7,7 +7,7 @@ namespace tilesmith_export {
 namespace {
 
 /// Enough loads in flight to fill the bus, on few enough SMs to leave the rest to the layers.
-const unsigned kGatherBlocks = getenv("TS_GB") ? atoi(getenv("TS_GB")) : 16, kGatherThreads = 512;
+constexpr unsigned kGatherBlocks = 32, kGatherThreads = 512;
 
 Address address_of(const void* pointer) {
   return reinterpret_cast<Address>(pointer);

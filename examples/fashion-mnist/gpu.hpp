@@ -37,10 +37,12 @@ std::shared_ptr<T> pinned_array(std::size_t count) {
   return std::static_pointer_cast<T>(own(fashion_free_pinned, fashion_alloc_pinned, count * sizeof(T)));
 }
 
+/// Of 21 rounds, or of as few as 3 if they are long.
 template <class Measure>
 double median_of_rounds(const Measure& measure) {
-  std::vector<double> times(21);
-  std::generate(times.begin(), times.end(), measure);
+  std::vector<double> times;
+  for (double total_us = 0; times.size() < (total_us < 100'000 ? 21 : 3); total_us += times.back())
+    times.push_back(measure());
   std::sort(times.begin(), times.end());
   return times[times.size() / 2];
 }

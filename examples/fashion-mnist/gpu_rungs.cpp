@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <tuple>
 
 #include "gpu.hpp"
 #include "rung.hpp"
@@ -84,21 +85,37 @@ class Network {
   std::vector<Step<T>> steps_;
 };
 
+auto add_tensor_layers(Network<__half>& network, const Cnn& cnn) {
+  const auto& [first, second, hidden, scores] = cnn;
+  return std::tuple{network.add(FUNCTIONS_OF(tensor_conv1), kConv1Outputs, first.w, first.bias),
+                    network.add(FUNCTIONS_OF(tensor_conv2), kConv2Outputs,
+                                channels_last(second, first.outputs).w, second.bias),
+                    network.add(FUNCTIONS_OF(tensor_head), kClasses, channels_last(hidden, second.outputs).w,
+                                hidden.bias, scores.w, scores.bias)};
+}
+
 // ---- Pipelines
+
+template <class Run>
+Rung time_calls(const std::string& name, std::size_t count, const Run& run, const __half* x, __half* y) {
+  const double time_us = median_of_rounds([&] { return host_time_us([&] { check(run(count, x, y)); }); });
+  return {name, {}, time_us, Floats(y, y + count * kClasses)};
+}
+
+template <class Run>
+Rung stream_pinned(const std::string& name, const Floats& images, std::size_t count, const Run& run) {
+  const auto x = pinned_array<__half>(images.size());
+  std::copy(images.begin(), images.end(), x.get());
+  return time_calls(name + ", pinned", count, run, x.get(), pinned_array<__half>(count * kClasses).get());
+}
 
 /// Times `run(count, x, y)` by the host's clock, on pageable and on pinned memory.
 template <class Run>
 void stream(const std::string& name, const Floats& images, std::size_t count, const Run& run,
             std::vector<Rung>& rungs) {
-  const auto measure = [&](const char* memory, const __half* x, __half* y) {
-    const double time_us = median_of_rounds([&] { return host_time_us([&] { check(run(count, x, y)); }); });
-    rungs.push_back({name + memory, {}, time_us, Floats(y, y + count * kClasses)});
-  };
-  const std::vector<__half> x = converted<__half>(images);
-  measure(", pageable", x.data(), std::vector<__half>(count * kClasses).data());
-  const auto pinned_x = pinned_array<__half>(x.size());
-  std::copy(x.begin(), x.end(), pinned_x.get());
-  measure(", pinned", pinned_x.get(), pinned_array<__half>(count * kClasses).get());
+  rungs.push_back(time_calls(name + ", pageable", count, run, converted<__half>(images).data(),
+                             std::vector<__half>(count * kClasses).data()));
+  rungs.push_back(stream_pinned(name, images, count, run));
 }
 
 void stream_shuffled(const fashion_shuffled_cnn_t* pipeline, const Floats& images, std::size_t count,
@@ -132,11 +149,7 @@ std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images) {
   tiled.add(FUNCTIONS_OF(tiled_head), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
 
   Network<__half> tensor(images, kPixels);
-  const auto* conv1 = tensor.add(FUNCTIONS_OF(tensor_conv1), kConv1Outputs, first.w, first.bias);
-  const auto* conv2 = tensor.add(FUNCTIONS_OF(tensor_conv2), kConv2Outputs,
-                                 channels_last(second, first.outputs).w, second.bias);
-  const auto* head = tensor.add(FUNCTIONS_OF(tensor_head), kClasses, channels_last(hidden, second.outputs).w,
-                                hidden.bias, scores.w, scores.bias);
+  const auto [conv1, conv2, head] = add_tensor_layers(tensor, cnn);
   std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"),
                           tensor.measure("Tensor cores")};
 
@@ -148,6 +161,15 @@ std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images) {
   stream_shuffled(own(fashion_shuffled_cnn_destroy, fashion_shuffled_cnn_create, conv1, conv2, head).get(),
                   images, count, rungs);
   return rungs;
+}
+
+Rung stream_alone(const Cnn& cnn, const Floats& images) {
+  constexpr std::size_t kPixels = kScaledSide * kScaledSide;
+  Network<__half> tensor(Floats(kPixels), kPixels);  // It only holds the layers.
+  const auto [conv1, conv2, head] = add_tensor_layers(tensor, cnn);
+  const auto pipeline = own(fashion_cnn_destroy, fashion_cnn_create, conv1, conv2, head);
+  return stream_pinned("Pipeline", images, images.size() / kPixels,
+                       [&](auto... arguments) { return fashion_cnn_run(pipeline.get(), arguments...); });
 }
 
 std::vector<Rung> run_on_gpu(const Mlp& mlp, const Floats& images) {

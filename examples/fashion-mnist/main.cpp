@@ -40,14 +40,21 @@ void classify(const char* name, const std::vector<const char*>& layers, const Ne
 }  // namespace
 
 int main(int argc, char** argv) {
+  const bool only_streams = argc > 1 && argv[1] == std::string("--stream");
+  if (only_streams) --argc, ++argv;
   if (argc < 2 || argc > 3 || argv[1][0] == '-') {
-    std::fputs("usage: fashion-mnist WEIGHTS_FOLDER [IDX_FOLDER]\n", stderr);
+    std::fputs("usage: fashion-mnist [--stream] WEIGHTS_FOLDER [IDX_FOLDER]\n", stderr);
     return 2;
   }
   try {
     const Cnn cnn = read_cnn(argv[1]);
     const Mlp mlp = read_mlp(argv[1]);
     const DataSet set = read_test_set(argc > 2 ? argv[2] : "/usr/share/datasets/fashion-mnist");
+    if (only_streams) {
+      std::printf("%.1f us for %zu images\n", stream_alone(cnn, scale_up(set.images)).total_us,
+                  set.labels.size());
+      return 0;
+    }
     std::printf("Microseconds for %zu images. The rungs with no layer times include the copies.\n",
                 set.labels.size());
     classify("CNN", {"conv1", "conv2", "head"}, cnn, scale_up(set.images), set.labels);

@@ -26,3 +26,6 @@ Rung run_on_cpu(const Mlp& mlp, const Floats& images);
 /// The naive kernels, the tuned ones in f32 and on tensor cores, and the last from host memory.
 std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images);
 std::vector<Rung> run_on_gpu(const Mlp& mlp, const Floats& images);
+
+/// Only the CNN's pipeline from pinned memory, for a trace that holds nothing else.
+Rung stream_alone(const Cnn& cnn, const Floats& images);

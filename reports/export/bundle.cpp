@@ -142,19 +142,15 @@ class BundleGatherer {
   }
 
   /// `only`, and the problems of the layers that its pipelines run.
-  std::vector<std::string> with_their_layers(std::vector<std::string> only,
-                                             const std::vector<std::string>& names,
-                                             const std::vector<ProblemResult>& results) const {
+  static std::vector<std::string> with_their_layers(std::vector<std::string> only,
+                                                    const std::vector<std::string>& names,
+                                                    const std::vector<ProblemResult>& results) {
     if (only.empty()) return only;
-    std::set<std::string> layers;
     for (const std::size_t place : select_by_name(names, only)) {
       const auto result = std::ranges::find(results, names[place], &ProblemResult::name);
-      if (result != results.end() && result->pipeline)
-        layers.insert(result->pipeline->layers.begin(), result->pipeline->layers.end());
-    }
-    for (const ProblemResult& result : results) {
-      if (!layers.empty() && layers.contains(layer_name(result.name, store_.descriptions(result).front())))
-        only.push_back(result.name);
+      if (result == results.end() || !result->pipeline) continue;
+      for (const std::vector<std::string>& sizes : result->pipeline->problems)
+        only.insert(only.end(), sizes.begin(), sizes.end());
     }
     return only;
   }

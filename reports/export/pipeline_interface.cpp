@@ -8,7 +8,7 @@
 #include "core/pipeline/workload.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/kernel_files.hpp"
-#include "search/pipeline/pipeline_evaluator.hpp"
+#include "search/pipeline/schedule.hpp"
 
 namespace tilesmith::exports {
 namespace {

@@ -174,9 +174,10 @@ Profiles profile_config(const ProfileOptions& options, const Environment& enviro
   select_problems(config.problems(catalog, typical_device()), options.only);
 
   Rig rig(environment, std::max(config.settings.timeout_s, kRerunTimeoutS));
-  std::vector<Problem> problems = config.problems(catalog, rig.info());
-  std::erase_if(problems, [](const Problem& problem) { return problem.pipeline.has_value(); });
-  const std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  const std::vector<Problem> problems = config.problems(catalog, rig.info());
+  std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  std::erase_if(chosen, [](const Problem* problem) { return problem->pipeline.has_value(); });
+  if (chosen.empty()) throw InputError(kPipelinesAreLeftOut);
   std::vector<Subject> subjects;
   subjects.reserve(chosen.size());
   for (const Problem* problem : chosen) subjects.push_back(subject_of(*problem, options));

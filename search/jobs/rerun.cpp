@@ -10,7 +10,7 @@ namespace {
 std::vector<ProblemResult> runnable_results(const Store& store, const std::string& run,
                                             const std::vector<std::string>& only) {
   std::vector<ProblemResult> all = store.current_results();
-  std::erase_if(all, [](const ProblemResult& result) { return result.finalists.empty() || result.pipeline; });
+  std::erase_if(all, [](const ProblemResult& result) { return result.finalists.empty(); });
   if (all.empty()) throw InputError(run + ": this run has no winner yet; finish it with `tilesmith tune`");
   std::vector<std::string> names;
   names.reserve(all.size());
@@ -19,8 +19,9 @@ std::vector<ProblemResult> runnable_results(const Store& store, const std::strin
   for (const std::size_t place : select_by_name(names, only)) {
     if (all[place].replayed)
       throw InputError(run + ": this run was replayed, so it holds no binaries; tune it on a GPU");
-    chosen.push_back(std::move(all[place]));
+    if (!all[place].pipeline) chosen.push_back(std::move(all[place]));
   }
+  if (chosen.empty()) throw InputError(kPipelinesAreLeftOut);
   return chosen;
 }
 

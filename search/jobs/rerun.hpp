@@ -7,6 +7,8 @@
 namespace tilesmith {
 
 inline constexpr double kRerunTimeoutS = 120;
+inline constexpr const char* kPipelinesAreLeftOut =
+    "this command leaves pipelines out; name their layers, or use `tilesmith trace` on your program";
 
 /// Runs the winners and baselines of a finished run again, from nothing but its store. Pipelines are left
 /// out.

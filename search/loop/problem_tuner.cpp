@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <nlohmann/json.hpp>
 
 #include "core/compile/scan/outline.hpp"
 #include "core/support/digest.hpp"
@@ -29,6 +30,16 @@ std::vector<std::string> notes_on_constants(const Recipe& kernel) {
   return notes;
 }
 
+std::map<std::string, double> fastest_of_each_family(const Ledger& ledger) {
+  std::map<std::string, double> times_us;
+  for (const auto& [point, trial, standing] : ledger.entries()) {
+    if (trial.status != Status::ok) continue;
+    double& best_us = times_us.try_emplace(trial.candidate.family, HUGE_VAL).first->second;
+    best_us = std::min(best_us, *time_of(trial));
+  }
+  return times_us;
+}
+
 }  // namespace
 
 std::string fingerprint(const Problem& problem, const SearchSettings& settings, const Backend& backend) {
@@ -40,6 +51,7 @@ std::string fingerprint(const Problem& problem, const SearchSettings& settings, 
       for (const auto& [buffer, file] : *files) all += file.digest;
     }
   }
+  if (problem.pipeline) all += json_text(problem.pipeline->problems);
   for (const Goal& goal : settings.goals) all += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
   for (const Formula& rule : settings.require) all += "\nrequire " + rule.text();
   return digest(all);
@@ -59,7 +71,8 @@ ProblemResult ProblemTuner::run(std::optional<double> budget_s) {
     search_.run(budget_s);
     search_.record_metrics();
     result = outline();
-    if (auto earlier = store_.find_result(problem_.name); earlier && earlier->key == result_key()) {
+    if (auto earlier = store_.find_result(problem_.name);
+        earlier && earlier->key == result_key() && earlier->layers_key == result.layers_key) {
       search_.report(Progress::Stage::done);
       return *std::move(earlier);
     }
@@ -70,6 +83,7 @@ ProblemResult ProblemTuner::run(std::optional<double> budget_s) {
     result.error = failure.what();
   }
   count_trials(result);
+  if (result.pipeline) result.family_times_us = fastest_of_each_family(ledger_);
   store_.save_result(problem_, result, binaries);
   search_.report(Progress::Stage::done);
   return result;
@@ -187,7 +201,10 @@ ProblemResult ProblemTuner::outline() const {
   if (const auto one_flop_us = roofline_us(backend_.device(), 1, 0, family.precision))
     result.peak_flops = 1e6 / *one_flop_us;
   result.pipeline = problem_.pipeline;
-  if (result.pipeline) result.roofline_us.reset();
+  if (result.pipeline) {
+    result.layers_key = key_of_layers(*result.pipeline, store_.current_results());
+    result.roofline_us.reset();
+  }
   if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
   result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
   for (const FamilySpace& space : space_.families()) {
@@ -202,9 +219,6 @@ void ProblemTuner::count_trials(ProblemResult& result) const {
   for (const auto& [point, trial, standing] : ledger_.entries()) {
     if (trial.status == Status::ok) {
       ++result.ok_trials;
-      if (!result.pipeline) continue;
-      double& best_us = result.family_times_us.try_emplace(trial.candidate.family, HUGE_VAL).first->second;
-      best_us = std::min(best_us, *time_of(trial));
     } else {
       const FailureGroup first{trial.status, 0, trial.candidate.text() + ": " + trial.message};
       ++groups.try_emplace(trial.status, first).first->second.count;

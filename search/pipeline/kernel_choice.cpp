@@ -15,30 +15,33 @@ namespace tilesmith {
 
 KernelChoice::KernelChoice(const PipelineProblem& pipeline, const Store& store, DeviceInfo device)
     : device_(std::move(device)) {
-  for (const std::string& name : pipeline.layers) layers_.push_back({name});
-  for (const ProblemResult& result : store.current_results()) {
-    const auto may_be = [&](const Layer& layer) { return result.name.starts_with(layer.name); };
-    if (result.pipeline || result.finalists.empty() || std::ranges::none_of(layers_, may_be)) continue;
-    const std::vector<Description> families = store.descriptions(result);
-    const auto option = [&](const Placing& placing, bool is_portable) {
-      return Option{*std::ranges::find(families, placing.candidate->family, &Description::name), placing,
-                    store.binary(placing.binary), is_portable};
-    };
-    for (Layer& layer : layers_) {
-      if (layer.name != layer_name(result.name, families.front())) continue;
-      layer.options.push_back(option(result.finalists.front(), false));
-      if (result.portable) layer.options.push_back(option(*result.portable, true));
+  const std::vector<ProblemResult> results = store.current_results();
+  for (std::size_t place = 0; place < pipeline.layers.size(); ++place) {
+    Layer& layer = layers_.emplace_back(Layer{pipeline.layers[place]});
+    std::map<std::int64_t, const ProblemResult*> by_size;
+    for (const std::string& name : pipeline.problems[place]) {
+      const auto result = std::ranges::find(results, name, &ProblemResult::name);
+      if (result != results.end() && !result->finalists.empty())
+        by_size[store.descriptions(*result).front().size] = &*result;
     }
-  }
-  for (Layer& layer : layers_) {
-    if (layer.options.empty())
+    if (by_size.empty())
       throw ProblemFailure(fmt::format("its layer '{}' has no winner; tune that first", layer.name));
-    std::ranges::sort(layer.options, {},
-                      [](const Option& option) { return std::pair(option.is_portable, option.family.size); });
-    for (const Option& option : layer.options)
-      key_ = digest(key_ + option.placing.binary + json_text(*option.placing.plan));
+    for (const auto& [size, result] : by_size)
+      add_option(layer, store, *result, result->finalists.front(), false);
+    const ProblemResult& largest = *by_size.rbegin()->second;
+    if (largest.portable) add_option(layer, store, largest, *largest.portable, true);
+    layer.may_index_with_int = largest.plugin.empty();
+    workload_.files.push_back(store.workload(largest).inputs);
   }
   describe_workload(pipeline.items);
+}
+
+void KernelChoice::add_option(Layer& layer, const Store& store, const ProblemResult& result,
+                              const Placing& placing, bool is_portable) {
+  const std::vector<Description> families = store.descriptions(result);
+  const Description& family = *std::ranges::find(families, placing.candidate->family, &Description::name);
+  layer.options.push_back({family, placing, store.binary(placing.binary), is_portable});
+  key_ = digest(key_ + family.definition + placing.binary + json_text(*placing.plan));
 }
 
 void KernelChoice::describe_workload(std::int64_t items) {
@@ -55,7 +58,7 @@ void KernelChoice::describe_workload(std::int64_t items) {
           .tolerances.at(workload_.links.back().output.name);
 }
 
-std::optional<Plan> KernelChoice::plan_at(const Option& option, std::int64_t size) const {
+std::optional<Plan> KernelChoice::plan_at(const Layer& layer, const Option& option, std::int64_t size) const {
   const auto& [family, placing, binary, is_portable] = option;
   const bool was_checked =
       size == family.size || (placing.serves_other_sizes && !family.set_up_follows_size() &&
@@ -63,6 +66,10 @@ std::optional<Plan> KernelChoice::plan_at(const Option& option, std::int64_t siz
   if (!was_checked || !family.is_valid_at(placing.candidate->values, size)) return std::nullopt;
   try {
     Plan plan = make_build(family, placing.candidate->values, size, device_).plan;
+    const auto outgrows_int = [&tuned = *placing.plan](const Buffer& buffer) {
+      return buffer.count() > INT32_MAX && tuned.find_buffer(buffer.name)->count() <= INT32_MAX;
+    };
+    if (layer.may_index_with_int && std::ranges::any_of(plan.buffers, outgrows_int)) return std::nullopt;
     return exceeded_limit(plan, binary, device_) ? std::nullopt : std::optional(std::move(plan));
   } catch (const CandidateFault&) {
     return std::nullopt;
@@ -80,7 +87,7 @@ std::vector<ChainKernel> KernelChoice::at(std::int64_t size) const {
     for (const Option& option : layer.options) nearest_first.emplace(distance(option), &option);
     std::optional<Plan> plan;
     const auto chosen = std::ranges::find_if(nearest_first, [&](const auto& ranked) {
-      return (plan = plan_at(*ranked.second, size)).has_value();
+      return (plan = plan_at(layer, *ranked.second, size)).has_value();
     });
     if (!plan)
       throw CandidateFault(Status::pruned,

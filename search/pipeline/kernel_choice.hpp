@@ -30,9 +30,12 @@ class KernelChoice {
   struct Layer {
     std::string name;
     std::vector<Option> options;  ///< By tuned size, and then the portable one.
+    bool may_index_with_int = false;
   };
 
-  std::optional<Plan> plan_at(const Option& option, std::int64_t size) const;
+  void add_option(Layer& layer, const Store& store, const ProblemResult& result, const Placing& placing,
+                  bool is_portable);
+  std::optional<Plan> plan_at(const Layer& layer, const Option& option, std::int64_t size) const;
   void describe_workload(std::int64_t items);
 
   DeviceInfo device_;

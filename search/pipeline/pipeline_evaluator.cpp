@@ -6,11 +6,11 @@
 #include <deque>
 #include <span>
 
-#include "core/config/pipeline.hpp"
 #include "core/support/digest.hpp"
 #include "core/support/statistics.hpp"
 #include "search/gpu/finals.hpp"
 #include "search/pipeline/kernel_choice.hpp"
+#include "search/pipeline/schedule.hpp"
 
 namespace tilesmith {
 namespace {
@@ -112,7 +112,7 @@ class PipelineEvaluator final : public Evaluator {
     return samples;
   }
 
-  /// Gives `entry` the fastest of the usual chunks, and returns its time.
+  /// Gives `entry` the fastest of the pipeline's chunks, and returns its time.
   double choose_chunk(PipelineEntry& entry) {
     std::optional<double> best_us;
     std::string fault_text;
@@ -128,7 +128,10 @@ class PipelineEvaluator final : public Evaluator {
         fault_text = fault.what();
       }
     }
-    if (!best_us) throw ProblemFailure("its layers run at none of the usual chunks: " + fault_text);
+    if (!best_us)
+      throw ProblemFailure(
+          "its layers run at none of its chunks; set `items` and `params.CHUNK` to sizes that they serve: " +
+          fault_text);
     return *best_us;
   }
 
@@ -176,14 +179,6 @@ class PipelineEvaluator final : public Evaluator {
 };
 
 }  // namespace
-
-PipelineEntry schedule_of(const Candidate& candidate) {
-  const auto family = std::ranges::find(kPipelineFamilies, candidate.family);
-  return {.chunk = candidate.find("CHUNK")->as_integer(),
-          .buffers = static_cast<int>(family - kPipelineFamilies.begin()) + 1,
-          .graph = candidate.find("GRAPH")->truthy(),
-          .threads = static_cast<int>(candidate.find("THREADS")->as_integer())};
-}
 
 std::unique_ptr<Evaluator> make_pipeline_evaluator(Rig& rig, const Problem& problem, const Store& store,
                                                    std::string identity) {

@@ -12,7 +12,4 @@ inline constexpr const char* kLimitShareMetric = "limit_share";
 std::unique_ptr<Evaluator> make_pipeline_evaluator(Rig& rig, const Problem& problem, const Store& store,
                                                    std::string identity);
 
-/// The worker's terms for a candidate of a pipeline, without the kernels.
-PipelineEntry schedule_of(const Candidate& candidate);
-
 }  // namespace tilesmith

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/support/digest.hpp"
 #include "core/support/serialize.hpp"
 #include "core/support/statistics.hpp"
 
@@ -15,7 +16,19 @@ TILESMITH_JSON_FIELDS(PipelineLimit, copy_us, compute_us)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
                       evidence, candidates, candidates_at_least, ok_trials, failures, finalists, baselines,
                       front, portable, error, notes, flops, bytes, roofline_us, peak_flops, objective_metrics,
-                      workload, reference_binary, pipeline, limit, family_times_us)
+                      workload, reference_binary, pipeline, layers_key, limit, family_times_us)
+
+std::string key_of_layers(const PipelineProblem& pipeline, const std::vector<ProblemResult>& results) {
+  std::string all;
+  for (const std::vector<std::string>& sizes : pipeline.problems) {
+    for (const std::string& name : sizes) {
+      const auto result = std::ranges::find(results, name, &ProblemResult::name);
+      if (result != results.end() && !result->finalists.empty())
+        all += result->fingerprint + result->finalists.front().candidate->identity();
+    }
+  }
+  return digest(all);
+}
 
 bool Trial::ran_out_of_memory() const {
   // The kernel's OOM killer sends SIGKILL.

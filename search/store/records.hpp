@@ -123,6 +123,7 @@ struct ProblemResult {
   std::string reference_binary;
 
   std::optional<PipelineProblem> pipeline;
+  std::string layers_key;                         ///< What `key_of_layers` gave when it was tuned.
   std::optional<PipelineLimit> limit;             ///< It is also the pipeline's `roofline_us`.
   std::map<std::string, double> family_times_us;  ///< A pipeline's fastest trial in each family.
 
@@ -131,5 +132,8 @@ struct ProblemResult {
   std::optional<double> roofline_share() const;
 };
 TILESMITH_DECLARE_JSON(ProblemResult);
+
+/// Covers the winners among `results` that the pipeline runs.
+std::string key_of_layers(const PipelineProblem& pipeline, const std::vector<ProblemResult>& results);
 
 }  // namespace tilesmith

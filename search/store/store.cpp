@@ -278,6 +278,10 @@ std::vector<ProblemResult> Store::current_results() const {
   database_.run(
       "SELECT result FROM problems JOIN results USING (problem, fingerprint) ORDER BY position", {},
       [&results](const Database::Row& row) { results.push_back(parse_stored<ProblemResult>(row.text(0))); });
+  for (std::size_t i = results.size(); i-- > 0;) {
+    if (results[i].pipeline && results[i].layers_key != key_of_layers(*results[i].pipeline, results))
+      results.erase(results.begin() + static_cast<std::ptrdiff_t>(i));
+  }
   return results;
 }
 

@@ -236,6 +236,8 @@ params = { CHUNK = 100, THREADS = [0, 2] }
   EXPECT_EQ(run(107, x.data()), kUnsupportedSize);
   EXPECT_THAT(driver->log, ElementsAre());
   EXPECT_EQ(call("p_run", pipeline, std::int64_t{1}, Address{0xA000}, y.data(), nullptr), kInvalidArgument);
+  EXPECT_EQ(run(10, &y[39]), kInvalidArgument) << "x and y overlap";
+  EXPECT_EQ(run(10, &y[40]), kOk);
   EXPECT_EQ(run(0, nullptr), kOk);
   driver->launch_result = 719;
   EXPECT_EQ(run(30, x.data()), kCudaError);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "tests/support/npy_file.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tests/support/seeded_property.hpp"
 
@@ -111,6 +112,38 @@ TEST_F(Pipelines, ANewWinnerOfALayerOutdatesTheirTrials) {
   EXPECT_NE(stored_trials("pipeline").back().key, key);
 }
 
+TEST_F(Pipelines, AResultLapsesWhenItsLayerChanges) {
+  const std::string pipeline = "[pipeline]\nlayers = ['a']\nmemory = 'pinned'\nparams = { CHUNK = 500 }";
+  const std::string stricter =
+      layer("a", "'n'", "'n'", "dynamic = 'n'\nvalid_when = 'n % 10 == 0'") + pipeline;
+  const auto exported = [this] {
+    return tilesmith({"export", path("run"), "--out", path("lib"), "--json"}).json();
+  };
+  ASSERT_EQ(tune(layer("a", "'n'", "'n'") + pipeline).code, 0);
+  EXPECT_THAT(tilesmith({"bench", path("run"), "--only", "pipeline"}).err, HasSubstr("leaves pipelines out"));
+  ASSERT_EQ(tune(stricter, {"--only", "a"}).code, 0);
+  EXPECT_EQ(exported()["pipelines"].size(), 0);
+  EXPECT_THAT(exported()["notes"].dump(), HasSubstr("pipeline has no winner yet"));
+  EXPECT_THAT(read("run/best.toml"), Not(HasSubstr("compute_us")));
+  ASSERT_EQ(tune(stricter).code, 0);
+  EXPECT_EQ(exported()["pipelines"].size(), 1);
+}
+
+TEST_F(Pipelines, AGivenChunkServesLayersThatNoUsualOneDoes) {
+  const std::string config = layer("a", "'n'", "'n'", "dynamic = 'n'\nvalid_when = 'n in [10, 96, 1000]'") +
+                             "[pipeline]\nlayers = ['a']\nitems = 144096\nmemory = 'pinned'\n";
+  EXPECT_THAT(tune(config).err, HasSubstr("set `items` and `params.CHUNK`"));
+  EXPECT_EQ(tune(config + "params = { CHUNK = 96 }").code, 0);
+}
+
+TEST_F(Pipelines, AShortSearchTriesEveryFamily) {
+  ASSERT_EQ(tune(chain("memory = 'pinned'\nshuffle = true"), {"--max-trials", "6"}).code, 0);
+  std::set<std::string> tried;
+  for (const Trial& trial : stored_trials("pipeline"))
+    tried.insert(trial.candidate.family + trial.candidate.find("SHUFFLE")->as_string());
+  EXPECT_EQ(tried.size(), 6);
+}
+
 TEST_F(Pipelines, ObjectivesOverCountersAreForTheLayersAlone) {
   const Outcome tuned = tune("[search]\ntotal_budget = '30s'\nrequire = ['load_efficiency >= 0']\n" +
                              chain("params = { CHUNK = 500, THREADS = 0 }"));
@@ -129,6 +162,10 @@ TEST_F(Pipelines, MistakesAreNamed) {
       {layer("a", "'n'", "1") + only_a, "'y' is not one item after another"},
       {layer("a", "1") + only_a, "0 of its inputs"},
       {chain("name = 'a/n=10'\nmemory = 'pinned'"), "'a/n=10'"},
+      {chain("name = 'a'"), "already a layer named 'a'"},
+      {layer("a") + "[[pipeline]]\nlayers = ['a']\nmemory = 'pinned'\n[[pipeline]]\nlayers = ['a', "
+                    "'a']\nmemory = ['pageable']",
+       "already a pipeline named 'pipeline'"},
       {chain("memory = 'managed'"), "pageable"},
       {chain("memory = []"), "the list is empty"},
       {chain("items = 0"), "items"},
@@ -159,6 +196,41 @@ TEST_F(Pipelines, AnyTableGivesProblemsOrAnInputError) {
       RC_ASSERT(error.find(".toml") != std::string::npos);
     }
   });
+}
+
+class GpuPipelines : public OnGpu {};
+
+TEST_F(GpuPipelines, ALayersFilesStandInForRandomInputs) {
+  write("x.npy", npy_file<int>("<i4", "(3,)", {1000, 1001, 1000}));
+  write("table.npy", npy_file<float>("<f4", "(2,)", {7, 9}));
+  write("look_up.cu", R"(__global__ void look_up(const int* x, const float* table, float* y) {
+  const unsigned key = x[blockIdx.x] - 1000;
+  if (key > 1 || table[0] != 7) __trap();
+  y[blockIdx.x] = table[key];
+})");
+  const Outcome tuned = tune(R"toml(
+[[kernel]]
+name = "look_up"
+source = "look_up.cu"
+entry = "look_up"
+problem = { n = 3 }
+dynamic = "n"
+grid = ["n"]
+block = [1]
+args = [
+  { name = "x", type = "i32", shape = ["n"], file = "x.npy" },
+  { name = "table", type = "f32", shape = [2], file = "table.npy" },
+  { name = "y", type = "f32", shape = ["n"], role = "out" },
+]
+
+[pipeline]
+layers = ["look_up"]
+items = 21
+memory = "pinned"
+params = { CHUNK = 3 }
+)toml");
+  ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+  EXPECT_EQ(tuned.problem(1)["trials"]["ok"], 6);
 }
 
 }  // namespace

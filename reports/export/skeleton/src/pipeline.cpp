@@ -152,8 +152,10 @@ Status Pipeline::run(std::int64_t items, const void* x, void* y, const std::int6
 }
 
 Status Pipeline::stream(std::int64_t items, const void* x, void* y, const std::int64_t* order) const {
-  // The larger buffer decides, but the GPU can shuffle from pinned memory alone.
   const std::size_t x_bytes = items * info_->x_bytes, y_bytes = items * stages_.back().output_bytes;
+  if (bits_of(x) < bits_of(y) + y_bytes && bits_of(y) < bits_of(x) + x_bytes) return Status::invalid_argument;
+
+  // The larger buffer decides, but the GPU can shuffle from pinned memory alone.
   const bool is_x_fit = (x_bytes < y_bytes && order == nullptr) || is_pinned(x, x_bytes);
   const bool is_y_fit = y_bytes <= x_bytes || is_pinned(y, y_bytes);
   Route& route = is_x_fit && is_y_fit ? *for_pinned_ : *for_pageable_;
