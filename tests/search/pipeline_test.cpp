@@ -131,7 +131,7 @@ TEST_F(Pipelines, AResultLapsesWhenItsLayerChanges) {
 
 TEST_F(Pipelines, AGivenChunkServesLayersThatNoUsualOneDoes) {
   const std::string config = layer("a", "'n'", "'n'", "dynamic = 'n'\nvalid_when = 'n in [10, 96, 1000]'") +
-                             "[pipeline]\nlayers = ['a']\nitems = 144096\nmemory = 'pinned'\n";
+                             "[pipeline]\nlayers = ['a']\nitems = 1100064\nmemory = 'pinned'\n";
   EXPECT_THAT(tune(config).err, HasSubstr("set `items` and `params.CHUNK`"));
   EXPECT_EQ(tune(config + "params = { CHUNK = 96 }").code, 0);
 }
