@@ -11,6 +11,7 @@
 #include "core/import/import.hpp"
 #include "core/support/text.hpp"
 #include "core/trace/launcher.hpp"
+#include "core/values/probe_program.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/check_summary.hpp"
 #include "reports/comparison_summary.hpp"
@@ -200,7 +201,7 @@ ExitCode bench(const Flags& flags) {
 
 ExitCode profile(const Flags& flags) {
   ProfileOptions options{
-      .input = flags.config, .only = flags.only, .pick = {flags.family}, .lines = flags.lines};
+      .input = flags.config, .only = flags.only, .pick = {flags.family}, .lines = flags.lines, .values = flags.values};
   for (const std::string& text : flags.settings) {
     if (text.find('=') == std::string::npos)
       throw InputError(fmt::format("--set '{}': write NAME=VALUE", text));
@@ -240,12 +241,16 @@ ExitCode profile(const Flags& flags) {
 }
 
 ExitCode trace_program(const Flags& flags) {
-  const trace::LaunchOutcome outcome = trace::run_traced({.command = flags.program,
-                                                          .folder = flags.out,
-                                                          .library = prefix() / "lib/tilesmith/tracer.so",
-                                                          .replace = flags.force,
-                                                          .all_calls = flags.all_calls,
-                                                          .keep_stdout_clear = flags.json});
+  trace::LaunchOptions options{.command = flags.program, .folder = flags.out, .library = prefix() / "lib/tilesmith/tracer.so",
+     .replace = flags.force, .all_calls = flags.all_calls, .keep_stdout_clear = flags.json};
+  if (flags.values) {
+    trace::ValueSettings& settings = options.values.emplace();
+    settings.samples_calls = !flags.no_sampling;
+    if (flags.mantissa_bits) settings.mantissa_bits = *flags.mantissa_bits;
+    if (flags.gpu_mebibytes) settings.gpu_memory_bytes = *flags.gpu_mebibytes << 20;
+    options.probe_ptx = values::probe_ptx(environment_of(flags).compile_options());
+  }
+  const trace::LaunchOutcome outcome = trace::run_traced(options);
   bool used_cuda = true;
   if (outcome.is_last) {
     const Json summary = trace::write_trace_files(flags.out);
@@ -255,7 +260,7 @@ ExitCode trace_program(const Flags& flags) {
     } else {
       std::cout << '\n' << trace::summary_text(summary, true) << std::flush;
     }
-    std::cerr << fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n", flags.out);
+    std::cerr << (flags.values ? fmt::format("See {}/report.html for the value-flow graph\n", flags.out) : fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n", flags.out));
   } else if (!outcome.failure.empty()) {
     std::cerr << fmt::format("If the other ranks are killed, `tilesmith report {}` still gives the trace\n",
                              flags.out);
@@ -310,7 +315,7 @@ ExitCode export_library(const Flags& flags) {
 ExitCode report(const Flags& flags) {
   const std::vector<fs::path> runs(flags.runs.begin(), flags.runs.end());
   const std::string format = flags.format.empty() ? format_for(flags.out, runs) : flags.format;
-  const TrialReport made = report_trials({runs, format, flags.only});
+  const TrialReport made = report_trials({runs, format, flags.only, {flags.node, flags.object, flags.prune}});
   Json summary{
       {"format", format}, {"problems", made.problems}, {"trials", made.trials}, {"traces", made.traces}};
   if (!flags.out.empty()) {

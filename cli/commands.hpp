@@ -35,6 +35,11 @@ struct Flags {
 
   std::vector<std::string> program;
   bool force = false, all_calls = false;
+  bool values = false, no_sampling = false;
+  std::optional<int> mantissa_bits;
+  std::optional<std::uint64_t> gpu_mebibytes;
+  std::optional<std::size_t> node, object;
+  double prune = 0;
 
   std::vector<std::int64_t> batches;
   std::vector<std::string> dims, unfused;

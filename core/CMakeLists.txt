@@ -4,7 +4,8 @@ tilesmith_library(tilesmith_core EXCEPT worker/main.cpp ${injection} ${onnx_read
 file(GLOB stand_ins CONFIGURE_DEPENDS compile/std/*.cuh)
 tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES measure/inspector.cu measure/inspector_types.hpp compile/signature_probe.cuh pipeline/gather.cu ${stand_ins})
+  FILES measure/inspector.cu measure/inspector_types.hpp measure/elements.hpp compile/signature_probe.cuh
+    pipeline/gather.cu values/probe.cu values/probe_types.hpp ${stand_ins})
 
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)
 target_compile_definitions(tilesmith_core PRIVATE BOOST_DLL_USE_STD_FS TILESMITH_CUDA_INCLUDE_DIR="${cuda_include_dir}")
@@ -20,9 +21,13 @@ set_target_properties(tilesmith-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${TIL
 
 # This is loaded into other people's programs. So it needs no library of theirs or ours, and shows them no symbol.
 add_library(tilesmith_tracer MODULE ${injection}
-  trace/writer.cpp counters/cupti.cpp support/files.cpp support/mpi_launch.cpp)
+  trace/frame.cpp trace/value_settings.cpp trace/writer.cpp counters/cupti.cpp device/driver.cpp
+  support/files.cpp support/json.cpp support/mpi_launch.cpp
+  values/effects.cpp values/flow_graph.cpp values/memory_map.cpp values/observation.cpp values/patterns.cpp
+  values/probe.cpp values/signature.cpp values/tracker.cpp)
 tilesmith_target(tilesmith_tracer)
-target_link_libraries(tilesmith_tracer PRIVATE fmt::fmt-header-only tilesmith_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(tilesmith_tracer PRIVATE
+  Boost::headers fmt::fmt-header-only nlohmann_json::nlohmann_json tilesmith_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(tilesmith_tracer PRIVATE
   -static-libstdc++ LINKER:-z,nodelete LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/trace/injection/exports.map)
 set_target_properties(tilesmith_tracer PROPERTIES

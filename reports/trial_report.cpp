@@ -13,6 +13,8 @@
 #include "reports/trace/summary_text.hpp"
 #include "reports/trace/timeline.hpp"
 #include "reports/trial_table.hpp"
+#include "reports/values/value_text.hpp"
+#include "core/trace/value_settings.hpp"
 #include "search/replay/recording.hpp"
 #include "search/store/store.hpp"
 
@@ -80,6 +82,10 @@ Recording recording_of(std::vector<RunProblem> problems) {
 std::string format_traces(const ReportOptions& options, const std::vector<Json>& summaries) {
   if (options.format == "csv") return trace::summary_csv(summaries);
   if (options.format == "json") return json_text({{"traces", summaries}}) + '\n';
+  if (options.format == "dot") {
+    if (summaries.size() != 1 || !summaries[0].contains("values")) throw InputError("dot is for a single trace that was made with --values");
+    return values::graph_dot(summaries[0]["values"]);
+  }
   std::ostringstream text;
   if (options.format == "text") {
     for (const Json& summary : summaries)
@@ -99,6 +105,7 @@ std::string format_for(const std::filesystem::path& out, const std::vector<std::
   if (extension == ".csv") return "csv";
   if (!std::ranges::all_of(runs, trace::holds_trace)) return extension == ".json" ? "t4" : "html";
   if (out.filename() == "timeline.json") return "timeline";
+  if (extension == ".dot" || extension == ".gv") return "dot";
   return extension == ".json" ? "json" : extension == ".txt" ? "text" : "html";
 }
 
@@ -111,6 +118,10 @@ TrialReport report_trials(const ReportOptions& options) {
     } else {
       runs.push_back(folder);
     }
+  }
+  if (!options.slice.is_whole()) {
+    if (traces.size() != 1 || !traces[0].contains("values")) throw InputError("--node, --object and --prune are for a single trace that was made with --values");
+    traces[0]["values"] = values::sliced(traces[0]["values"], options.slice);
   }
   const std::vector<RunProblem> problems = read_runs(runs, options.only);
   TrialReport report{.problems = problems.size(), .traces = traces.size()};
@@ -136,7 +147,7 @@ TrialReport report_trials(const ReportOptions& options) {
 
 void require_report_file(const std::filesystem::path& out) {
   namespace fs = std::filesystem;
-  if (out.filename() == "trials.db" || out.extension() == trace::kExtension ||
+  if (out.filename() == "trials.db" || out.extension() == trace::kExtension || out.extension() == trace::kValuesExtension ||
       (fs::exists(out) && !fs::is_regular_file(out)))
     throw InputError(out.string() + ": a report cannot replace this; name another file, or leave out --out");
   if (!fs::is_directory(fs::absolute(out).parent_path()))

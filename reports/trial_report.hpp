@@ -4,12 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "reports/values/slice.hpp"
+
 namespace tilesmith {
 
 struct ReportOptions {
   std::vector<std::filesystem::path> runs;  ///< Folders of `tune`, or of `trace`.
-  std::string format;  ///< "html" or "csv"; for runs also "t4"; for traces also "json", "text" or "timeline"
+  std::string format;  ///< "html" or "csv"; for runs also "t4"; for traces also "json", "text", "timeline" or "dot"
   std::vector<std::string> only;
+  values::Slice slice;
 };
 
 struct TrialReport {

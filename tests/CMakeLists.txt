@@ -28,6 +28,20 @@ set_target_properties(scripted_program PROPERTIES BUILD_RPATH "")  # Or it would
 target_link_libraries(scripted_program PRIVATE fake_cupti)
 target_link_libraries(known_calls PRIVATE CUDA::cudart_static)
 
+# Programs whose values are traced, on a GPU that is made of the host.
+add_library(host_gpu SHARED programs/host_gpu.cpp)
+add_executable(value_cases programs/value_cases.cu)
+set_source_files_properties(programs/value_cases.cu PROPERTIES LANGUAGE CXX)
+foreach(target IN ITEMS host_gpu value_cases)
+  tilesmith_target(${target})
+  target_link_libraries(${target} PRIVATE tilesmith_cuda_headers fake_cupti ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES BUILD_RPATH "" CXX_VISIBILITY_PRESET default UNITY_BUILD OFF)
+endforeach()
+set_target_properties(host_gpu PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY host_gpu)
+set_target_properties(value_cases PROPERTIES ENABLE_EXPORTS ON)  # So that a kernel's address gives its name.
+target_compile_options(value_cases PRIVATE -g -O1)
+target_link_libraries(value_cases PRIVATE host_gpu)
+
 if(TARGET tilesmith_onnx_library)
   add_executable(write_onnx programs/write_onnx.cpp)
   tilesmith_target(write_onnx)
@@ -54,7 +68,7 @@ target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in 
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
-  test_strategy scripted_program known_calls fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  test_strategy scripted_program known_calls value_cases fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
 # These compile the reference kernels as host code, whose macros must not reach other tests.
 file(GLOB host_kernels plugins/reference_test*.cpp)

@@ -16,6 +16,9 @@ const SystemLibrary& cupti_library();
 
 #define TILESMITH_CUPTI_FUNCTION(name) ::tilesmith::cupti_library().function<decltype(&(name))>(#name)
 
+/// The CUPTI that is loaded may know more calls than our headers.
+inline constexpr CUpti_CallbackId kBeyondAllCallbacks = 2048;
+
 const char* result_name(CUptiResult result);
 
 /// Throws an Error unless `result` is success. Where the user can do something about it, the message says

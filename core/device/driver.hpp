@@ -21,10 +21,13 @@ namespace tilesmith {
   X(MemcpyHtoDAsync, 3020) X(ModuleGetGlobal, 3020) X(DeviceGetUuid, 11040) \
   X(ModuleLoadData, 2000) X(ModuleUnload, 2000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
   X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
-  X(TensorMapEncodeTiled, 12000) X(MemHostAlloc, 2020) X(MemFreeHost, 2000)
+  X(TensorMapEncodeTiled, 12000) X(MemHostAlloc, 2020) X(MemFreeHost, 2000) \
+  X(CtxGetDevice, 2000) X(EventQuery, 2000) X(StreamIsCapturing, 10000) X(StreamGetCtx, 9020) \
+  X(ThreadExchangeStreamCaptureMode, 10010) X(FuncGetParamInfo, 12040) X(KernelGetParamInfo, 12040) \
+  X(KernelGetFunction, 12000) X(FuncLoad, 12040) X(PointerGetAttribute, 4000)
 // clang-format on
 
-/// The CUDA driver's functions, without their `cu`. Only a worker may use it.
+/// The CUDA driver's functions, without their `cu`. Only a worker or a traced program may use it.
 struct Driver {
 #define TILESMITH_DRIVER_MEMBER(name, version) PFN_cu##name##_v##version name = nullptr;
   TILESMITH_DRIVER_FUNCTIONS(TILESMITH_DRIVER_MEMBER)

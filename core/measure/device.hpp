@@ -10,6 +10,7 @@
 #include "core/device/device_info.hpp"
 #include "core/measure/status.hpp"
 #include "core/pipeline/workload.hpp"
+#include "core/values/buffer_survey.hpp"
 
 namespace tilesmith {
 
@@ -80,6 +81,9 @@ class Device {
   /// What each instruction of the entrant's kernels does in one run. All entrants then leave, as it
   /// uses up the worker.
   virtual std::vector<InstructionCounts> count_instructions(std::size_t id) = 0;
+
+  /// The patterns in the inputs, and in the outputs of one run. `probe` is `probe_program`, compiled for this device.
+  virtual std::vector<BufferValues> survey_values(std::size_t id, const Binary& probe) = 0;
 
   /// All entrants leave.
   virtual void clear() = 0;

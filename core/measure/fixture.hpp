@@ -10,6 +10,7 @@ class Fixture {
   /// Runs the reference. Throws an Error if that gives nothing to compare with.
   Fixture(const Inspector& inspector, Workload workload, const Binary& reference);
 
+  const Workload& workload() const { return workload_; }
   std::size_t sets() const { return sets_; }
   BufferSet buffers(std::size_t set) const;
 

@@ -132,6 +132,18 @@ class GpuDevice final : public Device {
     });
   }
 
+  std::vector<BufferValues> survey_values(std::size_t id, const Binary& probe) override {
+    return blaming_entrant([&] {
+      const BufferSet buffers = fixture_->buffers(0);
+      lanes_.at(id).runnable->enqueue(buffers, 0);
+      fixture_->restore(0);  // What is changed in place counts as an input.
+      context_->synchronize();
+      std::vector<std::uint64_t> addresses;
+      for (const auto& [name, address] : buffers) addresses.push_back(address);
+      return values::survey_buffers(fixture_->workload(), addresses, probe);
+    });
+  }
+
   void clear() override {
     lanes_.clear();
     pipeline_lanes_.clear();

@@ -1,96 +1,11 @@
 // Fills buffers and compares outputs on the GPU, so that only a verdict travels to the host.
 // The element type is a run-time argument: these kernels wait for memory, and one compile serves all
 // problems.
-#include "inspector_types.hpp"
+#include "elements.hpp"
 
 using namespace tilesmith::inspector;
 
 // ---- Elements of any type
-
-__device__ int bytes_of(Type type) {
-  switch (type) {
-    case Type::e4m3:
-    case Type::i8:
-    case Type::u8:
-    case Type::boolean:
-      return 1;
-    case Type::f16:
-    case Type::bf16:
-    case Type::i16:
-    case Type::u16:
-      return 2;
-    case Type::f32:
-    case Type::i32:
-    case Type::u32:
-      return 4;
-    default:
-      return 8;
-  }
-}
-
-__device__ bool is_floating(Type type) {
-  return type <= Type::f64;
-}
-
-__device__ Count load_bits(const Span& span, Count i) {
-  switch (bytes_of(span.type)) {
-    case 1:
-      return reinterpret_cast<const unsigned char*>(span.address)[i];
-    case 2:
-      return reinterpret_cast<const unsigned short*>(span.address)[i];
-    case 4:
-      return reinterpret_cast<const unsigned*>(span.address)[i];
-    default:
-      return reinterpret_cast<const Count*>(span.address)[i];
-  }
-}
-
-__device__ void store_bits(const Span& span, Count i, Count bits) {
-  switch (bytes_of(span.type)) {
-    case 1:
-      reinterpret_cast<unsigned char*>(span.address)[i] = bits;
-      break;
-    case 2:
-      reinterpret_cast<unsigned short*>(span.address)[i] = bits;
-      break;
-    case 4:
-      reinterpret_cast<unsigned*>(span.address)[i] = bits;
-      break;
-    default:
-      reinterpret_cast<Count*>(span.address)[i] = bits;
-  }
-}
-
-__device__ double decode(Type type, Count bits) {
-  switch (type) {
-    case Type::e4m3: {
-      const int exponent = bits >> 3 & 15, digits = (exponent > 0 ? 8 : 0) + (bits & 7);
-      if ((bits & 0x7F) == 0x7F) return nan("");
-      return ldexp(bits & 0x80 ? -1.0 : 1.0, max(exponent, 1) - 10) * digits;
-    }
-    case Type::f16: {
-      float value;
-      asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(bits)));
-      return value;
-    }
-    case Type::bf16:
-      return __uint_as_float(bits << 16);
-    case Type::f32:
-      return __uint_as_float(bits);
-    case Type::f64:
-      return __longlong_as_double(bits);
-    case Type::i8:
-      return static_cast<signed char>(bits);
-    case Type::i16:
-      return static_cast<short>(bits);
-    case Type::i32:
-      return static_cast<int>(bits);
-    case Type::i64:
-      return static_cast<long long>(bits);
-    default:
-      return bits;
-  }
-}
 
 // Rounds to the nearest. `value` is not NaN.
 __device__ Count encode(Type type, double value) {

@@ -9,6 +9,7 @@
 
 #include "core/support/error.hpp"
 #include "core/trace/reader.hpp"
+#include "core/trace/value_settings.hpp"
 
 namespace tilesmith::trace {
 namespace {
@@ -26,7 +27,10 @@ std::vector<fs::path> earlier_files(const fs::path& folder, const std::optional<
     const int rank = match[1].matched ? std::stoi(match[1]) : -1;
     return launch && rank >= 0 && rank < launch->size && rank != launch->rank;
   });
-  for (const char* name : {output::kText, output::kCsv, output::kJson, output::kPage, output::kTimeline}) {
+  for (fs::path file : std::vector(files)) {
+    if (fs::exists(file.replace_extension(kValuesExtension))) files.push_back(file);
+  }
+  for (const char* name : {output::kText, output::kCsv, output::kJson, output::kPage, output::kTimeline, output::kValues, output::kGraph}) {
     if (fs::exists(folder / name)) files.push_back(folder / name);
   }
   return files;

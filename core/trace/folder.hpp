@@ -13,6 +13,7 @@ namespace tilesmith::trace {
 namespace output {
 inline constexpr const char *kText = "summary.txt", *kCsv = "summary.csv", *kJson = "summary.json";
 inline constexpr const char *kPage = "report.html", *kTimeline = "timeline.json";
+inline constexpr const char *kValues = "values.json", *kGraph = "values.dot";
 }  // namespace output
 
 /// The --out folder, as one launcher sees it. The ranks of a job share it, and start at different times.

@@ -3,7 +3,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <nlohmann/json.hpp>
 #include <thread>
+
+#include "core/support/at_scope_end.hpp"
+#include "core/trace/value_file.hpp"
 
 #include "core/support/error.hpp"
 #include "core/support/interrupt.hpp"
@@ -16,12 +20,20 @@
 namespace tilesmith::trace {
 namespace {
 
+std::string probe_file(const OutFolder& folder) {
+ return folder.stem() + ".probe.ptx";
+}
+
 std::map<std::string, std::string> tracing_variables(const LaunchOptions& options, const OutFolder& folder) {
   const std::string library = std::filesystem::absolute(options.library).string();
   std::map<std::string, std::string> variables{{"CUDA_INJECTION64_PATH", library},
                                                {"NVTX_INJECTION64_PATH", library},
                                                {kStemVariable, folder.stem() + "."}};
   if (options.all_calls) variables[kAllCallsVariable] = "1";
+  if (std::optional<ValueSettings> settings = options.values) {
+    settings->probe_file = probe_file(folder);
+    variables[kValuesVariable] = json_text(*settings);
+  }
   return variables;
 }
 
@@ -49,6 +61,9 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
   const CpuCounters counters;
   throw_if_interrupted();
 
+  if (options.values) write_atomically(probe_file(folder), options.probe_ptx, false);
+  const AtScopeEnd remove_probe([&] { if (options.values) std::filesystem::remove(probe_file(folder)); });
+
   const std::uint64_t started = now();
   writer.add_fact(fact::kLauncher, "");
   const Child child(options.command, tracing_variables(options, folder), options.keep_stdout_clear);
@@ -60,6 +75,7 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
   if (!failure.empty()) writer.add_fact(fact::kFailure, failure);
   sensors.sample(true);
   counters.write(writer);
+  if (options.values) keep_symbols(folder.stem() + ".");
   return {.failure = failure,
           .interrupted = !failure.empty() && Child::was_interrupted(),
           .is_last = folder.finish(writer)};

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "core/trace/value_settings.hpp"
 
 namespace tilesmith::trace {
 
@@ -13,6 +16,8 @@ struct LaunchOptions {
   bool replace = false;           ///< Deletes an earlier trace in `folder`, which is otherwise an InputError.
   bool all_calls = false;
   bool keep_stdout_clear = false;  ///< The program's standard output goes to standard error.
+  std::optional<ValueSettings> values;  ///< Traces these instead of times.
+  std::string probe_ptx;  ///< For them.
 };
 
 struct LaunchOutcome {

@@ -15,6 +15,8 @@ class Writer {
   /// Begins with the facts of this process. The first `flush` makes the file.
   Writer(std::filesystem::path path, const std::string& program);
 
+  const std::filesystem::path& path() const { return path_; }
+
   TextId text(std::string_view text);
   void add(const Event& event);
   void add_fact(const char* name, std::string_view note, std::uint64_t amount = 0);

@@ -41,6 +41,7 @@ class RemoteDevice final : public Device {
   std::vector<Metrics> profile(const std::vector<std::size_t>& ids,
                                const std::vector<std::string>& metrics) override;
   std::vector<InstructionCounts> count_instructions(std::size_t id) override;
+  std::vector<BufferValues> survey_values(std::size_t id, const Binary& probe) override;
   void clear() override;
 
  private:

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "reports/profile/buffer_values.hpp"
 #include "core/counters/stalls.hpp"
 #include "core/support/statistics.hpp"
 #include "reports/or_null.hpp"
@@ -89,6 +90,7 @@ Json candidate_json(const CandidateProfile& profile, const ProblemProfile& probl
     json["findings"].push_back(
         {{"what", what}, {"next", text_or_null(next)}, {"where", text_or_null(where)}});
   add_lines(json, profile);
+  if (!profile.buffers.empty()) json["values"] = buffer_values_json(profile.buffers);
   return json;
 }
 

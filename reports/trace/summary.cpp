@@ -7,6 +7,7 @@
 #include "reports/or_null.hpp"
 #include "reports/trace/gpu_use.hpp"
 #include "reports/trace/tables.hpp"
+#include "reports/values/value_summary.hpp"
 
 namespace tilesmith::trace {
 namespace {
@@ -147,6 +148,7 @@ Json summarize(const Trace& trace) {
   }
   add_sensors(summary, trace);
   add_cpu_counters(summary, trace);
+  if (std::optional<Json> found = values::summarize(trace)) summary["values"] = *std::move(found);
   return summary;
 }
 

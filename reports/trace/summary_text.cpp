@@ -9,6 +9,7 @@
 #include "core/support/text.hpp"
 #include "reports/csv.hpp"
 #include "reports/text_table.hpp"
+#include "reports/values/value_text.hpp"
 #include "reports/trace/tables.hpp"
 
 namespace tilesmith::trace {
@@ -129,6 +130,7 @@ std::string summary_text(const Json& summary, bool brief) {
   std::string text = fmt::format("{} ran for {}.\n", shorten(one_line(summary["command"]), 200),
                                  format_duration(summary["wall_us"]));
   for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", one_line(note));
+  if (summary.contains("values")) return text + values::findings_text(summary["values"], brief);
   for (const TableSpec& table : kTables) text += table_text(summary[table.key], table, brief);
   text += '\n';
   for (const Json& process : summary["processes"]) {

@@ -10,6 +10,7 @@
 #include "reports/trace/summary.hpp"
 #include "reports/trace/summary_text.hpp"
 #include "reports/trace/timeline.hpp"
+#include "reports/values/value_text.hpp"
 
 namespace tilesmith::trace {
 
@@ -20,6 +21,11 @@ Json write_trace_files(const std::filesystem::path& folder) {
   write_atomically(folder / output::kCsv, summary_csv({&summary, 1}));
   write_atomically(folder / output::kJson, json_text(summary) + '\n');
   write_atomically(folder / output::kPage, format_page({{"traces", Json::array({summary})}}));
+
+  if (summary.contains("values")) {
+    write_atomically(folder / output::kValues, json_text(summary["values"]) + '\n');
+    write_atomically(folder / output::kGraph, values::graph_dot(summary["values"]));
+  }
 
   // It is too large to build in memory.
   const std::filesystem::path timeline = folder / output::kTimeline;

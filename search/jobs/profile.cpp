@@ -7,6 +7,7 @@
 #include "core/config/config.hpp"
 #include "core/counters/stalls.hpp"
 #include "core/device/limits.hpp"
+#include "core/values/probe_program.hpp"
 #include "search/gpu/finals.hpp"
 #include "search/gpu/stage.hpp"
 #include "search/jobs/rerun.hpp"
@@ -47,12 +48,13 @@ void require_counters(Rig& rig) {
 /// Measures on the workload that the rig has loaded.
 class CandidateProfiler {
  public:
-  CandidateProfiler(Rig& rig, bool lines) : rig_(rig), lines_(lines) {}
+  CandidateProfiler(Rig& rig, const ProfileOptions& options) : rig_(rig), lines_(options.lines), values_(options.values) {}
 
   std::vector<CandidateProfile> measure(const Subject& subject) && {
     for (const Candidate& candidate : subject.candidates) enter(subject.family_of(candidate), candidate);
     race();
     read_counters();
+    if (values_) profiles_[0].buffers = rig_.device().survey_values(ids_[0], rig_.compile(values::probe_program(rig_.info().target)));
     rig_.device().clear();
     for (std::size_t i = 0; lines_ && i < profiles_.size(); ++i) count_lines(profiles_[i], binaries_[i]);
     return std::move(profiles_);
@@ -103,14 +105,14 @@ class CandidateProfiler {
   }
 
   Rig& rig_;
-  bool lines_;
+  bool lines_, values_;
   std::vector<CandidateProfile> profiles_;
   std::vector<Binary> binaries_;
   std::vector<std::size_t> ids_;
 };
 
 /// A failure costs this problem alone.
-ProblemProfile profile_subject(Rig& rig, const Subject& subject, bool lines,
+ProblemProfile profile_subject(Rig& rig, const Subject& subject, const ProfileOptions& options,
                                const std::function<void()>& load) {
   const Description& family = *subject.families.front();
   ProblemProfile profile{
@@ -118,7 +120,7 @@ ProblemProfile profile_subject(Rig& rig, const Subject& subject, bool lines,
       .roofline_us = roofline_us(rig.info(), family.flops, family.bytes, family.precision)};
   try {
     load();
-    profile.candidates = CandidateProfiler(rig, lines).measure(subject);
+    profile.candidates = CandidateProfiler(rig, options).measure(subject);
   } catch (const Error& error) {
     profile.error = error.what();
   }
@@ -151,7 +153,7 @@ Profiles profile_run(const ProfileOptions& options, const Environment& environme
   for (std::size_t i = 0; i < subjects.size(); ++i) {
     const ProblemResult& result = rerun.results()[i];
     profiles.problems.push_back(
-        profile_subject(rerun.rig(), subjects[i], options.lines, [&] { rerun.load(result); }));
+        profile_subject(rerun.rig(), subjects[i], options, [&] { rerun.load(result); }));
     profiles.problems.back().fingerprint = result.fingerprint;
   }
   return profiles;
@@ -186,7 +188,7 @@ Profiles profile_config(const ProfileOptions& options, const Environment& enviro
   for (std::size_t i = 0; i < subjects.size(); ++i) {
     Stage stage(rig, *chosen[i], Space(*chosen[i]), config.settings.cache);
     profiles.problems.push_back(
-        profile_subject(rig, subjects[i], options.lines, [&] { stage.load(stage.tuned_size()); }));
+        profile_subject(rig, subjects[i], options, [&] { stage.load(stage.tuned_size()); }));
   }
   return profiles;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/counters/source_lines.hpp"
+#include "core/values/buffer_survey.hpp"
 #include "search/gpu/environment.hpp"
 #include "search/space/pick.hpp"
 #include "search/store/records.hpp"
@@ -12,7 +13,7 @@ struct ProfileOptions {
   std::vector<std::string> only;
   Pick pick;                    ///< For a run, the winner if this is empty.
   std::optional<Pick> against;  ///< A second candidate: the first, but for this.
-  bool lines = false;
+  bool lines = false, values = false;
 };
 
 struct CandidateProfile {
@@ -23,6 +24,7 @@ struct CandidateProfile {
   Metrics metrics;  ///< With the `stall_counters`.
   std::shared_ptr<const Sources> sources;
   std::vector<SourceLine> lines;
+  std::vector<BufferValues> buffers;
 };
 
 struct ProblemProfile {

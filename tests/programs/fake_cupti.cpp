@@ -1,6 +1,8 @@
-// As much of CUPTI's activity API as the tracer uses.
+// As much of CUPTI's activities and callbacks as the tracer uses.
 #include "tests/programs/fake_cupti.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <mutex>
 #include <set>
@@ -10,11 +12,15 @@ namespace {
 
 constexpr std::size_t kSlot = 512;  // For each record.
 
+constexpr std::array kDriverCalls{"", "cuMemAlloc_v2", "cuMemFree_v2", "cuMemsetD8_v2_ptds", "cuMemcpy", "cuLaunchKernel"};
+
 struct State {
   std::mutex mutex;
   std::vector<std::uint8_t> queued;
   std::set<CUpti_ActivityKind> enabled;
   std::set<CUpti_CallbackId> calls;
+  std::set<CUpti_CallbackId> driver_calls;
+  CUpti_CallbackFunc subscriber = nullptr;
   bool has_running_kernel = false;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
@@ -34,6 +40,26 @@ void tilesmith::test::queue_record(const void* record, std::size_t bytes) {
     state.has_running_kernel = true;
   state.queued.resize(state.queued.size() + kSlot);
   std::memcpy(&state.queued[state.queued.size() - kSlot], record, bytes);
+}
+
+void tilesmith::test::report_call(const std::string& name, const void* parameters, const std::function<void()>& work, const char* kernel) {
+  const CUpti_CallbackId id = std::ranges::find(kDriverCalls, name) - kDriverCalls.begin();
+  CUresult result = CUDA_SUCCESS;
+  for (const CUpti_ApiCallbackSite site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
+    const CUpti_CallbackData data{site, name.c_str(), parameters, &result, kernel};
+    if (state.driver_calls.contains(id)) state.subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+    if (site == CUPTI_API_ENTER) work();
+  }
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*handle*/, CUpti_CallbackFunc callback, void* /*user*/) {
+  state.subscriber = callback;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(std::uint32_t /*enable*/, CUpti_SubscriberHandle /*handle*/, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API) state.driver_calls.insert(id);
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
@@ -77,6 +103,10 @@ CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t enab
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, const char** name) {
+  if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kDriverCalls.size()) {
+    *name = kDriverCalls.at(id);
+    return CUPTI_SUCCESS;
+  }
   if (domain != CUPTI_CB_DOMAIN_RUNTIME_API) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = id == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000        ? "cudaLaunchKernel_v7000"
           : id == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_ptsz_v7000 ? "cudaLaunchKernel_ptsz_v7000"

@@ -57,6 +57,7 @@ class TestDevice final : public Device {
 
   void load(const Workload& workload, const Binary& /*reference*/) override {
     clear();
+    workload_ = workload;
     output_ = workload.buffers.back();
     loaded_ = opened_;
   }
@@ -157,6 +158,17 @@ class TestDevice final : public Device {
   }
 
   // Two instructions run in 25 full warps. The first loads 4 bytes a lane, with the scripted efficiency.
+  // Every input fits f16, and is random unless it has a file.
+  std::vector<BufferValues> survey_values(std::size_t /*id*/, const Binary& /*probe*/) override {
+    std::vector<BufferValues> all;
+    for (const Buffer& buffer : workload_.buffers) {
+      const bool is_random = is_input(buffer.role) && !workload_.inputs.contains(buffer.name);
+      all.push_back({buffer, is_random});
+      if (is_input(buffer.role) && !is_random) all.back().contents = {{{values::Pattern::heavy_type, false, 1, "they fit f16"}}, {"f16"}};
+    }
+    return all;
+  }
+
   std::vector<InstructionCounts> count_instructions(std::size_t id) override {
     if (std::exchange(counted_, true)) throw Error("a worker can count only once");
     const Lane& lane = lanes_.at(id);
@@ -189,6 +201,7 @@ class TestDevice final : public Device {
   void log_span(char edge) const { log_event(edge + std::to_string(ordinal_), "TILESMITH_TEST_SPANS"); }
 
   int ordinal_ = 0;
+  Workload workload_;
   Buffer output_;
   double items_ = 0;
   bool opened_ = false, loaded_ = false, counted_ = false;

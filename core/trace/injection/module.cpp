@@ -2,12 +2,15 @@
 #include "core/trace/injection/cuda_tracing.hpp"
 #include "core/trace/injection/nvtx.hpp"
 #include "core/trace/injection/process_trace.hpp"
+#include "core/trace/injection/value_tracing.hpp"
+#include "core/trace/value_settings.hpp"
 
 using namespace tilesmith::trace;
 
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   static std::atomic_flag started;
-  if (!started.test_and_set()) warning_on_error(start_tracing_cuda);
+  const char* values = std::getenv(kValuesVariable);
+  if (!started.test_and_set()) warning_on_error([values] { values != nullptr ? start_tracing_values(values) : start_tracing_cuda(); });
   return 1;
 }
 

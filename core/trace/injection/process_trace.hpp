@@ -24,6 +24,8 @@ class ProcessTrace {
     if (ended_) save();
   }
 
+  std::filesystem::path file() const { return writer_.path(); }
+
   /// Saves it at once.
   void add_fact(const char* name, const std::string& note);
 

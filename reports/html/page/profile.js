@@ -139,6 +139,7 @@ function profileSection({ candidates, contrast, error }) {
     contrast && html("p", {}, html("b", {}, contrast)),
     candidates.map((c) => [titleOf(c), html("ul", {}, findings(c))]),
     html("div", { class: "figures" }, countersTable(candidates, nameOf), stallBars(candidates, nameOf)),
+    candidates.map((c) => c.values && bufferValues(c.values)),
     candidates.filter((c) => c.lines.length).map((c) => [candidates.length > 1 && titleOf(c), listings(c)]),
   ];
 }

@@ -142,6 +142,7 @@ function traceSection(trace) {
         ` ran for ${duration(trace.wall_us)}${energy}.`,
       ),
       trace.notes.map((note) => html("p", { class: "bad" }, `Note: ${note}`)),
+      trace.values && valuesSection(trace.values),
       isShared &&
         chooser("Process", ["All processes", ...trace.processes.map((p) => p.label)], change, place),
       html(
