@@ -200,8 +200,11 @@ ExitCode bench(const Flags& flags) {
 }
 
 ExitCode profile(const Flags& flags) {
-  ProfileOptions options{
-      .input = flags.config, .only = flags.only, .pick = {flags.family}, .lines = flags.lines, .values = flags.values};
+  ProfileOptions options{.input = flags.config,
+                         .only = flags.only,
+                         .pick = {flags.family},
+                         .lines = flags.lines,
+                         .values = flags.values};
   for (const std::string& text : flags.settings) {
     if (text.find('=') == std::string::npos)
       throw InputError(fmt::format("--set '{}': write NAME=VALUE", text));
@@ -241,8 +244,12 @@ ExitCode profile(const Flags& flags) {
 }
 
 ExitCode trace_program(const Flags& flags) {
-  trace::LaunchOptions options{.command = flags.program, .folder = flags.out, .library = prefix() / "lib/tilesmith/tracer.so",
-     .replace = flags.force, .all_calls = flags.all_calls, .keep_stdout_clear = flags.json};
+  trace::LaunchOptions options{.command = flags.program,
+                               .folder = flags.out,
+                               .library = prefix() / "lib/tilesmith/tracer.so",
+                               .replace = flags.force,
+                               .all_calls = flags.all_calls,
+                               .keep_stdout_clear = flags.json};
   if (flags.values) {
     trace::ValueSettings& settings = options.values.emplace();
     settings.samples_calls = !flags.no_sampling;
@@ -260,7 +267,9 @@ ExitCode trace_program(const Flags& flags) {
     } else {
       std::cout << '\n' << trace::summary_text(summary, true) << std::flush;
     }
-    std::cerr << (flags.values ? fmt::format("See {}/report.html for the value-flow graph\n", flags.out) : fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n", flags.out));
+    std::cerr << (flags.values ? fmt::format("See {}/report.html for the value-flow graph\n", flags.out)
+                               : fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n",
+                                             flags.out));
   } else if (!outcome.failure.empty()) {
     std::cerr << fmt::format("If the other ranks are killed, `tilesmith report {}` still gives the trace\n",
                              flags.out);

@@ -178,10 +178,25 @@ class CommandLine {
     command.add_option("-o,--out", flags_.out, "The trace's folder")->required();
     command.add_flag("--force", flags_.force, "Replace a trace that is already there");
     command.add_flag("--all-calls", flags_.all_calls, "Also record trivial calls, such as cudaGetLastError");
-    CLI::Option* values = command.add_flag("--values", flags_.values, "Find wasted work from the values that it moves, instead of timing it")->excludes("--all-calls");
-    command.add_flag("--no-sampling", flags_.no_sampling, "Analyse every call, and not ever fewer of each call path")->needs(values);
-    command.add_option("--mantissa-bits", flags_.mantissa_bits, "The bits that an approximate pattern keeps [10]")->check(CLI::Range(1, 52))->needs(values);
-    command.add_option("--gpu-memory", flags_.gpu_mebibytes, "MiB for snapshots, past which they are sampled [128]")->check(CLI::Range(1, 1 << 20))->needs(values);
+    CLI::Option* values =
+        command
+            .add_flag("--values", flags_.values,
+                      "Find wasted work from the values that it moves, instead of timing it")
+            ->excludes("--all-calls");
+    command
+        .add_flag("--no-sampling", flags_.no_sampling,
+                  "Analyse every call, and not ever fewer of each call path")
+        ->needs(values);
+    command
+        .add_option("--mantissa-bits", flags_.mantissa_bits,
+                    "The bits that an approximate pattern keeps [10]")
+        ->check(CLI::Range(1, 52))
+        ->needs(values);
+    command
+        .add_option("--gpu-memory", flags_.gpu_mebibytes,
+                    "MiB for snapshots, past which they are sampled [128]")
+        ->check(CLI::Range(1, 1 << 20))
+        ->needs(values);
     command.add_option("program", flags_.program, "The program and its arguments, after --")->required();
     command.positionals_at_end();
   }
@@ -226,11 +241,16 @@ class CommandLine {
         "report", "Write runs or traces as one HTML page, as a table, or in another format", report);
     command.add_option("runs", flags_.runs, "--out folders of `tune` or `trace`")->required();
     command.add_option("--format", flags_.format, "The report's format [by the name of --out, or html]")
-        ->transform(CLI::IsMember({"html", "t4", "csv", "json", "text", "timeline", "dot"}, CLI::ignore_case));
+        ->transform(
+            CLI::IsMember({"html", "t4", "csv", "json", "text", "timeline", "dot"}, CLI::ignore_case));
     command.add_option("-o,--out", flags_.out, "The file to write [standard output]");
-    command.add_option("--node", flags_.node, "Slice a value-flow graph to what leads to and from this node")->check(CLI::NonNegativeNumber);
+    command.add_option("--node", flags_.node, "Slice a value-flow graph to what leads to and from this node")
+        ->check(CLI::NonNegativeNumber);
     command.add_option("--object", flags_.object, "Slice it to this object")->check(CLI::NonNegativeNumber);
-    command.add_option("--prune", flags_.prune, "Drop its edges with less than this share of the largest's bytes")->check(CLI::Range(0.0, 1.0));
+    command
+        .add_option("--prune", flags_.prune,
+                    "Drop its edges with less than this share of the largest's bytes")
+        ->check(CLI::Range(0.0, 1.0));
     add_only(command);
   }
 

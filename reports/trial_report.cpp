@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/support/text.hpp"
+#include "core/trace/value_settings.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
 #include "reports/trace/summary.hpp"
@@ -14,7 +15,6 @@
 #include "reports/trace/timeline.hpp"
 #include "reports/trial_table.hpp"
 #include "reports/values/value_text.hpp"
-#include "core/trace/value_settings.hpp"
 #include "search/replay/recording.hpp"
 #include "search/store/store.hpp"
 
@@ -83,7 +83,8 @@ std::string format_traces(const ReportOptions& options, const std::vector<Json>&
   if (options.format == "csv") return trace::summary_csv(summaries);
   if (options.format == "json") return json_text({{"traces", summaries}}) + '\n';
   if (options.format == "dot") {
-    if (summaries.size() != 1 || !summaries[0].contains("values")) throw InputError("dot is for a single trace that was made with --values");
+    if (summaries.size() != 1 || !summaries[0].contains("values"))
+      throw InputError("dot is for a single trace that was made with --values");
     return values::graph_dot(summaries[0]["values"]);
   }
   std::ostringstream text;
@@ -120,7 +121,8 @@ TrialReport report_trials(const ReportOptions& options) {
     }
   }
   if (!options.slice.is_whole()) {
-    if (traces.size() != 1 || !traces[0].contains("values")) throw InputError("--node, --object and --prune are for a single trace that was made with --values");
+    if (traces.size() != 1 || !traces[0].contains("values"))
+      throw InputError("--node, --object and --prune are for a single trace that was made with --values");
     traces[0]["values"] = values::sliced(traces[0]["values"], options.slice);
   }
   const std::vector<RunProblem> problems = read_runs(runs, options.only);
@@ -147,8 +149,8 @@ TrialReport report_trials(const ReportOptions& options) {
 
 void require_report_file(const std::filesystem::path& out) {
   namespace fs = std::filesystem;
-  if (out.filename() == "trials.db" || out.extension() == trace::kExtension || out.extension() == trace::kValuesExtension ||
-      (fs::exists(out) && !fs::is_regular_file(out)))
+  if (out.filename() == "trials.db" || out.extension() == trace::kExtension ||
+      out.extension() == trace::kValuesExtension || (fs::exists(out) && !fs::is_regular_file(out)))
     throw InputError(out.string() + ": a report cannot replace this; name another file, or leave out --out");
   if (!fs::is_directory(fs::absolute(out).parent_path()))
     throw InputError(out.string() + ": its folder does not exist; make it first");

@@ -82,7 +82,8 @@ class Device {
   /// uses up the worker.
   virtual std::vector<InstructionCounts> count_instructions(std::size_t id) = 0;
 
-  /// The patterns in the inputs, and in the outputs of one run. `probe` is `probe_program`, compiled for this device.
+  /// The patterns in the inputs, and in the outputs of one run. `probe` is `probe_program`, compiled for this
+  /// device.
   virtual std::vector<BufferValues> survey_values(std::size_t id, const Binary& probe) = 0;
 
   /// All entrants leave.

@@ -78,12 +78,14 @@ TILESMITH_ANYWHERE Float from_bits(Count bits) {
 TILESMITH_ANYWHERE double decode(Type type, Count bits) {
   switch (type) {
     case Type::e4m3: {
-      const int exponent = static_cast<int>(bits >> 3 & 15), digits = (exponent > 0 ? 8 : 0) + static_cast<int>(bits & 7);
+      const int exponent = static_cast<int>(bits >> 3 & 15),
+                digits = (exponent > 0 ? 8 : 0) + static_cast<int>(bits & 7);
       if ((bits & 0x7F) == 0x7F) return nan("");
       return ldexp(bits & 0x80 ? -1.0 : 1.0, (exponent > 0 ? exponent : 1) - 10) * digits;
     }
     case Type::f16: {
-      const int exponent = static_cast<int>(bits >> 10 & 31), digits = (exponent > 0 ? 1024 : 0) + static_cast<int>(bits & 1023);
+      const int exponent = static_cast<int>(bits >> 10 & 31),
+                digits = (exponent > 0 ? 1024 : 0) + static_cast<int>(bits & 1023);
       if (exponent == 31) return from_bits<float>((bits & 0x8000) << 16 | 0x7F800000 | (bits & 1023) << 13);
       return ldexp(bits & 0x8000 ? -1.0 : 1.0, (exponent > 0 ? exponent : 1) - 25) * digits;
     }

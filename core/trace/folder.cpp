@@ -30,7 +30,8 @@ std::vector<fs::path> earlier_files(const fs::path& folder, const std::optional<
   for (fs::path file : std::vector(files)) {
     if (fs::exists(file.replace_extension(kValuesExtension))) files.push_back(file);
   }
-  for (const char* name : {output::kText, output::kCsv, output::kJson, output::kPage, output::kTimeline, output::kValues, output::kGraph}) {
+  for (const char* name : {output::kText, output::kCsv, output::kJson, output::kPage, output::kTimeline,
+                           output::kValues, output::kGraph}) {
     if (fs::exists(folder / name)) files.push_back(folder / name);
   }
   return files;

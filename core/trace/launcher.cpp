@@ -21,7 +21,7 @@ namespace tilesmith::trace {
 namespace {
 
 std::string probe_file(const OutFolder& folder) {
- return folder.stem() + ".probe.ptx";
+  return folder.stem() + ".probe.ptx";
 }
 
 std::map<std::string, std::string> tracing_variables(const LaunchOptions& options, const OutFolder& folder) {
@@ -62,7 +62,9 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
   throw_if_interrupted();
 
   if (options.values) write_atomically(probe_file(folder), options.probe_ptx, false);
-  const AtScopeEnd remove_probe([&] { if (options.values) std::filesystem::remove(probe_file(folder)); });
+  const AtScopeEnd remove_probe([&] {
+    if (options.values) std::filesystem::remove(probe_file(folder));
+  });
 
   const std::uint64_t started = now();
   writer.add_fact(fact::kLauncher, "");

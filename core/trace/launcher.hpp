@@ -15,9 +15,9 @@ struct LaunchOptions {
   std::filesystem::path library;  ///< The one to inject.
   bool replace = false;           ///< Deletes an earlier trace in `folder`, which is otherwise an InputError.
   bool all_calls = false;
-  bool keep_stdout_clear = false;  ///< The program's standard output goes to standard error.
+  bool keep_stdout_clear = false;       ///< The program's standard output goes to standard error.
   std::optional<ValueSettings> values;  ///< Traces these instead of times.
-  std::string probe_ptx;  ///< For them.
+  std::string probe_ptx;                ///< For them.
 };
 
 struct LaunchOutcome {

@@ -53,7 +53,8 @@ void parse(const std::string& text, const std::string& module, Resolved& resolve
     } else if (std::getline(lines, place)) {
       const std::size_t colon = place.rfind(':');
       const int line = std::atoi(place.c_str() + (colon + 1));
-      resolved[offset].push_back({function == "??" ? "" : function, line > 0 ? place.substr(0, colon) : "", line, module, offset});
+      resolved[offset].push_back(
+          {function == "??" ? "" : function, line > 0 ? place.substr(0, colon) : "", line, module, offset});
     }
   }
 }
@@ -63,10 +64,13 @@ void parse(const std::string& text, const std::string& module, Resolved& resolve
 bool resolve_symbols(std::vector<CallPath>& paths) {
   std::map<std::string, Resolved> modules;
   for (CallPath& path : paths) {
-    std::erase_if(path, [](const Frame& frame) { return begins_like(frame.module, {"libcuda.", "libcupti.", "tracer.so"}); });
+    std::erase_if(path, [](const Frame& frame) {
+      return begins_like(frame.module, {"libcuda.", "libcupti.", "tracer.so"});
+    });
     for (const Frame& frame : path) {
       // These have no lines, and take seconds to read.
-      if (!frame.module.empty() && !begins_like(frame.module, {"libcublas", "libcudnn", "libtorch", "libc."})) modules[frame.module][frame.offset];
+      if (!frame.module.empty() && !begins_like(frame.module, {"libcublas", "libcudnn", "libtorch", "libc."}))
+        modules[frame.module][frame.offset];
     }
   }
   for (auto& [module, resolved] : modules) {

@@ -17,8 +17,10 @@ std::filesystem::path values_beside(std::filesystem::path trace_file) {
 
 void name_paths(Json& values) {
   std::vector<CallPath> paths;
-  for (const Json& node : values.at("nodes")) paths.push_back(values["paths"].at(node.at("path").get<std::size_t>()));
-  if (!resolve_symbols(paths)) values["notes"].push_back("call paths have no names; install binutils, for its addr2line");
+  for (const Json& node : values.at("nodes"))
+    paths.push_back(values["paths"].at(node.at("path").get<std::size_t>()));
+  if (!resolve_symbols(paths))
+    values["notes"].push_back("call paths have no names; install binutils, for its addr2line");
   for (std::size_t i = 0; i < paths.size(); ++i) values["nodes"][i]["path"] = paths[i];
   values.erase("paths");
 }
@@ -31,7 +33,8 @@ std::optional<Json> read_values(const std::filesystem::path& trace_file) {
   if (!text) return std::nullopt;
   try {
     Json values = Json::parse(*text);
-    if (values.at("format") > kValuesFormat) throw InputError(file.string() + ": this is of a later format; use a newer tilesmith");
+    if (values.at("format") > kValuesFormat)
+      throw InputError(file.string() + ": this is of a later format; use a newer tilesmith");
     if (values.contains("paths")) name_paths(values);
     return values;
   } catch (const Json::exception& error) {
@@ -42,7 +45,8 @@ std::optional<Json> read_values(const std::filesystem::path& trace_file) {
 void keep_symbols(const std::string& stem) {
   for (const std::filesystem::path& file : trace_files_in(std::filesystem::path(stem).parent_path())) {
     if (!file.string().starts_with(stem)) continue;
-    if (const std::optional<Json> values = read_values(file)) write_atomically(values_beside(file), json_text(*values));
+    if (const std::optional<Json> values = read_values(file))
+      write_atomically(values_beside(file), json_text(*values));
   }
 }
 

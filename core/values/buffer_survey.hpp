@@ -15,8 +15,10 @@ TILESMITH_DECLARE_JSON(BufferValues);
 
 namespace values {
 
-/// The patterns in a workload's buffers, which lie at `addresses` in the current context. `probe` is `probe_program`, compiled.
-std::vector<BufferValues> survey_buffers(const Workload& workload, const std::vector<std::uint64_t>& addresses, const Binary& probe);
+/// The patterns in a workload's buffers, which lie at `addresses` in the current context. `probe` is
+/// `probe_program`, compiled.
+std::vector<BufferValues> survey_buffers(const Workload& workload,
+                                         const std::vector<std::uint64_t>& addresses, const Binary& probe);
 
 }  // namespace values
 }  // namespace tilesmith

@@ -17,10 +17,12 @@ const Region* region_under(const Access& access) {
   return access.allocation->region_at(access.reach.begin);
 }
 
-/// The buffer that a pointer most likely stands for: what was last written there, or else all that it reaches.
+/// The buffer that a pointer most likely stands for: what was last written there, or else all that it
+/// reaches.
 Range likely_buffer(const Access& access) {
   const Region* region = region_under(access);
-  return {access.reach.begin, region != nullptr ? std::min(region->range.end, access.reach.end) : access.reach.end};
+  return {access.reach.begin,
+          region != nullptr ? std::min(region->range.end, access.reach.end) : access.reach.end};
 }
 
 bool has_a_thread_for_each(const Access& access, Range range, double threads) {
@@ -55,7 +57,8 @@ Access* likeliest_target(std::vector<Access>& accesses, NodeId node) {
     if (access.pointer.use == Use::changeable) return region == nullptr ? 2 : 1;
     return accesses.size() == 1 ? 1 : 0;
   };
-  const auto best = std::ranges::max_element(accesses.rbegin(), accesses.rend(), {}, rank);  // Outputs tend to come last.
+  const auto best =
+      std::ranges::max_element(accesses.rbegin(), accesses.rend(), {}, rank);  // Outputs tend to come last.
   return rank(*best) > 0 ? &*best : nullptr;
 }
 
@@ -95,11 +98,13 @@ std::optional<Observation> redundancy_of(const Access& access, double threads) {
   const bool nearly = same_share(access, false) < kMostShare;
   const double share = same_share(access, nearly);
   if (share < kMostShare) return std::nullopt;
-  Observation seen{Pattern::redundant, nearly, share * bytes,
-                   fmt::format("{:.1f}% of the {:.0f} bytes that it writes were {}there already{}", 100 * share, bytes,
-                               nearly ? "nearly " : "", access.sampled ? ", going by a sample" : "")};
+  Observation seen{
+      Pattern::redundant, nearly, share * bytes,
+      fmt::format("{:.1f}% of the {:.0f} bytes that it writes were {}there already{}", 100 * share, bytes,
+                  nearly ? "nearly " : "", access.sampled ? ", going by a sample" : "")};
   if (!is_known) {
-    seen.assumption = has_changed ? "the kernel writes the unchanged elements too" : "the kernel, which changes nothing, writes this buffer";
+    seen.assumption = has_changed ? "the kernel writes the unchanged elements too"
+                                  : "the kernel, which changes nothing, writes this buffer";
   }
   return seen;
 }

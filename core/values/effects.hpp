@@ -10,9 +10,10 @@ namespace tilesmith::values {
 struct Access {
   Pointer pointer;
   Allocation* allocation;
-  Range reach;  ///< Its bytes if they are known, and else up to the operation's next pointer or the allocation's end.
+  Range reach;  ///< Its bytes if they are known, and else up to the operation's next pointer or the
+                ///< allocation's end.
 
-  Type unit = Type::u8;    ///< In which it was compared.
+  Type unit = Type::u8;  ///< In which it was compared.
   Difference difference{};
   bool sampled = false;
 

@@ -40,7 +40,8 @@ void FlowGraph::add_flow(const Flow& flow, Count bytes, bool inferred, std::opti
 void FlowGraph::add(Findings& findings, const Sighting& sighting) {
   const Observation& seen = sighting.observation;
   Finding& finding = findings[{sighting.node, seen.pattern, seen.approximate}];
-  if (seen.bytes > finding.largest.bytes) std::tie(finding.largest, finding.twin) = std::tie(seen, sighting.twin);
+  if (seen.bytes > finding.largest.bytes)
+    std::tie(finding.largest, finding.twin) = std::tie(seen, sighting.twin);
   finding.objects.insert(sighting.object);
   finding.bytes += seen.bytes;
   ++finding.times;
@@ -53,7 +54,9 @@ Json FlowGraph::findings_json(const Findings& findings) const {
     const Node& node = nodes_[std::get<0>(key)];
     const auto calls = static_cast<double>(node.calls);
     Json& json = all.emplace_back(finding.largest);
-    json.update({{"node", std::get<0>(key)}, {"objects", finding.objects}, {"times_seen", finding.times},
+    json.update({{"node", std::get<0>(key)},
+                 {"objects", finding.objects},
+                 {"times_seen", finding.times},
                  {"bytes", std::round(finding.bytes * calls / static_cast<double>(node.analysed))},
                  {"time_us", node.least_us * calls * std::min(1.0, finding.bytes / node.written_bytes)}});
     if (finding.twin) json["twin"] = *finding.twin;
@@ -64,15 +67,25 @@ Json FlowGraph::findings_json(const Findings& findings) const {
 Json FlowGraph::json(const std::vector<Sighting>& pending) const {
   Json nodes = Json::array(), objects = Json::array(), edges = Json::array();
   for (const Node& node : nodes_) {
-    nodes.push_back({{"kind", name_of(node.kind)}, {"name", node.name}, {"path", node.path}, {"calls", node.calls},
-                     {"analysed", node.analysed}, {"time_us", node.least_us * static_cast<double>(node.calls)}, {"freed_by", node.freed_by}});
+    nodes.push_back({{"kind", name_of(node.kind)},
+                     {"name", node.name},
+                     {"path", node.path},
+                     {"calls", node.calls},
+                     {"analysed", node.analysed},
+                     {"time_us", node.least_us * static_cast<double>(node.calls)},
+                     {"freed_by", node.freed_by}});
   }
   for (const auto& [allocation, offset, bytes] : objects_)
     objects.push_back({{"allocation", allocation}, {"offset", offset}, {"bytes", bytes}});
   for (const auto& [flow, edge] : edges_) {
-    edges.push_back({{"from", flow.from}, {"to", flow.to}, {"object", flow.object}, {"kind", flow.overwrites ? "write" : "read"},
-                     {"bytes", edge.bytes}, {"redundant_share", edge.compared_bytes > 0 ? Json(edge.same_bytes / edge.compared_bytes) : Json()},
-                     {"inferred", edge.inferred}});
+    edges.push_back(
+        {{"from", flow.from},
+         {"to", flow.to},
+         {"object", flow.object},
+         {"kind", flow.overwrites ? "write" : "read"},
+         {"bytes", edge.bytes},
+         {"redundant_share", edge.compared_bytes > 0 ? Json(edge.same_bytes / edge.compared_bytes) : Json()},
+         {"inferred", edge.inferred}});
   }
   Findings findings = findings_;
   for (const Sighting& sighting : pending) add(findings, sighting);

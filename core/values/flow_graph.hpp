@@ -19,7 +19,8 @@ struct Sighting {
   std::optional<ObjectId> twin;
 };
 
-/// What one process did, merged by call path. It grows with the program's code, and not with its running time.
+/// What one process did, merged by call path. It grows with the program's code, and not with its running
+/// time.
 class FlowGraph {
  public:
   struct Node {
@@ -27,9 +28,9 @@ class FlowGraph {
     std::string name;
     std::size_t path;
     Count calls = 0, analysed = 0;
-    double written_bytes = 0;  ///< By the calls that were analysed.
-    double least_us = 0;       ///< The fastest of them.
- std::set<NodeId> freed_by;  ///< For an allocation.
+    double written_bytes = 0;   ///< By the calls that were analysed.
+    double least_us = 0;        ///< The fastest of them.
+    std::set<NodeId> freed_by;  ///< For an allocation.
   };
 
   NodeId node_for(OperationKind kind, std::string_view name, std::size_t path);

@@ -32,7 +32,8 @@ Region* Allocation::region_at(Count address) {
 }
 
 void Allocation::for_each_region_in(Range part, const std::function<void(Region&, Count)>& visit) {
-  for (auto next = regions.upper_bound(part.begin); next != regions.end() && next->second.range.begin < part.end; ++next) {
+  for (auto next = regions.upper_bound(part.begin);
+       next != regions.end() && next->second.range.begin < part.end; ++next) {
     const Range& own = next->second.range;
     visit(next->second, std::min(own.end, part.end) - std::max(own.begin, part.begin));
   }
@@ -52,8 +53,11 @@ void MemoryMap::add(Allocation allocation) {
   remove(allocation.range);
   for (const Count beside : {allocation.range.end, allocation.range.begin - 1}) {
     Allocation* other = allocation_at(beside);
-    if (!allocation.is_mapped || other == nullptr || !other->is_mapped || other->context != allocation.context) continue;
-    allocation.range = {std::min(allocation.range.begin, other->range.begin), std::max(allocation.range.end, other->range.end)};
+    if (!allocation.is_mapped || other == nullptr || !other->is_mapped ||
+        other->context != allocation.context)
+      continue;
+    allocation.range = {std::min(allocation.range.begin, other->range.begin),
+                        std::max(allocation.range.end, other->range.end)};
     allocation.node = other->node;
     allocation.regions.merge(other->regions);
     allocations_.erase(Count{other->range.end});
@@ -67,7 +71,9 @@ void MemoryMap::remove(Range range) {
     erase_regions(*old, range);
     for (const Range part : around(old->range, range)) {
       Allocation rest{part, old->node, old->context, old->is_mapped};
-      old->for_each_region_in(part, [&rest](const Region& region, Count /*overlap*/) { rest.regions.emplace(region.range.end, region); });
+      old->for_each_region_in(part, [&rest](const Region& region, Count /*overlap*/) {
+        rest.regions.emplace(region.range.end, region);
+      });
       allocations_.emplace(part.end, std::move(rest));
     }
   }
@@ -83,7 +89,8 @@ void MemoryMap::remove_all_of(const void* context) {
 
 void MemoryMap::erase_regions(Allocation& allocation, Range part) {
   while (const std::optional<Region> old = take_overlapping(allocation.regions, part)) {
-    for (const Range rest : around(old->range, part)) allocation.regions.emplace(rest.end, Region{rest, old->writer, old->object});
+    for (const Range rest : around(old->range, part))
+      allocation.regions.emplace(rest.end, Region{rest, old->writer, old->object});
     if (!old->findings) continue;
     for (const Sighting& sighting : old->findings->sightings) graph_.add_sighting(sighting);
   }
@@ -93,7 +100,8 @@ void MemoryMap::erase_regions(Allocation& allocation, Range part) {
 void MemoryMap::write(Allocation& allocation, Region region) {
   erase_regions(allocation, region.range);
   const Region* before = allocation.region_at(region.range.begin - 1);
-  if (before != nullptr && !before->findings && !region.findings && before->writer == region.writer && before->object == region.object) {
+  if (before != nullptr && !before->findings && !region.findings && before->writer == region.writer &&
+      before->object == region.object) {
     region.range.begin = before->range.begin;
     allocation.regions.erase(Count{before->range.end});
   }
@@ -105,7 +113,8 @@ std::vector<Sighting> MemoryMap::pending_sightings() const {
   std::vector<Sighting> all;
   for (const auto& [end, allocation] : allocations_) {
     for (const auto& [region_end, region] : allocation.regions) {
-      if (region.findings) all.insert(all.end(), region.findings->sightings.begin(), region.findings->sightings.end());
+      if (region.findings)
+        all.insert(all.end(), region.findings->sightings.begin(), region.findings->sightings.end());
     }
   }
   return all;

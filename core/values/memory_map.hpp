@@ -34,8 +34,8 @@ struct Region {
 struct Allocation {
   Range range;
   NodeId node;
-  const void* context;  ///< The one that can surely read it, if any.
-  bool is_mapped = false;  ///< It was put together from pieces of virtual memory.
+  const void* context;              ///< The one that can surely read it, if any.
+  bool is_mapped = false;           ///< It was put together from pieces of virtual memory.
   std::map<Count, Region> regions;  ///< By their ends.
 
   Region* region_at(Count address);

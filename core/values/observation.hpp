@@ -12,7 +12,8 @@ inline constexpr int kDefaultMantissaBits = 10;
 
 enum class Pattern { redundant, duplicate, frequent, single_value, single_zero, heavy_type, structured };
 constexpr auto spellings(Pattern /*tag*/) {
-  return std::array{"redundant", "duplicate", "frequent", "single value", "single zero", "heavy type", "structured"};
+  return std::array{"redundant",   "duplicate",  "frequent",  "single value",
+                    "single zero", "heavy type", "structured"};
 }
 TILESMITH_DECLARE_JSON(Pattern);
 

@@ -16,10 +16,10 @@ constexpr auto spellings(OperationKind /*tag*/) {
 
 /// What the call, or the kernel's signature, says of a pointer.
 enum class Use {
-  read,      ///< A copy's source, or a pointer to const.
-  write,     ///< A copy's or a memset's target: every byte is written.
-  changeable, ///< A pointer to non-const.
-  opaque     ///< A word of a struct, or of a kernel without a signature.
+  read,        ///< A copy's source, or a pointer to const.
+  write,       ///< A copy's or a memset's target: every byte is written.
+  changeable,  ///< A pointer to non-const.
+  opaque       ///< A word of a struct, or of a kernel without a signature.
 };
 
 struct Pointer {

@@ -14,7 +14,11 @@ using inspector::bytes_of;
 using inspector::decode;
 
 int mantissa_bits_of(Type type) {
-  return type == Type::f64 ? 52 : type == Type::f32 ? 23 : type == Type::f16 ? 10 : type == Type::bf16 ? 7 : 3;
+  return type == Type::f64    ? 52
+         : type == Type::f32  ? 23
+         : type == Type::f16  ? 10
+         : type == Type::bf16 ? 7
+                              : 3;
 }
 
 struct Element {
@@ -43,7 +47,8 @@ std::array<Key, kGuessedValues> commonest(std::vector<Key> keys) {
   for (auto run = keys.begin(); run != keys.end(); run += counted.back().first)
     counted.emplace_back(std::upper_bound(run, keys.end(), *run) - run, *run);
   const std::size_t kept = std::min<std::size_t>(kGuessedValues, counted.size());
-  std::partial_sort(counted.begin(), counted.begin() + static_cast<std::ptrdiff_t>(kept), counted.end(), std::greater());
+  std::partial_sort(counted.begin(), counted.begin() + static_cast<std::ptrdiff_t>(kept), counted.end(),
+                    std::greater());
   std::array<Key, kGuessedValues> top{};
   for (std::size_t i = 0; i < top.size(); ++i) top[i] = counted[i < kept ? i : 0].second;
   return top;
@@ -67,7 +72,8 @@ Guess guess_from(const std::vector<Element>& elements, const Span& span, int man
   std::ranges::copy(commonest(exact), guess.values);
   std::ranges::copy(commonest(rough), guess.rough_values);
 
-  const double first = decode(span.type, elements.front().bits), last = decode(span.type, elements.back().bits);
+  const double first = decode(span.type, elements.front().bits),
+               last = decode(span.type, elements.back().bits);
   const double size = std::max(std::abs(first), std::abs(last));
   guess.start = first;
   guess.step = (last - first) / static_cast<double>(span.count - 1);
@@ -85,9 +91,12 @@ class Verdict {
  public:
   Verdict(const Census& census, const Guess& guess, Type type, Count count, double most_share)
       : census_(census), guess_(guess), type_(type), count_(count), most_share_(most_share) {
-    for (const Type narrow : {Type::u8, Type::i8, Type::f16, Type::bf16, Type::u16, Type::i16, Type::f32, Type::u32, Type::i32}) {
+    for (const Type narrow :
+         {Type::u8, Type::i8, Type::f16, Type::bf16, Type::u16, Type::i16, Type::f32, Type::u32, Type::i32}) {
       const bool is_apt = inspector::is_floating(type) || !inspector::is_floating(narrow);
-      if (!is_apt || bytes_of(narrow) >= bytes_of(type) || (census.misfits >> static_cast<int>(narrow) & 1) != 0) continue;
+      if (!is_apt || bytes_of(narrow) >= bytes_of(type) ||
+          (census.misfits >> static_cast<int>(narrow) & 1) != 0)
+        continue;
       if (found_.narrower_types.empty()) narrowest_ = narrow;
       found_.narrower_types.push_back(type_name(narrow));
     }
@@ -101,11 +110,15 @@ class Verdict {
 
  private:
   const Count* matches(bool roughly) const { return roughly ? census_.close : census_.equal; }
-  double value(bool roughly, int place) const { return roughly ? guess_.rough_values[place] : decode(type_, guess_.values[place]); }
+  double value(bool roughly, int place) const {
+    return roughly ? guess_.rough_values[place] : decode(type_, guess_.values[place]);
+  }
   double share(Count part) const { return static_cast<double>(part) / static_cast<double>(count_); }
 
   bool add(Pattern pattern, bool roughly, double share_at_stake, std::string evidence) {
-    found_.patterns.push_back({pattern, roughly, share_at_stake * static_cast<double>(count_ * bytes_of(type_)), std::move(evidence)});
+    found_.patterns.push_back({pattern, roughly,
+                               share_at_stake * static_cast<double>(count_ * bytes_of(type_)),
+                               std::move(evidence)});
     return true;
   }
 
@@ -114,12 +127,15 @@ class Verdict {
   bool single(bool roughly) {
     if (matches(roughly)[0] != count_) return false;
     const double only = value(roughly, 0);
-    return add(only == 0 ? Pattern::single_zero : Pattern::single_value, roughly, 1, fmt::format("{} are {}{:.9g}", all(), roughly ? "about " : "", only));
+    return add(only == 0 ? Pattern::single_zero : Pattern::single_value, roughly, 1,
+               fmt::format("{} are {}{:.9g}", all(), roughly ? "about " : "", only));
   }
 
   bool structured(bool roughly) {
     if ((roughly ? census_.near_line : census_.on_line) != count_) return false;
-    return add(Pattern::structured, roughly, 1, fmt::format("{} are {}{:.6g} {} {:.6g} * index", all(), roughly ? "about " : "", guess_.start, guess_.step < 0 ? '-' : '+', std::abs(guess_.step)));
+    return add(Pattern::structured, roughly, 1,
+               fmt::format("{} are {}{:.6g} {} {:.6g} * index", all(), roughly ? "about " : "", guess_.start,
+                           guess_.step < 0 ? '-' : '+', std::abs(guess_.step)));
   }
 
   bool frequent(bool roughly) {
@@ -130,10 +146,12 @@ class Verdict {
       const double own = share(matches(roughly)[i]);
       if (own < kWorthNaming) continue;
       covered += own;
-      parts.push_back(fmt::format("{:.1f}% are {}{:.9g}", 100 * own, roughly ? "about " : "", value(roughly, i)));
+      parts.push_back(
+          fmt::format("{:.1f}% are {}{:.9g}", 100 * own, roughly ? "about " : "", value(roughly, i)));
     }
     if (covered < most_share_) return false;
-    return add(Pattern::frequent, roughly, covered, fmt::format("of {} {} values, {}", count_, type_name(type_), fmt::join(parts, ", ")));
+    return add(Pattern::frequent, roughly, covered,
+               fmt::format("of {} {} values, {}", count_, type_name(type_), fmt::join(parts, ", ")));
   }
 
   void heavy() {
@@ -157,20 +175,26 @@ std::string type_name(Type type) {
 }
 
 double closeness_of(Type type, int mantissa_bits) {
-  return inspector::is_floating(type) && mantissa_bits_of(type) > mantissa_bits ? std::ldexp(1.0, -mantissa_bits) : 0;
+  return inspector::is_floating(type) && mantissa_bits_of(type) > mantissa_bits
+             ? std::ldexp(1.0, -mantissa_bits)
+             : 0;
 }
 
 Type likeliest_type(const Sample& sample) {
   const auto all = [&sample](Type type, const auto& holds) {
     const std::vector<Element> elements = elements_of(sample, type, sizeof sample);
-    return std::ranges::all_of(elements, [&](const Element& element) { return holds(decode(type, element.bits)); });
+    return std::ranges::all_of(elements,
+                               [&](const Element& element) { return holds(decode(type, element.bits)); });
   };
   const auto is_small = [](double value) { return std::abs(value) < 1 << 23; };
-  const auto is_usual = [](double value) { return value == 0 || (std::abs(value) > 0x1p-40 && std::abs(value) < 0x1p40); };
+  const auto is_usual = [](double value) {
+    return value == 0 || (std::abs(value) > 0x1p-40 && std::abs(value) < 0x1p40);
+  };
   if (std::ranges::count(sample, 0) == kSampleWords) return Type::f32;
   if (all(Type::i64, is_small)) return Type::i64;
   if (all(Type::i32, is_small)) return Type::i32;
-  const bool has_low_halves = std::ranges::any_of(sample, [](Count word) { return (word & UINT32_MAX) != 0; });
+  const bool has_low_halves =
+      std::ranges::any_of(sample, [](Count word) { return (word & UINT32_MAX) != 0; });
   if (has_low_halves && all(Type::f32, is_usual)) return Type::f32;
   if (all(Type::f64, is_usual)) return Type::f64;
   return all(Type::f16, [](double value) { return std::isfinite(value); }) ? Type::f16 : Type::u32;
@@ -181,7 +205,8 @@ bool may_be_alike(const Sample& a, const Sample& b, Type type, double closeness)
   const auto is_alike = [&](const Element& x, const Element& y) {
     return x.bits == y.bits || is_close(decode(type, x.bits), decode(type, y.bits), closeness);
   };
-  return closeness > 0 && std::ranges::equal(elements_of(a, type, sizeof a), elements_of(b, type, sizeof b), is_alike);
+  return closeness > 0 &&
+         std::ranges::equal(elements_of(a, type, sizeof a), elements_of(b, type, sizeof b), is_alike);
 }
 
 Contents survey(const Probe& probe, const Span& span, const Sample& sample, int mantissa_bits) {
@@ -190,7 +215,10 @@ Contents survey(const Probe& probe, const Span& span, const Sample& sample, int 
   const Guess guess = guess_from(elements, span, mantissa_bits);
   Census of_sample{};
   for (const auto& [index, bits] : elements) tally(of_sample, guess, span.type, index, bits);
-  if (Verdict(of_sample, guess, span.type, elements.size(), kMostShare - kSampleError).found().patterns.empty()) return {};
+  if (Verdict(of_sample, guess, span.type, elements.size(), kMostShare - kSampleError)
+          .found()
+          .patterns.empty())
+    return {};
   return Verdict(probe.census(span, guess), guess, span.type, span.count, kMostShare).found();
 }
 

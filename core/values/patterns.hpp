@@ -14,8 +14,8 @@ inline constexpr double kMostShare = 0.6;
 
 std::string type_name(Type type);
 
-/// Floats that differ by less than this share of their size count as equal once they are cut to `mantissa_bits`.
-/// It is 0 for a type that has no more bits than that.
+/// Floats that differ by less than this share of their size count as equal once they are cut to
+/// `mantissa_bits`. It is 0 for a type that has no more bits than that.
 double closeness_of(Type type, int mantissa_bits);
 
 /// For memory that no kernel's signature speaks of.

@@ -16,7 +16,10 @@ constexpr Count kRunBytes = 8 * kRunElements;  ///< Of the widest type.
 
 Probe::Probe(const void* image, std::size_t most_bytes) {
   TILESMITH_CU(ModuleLoadData, module_.receiver(), image);
-  for (const auto& [function, name] : {std::pair{&snapshot_, "take_snapshot"}, {&compare_, "compare_values"}, {&sample_, "take_sample"}, {&census_, "take_census"}}) {
+  for (const auto& [function, name] : {std::pair{&snapshot_, "take_snapshot"},
+                                       {&compare_, "compare_values"},
+                                       {&sample_, "take_sample"},
+                                       {&census_, "take_census"}}) {
     TILESMITH_CU(ModuleGetFunction, function, module_.get(), name);
     TILESMITH_CU(FuncLoad, *function);
   }
@@ -87,7 +90,8 @@ Difference Probe::changes_since(const Snapshot& snapshot, double closeness) cons
   auto found = gather<Difference>(compare_, copy.count, selection, copy, closeness);
   if (selection.stride == 1 || found.changed == 0) return found;
   const double scale = static_cast<double>(selection.span.count) / static_cast<double>(copy.count);
-  for (Count* count : {&found.changed, &found.changed_much}) *count = std::llround(scale * static_cast<double>(*count));
+  for (Count* count : {&found.changed, &found.changed_much})
+    *count = std::llround(scale * static_cast<double>(*count));
   if (selection.span.count - found.end < selection.stride * kRunElements) found.end = selection.span.count;
   return found;
 }

@@ -46,7 +46,8 @@ extern "C" __global__ void compare_values(Selection now, Span before, double clo
     const Count a = inspector::load_bits(now.span, index), b = inspector::load_bits(before, place);
     if (a == b) return;
     ++own.changed;
-    own.changed_much += !is_close(inspector::decode(before.type, a), inspector::decode(before.type, b), closeness);
+    own.changed_much +=
+        !is_close(inspector::decode(before.type, a), inspector::decode(before.type, b), closeness);
     if (own.end == 0) own.first_inverted = ~index;
     own.end = index + 1;
   });
@@ -57,12 +58,15 @@ extern "C" __global__ void compare_values(Selection now, Span before, double clo
 }
 
 extern "C" __global__ void take_sample(const unsigned char* from, Count bytes, unsigned char* words) {
-  for_each_index(Count{8} * kSampleWords, [&](Count i) { words[i] = from[(sample_offset(bytes, static_cast<int>(i / 8)) + i % 8) % bytes]; });
+  for_each_index(Count{8} * kSampleWords, [&](Count i) {
+    words[i] = from[(sample_offset(bytes, static_cast<int>(i / 8)) + i % 8) % bytes];
+  });
 }
 
 extern "C" __global__ void take_census(Span span, Guess guess, Census* total) {
   Census own{};
-  for_each_index(span.count, [&](Count i) { tally(own, guess, span.type, i, inspector::load_bits(span, i)); });
+  for_each_index(span.count,
+                 [&](Count i) { tally(own, guess, span.type, i, inspector::load_bits(span, i)); });
   for (int i = 0; i < kGuessedValues; ++i) {
     publish<Join::add>(&total->equal[i], own.equal[i]);
     publish<Join::add>(&total->close[i], own.close[i]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "core/device/handles.hpp"
 #include "core/values/probe_types.hpp"
@@ -15,7 +16,8 @@ class Stalled : public Error {
 
 using Sample = std::array<Count, kSampleWords>;
 
-/// The host's side of probe.cu, in one context. It works on the stream that it is told to use, and waits for no other.
+/// The host's side of probe.cu, in one context. It works on the stream that it is told to use, and waits for
+/// no other.
 class Probe {
  public:
   /// Takes up to `most_bytes` for snapshots, and at most a quarter of what is free.

@@ -5,7 +5,9 @@ namespace tilesmith {
 FileMap embedded_core_kernels();
 
 Program values::probe_program(const std::string& target) {
-  return {.sources = std::make_shared<const Sources>(pick_sources("values/probe.cu", embedded_core_kernels())), .target = target};
+  return {
+      .sources = std::make_shared<const Sources>(pick_sources("values/probe.cu", embedded_core_kernels())),
+      .target = target};
 }
 
 std::string values::probe_ptx(CompileOptions options) {

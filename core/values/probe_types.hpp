@@ -69,7 +69,9 @@ TILESMITH_ANYWHERE bool fits_float(double value, int mantissa_bits, int exponent
 TILESMITH_ANYWHERE Count misfits_of(double value) {
   Count bits = 0;
   const auto unless = [&bits](Type type, bool fits) { bits |= Count{!fits} << static_cast<int>(type); };
-  const auto is_whole_in = [value](double least, double most) { return value >= least && value <= most && value == trunc(value); };
+  const auto is_whole_in = [value](double least, double most) {
+    return value >= least && value <= most && value == trunc(value);
+  };
   unless(Type::u8, is_whole_in(0, 255));
   unless(Type::i8, is_whole_in(-128, 127));
   unless(Type::u16, is_whole_in(0, 65535));

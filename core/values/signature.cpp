@@ -31,7 +31,8 @@ bool remove_suffix(std::string_view& text, std::string_view suffix) {
 Signature::Parameter parameter_of(std::string_view text) {
   while (remove_suffix(text, " restrict") || remove_suffix(text, " const")) continue;
   // A wide integer may hold an address.
-  if (!remove_suffix(text, "*")) return {.is_number = type_named(text) && text.find("long") == std::string_view::npos};
+  if (!remove_suffix(text, "*"))
+    return {.is_number = type_named(text) && text.find("long") == std::string_view::npos};
   remove_suffix(text, " volatile");
   const bool is_const = remove_suffix(text, " const");
   return {.use = is_const ? Use::read : Use::changeable, .type = type_named(text)};
@@ -39,7 +40,9 @@ Signature::Parameter parameter_of(std::string_view text) {
 
 /// How a character changes the depth of brackets, read from the right.
 int nesting_of(char letter) {
-  return std::string_view(")>]}").find(letter) != std::string_view::npos ? 1 : std::string_view("(<[{").find(letter) != std::string_view::npos ? -1 : 0;
+  return std::string_view(")>]}").find(letter) != std::string_view::npos   ? 1
+         : std::string_view("(<[{").find(letter) != std::string_view::npos ? -1
+                                                                           : 0;
 }
 
 }  // namespace
@@ -60,6 +63,7 @@ Signature signature_of(const std::string& symbol) {
 }
 
 std::string bare_name(std::string_view function) {
+  remove_suffix(function, " const");
   std::string name;
   int depth = 0;
   for (auto letter = function.rbegin(); letter != function.rend(); ++letter) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "core/values/patterns.hpp"
 
@@ -22,7 +23,8 @@ Span span_of(Range range, Type type) {
 
 std::optional<Type> known_type(const Access& access) {
   const Region* region = access.allocation->region_at(access.reach.begin);
-  const bool was_told = !access.pointer.type && access.pointer.bytes > 0 && region != nullptr && region->findings;
+  const bool was_told =
+      !access.pointer.type && access.pointer.bytes > 0 && region != nullptr && region->findings;
   return was_told ? region->findings->type : access.pointer.type;
 }
 
@@ -35,6 +37,10 @@ Type unit_for(const Access& access) {
 
 }  // namespace
 
+Json Tracker::json() const {
+  return graph_.json(memory_.pending_sightings());
+}
+
 // ---- Every call
 
 std::vector<Access> Tracker::accesses_of(const Operation& operation) {
@@ -42,7 +48,9 @@ std::vector<Access> Tracker::accesses_of(const Operation& operation) {
   for (const Pointer& pointer : operation.pointers) {
     Allocation* allocation = memory_.allocation_at(pointer.address);
     if (allocation == nullptr) continue;
-    const auto is_repeat = [&](const Access& other) { return other.pointer.address == pointer.address && other.may_write() == (pointer.use != Use::read); };
+    const auto is_repeat = [&](const Access& other) {
+      return other.pointer.address == pointer.address && other.may_write() == (pointer.use != Use::read);
+    };
     if (std::ranges::any_of(accesses, is_repeat)) continue;
     Range reach{pointer.address, allocation->range.end};
     if (pointer.bytes > 0) reach.end = reach.begin + std::min(pointer.bytes, reach.bytes());
@@ -64,13 +72,16 @@ void Tracker::record_flows(NodeId node, const std::vector<Access>& accesses, boo
     const bool writes = access.written.has_value();
     const bool inferred = access.pointer.use == Use::changeable || access.pointer.use == Use::opaque;
     const Range range = writes ? *access.written : read_range(access);
-    const std::optional<double> same = writes && analysed ? std::optional(same_share(access, false)) : std::nullopt;
+    const std::optional<double> same =
+        writes && analysed ? std::optional(same_share(access, false)) : std::nullopt;
     Count new_bytes = range.bytes();
     access.allocation->for_each_region_in(range, [&](const Region& region, Count overlap) {
-      graph_.add_flow({region.writer, node, writes ? object_of(access) : region.object, writes}, overlap, inferred, same);
+      graph_.add_flow({region.writer, node, writes ? object_of(access) : region.object, writes}, overlap,
+                      inferred, same);
       new_bytes -= overlap;
     });
-    if (writes && new_bytes > 0) graph_.add_flow({access.allocation->node, node, object_of(access), true}, new_bytes, inferred);
+    if (writes && new_bytes > 0)
+      graph_.add_flow({access.allocation->node, node, object_of(access), true}, new_bytes, inferred);
   }
 }
 
@@ -93,7 +104,8 @@ void Tracker::follow(NodeId node, std::vector<Access> accesses) {
 
 // ---- A call that is analysed
 
-Tracker::Analysis Tracker::begin(const Probe& probe, NodeId node, const Operation& operation, std::vector<Access> accesses) {
+Tracker::Analysis Tracker::begin(const Probe& probe, NodeId node, const Operation& operation,
+                                 std::vector<Access> accesses) {
   std::vector<Span> spans;
   for (Access& access : accesses) {
     access.unit = unit_for(access);
@@ -123,7 +135,9 @@ bool Tracker::finish(const Probe& probe, Analysis analysis) {
   auto& last = last_writes_[analysis.node] = {};
   for (const Access& access : accesses) {
     const Count base = access.reach.begin;
-    last.push_back(access.written ? std::optional(Range{access.written->begin - base, access.written->end - base}) : std::nullopt);
+    last.push_back(access.written
+                       ? std::optional(Range{access.written->begin - base, access.written->end - base})
+                       : std::nullopt);
     if (access.written) note_write(probe, analysis, access);
   }
   for (const Access& access : accesses) {
@@ -137,7 +151,8 @@ void Tracker::note_write(const Probe& probe, const Analysis& analysis, const Acc
   node.written_bytes += static_cast<double>(access.written->bytes());
   Region region{*access.written, analysis.node, object_of(access)};
   if (region.range.bytes() >= kLeastBytes) {
-    if (const auto seen = redundancy_of(access, analysis.threads)) graph_.add_sighting({region.writer, region.object, *seen});
+    if (const auto seen = redundancy_of(access, analysis.threads))
+      graph_.add_sighting({region.writer, region.object, *seen});
     region.findings = std::make_shared<Findings>(Findings{.serial = ++serial_, .type = access.pointer.type});
     if (node.kind == OperationKind::copy) region.findings->type = known_type(analysis.accesses.back());
   }
@@ -152,7 +167,8 @@ void Tracker::note_read(const Probe& probe, const Access& access) {
   Findings& findings = *region->findings;
   const bool tells_type = access.pointer.type && !findings.type;
   if (tells_type) findings.type = access.pointer.type;
-  if (tells_type || (!findings.sample && access.pointer.use != Use::opaque)) describe(probe, *access.allocation, *region);
+  if (tells_type || (!findings.sample && access.pointer.use != Use::opaque))
+    describe(probe, *access.allocation, *region);
 }
 
 // ---- A region's values
@@ -173,7 +189,8 @@ void Tracker::describe(const Probe& probe, const Allocation& allocation, const R
   findings.sightings.clear();
   bool is_constant = false;
   for (Observation& seen : survey(probe, span, *findings.sample, mantissa_bits_).patterns) {
-    is_constant = !seen.approximate && (seen.pattern == Pattern::single_zero || seen.pattern == Pattern::single_value);
+    is_constant =
+        !seen.approximate && (seen.pattern == Pattern::single_zero || seen.pattern == Pattern::single_value);
     if (type != findings.type && !is_constant) seen.assumption = "the elements are " + type_name(type);
     findings.sightings.push_back({region.writer, region.object, std::move(seen)});
   }
@@ -181,24 +198,32 @@ void Tracker::describe(const Probe& probe, const Allocation& allocation, const R
   if (auto twin = find_twin(probe, allocation, region, span)) findings.sightings.push_back(*std::move(twin));
 }
 
-std::optional<Sighting> Tracker::find_twin(const Probe& probe, const Allocation& allocation, const Region& region, const Span& span) {
+std::optional<Sighting> Tracker::find_twin(const Probe& probe, const Allocation& allocation,
+                                           const Region& region, const Span& span) {
   const Findings& own = *region.findings;
   const double closeness = closeness_of(span.type, mantissa_bits_);
   int tries_left = 4;
   for (const Count address : recent_by_size_[region.range.bytes()]) {
     Allocation* home = memory_.allocation_at(address);
-    const Region* other = home != nullptr && home->context == allocation.context ? home->region_at(address) : nullptr;
-    if (other == nullptr || other->range != Range{address, address + region.range.bytes()} || !tiles(span.type, other->range)) continue;
+    const Region* other =
+        home != nullptr && home->context == allocation.context ? home->region_at(address) : nullptr;
+    if (other == nullptr || other->range != Range{address, address + region.range.bytes()} ||
+        !tiles(span.type, other->range))
+      continue;
     const Findings* theirs = other->findings.get();
-    if (theirs == nullptr || !theirs->sample || theirs->serial >= own.serial || !may_be_alike(*own.sample, *theirs->sample, span.type, closeness)) continue;
+    if (theirs == nullptr || !theirs->sample || theirs->serial >= own.serial ||
+        !may_be_alike(*own.sample, *theirs->sample, span.type, closeness))
+      continue;
     if (tries_left-- == 0) break;
     const Difference difference = probe.compare(span, address, closeness);
     if (difference.changed_much > 0) continue;
 
     const bool nearly = difference.changed > 0;
-    Observation seen{Pattern::duplicate, nearly, static_cast<double>(region.range.bytes()),
-                     fmt::format("all {} bytes {}equal those of", region.range.bytes(), nearly ? "nearly " : "")};
-    if (other->range != home->range) seen.assumption = "that buffer, which may be from a pool, is still in use";
+    Observation seen{
+        Pattern::duplicate, nearly, static_cast<double>(region.range.bytes()),
+        fmt::format("all {} bytes {}equal those of", region.range.bytes(), nearly ? "nearly " : "")};
+    if (other->range != home->range)
+      seen.assumption = "that buffer, which may be from a pool, is still in use";
     if (nearly && span.type != own.type) seen.assumption = "the elements are " + type_name(span.type);
     return Sighting{region.writer, region.object, std::move(seen), other->object};
   }

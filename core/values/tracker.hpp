@@ -14,7 +14,7 @@ class Tracker {
 
   FlowGraph& graph() { return graph_; }
   MemoryMap& memory() { return memory_; }
-  Json json() const { return graph_.json(memory_.pending_sightings()); }
+  Json json() const;
 
   /// Those of its pointers that lead into tracked memory.
   std::vector<Access> accesses_of(const Operation& operation);
@@ -28,7 +28,8 @@ class Tracker {
     std::vector<Access> accesses;
     std::vector<Probe::Snapshot> snapshots;
   };
-  /// These come right before and after the call, and nothing else may come between. `finish` is true if it had to sample.
+  /// These come right before and after the call, and nothing else may come between. `finish` is true if it
+  /// had to sample.
   Analysis begin(const Probe& probe, NodeId node, const Operation& operation, std::vector<Access> accesses);
   bool finish(const Probe& probe, Analysis analysis);
 
@@ -38,14 +39,16 @@ class Tracker {
   void note_write(const Probe& probe, const Analysis& analysis, const Access& access);
   void note_read(const Probe& probe, const Access& access);
   void describe(const Probe& probe, const Allocation& allocation, const Region& region);
-  std::optional<Sighting> find_twin(const Probe& probe, const Allocation& allocation, const Region& region, const Span& span);
+  std::optional<Sighting> find_twin(const Probe& probe, const Allocation& allocation, const Region& region,
+                                    const Span& span);
 
   int mantissa_bits_;
   FlowGraph graph_;
   MemoryMap memory_{graph_};
   Count serial_ = 0;
   std::unordered_map<NodeId, std::vector<std::optional<Range>>> last_writes_;  ///< From each pointer.
-  std::unordered_map<Count, std::deque<Count>> recent_by_size_;  ///< The addresses of regions that have a sample.
+  std::unordered_map<Count, std::deque<Count>>
+      recent_by_size_;  ///< The addresses of regions that have a sample.
 };
 
 }  // namespace tilesmith::values

@@ -145,7 +145,8 @@ std::vector<InstructionCounts> RemoteDevice::count_instructions(std::size_t id) 
 }
 
 std::vector<BufferValues> RemoteDevice::survey_values(std::size_t id, const Binary& probe) {
-  return call(Json::array({"survey_values", id, probe}), setup_timeout_s(), "looking at values").get<std::vector<BufferValues>>();
+  return call(Json::array({"survey_values", id, probe}), setup_timeout_s(), "looking at values")
+      .get<std::vector<BufferValues>>();
 }
 
 void RemoteDevice::clear() {

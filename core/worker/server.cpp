@@ -57,7 +57,8 @@ Json answer_for(Device& device, const Json& request) {
   if (name == "lap") return device.lap(request.at(1).get<std::size_t>());
   if (name == "profile") return device.profile(request.at(1).get<std::vector<std::size_t>>(), names(2));
   if (name == "count_instructions") return device.count_instructions(request.at(1).get<std::size_t>());
-  if (name == "survey_values") return device.survey_values(request.at(1).get<std::size_t>(), request.at(2).get<Binary>());
+  if (name == "survey_values")
+    return device.survey_values(request.at(1).get<std::size_t>(), request.at(2).get<Binary>());
   if (name == "open") {
     device.open(request.at(1).get<int>(), request.at(2).get<Binary>());
   } else if (name == "load") {

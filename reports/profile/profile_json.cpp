@@ -2,10 +2,10 @@
 
 #include <sstream>
 
-#include "reports/profile/buffer_values.hpp"
 #include "core/counters/stalls.hpp"
 #include "core/support/statistics.hpp"
 #include "reports/or_null.hpp"
+#include "reports/profile/buffer_values.hpp"
 #include "reports/profile/line_findings.hpp"
 
 namespace tilesmith {

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "reports/profile/buffer_values.hpp"
 #include "core/support/text.hpp"
+#include "reports/profile/buffer_values.hpp"
 #include "reports/profile/diagnosis.hpp"
 #include "reports/text_table.hpp"
 
@@ -104,7 +104,7 @@ std::string problem_profile_text(const Json& problem) {
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     text += candidates.size() == 1 ? "\n" : fmt::format("\n  {}\n", label(i));
     text += findings_text(candidates[i]["findings"]) + listing_text(candidates[i]);
- if (candidates[i].contains("values")) text += buffer_values_text(candidates[i]["values"]);
+    if (candidates[i].contains("values")) text += buffer_values_text(candidates[i]["values"]);
   }
   return text;
 }

@@ -9,8 +9,8 @@
 #include "core/support/text.hpp"
 #include "reports/csv.hpp"
 #include "reports/text_table.hpp"
-#include "reports/values/value_text.hpp"
 #include "reports/trace/tables.hpp"
+#include "reports/values/value_text.hpp"
 
 namespace tilesmith::trace {
 namespace {

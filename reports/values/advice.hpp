@@ -4,7 +4,8 @@
 
 namespace tilesmith::values {
 
-/// An observation as the reports give it: `pattern`, `resembles`, `evidence`, `known`, `assumption`, `bytes` and `fix`.
+/// An observation as the reports give it: `pattern`, `resembles`, `evidence`, `known`, `assumption`, `bytes`
+/// and `fix`.
 Json finding_json(const Observation& seen);
 
 /// "redundant", or "approximate (redundant)".

@@ -49,7 +49,8 @@ Json sliced(Json values, const Slice& slice) {
   if (slice.is_whole()) return values;
   for (const auto& [id, what] : {std::pair{slice.node, "node"}, {slice.object, "object"}}) {
     if (const std::size_t count = values[std::string(what) + "s"].size(); id && *id >= count)
-      throw InputError(fmt::format("there is no {} {}; this trace has {}, numbered from 0", what, *id, count));
+      throw InputError(
+          fmt::format("there is no {} {}; this trace has {}, numbered from 0", what, *id, count));
   }
   Json& edges = values["edges"];
   if (slice.object) keep_if(edges, [&](const Json& edge) { return edge["object"] == *slice.object; });
@@ -67,7 +68,8 @@ Json sliced(Json values, const Slice& slice) {
   keep_if(values["nodes"], [&](const Json& node) { return nodes.contains(node["id"]); });
   keep_if(values["objects"], [&](const Json& object) { return objects.contains(object["id"]); });
   keep_if(values["findings"], [&](const Json& finding) {
-    return nodes.contains(finding["node"]) && std::ranges::any_of(finding["objects"], [&](const Json& id) { return objects.contains(id); });
+    return nodes.contains(finding["node"]) &&
+           std::ranges::any_of(finding["objects"], [&](const Json& id) { return objects.contains(id); });
   });
   return values;
 }

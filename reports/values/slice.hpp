@@ -13,7 +13,8 @@ struct Slice {
   bool is_whole() const { return !node && !object && least_share == 0; }
 };
 
-/// Keeps the edges of the slice, their nodes and objects, and the findings there. Throws an InputError for an unknown id.
+/// Keeps the edges of the slice, their nodes and objects, and the findings there. Throws an InputError for an
+/// unknown id.
 Json sliced(Json values, const Slice& slice);
 
 }  // namespace tilesmith::values

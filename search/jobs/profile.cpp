@@ -48,13 +48,16 @@ void require_counters(Rig& rig) {
 /// Measures on the workload that the rig has loaded.
 class CandidateProfiler {
  public:
-  CandidateProfiler(Rig& rig, const ProfileOptions& options) : rig_(rig), lines_(options.lines), values_(options.values) {}
+  CandidateProfiler(Rig& rig, const ProfileOptions& options)
+      : rig_(rig), lines_(options.lines), values_(options.values) {}
 
   std::vector<CandidateProfile> measure(const Subject& subject) && {
     for (const Candidate& candidate : subject.candidates) enter(subject.family_of(candidate), candidate);
     race();
     read_counters();
-    if (values_) profiles_[0].buffers = rig_.device().survey_values(ids_[0], rig_.compile(values::probe_program(rig_.info().target)));
+    if (values_)
+      profiles_[0].buffers =
+          rig_.device().survey_values(ids_[0], rig_.compile(values::probe_program(rig_.info().target)));
     rig_.device().clear();
     for (std::size_t i = 0; lines_ && i < profiles_.size(); ++i) count_lines(profiles_[i], binaries_[i]);
     return std::move(profiles_);

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t kSlot = 512;  // For each record.
 
-constexpr std::array kDriverCalls{"", "cuMemAlloc_v2", "cuMemFree_v2", "cuMemsetD8_v2_ptds", "cuMemcpy", "cuLaunchKernel"};
+constexpr std::array kDriverCalls{"",         "cuMemAlloc_v2", "cuMemFree_v2", "cuMemsetD8_v2_ptds",
+                                  "cuMemcpy", "cuLaunchKernel"};
 
 struct State {
   std::mutex mutex;
@@ -42,7 +43,8 @@ void tilesmith::test::queue_record(const void* record, std::size_t bytes) {
   std::memcpy(&state.queued[state.queued.size() - kSlot], record, bytes);
 }
 
-void tilesmith::test::report_call(const std::string& name, const void* parameters, const std::function<void()>& work, const char* kernel) {
+void tilesmith::test::report_call(const std::string& name, const void* parameters,
+                                  const std::function<void()>& work, const char* kernel) {
   const CUpti_CallbackId id = std::ranges::find(kDriverCalls, name) - kDriverCalls.begin();
   CUresult result = CUDA_SUCCESS;
   for (const CUpti_ApiCallbackSite site : {CUPTI_API_ENTER, CUPTI_API_EXIT}) {
@@ -57,7 +59,8 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* /*handle*/, CUpti_CallbackFun
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiEnableCallback(std::uint32_t /*enable*/, CUpti_SubscriberHandle /*handle*/, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+CUptiResult cuptiEnableCallback(std::uint32_t /*enable*/, CUpti_SubscriberHandle /*handle*/,
+                                CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) state.driver_calls.insert(id);
   return CUPTI_SUCCESS;
 }

@@ -12,6 +12,7 @@ namespace tilesmith::test {
 void queue_record(const void* record, std::size_t bytes);
 
 /// Does `work`, between the callbacks for the driver's function `name`.
-void report_call(const std::string& name, const void* parameters, const std::function<void()>& work, const char* kernel = nullptr);
+void report_call(const std::string& name, const void* parameters, const std::function<void()>& work,
+                 const char* kernel = nullptr);
 
 }  // namespace tilesmith::test

@@ -14,10 +14,18 @@ uint3 threadIdx, blockIdx, blockDim, gridDim;
 namespace {
 
 using Count = unsigned long long;
-Count __shfl_xor_sync(unsigned /*lanes*/, Count /*value*/, int /*mask*/) { return 0; }
-void atomicAdd(Count* total, Count value) { *total += value; }
-void atomicMax(Count* total, Count value) { *total = std::max(*total, value); }
-void atomicOr(Count* total, Count value) { *total |= value; }
+Count __shfl_xor_sync(unsigned /*lanes*/, Count /*value*/, int /*mask*/) {
+  return 0;
+}
+void atomicAdd(Count* total, Count value) {
+  *total += value;
+}
+void atomicMax(Count* total, Count value) {
+  *total = std::max(*total, value);
+}
+void atomicOr(Count* total, Count value) {
+  *total |= value;
+}
 
 }  // namespace
 
@@ -36,7 +44,9 @@ CUresult give(Target* target, Value value) {
   return CUDA_SUCCESS;
 }
 
-CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
+CUdeviceptr address_of(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
 
 // ---- What the tracer asks of the driver
 
@@ -47,25 +57,30 @@ void run_probe(void** arguments) {
   [arguments]<class... Parameters>(void (*)(Parameters...)) {
     [arguments]<std::size_t... Places>(std::index_sequence<Places...>) {
       Kernel(*static_cast<Parameters*>(arguments[Places])...);
-    }(std::index_sequence_for<Parameters...>());
+    }
+    (std::index_sequence_for<Parameters...>());
   }(Kernel);
 }
 
 CUresult find_probe(CUfunction* function, CUmodule /*module*/, const char* name) {
   using namespace tilesmith::values;
-  const std::map<std::string, ProbeKernel> kernels{{"take_snapshot", run_probe<take_snapshot>}, {"compare_values", run_probe<compare_values>},
-                                                   {"take_sample", run_probe<take_sample>}, {"take_census", run_probe<take_census>}};
+  const std::map<std::string, ProbeKernel> kernels{{"take_snapshot", run_probe<take_snapshot>},
+                                                   {"compare_values", run_probe<compare_values>},
+                                                   {"take_sample", run_probe<take_sample>},
+                                                   {"take_census", run_probe<take_census>}};
   return give(function, kernels.at(name));
 }
 
-CUresult launch_probe(const CUlaunchConfig* /*config*/, CUfunction function, void** arguments, void** /*extra*/) {
+CUresult launch_probe(const CUlaunchConfig* /*config*/, CUfunction function, void** arguments,
+                      void** /*extra*/) {
   threadIdx = blockIdx = {};
   blockDim = gridDim = {1, 1, 1};
   reinterpret_cast<ProbeKernel>(function)(arguments);
   return CUDA_SUCCESS;
 }
 
-CUresult describe_parameter(CUfunction function, std::size_t place, std::size_t* /*offset*/, std::size_t* bytes) {
+CUresult describe_parameter(CUfunction function, std::size_t place, std::size_t* /*offset*/,
+                            std::size_t* bytes) {
   const std::vector<std::size_t>& sizes = parameter_sizes.at(function);
   return place < sizes.size() ? give(bytes, sizes[place]) : CUDA_ERROR_INVALID_VALUE;
 }
@@ -80,8 +95,12 @@ void* driver_function(const std::string& name) {
       {"cuMemGetInfo", as_pointer([](std::size_t* free_bytes) { return give(free_bytes, 1 << 30); })},
       {"cuMemAlloc", as_pointer(allocate)},
       {"cuMemHostAlloc", as_pointer(allocate)},
-      {"cuMemsetD8Async", as_pointer([](void* to, unsigned char value, std::size_t bytes) { return give(&to, std::memset(to, value, bytes)); })},
-      {"cuMemcpyDtoHAsync", as_pointer([](void* to, void* from, std::size_t bytes) { return give(&to, std::memcpy(to, from, bytes)); })},
+      {"cuMemsetD8Async", as_pointer([](void* to, unsigned char value, std::size_t bytes) {
+         return give(&to, std::memset(to, value, bytes));
+       })},
+      {"cuMemcpyDtoHAsync", as_pointer([](void* to, void* from, std::size_t bytes) {
+         return give(&to, std::memcpy(to, from, bytes));
+       })},
       {"cuEventElapsedTime", as_pointer([](float* ms) { return give(ms, 0.01F); })},
       {"cuModuleGetFunction", as_pointer(find_probe)},
       {"cuLaunchKernelEx", as_pointer(launch_probe)},
@@ -92,12 +111,14 @@ void* driver_function(const std::string& name) {
 
 void load_the_tracer() {
   const char* library = std::getenv("CUDA_INJECTION64_PATH");
-  if (library != nullptr) reinterpret_cast<int (*)()>(::dlsym(::dlopen(library, RTLD_NOW), "InitializeInjection"))();
+  if (library != nullptr)
+    reinterpret_cast<int (*)()>(::dlsym(::dlopen(library, RTLD_NOW), "InitializeInjection"))();
 }
 
 }  // namespace
 
-extern "C" CUresult cuGetProcAddress_v2(const char* name, void** function, int /*version*/, cuuint64_t /*flags*/, CUdriverProcAddressQueryResult* /*status*/) {
+extern "C" CUresult cuGetProcAddress_v2(const char* name, void** function, int /*version*/,
+                                        cuuint64_t /*flags*/, CUdriverProcAddressQueryResult* /*status*/) {
   return give(function, driver_function(name));
 }
 
@@ -133,7 +154,16 @@ void launch_on_the_host(const void* kernel, unsigned blocks, unsigned threads, s
   Dl_info symbol{};
   ::dladdr(kernel, &symbol);
   parameter_sizes[kernel] = std::move(sizes);
-  const cuLaunchKernel_params call{static_cast<CUfunction>(const_cast<void*>(kernel)), blocks, 1, 1, threads, 1, 1, 0, nullptr, arguments.data()};
+  const cuLaunchKernel_params call{static_cast<CUfunction>(const_cast<void*>(kernel)),
+                                   blocks,
+                                   1,
+                                   1,
+                                   threads,
+                                   1,
+                                   1,
+                                   0,
+                                   nullptr,
+                                   arguments.data()};
   const auto run = [&] {
     gridDim = {blocks, 1, 1};
     blockDim = {threads, 1, 1};

@@ -1,6 +1,7 @@
 #pragma once
 
-// Lets value_cases.cu run on the host. host_gpu.cpp stands in for the runtime and the driver, and reports to the fake CUPTI.
+// Lets value_cases.cu run on the host. host_gpu.cpp stands in for the runtime and the driver, and reports to
+// the fake CUPTI.
 
 #include <cuda_runtime.h>
 
@@ -20,7 +21,8 @@ struct __launcher {
   unsigned blocks, threads;
 
   void __with(Parameters... arguments) const {
-    launch_on_the_host(reinterpret_cast<const void*>(kernel), blocks, threads, {&arguments...}, {sizeof arguments...}, [&] { kernel(arguments...); });
+    launch_on_the_host(reinterpret_cast<const void*>(kernel), blocks, threads, {&arguments...},
+                       {sizeof arguments...}, [&] { kernel(arguments...); });
   }
 };
 template <class... Parameters>

@@ -1,5 +1,6 @@
-// Programs for `trace --values`, picked by the first argument. nvcc builds them for a GPU, and the host's compiler for host_gpu.cpp.
-// A comment that begins with "finds" lists what must be found on its line. Nothing else may be.
+// Programs for `trace --values`, picked by the first argument. nvcc builds them for a GPU, and the host's
+// compiler for host_gpu.cpp. A comment that begins with "finds" lists what must be found on its line. Nothing
+// else may be.
 #include <csignal>
 #include <cstdio>
 #include <map>
@@ -13,7 +14,9 @@
 #include "tests/programs/host_gpu.hpp"
 #endif
 #define LAUNCH(kernel) LAUNCH_ON(nullptr, kernel, (kCount + 255U) / 256, 256U)
-#define FOR_EACH(i) for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); (i) < kCount; (i) += static_cast<int>(gridDim.x * blockDim.x))
+#define FOR_EACH(i)                                                                   \
+  for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); (i) < kCount; \
+       (i) += static_cast<int>(gridDim.x * blockDim.x))
 
 constexpr int kCount = 50'001;
 constexpr std::size_t kBytes = kCount * sizeof(float);
@@ -21,18 +24,42 @@ constexpr std::size_t kBytes = kCount * sizeof(float);
 // ---- Kernels
 
 template <class T>
-__global__ void fill(T* y, T value) { FOR_EACH(i) y[i] = value; }
-__global__ void scale(const float* x, float factor, float shift, float* y) { FOR_EACH(i) y[i] = factor * x[i] + shift; }
-__global__ void add_without_const(float* a, float* b, float* y) { FOR_EACH(i) y[i] = a[i] + b[i]; }
-__global__ void keep_above(const float* x, float least, float* y) { FOR_EACH(i) y[i] = x[i] > least ? x[i] : 0; }
-__global__ void cap(float* y, float most) { FOR_EACH(i) y[i] = fminf(y[i], most); }
-__global__ void ramp(float* y) { FOR_EACH(i) y[i] = 0.1F * static_cast<float>(i) - 7; }
-__global__ void quantize(const float* x, double* y) { FOR_EACH(i) y[i] = static_cast<int>(100 * x[i]); }
-__global__ void pick(const int* places, const float* x, float* y) { FOR_EACH(i) y[i] = x[places[i]] + x[i]; }
-__global__ void scatter(float* y) { y[std::size_t{threadIdx.x} * 997] += 1; }
+__global__ void fill(T* y, T value) {
+  FOR_EACH(i) y[i] = value;
+}
+__global__ void scale(const float* x, float factor, float shift, float* y) {
+  FOR_EACH(i) y[i] = factor * x[i] + shift;
+}
+__global__ void add_without_const(float* a, float* b, float* y) {
+  FOR_EACH(i) y[i] = a[i] + b[i];
+}
+__global__ void keep_above(const float* x, float least, float* y) {
+  FOR_EACH(i) y[i] = x[i] > least ? x[i] : 0;
+}
+__global__ void cap(float* y, float most) {
+  FOR_EACH(i) y[i] = fminf(y[i], most);
+}
+__global__ void ramp(float* y) {
+  FOR_EACH(i) y[i] = 0.1F * static_cast<float>(i) - 7;
+}
+__global__ void quantize(const float* x, double* y) {
+  FOR_EACH(i) y[i] = static_cast<int>(100 * x[i]);
+}
+__global__ void pick(const int* places, const float* x, float* y) {
+  FOR_EACH(i) y[i] = x[places[i]] + x[i];
+}
+__global__ void scatter(float* y) {
+  y[std::size_t{threadIdx.x} * 997] += 1;
+}
 
-struct Job { int count; const float* x; float* y; };
-extern "C" __global__ void negate(Job job) { FOR_EACH(i) job.y[i] = -job.x[i]; }
+struct Job {
+  int count;
+  const float* x;
+  float* y;
+};
+extern "C" __global__ void negate(Job job) {
+  FOR_EACH(i) job.y[i] = -job.x[i];
+}
 
 // ---- Programs
 
@@ -69,15 +96,15 @@ void planted() {
   LAUNCH(scale)(x, 3, 1, y);
   LAUNCH(scale)(x, 3, 1, y);  // finds redundant
   LAUNCH(scale)(x, -1, 0, twin);
-  LAUNCH(negate)({kCount, x, allocate()});  // finds duplicate
-  LAUNCH(keep_above)(x, 0.7F, allocate());  // finds frequent
-  LAUNCH(fill<float>)(allocate(), 2.5F);  // finds single value
-  LAUNCH(fill<float>)(allocate(), 0);  // finds single zero
-  LAUNCH(quantize)(x, allocate<double>());  // finds heavy type
-  LAUNCH(ramp)(allocate());  // finds structured
-  LAUNCH(scale)(x, 1e-4F, 1, allocate());  // finds approximate (single value)
+  LAUNCH(negate)({kCount, x, allocate()});   // finds duplicate
+  LAUNCH(keep_above)(x, 0.7F, allocate());   // finds frequent
+  LAUNCH(fill<float>)(allocate(), 2.5F);     // finds single value
+  LAUNCH(fill<float>)(allocate(), 0);        // finds single zero
+  LAUNCH(quantize)(x, allocate<double>());   // finds heavy type
+  LAUNCH(ramp)(allocate());                  // finds structured
+  LAUNCH(scale)(x, 1e-4F, 1, allocate());    // finds approximate (single value)
   LAUNCH(scale)(x, 1.0001F, 0, allocate());  // finds approximate (duplicate)
-  LAUNCH(cap)(twin, 0.8F);  // finds redundant
+  LAUNCH(cap)(twin, 0.8F);                   // finds redundant
 
   std::vector<int> backwards(kCount);
   for (int i = 0; i < kCount; ++i) backwards[i] = kCount - 1 - i;
@@ -85,8 +112,8 @@ void planted() {
   cudaMemcpy(places, backwards.data(), kBytes, cudaMemcpyHostToDevice);  // finds structured
   LAUNCH(pick)(places, x, picked);
   float* zeros = allocate();
-  cudaMemset(zeros, 0, kBytes);  // finds single zero
-  LAUNCH(pick)(places, zeros, zeros);  // finds redundant
+  cudaMemset(zeros, 0, kBytes);             // finds single zero
+  LAUNCH(pick)(places, zeros, allocate());  // finds single zero
   for (const float* result : {y, twin, picked}) print_digest(result);
 }
 
@@ -107,8 +134,8 @@ void zeroed_thrice() {
   float* b = allocate();
   cudaMemset(a, 0, kBytes);
   cudaMemset(b, 0, kBytes);
-  LAUNCH(fill<float>)(a, 0);  // finds redundant, single zero
-  LAUNCH(fill<float>)(b, 0);  // finds redundant, single zero
+  LAUNCH(fill<float>)(a, 0);                           // finds redundant, single zero
+  LAUNCH(fill<float>)(b, 0);                           // finds redundant, single zero
   cudaMemcpy(b, a, kBytes, cudaMemcpyDeviceToDevice);  // finds redundant, single zero
   print_digest(b);
 }
@@ -175,6 +202,8 @@ int main(int /*argc*/, char** argv) {
 #ifdef __CUDACC__
       {"streamed", streamed},
 #endif
-      {"planted", planted}, {"clean", clean}, {"zeroed_thrice", zeroed_thrice}, {"pooled", pooled}, {"looped", looped}, {"large", large}, {"crashing", crashing}};
+      {"planted", planted},   {"clean", clean},   {"zeroed_thrice", zeroed_thrice},
+      {"pooled", pooled},     {"looped", looped}, {"large", large},
+      {"crashing", crashing}};
   programs.at(argv[1])();
 }

@@ -66,6 +66,23 @@ TEST_F(HtmlReports, TheExampleHasItsFiguresAndAllItsControlsWork) {
   EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
 }
 
+TEST_F(HtmlReports, TheValueFlowGraphIsSlicedByAClick) {
+  ASSERT_EQ(tilesmith({"trace", "--values", "--out", path("trace"), "--",
+                       (build_dir() / "tests/value_cases").string(), "zeroed_thrice"})
+                .code,
+            0);
+  const std::string whole = shown("trace/report.html", kUseEverything);
+  for (const char* part :
+       {"Value patterns", "Inferred: it assumes", "4: fill", "100% redundant", "from,to,object"})
+    EXPECT_THAT(whole, HasSubstr(part));
+  EXPECT_THAT(whole, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
+  const std::string slice =
+      shown("trace/report.html",
+            "[...document.querySelectorAll('g')].find((g) => g.textContent.includes('5: fill')).onclick();");
+  EXPECT_THAT(slice, ::testing::AllOf(HasSubstr("around node 5"), HasSubstr("1: allocation"),
+                                      HasSubstr("7: download"), Not(HasSubstr("4: fill"))));
+}
+
 TEST_F(HtmlReports, NamesStayTextInThePageAndInItsCsv) {
   for (const std::string name : {"</script><script>document.write(1)</script><!--@DATA@", "=1+1"}) {
     std::string config = scripted(

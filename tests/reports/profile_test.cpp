@@ -5,6 +5,7 @@
 #include "core/counters/counter_set.hpp"
 #include "core/counters/stalls.hpp"
 #include "reports/profile/line_findings.hpp"
+#include "tests/support/npy_file.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tests/support/seeded_property.hpp"
 
@@ -47,6 +48,17 @@ TEST_F(Profiling, ARunKeepsItsProfileUntilTheProblemChanges) {
   EXPECT_THAT(read("run/report.html"), Not(HasSubstr("Loads here use")));
   write("run/profile.json", "{\"problems\": [1");
   EXPECT_EQ(profile("run").code, 0);
+}
+
+TEST_F(Profiling, ANarrowerDtypeIsSafeOnlyForInputsFromFiles) {
+  write("a.npy", npy_file<float>("<f4", "(2, 2)", {1, 2, 3, 4}));
+  const std::string layer =
+      "[[layer]]\nname = 'g'\nplugin = 'gemm'\ndtype = 'f32'\nm = 2\nn = 2\nk = 2\nfamilies = ['naive']\n";
+  write("k.toml", layer + "files = { a = 'a.npy' }");
+  EXPECT_THAT(profile("k.toml", {"--values"}).out,
+              AllOf(HasSubstr("a: heavy type: "), HasSubstr("Random values stand in for b.")));
+  write("k.toml", layer + "files = { a = 'a.npy', b = 'a.npy' }");
+  EXPECT_THAT(profile("k.toml", {"--values"}).out, HasSubstr("f16 holds all of a, b exactly"));
 }
 
 TEST_F(Profiling, LinesShowTheUsersOwnSource) {

@@ -164,7 +164,8 @@ class TestDevice final : public Device {
     for (const Buffer& buffer : workload_.buffers) {
       const bool is_random = is_input(buffer.role) && !workload_.inputs.contains(buffer.name);
       all.push_back({buffer, is_random});
-      if (is_input(buffer.role) && !is_random) all.back().contents = {{{values::Pattern::heavy_type, false, 1, "they fit f16"}}, {"f16"}};
+      if (is_input(buffer.role) && !is_random)
+        all.back().contents = {{{values::Pattern::heavy_type, false, 1, "they fit f16"}}, {"f16"}};
     }
     return all;
   }

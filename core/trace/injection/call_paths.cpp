@@ -34,7 +34,8 @@ Frame frame_at(std::uintptr_t return_address) {
     };
     if (std::ranges::none_of(std::span(module->dlpi_phdr, module->dlpi_phnum), holds_it)) return 0;
     std::error_code ignored;
-    frame.module = std::filesystem::canonical(*module->dlpi_name != '\0' ? module->dlpi_name : "/proc/self/exe", ignored);
+    frame.module = std::filesystem::canonical(
+        *module->dlpi_name != '\0' ? module->dlpi_name : "/proc/self/exe", ignored);
     frame.offset -= module->dlpi_addr;
     return 1;
   };
@@ -50,7 +51,8 @@ CallPath frames_in(const std::string& traceback) {
   for (std::string text; std::getline(lines, text);) {
     const std::size_t line = text.rfind(kLine), in = text.find(kIn, line);
     if (!text.starts_with(kFile) || in == std::string::npos) continue;
-    path.push_back({.function = text.substr(in + kIn.size()), .file = text.substr(kFile.size(), line - kFile.size()),
+    path.push_back({.function = text.substr(in + kIn.size()),
+                    .file = text.substr(kFile.size(), line - kFile.size()),
                     .line = std::atoi(text.c_str() + line + kLine.size())});
   }
   return path;
@@ -74,13 +76,16 @@ CallPath frames_in(const std::string& traceback) {
   const auto [place, is_new] = native_.try_emplace(addresses, paths_.size());
   if (is_new) std::ranges::transform(addresses, std::back_inserter(paths_.emplace_back()), frame_at);
   if (footprints_.size() == kMostFootprints) footprints_.clear();
-  if (std::ranges::all_of(slots, is_intact)) footprints_.emplace(key, Footprint{std::move(slots), place->second});
+  if (std::ranges::all_of(slots, is_intact))
+    footprints_.emplace(key, Footprint{std::move(slots), place->second});
   return place->second;
 }
 
-// This is how Python itself reports a crash. It needs no GIL, which another thread may hold while it waits for us.
+// This is how Python itself reports a crash. It needs no GIL, which another thread may hold while it waits
+// for us.
 std::optional<std::size_t> CallPaths::python() {
-  static const auto this_thread = reinterpret_cast<void* (*)()>(::dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState"));
+  static const auto this_thread =
+      reinterpret_cast<void* (*)()>(::dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState"));
   static const auto dump = reinterpret_cast<void (*)(int, void*)>(::dlsym(RTLD_DEFAULT, "_Py_DumpTraceback"));
   void* const thread = this_thread != nullptr && dump != nullptr ? this_thread() : nullptr;
   if (thread == nullptr) return std::nullopt;

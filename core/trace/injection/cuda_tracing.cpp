@@ -62,7 +62,7 @@ void fetch_records(bool final) {
 /// One by one: with a whole API enabled, even the calls that are then disabled cost half a microsecond.
 void enable_calls(bool trivial_too) {
   const auto enable_api = [&](CUpti_ActivityKind api, const auto& enable) {
-for (CUpti_CallbackId id = 1; id < kBeyondAllCallbacks; ++id) {
+    for (CUpti_CallbackId id = 1; id < kBeyondAllCallbacks; ++id) {
       const std::string name = call_name(api, id);
       if (!name.empty() && (trivial_too || !is_trivial_call(name))) enable(id, 1);
     }

@@ -39,10 +39,14 @@ CUdeviceptr start_of(CUmemorytype type, CUdeviceptr address, std::size_t offset)
 }
 
 template <class Copy>
-Operation copy_rows(const Copy& c, std::size_t to_row, std::size_t to_rows, std::size_t from_row, std::size_t from_rows) {
+Operation copy_rows(const Copy& c, std::size_t to_row, std::size_t to_rows, std::size_t from_row,
+                    std::size_t from_rows) {
   const CUdeviceptr to = start_of(c.dstMemoryType, c.dstDevice, to_row * c.dstPitch + c.dstXInBytes);
   const CUdeviceptr from = start_of(c.srcMemoryType, c.srcDevice, from_row * c.srcPitch + c.srcXInBytes);
-  return {OperationKind::copy, "copy", {rows(to, Use::write, c.dstPitch, c.WidthInBytes, to_rows), rows(from, Use::read, c.srcPitch, c.WidthInBytes, from_rows)}};
+  return {OperationKind::copy,
+          "copy",
+          {rows(to, Use::write, c.dstPitch, c.WidthInBytes, to_rows),
+           rows(from, Use::read, c.srcPitch, c.WidthInBytes, from_rows)}};
 }
 
 Operation copy(const CUDA_MEMCPY2D* c) {
@@ -79,8 +83,10 @@ DriverCall launch(const cuLaunchKernelEx_params& p) {
 }  // namespace
 
 Decoder decoder_of(std::string_view name) {
-#define TILESMITH_CALL(function, ...) \
-  {#function, [](const void* raw) { const auto& p = *static_cast<const function##_params*>(raw); return DriverCall{__VA_ARGS__}; }}
+#define TILESMITH_CALL(function, ...)                                                                                           \
+  {                                                                                                                             \
+#function, [](const void* raw) { const auto& p = *static_cast<const function##_params*>(raw); return DriverCall{__VA_ARGS__}; } \
+  }
   const std::map<std::string_view, Decoder> decoders{
       TILESMITH_CALL(cuMemAlloc_v2, Allocate{p.dptr, p.bytesize}),
       TILESMITH_CALL(cuMemAllocPitch_v2, Allocate{p.dptr, p.Height, p.pPitch}),
@@ -121,7 +127,8 @@ Decoder decoder_of(std::string_view name) {
       TILESMITH_CALL(cuMemcpy3DAsync_v2, copy(p.pCopy), p.hStream),
 
       TILESMITH_CALL(cuLaunchKernel, Launch{p.f, threads_of(p), p.kernelParams, p.extra}, p.hStream),
-      TILESMITH_CALL(cuLaunchCooperativeKernel, Launch{p.f, threads_of(p), p.kernelParams, nullptr}, p.hStream),
+      TILESMITH_CALL(cuLaunchCooperativeKernel, Launch{p.f, threads_of(p), p.kernelParams, nullptr},
+                     p.hStream),
       TILESMITH_CALL(cuLaunchKernelEx, launch(p)),
 
       {"cuGraphLaunch", [](const void*) { return DriverCall{Unseen{"launches of CUDA graphs"}}; }},

@@ -7,7 +7,8 @@
 
 #include "core/values/operation.hpp"
 
-// The driver's calls that make, fill and end device memory, in the terms of values/. The runtime's go through them.
+// The driver's calls that make, fill and end device memory, in the terms of values/. The runtime's go through
+// them.
 
 namespace tilesmith::trace {
 

@@ -21,26 +21,32 @@ std::string_view packed_arguments(void** extra) {
 KernelArguments::Kernel KernelArguments::look_up(CUfunction function, const char* symbol) {
   Kernel kernel{symbol, values::signature_of(symbol)};
   const auto list = [&kernel](const auto& get, auto handle) {
-    for (std::size_t offset = 0, bytes = 0; get(handle, kernel.parameters.size(), &offset, &bytes) == CUDA_SUCCESS;)
+    for (std::size_t offset = 0, bytes = 0;
+         get(handle, kernel.parameters.size(), &offset, &bytes) == CUDA_SUCCESS;)
       kernel.parameters.emplace_back(offset, bytes);
     return !kernel.parameters.empty();
   };
-  kernel.is_of_a_library = !list(driver().FuncGetParamInfo, function) && list(driver().KernelGetParamInfo, reinterpret_cast<CUkernel>(function));
-  if (kernel.signature.parameters.size() != kernel.parameters.size()) kernel.signature.parameters.assign(kernel.parameters.size(), {});
+  kernel.is_of_a_library = !list(driver().FuncGetParamInfo, function) &&
+                           list(driver().KernelGetParamInfo, reinterpret_cast<CUkernel>(function));
+  if (kernel.signature.parameters.size() != kernel.parameters.size())
+    kernel.signature.parameters.assign(kernel.parameters.size(), {});
   return kernel;
 }
 
 values::Operation KernelArguments::operation_of(const Launch& launch, const char* symbol) {
   Kernel& kernel = kernels_[launch.function];
-  if (kernel.symbol != symbol) kernel = look_up(launch.function, symbol);  // A handle is used again after an unload.
+  if (kernel.symbol != symbol)
+    kernel = look_up(launch.function, symbol);  // A handle is used again after an unload.
   values::Operation operation{values::OperationKind::kernel, kernel.signature.name, {}, launch.threads};
   const std::string_view packed = packed_arguments(launch.extra);
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     const auto [offset, bytes] = kernel.parameters[i];
     const auto& [is_number, use, type] = kernel.signature.parameters[i];
-    const char* argument = launch.parameters != nullptr ? static_cast<const char*>(launch.parameters[i])
-                           : offset + bytes <= packed.size() ? &packed[offset] : nullptr;
-    for (std::size_t at = 0; !is_number && argument != nullptr && at + sizeof(values::Count) <= bytes; at += sizeof(values::Count)) {
+    const char* argument = launch.parameters != nullptr      ? static_cast<const char*>(launch.parameters[i])
+                           : offset + bytes <= packed.size() ? &packed[offset]
+                                                             : nullptr;
+    for (std::size_t at = 0; !is_number && argument != nullptr && at + sizeof(values::Count) <= bytes;
+         at += sizeof(values::Count)) {
       values::Pointer pointer{.use = use, .type = type};
       std::memcpy(&pointer.address, argument + at, sizeof pointer.address);
       if (pointer.address > UINT32_MAX) operation.pointers.push_back(pointer);
@@ -51,7 +57,8 @@ values::Operation KernelArguments::operation_of(const Launch& launch, const char
 
 void KernelArguments::load(CUfunction function) const {
   if (kernels_.at(function).is_of_a_library &&
-      driver().KernelGetFunction(&function, reinterpret_cast<CUkernel>(function)) != CUDA_SUCCESS) return;
+      driver().KernelGetFunction(&function, reinterpret_cast<CUkernel>(function)) != CUDA_SUCCESS)
+    return;
   driver().FuncLoad(function);
 }
 

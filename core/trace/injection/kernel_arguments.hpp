@@ -21,7 +21,7 @@ class KernelArguments {
     std::string symbol;
     values::Signature signature;
     std::vector<std::pair<std::size_t, std::size_t>> parameters;  ///< Their offsets and bytes.
-    bool is_of_a_library = false;  ///< Its handle is a CUkernel.
+    bool is_of_a_library = false;                                 ///< Its handle is a CUkernel.
   };
 
   static Kernel look_up(CUfunction function, const char* symbol);

@@ -10,7 +10,8 @@ using namespace tilesmith::trace;
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
   static std::atomic_flag started;
   const char* values = std::getenv(kValuesVariable);
-  if (!started.test_and_set()) warning_on_error([values] { values != nullptr ? start_tracing_values(values) : start_tracing_cuda(); });
+  if (!started.test_and_set())
+    warning_on_error([values] { values != nullptr ? start_tracing_values(values) : start_tracing_cuda(); });
   return 1;
 }
 

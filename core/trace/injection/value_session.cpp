@@ -15,7 +15,8 @@ using values::OperationKind;
 /// Such a call only adds to a graph.
 bool is_captured(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return driver().StreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+  return driver().StreamIsCapturing(stream, &status) != CUDA_SUCCESS ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 CUcontext current_context() {
@@ -33,7 +34,8 @@ CUcontext context_on(const std::vector<int>& devices) {
 
 std::vector<int> device_holding(CUdeviceptr address) {
   int device = 0;
-  if (driver().PointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) != CUDA_SUCCESS) return {};
+  if (driver().PointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) != CUDA_SUCCESS)
+    return {};
   return {device};
 }
 
@@ -44,7 +46,8 @@ std::string_view name_of(const values::Operation& operation, const std::vector<v
 
 }  // namespace
 
-ValueSession::ValueSession(ValueSettings settings) : settings_(std::move(settings)), tracker_(settings_.mantissa_bits) {}
+ValueSession::ValueSession(ValueSettings settings)
+    : settings_(std::move(settings)), tracker_(settings_.mantissa_bits) {}
 
 // ---- Nodes
 
@@ -52,8 +55,10 @@ NodeId ValueSession::node_here(OperationKind kind, std::string_view name, std::s
   return tracker_.graph().node_for(kind, name, paths_.python().value_or(native_path));
 }
 
-// Python's path is slow to read. Until it is next analysed, a call with the same native path and buffers is taken to have the same one.
-NodeId ValueSession::node_of(const values::Operation& operation, const std::vector<values::Access>& accesses, CUfunction function) {
+// Python's path is slow to read. Until it is next analysed, a call with the same native path and buffers is
+// taken to have the same one.
+NodeId ValueSession::node_of(const values::Operation& operation, const std::vector<values::Access>& accesses,
+                             CUfunction function) {
   constexpr std::size_t kMostRecent = 1 << 17;
   const std::string_view name = name_of(operation, accesses);
   const std::size_t path = paths_.native(reinterpret_cast<std::uintptr_t>(function));
@@ -81,7 +86,9 @@ void ValueSession::leave(const DriverCall& call) {
     made.range = {address, address + allocate->bytes * (allocate->pitch != nullptr ? *allocate->pitch : 1)};
     made.context = context_on(device_holding(address));
   } else if (const auto* grant = std::get_if<Grant>(&call.what)) {
-    made = {.range = {grant->address, grant->address + grant->bytes}, .context = context_on(grant->devices), .is_mapped = true};
+    made = {.range = {grant->address, grant->address + grant->bytes},
+            .context = context_on(grant->devices),
+            .is_mapped = true};
   } else {
     return;
   }
@@ -110,9 +117,11 @@ void ValueSession::forget(CUcontext context) {
 // ---- Operations
 
 bool ValueSession::enter(const DriverCall& call, const char* symbol) {
-  if (const auto* operation = std::get_if<values::Operation>(&call.what)) return enter(*operation, call.stream, nullptr);
+  if (const auto* operation = std::get_if<values::Operation>(&call.what))
+    return enter(*operation, call.stream, nullptr);
   if (const auto* launch = std::get_if<Launch>(&call.what))
-    return enter(kernels_.operation_of(*launch, symbol != nullptr ? symbol : "kernel"), call.stream, launch->function);
+    return enter(kernels_.operation_of(*launch, symbol != nullptr ? symbol : "kernel"), call.stream,
+                 launch->function);
   if (const auto* unseen = std::get_if<Unseen>(&call.what)) ++unseen_[unseen->what];
   if (const auto* freed = std::get_if<Release>(&call.what)) release(*freed);
   return false;
@@ -120,7 +129,9 @@ bool ValueSession::enter(const DriverCall& call, const char* symbol) {
 
 values::Probe* ValueSession::probe_for(const std::vector<values::Access>& accesses, CUstream stream) {
   CUcontext context = current_context(), of_stream = nullptr;
-  const auto is_elsewhere = [context](const values::Access& access) { return access.allocation->context != context; };
+  const auto is_elsewhere = [context](const values::Access& access) {
+    return access.allocation->context != context;
+  };
   driver().StreamGetCtx(stream, &of_stream);
   if (context == nullptr || context != of_stream || std::ranges::any_of(accesses, is_elsewhere)) {
     add_note("calls on the memory of another GPU or context were followed, but not analysed");
@@ -141,7 +152,8 @@ bool ValueSession::enter(const values::Operation& operation, CUstream stream, CU
   const NodeId node = node_of(operation, accesses, function);
   try {
     // A collective waits for the other ranks' launches.
-    if (is_due(node) && !operation.name.starts_with("nccl") && (probe_ = probe_for(accesses, stream)) != nullptr) {
+    if (is_due(node) && !operation.name.starts_with("nccl") &&
+        (probe_ = probe_for(accesses, stream)) != nullptr) {
       if (function != nullptr) kernels_.load(function);
       probe_->use(stream);
       analysis_ = tracker_.begin(*probe_, node, operation, accesses);
@@ -170,7 +182,8 @@ void ValueSession::give_up(NodeId node, const Error& error) {
 }
 
 Json ValueSession::json() const {
-  Json json{{"format", kValuesFormat}, {"settings", settings_}, {"notes", notes_}, {"unseen", unseen_}, {"sampled_calls", sampled_calls_}, {"paths", paths_.all()}};
+  Json json{{"format", kValuesFormat}, {"settings", settings_},           {"notes", notes_},
+            {"unseen", unseen_},       {"sampled_calls", sampled_calls_}, {"paths", paths_.all()}};
   json["settings"].erase("probe_file");
   json.update(tracker_.json());
   return json;

@@ -26,7 +26,8 @@ class ValueSession {
   bool enter(const values::Operation& operation, CUstream stream, CUfunction function);
   void release(const Release& release);
   values::NodeId node_here(values::OperationKind kind, std::string_view name, std::size_t native_path);
-  values::NodeId node_of(const values::Operation& operation, const std::vector<values::Access>& accesses, CUfunction function);
+  values::NodeId node_of(const values::Operation& operation, const std::vector<values::Access>& accesses,
+                         CUfunction function);
   bool is_due(values::NodeId node);
   values::Probe* probe_for(const std::vector<values::Access>& accesses, CUstream stream);
   void give_up(values::NodeId node, const Error& error);

@@ -66,12 +66,15 @@ void leave(CUpti_CallbackId id, const CUpti_CallbackData& data) {
     return in_session([&](ValueSession& session) { session.finish(succeeded); });
   }
   const DriverCall call = decode(id, data);
-  if (!succeeded || !(std::holds_alternative<Allocate>(call.what) || std::holds_alternative<Grant>(call.what))) return;
+  if (!succeeded ||
+      !(std::holds_alternative<Allocate>(call.what) || std::holds_alternative<Grant>(call.what)))
+    return;
   const std::lock_guard lock(state->mutex);
   in_session([&](ValueSession& session) { session.leave(call); });
 }
 
-void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* details) {
+void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                          const void* details) {
   if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
     const std::lock_guard lock(state->mutex);
     return state->session.forget(static_cast<const CUpti_ResourceData*>(details)->context);
@@ -95,14 +98,18 @@ void save(bool final) {
   const Stopwatch watch;
   const Json json = state->session.json();
   lock.unlock();
-  write_atomically(ProcessTrace::current().file().replace_extension(kValuesExtension), json_text(json), false);
+  write_atomically(ProcessTrace::current().file().replace_extension(kValuesExtension), json_text(json),
+                   false);
   pause_s = std::max(1.0, 20 * watch.seconds());
   since_saving = {};
 }
 
 Route route_of(CUpti_CallbackId id) {
   const char* found = nullptr;
-  if (TILESMITH_CUPTI_FUNCTION(cuptiGetCallbackName)(CUPTI_CB_DOMAIN_DRIVER_API, id, &found) != CUPTI_SUCCESS || found == nullptr) return {};
+  if (TILESMITH_CUPTI_FUNCTION(cuptiGetCallbackName)(CUPTI_CB_DOMAIN_DRIVER_API, id, &found) !=
+          CUPTI_SUCCESS ||
+      found == nullptr)
+    return {};
   std::string_view name = found;
   const bool is_per_thread = name.ends_with("_ptds") || name.ends_with("_ptsz");
   return {decoder_of(is_per_thread ? name.substr(0, name.rfind('_')) : name), is_per_thread};
@@ -119,7 +126,8 @@ void start_tracing_values(const char* settings) {
   CUpti_SubscriberHandle subscriber = nullptr;
   check_cupti(TILESMITH_CUPTI_FUNCTION(cuptiSubscribe)(&subscriber, on_callback, nullptr), "cuptiSubscribe");
   const auto enable = [subscriber](CUpti_CallbackDomain domain, CUpti_CallbackId id) {
-    check_cupti(TILESMITH_CUPTI_FUNCTION(cuptiEnableCallback)(1, subscriber, domain, id), "cuptiEnableCallback");
+    check_cupti(TILESMITH_CUPTI_FUNCTION(cuptiEnableCallback)(1, subscriber, domain, id),
+                "cuptiEnableCallback");
   };
   enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
   for (CUpti_CallbackId id = 0; id < kBeyondAllCallbacks; ++id) {

@@ -2,7 +2,8 @@
 
 namespace tilesmith::trace {
 
-/// Subscribes to the driver's calls, in place of `start_tracing_cuda`. `settings` is the JSON of a ValueSettings.
+/// Subscribes to the driver's calls, in place of `start_tracing_cuda`. `settings` is the JSON of a
+/// ValueSettings.
 void start_tracing_values(const char* settings);
 
 }  // namespace tilesmith::trace

@@ -5,6 +5,7 @@ const byteText = (bytes) => {
   const power = Math.min(4, Math.max(0, Math.floor(Math.log10(bytes) / 3)));
   return `${digits(bytes / 1000 ** power)} ${["bytes", "kB", "MB", "GB", "TB"][power]}`;
 };
+const placeText = ({ place, caller }) => (caller ? `${place} from ${caller}` : place);
 const patternText = ({ pattern, resembles }) => (resembles ? `${pattern} (${resembles})` : pattern);
 
 /** As in slice.cpp: the edges that lead to a node or away from it, each way along one object at a time. */
@@ -38,7 +39,7 @@ function slicedEdges(values, { node, object, share }) {
 
 /** Operations go down in the order of their first calls. Reads arch to the left, and writes to the right. */
 function flowDrawing(values, edges, slice, change) {
-  const [ROW, LEFT, RIGHT, ARCH] = [22, 260, 870, 250];
+  const [ROW, LEFT, RIGHT, ARCH] = [22, 210, 910, 200];
   const ids = new Set(slice.node == null ? [] : [slice.node]);
   const drawn = edges.filter((edge) => ids.size < MOST_NODES && ids.add(edge.from).add(edge.to));
   const nodes = values.nodes.filter((node) => ids.has(node.id));
@@ -89,8 +90,8 @@ function flowDrawing(values, edges, slice, change) {
         [`${node.name}: ${node.calls} calls`, found, ...node.path.map(frameText)].filter(Boolean).join("\n"),
       ),
       svg("path", { d: `M${LEFT} ${y + 7}H${RIGHT}`, stroke: "#8c959f", opacity: 0.3 }),
-      svg("text", { x: LEFT + 6, y }, shortened(`${node.id}: ${node.label}`, 34)),
-      svg("text", { x: LEFT + 250, y, opacity: 0.65 }, shortened(node.place, 26)),
+      svg("text", { x: LEFT + 6, y }, shortened(`${node.id}: ${node.label}`, 28)),
+      svg("text", { x: LEFT + 200, y, opacity: 0.65 }, shortened(placeText(node), 46)),
       svg("text", { x: RIGHT - 6, y, "text-anchor": "end", fill: "#d9553c" }, shortened(found, 28)),
     );
   };
@@ -168,7 +169,7 @@ function valuesSection(values) {
   const columns = [
     { name: "Pattern", value: patternText },
     { name: "Node", value: (finding) => finding.node },
-    wrapped("Operation", (finding) => `${finding.operation} at ${finding.place}`),
+    wrapped("Operation", (finding) => `${finding.operation} at ${placeText(finding)}`),
     {
       name: "Time at stake",
       value: (finding) => finding.time_us,

@@ -1,0 +1,78 @@
+#!/usr/bin/env python3
+"""Times five programs, plain and under `tilesmith trace --values`, and checks that their results stay."""
+
+import argparse
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from harness.tuner import StageError
+from rivals import launch
+from rivals.launch import Record
+
+_HERE = Path(__file__).resolve().parent
+_MODES = {"sampled": [], "whole": ["--no-sampling"]}
+
+
+def run(command: Sequence[str | Path]) -> tuple[float, str]:
+    start = time.monotonic()
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise StageError(f"{command!r} failed: {done.stderr[-1500:]}")
+    return time.monotonic() - start, done.stdout if "--json" not in command else done.stderr
+
+
+def results_in(output: str) -> list[str]:
+    """The digests, and the last two columns of the Fashion-MNIST example."""
+    return re.findall(r"^[0-9a-f]{8,}$|[0-9.]+% +\d+$", output, re.MULTILINE)
+
+
+def race(arguments: argparse.Namespace, record: Record) -> None:
+    solvers = arguments.out / "solvers"
+    run(["nvcc", "-O2", "-g", "-arch=native", "-o", solvers, _HERE / "solvers.cu"])
+    programs: dict[str, list[str | Path]] = {
+        "jacobi": [solvers, "jacobi"],
+        "kmeans": [solvers, "kmeans"],
+        "fashion": arguments.fashion,
+        "resnet": [sys.executable, _HERE / "networks.py", "resnet"],
+        "training": [sys.executable, _HERE / "networks.py", "training"],
+    }
+    run([sys.executable, "-c", "import torchvision"])  # Or the first to run would read it from the disk.
+    plain: dict[str, tuple[float, str]] = {}
+    for mode, flags in _MODES.items():
+        for name, command in programs.items():
+            if name not in plain:
+                plain[name] = run(command)
+            plain_s, expected = plain[name]
+            folder = arguments.out / f"{name}-{mode}"
+            seconds, output = run(
+                [arguments.tilesmith, "trace", "--values", "--json", *flags, "--out", folder, "--", *command]
+            )
+            if not results_in(expected) or results_in(output) != results_in(expected):
+                raise StageError(f"{name} gave {results_in(output)}, but alone {results_in(expected)}")
+            record.setdefault(mode, {})[name] = {"plain_s": plain_s, "slowdown": seconds / plain_s}
+
+
+def table(record: Record) -> list[str]:
+    lines = []
+    for mode in filter(record.__contains__, _MODES):
+        rows = record[mode]
+        lines += [
+            f"{mode}, {name}: {row['slowdown']:.2f}x of {row['plain_s']:.1f} s" for name, row in rows.items()
+        ]
+        lines.append(
+            f"{mode}, median of {len(rows)}: {statistics.median(row['slowdown'] for row in rows.values()):.2f}x"
+        )
+    return lines
+
+
+if __name__ == "__main__":
+    parser = launch.make_parser(__doc__)
+    parser.add_argument("fashion", nargs="+", help="the program of examples/fashion-mnist, and its arguments")
+    sys.exit(launch.conduct(parser, race, table))
