@@ -1,4 +1,4 @@
-"""Two PyTorch programs whose values are traced: "resnet" and "training". Each prints a digest of its result."""
+"""Two PyTorch programs whose values are traced: "resnet" and "training". Each prints a digest."""
 
 import hashlib
 import sys

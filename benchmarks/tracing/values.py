@@ -17,7 +17,7 @@ from rivals import launch
 from rivals.launch import Record
 
 _HERE = Path(__file__).resolve().parent
-_MODES = {"sampled": [], "whole": ["--no-sampling"]}
+_MODES: dict[str, list[str]] = {"sampled": [], "whole": ["--no-sampling"]}
 
 
 def run(command: Sequence[str | Path]) -> tuple[float, str]:
@@ -66,9 +66,8 @@ def table(record: Record) -> list[str]:
         lines += [
             f"{mode}, {name}: {row['slowdown']:.2f}x of {row['plain_s']:.1f} s" for name, row in rows.items()
         ]
-        lines.append(
-            f"{mode}, median of {len(rows)}: {statistics.median(row['slowdown'] for row in rows.values()):.2f}x"
-        )
+        median = statistics.median(row["slowdown"] for row in rows.values())
+        lines.append(f"{mode}, median of {len(rows)}: {median:.2f}x")
     return lines
 
 
