@@ -80,6 +80,10 @@ Recording recording_of(std::vector<RunProblem> problems) {
 }
 
 std::string format_traces(const ReportOptions& options, const std::vector<Json>& summaries) {
+  const bool has_only_values =
+      std::ranges::all_of(summaries, [](const Json& one) { return one.contains("values"); });
+  if (has_only_values && (options.format == "csv" || options.format == "timeline"))
+    throw InputError("a trace of values has no times; write it as html, json, text or dot");
   if (options.format == "csv") return trace::summary_csv(summaries);
   if (options.format == "json") return json_text({{"traces", summaries}}) + '\n';
   if (options.format == "dot") {

@@ -24,7 +24,8 @@ namespace tilesmith {
   X(TensorMapEncodeTiled, 12000) X(MemHostAlloc, 2020) X(MemFreeHost, 2000) \
   X(CtxGetDevice, 2000) X(EventQuery, 2000) X(StreamIsCapturing, 10000) X(StreamGetCtx, 9020) \
   X(ThreadExchangeStreamCaptureMode, 10010) X(FuncGetParamInfo, 12040) X(KernelGetParamInfo, 12040) \
-  X(KernelGetFunction, 12000) X(FuncLoad, 12040) X(PointerGetAttribute, 4000)
+  X(KernelGetFunction, 12000) X(FuncLoad, 12040) X(PointerGetAttribute, 4000) \
+  X(FuncGetName, 12030) X(KernelGetName, 12030)
 // clang-format on
 
 /// The CUDA driver's functions, without their `cu`. Only a worker or a traced program may use it.

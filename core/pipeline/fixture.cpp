@@ -52,7 +52,7 @@ void PipelineFixture::fill(std::size_t link, const Buffer& buffer, CUdeviceptr a
   if (file == workload_.files[link].end()) return inspector_.fill(buffer, address, Inputs::random);
   const std::size_t bytes = buffer.bytes();
   for (std::size_t done = inspector_.load(file->second, address, bytes); done > 0 && done < bytes; done *= 2)
-    context().copy(address + done, address, std::min(done, bytes - done));
+    context().copy(address + done, address, static_cast<std::int64_t>(std::min(done, bytes - done)));
 }
 
 void PipelineFixture::make_items() {

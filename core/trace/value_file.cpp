@@ -17,12 +17,11 @@ std::filesystem::path values_beside(std::filesystem::path trace_file) {
 
 void name_paths(Json& values) {
   std::vector<CallPath> paths;
-  for (const Json& node : values.at("nodes"))
-    paths.push_back(values["paths"].at(node.at("path").get<std::size_t>()));
+  for (const Json& node : values.at("nodes")) paths.push_back(node.at("path"));
   if (!resolve_symbols(paths))
     values["notes"].push_back("call paths have no names; install binutils, for its addr2line");
   for (std::size_t i = 0; i < paths.size(); ++i) values["nodes"][i]["path"] = paths[i];
-  values.erase("paths");
+  values["has_symbols"] = true;
 }
 
 }  // namespace
@@ -35,7 +34,7 @@ std::optional<Json> read_values(const std::filesystem::path& trace_file) {
     Json values = Json::parse(*text);
     if (values.at("format") > kValuesFormat)
       throw InputError(file.string() + ": this is of a later format; use a newer tilesmith");
-    if (values.contains("paths")) name_paths(values);
+    if (values.at("has_symbols") == false) name_paths(values);
     return values;
   } catch (const Json::exception& error) {
     throw InputError(file.string() + ": this is damaged: " + error.what());

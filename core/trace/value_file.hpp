@@ -7,8 +7,8 @@
 
 namespace tilesmith::trace {
 
-/// The .values file beside a process's .trace file, if there is one. Each node has its own `path`, with
-/// names. Throws an InputError if it is damaged, or of a later format.
+/// The .values file beside a process's .trace file, if there is one. Its call paths have their names. Throws
+/// an InputError if it is damaged, or of a later format.
 std::optional<Json> read_values(const std::filesystem::path& trace_file);
 
 /// Stores the names in the files whose paths begin with `stem`, so that these outlive the program's binaries.

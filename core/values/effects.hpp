@@ -18,11 +18,15 @@ struct Access {
   bool sampled = false;
 
   std::optional<Range> written;
+  bool is_guess = false;  ///< No change shows where that ends.
   bool may_write() const { return pointer.use != Use::read; }
 };
 
-/// Sets `written` of each access, from the differences. `node` is that of the operation.
-void infer_writes(std::vector<Access>& accesses, NodeId node, double threads);
+/// The most that a kernel has been seen to do through one of its pointers.
+enum class Habit { none, changes, changes_most };
+
+/// Sets `written` of each access, from the differences. `habits` has one for each, and learns from them.
+void infer_writes(std::vector<Access>& accesses, std::vector<Habit>& habits, double threads);
 
 /// What is taken to be read, if nothing is written.
 Range read_range(const Access& access);
@@ -31,6 +35,6 @@ Range read_range(const Access& access);
 double same_share(const Access& access, bool nearly);
 
 /// Set if most of what was written was there already.
-std::optional<Observation> redundancy_of(const Access& access, double threads);
+std::optional<Observation> redundancy_of(const Access& access, Habit habit, double threads);
 
 }  // namespace tilesmith::values

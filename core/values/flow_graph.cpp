@@ -43,11 +43,10 @@ void FlowGraph::add(Findings& findings, const Sighting& sighting) {
   if (seen.bytes > finding.largest.bytes)
     std::tie(finding.largest, finding.twin) = std::tie(seen, sighting.twin);
   finding.objects.insert(sighting.object);
-  finding.bytes += seen.bytes;
+  finding.bytes += sighting.calls * seen.bytes;
   ++finding.times;
 }
 
-// What the analysed calls show is scaled up to all calls.
 Json FlowGraph::findings_json(const Findings& findings) const {
   Json all = Json::array();
   for (const auto& [key, finding] : findings) {
@@ -57,7 +56,7 @@ Json FlowGraph::findings_json(const Findings& findings) const {
     json.update({{"node", std::get<0>(key)},
                  {"objects", finding.objects},
                  {"times_seen", finding.times},
-                 {"bytes", std::round(finding.bytes * calls / static_cast<double>(node.analysed))},
+                 {"bytes", std::round(finding.bytes * calls / static_cast<double>(node.covered))},
                  {"time_us", node.least_us * calls * std::min(1.0, finding.bytes / node.written_bytes)}});
     if (finding.twin) json["twin"] = *finding.twin;
   }

@@ -16,6 +16,7 @@ struct Sighting {
   NodeId node;
   ObjectId object;
   Observation observation;
+  double calls = 1;  ///< That it stands for.
   std::optional<ObjectId> twin;
 };
 
@@ -28,8 +29,10 @@ class FlowGraph {
     std::string name;
     std::size_t path;
     Count calls = 0, analysed = 0;
-    double written_bytes = 0;   ///< By the calls that were analysed.
-    double least_us = 0;        ///< The fastest of them.
+    Count covered =
+        0;  ///< The calls up to the last that was analysed. Each of those stands for the ones just before it.
+    double written_bytes = 0;   ///< By these.
+    double least_us = 0;        ///< Of the fastest that was analysed.
     std::set<NodeId> freed_by;  ///< For an allocation.
   };
 

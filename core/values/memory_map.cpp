@@ -45,6 +45,18 @@ Count Allocation::written_bytes_in(Range part) {
   return bytes;
 }
 
+Range Allocation::stretch_from(Count address) {
+  const auto next = regions.upper_bound(address);
+  if (next == regions.end()) return {address, range.end};
+  return {address, next->second.range.begin > address ? next->second.range.begin : next->first};
+}
+
+void MemoryMap::end_guess_at(Allocation& allocation, Count address) {
+  const Region* region = allocation.region_at(address);
+  if (region != nullptr && region->is_guess && region->range.begin < address)
+    erase_regions(allocation, {address, region->range.end});
+}
+
 Allocation* MemoryMap::allocation_at(Count address) {
   return item_at(allocations_, address);
 }
@@ -90,21 +102,14 @@ void MemoryMap::remove_all_of(const void* context) {
 void MemoryMap::erase_regions(Allocation& allocation, Range part) {
   while (const std::optional<Region> old = take_overlapping(allocation.regions, part)) {
     for (const Range rest : around(old->range, part))
-      allocation.regions.emplace(rest.end, Region{rest, old->writer, old->object});
+      allocation.regions.emplace(rest.end, Region{rest, old->writer, old->object, nullptr, old->is_guess});
     if (!old->findings) continue;
     for (const Sighting& sighting : old->findings->sightings) graph_.add_sighting(sighting);
   }
 }
 
-// Rows that one call path writes one by one make one region, so that the map stays small.
 void MemoryMap::write(Allocation& allocation, Region region) {
   erase_regions(allocation, region.range);
-  const Region* before = allocation.region_at(region.range.begin - 1);
-  if (before != nullptr && !before->findings && !region.findings && before->writer == region.writer &&
-      before->object == region.object) {
-    region.range.begin = before->range.begin;
-    allocation.regions.erase(Count{before->range.end});
-  }
   const Count end = region.range.end;
   allocation.regions.emplace(end, std::move(region));
 }

@@ -18,6 +18,7 @@ struct Range {
 /// What was learnt from a region's values. It lapses when any of them is written again.
 struct Findings {
   Count serial = 0;  ///< Rises from write to write.
+  double calls = 0;  ///< That the write stands for. 0 if it was not analysed.
   std::optional<Sample> sample;
   std::optional<Type> type;         ///< If a kernel's signature gave it.
   std::vector<Sighting> sightings;  ///< They wait here, as a later kernel may tell the type.
@@ -28,7 +29,8 @@ struct Region {
   Range range;
   NodeId writer;
   ObjectId object;
-  std::shared_ptr<Findings> findings;  ///< Null unless that operation was analysed.
+  std::shared_ptr<Findings> findings;  ///< Null unless it was looked at.
+  bool is_guess = false;               ///< No change showed where it ends.
 };
 
 struct Allocation {
@@ -41,6 +43,8 @@ struct Allocation {
   Region* region_at(Count address);
   void for_each_region_in(Range part, const std::function<void(Region&, Count overlap)>& visit);
   Count written_bytes_in(Range part);
+  /// From `address` to the end of its region, or of the gap between regions.
+  Range stretch_from(Count address);
 };
 
 /// The live allocations, and who wrote each of their bytes.
@@ -55,6 +59,8 @@ class MemoryMap {
   void remove_all_of(const void* context);
   Allocation* allocation_at(Count address);
 
+  /// A pointer into a region that is a guess shows that another buffer starts there.
+  void end_guess_at(Allocation& allocation, Count address);
   void write(Allocation& allocation, Region region);
   std::vector<Sighting> pending_sightings() const;
 

@@ -10,7 +10,14 @@ namespace tilesmith::values {
 namespace {
 
 constexpr double kStalledAfterS = 10;
-constexpr Count kRunBytes = 8 * kRunElements;  ///< Of the widest type.
+
+/// Half of the room goes to the start, as a buffer in a pool may end anywhere.
+Probe::Snapshot snapshot_of(const Span& span, Count room, Count most_runs) {
+  if (span.count <= most_runs * kRunElements) return {{span, span.count, 1}, {room, span.count, span.type}};
+  const Count runs = most_runs / 2, dense = runs * kRunElements;
+  if (runs == 0) throw Error("an operation has more buffers than the GPU memory for snapshots can sample");
+  return {{span, dense, (span.count - 1) / dense}, {room, 2 * dense, span.type}};
+}
 
 }  // namespace
 
@@ -74,11 +81,9 @@ std::vector<Probe::Snapshot> Probe::take_snapshots(const std::vector<Span>& span
   std::vector<Snapshot> snapshots(spans.size());
   Count used = 0, left = spans.size();
   for (const std::size_t place : smallest_first) {
-    const Count share = (room_bytes_ - used) / left-- / kRunBytes * kRunBytes;
-    if (share == 0) throw Error("an operation has more buffers than the GPU memory for snapshots can sample");
-    auto& [selection, copy] = snapshots[place];
-    selection = {spans[place], std::max<Count>(1, (bytes_in(spans[place]) + share - 1) / share)};
-    copy = {room_.get() + used, selected_count(selection), selection.span.type};
+    const Count share = (room_bytes_ - used) / left-- / inspector::bytes_of(spans[place].type);
+    auto& [selection, copy] = snapshots[place] =
+        snapshot_of(spans[place], room_.get() + used, share / kRunElements);
     launch(snapshot_, copy.count, selection, copy);
     used += (bytes_in(copy) + 255) / 256 * 256;
   }
@@ -88,16 +93,14 @@ std::vector<Probe::Snapshot> Probe::take_snapshots(const std::vector<Span>& span
 Difference Probe::changes_since(const Snapshot& snapshot, double closeness) const {
   const auto& [selection, copy] = snapshot;
   auto found = gather<Difference>(compare_, copy.count, selection, copy, closeness);
-  if (selection.stride == 1 || found.changed == 0) return found;
-  const double scale = static_cast<double>(selection.span.count) / static_cast<double>(copy.count);
-  for (Count* count : {&found.changed, &found.changed_much})
-    *count = std::llround(scale * static_cast<double>(*count));
-  if (selection.span.count - found.end < selection.stride * kRunElements) found.end = selection.span.count;
+  // The changes may go on until the next run that was looked at.
+  if (found.end > selection.dense)
+    found.end = std::min(selection.span.count, found.end + 2 * selection.stride * kRunElements);
   return found;
 }
 
 Difference Probe::compare(const Span& span, Count other_address, double closeness) const {
-  return changes_since({{span, 1}, {other_address, span.count, span.type}}, closeness);
+  return changes_since({{span, span.count, 1}, {other_address, span.count, span.type}}, closeness);
 }
 
 Sample Probe::sample(Count address, Count bytes) const {

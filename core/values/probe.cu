@@ -12,8 +12,12 @@ __device__ void for_each_index(Count count, Visit visit) {
   for (Count i = Count{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += threads) visit(i);
 }
 
+/// The last run may lie beyond the span.
 __device__ Count index_of(const Selection& selection, Count place) {
-  return place / kRunElements * selection.stride * kRunElements + place % kRunElements;
+  if (place < selection.dense) return place;
+  const Count run = (place - selection.dense) / kRunElements,
+              within = (place - selection.dense) % kRunElements;
+  return selection.dense + (run * selection.stride + jitter(run, selection.stride)) * kRunElements + within;
 }
 
 enum class Join { add, most, either };
@@ -34,7 +38,8 @@ __device__ void publish(Count* total, Count own) {
 
 extern "C" __global__ void take_snapshot(Selection from, Span to) {
   for_each_index(to.count, [&](Count place) {
-    inspector::store_bits(to, place, inspector::load_bits(from.span, index_of(from, place)));
+    const Count index = index_of(from, place);
+    if (index < from.span.count) inspector::store_bits(to, place, inspector::load_bits(from.span, index));
   });
 }
 
@@ -42,12 +47,13 @@ extern "C" __global__ void take_snapshot(Selection from, Span to) {
 extern "C" __global__ void compare_values(Selection now, Span before, double closeness, Difference* total) {
   Difference own{};
   for_each_index(before.count, [&](Count place) {
-    const Count index = index_of(now, place);
+    const Count index = index_of(now, place), weight = place < now.dense ? 1 : now.stride;
+    if (index >= now.span.count) return;
     const Count a = inspector::load_bits(now.span, index), b = inspector::load_bits(before, place);
     if (a == b) return;
-    ++own.changed;
-    own.changed_much +=
-        !is_close(inspector::decode(before.type, a), inspector::decode(before.type, b), closeness);
+    own.changed += weight;
+    if (!is_close(inspector::decode(before.type, a), inspector::decode(before.type, b), closeness))
+      own.changed_much += weight;
     if (own.end == 0) own.first_inverted = ~index;
     own.end = index + 1;
   });

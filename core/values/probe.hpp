@@ -34,7 +34,6 @@ class Probe {
   };
   /// These replace the last ones. Spans that do not all fit are sampled, the largest first.
   std::vector<Snapshot> take_snapshots(const std::vector<Span>& spans) const;
-  /// The counts are scaled up to all elements.
   Difference changes_since(const Snapshot& snapshot, double closeness) const;
   Difference compare(const Span& span, Count other_address, double closeness) const;
 

@@ -14,16 +14,16 @@ constexpr int kSampleWords = 256;  ///< Of 8 bytes.
 constexpr int kGuessedValues = 4;
 constexpr Count kRunElements = 1024;
 
-/// Every `stride`-th run of a span's elements.
+/// A span's first `dense` elements, and after them one run out of every `stride`.
 struct Selection {
   Span span;
-  Count stride;
+  Count dense, stride;
 };
 
 struct Difference {
-  Count changed, changed_much;
-  Count first_inverted;  ///< The complement of the first changed index, so that all zeros means none.
-  Count end;             ///< One past the last.
+  Count changed, changed_much;  ///< A sampled element counts for all that it stands for.
+  Count first_inverted;         ///< The complement of the first changed index, so that all zeros means none.
+  Count end;                    ///< One past the last.
 };
 
 /// What a sample suggests, for a census to check on every element.
@@ -41,17 +41,17 @@ struct Census {
   Count misfits;  ///< A bit for each Type that cannot hold some element.
 };
 
-/// From the first word to the last. The jitter keeps a period in the data from fooling it.
+/// It keeps a period in the data from fooling a sample.
+TILESMITH_ANYWHERE Count jitter(Count place, Count below) {
+  return (place * 0x9E3779B97F4A7C15ULL >> 32) % below;
+}
+
+/// From the first word to the last.
 TILESMITH_ANYWHERE Count sample_offset(Count bytes, int word) {
   if (bytes < 8) return 0;
   if (word == kSampleWords - 1) return bytes - 8;
   const Count words = bytes / 8, gap = words / kSampleWords;
-  return 8 * (words * word / kSampleWords + (word * 2654435761ULL >> 7) % (gap > 0 ? gap : 1));
-}
-
-TILESMITH_ANYWHERE Count selected_count(const Selection& selection) {
-  const Count period = selection.stride * kRunElements, rest = selection.span.count % period;
-  return selection.span.count / period * kRunElements + (rest < kRunElements ? rest : kRunElements);
+  return 8 * (words * word / kSampleWords + jitter(word, gap > 0 ? gap : 1));
 }
 
 TILESMITH_ANYWHERE bool is_close(double a, double b, double closeness) {

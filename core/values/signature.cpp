@@ -66,10 +66,10 @@ std::string bare_name(std::string_view function) {
   remove_suffix(function, " const");
   std::string name;
   int depth = 0;
-  for (auto letter = function.rbegin(); letter != function.rend(); ++letter) {
-    const int change = nesting_of(*letter);
-    if (depth == 0 && !name.empty() && (change != 0 || *letter == ':' || *letter == ' ')) break;
-    if (depth == 0 && change == 0) name.insert(name.begin(), *letter);
+  for (const char letter : std::string(function.rbegin(), function.rend())) {
+    const int change = nesting_of(letter);
+    if (depth == 0 && !name.empty() && (change != 0 || letter == ':' || letter == ' ')) break;
+    if (depth == 0 && change == 0) name.insert(name.begin(), letter);
     depth += change;
   }
   return name.empty() ? std::string(function) : name;

@@ -52,6 +52,7 @@ std::vector<Access> Tracker::accesses_of(const Operation& operation) {
       return other.pointer.address == pointer.address && other.may_write() == (pointer.use != Use::read);
     };
     if (std::ranges::any_of(accesses, is_repeat)) continue;
+    memory_.end_guess_at(*allocation, pointer.address);
     Range reach{pointer.address, allocation->range.end};
     if (pointer.bytes > 0) reach.end = reach.begin + std::min(pointer.bytes, reach.bytes());
     for (const Pointer& next : operation.pointers) {
@@ -123,22 +124,31 @@ bool Tracker::finish(const Probe& probe, Analysis analysis) {
   auto snapshot = analysis.snapshots.begin();
   for (Access& access : accesses) {
     if (!access.may_write()) continue;
-    access.sampled = snapshot->selection.stride > 1;
-    access.difference = probe.changes_since(*snapshot++, closeness_of(access.unit, mantissa_bits_));
+    access.difference = probe.changes_since(*snapshot, closeness_of(access.unit, mantissa_bits_));
+    const auto& [span, dense, stride] = snapshot++->selection;
+    const bool ends_within =
+        access.pointer.bytes == 0 && access.difference.changed > 0 && access.difference.end < dense;
+    access.sampled = dense < span.count && !ends_within;
   }
-  infer_writes(accesses, analysis.node, analysis.threads);
-
   FlowGraph::Node& node = graph_.node(analysis.node);
+  std::vector<Habit>& habits = habits_[node.name];
+  infer_writes(accesses, habits, analysis.threads);
+
   node.least_us = node.analysed++ == 0 ? time_us : std::min(node.least_us, time_us);
   ++node.calls;
+  const auto calls = static_cast<double>(node.calls - node.covered);
+  node.covered = node.calls;
   record_flows(analysis.node, accesses, true);
+  for (const Access& access : accesses) {
+    if (!access.written) remember_source(probe, access);
+  }
   auto& last = last_writes_[analysis.node] = {};
   for (const Access& access : accesses) {
     const Count base = access.reach.begin;
     last.push_back(access.written
                        ? std::optional(Range{access.written->begin - base, access.written->end - base})
                        : std::nullopt);
-    if (access.written) note_write(probe, analysis, access);
+    if (access.written) note_write(probe, analysis, access, habits[&access - accesses.data()], calls);
   }
   for (const Access& access : accesses) {
     if (!access.written) note_read(probe, access);
@@ -146,19 +156,29 @@ bool Tracker::finish(const Probe& probe, Analysis analysis) {
   return std::ranges::any_of(accesses, &Access::sampled);
 }
 
-void Tracker::note_write(const Probe& probe, const Analysis& analysis, const Access& access) {
+void Tracker::note_write(const Probe& probe, const Analysis& analysis, const Access& access, Habit habit,
+                         double calls) {
   FlowGraph::Node& node = graph_.node(analysis.node);
-  node.written_bytes += static_cast<double>(access.written->bytes());
-  Region region{*access.written, analysis.node, object_of(access)};
+  node.written_bytes += calls * static_cast<double>(access.written->bytes());
+  Region region{*access.written, analysis.node, object_of(access), nullptr, access.is_guess};
   if (region.range.bytes() >= kLeastBytes) {
-    if (const auto seen = redundancy_of(access, analysis.threads))
-      graph_.add_sighting({region.writer, region.object, *seen});
-    region.findings = std::make_shared<Findings>(Findings{.serial = ++serial_, .type = access.pointer.type});
+    if (const auto seen = redundancy_of(access, habit, analysis.threads))
+      graph_.add_sighting({region.writer, region.object, *seen, calls});
+    region.findings = std::make_shared<Findings>(
+        Findings{.serial = ++serial_, .calls = calls, .type = access.pointer.type});
     if (node.kind == OperationKind::copy) region.findings->type = known_type(analysis.accesses.back());
   }
   memory_.write(*access.allocation, region);
   // That a memset writes one value is no news, until something reads just that.
   if (region.findings && node.kind != OperationKind::memset) describe(probe, *access.allocation, region);
+}
+
+// What an operation reads may be what it then duplicates.
+void Tracker::remember_source(const Probe& probe, const Access& access) {
+  Region* region = access.allocation->region_at(access.reach.begin);
+  if (region == nullptr || region->findings || region->range.bytes() < kLeastBytes) return;
+  region->findings = std::make_shared<Findings>(Findings{.type = access.pointer.type});
+  take_sample(probe, *region);
 }
 
 void Tracker::note_read(const Probe& probe, const Access& access) {
@@ -167,21 +187,29 @@ void Tracker::note_read(const Probe& probe, const Access& access) {
   Findings& findings = *region->findings;
   const bool tells_type = access.pointer.type && !findings.type;
   if (tells_type) findings.type = access.pointer.type;
-  if (tells_type || (!findings.sample && access.pointer.use != Use::opaque))
+  if (findings.calls > 0 && (tells_type || (!findings.sample && access.pointer.use != Use::opaque)))
     describe(probe, *access.allocation, *region);
 }
 
 // ---- A region's values
 
-void Tracker::describe(const Probe& probe, const Allocation& allocation, const Region& region) {
+void Tracker::take_sample(const Probe& probe, const Region& region) {
   constexpr std::size_t kRecent = 64;
-  Findings& findings = *region.findings;
   std::deque<Count>& recent = recent_by_size_[region.range.bytes()];
   std::erase(recent, region.range.begin);
   recent.push_front(region.range.begin);
   if (recent.size() > kRecent) recent.pop_back();
+  region.findings->sample = probe.sample(region.range.begin, region.range.bytes());
+}
 
-  findings.sample = probe.sample(region.range.begin, region.range.bytes());
+void Tracker::describe(const Probe& probe, const Allocation& allocation, const Region& region) {
+  Findings& findings = *region.findings;
+  const std::optional<Sample> earlier = findings.sample;
+  take_sample(probe, region);
+  // Work that is not followed may have written it since.
+  if (earlier && earlier != findings.sample) return;
+  const bool is_memset = graph_.node(region.writer).kind == OperationKind::memset;
+
   Type type = findings.type.value_or(likeliest_type(*findings.sample));
   if (!tiles(type, region.range)) type = tiles(Type::f16, region.range) ? Type::f16 : Type::u8;
   const Span span = span_of(region.range, type);
@@ -191,10 +219,13 @@ void Tracker::describe(const Probe& probe, const Allocation& allocation, const R
   for (Observation& seen : survey(probe, span, *findings.sample, mantissa_bits_).patterns) {
     is_constant =
         !seen.approximate && (seen.pattern == Pattern::single_zero || seen.pattern == Pattern::single_value);
-    if (type != findings.type && !is_constant) seen.assumption = "the elements are " + type_name(type);
-    findings.sightings.push_back({region.writer, region.object, std::move(seen)});
+    if (is_memset && !is_constant) return;
+    if (type != findings.type && seen.pattern != Pattern::single_zero)
+      seen.assumption = "the elements are " + type_name(type);
+    if (region.is_guess) seen.assumption = "the kernel, which changes nothing, writes all of these";
+    findings.sightings.push_back({region.writer, region.object, std::move(seen), findings.calls});
   }
-  if (is_constant) return;
+  if (is_constant || is_memset) return;
   if (auto twin = find_twin(probe, allocation, region, span)) findings.sightings.push_back(*std::move(twin));
 }
 
@@ -225,7 +256,7 @@ std::optional<Sighting> Tracker::find_twin(const Probe& probe, const Allocation&
     if (other->range != home->range)
       seen.assumption = "that buffer, which may be from a pool, is still in use";
     if (nearly && span.type != own.type) seen.assumption = "the elements are " + type_name(span.type);
-    return Sighting{region.writer, region.object, std::move(seen), other->object};
+    return Sighting{region.writer, region.object, std::move(seen), own.calls, other->object};
   }
   return std::nullopt;
 }

@@ -36,7 +36,10 @@ class Tracker {
  private:
   void record_flows(NodeId node, const std::vector<Access>& accesses, bool analysed);
   ObjectId object_of(const Access& access);
-  void note_write(const Probe& probe, const Analysis& analysis, const Access& access);
+  void note_write(const Probe& probe, const Analysis& analysis, const Access& access, Habit habit,
+                  double calls);
+  void remember_source(const Probe& probe, const Access& access);
+  void take_sample(const Probe& probe, const Region& region);
   void note_read(const Probe& probe, const Access& access);
   void describe(const Probe& probe, const Allocation& allocation, const Region& region);
   std::optional<Sighting> find_twin(const Probe& probe, const Allocation& allocation, const Region& region,
@@ -46,6 +49,7 @@ class Tracker {
   FlowGraph graph_;
   MemoryMap memory_{graph_};
   Count serial_ = 0;
+  std::unordered_map<std::string, std::vector<Habit>> habits_;                 ///< By kernel.
   std::unordered_map<NodeId, std::vector<std::optional<Range>>> last_writes_;  ///< From each pointer.
   std::unordered_map<Count, std::deque<Count>>
       recent_by_size_;  ///< The addresses of regions that have a sample.

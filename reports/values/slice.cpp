@@ -47,6 +47,7 @@ void keep_around(Json& edges, std::size_t node) {
 
 Json sliced(Json values, const Slice& slice) {
   if (slice.is_whole()) return values;
+  if (!(slice.least_share >= 0)) throw InputError("--prune: give a share from 0 to 1");
   for (const auto& [id, what] : {std::pair{slice.node, "node"}, {slice.object, "object"}}) {
     if (const std::size_t count = values[std::string(what) + "s"].size(); id && *id >= count)
       throw InputError(

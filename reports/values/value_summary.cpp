@@ -112,7 +112,8 @@ class Merger {
     if (own.contains("twin")) {
       const Json& twin = object_at(own["twin"]);
       finding["twin"] = twin["id"];
-      finding["evidence"] = fmt::format("{} object {}, allocated at {}", own["evidence"].get<std::string>(),
+      finding["evidence"] = fmt::format("{} {}object {}, allocated at {}", own["evidence"].get<std::string>(),
+                                        objects == Json::array({twin["id"]}) ? "another instance of " : "",
                                         twin["id"].get<int>(), twin["name"].get<std::string>());
     }
     all_["findings"].push_back(std::move(finding));

@@ -116,9 +116,9 @@ class PipelineEvaluator final : public Evaluator {
   double choose_chunk(PipelineEntry& entry) {
     std::optional<double> best_us;
     std::string fault_text;
-    for (auto chunk = pipeline_.chunks.rbegin(); chunk != pipeline_.chunks.rend(); ++chunk) {
+    for (std::size_t i = pipeline_.chunks.size(); i-- > 0;) {
       PipelineEntry tried = entry;
-      tried.chunk = *chunk;
+      tried.chunk = pipeline_.chunks[i];
       try {
         const double time_us = median(sample(tried, best_us));
         if (best_us && time_us >= *best_us) continue;

@@ -90,6 +90,17 @@ class ValueCases : public Base {
                                    std::pair(5, 200'004)));
   }
 
+  void expect_sound_guesses() {
+    const Json pooled = values_of("sparsely_pooled", {"--gpu-memory", "1"});
+    EXPECT_EQ(first(pooled, "single zero")["known"], false);
+    EXPECT_EQ(first(pooled, "duplicate")["bytes"], 200'004);
+    const Json repeated = values_of("repeated");
+    for (const Json& finding : repeated["findings"])
+      EXPECT_NE(finding["objects"][0], 0) << "that is the input";
+    EXPECT_NEAR(first(values_of("warming_up"), "single value")["bytes"].template get<double>(), 5 * 200'004,
+                2 * 200'004);
+  }
+
   void expect_sampling() {
     const auto kernel_of = [](const Json& values) { return values["nodes"].at(3); };
     const Json sampled = values_of("looped"), whole = values_of("looped", {"--no-sampling"});
@@ -145,6 +156,10 @@ TEST_F(Values, ZeroingThriceGivesItsGraph) {
 TEST_F(Values, APoolsBuffersAreToldApart) {
   expect_a_pools_buffers();
 }
+TEST_F(Values, WhatIsGuessedStaysWithinItsBuffer) {
+  expect_sound_guesses();
+}
+
 TEST_F(Values, CallsAndLargeBuffersAreSampled) {
   expect_sampling();
 }
@@ -260,6 +275,10 @@ TEST_F(GpuValues, EachPlantedPatternIsFoundAndNoOther) {
 TEST_F(GpuValues, ZeroingThriceAndAPoolGiveTheirGraphs) {
   expect_the_graph_of_zeros();
   expect_a_pools_buffers();
+}
+
+TEST_F(GpuValues, WhatIsGuessedStaysWithinItsBuffer) {
+  expect_sound_guesses();
 }
 
 TEST_F(GpuValues, CallsAndLargeBuffersAreSampled) {

@@ -79,9 +79,12 @@ CUresult launch_probe(const CUlaunchConfig* /*config*/, CUfunction function, voi
   return CUDA_SUCCESS;
 }
 
+// The runtime gives the driver either kind of handle, so here kernels with two parameters are of a library.
+template <bool OfALibrary>
 CUresult describe_parameter(CUfunction function, std::size_t place, std::size_t* /*offset*/,
                             std::size_t* bytes) {
   const std::vector<std::size_t>& sizes = parameter_sizes.at(function);
+  if (OfALibrary != (sizes.size() == 2)) return CUDA_ERROR_INVALID_HANDLE;
   return place < sizes.size() ? give(bytes, sizes[place]) : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -104,8 +107,8 @@ void* driver_function(const std::string& name) {
       {"cuEventElapsedTime", as_pointer([](float* ms) { return give(ms, 0.01F); })},
       {"cuModuleGetFunction", as_pointer(find_probe)},
       {"cuLaunchKernelEx", as_pointer(launch_probe)},
-      {"cuFuncGetParamInfo", as_pointer(describe_parameter)},
-      {"cuKernelGetParamInfo", as_pointer([] { return CUDA_ERROR_INVALID_HANDLE; })}};
+      {"cuFuncGetParamInfo", as_pointer(describe_parameter<false>)},
+      {"cuKernelGetParamInfo", as_pointer(describe_parameter<true>)}};
   return functions.contains(name) ? functions.at(name) : as_pointer([] { return CUDA_SUCCESS; });
 }
 

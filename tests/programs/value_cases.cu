@@ -14,9 +14,9 @@
 #include "tests/programs/host_gpu.hpp"
 #endif
 #define LAUNCH(kernel) LAUNCH_ON(nullptr, kernel, (kCount + 255U) / 256, 256U)
-#define FOR_EACH(i)                                                                   \
-  for (int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x); (i) < kCount; \
-       (i) += static_cast<int>(gridDim.x * blockDim.x))
+#define FOR_EACH_I                                                        \
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < kCount; \
+       i += std::size_t{gridDim.x} * blockDim.x)
 
 constexpr int kCount = 50'001;
 constexpr std::size_t kBytes = kCount * sizeof(float);
@@ -25,31 +25,41 @@ constexpr std::size_t kBytes = kCount * sizeof(float);
 
 template <class T>
 __global__ void fill(T* y, T value) {
-  FOR_EACH(i) y[i] = value;
+  FOR_EACH_I y[i] = value;
 }
 __global__ void scale(const float* x, float factor, float shift, float* y) {
-  FOR_EACH(i) y[i] = factor * x[i] + shift;
+  FOR_EACH_I y[i] = factor * x[i] + shift;
 }
 __global__ void add_without_const(float* a, float* b, float* y) {
-  FOR_EACH(i) y[i] = a[i] + b[i];
+  FOR_EACH_I y[i] = a[i] + b[i];
 }
 __global__ void keep_above(const float* x, float least, float* y) {
-  FOR_EACH(i) y[i] = x[i] > least ? x[i] : 0;
+  FOR_EACH_I y[i] = x[i] > least ? x[i] : 0;
 }
 __global__ void cap(float* y, float most) {
-  FOR_EACH(i) y[i] = fminf(y[i], most);
+  FOR_EACH_I y[i] = fminf(y[i], most);
 }
 __global__ void ramp(float* y) {
-  FOR_EACH(i) y[i] = 0.1F * static_cast<float>(i) - 7;
+  FOR_EACH_I y[i] = 0.1F * static_cast<float>(i) - 7;
 }
 __global__ void quantize(const float* x, double* y) {
-  FOR_EACH(i) y[i] = static_cast<int>(100 * x[i]);
+  FOR_EACH_I y[i] = static_cast<int>(100 * x[i]);
 }
 __global__ void pick(const int* places, const float* x, float* y) {
-  FOR_EACH(i) y[i] = x[places[i]] + x[i];
+  FOR_EACH_I y[i] = x[places[i]] + x[i];
 }
 __global__ void scatter(float* y) {
   y[std::size_t{threadIdx.x} * 997] += 1;
+}
+
+__global__ void halve_into_first(float* y, float* x) {
+  FOR_EACH_I y[i] = x[i] / 2;
+}
+__global__ void mark(const float* x, float* bins) {
+  FOR_EACH_I bins[static_cast<int>(80'000 * (x[i] + 1))] = 1;
+}
+__global__ void ramp_through(float* const* y) {
+  FOR_EACH_I(*y)[i] = static_cast<float>(i);
 }
 
 struct Job {
@@ -58,7 +68,7 @@ struct Job {
   float* y;
 };
 extern "C" __global__ void negate(Job job) {
-  FOR_EACH(i) job.y[i] = -job.x[i];
+  FOR_EACH_I job.y[i] = -job.x[i];
 }
 
 // ---- Programs
@@ -151,6 +161,41 @@ void pooled() {
   print_digest(y);
 }
 
+void sparsely_pooled() {
+  constexpr std::size_t kStride = 50'176;
+  float* pool = allocate(400 * kStride);
+  float *zeros = pool, *x = pool + 2 * kStride, *y = pool + kStride, *z = pool + 3 * kStride;
+  cudaMemcpy(x, random_floats().data(), kBytes, cudaMemcpyHostToDevice);
+  LAUNCH(fill<float>)(zeros, 0);   // finds single zero
+  LAUNCH(keep_above)(x, 0.7F, y);  // finds frequent
+  LAUNCH(scale)(x, 1, 0, z);       // finds duplicate
+  print_digest(z);
+}
+
+void repeated() {
+  float *x = random_buffer(), *y = allocate(), *z = allocate(), *bins = allocate(160'000);
+  LAUNCH(halve_into_first)(y, x);
+  LAUNCH(halve_into_first)(y, x);  // finds redundant
+  LAUNCH(negate)({kCount, x, z});
+  LAUNCH(negate)({kCount, x, z});  // finds redundant
+  cudaMemcpy(bins, random_floats(160'000).data(), 160'000 * sizeof(float), cudaMemcpyHostToDevice);
+  LAUNCH(mark)(x, bins);
+
+  float** table = allocate<float*>(1);
+  cudaMemcpy(table, &y, sizeof y, cudaMemcpyHostToDevice);
+  cudaMemset(y, 0, kBytes);
+  LAUNCH(ramp_through)(table);
+  print_digest(y);
+}
+
+void warming_up() {
+  float *x = random_buffer(), *y = allocate(), *z = allocate();
+  for (int i = 0; i < 100; ++i) {
+    LAUNCH(scale)(x, i < 4 ? 0 : static_cast<float>(i), static_cast<float>(i + 1), y);  // finds single value
+    if (i == 50) cudaMemcpy(z, y, kBytes, cudaMemcpyDeviceToDevice);                    // finds duplicate
+  }
+}
+
 void looped() {
   float *x = random_buffer(), *y = allocate();
   for (int i = 0; i < 100; ++i) LAUNCH(scale)(x, 2, 0, y);  // finds redundant
@@ -202,8 +247,15 @@ int main(int /*argc*/, char** argv) {
 #ifdef __CUDACC__
       {"streamed", streamed},
 #endif
-      {"planted", planted},   {"clean", clean},   {"zeroed_thrice", zeroed_thrice},
-      {"pooled", pooled},     {"looped", looped}, {"large", large},
+      {"planted", planted},
+      {"clean", clean},
+      {"zeroed_thrice", zeroed_thrice},
+      {"pooled", pooled},
+      {"sparsely_pooled", sparsely_pooled},
+      {"repeated", repeated},
+      {"warming_up", warming_up},
+      {"looped", looped},
+      {"large", large},
       {"crashing", crashing}};
   programs.at(argv[1])();
 }

@@ -33,9 +33,7 @@ Frame frame_at(std::uintptr_t return_address) {
       return part.p_type == PT_LOAD && frame.offset - module->dlpi_addr - part.p_vaddr < part.p_memsz;
     };
     if (std::ranges::none_of(std::span(module->dlpi_phdr, module->dlpi_phnum), holds_it)) return 0;
-    std::error_code ignored;
-    frame.module = std::filesystem::canonical(
-        *module->dlpi_name != '\0' ? module->dlpi_name : "/proc/self/exe", ignored);
+    frame.module = *module->dlpi_name != '\0' ? module->dlpi_name : "/proc/self/exe";
     frame.offset -= module->dlpi_addr;
     return 1;
   };
@@ -60,6 +58,13 @@ CallPath frames_in(const std::string& traceback) {
 
 }  // namespace
 
+const std::string& CallPaths::real_file(const std::string& module) {
+  const auto [file, is_new] = real_files_.try_emplace(module);
+  std::error_code ignored;
+  if (is_new) file->second = std::filesystem::canonical(module, ignored);
+  return file->second;
+}
+
 [[gnu::noinline]] std::size_t CallPaths::native(std::uintptr_t hint) {
   const auto is_intact = [](const auto& slot) { return *slot.first == slot.second; };
   const void* const own_frame = __builtin_frame_address(0);
@@ -74,7 +79,10 @@ CallPath frames_in(const std::string& traceback) {
   std::vector<std::uintptr_t> addresses(slots.size());
   std::ranges::transform(slots, addresses.begin(), &Slots::value_type::second);
   const auto [place, is_new] = native_.try_emplace(addresses, paths_.size());
-  if (is_new) std::ranges::transform(addresses, std::back_inserter(paths_.emplace_back()), frame_at);
+  if (is_new) {
+    std::ranges::transform(addresses, std::back_inserter(paths_.emplace_back()), frame_at);
+    for (Frame& frame : paths_.back()) frame.module = real_file(frame.module);
+  }
   if (footprints_.size() == kMostFootprints) footprints_.clear();
   if (std::ranges::all_of(slots, is_intact))
     footprints_.emplace(key, Footprint{std::move(slots), place->second});

@@ -19,7 +19,7 @@ class CallPaths {
   /// Nothing unless the calling thread runs Python.
   std::optional<std::size_t> python();
 
-  const std::vector<CallPath>& all() const { return paths_; }
+  const CallPath& at(std::size_t path) const { return paths_[path]; }
 
  private:
   /// Where a path's return addresses lie on the stack. Reading them is far quicker than unwinding.
@@ -28,7 +28,10 @@ class CallPaths {
     std::size_t path = 0;
   };
 
+  const std::string& real_file(const std::string& module);
+
   std::vector<CallPath> paths_;
+  std::map<std::string, std::string> real_files_;
   std::map<std::vector<std::uintptr_t>, std::size_t> native_;
   std::multimap<std::tuple<std::thread::id, const void*, std::uintptr_t>, Footprint> footprints_;
   std::map<std::string, std::size_t> python_;

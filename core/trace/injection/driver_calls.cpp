@@ -71,6 +71,7 @@ Grant grant(const cuMemSetAccess_params& p) {
   for (const CUmemAccessDesc& access : std::span(p.desc, p.desc != nullptr ? p.count : 0)) {
     if (access.location.type == CU_MEM_LOCATION_TYPE_DEVICE && access.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE)
       made.devices.push_back(access.location.id);
+    made.revokes = made.revokes || access.flags == CU_MEM_ACCESS_FLAGS_PROT_NONE;
   }
   return made;
 }
@@ -133,11 +134,15 @@ Decoder decoder_of(std::string_view name) {
 
       {"cuGraphLaunch", [](const void*) { return DriverCall{Unseen{"launches of CUDA graphs"}}; }},
       {"cuMemAllocManaged", [](const void*) { return DriverCall{Unseen{"allocations of managed memory"}}; }},
-      {"cuMemcpyBatchAsync", [](const void*) { return DriverCall{Unseen{"batches of copies"}}; }},
-      {"cuMemcpyBatchAsync_v2", [](const void*) { return DriverCall{Unseen{"batches of copies"}}; }}};
+      {"cuMulticastCreate", [](const void*) { return DriverCall{Unseen{kMulticasts}}; }},
+      {"cuMulticastAddDevice", [](const void*) { return DriverCall{Unseen{kMulticasts}}; }}};
 #undef TILESMITH_CALL
   const auto found = decoders.find(name);
-  return found != decoders.end() ? found->second : nullptr;
+  if (found != decoders.end()) return found->second;
+  if (name.starts_with("cuMemcpy"))
+    return
+        [](const void*) { return DriverCall{Unseen{"copies in batches, of arrays or in 3D between GPUs"}}; };
+  return nullptr;
 }
 
 }  // namespace tilesmith::trace

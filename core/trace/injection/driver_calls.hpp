@@ -22,6 +22,7 @@ struct Grant {
   CUdeviceptr address;
   std::size_t bytes;
   std::vector<int> devices;
+  bool revokes = false;  ///< Some device loses its access.
 };
 struct Release {
   CUdeviceptr address;
@@ -36,6 +37,8 @@ struct Launch {
 struct Unseen {
   const char* what;
 };
+
+inline constexpr const char* kMulticasts = "multicast objects";
 
 struct DriverCall {
   std::variant<Allocate, Grant, Release, values::Operation, Launch, Unseen> what;

@@ -16,6 +16,13 @@ std::string_view packed_arguments(void** extra) {
   return buffer != nullptr ? std::string_view(buffer, bytes) : std::string_view();
 }
 
+const char* symbol_of(CUfunction function) {
+  const char* symbol = nullptr;
+  if (driver().FuncGetName(&symbol, function) != CUDA_SUCCESS)
+    TILESMITH_CU(KernelGetName, &symbol, reinterpret_cast<CUkernel>(function));
+  return symbol;
+}
+
 }  // namespace
 
 KernelArguments::Kernel KernelArguments::look_up(CUfunction function, const char* symbol) {
@@ -34,6 +41,7 @@ KernelArguments::Kernel KernelArguments::look_up(CUfunction function, const char
 }
 
 values::Operation KernelArguments::operation_of(const Launch& launch, const char* symbol) {
+  if (symbol == nullptr) symbol = symbol_of(launch.function);
   Kernel& kernel = kernels_[launch.function];
   if (kernel.symbol != symbol)
     kernel = look_up(launch.function, symbol);  // A handle is used again after an unload.

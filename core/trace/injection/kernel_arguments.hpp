@@ -10,7 +10,7 @@ namespace tilesmith::trace {
 /// Finds what may be pointers among a launch's arguments.
 class KernelArguments {
  public:
-  /// The operation's name lasts until the next call.
+  /// `symbol` may be null. The operation's name lasts until the next call.
   values::Operation operation_of(const Launch& launch, const char* symbol);
 
   /// So that loading it does not count as its time.

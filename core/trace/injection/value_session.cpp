@@ -89,12 +89,17 @@ void ValueSession::leave(const DriverCall& call) {
     made = {.range = {grant->address, grant->address + grant->bytes},
             .context = context_on(grant->devices),
             .is_mapped = true};
+    if (unseen_.contains(kMulticasts)) made.context = nullptr;  // Such an address cannot be read plainly.
+    const values::Allocation* known = tracker_.memory().allocation_at(grant->address);
+    if (known != nullptr && known->range.end >= made.range.end && !grant->revokes) return;
   } else {
     return;
   }
   made.node = node_here(OperationKind::allocation, "allocation", paths_.native(0));
   ++tracker_.graph().node(made.node).calls;
+  const bool is_readable = made.context != nullptr;
   tracker_.memory().add(std::move(made));
+  if (is_readable) load_probe();
 }
 
 void ValueSession::release(const Release& release) {
@@ -106,6 +111,19 @@ void ValueSession::release(const Release& release) {
   }
   if (release.bytes > 0) return tracker_.memory().remove({release.address, release.address + release.bytes});
   if (allocation != nullptr) tracker_.memory().remove(allocation->range);
+}
+
+// This comes early, since loading can wait for any kernel that runs.
+void ValueSession::load_probe() {
+  const auto [probe, is_new] = probes_.try_emplace(current_context());
+  if (!is_new) return;
+  try {
+    const std::optional<std::string> ptx = read_file(settings_.probe_file);
+    if (!ptx) throw Error("cannot read " + settings_.probe_file);
+    probe->second = std::make_unique<values::Probe>(ptx->c_str(), settings_.gpu_memory_bytes);
+  } catch (const Error& error) {
+    add_note(fmt::format("nothing was analysed on a GPU: {}", error.what()));
+  }
 }
 
 // The driver frees what the context holds.
@@ -120,8 +138,7 @@ bool ValueSession::enter(const DriverCall& call, const char* symbol) {
   if (const auto* operation = std::get_if<values::Operation>(&call.what))
     return enter(*operation, call.stream, nullptr);
   if (const auto* launch = std::get_if<Launch>(&call.what))
-    return enter(kernels_.operation_of(*launch, symbol != nullptr ? symbol : "kernel"), call.stream,
-                 launch->function);
+    return enter(kernels_.operation_of(*launch, symbol), call.stream, launch->function);
   if (const auto* unseen = std::get_if<Unseen>(&call.what)) ++unseen_[unseen->what];
   if (const auto* freed = std::get_if<Release>(&call.what)) release(*freed);
   return false;
@@ -137,13 +154,8 @@ values::Probe* ValueSession::probe_for(const std::vector<values::Access>& access
     add_note("calls on the memory of another GPU or context were followed, but not analysed");
     return nullptr;
   }
-  const auto [probe, is_new] = probes_.try_emplace(context);
-  if (is_new) {
-    const std::optional<std::string> ptx = read_file(settings_.probe_file);
-    if (!ptx) throw Error("cannot read " + settings_.probe_file);
-    probe->second = std::make_unique<values::Probe>(ptx->c_str(), settings_.gpu_memory_bytes);
-  }
-  return probe->second && probe->second->is_idle() ? probe->second.get() : nullptr;
+  values::Probe* probe = probes_[context].get();
+  return probe != nullptr && probe->is_idle() ? probe : nullptr;
 }
 
 bool ValueSession::enter(const values::Operation& operation, CUstream stream, CUfunction function) {
@@ -183,9 +195,10 @@ void ValueSession::give_up(NodeId node, const Error& error) {
 
 Json ValueSession::json() const {
   Json json{{"format", kValuesFormat}, {"settings", settings_},           {"notes", notes_},
-            {"unseen", unseen_},       {"sampled_calls", sampled_calls_}, {"paths", paths_.all()}};
+            {"unseen", unseen_},       {"sampled_calls", sampled_calls_}, {"has_symbols", false}};
   json["settings"].erase("probe_file");
   json.update(tracker_.json());
+  for (Json& node : json["nodes"]) node["path"] = paths_.at(node["path"]);
   return json;
 }
 

@@ -24,6 +24,7 @@ class ValueSession {
 
  private:
   bool enter(const values::Operation& operation, CUstream stream, CUfunction function);
+  void load_probe();
   void release(const Release& release);
   values::NodeId node_here(values::OperationKind kind, std::string_view name, std::size_t native_path);
   values::NodeId node_of(const values::Operation& operation, const std::vector<values::Access>& accesses,
