@@ -84,10 +84,16 @@ TILESMITH_ANYWHERE double decode(Type type, Count bits) {
       return ldexp(bits & 0x80 ? -1.0 : 1.0, (exponent > 0 ? exponent : 1) - 10) * digits;
     }
     case Type::f16: {
+#ifdef __CUDACC__
+      float value;
+      asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(bits)));
+      return value;
+#else
       const int exponent = static_cast<int>(bits >> 10 & 31),
                 digits = (exponent > 0 ? 1024 : 0) + static_cast<int>(bits & 1023);
       if (exponent == 31) return from_bits<float>((bits & 0x8000) << 16 | 0x7F800000 | (bits & 1023) << 13);
       return ldexp(bits & 0x8000 ? -1.0 : 1.0, (exponent > 0 ? exponent : 1) - 25) * digits;
+#endif
     }
     case Type::bf16:
       return from_bits<float>(bits << 16);

@@ -199,6 +199,15 @@ TEST_F(Values, TheGraphCanBeSlicedAndPruned) {
   EXPECT_EQ(arrows({"--prune", "0.5"}), "0 -> 1, 1 -> 2");
 }
 
+TEST_F(Values, FormatOneOpensWhole) {
+  const Json values = tilesmith({"report", source_path("tests/data/values-1"), "--format", "json"})
+                          .json()["traces"][0]["values"];
+  EXPECT_EQ(std::tuple(values["nodes"].size(), values["edges"].size(), values["findings"].size()),
+            std::tuple(8, 7, 6));
+  EXPECT_EQ(first(values, "redundant")["bytes"], 200'004);
+  EXPECT_THAT(first(values, "redundant")["place"].get<std::string>(), HasSubstr("value_cases.cu:"));
+}
+
 TEST_F(Values, ADamagedOrLaterFileIsNamed) {
   values_of("large");
   const auto is_values = [](const fs::path& file) { return file.extension() == ".values"; };
