@@ -19,6 +19,8 @@ function(tilesmith_target target)
     BUILD_RPATH "${TILESMITH_LIBRARY_DIRS}")
   # NVRTC and CUPTI open their own companions by name, which honours RPATH but not RUNPATH.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  # CMake's NVRTC target brings the driver along, which clang's linker would then require at every start.
+  target_link_options(${target} PRIVATE LINKER:--as-needed)
 endfunction()
 
 # Builds the worker and the plugins with a target that runs them, also in a project that builds nothing else.

@@ -61,7 +61,7 @@ target_link_libraries(test_strategy PRIVATE tilesmith::plugin_api)
 set_target_properties(test_strategy PROPERTIES LIBRARY_OUTPUT_DIRECTORY strategy)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/tests/(support/(test_worker|fake_driver)|(export/app|programs)/[a-z_]+)[.]cpp$")
+list(FILTER sources EXCLUDE REGEX "/tests/(support/(test_worker|fake_driver)|(export/app|fuzz|programs)/[a-z_]+)[.]cpp$")
 add_executable(tilesmith_tests ${sources})
 tilesmith_target(tilesmith_tests)
 target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in the libraries.

@@ -1,5 +1,7 @@
 #include "core/values/probe_program.hpp"
 
+#include "core/support/error.hpp"
+
 namespace tilesmith {
 
 FileMap embedded_core_kernels();

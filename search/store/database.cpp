@@ -40,10 +40,17 @@ std::string Database::Row::text(int column) const {
 
 Database::Database(const std::filesystem::path& file, bool writable)
     : file_(file), connection_(nullptr, sqlite3_close_v2) {
+  open(writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY);
+  if (writable) return;
+  // A run that was killed as it began or ended leaves a journal, which only a writer can roll back.
+  sqlite3_exec(connection_.get(), "PRAGMA schema_version", nullptr, nullptr, nullptr);
+  if (sqlite3_extended_errcode(connection_.get()) == SQLITE_READONLY_ROLLBACK) open(SQLITE_OPEN_READWRITE);
+}
+
+void Database::open(int flags) {
   sqlite3* opened = nullptr;
-  const int flags = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
   // Absolute, so that a folder named "file:..." is not taken for a URI.
-  const int result = sqlite3_open_v2(std::filesystem::absolute(file).c_str(), &opened, flags, nullptr);
+  const int result = sqlite3_open_v2(std::filesystem::absolute(file_).c_str(), &opened, flags, nullptr);
   connection_.reset(opened);
   if (result != SQLITE_OK) fail();
   sqlite3_busy_timeout(opened, 10'000);
@@ -54,6 +61,8 @@ void Database::fail() const {
   const int code = sqlite3_errcode(connection_.get());
   if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
     throw InputError(message + "; move it away, or use another --out");
+  if (code == SQLITE_FULL || code == SQLITE_IOERR)
+    throw Error(message + "; if the disk or your quota is full, make room and run the same command, which resumes");
   throw Error(message);
 }
 

@@ -44,6 +44,7 @@ class Database {
   void transaction(const std::function<void()>& changes) const;
 
  private:
+  void open(int flags);
   [[noreturn]] void fail() const;
 
   std::filesystem::path file_;

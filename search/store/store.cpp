@@ -1,5 +1,7 @@
 #include "search/store/store.hpp"
 
+#include "core/support/text.hpp"
+
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
@@ -54,11 +56,15 @@ FileDescriptor claim_folder(const std::filesystem::path& folder, Store::Access a
 
 template <class T>
 T parse_stored(const std::string& text) {
+  const auto damaged = [](const std::exception& error) {
+    return InputError(fmt::format("trials.db is damaged ({}); move it away, or use another --out", shorten(printable(error.what()), 200)));
+  };
   try {
     return Json::parse(text).get<T>();
   } catch (const Json::exception& error) {
-    throw InputError(
-        fmt::format("trials.db is damaged ({}); move it away, or use another --out", error.what()));
+    throw damaged(error);
+  } catch (const Error& error) {
+    throw damaged(error);
   }
 }
 
@@ -69,7 +75,8 @@ Store::Store(const std::filesystem::path& folder, Access access)
       lock_(claim_folder(folder, access)),
       database_(folder / "trials.db", access == Access::write) {
   const std::string file = (folder / "trials.db").string();
-  if (access == Access::write && database_.integer("SELECT count(*) FROM sqlite_master") == 0) {
+  if (database_.integer("SELECT count(*) FROM sqlite_master") == 0) {
+    if (access == Access::read) throw InputError(file + ": this run stopped before its first trial; resume it with `tilesmith tune`");
     database_.transaction([this] {
       database_.script(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {};", kSchema,
                                    kApplicationId, kFormat));
@@ -118,7 +125,7 @@ std::vector<Trial> Store::trials(const std::string& problem, bool only_current) 
       {problem, std::int64_t{only_current ? 1 : 0}}, [&found](const Database::Row& row) {
         found.push_back({.key = row.text(0),
                          .candidate = make_candidate(row.text(1), parse_stored<Json>(row.text(2))),
-                         .status = Json(row.text(3)).get<Status>(),
+                         .status = parse_stored<Status>(json_text(row.text(3))),
                          .message = row.text(4),
                          .samples_us = parse_stored<std::vector<double>>(row.text(5)),
                          .metrics = parse_stored<Metrics>(row.text(6)),

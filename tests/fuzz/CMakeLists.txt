@@ -1,0 +1,13 @@
+# Without TILESMITH_FUZZ these are only compiled, so that they keep up with the code.
+foreach(parser IN ITEMS config expression npy recording)
+  if(TILESMITH_FUZZ)
+    add_executable(fuzz_${parser} ${parser}.cpp entry.cpp)
+    target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${parser} OBJECT ${parser}.cpp)
+  endif()
+  tilesmith_target(fuzz_${parser})
+  target_link_libraries(fuzz_${parser} PRIVATE tilesmith_search)
+endforeach()
+target_compile_definitions(fuzz_config PRIVATE TILESMITH_FUZZ_PLUGINS="${TILESMITH_PLUGIN_DIR}")
+add_dependencies(fuzz_config tilesmith_conv2d tilesmith_gemm tilesmith_mlp)

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "core/support/error.hpp"
+
+/// Each target defines this. It may throw an InputError, and nothing else.
+void read_input(const std::string& bytes);

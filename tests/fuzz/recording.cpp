@@ -1,0 +1,7 @@
+#include "search/replay/recording.hpp"
+
+#include "tests/fuzz/fuzz_target.hpp"
+
+void read_input(const std::string& bytes) {
+  tilesmith::parse_recording(bytes, "input");
+}
