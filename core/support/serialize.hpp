@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -25,6 +27,12 @@ inline void write_field(Json& json, const char* name, const std::vector<std::uin
 
 template <class T>
 void read_field(const Json& json, T& value) {
+  if constexpr (std::is_integral_v<T>) {  // The library would cast any float.
+    using Limits = std::numeric_limits<T>;
+    if (json.is_number_float() && !(json.get<double>() >= static_cast<double>(Limits::min()) &&
+                                    json.get<double>() < std::ldexp(1.0, Limits::digits)))
+      throw Json::out_of_range::create(406, json.dump() + " is too large or too small here", nullptr);
+  }
   json.get_to(value);
 }
 

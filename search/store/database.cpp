@@ -62,7 +62,8 @@ void Database::fail() const {
   if (code == SQLITE_NOTADB || code == SQLITE_CORRUPT)
     throw InputError(message + "; move it away, or use another --out");
   if (code == SQLITE_FULL || code == SQLITE_IOERR)
-    throw Error(message + "; if the disk or your quota is full, make room and run the same command, which resumes");
+    throw Error(message +
+                "; if the disk or your quota is full, make room and run the same command, which resumes");
   throw Error(message);
 }
 

@@ -57,7 +57,8 @@ FileDescriptor claim_folder(const std::filesystem::path& folder, Store::Access a
 template <class T>
 T parse_stored(const std::string& text) {
   const auto damaged = [](const std::exception& error) {
-    return InputError(fmt::format("trials.db is damaged ({}); move it away, or use another --out", shorten(printable(error.what()), 200)));
+    return InputError(fmt::format("trials.db is damaged ({}); move it away, or use another --out",
+                                  shorten(printable(error.what()), 200)));
   };
   try {
     return Json::parse(text).get<T>();
@@ -76,7 +77,8 @@ Store::Store(const std::filesystem::path& folder, Access access)
       database_(folder / "trials.db", access == Access::write) {
   const std::string file = (folder / "trials.db").string();
   if (database_.integer("SELECT count(*) FROM sqlite_master") == 0) {
-    if (access == Access::read) throw InputError(file + ": this run stopped before its first trial; resume it with `tilesmith tune`");
+    if (access == Access::read)
+      throw InputError(file + ": this run stopped before its first trial; resume it with `tilesmith tune`");
     database_.transaction([this] {
       database_.script(fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {};", kSchema,
                                    kApplicationId, kFormat));

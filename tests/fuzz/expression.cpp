@@ -10,5 +10,6 @@ void read_input(const std::string& bytes) {
   for (const char* name : {"a", "b", "s"}) scope.define_variable(name);
   scope.define_alias("c", Expression::parse("a * b"));
   const Expression expression = Expression::parse(bytes).bind(scope);
-  for (const std::int64_t a : {std::int64_t{7}, INT64_MIN}) expression.evaluate(std::array<Value, 3>{a, -1, "text"});
+  for (const std::int64_t a : {std::int64_t{7}, INT64_MIN})
+    expression.evaluate(std::array<Value, 3>{a, -1, "text"});
 }

@@ -19,8 +19,11 @@ class Faults : public OnTestDevice {
   std::vector<std::string> replay() const {
     Json results = Json::array();
     for (std::size_t i = 0; i < kTrials; ++i)
-      results.push_back({{"configuration", {{"I", i}}}, {"invalidity", "correct"}, {"times", {{"runtimes", {1 + (i * 7 + 3) % kTrials}}}}});
-    return tune_command(scripted({.values = fmt::format("list(range({}))", kTrials)}), {"--replay", write("t4.json", Json{{"results", results}}.dump())});
+      results.push_back({{"configuration", {{"I", i}}},
+                         {"invalidity", "correct"},
+                         {"times", {{"runtimes", {1 + (i * 7 + 3) % kTrials}}}}});
+    return tune_command(scripted({.values = fmt::format("list(range({}))", kTrials)}),
+                        {"--replay", write("t4.json", Json{{"results", results}}.dump())});
   }
 
   void expect_it_to_finish(const std::vector<std::string>& command) const {
@@ -47,7 +50,8 @@ TEST_F(Faults, TwoHundredKillsLoseNoTrial) {
     ::kill(host, SIGKILL);
     finish(host);
     std::vector<std::string> now = stored_keys();
-    ASSERT_TRUE(now.size() >= before.size() && std::equal(before.begin(), before.end(), now.begin())) << "at kill " << kill;
+    ASSERT_TRUE(now.size() >= before.size() && std::equal(before.begin(), before.end(), now.begin()))
+        << "at kill " << kill;
     before = std::move(now);
     if (kill % 50 != 49 || before.size() < kTrials) continue;
     expect_it_to_finish(command);
@@ -74,7 +78,8 @@ TEST_F(Faults, AReaderRollsBackWhatAKilledWriterLeftHalfDone) {
 
 TEST_F(Faults, AFullDiskSaysSoAndTheRunResumes) {
   const std::vector<std::string> command = replay();
-  std::vector<std::string> limited{"bash", "-c", "trap '' XFSZ; ulimit -f 900; exec \"$@\"", "-", (build_dir() / "bin/tilesmith").string()};
+  std::vector<std::string> limited{"bash", "-c", "trap '' XFSZ; ulimit -f 900; exec \"$@\"", "-",
+                                   (build_dir() / "bin/tilesmith").string()};
   limited.insert(limited.end(), command.begin(), command.end());
   const Outcome full = finish(start_program(limited));
   EXPECT_EQ(full.code, 1);
@@ -90,7 +95,8 @@ TEST_F(Faults, ACutOrCorruptStoreIsReadOrRefusedByName) {
   int refusals = 0;
   for (int round = 0; round < 40; ++round) {
     std::string damaged = round % 4 == 0 ? whole.substr(0, random() % whole.size()) : whole;
-    for (int i = 0; round % 4 != 0 && i < 10 * round; ++i) damaged[random() % damaged.size()] = static_cast<char>(random());
+    for (int i = 0; round % 4 != 0 && i < 10 * round; ++i)
+      damaged[random() % damaged.size()] = static_cast<char>(random());
     write("run/trials.db", damaged);
     const Outcome outcome = tilesmith({"report", path("run")});
     if (outcome.code == 0) continue;
@@ -105,7 +111,8 @@ TEST_F(Faults, ACutOrCorruptStoreIsReadOrRefusedByName) {
 TEST_F(Faults, TwoRunsShareAColdCache) {
   const std::string config = write("c.toml", scripted({.values = "list(range(30))"}));
   std::vector<pid_t> hosts;
-  for (const char* out : {"a", "b"}) hosts.push_back(start({"tune", config, "--out", path(out), "--cache-dir", path("cache"), "--json"}));
+  for (const char* out : {"a", "b"})
+    hosts.push_back(start({"tune", config, "--out", path(out), "--cache-dir", path("cache"), "--json"}));
   for (const pid_t host : hosts) EXPECT_EQ(finish(host).code, 0);
   for (const char* out : {"a", "b"}) {
     const std::string table = tilesmith({"report", path(out), "--format", "csv"}).out;

@@ -75,6 +75,9 @@ TEST_F(Replay, ADamagedRecordingIsReadOrRefusedButNeverCrashes) {
     const std::string error = input_error([&] { parse_recording(damaged, "file"); });
     RC_ASSERT(error == "no error" || error.starts_with("file"));
   });
+  std::string huge = text;
+  huge.insert(huge.find_first_of("0123456789", huge.find("memory_bytes")), "100000000000000");
+  EXPECT_THAT(input_error([&] { parse_recording(huge, "file"); }), HasSubstr("too large"));
   EXPECT_THAT(input_error([] { parse_recording(std::string(100'000, '['), "file"); }),
               HasSubstr("nested over 64"));
 }
