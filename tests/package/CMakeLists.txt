@@ -12,7 +12,7 @@ add_dependencies(tilesmith_tests hill_climb)
 tilesmith_target(tune_layers)
 tilesmith_target(rms_norm)
 
-set(names fetch_content)
+set(names fetch_content fetch_and_build)
 if(TILESMITH_INSTALL)
   list(APPEND names install archive example_api example_plugin)
 endif()
@@ -31,4 +31,4 @@ foreach(name IN LISTS names)
 endforeach()
 
 # It takes the longest, so it starts first.
-set_tests_properties(Package.fetch_content PROPERTIES COST 1000)
+set_tests_properties(Package.fetch_and_build PROPERTIES COST 1000)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A project that fetches the checkout's last commit builds it without the tests' packages, and uses it.
+# A project that fetches the checkout's last commit configures it without the tests' packages, and stays as it was.
 source "$(dirname "$0")/common.sh"
 
 if ! [[ $(git -C "$source_dir" rev-parse --show-toplevel) -ef $source_dir ]]; then
@@ -18,13 +18,6 @@ cmake -S "$source_dir/tests/package/consumer" -B "$consumer" --no-warn-unused-cl
   -DCMAKE_PREFIX_PATH="$(cached CMAKE_PREFIX_PATH)" -DCUDAToolkit_ROOT="$(cached CUDAToolkit_BIN_DIR)/.." \
   -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
   -DCMAKE_DISABLE_FIND_PACKAGE_GTest=ON -DCMAKE_DISABLE_FIND_PACKAGE_rapidcheck=ON
-
-# Named targets, so that the worker and the plugins must come with them.
-cmake --build "$consumer" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target tune_layers
-expect_working_api "$consumer/bin/tune_layers"
-cmake --build "$consumer" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target check_plugin
-expect 0 "decoder/rows=16" cat "$consumer/checked.txt"
-expect_working_program "$consumer/_deps/tilesmith-build"
 
 expect 0 "Total Tests: 0" ctest --test-dir "$consumer" --show-only
 cmake --install "$consumer" --prefix "$scratch/installed"
