@@ -49,7 +49,7 @@ bool Probe::is_idle() const {
 void Probe::wait() const {
   TILESMITH_CU(EventRecordWithFlags, done_.get(), stream_, 0);
   for (const Stopwatch watch; !is_idle(); std::this_thread::yield()) {
-    if (watch.seconds() > kStalledAfterS) throw Stalled();
+    if (watch.seconds() > kStalledAfterS) throw Error("the GPU did not finish within 10 s");
   }
 }
 

@@ -8,12 +8,6 @@
 
 namespace tilesmith::values {
 
-/// The stream did not come to rest. Its work may wait for something that the host has yet to do.
-class Stalled : public Error {
- public:
-  Stalled() : Error("the GPU did not finish within 10 s") {}
-};
-
 using Sample = std::array<Count, kSampleWords>;
 
 /// The host's side of probe.cu, in one context. It works on the stream that it is told to use, and waits for
@@ -26,6 +20,7 @@ class Probe {
   void use(CUstream stream) { stream_ = stream; }
   /// False while work that stalled is still under way.
   bool is_idle() const;
+  /// Throws an Error after 10 s, as the stream may wait for something that the host has yet to do.
   void wait() const;
 
   struct Snapshot {

@@ -18,27 +18,28 @@ KernelChoice::KernelChoice(const PipelineProblem& pipeline, const Store& store, 
   const std::vector<ProblemResult> results = store.current_results();
   for (std::size_t place = 0; place < pipeline.layers.size(); ++place) {
     Layer& layer = layers_.emplace_back(Layer{pipeline.layers[place]});
-    std::map<std::int64_t, const ProblemResult*> by_size;
+    std::map<std::int64_t, Tuned> by_size;
     for (const std::string& name : pipeline.problems[place]) {
       const auto result = std::ranges::find(results, name, &ProblemResult::name);
-      if (result != results.end() && !result->finalists.empty())
-        by_size[store.descriptions(*result).front().size] = &*result;
+      if (result == results.end() || result->finalists.empty()) continue;
+      Tuned tuned{&*result, store.descriptions(*result)};
+      const std::int64_t size = tuned.families.front().size;
+      by_size[size] = std::move(tuned);
     }
     if (by_size.empty())
       throw ProblemFailure(fmt::format("its layer '{}' has no winner; tune that first", layer.name));
-    for (const auto& [size, result] : by_size)
-      add_option(layer, store, *result, result->finalists.front(), false);
-    const ProblemResult& largest = *by_size.rbegin()->second;
-    if (largest.portable) add_option(layer, store, largest, *largest.portable, true);
-    layer.may_index_with_int = largest.plugin.empty();
-    workload_.files.push_back(store.workload(largest).inputs);
+    for (const auto& [size, tuned] : by_size)
+      add_option(layer, store, tuned.families, tuned.result->finalists.front(), false);
+    const auto& [largest, families] = by_size.rbegin()->second;
+    if (largest->portable) add_option(layer, store, families, *largest->portable, true);
+    layer.may_index_with_int = largest->plugin.empty();
+    workload_.files.push_back(store.workload(*largest).inputs);
   }
   describe_workload(pipeline.items);
 }
 
-void KernelChoice::add_option(Layer& layer, const Store& store, const ProblemResult& result,
+void KernelChoice::add_option(Layer& layer, const Store& store, const std::vector<Description>& families,
                               const Placing& placing, bool is_portable) {
-  const std::vector<Description> families = store.descriptions(result);
   const Description& family = *std::ranges::find(families, placing.candidate->family, &Description::name);
   layer.options.push_back({family, placing, store.binary(placing.binary), is_portable});
   key_ = digest(key_ + family.definition + placing.binary + json_text(*placing.plan));

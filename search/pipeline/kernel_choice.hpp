@@ -21,6 +21,10 @@ class KernelChoice {
   const std::string& key() const { return key_; }
 
  private:
+  struct Tuned {
+    const ProblemResult* result = nullptr;
+    std::vector<Description> families;
+  };
   struct Option {
     Description family;
     Placing placing;
@@ -33,8 +37,8 @@ class KernelChoice {
     bool may_index_with_int = false;
   };
 
-  void add_option(Layer& layer, const Store& store, const ProblemResult& result, const Placing& placing,
-                  bool is_portable);
+  void add_option(Layer& layer, const Store& store, const std::vector<Description>& families,
+                  const Placing& placing, bool is_portable);
   std::optional<Plan> plan_at(const Layer& layer, const Option& option, std::int64_t size) const;
   void describe_workload(std::int64_t items);
 
