@@ -7,7 +7,9 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/completion.hpp"
 #include "cli/progress_line.hpp"
+#include "core/config/schema.hpp"
 #include "core/import/import.hpp"
 #include "core/support/text.hpp"
 #include "core/trace/launcher.hpp"
@@ -360,6 +362,24 @@ ExitCode compare(const Flags& flags) {
     print_json(comparison_json(scores));
   } else {
     std::cout << comparison_text(scores);
+  }
+  return kDone;
+}
+
+ExitCode schema(const Flags& flags) {
+  const std::vector<fs::path> folders = environment_of(flags).plugin_dirs;
+  const Catalog catalog(folders);
+  for (const std::string& fault : catalog.faults()) std::cerr << "note: " << fault << '\n';
+  print_json(config_schema(catalog, StrategyRegistry(folders).names()));
+  return kDone;
+}
+
+ExitCode completion(const Flags& flags) {
+  const std::string script = completion_script(flags.shell);
+  if (flags.json) {
+    print_json({{"shell", flags.shell}, {"script", script}});
+  } else {
+    std::cout << script;
   }
   return kDone;
 }

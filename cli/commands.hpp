@@ -50,6 +50,8 @@ struct Flags {
   std::vector<std::size_t> evals{25, 50, 100, 200};
   std::size_t seeds = 20, in_flight = 1;
   bool counter_guidance = false;
+
+  std::string shell;
 };
 
 ExitCode tune(const Flags& flags);
@@ -63,6 +65,8 @@ ExitCode import_onnx(const Flags& flags);
 ExitCode export_library(const Flags& flags);
 ExitCode report(const Flags& flags);
 ExitCode compare(const Flags& flags);
+ExitCode schema(const Flags& flags);
+ExitCode completion(const Flags& flags);
 
 /// With --json, standard output is one document even when the command fails.
 void print_json_error(const std::string& message);

@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "cli/commands.hpp"
+#include "cli/completion.hpp"
 #include "core/description/data_type.hpp"
 #include "core/support/error.hpp"
 #include "core/support/interrupt.hpp"
@@ -26,6 +27,10 @@ void stop_on_signals() {
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
 }
 
+std::string strategy_choices() {
+  return fmt::format("TEXT:{{{}}}", fmt::join(StrategyRegistry().names(), ","));
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -43,9 +48,18 @@ class CommandLine {
     add_command("plugins", "List plugins with their problem keys, families and parameters, and strategies",
                 plugins);
     add_command("devices", "List GPUs, and which counters, sensors and baselines work", devices);
+    add_command("schema", "Print a JSON Schema of configs, for editors", schema);
+    add_command("completion", "Print the script that completes commands in a shell", completion)
+        .add_option("shell", flags_.shell, "The shell")
+        ->required()
+        ->transform(CLI::IsMember({"bash", "fish", "zsh"}, CLI::ignore_case));
   }
 
   int run(int argc, char** argv) {
+    if (argc > 1 && argv[1] == std::string_view("--complete")) {  // The scripts in shells/ ask this.
+      std::cout << complete(app_, {argv + 2, argv + argc});
+      return kDone;
+    }
     const auto has = [&](std::string_view word) { return std::find(argv, argv + argc, word) != argv + argc; };
     const bool assists = argc > 1 && argv[1] == std::string_view("tune") && !has("--no-mpi") &&
                          detect_launch().value_or(MpiLaunch()).rank != 0;
@@ -118,9 +132,8 @@ class CommandLine {
     command.add_option("--budget", flags_.budget, "Search time for each problem, such as 30s");
     command.add_option("--max-trials", flags_.max_trials, "Trials for each problem")
         ->check(CLI::Range(1, INT32_MAX));
-    command.add_option(
-        "--strategy", flags_.strategy,
-        fmt::format("How to search: {}, or a plugin's [auto]", fmt::join(StrategyRegistry().names(), ", ")));
+    command.add_option("--strategy", flags_.strategy, "How to search; it may be a plugin's too [auto]")
+        ->type_name(strategy_choices());
     add_warm_start(command);
     command.add_option("--seed", flags_.seed, "Seeds the strategy")->check(CLI::NonNegativeNumber);
     CLI::Option* replay =
@@ -268,6 +281,7 @@ class CommandLine {
     command
         .add_option("--strategy", flags_.strategies,
                     "Score only this one; can be repeated [all but exhaustive]")
+        ->type_name(strategy_choices())
         ->delimiter(',')
         ->allow_extra_args(false);
     command.add_option("--in-flight", flags_.in_flight, "Trials under way at once, as in a compile pool [1]")

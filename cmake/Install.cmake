@@ -22,6 +22,9 @@ foreach(module IN ITEMS tilesmith_mpi tilesmith_onnx)
   endif()
 endforeach()
 install(FILES LICENSE DESTINATION share/doc/tilesmith)
+install(FILES cli/shells/tilesmith.bash DESTINATION share/bash-completion/completions RENAME tilesmith)
+install(FILES cli/shells/tilesmith.fish DESTINATION share/fish/vendor_completions.d)
+install(FILES cli/shells/tilesmith.zsh DESTINATION share/zsh/site-functions RENAME _tilesmith)
 
 # The targets need no other package, so their own file is the whole config.
 install(EXPORT tilesmith NAMESPACE tilesmith:: FILE tilesmithConfig.cmake DESTINATION ${package_dir})

@@ -6,6 +6,7 @@ tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
   FILES measure/inspector.cu measure/inspector_types.hpp measure/elements.hpp compile/signature_probe.cuh
     pipeline/gather.cu values/probe.cu values/probe_types.hpp ${stand_ins})
+tilesmith_embed(tilesmith_core tilesmith::embedded_schema BASE ${CMAKE_CURRENT_SOURCE_DIR}/config FILES config/schema.json)
 
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)
 target_compile_definitions(tilesmith_core PRIVATE BOOST_DLL_USE_STD_FS TILESMITH_CUDA_INCLUDE_DIR="${cuda_include_dir}")

@@ -8,6 +8,7 @@
 #include "core/config/array_files.hpp"
 #include "core/config/detail/source_text.hpp"
 #include "core/config/json_reader.hpp"
+#include "core/config/keys.hpp"
 #include "core/config/layer.hpp"
 #include "core/config/pipeline.hpp"
 #include "core/config/t1/translation.hpp"
@@ -70,7 +71,7 @@ class ProblemReader {
     std::vector<std::string> keys = key_names(plugin);
     if (const auto sweep = table.find("sweep")) sweep->allow_only(keys);
     const bool has_files = table.find("files") && std::ranges::count(keys, "files") == 0;
-    keys.insert(keys.end(), {"name", "plugin", "files", "families", "params", "sweep", "result"});
+    keys.insert(keys.end(), keys_of("layer").begin(), keys_of("layer").end());
     table.allow_only(keys);
 
     std::vector<Field> axes = table.members_of("sweep");
@@ -177,7 +178,7 @@ Config::Config(const std::filesystem::path& file, const std::vector<std::string>
   if (const auto format = top.find("format"); format && format->as_integer(1) > kConfigFormat) {
     format->fail(fmt::format("this tilesmith reads formats up to {}; use a newer one", kConfigFormat));
   }
-  top.allow_only({"format", "search", "layer", "kernel", "pipeline"});
+  top.allow_only(keys_of(""));
   const Document defaults{document_->name, Json::object(), {}};
   settings = read_settings(top.find("search").value_or(Field(defaults)), strategies);
   if (top.items_of("layer").empty() && top.items_of("kernel").empty()) {

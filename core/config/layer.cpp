@@ -37,11 +37,7 @@ Json checked_value(const Field& spec, const Field& field) {
     return field.as_integer(min ? min->as_integer() : INT64_MIN, max ? max->as_integer() : INT64_MAX);
   }
   if (type != "choice") return with_whole_floats_as_integers(field.json());
-  std::vector<std::string> choices;
-  for (const Field& choice : spec.at("choices").items()) choices.push_back(choice.as_string());
-  Field::Aliases aliases;
-  for (const Field& alias : spec.members_of("aliases")) aliases[alias.key()] = alias.as_string();
-  return field.as_choice(choices, aliases);
+  return field.as_choice(choices_of(spec), aliases_of(spec));
 }
 
 void require_same_buffers(const Field& family, const Description& first, const Description& other) {
@@ -120,6 +116,18 @@ std::vector<std::size_t> chosen_families(const Field& table, const std::vector<D
       places.push_back(place);
   }
   return places;
+}
+
+std::vector<std::string> choices_of(const Field& key) {
+  std::vector<std::string> choices;
+  for (const Field& choice : key.at("choices").items()) choices.push_back(choice.as_string());
+  return choices;
+}
+
+Field::Aliases aliases_of(const Field& key) {
+  Field::Aliases aliases;
+  for (const Field& alias : key.members_of("aliases")) aliases[alias.key()] = alias.as_string();
+  return aliases;
 }
 
 std::vector<std::string> key_names(const CatalogEntry& plugin) {

@@ -11,6 +11,10 @@ namespace tilesmith {
 /// The names of a plugin's problem keys.
 std::vector<std::string> key_names(const CatalogEntry& plugin);
 
+// For a key of a manifest whose type is `choice`.
+std::vector<std::string> choices_of(const Field& key);
+Field::Aliases aliases_of(const Field& key);
+
 /// The places of those that `table` leaves to search.
 std::vector<std::size_t> chosen_families(const Field& table, const std::vector<Description>& families);
 

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "core/config/keys.hpp"
 #include "core/description/formula.hpp"
 
 namespace tilesmith {
@@ -59,7 +60,7 @@ void generate(const Field& field, const Buffer& buffer, std::ostream& out) {
 
 MadeArray::MadeArray(const Field& recipe, const std::filesystem::path& folder, const Buffer& buffer)
     : file_(::memfd_create("array", MFD_CLOEXEC)) {
-  recipe.allow_only({"raw", "generator"});
+  recipe.allow_only(keys_of("made_array"));
   if (recipe.members().size() != 1) recipe.fail("give either `raw` or `generator`");
   if (buffer.type < DataType::f32 && buffer.type != DataType::f16)
     recipe.fail("bf16 and e4m3 need a .npy file of float32");

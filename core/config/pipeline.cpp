@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/config/document.hpp"
+#include "core/config/keys.hpp"
 #include "core/config/layer.hpp"
 #include "core/pipeline/link.hpp"
 #include "core/support/text.hpp"
@@ -211,14 +212,21 @@ class PipelineReader {
 
 }  // namespace
 
+std::vector<std::string> memory_kinds() {
+  return {"pinned", "pageable"};
+}
+
+Field::Aliases memory_aliases() {
+  return {{"pagelocked", "pinned"}, {"paged", "pageable"}};
+}
+
 std::pair<std::vector<std::string>, bool> pipeline_memories(const Field& table) {
-  table.allow_only({"name", "layers", "items", "memory", "shuffle", "families", "params", "result"});
-  const std::vector<std::string> kinds{"pinned", "pageable"};
+  table.allow_only(keys_of("pipeline"));
   const auto field = table.find("memory");
-  if (!field) return {kinds, true};
+  if (!field) return {memory_kinds(), true};
   std::vector<std::string> memories;
   for (const Field& item : field->items()) {
-    const std::string memory = item.as_choice(kinds, {{"pagelocked", "pinned"}, {"paged", "pageable"}});
+    const std::string memory = item.as_choice(memory_kinds(), memory_aliases());
     if (std::ranges::count(memories, memory) == 0) memories.push_back(memory);
   }
   if (memories.empty()) field->fail("the list is empty; name one, or remove it");

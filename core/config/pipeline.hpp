@@ -15,4 +15,8 @@ std::pair<std::vector<std::string>, bool> pipeline_memories(const Field& table);
 Problem read_pipeline(const Field& table, const std::string& memory, const std::vector<Problem>& layers,
                       const DeviceInfo& device);
 
+/// The choices for `memory`.
+std::vector<std::string> memory_kinds();
+Field::Aliases memory_aliases();
+
 }  // namespace tilesmith

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/config/document.hpp"
+#include "core/config/keys.hpp"
 #include "core/counters/metrics.hpp"
 #include "core/support/text.hpp"
 
@@ -102,9 +103,7 @@ SearchSettings by_time_alone(SearchSettings settings) {
 }
 
 SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies) {
-  table.allow_only({"strategy", "budget", "total_budget", "max_trials", "seed", "finalists", "minimize",
-                    "maximize", "require", "timeout", "deterministic", "cache", "warm_start",
-                    "counter_guidance", "record"});
+  table.allow_only(keys_of("search"));
   SearchSettings settings;
   if (const auto field = table.find("strategy")) settings.strategy = field->as_choice(strategies);
   settings.budget_s = read_duration(table, "budget");

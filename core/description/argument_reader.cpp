@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/config/keys.hpp"
 #include "core/support/text.hpp"
 
 namespace tilesmith {
@@ -40,7 +41,7 @@ class ArgumentReader {
   }
 
   std::vector<std::size_t> read_fields(const Field& field) const {
-    field.allow_only({"name", "type", "fields"});
+    field.allow_only(keys_of("struct"));
     std::vector<std::size_t> places;
     for (const Field& name : field.at("fields").items()) {
       const ArgumentRule& member = args_[places.emplace_back(find_argument(name, args_))];
@@ -52,7 +53,7 @@ class ArgumentReader {
   }
 
   TensorMapRule read_tensor_map(const Field& field) const {
-    field.allow_only({"name", "type", "buffer", "box", "steps", "swizzle", "tf32"});
+    field.allow_only(keys_of("tensor_map"));
     const Field buffer = field.at("buffer");
     TensorMapRule map{.buffer = find_argument(buffer, args_)};
     const std::size_t axes = args_[map.buffer].shape.size();
@@ -74,8 +75,11 @@ class ArgumentReader {
   }
 
   void read_scalar_or_buffer(const Field& field, ArgumentRule& arg) const {
-    field.allow_only({"name", "type", "value", "shape", "role", "fill", "range", "density", "weights", "file",
-                      "expected", "constant", "view", "runtime"});
+    std::vector<std::string> keys = keys_of("buffer");
+    for (const std::string& key : keys_of("scalar")) {
+      if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+    }
+    field.allow_only(keys);
     arg.name = field.at("name").as_string();
     arg.type = field.at("type").as_enum<DataType>(data_type_aliases());
     if (field.find("value").has_value() == field.find("shape").has_value()) {
@@ -91,7 +95,7 @@ class ArgumentReader {
   }
 
   void read_scalar(const Field& field, ArgumentRule& arg) const {
-    field.allow_only({"name", "type", "value", "runtime"});
+    field.allow_only(keys_of("scalar"));
     arg.value = Formula(field.at("value"), scope_);
     arg.runtime = field.bool_or("runtime", false);
     if (arg.runtime && !field.at("value").as_expression().names().empty())
@@ -140,10 +144,9 @@ class ArgumentReader {
   }
 
   void read_buffer(const Field& field, ArgumentRule& arg) const {
-    if (const auto role = field.find("role"))
-      arg.role = role->as_enum<Role>({{"input", "in"}, {"output", "out"}});
+    if (const auto role = field.find("role")) arg.role = role->as_enum<Role>(role_aliases());
     if (const auto fill = field.find("fill")) {
-      arg.fill = fill->as_enum<Fill>({{"zero", "zeros"}});
+      arg.fill = fill->as_enum<Fill>(fill_aliases());
       if (!is_input(arg.role) && (arg.role != Role::workspace || arg.fill != Fill::zeros)) {
         fill->fail("only inputs are filled; for an output that must start at zero, use role = \"inout\"");
       }
@@ -177,6 +180,14 @@ class ArgumentReader {
 };
 
 }  // namespace
+
+Field::Aliases role_aliases() {
+  return {{"input", "in"}, {"output", "out"}};
+}
+
+Field::Aliases fill_aliases() {
+  return {{"zero", "zeros"}};
+}
 
 std::vector<ArgumentRule> read_arguments(const std::vector<Field>& fields, const Scope& scope,
                                          std::size_t param_count) {

@@ -7,24 +7,16 @@
 #include <nlohmann/json.hpp>
 #include <unordered_set>
 
+#include "core/config/keys.hpp"
 #include "core/support/text.hpp"
 
 namespace tilesmith {
 namespace {
 
-std::vector<std::string> description_keys() {
-  std::vector<std::string> keys = recipe_keys();
-  keys.insert(keys.end(), {"name",      "problem", "dynamic",   "constraints",   "valid_when",
-                           "default",   "start",   "portable",  "deterministic", "prune_spills",
-                           "reference", "rtol",    "atol",      "sum_length",    "exact",
-                           "flops",     "bytes",   "precision", "result",        "space_only"});
-  return keys;
-}
-
 class DescriptionReader {
  public:
   DescriptionReader(const Field& table, const DeviceInfo& device) : table_(table) {
-    table.allow_only(description_keys());
+    table.allow_only(keys_of("kernel"));
     scope_.define_constant("device_arch", device.arch);
     scope_.define_constant("device_sms", device.sms);
     scope_.define_constant("device_shared_memory", device.shared_per_block);
@@ -85,7 +77,7 @@ class DescriptionReader {
   static std::vector<Rule> rules_of(const std::vector<Field>& fields, const Scope& scope) {
     std::vector<Rule> rules;
     for (const Field& field : fields) {
-      if (field.is_table()) field.allow_only({"rule", "why"});
+      if (field.is_table()) field.allow_only(keys_of("rule"));
       rules.push_back(field.is_table() ? Rule{Formula(field.at("rule"), scope), field.string_or("why", "")}
                                        : Rule{Formula(field, scope), ""});
     }
@@ -150,7 +142,7 @@ class DescriptionReader {
   void read_reference(const SourceFinder& find_sources) {
     const auto table = table_.find("reference");
     if (!table) return do_without_reference();
-    table->allow_only(recipe_keys());
+    table->allow_only(keys_of("reference"));
     if (const auto params = table->find("params")) made_.reference_params = some_values(*params);
     made_.reference_is_candidate =
         !table->find("source") && !table->find("entry") && !table->find("launches");
@@ -223,7 +215,7 @@ class DescriptionReader {
     made_.sum_length = sum_length ? amount(*sum_length) : Formula(1024);
     const auto exact = table_.find("exact");
     if (exact && exact->is_table()) {
-      exact->allow_only({"rtol", "atol"});
+      exact->allow_only(keys_of("exact"));
       made_.exact = Tolerance{.rtol = amount_or(*exact, "rtol", 0), .atol = amount_or(*exact, "atol", 0)};
     } else if (exact && exact->as_bool()) {
       made_.exact = Tolerance{};
@@ -240,9 +232,7 @@ class DescriptionReader {
     made_.flops = amount_or(table_, "flops", 0);
     made_.bytes = amount_or(table_, "bytes", bytes);
     const auto precision = table_.find("precision");
-    made_.precision =
-        precision ? precision->as_choice({"f64", "f32", "tf32", "f16", "bf16", "e4m3"}, data_type_aliases())
-                  : "f32";
+    made_.precision = precision ? precision->as_choice(precisions(), data_type_aliases()) : "f32";
   }
 
   /// Holds a variable's place without being a name that an expression can use.
@@ -254,6 +244,10 @@ class DescriptionReader {
 };
 
 }  // namespace
+
+std::vector<std::string> precisions() {
+  return {"f64", "f32", "tf32", "f16", "bf16", "e4m3"};
+}
 
 std::vector<Value> read_parameter_values(const Field& field, const Scope& scope) {
   constexpr std::size_t kMostValues = 1'000'000;

@@ -12,4 +12,7 @@ Description read_description(const Field& table, const DeviceInfo& device, const
 /// A parameter's values without repeats: a list, one value, or an expression that gives a list.
 std::vector<Value> read_parameter_values(const Field& field, const Scope& scope);
 
+/// The choices for `precision`.
+std::vector<std::string> precisions();
+
 }  // namespace tilesmith

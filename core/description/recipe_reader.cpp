@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/config/keys.hpp"
 #include "core/description/argument_reader.hpp"
 #include "core/support/text.hpp"
 
@@ -150,7 +151,7 @@ class RecipeReader {
   }
 
   LaunchRule read_listed_launch(const Field& field) const {
-    field.allow_only({"entry", "grid", "block", "cluster", "shared_memory", "overlap", "args"});
+    field.allow_only(keys_of("launch"));
     return read_launch({field}, field.find("args"));
   }
 
@@ -211,11 +212,6 @@ class RecipeReader {
 };
 
 }  // namespace
-
-std::vector<std::string> recipe_keys() {
-  return {"source",  "include_dirs",  "flags",    "entry",   "defines", "let",    "grid",   "block",
-          "cluster", "shared_memory", "launches", "prepare", "args",    "params", "overlap"};
-}
 
 Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,
                    const SourceFinder& find_sources) {

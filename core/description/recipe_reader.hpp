@@ -10,9 +10,6 @@ namespace tilesmith {
 using SourceFinder = std::function<std::shared_ptr<const Sources>(
     const std::string& source, const std::vector<std::string>& include_dirs)>;
 
-/// The keys that a kernel and its reference have in common.
-std::vector<std::string> recipe_keys();
-
 /// Reads a Recipe from `tables`, taking each key from the first that has it.
 Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,
                    const SourceFinder& find_sources);
