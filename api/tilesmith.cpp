@@ -7,9 +7,9 @@
 #include "core/support/interrupt.hpp"
 #include "core/support/system_library.hpp"
 #include "reports/export/export.hpp"
+#include "reports/export/summary.hpp"
 #include "reports/run_files.hpp"
-#include "search/jobs/overrides.hpp"
-#include "search/jobs/trial_share.hpp"
+#include "search/jobs/load_config.hpp"
 
 namespace tilesmith::api {
 namespace {
@@ -72,10 +72,7 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
     }
   };
   auto result = run_job(options.stop, [&] {
-    const StrategyRegistry strategies(environment_of(options).plugin_dirs);
-    Config parsed(config, strategies.names());
-    apply_trial_share(parsed);
-    overrides_of(options).apply_to(parsed.settings, strategies);
+    const Config parsed = load_tuning_config(config, environment_of(options), overrides_of(options));
     const Environment gpus{
         .device = options.device, .devices = options.devices, .all_devices = options.all_devices};
     TuneJob job(
@@ -92,9 +89,9 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
 
 CheckResult check(const fs::path& config, const CheckOptions& options) {
   auto result = run_job(options.stop, [&] {
-    return public_form(check_config(
-        Config(config, StrategyRegistry(environment_of(options).plugin_dirs).names()),
-        environment_of(options), {.arch = options.arch, .compile = options.compile, .only = options.only}));
+    return public_form(
+        check_config(load_config(config, environment_of(options)), environment_of(options),
+                     {.arch = options.arch, .compile = options.compile, .only = options.only}));
   });
   if (result) return *std::move(result);
   return {.interrupted = true, .json = public_form(std::vector<ProblemCheck>()).json};

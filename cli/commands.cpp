@@ -18,19 +18,21 @@
 #include "reports/check_summary.hpp"
 #include "reports/comparison_summary.hpp"
 #include "reports/export/export.hpp"
+#include "reports/export/summary.hpp"
 #include "reports/html/page.hpp"
 #include "reports/import_summary.hpp"
 #include "reports/listings.hpp"
 #include "reports/profile/profile_json.hpp"
 #include "reports/profile/profile_text.hpp"
+#include "reports/report_file.hpp"
 #include "reports/run_files.hpp"
 #include "reports/trace/summary_text.hpp"
 #include "reports/trace/trace_files.hpp"
 #include "reports/trial_report.hpp"
 #include "reports/tune_summary.hpp"
 #include "search/cluster/cluster.hpp"
-#include "search/jobs/overrides.hpp"
-#include "search/jobs/trial_share.hpp"
+#include "search/jobs/load_config.hpp"
+#include "search/strategies/registry.hpp"
 
 namespace tilesmith::cli {
 namespace {
@@ -78,22 +80,18 @@ void print_json(const Json& json) {
   std::cout << json_text(json, 2) << '\n' << std::flush;
 }
 
-SearchOverrides overrides_of(const Flags& flags) {
-  SearchOverrides overrides{.strategy = flags.strategy, .max_trials = flags.max_trials, .seed = flags.seed};
+std::optional<double> duration_of(const char* flag, const std::optional<std::string>& text) {
   try {
-    if (flags.budget) overrides.budget_s = parse_duration(*flags.budget);
+    return text ? std::optional(parse_duration(*text)) : std::nullopt;
   } catch (const InputError& error) {
-    throw InputError(fmt::format("--budget: {}", error.what()));
+    throw InputError(fmt::format("{}: {}", flag, error.what()));
   }
-  return overrides;
 }
 
 Config tuning_config(const Flags& flags) {
-  const StrategyRegistry strategies(environment_of(flags).plugin_dirs);
-  Config config(flags.config, strategies.names());
-  apply_trial_share(config);
-  overrides_of(flags).apply_to(config.settings, strategies);
-  return config;
+  return load_tuning_config(
+      flags.config, environment_of(flags),
+      {flags.strategy, duration_of("--budget", flags.budget), flags.max_trials, flags.seed});
 }
 
 /// Rank 0 prints its errors and gives the job's exit code.
@@ -157,7 +155,7 @@ ExitCode tune(const Flags& flags) {
 }
 
 ExitCode check(const Flags& flags) {
-  const Config config(flags.config, StrategyRegistry(environment_of(flags).plugin_dirs).names());
+  const Config config = load_config(flags.config, environment_of(flags));
   const auto checks = check_config(config, environment_of(flags),
                                    {.arch = flags.arch, .compile = flags.compile, .only = flags.only});
   if (flags.json) {
@@ -217,7 +215,7 @@ ExitCode profile(const Flags& flags) {
   if (options.against && options.against->empty())
     throw InputError("--against: name a family, or NAME=VALUE");
   if (!flags.out.empty()) {
-    if (fold_spelling(fs::path(flags.out).extension().string()) != ".html")
+    if (extension_of(flags.out) != ".html")
       throw InputError(fmt::format("--out {}: this writes a page, so name an .html file", flags.out));
     require_report_file(flags.out);
   }
@@ -232,7 +230,7 @@ ExitCode profile(const Flags& flags) {
   const auto failures = std::ranges::count_if(
       profiles.problems, [](const ProblemProfile& problem) { return !problem.error.empty(); });
   if (!flags.out.empty()) {
-    write_report({format_page({{"profiles", json}})}, flags.out);
+    write_report(format_page({{"profiles", json}}), flags.out);
   } else if (fs::is_directory(options.input) && options.pick.empty() &&
              failures < std::ssize(profiles.problems)) {
     try {
@@ -296,7 +294,7 @@ ExitCode import_onnx(const Flags& flags) {
                                    .writes_weights = flags.weights,
                                    .replace = flags.force};
   for (const std::string& text : flags.dims) options.sizes.insert(parse_dim(text));
-  if (flags.budget) parse_duration(*flags.budget);
+  duration_of("--total-budget", flags.budget);  // The config gets it as it was written.
   const Json summary = importing::import_model(options);
   if (flags.json) {
     print_json(summary);
@@ -330,13 +328,13 @@ ExitCode report(const Flags& flags) {
   Json summary{
       {"format", format}, {"problems", made.problems}, {"trials", made.trials}, {"traces", made.traces}};
   if (!flags.out.empty()) {
-    write_report(made, flags.out);
+    write_report(made.text, flags.out);
     summary["out"] = flags.out;
     if (flags.json) print_json(summary);
     std::cerr << fmt::format("Wrote {} to {}\n",
                              made.traces == 0 ? fmt::format("{} trials", made.trials) : "the report",
                              flags.out);
-  } else if (flags.json && format != "t4" && format != "json" && format != "timeline") {
+  } else if (flags.json && !made.is_json) {
     summary["text"] = made.text;
     print_json(summary);
   } else {
@@ -346,6 +344,7 @@ ExitCode report(const Flags& flags) {
 }
 
 ExitCode compare(const Flags& flags) {
+  if (!flags.out.empty()) require_report_file(flags.out);
   const std::vector<Comparison> scores = compare_strategies(
       {.files = {flags.recordings.begin(), flags.recordings.end()},
        .strategies = flags.strategies,

@@ -6,24 +6,24 @@ set_target_properties(tilesmith_plugin_api PROPERTIES EXPORT_NAME plugin_api)
 
 add_subdirectory(common)
 
-# tilesmith_plugin(<name> SOURCES <file>... FAMILIES <folder>...)
-# Builds <name>.so with the kernels of its folder and of common/device embedded. Each family's folder has a
+# tilesmith_plugin(<name> FAMILIES <folder>...)
+# Builds <name>.so from its folder, with the kernels there and in common/device embedded. Each family's folder has a
 # family.cpp that defines `<folder>_family`; the generated <name>_families.hpp calls them in this order.
 function(tilesmith_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;FAMILIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" FAMILIES)
   set(root ${PROJECT_SOURCE_DIR}/plugins)
   set(target tilesmith_${name})
 
   set(declarations "")
   set(describers "")
   foreach(family IN LISTS arg_FAMILIES)
-    list(APPEND arg_SOURCES ${family}/family.cpp)
     string(APPEND declarations "std::optional<Family> ${family}_family(const Problem& problem);\n")
     string(APPEND describers ", ${family}_family")
   endforeach()
   configure_file(${root}/common/families.hpp.in ${name}_families.hpp @ONLY)
 
-  add_library(${target} MODULE ${arg_SOURCES})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${target} MODULE ${sources})
   tilesmith_target(${target})
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${target} PRIVATE tilesmith_plugin_sdk tilesmith_vendor)

@@ -9,6 +9,7 @@
 #include "reports/csv.hpp"
 #include "reports/html/page.hpp"
 #include "reports/or_null.hpp"
+#include "reports/report_file.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith {
@@ -100,9 +101,11 @@ Json comparison_json(const std::vector<Comparison>& comparisons) {
 void write_curves(const std::vector<Comparison>& comparisons, const std::filesystem::path& file) {
   const Json points = curve_points(comparisons);
   const Json curves{{"curves", points}};
-  write_atomically(file, file.extension() == ".html"   ? format_page(curves)
-                         : file.extension() == ".json" ? json_text(curves) + "\n"
-                                                       : records_as_csv(points));
+  const std::string extension = extension_of(file);
+  write_report(extension == ".html"   ? format_page(curves)
+               : extension == ".json" ? json_text(curves) + "\n"
+                                      : records_as_csv(points),
+               file);
 }
 
 }  // namespace tilesmith

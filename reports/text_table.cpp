@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace tilesmith {
 namespace {
@@ -41,6 +42,11 @@ std::string format_duration(double microseconds) {
                                                       : std::pair(1e6, "s");
   const double time = microseconds / scale;
   return fmt::format("{:.{}f} {}", time, time < 10 ? 2 : time < 100 ? 1 : 0, unit);
+}
+
+std::string percent(double share, int decimals) {
+  const double scale = std::pow(10, decimals);
+  return fmt::format("{:g}%", std::round(100 * share * scale) / scale);
 }
 
 std::string format_count(std::uint64_t count) {

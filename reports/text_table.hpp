@@ -16,6 +16,9 @@ std::string format_time(double microseconds);
 /// "26.1 us", "1.85 ms", "12.0 s": three digits.
 std::string format_duration(double microseconds);
 
+/// "62.5%", with no more digits than it needs.
+std::string percent(double share, int decimals = 1);
+
 /// "4,356"
 std::string format_count(std::uint64_t count);
 

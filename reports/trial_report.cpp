@@ -7,9 +7,9 @@
 #include <sstream>
 
 #include "core/support/text.hpp"
-#include "core/trace/value_settings.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
+#include "reports/report_file.hpp"
 #include "reports/trace/summary.hpp"
 #include "reports/trace/summary_text.hpp"
 #include "reports/trace/timeline.hpp"
@@ -106,7 +106,7 @@ std::string format_traces(const ReportOptions& options, const std::vector<Json>&
 }  // namespace
 
 std::string format_for(const std::filesystem::path& out, const std::vector<std::filesystem::path>& runs) {
-  const std::string extension = fold_spelling(out.extension().string());
+  const std::string extension = extension_of(out);
   if (extension == ".csv") return "csv";
   if (!std::ranges::all_of(runs, trace::holds_trace)) return extension == ".json" ? "t4" : "html";
   if (out.filename() == "timeline.json") return "timeline";
@@ -130,7 +130,10 @@ TrialReport report_trials(const ReportOptions& options) {
     traces[0]["values"] = values::sliced(traces[0]["values"], options.slice);
   }
   const std::vector<RunProblem> problems = read_runs(runs, options.only);
-  TrialReport report{.problems = problems.size(), .traces = traces.size()};
+  TrialReport report{
+      .problems = problems.size(),
+      .traces = traces.size(),
+      .is_json = options.format == "t4" || options.format == "json" || options.format == "timeline"};
   for (const RunProblem& problem : problems) report.trials += problem.trials.size();
 
   if (options.format == "html") {
@@ -149,20 +152,6 @@ TrialReport report_trials(const ReportOptions& options) {
     throw InputError("runs can be written as html, t4 or csv");
   }
   return report;
-}
-
-void require_report_file(const std::filesystem::path& out) {
-  namespace fs = std::filesystem;
-  if (out.filename() == "trials.db" || out.extension() == trace::kExtension ||
-      out.extension() == trace::kValuesExtension || (fs::exists(out) && !fs::is_regular_file(out)))
-    throw InputError(out.string() + ": a report cannot replace this; name another file, or leave out --out");
-  if (!fs::is_directory(fs::absolute(out).parent_path()))
-    throw InputError(out.string() + ": its folder does not exist; make it first");
-}
-
-void write_report(const TrialReport& report, const std::filesystem::path& out) {
-  require_report_file(out);
-  write_atomically(out, report.text);
 }
 
 }  // namespace tilesmith

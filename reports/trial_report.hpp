@@ -19,6 +19,7 @@ struct ReportOptions {
 struct TrialReport {
   std::string text;
   std::size_t problems = 0, trials = 0, traces = 0;
+  bool is_json = false;
 };
 
 /// The format that a file of this name should get.
@@ -26,10 +27,5 @@ std::string format_for(const std::filesystem::path& out, const std::vector<std::
 
 /// The current trials of some runs, finished or not, and the summaries of some traces.
 TrialReport report_trials(const ReportOptions& options);
-
-/// Throws an InputError if `out` has no folder, or is a run's store or a trace.
-void require_report_file(const std::filesystem::path& out);
-
-void write_report(const TrialReport& report, const std::filesystem::path& out);
 
 }  // namespace tilesmith

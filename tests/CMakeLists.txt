@@ -16,14 +16,18 @@ set_target_properties(fake_driver PROPERTIES
 
 # Programs to trace: one on a stand-in for CUPTI, and one that needs a GPU.
 add_library(fake_cupti SHARED programs/fake_cupti.cpp)
+add_library(old_cupti SHARED programs/fake_cupti.cpp)
+target_compile_definitions(old_cupti PRIVATE CUPTI_12_4)
 add_executable(scripted_program programs/scripted_program.cpp)
 add_executable(known_calls programs/known_calls.cpp)
-foreach(target IN ITEMS fake_cupti scripted_program known_calls)
+foreach(target IN ITEMS fake_cupti old_cupti scripted_program known_calls)
   tilesmith_target(${target})
   target_link_libraries(${target} PRIVATE tilesmith_cuda_headers ${CMAKE_DL_LIBS})
 endforeach()
-set_target_properties(fake_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${CUDAToolkit_VERSION_MAJOR}
-  LIBRARY_OUTPUT_DIRECTORY fake_cupti CXX_VISIBILITY_PRESET default)
+foreach(target IN ITEMS fake_cupti old_cupti)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME cupti SOVERSION ${CUDAToolkit_VERSION_MAJOR}
+    LIBRARY_OUTPUT_DIRECTORY ${target} CXX_VISIBILITY_PRESET default)
+endforeach()
 set_target_properties(scripted_program PROPERTIES BUILD_RPATH "")  # Or it would find the real CUPTI first.
 target_link_libraries(scripted_program PRIVATE fake_cupti)
 target_link_libraries(known_calls PRIVATE CUDA::cudart_static)
@@ -56,6 +60,8 @@ foreach(kind IN ITEMS good future_abi no_entry)
   set_target_properties(test_plugin_${kind} PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins/${kind})
 endforeach()
 
+add_library(hide_libraries MODULE support/hide_libraries.c)
+
 add_library(test_strategy MODULE support/test_strategy.c)
 target_link_libraries(test_strategy PRIVATE tilesmith::plugin_api)
 set_target_properties(test_strategy PROPERTIES LIBRARY_OUTPUT_DIRECTORY strategy)
@@ -68,7 +74,7 @@ target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in 
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
-  test_strategy scripted_program known_calls value_cases fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  test_strategy hide_libraries scripted_program old_cupti known_calls value_cases fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
 # These compile the reference kernels as host code, whose macros must not reach other tests.
 file(GLOB host_kernels plugins/reference_test*.cpp)
@@ -82,5 +88,10 @@ gtest_discover_tests(tilesmith_tests TEST_FILTER "Gpu*" NO_PRETTY_VALUES DISCOVE
 
 add_test(NAME Exports.TheExampleAppsBuild
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/export/build_apps.sh ${PROJECT_BINARY_DIR})
+
+foreach(name IN ITEMS completion examples references schema)
+  add_test(NAME Manual.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/docs/run.sh ${PROJECT_BINARY_DIR} test_${name})
+  set_tests_properties(Manual.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+endforeach()
 
 add_subdirectory(package)

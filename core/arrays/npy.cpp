@@ -167,16 +167,23 @@ std::string read_npy(const std::filesystem::path& file, DataType type) {
   return read_npy(stream, file.string(), type);
 }
 
-std::string format_npy(const std::vector<std::int64_t>& shape, const std::vector<float>& values) {
+std::string format_npy_header(DataType type, const std::vector<std::int64_t>& shape) {
+  using enum DataType;
+  const char kind = is_floating(type) ? 'f' : type == boolean ? 'b' : type <= i64 ? 'i' : 'u';
   std::string sides;
   for (const std::int64_t side : shape) sides += fmt::format("{}, ", side);
   constexpr std::size_t kPrefix = 10, kAlignment = 64;
-  std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}), }}", sides);
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}", kind,
+                                   size_of(type), sides);
   header.append(kAlignment - 1 - (kPrefix + header.size()) % kAlignment, ' ') += '\n';
   std::string bytes("\x93NUMPY\1\0", 8);
   bytes += {static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  return bytes.append(header).append(reinterpret_cast<const char*>(values.data()),
-                                     values.size() * sizeof(float));
+  return bytes + header;
+}
+
+std::string format_npy(const std::vector<std::int64_t>& shape, const std::vector<float>& values) {
+  return format_npy_header(DataType::f32, shape)
+      .append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
 }
 
 }  // namespace tilesmith

@@ -27,6 +27,9 @@ NpyHeader read_npy_header(const std::filesystem::path& file);
 std::string read_npy(std::istream& stream, const std::string& name, DataType type);
 std::string read_npy(const std::filesystem::path& file, DataType type);
 
+/// What comes before little-endian elements in row-major order. NumPy has no bf16 or e4m3.
+std::string format_npy_header(DataType type, const std::vector<std::int64_t>& shape);
+
 /// The bytes of a file of float32.
 std::string format_npy(const std::vector<std::int64_t>& shape, const std::vector<float>& values);
 

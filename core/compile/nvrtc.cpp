@@ -91,6 +91,28 @@ std::string_view entry_text(std::string_view ptx, const std::string& symbol) {
   return ptx.substr(start, ptx.find(".entry ", start + 1) - start);
 }
 
+/// The number just before `phrase`, or 0: ptxas leaves out some fields that are zero.
+std::int64_t number_before(std::string_view text, std::string_view phrase) {
+  const std::size_t end = text.find(phrase);
+  if (end == std::string_view::npos || end == 0) return 0;
+  std::int64_t number = 0;
+  std::from_chars(text.data() + text.find_last_not_of("0123456789", end - 1) + 1, text.data() + end, number);
+  return number;
+}
+
+/// Reads the resources of the kernel named `symbol` from the verbose log of ptxas.
+KernelInfo parse_ptxas_log(std::string_view log, const std::string& symbol) {
+  constexpr std::string_view kHeading = "Compiling entry function '";
+  const std::size_t start = log.find(std::string(kHeading) + symbol + "'");
+  if (start == std::string_view::npos) return {.symbol = symbol};
+  log.remove_prefix(start + kHeading.size());
+  log = log.substr(0, log.find(kHeading));
+  return {.symbol = symbol,
+          .registers = static_cast<int>(number_before(log, " registers")),
+          .spill_bytes = number_before(log, " bytes spill stores"),
+          .static_shared_bytes = number_before(log, " bytes smem")};
+}
+
 Binary extract_binary(nvrtcProgram handle, const Program& program, const std::string& log) {
   Binary binary{.cubin = extract_code(handle, program.target.starts_with("compute_"))};
   const std::vector<std::uint8_t> ptx_bytes = extract_code(handle, true);
@@ -106,28 +128,7 @@ Binary extract_binary(nvrtcProgram handle, const Program& program, const std::st
   return binary;
 }
 
-/// The number just before `phrase`, or 0: ptxas leaves out some fields that are zero.
-std::int64_t number_before(std::string_view text, std::string_view phrase) {
-  const std::size_t end = text.find(phrase);
-  if (end == std::string_view::npos || end == 0) return 0;
-  std::int64_t number = 0;
-  std::from_chars(text.data() + text.find_last_not_of("0123456789", end - 1) + 1, text.data() + end, number);
-  return number;
-}
-
 }  // namespace
-
-KernelInfo parse_ptxas_log(std::string_view log, const std::string& symbol) {
-  constexpr std::string_view kHeading = "Compiling entry function '";
-  const std::size_t start = log.find(std::string(kHeading) + symbol + "'");
-  if (start == std::string_view::npos) return {.symbol = symbol};
-  log.remove_prefix(start + kHeading.size());
-  log = log.substr(0, log.find(kHeading));
-  return {.symbol = symbol,
-          .registers = static_cast<int>(number_before(log, " registers")),
-          .spill_bytes = number_before(log, " bytes spill stores"),
-          .static_shared_bytes = number_before(log, " bytes smem")};
-}
 
 Compiled compile_with_nvrtc(const Program& program) {
   const Stopwatch watch;

@@ -7,23 +7,12 @@
 #include <cmath>
 #include <fstream>
 
+#include "core/arrays/npy.hpp"
 #include "core/config/keys.hpp"
 #include "core/description/formula.hpp"
 
 namespace tilesmith {
 namespace {
-
-std::string npy_header(const Buffer& buffer) {
-  using enum DataType;
-  const char kind = is_floating(buffer.type) ? 'f'
-                    : buffer.type == boolean ? 'b'
-                    : buffer.type <= i64     ? 'i'
-                                             : 'u';
-  const std::string dictionary = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({},), }}",
-                                             kind, size_of(buffer.type), buffer.count());
-  // The magic, version 1.0 and the 118 bytes that follow.
-  return std::string("\x93NUMPY\x01\x00\x76\x00", 10) + fmt::format("{:<117}\n", dictionary);
-}
 
 void copy_raw(const Field& field, const std::filesystem::path& folder, const Buffer& buffer,
               std::ostream& out) {
@@ -65,7 +54,7 @@ MadeArray::MadeArray(const Field& recipe, const std::filesystem::path& folder, c
   if (buffer.type < DataType::f32 && buffer.type != DataType::f16)
     recipe.fail("bf16 and e4m3 need a .npy file of float32");
   std::ofstream out(path(), std::ios::binary);
-  out << npy_header(buffer);
+  out << format_npy_header(buffer.type, {buffer.count()});
   if (const auto raw = recipe.find("raw")) {
     copy_raw(*raw, folder, buffer, out);
   } else {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -10,8 +9,6 @@ namespace tilesmith {
 
 /// Tables keep the order of the text. Any fault is an InputError that begins with "NAME:LINE: ".
 Document parse_toml(std::string_view text, const std::string& name);
-
-Document read_toml(const std::filesystem::path& file);
 
 /// The TOML text of an object, for people to read. Members that are null are left out.
 std::string format_toml(const Json& root);

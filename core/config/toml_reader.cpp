@@ -165,8 +165,4 @@ Document parse_toml(std::string_view text, const std::string& name) {
   return document;
 }
 
-Document read_toml(const std::filesystem::path& file) {
-  return parse_toml(detail::read_source(file), file.string());
-}
-
 }  // namespace tilesmith

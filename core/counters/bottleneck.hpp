@@ -10,6 +10,8 @@ struct Bottleneck {
   std::string metric;  ///< The one that shows it.
   double value = 0;
   bool more_is_better = true;
+  std::string finding;  ///< A sentence, with {} for the value.
+  std::string remedy;
 };
 
 /// Nothing if no counter was read, or if none of them stands out.

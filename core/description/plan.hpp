@@ -82,6 +82,10 @@ TILESMITH_DECLARE_JSON(LaunchArgument);
 
 using Extent = std::array<std::int64_t, 3>;
 
+inline std::int64_t volume(const Extent& extent) {
+  return extent[0] * extent[1] * extent[2];
+}
+
 struct Launch {
   std::string entry;
   Extent grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};

@@ -74,12 +74,6 @@ std::string Context::pci_bus_id() const {
   return id.data();
 }
 
-std::int64_t Context::free_bytes() const {
-  std::size_t free = 0, total = 0;
-  TILESMITH_CU(MemGetInfo, &free, &total);
-  return static_cast<std::int64_t>(free);
-}
-
 void Context::synchronize() const {
   TILESMITH_CU(StreamSynchronize, stream());
 }

@@ -21,7 +21,6 @@ class Context {
   const DeviceInfo& info() const { return info_; }
   CUstream stream() const { return stream_.get(); }
   std::string pci_bus_id() const;
-  std::int64_t free_bytes() const;
 
   void synchronize() const;
 

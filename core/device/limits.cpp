@@ -17,10 +17,6 @@ constexpr Extent kMaxBlock{1024, 1024, 64};
 constexpr Extent kMaxGrid{2147483647, 65535, 65535};
 constexpr Extent kMaxCluster{8, 8, 8};
 
-std::int64_t volume(const Extent& extent) {
-  return extent[0] * extent[1] * extent[2];
-}
-
 std::optional<std::string> out_of_range(const char* what, const Extent& extent, const Extent& limit) {
   for (std::size_t axis = 0; axis < 3; ++axis) {
     if (extent[axis] < 1 || extent[axis] > limit[axis]) {

@@ -165,8 +165,7 @@ void require_free_place(const ImportOptions& options) {
   const std::string out = options.out.string();
   if (fold_spelling(options.out.extension().string()) != ".toml")
     throw InputError("--out " + out + ": name a .toml file");
-  if (!fs::is_directory(fs::absolute(options.out).parent_path()))
-    throw InputError(out + ": its folder does not exist; make it first");
+  require_folder_of(options.out);
   for (const fs::path& path : {options.out, options.out.parent_path() / weights_folder(options)}) {
     if (fs::exists(path) && !options.replace && (path == options.out || options.writes_weights))
       throw InputError(path.string() + " exists; use another --out, or add --force");

@@ -34,6 +34,11 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
   return std::move(bytes).str();
 }
 
+void require_folder_of(const std::filesystem::path& file) {
+  if (!std::filesystem::is_directory(std::filesystem::absolute(file).parent_path()))
+    throw InputError(file.string() + ": its folder does not exist; make it first");
+}
+
 void write_atomically(const std::filesystem::path& path, std::string_view bytes, bool flush) {
   const std::string temporary = fmt::format("{}.{}.tmp", path.string(), ::gettid());
   const FileDescriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));

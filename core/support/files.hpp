@@ -28,6 +28,9 @@ class FileDescriptor {
 /// The bytes of a regular file, or nothing if it cannot be read.
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
+/// Throws an InputError unless the folder that would hold `file` exists.
+void require_folder_of(const std::filesystem::path& file);
+
 /// Readers see the old file or the whole new one, whenever this process dies. Without a `flush`, which takes
 /// milliseconds, a power cut may still leave a torn one.
 void write_atomically(const std::filesystem::path& path, std::string_view bytes, bool flush = true);

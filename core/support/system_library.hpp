@@ -15,7 +15,7 @@ class SystemLibrary {
  public:
   SystemLibrary(const std::string& name, const std::string& remedy)
       : name_(name), handle_(::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (handle_ == nullptr) throw Error("cannot load " + name + "; " + remedy);
+    if (handle_ == nullptr) throw Error("cannot load " + name + cause() + "; " + remedy);
   }
 
   bool has(const char* symbol) const { return ::dlsym(handle_, symbol) != nullptr; }
@@ -28,6 +28,12 @@ class SystemLibrary {
   }
 
  private:
+  /// The loader's words, unless the library itself is just not there.
+  std::string cause() const {
+    const std::string words = ::dlerror();
+    return words.starts_with(name_ + ": cannot open") ? "" : " (" + words + ")";
+  }
+
   std::string name_;
   void* handle_;
 };

@@ -6,15 +6,10 @@
 #include <array>
 #include <cerrno>
 
+#include "core/support/host_name.hpp"
 #include "core/support/mpi_launch.hpp"
 
 namespace tilesmith::trace {
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
 
 Writer::Writer(std::filesystem::path path, const std::string& program)
     : path_(std::move(path)), pending_(kHeader) {

@@ -31,6 +31,4 @@ class Writer {
   bool begun_ = false, failed_ = false;
 };
 
-std::string host_name();
-
 }  // namespace tilesmith::trace

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/description/data_type.hpp"
+#include "core/support/enum_names.hpp"
 
 namespace tilesmith::values {
 namespace {

@@ -36,6 +36,7 @@ Json RemoteDevice::send(const Json& request, double timeout_s, const char* activ
   if (!reply.contains("status")) throw Error(message);
 
   const auto status = reply["status"].get<Status>();
+  has_entrants_ = false;
   if (status == Status::crashed) process_.reset();
   if (status == Status::wrong)
     loaded_ = false;  // It may have overwritten the inputs or the expected outputs.
@@ -47,7 +48,7 @@ void RemoteDevice::revive() {
   try {
     if (!process_) {
       process_ = std::make_unique<Process>(worker_, "measure");
-      loaded_ = false;
+      loaded_ = is_used_ = has_entrants_ = false;
       if (open_request_) send(*open_request_, setup_timeout_s(), "opening the GPU");
     }
     if (load_request_ && !loaded_) send(*load_request_, setup_timeout_s(), "running the reference");
@@ -62,6 +63,26 @@ Json RemoteDevice::call(const Json& request, double timeout_s, const char* activ
   const auto held = hold();
   revive();
   return send(request, timeout_s, activity);
+}
+
+// The driver keeps the stack of the most demanding kernel so far, which can be many GB, and libraries keep
+// pools.
+Json RemoteDevice::call_with_room(const Json& request, double timeout_s, const char* activity) {
+  const auto held = hold();
+  revive();
+  const bool new_worker_may_help = is_used_ && !has_entrants_;
+  try {
+    return send(request, timeout_s, activity);
+  } catch (const CandidateFault& fault) {
+    if (!new_worker_may_help || !is_out_of_memory(fault.what())) throw;
+  }
+  process_.reset();
+  return call(request, timeout_s, activity);
+}
+
+Entrant RemoteDevice::admit(const Json& entrant) {
+  is_used_ = has_entrants_ = true;
+  return entrant.get<Entrant>();
 }
 
 std::vector<DeviceInfo> RemoteDevice::list() {
@@ -85,7 +106,8 @@ std::string RemoteDevice::obstacle(const std::vector<std::string>& metrics) {
 
 void RemoteDevice::load_as(const Json& request, const char* activity) {
   load_request_.reset();
-  call(request, setup_timeout_s(), activity);
+  has_entrants_ = false;
+  call_with_room(request, setup_timeout_s(), activity);
   load_request_ = std::make_unique<Json>(request);
 }
 
@@ -98,7 +120,7 @@ void RemoteDevice::load_pipeline(const PipelineWorkload& workload) {
 }
 
 Entrant RemoteDevice::enter_pipeline(const PipelineEntry& entry) {
-  return call(Json::array({"enter_pipeline", entry}), timeout_s_, "verifying").get<Entrant>();
+  return admit(call_with_room(Json::array({"enter_pipeline", entry}), timeout_s_, "verifying"));
 }
 
 std::string RemoteDevice::vendor_version(const VendorCall& vendor) {
@@ -112,11 +134,11 @@ std::vector<std::uint32_t> RemoteDevice::vendor_options(const VendorCall& vendor
 }
 
 Entrant RemoteDevice::enter(const Plan& plan, const Binary& binary) {
-  return call(Json::array({"enter", plan, binary}), timeout_s_, "verifying").get<Entrant>();
+  return admit(call_with_room(Json::array({"enter", plan, binary}), timeout_s_, "verifying"));
 }
 
 Entrant RemoteDevice::enter_vendor(const VendorCall& vendor) {
-  return call(Json::array({"enter_vendor", vendor}), setup_timeout_s(), "verifying").get<Entrant>();
+  return admit(call(Json::array({"enter_vendor", vendor}), setup_timeout_s(), "verifying"));
 }
 
 Lap RemoteDevice::lap(std::size_t id) {
@@ -152,6 +174,7 @@ std::vector<BufferValues> RemoteDevice::survey_values(std::size_t id, const Bina
 void RemoteDevice::clear() {
   if (!process_) return;
   const auto held = hold();
+  has_entrants_ = false;
   send(Json::array({"clear"}), setup_timeout_s(), "freeing memory");
 }
 

@@ -46,6 +46,8 @@ class RemoteDevice final : public Device {
 
  private:
   Json call(const Json& request, double timeout_s, const char* activity);
+  Json call_with_room(const Json& request, double timeout_s, const char* activity);
+  Entrant admit(const Json& entrant);
   Json send(const Json& request, double timeout_s, const char* activity);
   void load_as(const Json& request, const char* activity);
   void revive();
@@ -57,6 +59,8 @@ class RemoteDevice final : public Device {
   std::unique_ptr<Process> process_;
   std::unique_ptr<Json> open_request_, load_request_;
   bool loaded_ = false;
+  bool is_used_ = false;  ///< This worker has run an entrant.
+  bool has_entrants_ = false;
 };
 
 }  // namespace tilesmith

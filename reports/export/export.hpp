@@ -13,7 +13,4 @@ struct Options {
 /// Writes a library of a run's winners. It replaces an earlier export in `out`, and touches no other file.
 Bundle export_run(const Options& options, const Environment& environment);
 
-Json summary_json(const Bundle& bundle);
-std::string summary_text(const Bundle& bundle);
-
 }  // namespace tilesmith::exports

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "reports/export/code_text.hpp"
+#include "search/gpu/served_sizes.hpp"
 
 namespace tilesmith::exports {
 namespace {
@@ -50,19 +51,6 @@ class PlanWriter {
     return cpp_expression(formula.specialize(variables_, unknowns_));
   }
 
-  /// Whether `valid_when` sets a limit, unlike `n % 4 == 0`: it refuses a run of vast sizes, and a vast
-  /// multiple.
-  bool bounds_size() const {
-    constexpr std::int64_t kVast = std::int64_t{1} << 48, kRun = 4096;
-    const auto allows = [this](std::int64_t size) {
-      return family_.is_valid_at(placing_.candidate->values, size);
-    };
-    for (std::int64_t size = kVast; size < kVast + kRun; ++size) {
-      if (allows(size)) return false;
-    }
-    return !allows(round_up(kVast, family_.size));
-  }
-
   std::string requirements() const {
     std::string text;
     const auto require = [&text](const std::string& condition, const std::string& why) {
@@ -74,12 +62,13 @@ class PlanWriter {
     if (placing_.alignment > 1)
       require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
     if (!family_.dynamic) return text;
-    if (!placing_.serves_other_sizes || family_.set_up_follows_size()) {
+    const ServedSizes served = served_sizes(family_, placing_);
+    if (served == ServedSizes::tuned_only) {
       require(fmt::format("n == {}", family_.size), "it is not known to serve other sizes");
-    } else if (!placing_.serves_larger_sizes) {
+    } else if (served == ServedSizes::up_to_tuned) {
       require(fmt::format("n <= {}", family_.size), "no larger size was checked");
     }
-    if (layer_.is_from_plugin || bounds_size()) return text;
+    if (layer_.is_from_plugin || bounds_size(family_, placing_)) return text;
     for (const ArgumentRule& arg : recipe_.args) {
       if (arg.is_buffer() && !arg.weights && tuned_.find_buffer(arg.name)->count() <= INT32_MAX)
         require(product(1, arg.shape) + " <= INT32_MAX", "it may index with int");

@@ -16,41 +16,6 @@ namespace {
 /// Past this share of the roofline, little is left to gain from tuning.
 constexpr double kNearTheRoof = 0.85;
 
-std::int64_t product_of(const Extent& extent) {
-  return extent[0] * extent[1] * extent[2];
-}
-
-Finding limit_finding(const Bottleneck& limit) {
-  // By the names that `find_bottleneck` gives.
-  static const std::map<std::string, std::pair<const char*, const char*>> words{
-      {"memory bandwidth",
-       {"Memory is the limit: it runs at {} of its peak.",
-        "Move fewer bytes: fuse the next step, use a narrower type, or reuse data with larger tiles."}},
-      {"tensor pipe",
-       {"The tensor cores are the limit: they are busy in {} of the cycles.",
-        "Choose tiles that fit the problem with no padding and fill the last wave, or use a narrower type."}},
-      {"FMA pipe",
-       {"The FMA pipe is the limit: it is busy in {} of the cycles.",
-        "Do less arithmetic on indices and padding, or allow tensor cores with tf32, f16 or bf16."}},
-      {"poor load efficiency",
-       {"Loads use only {} of the bytes that they fetch.",
-        "Let a warp read whole, aligned sectors, or stage the data in shared memory."}},
-      {"divergence",
-       {"{} of the lanes are idle in the average instruction.",
-        "Choose a block that divides the problem, or branch by warp rather than by thread."}},
-      {"bank conflicts",
-       {"{} of the wavefronts in shared memory come from bank conflicts.",
-        "Pad or swizzle the shared tiles."}},
-      {"a starved tensor pipe",
-       {"The tensor cores wait for their operands: they are busy in only {} of the cycles.",
-        "Try more stages, or larger tiles, which load less for each product."}},
-      {"low occupancy",
-       {"Too few warps hide the latency: occupancy is {}.",
-        "Use fewer registers or less shared memory for each block, or launch more blocks."}}};
-  const auto& [what, next] = words.at(limit.name);
-  return {fmt::format(fmt::runtime(what), percent(limit.value)), next};
-}
-
 std::optional<Finding> stall_finding(const Metrics& metrics) {
   for (const auto& [reason, share] : stalls_in(metrics)) {
     if (*reason->remedy == '\0' || share < 0.2) continue;
@@ -66,12 +31,12 @@ std::optional<Finding> stall_finding(const Metrics& metrics) {
 std::optional<Finding> grid_finding(const CandidateProfile& profile, const DeviceInfo& device) {
   if (profile.plan.launches.size() != 1) return std::nullopt;
   const Launch& launch = profile.plan.launches.front();
-  const auto blocks = static_cast<double>(product_of(launch.grid));
+  const auto blocks = static_cast<double>(volume(launch.grid));
   if (blocks < 0.8 * device.sms) {
     return Finding{fmt::format("The grid gives work to only {} of the {} SMs.", blocks, device.sms),
                    "Use smaller tiles, or split the sum over several blocks."};
   }
-  const auto threads = static_cast<double>(round_up(product_of(launch.block), 32));
+  const auto threads = static_cast<double>(round_up(volume(launch.block), 32));
   const double resident =
       value_of(profile.metrics, "theoretical_occupancy").value_or(0) * device.threads_per_sm;
   const double waves = blocks / (device.sms * std::max(1.0, std::round(resident / threads)));
@@ -83,16 +48,12 @@ std::optional<Finding> grid_finding(const CandidateProfile& profile, const Devic
 
 }  // namespace
 
-std::string percent(double share, int decimals) {
-  const double scale = std::pow(10, decimals);
-  return fmt::format("{:g}%", std::round(100 * share * scale) / scale);
-}
-
 std::vector<Finding> diagnose(const CandidateProfile& profile, const ProblemProfile& problem,
                               const DeviceInfo& device) {
   std::vector<Finding> findings;
   const double time_us = median(profile.samples_us);
-  if (const auto limit = find_bottleneck(profile.metrics)) findings.push_back(limit_finding(*limit));
+  if (const auto limit = find_bottleneck(profile.metrics))
+    findings.push_back({fmt::format(fmt::runtime(limit->finding), percent(limit->value)), limit->remedy});
   if (const auto grid = grid_finding(profile, device)) findings.push_back(*grid);
   if (const double spilt = value_of(profile.metrics, "spill_bytes").value_or(0); spilt > 0) {
     findings.push_back({fmt::format("Each thread spills {} bytes of registers.", spilt),

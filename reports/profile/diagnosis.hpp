@@ -18,7 +18,4 @@ std::vector<Finding> diagnose(const CandidateProfile& profile, const ProblemProf
 /// Which of two is faster, and what sets them apart.
 std::string contrast(const CandidateProfile& first, const CandidateProfile& second);
 
-/// "62.5%", with no more digits than it needs.
-std::string percent(double share, int decimals = 1);
-
 }  // namespace tilesmith

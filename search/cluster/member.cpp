@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/support/digest.hpp"
+#include "core/support/host_name.hpp"
 #include "search/gpu/gpu_backend.hpp"
 #include "search/gpu/rig.hpp"
 #include "search/loop/problem_tuner.hpp"
@@ -23,12 +24,6 @@ std::vector<int> choose_devices(const Environment& environment, const Seat* seat
   if (devices.empty()) return {environment.device};
   if (seat != nullptr) return {devices[seat->rank_on_node % devices.size()]};
   return devices;
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/support/statistics.hpp"
+#include "search/gpu/laps.hpp"
 #include "search/gpu/profiling.hpp"
 #include "search/gpu/range_checks.hpp"
 #include "search/gpu/vendor_choice.hpp"
@@ -117,20 +118,39 @@ class FinalsDirector {
     if (counts) runner.serial_samples_us.push_back(serial.time_us);
   }
 
+  /// Enters it beside the runners before it. Where they crowd it out, the last finalist makes room.
+  bool join(Runners::iterator runner) {
+    const auto finalists = std::ranges::count(runners_, Kind::finalist, &Runner::kind);
+    bool is_crowded_out = false;
+    const bool fits_alone = survives(runner, "on entering the race", [&] {
+      try {
+        enter(*runner);
+      } catch (const CandidateFault& fault) {
+        is_crowded_out = is_out_of_memory(fault.what()) && runner != runners_.begin() && finalists > 1;
+        if (!is_crowded_out) throw;
+        device_.clear();
+        enter(*runner);
+      }
+    });
+    if (!fits_alone || !is_crowded_out) return fits_alone;
+    const auto last = std::next(runners_.begin(), finalists - 1);
+    finals_.notes.push_back(fmt::format("the finalist {} stayed out of the race, for lack of GPU memory",
+                                        last->trial->candidate.text()));
+    runners_.erase(last);
+    return false;
+  }
+
   /// False if a runner was dropped, which also ends the others' entries.
   bool race() {
     std::vector<Runners::iterator> order;
     for (auto runner = runners_.begin(); runner != runners_.end(); ++runner) {
-      if (!survives(runner, "on entering the race", [&] { enter(*runner); })) return false;
+      if (!join(runner)) return false;
       order.push_back(runner);
     }
     const auto held = device_.hold();  // Only now, as entering may compile.
-    for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds && !order.empty(); ++round) {
-      // Turning the order spreads drift in clocks and temperature over all runners.
-      std::rotate(order.begin(), order.begin() + 1, order.end());
-      for (const auto runner : order) {
-        if (!survives(runner, "in the race", [&] { run_lap(*runner, round >= kWarmUpRounds); })) return false;
-      }
+    for (const Turn turn : race_order(order.size())) {
+      const auto runner = order[turn.runner];
+      if (!survives(runner, "in the race", [&] { run_lap(*runner, turn.counts); })) return false;
     }
     return std::all_of(order.begin(), order.end(), [this](Runners::iterator runner) {
       return survives(runner, "after the race", [&] { device_.recheck(runner->id); });

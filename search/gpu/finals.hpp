@@ -5,11 +5,8 @@
 
 namespace tilesmith {
 
-inline constexpr std::size_t kWarmUpRounds = 2;
-inline constexpr std::size_t kRaceRounds = 15;
-
 /// Races the finalists against the baselines, checks them again afterwards and at edge sizes, and reads their
-/// counters. See Evaluator::race.
+/// counters. Where they do not fit the GPU together, the last finalists stay out. See Evaluator::race.
 Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists);
 
 }  // namespace tilesmith

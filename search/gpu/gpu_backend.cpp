@@ -12,6 +12,7 @@
 #include "core/support/interrupt.hpp"
 #include "core/support/text.hpp"
 #include "search/gpu/finals.hpp"
+#include "search/gpu/laps.hpp"
 #include "search/gpu/profiling.hpp"
 #include "search/loop/objective.hpp"
 #include "search/pipeline/pipeline_evaluator.hpp"

@@ -13,8 +13,12 @@ void profile_trials(Stage& stage, const std::vector<Trial*>& trials,
       ids.push_back(stage.enter(trial->candidate, stage.tuned_size()).id);
       entered.push_back(trial);
     } catch (const CandidateFault& fault) {
-      trial->fail(fault.status(), fault.what());
       device.clear();
+      if (!entered.empty() && is_out_of_memory(fault.what())) {  // They may fit one by one.
+        for (Trial* each : trials) profile_trials(stage, {each}, metrics);
+        return;
+      }
+      trial->fail(fault.status(), fault.what());
       return profile_trials(stage, trials, metrics);
     }
   }

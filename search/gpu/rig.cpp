@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "core/compile/toolkit.hpp"
+
 namespace tilesmith {
 
 std::vector<DeviceInfo> list_gpus(Device& worker) {
@@ -24,6 +26,13 @@ Rig::Rig(const Environment& environment, double timeout_s, std::shared_ptr<Compi
                                  devices.size()));
   }
   info_ = devices[environment.device];
+  // A driver loads the cubins of any toolkit of its major version, but not those of a later one.
+  if (const int driver = info_.driver_version / 1000, needed = toolkit().version / 1000; driver < needed) {
+    throw Error(
+        fmt::format("the NVIDIA driver is for CUDA {}, and cannot load what {} compiles; update it, or build "
+                    "tilesmith with a CUDA {} toolkit",
+                    driver, toolkit().compiler, driver));
+  }
   // Results get published, so they name the model and not the card.
   if (const auto uuid = std::exchange(info_.uuid, std::nullopt))
     device_.guard_with({environment.lock_dir, *uuid});

@@ -4,47 +4,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/description/argument_fit.hpp"
 #include "core/device/limits.hpp"
 #include "core/support/digest.hpp"
 #include "search/loop/evaluator.hpp"
 
 namespace tilesmith {
-
-Build make_build(const Description& family, const Assignment& values, std::int64_t size,
-                 const DeviceInfo& device) {
-  const std::vector<Value> variables = family.variables(values, size);
-  Build build;
-  try {
-    build = {family.kernel.plan(variables), family.kernel.program(variables, device.target)};
-  } catch (const InputError& error) {
-    throw CandidateFault(Status::pruned, error.what());
-  }
-  if (const auto reason = exceeded_limit(build.plan, device)) throw CandidateFault(Status::pruned, *reason);
-  return build;
-}
-
-void check_arguments(const Plan& plan, const Binary& binary) {
-  if (const auto reason = misfit_argument(plan, binary)) throw CandidateFault(Status::launch_failed, *reason);
-  if (const auto reason = missing_wait(plan, binary)) throw CandidateFault(Status::launch_failed, *reason);
-}
-
-void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
-                    const DeviceInfo& device) {
-  check_arguments(plan, binary);
-  if (const auto reason = exceeded_limit(plan, binary, device)) throw CandidateFault(Status::pruned, *reason);
-  const std::int64_t spilt = resources_of(plan, binary, device).spill_bytes;
-  if (family.prune_spills && spilt > 0)
-    throw CandidateFault(Status::pruned, fmt::format("spills {} bytes", spilt));
-}
-
-Metrics static_metrics(const Plan& plan, const Binary& binary, const DeviceInfo& device) {
-  const Resources resources = resources_of(plan, binary, device);
-  return {{"registers", {.value = resources.registers}},
-          {"spill_bytes", {.value = static_cast<double>(resources.spill_bytes)}},
-          {"shared_memory", {.value = static_cast<double>(resources.shared_bytes)}},
-          {"theoretical_occupancy", {.value = resources.theoretical_occupancy}}};
-}
 
 Stage::Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cache)
     : rig_(rig), problem_(problem), reference_values_(space.reference_values()) {
@@ -120,17 +84,6 @@ Entrant Stage::enter(const Build& made) {
   const Binary binary = rig_.compile(made.program);
   check_arguments(made.plan, binary);
   return rig_.device().enter(made.plan, binary);
-}
-
-std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us) {
-  constexpr std::size_t kLaps = 5;
-  constexpr double kLongRunUs = 20'000;  // Launch overhead and cache state no longer matter to such a run.
-  if (give_up_us && entrant.first_run_us > std::max(kLongRunUs, 2 * *give_up_us))
-    return {entrant.first_run_us};
-  std::vector<double> samples{device.lap(entrant.id).time_us};
-  if (give_up_us && samples.front() > *give_up_us) return samples;
-  while (samples.size() < kLaps) samples.push_back(device.lap(entrant.id).time_us);
-  return samples;
 }
 
 }  // namespace tilesmith

@@ -1,30 +1,11 @@
 #pragma once
 
 #include "core/config/problem.hpp"
+#include "search/gpu/build.hpp"
 #include "search/gpu/rig.hpp"
 #include "search/space/space.hpp"
 
 namespace tilesmith {
-
-/// A candidate at one size, ready to compile and launch.
-struct Build {
-  Plan plan;
-  Program program;
-};
-
-/// Throws a CandidateFault with status `pruned` if its formulas fail or `device` cannot launch it.
-Build make_build(const Description& family, const Assignment& values, std::int64_t size,
-                 const DeviceInfo& device);
-
-/// Throws a CandidateFault with status `launch_failed` if the arguments do not fit the kernels.
-void check_arguments(const Plan& plan, const Binary& binary);
-
-/// Checks the arguments, then prunes for the limits that only the compiled kernels show.
-void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
-                    const DeviceInfo& device);
-
-/// The metrics that are known once a candidate is compiled.
-Metrics static_metrics(const Plan& plan, const Binary& binary, const DeviceInfo& device);
 
 /// One problem on a rig: its workload at any dynamic size, loaded when it is needed.
 class Stage {
@@ -68,8 +49,5 @@ class Stage {
   Program reference_;
   std::string reference_key_;
 };
-
-/// Lap times for a search: one if it shows the entrant to be slower than `give_up_us`, else a few.
-std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us);
 
 }  // namespace tilesmith

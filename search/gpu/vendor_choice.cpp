@@ -4,7 +4,7 @@
 #include <set>
 
 #include "core/support/statistics.hpp"
-#include "search/gpu/stage.hpp"
+#include "search/gpu/laps.hpp"
 
 namespace tilesmith {
 

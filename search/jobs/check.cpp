@@ -5,8 +5,8 @@
 #include "core/counters/counter_set.hpp"
 #include "core/description/argument_fit.hpp"
 #include "core/support/interrupt.hpp"
-#include "search/gpu/stage.hpp"
-#include "search/strategies/sweep.hpp"
+#include "search/gpu/build.hpp"
+#include "search/strategies/built_in.hpp"
 
 namespace tilesmith {
 namespace {

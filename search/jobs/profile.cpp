@@ -8,11 +8,11 @@
 #include "core/counters/stalls.hpp"
 #include "core/device/limits.hpp"
 #include "core/values/probe_program.hpp"
-#include "search/gpu/finals.hpp"
+#include "search/gpu/laps.hpp"
 #include "search/gpu/stage.hpp"
+#include "search/jobs/load_config.hpp"
 #include "search/jobs/rerun.hpp"
 #include "search/loop/evaluator.hpp"
-#include "search/strategies/registry.hpp"
 
 namespace tilesmith {
 namespace {
@@ -68,9 +68,7 @@ class CandidateProfiler {
     Build build = make_build(family, candidate.values, family.size, rig_.info());
     if (lines_) build.program.flags.emplace_back("-lineinfo");
     const Binary& binary = binaries_.emplace_back(rig_.compile(build.program));
-    check_arguments(build.plan, binary);
-    if (const auto reason = exceeded_limit(build.plan, binary, rig_.info()))
-      throw CandidateFault(Status::pruned, *reason);
+    check_launchable(build.plan, binary, rig_.info());
     ids_.push_back(rig_.device().enter(build.plan, binary).id);
     profiles_.push_back({.candidate = candidate,
                          .plan = build.plan,
@@ -83,13 +81,10 @@ class CandidateProfiler {
 
   void race() {
     const auto held = rig_.device().hold();
-    for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds; ++round) {
-      for (std::size_t turn = 0; turn < ids_.size(); ++turn) {
-        const std::size_t i = (round + turn) % ids_.size();
-        const Lap lap = rig_.device().lap(ids_[i]);
-        profiles_[i].cache = lap.cache;
-        if (round >= kWarmUpRounds) profiles_[i].samples_us.push_back(lap.time_us);
-      }
+    for (const auto [i, counts] : race_order(ids_.size())) {
+      const Lap lap = rig_.device().lap(ids_[i]);
+      profiles_[i].cache = lap.cache;
+      if (counts) profiles_[i].samples_us.push_back(lap.time_us);
     }
   }
 
@@ -173,7 +168,7 @@ Subject subject_of(const Problem& problem, const ProfileOptions& options) {
 }
 
 Profiles profile_config(const ProfileOptions& options, const Environment& environment) {
-  const Config config(options.input, StrategyRegistry(environment.plugin_dirs).names());
+  const Config config = load_config(options.input, environment);
   const Catalog catalog(environment.plugin_dirs);
   // A mistake in the config shows also where there is no GPU to open.
   select_problems(config.problems(catalog, typical_device()), options.only);

@@ -13,6 +13,13 @@
 namespace tilesmith {
 namespace {
 
+/// Null if it did not race.
+const Placing* placing_in(const Finals& finals, const Ledger::Entry& entry) {
+  const auto found = std::ranges::find(finals.finalists, entry.trial.candidate.identity(),
+                                       [](const Placing& raced) { return raced.candidate->identity(); });
+  return found != finals.finalists.end() ? &*found : nullptr;
+}
+
 /// Host code that fills a constant is not run, and a reference that reads the same zeros agrees with
 /// anything.
 std::vector<std::string> notes_on_constants(const Recipe& kernel) {
@@ -130,6 +137,7 @@ void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Bina
       ledger_.update(*entry);
     }
     const bool lost_some = std::erase_if(entries, std::not_fn(&Ledger::Entry::qualifies)) > 0;
+    std::erase_if(entries, [&](const Ledger::Entry* entry) { return placing_in(finals, *entry) == nullptr; });
     std::stable_sort(entries.begin(), entries.end(), scores_better);
 
     // A dropped finalist may have kept a better candidate than the survivors out of the race.
@@ -145,11 +153,7 @@ void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Bina
 // Only the race counts: a trial that is ahead on its lucky search time has not been through the finals.
 void ProblemTuner::crown(const std::vector<Ledger::Entry*>& ranked, Finals finals, ProblemResult& result,
                          std::map<std::string, Binary>& binaries) const {
-  const auto placing = [&finals](const Ledger::Entry* entry) {
-    const std::string identity = entry->trial.candidate.identity();
-    return *std::find_if(finals.finalists.begin(), finals.finalists.end(),
-                         [&](const Placing& raced) { return raced.candidate->identity() == identity; });
-  };
+  const auto placing = [&finals](const Ledger::Entry* entry) { return *placing_in(finals, *entry); };
   std::ranges::transform(ranked, std::back_inserter(result.finalists), placing);
   if (settings_.goals.size() > 1)
     std::ranges::transform(pareto_front(ranked), std::back_inserter(result.front), placing);

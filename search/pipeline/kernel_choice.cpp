@@ -8,7 +8,8 @@
 
 #include "core/device/limits.hpp"
 #include "core/support/digest.hpp"
-#include "search/gpu/stage.hpp"
+#include "search/gpu/build.hpp"
+#include "search/gpu/served_sizes.hpp"
 #include "search/loop/evaluator.hpp"
 
 namespace tilesmith {
@@ -61,16 +62,18 @@ void KernelChoice::describe_workload(std::int64_t items) {
 
 std::optional<Plan> KernelChoice::plan_at(const Layer& layer, const Option& option, std::int64_t size) const {
   const auto& [family, placing, binary, is_portable] = option;
-  const bool was_checked =
-      size == family.size || (placing.serves_other_sizes && !family.set_up_follows_size() &&
-                              (size < family.size || placing.serves_larger_sizes));
+  const ServedSizes served = served_sizes(family, placing);
+  const bool was_checked = size == family.size || served == ServedSizes::any ||
+                           (served == ServedSizes::up_to_tuned && size < family.size);
   if (!was_checked || !family.is_valid_at(placing.candidate->values, size)) return std::nullopt;
   try {
     Plan plan = make_build(family, placing.candidate->values, size, device_).plan;
     const auto outgrows_int = [&tuned = *placing.plan](const Buffer& buffer) {
       return buffer.count() > INT32_MAX && tuned.find_buffer(buffer.name)->count() <= INT32_MAX;
     };
-    if (layer.may_index_with_int && std::ranges::any_of(plan.buffers, outgrows_int)) return std::nullopt;
+    if (layer.may_index_with_int && std::ranges::any_of(plan.buffers, outgrows_int) &&
+        !bounds_size(family, placing))
+      return std::nullopt;
     return exceeded_limit(plan, binary, device_) ? std::nullopt : std::optional(std::move(plan));
   } catch (const CandidateFault&) {
     return std::nullopt;

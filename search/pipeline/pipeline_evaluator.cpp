@@ -8,7 +8,7 @@
 
 #include "core/support/digest.hpp"
 #include "core/support/statistics.hpp"
-#include "search/gpu/finals.hpp"
+#include "search/gpu/laps.hpp"
 #include "search/pipeline/kernel_choice.hpp"
 #include "search/pipeline/schedule.hpp"
 
@@ -149,12 +149,10 @@ class PipelineEvaluator final : public Evaluator {
         runners[at].id = enter(runners[at].entry).id;
         runners[at].samples_us.clear();
       }
-      for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds; ++round) {
-        for (std::size_t turn = 0; turn < runners.size(); ++turn) {
-          at = (round + turn) % runners.size();
-          const double time_us = device_.lap(runners[at].id).time_us;
-          if (round >= kWarmUpRounds) runners[at].samples_us.push_back(time_us);
-        }
+      for (const Turn turn : race_order(runners.size())) {
+        at = turn.runner;
+        const double time_us = device_.lap(runners[at].id).time_us;
+        if (turn.counts) runners[at].samples_us.push_back(time_us);
       }
       for (at = 0; at < runners.size(); ++at) device_.recheck(runners[at].id);
       return true;

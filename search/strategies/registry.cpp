@@ -4,21 +4,13 @@
 
 #include "core/plugins/library.hpp"
 #include "core/support/text.hpp"
-#include "search/strategies/annealing.hpp"
-#include "search/strategies/genetic.hpp"
-#include "search/strategies/model/model.hpp"
+#include "search/strategies/built_in.hpp"
 #include "search/strategies/plugged_in.hpp"
-#include "search/strategies/sweep.hpp"
 
 namespace tilesmith {
 
 StrategyRegistry::StrategyRegistry(const std::vector<std::filesystem::path>& plugin_dirs)
-    : entries_{{"auto", make_model_strategy},
-               {"annealing", make_annealing_strategy},
-               {"exhaustive", make_exhaustive_strategy},
-               {"genetic", make_genetic_strategy},
-               {"model", make_model_strategy},
-               {"random", make_random_strategy}} {
+    : entries_(kBuiltInStrategies.begin(), kBuiltInStrategies.end()) {
   for (const std::filesystem::path& file : plugin_files(plugin_dirs)) {
     if (!is_strategy_plugin(file)) continue;
     try {

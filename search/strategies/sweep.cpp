@@ -1,4 +1,4 @@
-#include "search/strategies/sweep.hpp"
+#include "search/strategies/built_in.hpp"
 
 #include <numeric>
 

@@ -1,3 +1,5 @@
+#include <sstream>
+
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -10,8 +12,10 @@ std::string test_plugin_dir(const std::string& kind) {
 }
 
 TEST_F(Commands, EachHasHelp) {
-  for (const char* command : {"tune", "check", "plugins", "devices", "bench"}) {
-    const Outcome outcome = tilesmith({command, "--help"});
+  std::istringstream offers(tilesmith({"--complete", ""}).out);
+  EXPECT_EQ(std::ranges::count(offers.str(), '\n'), 13);
+  for (std::string offer; std::getline(offers, offer);) {
+    const Outcome outcome = tilesmith({offer.substr(0, offer.find('\t')), "--help"});
     EXPECT_EQ(outcome.code, 0);
     EXPECT_THAT(outcome.out, HasSubstr("--json"));
   }

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <limits>
 
+#include "core/config/detail/source_text.hpp"
 #include "core/support/error.hpp"
 #include "tests/support/seeded_property.hpp"
 
@@ -173,14 +174,14 @@ TEST(TomlReader, ReadsAListOnOneLongLine) {
 TEST(TomlReader, ReadsFilesAndNamesThoseItCannot) {
   const std::filesystem::path file = testing::TempDir() + fmt::format("tilesmith-toml-{}.toml", getpid());
   std::ofstream(file) << "a = 1\n";
-  EXPECT_EQ(read_toml(file).root.dump(), R"({"a":1})");
-  EXPECT_EQ(read_toml(file).name, file.string());
+  EXPECT_EQ(parse_toml(detail::read_source(file), "").root.dump(), R"({"a":1})");
   std::filesystem::resize_file(file, 5 << 20);
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "4 MiB", input_error_of([&] { read_toml(file); }));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "4 MiB", input_error_of([&] { detail::read_source(file); }));
   std::filesystem::remove(file);
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "No such file", input_error_of([&] { read_toml(file); }));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "No such file",
+                      input_error_of([&] { detail::read_source(file); }));
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "is a directory",
-                      input_error_of([&] { read_toml(file.parent_path()); }));
+                      input_error_of([&] { detail::read_source(file.parent_path()); }));
 }
 
 TEST(TomlWriter, LaysOutSectionsForPeople) {

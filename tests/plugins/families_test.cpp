@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
-#include "search/gpu/stage.hpp"
+#include "search/gpu/build.hpp"
+#include "search/space/space.hpp"
 #include "tests/support/random_layers.hpp"
 #include "tests/support/sandbox.hpp"
 

@@ -100,10 +100,16 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
+#ifndef CUPTI_12_4
 CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t enable) {
   if (enable != 0) state.calls.insert(id);
   return CUPTI_SUCCESS;
 }
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId /*id*/, std::uint8_t /*enable*/) {
+  return CUPTI_SUCCESS;
+}
+#endif
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, std::uint32_t id, const char** name) {
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API && id < kDriverCalls.size()) {
@@ -126,10 +132,6 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, std::uint32
 
 CUptiResult cuptiGetResultString(CUptiResult /*result*/, const char** text) {
   *text = "a planted error";
-  return CUPTI_SUCCESS;
-}
-
-CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId /*id*/, std::uint8_t /*enable*/) {
   return CUPTI_SUCCESS;
 }
 

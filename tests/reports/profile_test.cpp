@@ -5,6 +5,7 @@
 #include "core/counters/counter_set.hpp"
 #include "core/counters/stalls.hpp"
 #include "reports/profile/line_findings.hpp"
+#include "reports/text_table.hpp"
 #include "tests/support/npy_file.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tests/support/seeded_property.hpp"

@@ -12,7 +12,7 @@ constexpr const char* kTwoBatches =
 
 TEST_F(RunFiles, BestTomlIsAConfigPinnedToTheWinners) {
   const Outcome first = tune(scripted({.time = "200 - I", .more = "default = { I = 0 }"}));
-  const Json kernel = read_toml(path("run/best.toml")).root["kernel"][0];
+  const Json kernel = parse_toml(read("run/best.toml"), "best.toml").root["kernel"][0];
   EXPECT_EQ(kernel["params"]["I"], Json::array({9}));
   EXPECT_EQ(kernel["result"]["time_us"], 191);
   EXPECT_EQ(kernel["result"]["device"], "Test device");
@@ -36,12 +36,12 @@ TEST_F(RunFiles, PinningKeepsAWholeFloatAndTheReference) {
 TEST_F(RunFiles, TuningOneProblemKeepsTheOthersResults) {
   const std::string name = R"(a "b" \c)";
   ASSERT_EQ(tune(kTwoBatches, {"--only", name + "/m=16"}).json()["problems"].size(), 1);
-  Json layers = read_toml(path("run/best.toml")).root["layer"];
+  Json layers = parse_toml(read("run/best.toml"), "best.toml").root["layer"];
   EXPECT_FALSE(layers[0].contains("result"));
   EXPECT_EQ(layers[1]["m"], 16);
 
   tune(kTwoBatches, {"--only", name + "/m=8"});
-  layers = read_toml(path("run/best.toml")).root["layer"];
+  layers = parse_toml(read("run/best.toml"), "best.toml").root["layer"];
   EXPECT_TRUE(layers[0].contains("result") && layers[1].contains("result"));
   const Outcome check = tilesmith({"check", path("run/best.toml"), "--json"});
   EXPECT_EQ(check.problem(1)["name"], name + "/m=16");

@@ -333,5 +333,12 @@ TEST_F(Traces, AFileThatIsCutOrDamagedAnywhereIsStillSummarised) {
   });
 }
 
+TEST_F(Traces, AProgramMayBringAnOlderCupti) {
+  variables["LD_PRELOAD"] = build_dir() / "tests/old_cupti/libcupti.so";
+  const Json summary = summary_of({"launch 0 5", "last_error 6 7", "kernel 10 40 work"});
+  EXPECT_EQ(column(summary["calls"], "count"), (Column{{"cudaLaunchKernel", 1}, {"cudaGetLastError", 1}}));
+  EXPECT_EQ(column(summary["kernels"], "total_us"), (Column{{"work", 30}}));
+}
+
 }  // namespace
 }  // namespace tilesmith::test

@@ -124,5 +124,14 @@ TEST_F(OtherTuners, ThePublicSpacesHaveTheirKnownOptima) {
   }
 }
 
+TEST_F(OtherTuners, CurvesNeverReplaceAStore) {
+  const std::string recording = write("ktt.json", kKtt), store = write("run/trials.db", "kept");
+  for (const std::string& out : {store, path("nowhere/curves.csv")})
+    EXPECT_EQ(tilesmith({"compare-strategies", recording, "--curves", out}).code, 2) << out;
+  EXPECT_EQ(read("run/trials.db"), "kept");
+  EXPECT_EQ(tilesmith({"compare-strategies", recording, "--seeds", "1", "--curves", path("C.HTML")}).code, 0);
+  EXPECT_THAT(read("C.HTML"), HasSubstr("<html"));
+}
+
 }  // namespace
 }  // namespace tilesmith::test

@@ -6,6 +6,7 @@
 #include <random>
 #include <thread>
 
+#include "tests/support/fault.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -119,6 +120,43 @@ TEST_F(Faults, TwoRunsShareAColdCache) {
     EXPECT_EQ(std::ranges::count(table, '\n'), 31);
     EXPECT_THAT(table, Not(HasSubstr("failed")));
   }
+}
+
+TEST_F(Faults, ACandidateThatDoesNotFitCostsOneTrial) {
+  const Outcome outcome = tune(
+      scripted({.fault = fmt::format("{} if I == 0 else 0", static_cast<int>(Fault::takes_all_memory))}));
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(outcome.problem()["trials"]["ok"], 9);
+  EXPECT_THAT(outcome.problem()["failure_examples"].dump(), HasSubstr("OUT_OF_MEMORY"));
+}
+
+TEST_F(Faults, MemoryThatACandidateKeepsCostsNoOtherTrial) {
+  const Outcome outcome =
+      tune(scripted({.fault = fmt::format("{} if I == 8 else 0", static_cast<int>(Fault::keeps_memory))}));
+  EXPECT_EQ(outcome.problem()["trials"]["ok"], 10);
+  EXPECT_EQ(outcome.problem()["best"]["params"]["I"], 0);
+}
+
+TEST_F(Faults, CandidatesThatDoNotFitTogetherKeepTheirTrialsAndTheBaseline) {
+  const Outcome outcome =
+      tune(scripted({.fault = std::to_string(static_cast<int>(Fault::takes_a_third_of_memory)),
+                     .search = "record = 'occupancy'",
+                     .more = "default = { I = 9 }"}));
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  const Json problem = outcome.problem();
+  EXPECT_EQ(problem["trials"]["ok"], 10);
+  for (const Trial& trial : stored_trials("k")) EXPECT_EQ(value_of(trial.metrics, "occupancy"), 1);
+  EXPECT_EQ(problem["best"]["params"]["I"], 0);
+  EXPECT_EQ(problem["finalists"].size(), 2);
+  EXPECT_EQ(problem["baselines"].size(), 1);
+  EXPECT_THAT(problem["notes"].dump(), HasSubstr("I=4 stayed out of the race"));
+}
+
+TEST_F(Faults, ADriverOlderThanTheCompilerIsNamed) {
+  variables["TILESMITH_TEST_OLD_DRIVER"] = "1";
+  const Outcome outcome = tune(scripted({}));
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("the NVIDIA driver is for CUDA 11"));
 }
 
 }  // namespace

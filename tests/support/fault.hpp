@@ -15,7 +15,10 @@ enum class Fault {
   dies_in_the_race,
   lucky,
   needs_32_bytes,
-  wrong_above_1000
+  wrong_above_1000,
+  takes_a_third_of_memory,
+  takes_all_memory,
+  keeps_memory  ///< Nothing more fits its worker.
 };
 
 }  // namespace tilesmith::test

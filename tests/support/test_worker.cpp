@@ -36,6 +36,7 @@ class TestDevice final : public Device {
     info.memory_bytes = std::int64_t{8} << 30;
     info.clock_hz = 1e9;
     info.bytes_per_second = 1e12;
+    info.driver_version = std::getenv("TILESMITH_TEST_OLD_DRIVER") != nullptr ? 11080 : 99000;
     const char* names = std::getenv("TILESMITH_TEST_DEVICES");
     if (names == nullptr) return {info};
     std::vector<DeviceInfo> devices;
@@ -79,6 +80,10 @@ class TestDevice final : public Device {
     const Lane lane{scalar(plan, "time", 100), scalar(plan, "efficiency", 1),
                     static_cast<Fault>(scalar(plan, "fault", 0)),
                     binary.kernels.at(plan.launches.front().entry).symbol};
+    const auto thirds = std::ranges::count(lanes_, Fault::takes_a_third_of_memory, &Lane::fault);
+    if (std::exchange(is_full_, is_full_ || lane.fault == Fault::keeps_memory) || thirds == 3 ||
+        lane.fault == Fault::takes_all_memory)
+      fail(Status::launch_failed, "CUDA_ERROR_OUT_OF_MEMORY");
     log_span('+');
     std::this_thread::sleep_for(std::chrono::duration<float, std::milli>(scalar(plan, "pause", 0)));
     log_span('-');
@@ -194,9 +199,9 @@ class TestDevice final : public Device {
     int laps = 0;
   };
 
-  [[noreturn]] void fail(Status status) {
+  [[noreturn]] void fail(Status status, const char* message = "planted") {
     clear();
-    throw CandidateFault(status, "planted");
+    throw CandidateFault(status, message);
   }
 
   void log_span(char edge) const { log_event(edge + std::to_string(ordinal_), "TILESMITH_TEST_SPANS"); }
@@ -205,7 +210,7 @@ class TestDevice final : public Device {
   Workload workload_;
   Buffer output_;
   double items_ = 0;
-  bool opened_ = false, loaded_ = false, counted_ = false;
+  bool opened_ = false, loaded_ = false, counted_ = false, is_full_ = false;
   std::vector<Lane> lanes_;
 };
 

@@ -61,6 +61,12 @@ void fetch_records(bool final) {
 
 /// One by one: with a whole API enabled, even the calls that are then disabled cost half a microsecond.
 void enable_calls(bool trivial_too) {
+  // The program may have loaded an older CUPTI than ours, as PyTorch's wheels do.
+  if (!cupti_library().has("cuptiActivityEnableRuntimeApi")) {
+    for (const auto api : {CUPTI_ACTIVITY_KIND_RUNTIME, CUPTI_ACTIVITY_KIND_DRIVER})
+      TILESMITH_ACTIVITY(cuptiActivityEnable, api);
+    return;
+  }
   const auto enable_api = [&](CUpti_ActivityKind api, const auto& enable) {
     for (CUpti_CallbackId id = 1; id < kBeyondAllCallbacks; ++id) {
       const std::string name = call_name(api, id);
@@ -101,8 +107,8 @@ void start_tracing_cuda() {
         CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET}) {
     TILESMITH_ACTIVITY(cuptiActivityEnable, kind);
   }
-  enable_calls(std::getenv(kAllCallsVariable) != nullptr);
   trace.fetch_with(fetch_records);
+  enable_calls(std::getenv(kAllCallsVariable) != nullptr);
   try_unified_memory_counters();
 }
 

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "core/support/at_scope_end.hpp"
+#include "core/support/host_name.hpp"
 #include "core/trace/injection/last_words.hpp"
 
 namespace tilesmith::trace {

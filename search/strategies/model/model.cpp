@@ -1,4 +1,4 @@
-#include "search/strategies/model/model.hpp"
+#include "search/strategies/built_in.hpp"
 
 #include "search/strategies/by_family.hpp"
 #include "search/strategies/model/acquisition.hpp"

@@ -86,6 +86,15 @@ class Binding(unittest.TestCase):
         with self.assertRaisesRegex(ValueError, "does not fit"):
             relax(2**40, 0.5, grid)
 
+    def test_a_module_may_be_freed_during_a_capture(self):
+        old = [layers.Conv(self.w, self.bias)]
+        x, graph = rand(4, 8, 16, 16), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            old.clear()
+            y = self.conv(x)
+        graph.replay()
+        self.assertTrue(torch.equal(y, self.conv(x)))
+
     def test_pytorch_accepts_the_op(self):
         torch.library.opcheck(torch.ops.layers.conv.default, (self.conv.handle, rand(4, 8, 16, 16)))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import math
@@ -96,6 +97,18 @@ class Library:
             raise RuntimeError(f"{self.name}.{what}: {self._describe(status).decode()}")
 
 
+_retired: list[tuple[Any, ctypes.c_void_p]] = []
+
+
+def _retire(destroy: Any, pointer: ctypes.c_void_p) -> None:
+    """Destroying waits for the GPU, which would break a capture. So it is then left to the next call."""
+    _retired.append((destroy, pointer))
+    with contextlib.suppress(IndexError):
+        while not torch.cuda.is_current_stream_capturing():
+            destroy, pointer = _retired.pop()
+            destroy(pointer)
+
+
 class Handle:
     """One layer with its weights. An op gets its `number`, since a schema has no type for it."""
 
@@ -107,7 +120,7 @@ class Handle:
         self.device = device
         self.number = next(Handle._numbers)
         Handle.alive[self.number] = self
-        weakref.finalize(self, destroy, pointer).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, _retire, destroy, pointer).atexit = False  # type: ignore[misc]
 
     def __deepcopy__(self, memo: object) -> Handle:
         return self  # It never changes.

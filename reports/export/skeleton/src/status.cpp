@@ -3,6 +3,8 @@
 namespace tilesmith_export {
 namespace {
 
+constexpr Result kErrorUnsupportedPtx = 222;
+
 thread_local Result last_result = kSuccess;
 
 }  // namespace
@@ -25,7 +27,9 @@ const char* describe(Status status) {
     case Status::out_of_memory:
       return "out of memory";
     case Status::cuda_error:
-      return "a call to the CUDA driver failed";
+      return last_result == kErrorUnsupportedPtx
+                 ? "the NVIDIA driver is older than the compiler of these kernels; update it"
+                 : "a call to the CUDA driver failed";
   }
   return "an unknown status";
 }

@@ -1,0 +1,80 @@
+#include "reports/export/summary.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+
+#include "reports/export/c_interface.hpp"
+#include "reports/text_table.hpp"
+
+namespace tilesmith::exports {
+
+Json summary_json(const Bundle& bundle) {
+  Json layers = Json::array();
+  for (const Layer& layer : bundle.layers) {
+    Json kernels = Json::array();
+    for (const Kernel& kernel : layer.kernels) {
+      Json entry = kernel.candidate;
+      entry["folder"] = kernel.folder;
+      entry["portable"] = kernel.is_portable;
+      entry["tuned"] = Json::array();
+      for (const auto& [size, time_us] : kernel.times_us)
+        entry["tuned"].push_back({{"size", layer.size.empty() ? Json() : Json(size)}, {"time_us", time_us}});
+      kernels.push_back(std::move(entry));
+    }
+    layers.push_back({{"name", layer.name},
+                      {"prefix", bundle.name + "_" + layer.id},
+                      {"checked_against", layer.evidence},
+                      {"kernels", kernels}});
+  }
+  Json pipelines = Json::array();
+  for (const Pipeline& pipeline : bundle.pipelines) {
+    Json stages = Json::array(), schedules = Json::array();
+    for (const Stage& stage : pipeline.stages) stages.push_back(bundle.layers[stage.layer].name);
+    for (const auto& [memory, candidate, items, time_us] : pipeline.winners) {
+      schedules.push_back(candidate);
+      schedules.back().update({{"memory", memory}, {"items", items}, {"time_us", time_us}});
+    }
+    pipelines.push_back({{"name", pipeline.name},
+                         {"prefix", bundle.name + "_" + pipeline.id},
+                         {"layers", stages},
+                         {"shuffle", pipeline.gather.has_value()},
+                         {"schedules", schedules}});
+  }
+  return {{"name", bundle.name},
+          {"device", bundle.device.name},
+          {"replayed", bundle.replayed},
+          {"verified", !bundle.replayed},
+          {"layers", layers},
+          {"pipelines", pipelines},
+          {"notes", bundle.notes}};
+}
+
+std::string summary_text(const Bundle& bundle) {
+  std::vector<std::vector<std::string>> rows{{"Functions", "Tuned at", "Kernel"}};
+  std::string notes;
+  for (const Layer& layer : bundle.layers) {
+    for (const Kernel& kernel : layer.kernels) {
+      std::vector<std::string> uses;
+      for (const auto& [size, time_us] : kernel.times_us)
+        uses.push_back(layer.size.empty() ? "its one size" : fmt::format("{}={}", layer.size, size));
+      if (kernel.is_portable) uses.emplace_back("portable");
+      rows.push_back({&kernel == &layer.kernels.front() ? fmt::format("{}_{}_*", bundle.name, layer.id) : "",
+                      fmt::format("{}", fmt::join(uses, ", ")), kernel.candidate.text()});
+    }
+    if (layer.evidence == Evidence::each_other)
+      notes += fmt::format("note: the candidates of {} were only compared with each other\n", layer.name);
+  }
+  for (const Pipeline& pipeline : bundle.pipelines) {
+    for (const Pipeline::Winner& winner : pipeline.winners) {
+      rows.push_back(
+          {&winner == &pipeline.winners.front() ? fmt::format("{}_{}_*", bundle.name, pipeline.id) : "",
+           fmt::format("{} items, {}", winner.items, winner.memory), winner.candidate.text()});
+    }
+  }
+  for (const std::string& note : bundle.notes) notes += "note: " + note + "\n";
+  return fmt::format("{}\n{}{}", provenance(bundle), format_table(rows, "<<<"), notes);
+}
+
+}  // namespace tilesmith::exports

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/counters/metrics.hpp"
+#include "core/description/description.hpp"
+#include "core/device/device_info.hpp"
+#include "core/measure/status.hpp"
+
+// What can be known of a candidate without a GPU.
+
+namespace tilesmith {
+
+/// A candidate at one size, ready to compile and launch.
+struct Build {
+  Plan plan;
+  Program program;
+};
+
+/// Throws a CandidateFault with status `pruned` if its formulas fail or `device` cannot launch it.
+Build make_build(const Description& family, const Assignment& values, std::int64_t size,
+                 const DeviceInfo& device);
+
+/// Throws a CandidateFault with status `launch_failed` if the arguments do not fit the kernels.
+void check_arguments(const Plan& plan, const Binary& binary);
+
+/// Checks the arguments, then prunes for the limits that only the compiled kernels show.
+void check_launchable(const Plan& plan, const Binary& binary, const DeviceInfo& device);
+
+/// Also prunes for spills, if the family forbids them.
+void check_compiled(const Description& family, const Plan& plan, const Binary& binary,
+                    const DeviceInfo& device);
+
+/// The metrics that are known once a candidate is compiled.
+Metrics static_metrics(const Plan& plan, const Binary& binary, const DeviceInfo& device);
+
+}  // namespace tilesmith

@@ -1,0 +1,28 @@
+#include "search/gpu/laps.hpp"
+
+#include <algorithm>
+
+namespace tilesmith {
+
+std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us) {
+  constexpr std::size_t kLaps = 5;
+  constexpr double kLongRunUs = 20'000;  // Launch overhead and cache state no longer matter to such a run.
+  if (give_up_us && entrant.first_run_us > std::max(kLongRunUs, 2 * *give_up_us))
+    return {entrant.first_run_us};
+  std::vector<double> samples{device.lap(entrant.id).time_us};
+  if (give_up_us && samples.front() > *give_up_us) return samples;
+  while (samples.size() < kLaps) samples.push_back(device.lap(entrant.id).time_us);
+  return samples;
+}
+
+std::vector<Turn> race_order(std::size_t runners) {
+  constexpr std::size_t kWarmUpRounds = 2, kRaceRounds = 15;
+  std::vector<Turn> turns;
+  for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds; ++round) {
+    for (std::size_t turn = 0; turn < runners; ++turn)
+      turns.push_back({(round + turn) % runners, round >= kWarmUpRounds});
+  }
+  return turns;
+}
+
+}  // namespace tilesmith

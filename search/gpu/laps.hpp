@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/measure/device.hpp"
+
+namespace tilesmith {
+
+/// Lap times for a search: one if it shows the entrant to be slower than `give_up_us`, else a few.
+std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us);
+
+/// One lap of a race.
+struct Turn {
+  std::size_t runner;
+  bool counts;  ///< False while warming up.
+};
+
+/// The laps of a race, in order. It rotates, to spread drift in clocks and temperature over all runners.
+std::vector<Turn> race_order(std::size_t runners);
+
+}  // namespace tilesmith

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/description/description.hpp"
+#include "search/store/records.hpp"
+
+// The sizes at which a winner may run. Pipelines and exports must agree on them.
+
+namespace tilesmith {
+
+/// The sizes that its checks speak for. Its `valid_when` rules apply as well.
+enum class ServedSizes { tuned_only, up_to_tuned, any };
+ServedSizes served_sizes(const Description& family, const Placing& placing);
+
+/// Whether `valid_when` sets a limit, unlike `n % 4 == 0`. Without one, a user's kernel may index with int.
+bool bounds_size(const Description& family, const Placing& placing);
+
+}  // namespace tilesmith
