@@ -69,6 +69,9 @@ void pin(Json& table, const Problem& problem, const ProblemResult& result) {
   }
   table["params"] = pinned_params(winner);
   table["result"] = result_table(result);
+  const Description& won = *problem.find_family(winner.family);
+  if (problem.layer) table["result"]["precision"] = won.precision;
+  if (!problem.pipeline) table["result"]["deterministic"] = won.deterministic;
 }
 
 void rebase_path(Json& path, const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -29,7 +29,8 @@ Json curve_points(const std::vector<Comparison>& comparisons) {
                           {"mean", score.mean},
                           {"lower_quartile", score.lower_quartile},
                           {"median", score.median},
-                          {"upper_quartile", score.upper_quartile}});
+                          {"upper_quartile", score.upper_quartile},
+                          {"seeds", comparison.seeds}});
       }
     }
   }
@@ -76,9 +77,19 @@ std::string comparison_text(const std::vector<Comparison>& comparisons) {
       rows.back().push_back(fmt::format("{:.4f}", sum / static_cast<double>(own.size())));
     }
   }
-  return "The optimum's time over the best found after so many trials, and the median trials to come within "
-         "2%:\n" +
-         format_table(rows, "<<" + std::string(rows.front().size() - 2, '>'));
+  std::string notes;
+  for (const Comparison* comparison : by_strategy.begin()->second) {
+    if (comparison->unrecorded > 0)
+      notes +=
+          fmt::format("note: {} lacks {:.0f} of the config's candidates, so its optimum may not be theirs\n",
+                      comparison->space, comparison->unrecorded);
+  }
+  const std::size_t seeds = comparisons.front().seeds;
+  return fmt::format(
+      "The optimum's time over the best found after so many trials, and the median trials to come within 2%, "
+      "from {} seed{}:\n{}{}",
+      seeds, seeds == 1 ? "" : "s", format_table(rows, "<<" + std::string(rows.front().size() - 2, '>')),
+      notes);
 }
 
 Json comparison_json(const std::vector<Comparison>& comparisons) {
@@ -91,6 +102,7 @@ Json comparison_json(const std::vector<Comparison>& comparisons) {
                          {"evals", static_cast<std::int64_t>(score.after)},
                          {"fraction_of_optimum", score.mean},
                          {"standard_error", or_null(score.standard_error)},
+                         {"seeds", comparison.seeds},
                          {"proposal_ms", comparison.proposal_ms[i]},
                          {"trials_to_2_percent", or_null(comparison.trials_to_2_percent)}});
     }

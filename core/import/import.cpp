@@ -191,6 +191,12 @@ Json import_model(const ImportOptions& options) {
 
   importer->add_notes(notes);
   const Json layers = importer->layers();
+  if (std::any_of(layers.begin(), layers.end(),
+                  [](const Json& layer) { return layer.value("layout", "") == "nhwc"; })) {
+    notes.emplace_back(
+        "the convolutions are nhwc, and the model is nchw: transpose the images that go in, and an output "
+        "before it is flattened. No speed-up counts that; with --layout nchw there is none to do");
+  }
   if (!layers.empty()) {
     for (const auto& [file, bytes] : importer->weight_files()) {
       fs::create_directories((options.out.parent_path() / file).parent_path());

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/pipeline/workload.hpp"
+#include "core/support/statistics.hpp"
 #include "core/support/text.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/plan_code.hpp"
@@ -167,6 +168,8 @@ class BundleGatherer {
       const Placing& winner = problem.result.finalists.front();
       const Description& family = problem.family_of(winner);
       layer.evidence = std::max(layer.evidence, problem.result.evidence);
+      layer.is_deterministic = layer.is_deterministic && family.deterministic;
+      note_a_loss(problem.result);
       add_kernel(layer, family, winner, false).times_us[std::max<std::int64_t>(family.size, 1)] =
           winner.time_us();
     }
@@ -175,6 +178,14 @@ class BundleGatherer {
     add_ptx(layer);
     bundle_.layers.push_back(std::move(layer));
     first_families_.push_back(problems.front().families.front());
+  }
+
+  void note_a_loss(const ProblemResult& result) {
+    if (result.speedup().value_or(1) >= 1) return;
+    const Placing &winner = result.finalists.front(), &baseline = result.baselines.front();
+    if (is_tie(winner.samples_us, baseline.samples_us)) return;
+    bundle_.notes.push_back(fmt::format("{} is slower than its baseline '{}': {:.2f} us against {:.2f}",
+                                        result.name, baseline.name, winner.time_us(), baseline.time_us()));
   }
 
   void add_pipeline(const ProblemResult& result) {

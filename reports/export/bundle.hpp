@@ -26,6 +26,7 @@ struct PlanCode {
   std::int64_t packed_bytes = 0;
   bool overlaps = false;  ///< Some launch does.
   std::string prepare, run;
+  std::vector<std::string> needs;  ///< What `run` requires of the size and the alignment, for people.
 
   bool operator==(const PlanCode&) const = default;
 };
@@ -48,7 +49,7 @@ struct Layer {
   std::string size;  ///< The identifier of the dynamic size, if there is one.
   std::vector<Parameter> weights, inputs;
   std::vector<std::string> fixed;  ///< "a = 2.0" for each scalar that is a plain number.
-  bool is_from_plugin = false, is_idle_at_zero = false;
+  bool is_from_plugin = false, is_idle_at_zero = false, is_deterministic = true;
   Evidence evidence = Evidence::reference;
   std::vector<Kernel> kernels;
 };

@@ -119,9 +119,10 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
     for (const auto* parameters : {&layer_.weights, &layer_.inputs}) {
       for (const Parameter& p : *parameters) {
         if (p.is_scalar) continue;
-        text += fmt::format("//   {:<10} {:<8} {}[{}]\n", p.id,
+        text += fmt::format("//   {:<10} {:<8} {}[{}]{}\n", p.id,
                             parameters == &layer_.weights ? "weights" : name_of(p.role), name_of(p.type),
-                            comma_list(p.shape, python_expression));
+                            comma_list(p.shape, python_expression),
+                            p.view == std::vector<std::size_t>{0, 3, 1, 2} ? ", channels last" : "");
       }
     }
     return text + "//";
@@ -138,7 +139,10 @@ struct __attribute__((visibility("hidden"))) {prefix}_t : {detail}::Layer {{}};
         text += fmt::format("// {}: {:.2f} us, {}\n", where, time_us, kernel.folder);
       }
       if (kernel.is_portable) text += fmt::format("// Portable: {}\n", kernel.folder);
+      for (const std::string& need : kernel.code.needs)
+        text += fmt::format("//   It needs {}\n", comment(need));
     }
+    if (!layer_.is_deterministic) text += "// The output's bits can vary from run to run.\n";
     if (layer_.evidence == Evidence::each_other)
       text += "// There was no reference: candidates were only compared with each other.\n";
     return text;

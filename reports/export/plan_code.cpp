@@ -34,6 +34,7 @@ class PlanWriter {
     if (family_.dynamic) unknowns_[size_variable()] = "n";
     unknowns_[size_variable() + 1] = "call.alignment";
     code_.run = requirements();
+    list_needs();
     code_.run += launches(recipe_.launches, tuned_.launches);
     return std::move(code_);
   }
@@ -74,6 +75,22 @@ class PlanWriter {
         require(product(1, arg.shape) + " <= INT32_MAX", "it may index with int");
     }
     return text;
+  }
+
+  void list_needs() {
+    Unknowns names{{size_variable() + 1, "alignment"}};
+    if (family_.dynamic) names[size_variable()] = layer_.size;
+    const auto add = [this](const std::string& need) {
+      if (need != "True" && std::ranges::count(code_.needs, need) == 0) code_.needs.push_back(need);
+    };
+    for (const Rule& rule : family_.valid_when)
+      add(python_expression(rule.formula.specialize(variables_, names)));
+    if (placing_.alignment > family_.claimed_alignment(placing_.candidate->values).value_or(1))
+      add(fmt::format("alignment >= {}", placing_.alignment));
+    const ServedSizes served = served_sizes(family_, placing_);
+    if (family_.dynamic && served != ServedSizes::any)
+      add(fmt::format("{} {} {}", layer_.size,
+                      served == ServedSizes::tuned_only ? "==" : "<=", family_.size));
   }
 
   std::string extent(const std::vector<Formula>& sides) const {

@@ -7,17 +7,21 @@
 
 namespace tilesmith {
 
+Plan make_plan(const Description& family, const Assignment& values, std::int64_t size,
+               const DeviceInfo& device) try {
+  Plan plan = family.kernel.plan(family.variables(values, size));
+  if (const auto reason = exceeded_limit(plan, device)) throw CandidateFault(Status::pruned, *reason);
+  return plan;
+} catch (const InputError& error) {
+  throw CandidateFault(Status::pruned, error.what());
+}
+
 Build make_build(const Description& family, const Assignment& values, std::int64_t size,
-                 const DeviceInfo& device) {
-  const std::vector<Value> variables = family.variables(values, size);
-  Build build;
-  try {
-    build = {family.kernel.plan(variables), family.kernel.program(variables, device.target)};
-  } catch (const InputError& error) {
-    throw CandidateFault(Status::pruned, error.what());
-  }
-  if (const auto reason = exceeded_limit(build.plan, device)) throw CandidateFault(Status::pruned, *reason);
-  return build;
+                 const DeviceInfo& device) try {
+  return {make_plan(family, values, size, device),
+          family.kernel.program(family.variables(values, size), device.target)};
+} catch (const InputError& error) {
+  throw CandidateFault(Status::pruned, error.what());
 }
 
 void check_arguments(const Plan& plan, const Binary& binary) {

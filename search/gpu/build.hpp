@@ -15,7 +15,9 @@ struct Build {
   Program program;
 };
 
-/// Throws a CandidateFault with status `pruned` if its formulas fail or `device` cannot launch it.
+/// These throw a CandidateFault with status `pruned` if its formulas fail or `device` cannot launch it.
+Plan make_plan(const Description& family, const Assignment& values, std::int64_t size,
+               const DeviceInfo& device);
 Build make_build(const Description& family, const Assignment& values, std::int64_t size,
                  const DeviceInfo& device);
 

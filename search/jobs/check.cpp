@@ -1,5 +1,7 @@
 #include "search/jobs/check.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "core/counters/counter_set.hpp"
@@ -35,6 +37,7 @@ class ProblemChecker {
     ProblemCheck check{.name = problem_.name,
                        .reference_error = exceeded_limit(workload.reference, device_).value_or("")};
     count_families(check);
+    if (!problem_.layer) review_own_kernel(check);
     if (compiles == 0) return check;
 
     const auto reference =
@@ -73,6 +76,39 @@ class ProblemChecker {
     for (const FamilySpace& family : space_.families()) {
       check.families.push_back(count(family));
       if (family.at_least()) check.notes.push_back(family.sampling_note());
+    }
+  }
+
+  /// Users need not restate the device's limits, so their rules may leave far fewer candidates than they
+  /// show.
+  void review_own_kernel(ProblemCheck& check) const {
+    constexpr std::size_t kMostTried = 2000;
+    const FamilySpace& space = space_.families().front();
+    const Description& family = space.description();
+    if (family.default_params && !space_.locate(make_candidate(family, *family.default_params)))
+      check.notes.emplace_back(
+          "the `default` is not among the candidates: it is raced, but cannot win or be exported");
+
+    const std::size_t tried = std::min(space.size(), kMostTried);
+    std::size_t pruned = 0;
+    std::string example;
+    for (std::size_t i = 0; i < tried; ++i) {
+      const Assignment values = space.values(space.at(i * space.size() / tried));
+      try {
+        make_plan(family, values, family.size, device_);
+      } catch (const CandidateFault& fault) {
+        if (pruned++ == 0)
+          example = fmt::format("{}: {}", make_candidate(family, values).params_text(), fault.what());
+      }
+    }
+    const bool tried_all = static_cast<double>(tried) == space.count();
+    if (pruned == tried && tried_all) {
+      check.families.front().error =
+          fmt::format("no candidate can launch on {}; for instance {}", device_.target, example);
+    } else if (pruned > 0) {
+      check.notes.push_back(
+          fmt::format("{} of {} {} cannot launch on {}, and will be pruned; for instance {}", pruned, tried,
+                      tried_all ? "candidates" : "sampled candidates", device_.target, example));
     }
   }
 

@@ -129,7 +129,8 @@ class Comparer {
                               history_.precedents(space.problem(), space.space(), time_of),
                               options_.counter_guidance};
       for (const std::string& strategy : options_.strategies)
-        compare({name, strategy, *space.optimum_us()}, space, briefing);
+        compare({name, strategy, *space.optimum_us(), options_.seeds, config_ ? space.space().left_out() : 0},
+                space, briefing);
     }
     if (comparisons_.size() == before)
       throw InputError(file.string() + ": no trial in it succeeded, so it has no optimum");

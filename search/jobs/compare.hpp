@@ -29,6 +29,8 @@ struct Score {
 struct Comparison {
   std::string space, strategy;
   double optimum_us = 0;
+  std::size_t seeds = 0;
+  double unrecorded = 0;  ///< Candidates of the config that the recording lacks.
   std::vector<Score> at_evals;
   std::vector<double> proposal_ms;  ///< For each of those, the mean since the one before.
   /// The median over the seeds. Nothing if that is beyond the last of the evals.

@@ -166,6 +166,12 @@ void ProblemTuner::crown(const std::vector<Ledger::Entry*>& ranked, Finals final
   }
   const std::vector<std::string>& notes = ranked.front()->standing.notes;
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
+  const Placing& winner = result.finalists.front();
+  const Description& family = *problem_.find_family(winner.candidate->family);
+  if (!family.deterministic) result.notes.emplace_back("the winner's bits can vary from run to run");
+  if (value_of(winner.metrics, kEnergyMetric) &&
+      std::ranges::count(family.kernel.args, Role::inout, &ArgumentRule::role) != 0)
+    result.notes.emplace_back("energy and power include the copies that restore the inout buffers");
   result.baselines = std::move(finals.baselines);
   std::ranges::stable_sort(result.baselines, {}, &Placing::time_us);
   result.portable = std::move(finals.portable);
@@ -211,6 +217,11 @@ ProblemResult ProblemTuner::outline() const {
   }
   if (!problem_.layer) result.notes = notes_on_constants(family.kernel);
   result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
+  if (space_.left_out() > 0) {
+    result.notes.push_back(fmt::format(
+        "{:.0f} of the config's {:.0f} candidates are not in the recording, and one of them may be better",
+        space_.left_out(), space_.left_out() + space_.count()));
+  }
   for (const FamilySpace& space : space_.families()) {
     if (space.sampled()) result.notes.push_back(space.sampling_note());
     if (space.at_least()) result.candidates_at_least = true;

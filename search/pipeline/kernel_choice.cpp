@@ -67,7 +67,7 @@ std::optional<Plan> KernelChoice::plan_at(const Layer& layer, const Option& opti
                            (served == ServedSizes::up_to_tuned && size < family.size);
   if (!was_checked || !family.is_valid_at(placing.candidate->values, size)) return std::nullopt;
   try {
-    Plan plan = make_build(family, placing.candidate->values, size, device_).plan;
+    Plan plan = make_plan(family, placing.candidate->values, size, device_);
     const auto outgrows_int = [&tuned = *placing.plan](const Buffer& buffer) {
       return buffer.count() > INT32_MAX && tuned.find_buffer(buffer.name)->count() <= INT32_MAX;
     };

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "search/replay/measurements.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -14,6 +16,12 @@ Trial read_cache_entry(const Field& entry, const std::vector<std::string>& names
   // Later versions put a failure's name beside the time.
   const auto error = entry.find("__error__");
   read_outcome(error && error->is_string() ? *error : entry.at("time"), 1e3, trial);
+  if (trial.status != Status::ok) return trial;
+  for (const auto& [name, value] : entry.json().items()) {
+    const bool is_a_time = name == "time" || name.ends_with("_time") || name == kTimeMetric;
+    if (value.is_number() && !is_a_time && std::ranges::count(names, name) == 0)
+      add_measurement(trial.metrics, name, value.get<double>(), "");
+  }
   return trial;
 }
 

@@ -10,6 +10,7 @@
 #include "core/config/document.hpp"
 #include "core/config/field.hpp"
 #include "core/support/text.hpp"
+#include "search/replay/measurements.hpp"
 #include "search/replay/other_tuners.hpp"
 #include "search/replay/tolerant_json.hpp"
 
@@ -66,7 +67,7 @@ Json t4_result(const std::string& problem, const Trial& trial) {
       measurements.push_back(
           {{"name", "time"}, {"value", to_milliseconds({*reading.value})[0]}, {"unit", "ms"}});
     } else if (reading.value) {
-      measurements.push_back({{"name", name}, {"value", *reading.value}});
+      measurements.push_back(t4_measurement(name, *reading.value));
     } else if (!reading.applies) {
       measurements.push_back({{"name", name}, {"value", reading.reason}});
     }
@@ -83,6 +84,8 @@ class RecordingReader {
       return std::move(recording_);
     }
     if (const auto metadata = root.find("metadata")) read_metadata(*metadata);
+    if (is_own_ && !root.string_or("schema_version", "1.").starts_with("1."))
+      root.at("schema_version").fail("this tilesmith reads version 1; use a newer one");
     if (!root.find("results")) root.fail(kNoRecording);
     const Field results = root.at("results");
     if (!results.is_list()) results.fail("expected a list");
@@ -162,7 +165,9 @@ class RecordingReader {
       } else if (value.is_string()) {
         trial.metrics[name] = {.reason = value.as_string(), .applies = false};
       } else if (value.json().is_number()) {
-        trial.metrics[name] = {.value = value.as_number()};
+        const auto unit = measurement.find("unit");
+        add_measurement(trial.metrics, name, value.as_number(),
+                        unit && unit->is_string() ? unit->as_string() : "");
       }
     }
     // Another tuner ranked by its "time", which need not be the median of the runtimes.

@@ -70,8 +70,10 @@ void Space::restrict_to(const std::vector<Candidate>& candidates) {
   for (const Candidate& candidate : candidates) {
     if (auto point = locate(candidate)) members[point->family].push_back(std::move(point->choices));
   }
+  const double before = count();
   for (std::size_t family = 0; family < families_.size(); ++family)
     families_[family].restrict_to(members[family]);
+  left_out_ += std::max(0.0, before - count());  // The first count may be an estimate.
 }
 
 }  // namespace tilesmith

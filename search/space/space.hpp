@@ -38,12 +38,16 @@ class Space {
   /// Shrinks the space to those of `candidates` that are in it.
   void restrict_to(const std::vector<Candidate>& candidates);
 
+  /// How many candidates that has removed.
+  double left_out() const { return left_out_; }
+
   /// Values for the parameters that the problem's reference leaves open.
   Assignment reference_values() const { return reference_values_; }
 
  private:
   std::vector<FamilySpace> families_;
   Assignment reference_values_;
+  double left_out_ = 0;
 };
 
 }  // namespace tilesmith

@@ -110,5 +110,31 @@ TEST_F(Commands, WithoutAGpuDevicesSaysWhyAndTuneFails) {
   EXPECT_THAT(tuned.err, HasSubstr("no GPU"));
 }
 
+TEST_F(Commands, CheckCountsTheCandidatesThatCannotLaunch) {
+  const auto check = [&](const std::string& values) {
+    return tilesmith(
+        {"check", write("c.toml", scripted({.values = values, .more = "shared_memory = 'I * 1024'"}))});
+  };
+  EXPECT_THAT(check("[100, 200]").out, Not(HasSubstr("launch")));
+  const Outcome some = check("[200, 300, 400]"), none = check("[300, 400]");
+  EXPECT_EQ(some.code, 0);
+  EXPECT_THAT(
+      some.out,
+      HasSubstr("2 of 3 candidates cannot launch on sm_90a, and will be pruned; for instance I=300: "));
+  EXPECT_EQ(none.code, 1);
+  EXPECT_THAT(none.out, HasSubstr("no candidate can launch"));
+}
+
+TEST_F(Commands, NoProgramCanChangeTheSettingsOfAGpu) {
+  for (const char* file : {"bin/tilesmith", "libexec/tilesmith/tilesmith-worker", "lib/tilesmith/tracer.so",
+                           "lib/libtilesmith.so"}) {
+    const std::string bytes = read_file(build_dir() / file).value();
+    for (const char* setter : {"nvmlDeviceSet", "nvmlDeviceReset"})
+      EXPECT_EQ(bytes.find(setter), std::string::npos) << file;
+  }
+  EXPECT_NE(read_file(real_environment().worker)->find("nvmlDeviceGet"), std::string::npos)
+      << "NVML is called by name";
+}
+
 }  // namespace
 }  // namespace tilesmith::test

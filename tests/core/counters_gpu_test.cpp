@@ -30,7 +30,7 @@ class GpuCounters : public OnGpu {
     if (reason.find("NVreg_") != std::string::npos || reason.find("hypervisor") != std::string::npos)
       GTEST_SKIP() << "needs counters: " << reason;
     ASSERT_EQ(counters["available"], true) << reason;
-    write("calibration.cu", *read_file(source_path("tests/data/calibration.cu")));
+    write("calibration.cu", *read_file(source_path("examples/calibration/calibration.cu")));
   }
 
   static std::string kernel(const std::string& name, const std::string& entry, const std::string& more = "") {

@@ -255,5 +255,11 @@ TEST_F(Imports, ABadFileIsRefusedAndAnEarlierConfigStays) {
   });
 }
 
+TEST_F(Imports, AChangeOfLayoutIsNoted) {
+  model("float[1, 2, 9, 9] x, float[2, 2, 3, 3] w", "y = Conv(x, w)");
+  EXPECT_THAT(run_import({"--dtype", "f16"}).json()["notes"].dump(), HasSubstr("the model is nchw"));
+  EXPECT_THAT(run_import().json()["notes"].dump(), Not(HasSubstr("the model is nchw")));
+}
+
 }  // namespace
 }  // namespace tilesmith::test

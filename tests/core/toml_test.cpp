@@ -176,7 +176,8 @@ TEST(TomlReader, ReadsFilesAndNamesThoseItCannot) {
   std::ofstream(file) << "a = 1\n";
   EXPECT_EQ(parse_toml(detail::read_source(file), "").root.dump(), R"({"a":1})");
   std::filesystem::resize_file(file, 5 << 20);
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "4 MiB", input_error_of([&] { detail::read_source(file); }));
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "4 MiB",
+                      input_error_of([&] { parse_toml(detail::read_source(file), ""); }));
   std::filesystem::remove(file);
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "No such file",
                       input_error_of([&] { detail::read_source(file); }));

@@ -100,12 +100,46 @@ TEST_F(GpuVerification, InPlaceKernelsAreRestoredBetweenRuns) {
   // A second run on the same data would see a value above 1, and trap.
   write("once.cu",
         "__global__ void once(float* y) { if (y[threadIdx.x] > 1) __trap(); y[threadIdx.x] += 5; }");
-  const Outcome outcome = tune(
-      "[[kernel]]\nname = 'once'\nsource = 'once.cu'\nentry = 'once'\ngrid = [1]\nblock = [64]\nreference = "
-      "{}\n"
-      "args = [{ name = 'y', type = 'f32', shape = [64], role = 'inout' }]\n");
-  ASSERT_EQ(outcome.code, 0) << outcome.out;
-  EXPECT_TRUE(outcome.problem()["best"]["metrics"]["occupancy"].is_number()) << outcome.out;
+  // A warm cache has one set of buffers, so a short lap must not repeat its rotation.
+  for (const std::string cache : {"cold", "warm"}) {
+    const Outcome outcome = tune("[search]\ncache = '" + cache + R"toml('
+[[kernel]]
+name = "once"
+source = "once.cu"
+entry = "once"
+grid = [1]
+block = [64]
+reference = {}
+args = [{ name = "y", type = "f32", shape = [64], role = "inout" }]
+)toml");
+    ASSERT_EQ(outcome.code, 0) << outcome.out;
+    EXPECT_TRUE(outcome.problem()["best"]["metrics"]["occupancy"].is_number()) << outcome.out;
+  }
+}
+
+TEST_F(GpuVerification, AnInfinityMatchesOnlyItself) {
+  write("edge.cu",
+        "__global__ void edge(float* y) { y[threadIdx.x] = threadIdx.x ? 1 : __uint_as_float(BITS); }");
+  const auto against = [&](const std::string& bits) {
+    fs::remove_all(path("run"));
+    return tune(R"toml(
+[[kernel]]
+name = "edge"
+source = "edge.cu"
+entry = "edge"
+params = { BITS = [0x7F800000, 0xFF800000, 0x3F800000] }
+grid = [1]
+block = [32]
+args = [{ name = "y", type = "f32", shape = [32], role = "out" }]
+reference.params.BITS = )toml" +
+                bits);
+  };
+  for (const char* infinity_or_one : {"0x7F800000", "0x3F800000"}) {
+    const Json problem = against(infinity_or_one).problem();
+    EXPECT_EQ(problem["trials"]["ok"], 1) << problem;
+    EXPECT_EQ(problem["trials"]["wrong"], 2) << problem;
+  }
+  EXPECT_THAT(against("0x7FC00000").err, HasSubstr("wrote 1 NaNs"));
 }
 
 TEST_F(GpuVerification, EveryTypeIsFilledAndCompared) {

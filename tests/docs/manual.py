@@ -9,7 +9,11 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["TILESMITH_BUILD"])
 TILESMITH = BUILD / "bin/tilesmith"
-PAGES = [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md")), *sorted(SOURCE.glob("examples/*/README.md"))]
+PAGES = [
+    SOURCE / "README.md",
+    *sorted(SOURCE.glob("docs/*.md")),
+    *sorted(SOURCE.glob("examples/*/README.md")),
+]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 

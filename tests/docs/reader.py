@@ -56,7 +56,8 @@ args = { name = "y", type = "f32", shape = "n", role = "out" }
 BEFORE_CPP = """#include <cstddef>
 #include <iostream>
 int cudaMalloc(void**, std::size_t);
-void *w, *bias, *w0, *b0, *w1, *b1, *x, *y, *images, *scores, *workspace;
+struct __half *w, *bias, *w0, *b0, *w1, *b1, *x, *y, *images, *scores;
+void* workspace;
 struct CUstream_st* stream;
 int batch, count;
 """
@@ -125,7 +126,9 @@ class Reader:
     def exported(self, name):
         """The folder of an export that the page has made, or else one of the page's config."""
         if not (self.folder / "runs" / name / "export.json").exists():
-            self.run(f"tilesmith tune page.toml --out runs/page && tilesmith export runs/page --out runs/{name}")
+            self.run(
+                f"tilesmith tune page.toml --out runs/page && tilesmith export runs/page --out runs/{name}"
+            )
         return self.folder / "runs" / name
 
     def cpp(self, text):
@@ -137,10 +140,14 @@ class Reader:
         self.run(f"${{CXX:-c++}} -std=c++20 -fsyntax-only -I{shlex.quote(str(root))}/include page.cpp")
 
     def cmake(self, text):
-        targets = set(re.findall(r"target_link_libraries\((\w+)", text)) - set(re.findall(r"add_\w+\((\w+)", text))
+        targets = set(re.findall(r"target_link_libraries\((\w+)", text)) - set(
+            re.findall(r"add_\w+\((\w+)", text)
+        )
         programs = "".join(f"add_executable({target} plugin.cpp)\n" for target in targets)
         self.write("page/plugin.cpp", "")
-        self.write("page/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.25)\nproject(page)\n{programs}{text}")
+        self.write(
+            "page/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.25)\nproject(page)\n{programs}{text}"
+        )
         options = [
             f"-DCMAKE_PREFIX_PATH={self.prefix};{self.folder}/runs/layers",
             f"-DFETCHCONTENT_SOURCE_DIR_TILESMITH={SOURCE}",
@@ -172,6 +179,10 @@ def check_files_and_flags(command):
         known = tilesmith(ours[1], "--help").stdout
     elif script := re.search(r"(?:benchmarks|examples)/\S+\.py", command):
         known = (SOURCE / script[0]).read_text()
+        for module in re.findall(r"^from ([\w.]+) import", known, re.MULTILINE):  # It may add flags.
+            known += "".join(
+                file.read_text() for file in SOURCE.glob(f"benchmarks/**/{module.split('.')[-1]}.py")
+            )
     else:
         return
     unknown = flags_in(command.split(" -- ")[0]) - flags_in(known)

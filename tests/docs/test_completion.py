@@ -42,7 +42,11 @@ class Completion(unittest.TestCase):
         process = subprocess.Popen(
             ["setsid", "--ctty", shell, *flags],
             cwd=home,
-            env={"HOME": str(home), "TERM": "dumb" if shell == "fish" else "xterm", "PATH": f"{TILESMITH.parent}:{os.environ['PATH']}"},
+            env={
+                "HOME": str(home),
+                "TERM": "dumb" if shell == "fish" else "xterm",
+                "PATH": f"{TILESMITH.parent}:{os.environ['PATH']}",
+            },
             stdin=other_end,
             stdout=other_end,
             stderr=other_end,

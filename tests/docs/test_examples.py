@@ -24,7 +24,11 @@ def kernel_tuner_cache(t1):
 
 def furnish(reader):
     """Makes the files that the pages take for the reader's own."""
-    for name, target in {"build": BUILD, "examples": SOURCE / "examples", "benchmarks": SOURCE / "benchmarks"}.items():
+    for name, target in {
+        "build": BUILD,
+        "examples": SOURCE / "examples",
+        "benchmarks": SOURCE / "benchmarks",
+    }.items():
         (reader.folder / name).symlink_to(target)
     shutil.copy(SOURCE / "examples/saxpy/saxpy.cu", reader.folder)
     t1 = (SOURCE / "examples/t1/transpose.json").read_text()

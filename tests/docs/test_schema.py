@@ -59,7 +59,9 @@ def validator(*flags):
 class Schema(unittest.TestCase):
     def test_it_accepts_every_config_of_the_project(self):
         validate = validator("--plugin-dir", BUILD / "examples/plugin").validate
-        files = [file for top in ("benchmarks", "examples", "tests") for file in (SOURCE / top).rglob("*.toml")]
+        files = [
+            file for top in ("benchmarks", "examples", "tests") for file in (SOURCE / top).rglob("*.toml")
+        ]
         self.assertIn("best.toml", [file.name for file in files])
         for file in files:
             with self.subTest(file):
@@ -72,5 +74,7 @@ class Schema(unittest.TestCase):
         for text in GOOD + BAD:
             with self.subTest(text):
                 (folder / "c.toml").write_text(text)
-                self.assertEqual(tilesmith("check", folder / "c.toml", check=False).returncode, 0 if text in GOOD else 2)
+                self.assertEqual(
+                    tilesmith("check", folder / "c.toml", check=False).returncode, 0 if text in GOOD else 2
+                )
                 self.assertEqual(is_valid(tomllib.loads(text)), text in GOOD)

@@ -118,16 +118,17 @@ reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ 
     ASSERT_EQ(run(n, 0x10000 + alignment), kOk) << n;
     EXPECT_EQ(driver->launches.at(0).block, 32 * width) << n << " " << alignment;
   }
-  for (const auto& [status, result] : {std::pair{kOk, run(0, 0)},
-                                       {kInvalidArgument, run(-1)},
-                                       {kInvalidArgument, run(8, 0)},
-                                       {kInvalidArgument, run(8, 0x10000, 0)},
-                                       {kMisaligned, run(8, 0x10002)},
-                                       {kUnsupportedSize, run((1L << 30) + 1)},
-                                       {kUnsupportedSize, run(1L << 31)}}) {
+  const auto expect_no_work = [&](int result, ExportStatus status) {
     EXPECT_EQ(result, status);
-  }
-  EXPECT_TRUE(driver->launches.empty() && driver->log.empty());
+    EXPECT_TRUE(driver->launches.empty() && driver->log.empty()) << status;
+  };
+  expect_no_work(run(0, 0), kOk);
+  expect_no_work(run(-1), kInvalidArgument);
+  expect_no_work(run(8, 0), kInvalidArgument);
+  expect_no_work(run(8, 0x10000, 0), kInvalidArgument);
+  expect_no_work(run(8, 0x10002), kMisaligned);
+  expect_no_work(run((1L << 30) + 1), kUnsupportedSize);
+  expect_no_work(run(1L << 31), kUnsupportedSize);
 
   driver->contexts = {2};  // Another GPU is current.
   ASSERT_EQ(run(8), kOk);
@@ -159,7 +160,7 @@ problem = { n = 64 }
 dynamic = "n"
 params = { W = [16, 32] }
 valid_when = "n % 4 == 0"
-grid = [1]
+grid = [1, "ceil_div(n, 4)"]
 block = [1]
 args = [
   { name = "y", type = "f32", shape = [10, "n"], role = "out" },
@@ -175,6 +176,10 @@ args = [
   ASSERT_EQ(call("k_run", handle, std::int64_t{20}, Address{0x1010}, nullptr, nullptr), kOk);
   EXPECT_EQ(driver->log.back(), "map 10 x 20 by 80 in boxes of 6 x 16, steps 3 x 1");
   EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(0x1010, 0x14'0000'0007));
+  // The grid's y ends at 65535.
+  EXPECT_EQ(call("k_run", handle, std::int64_t{4} * 65535, Address{0x1010}, nullptr, nullptr), kOk);
+  EXPECT_EQ(call("k_run", handle, std::int64_t{4} * 65536, Address{0x1010}, nullptr, nullptr),
+            kUnsupportedSize);
   EXPECT_EQ(call("k_run", handle, std::int64_t{1} << 31, Address{0x1010}, nullptr, nullptr),
             kUnsupportedSize);
 }

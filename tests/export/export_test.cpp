@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "search/store/store.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -207,6 +208,30 @@ TEST_F(GpuFamilyExport, PipelinesGiveWhatTheirLayersGive) {
   for (const std::size_t place : {4, 5, 6, 7})
     EXPECT_EQ(tuned.problem(place)["failure_examples"], Json::object());
   check_export_with("check_pipelines.py");
+}
+
+TEST_F(Exports, TheCubinIsTheOneThatWasMeasured) {
+  ASSERT_EQ(tune(scripted({.more = "flags = ['--use_fast_math']"})).code, 0);
+  write("k.cu", "__global__ void k(float, float, float, float, float* y) { *y = 1; }\n");
+  ASSERT_EQ(export_to("lib").code, 0);
+  const Store store(path("run"), Store::Access::read);
+  const std::vector<std::uint8_t> measured =
+      store.binary(store.current_results().at(0).finalists.at(0).binary).cubin;
+  EXPECT_EQ(read("lib/kernels/k/0_k/kernel.cubin"), std::string(measured.begin(), measured.end()));
+}
+
+TEST_F(Exports, ALossAndTheConditionsOfAKernelAreStated) {
+  const std::string config = scripted(
+      {.values = "[4, 8]",
+       .more = "default = { I = 0 }\nvalid_when = ['n % max(I, 1) == 0', 'alignment >= 32', 'I < 9']"});
+  EXPECT_THAT(tilesmith({"check", write("c.toml", config)}).out,
+              HasSubstr("`default` is not among the candidates"));
+  ASSERT_EQ(tune(config).code, 0);
+  const Json exported = export_to("lib", {"--json"}).json();
+  EXPECT_THAT(exported["notes"].dump(),
+              HasSubstr("k is slower than its baseline 'default': 104.00 us against 100.00"));
+  EXPECT_EQ(exported["layers"][0]["kernels"][0]["needs"], (Json{"(n % 4) == 0", "alignment >= 32"}));
+  EXPECT_THAT(read("lib/include/lib.h"), HasSubstr("It needs (n % 4) == 0"));
 }
 
 }  // namespace

@@ -64,5 +64,43 @@ TEST_F(ForeignReplay, T4KeepsItsOwnTimeItsUnitsAndTheCompileTimesOfFailures) {
       3);
 }
 
+TEST_F(ForeignReplay, CandidatesThatTheRecordingLacksAreCounted) {
+  EXPECT_THAT(replay("A = [0.5, 4], B = [0, 1]", kEntries).problem()["notes"].dump(),
+              HasSubstr("2 of the config's 4 candidates are not in the recording"));
+  EXPECT_THAT(
+      tilesmith({"compare-strategies", path("cache.json"), "--config", path("config.toml"), "--seeds", "3"})
+          .out,
+      ::testing::AllOf(HasSubstr("from 3 seeds"), HasSubstr("cache lacks 2 of the config's candidates")));
+  EXPECT_THAT(replay("A = 4, B = 1", kEntries).problem()["notes"].dump(),
+              Not(HasSubstr("not in the recording")));
+}
+
+TEST_F(ForeignReplay, MeasurementsKeepTheirUnits) {
+  const auto values = [](const Trial& trial) {
+    std::map<std::string, double> found;
+    for (const auto& [name, reading] : trial.metrics) found[name] = reading.value.value();
+    return found;
+  };
+  Recording recording = parse_recording(R"({"results": [{"configuration": {}, "invalidity": "correct",
+    "times": {"runtimes": [1]}, "measurements": [{"name": "Energy", "value": 500, "unit": "mJ"},
+    {"name": "power_w", "value": 2, "unit": "hp"}, {"name": "clock", "value": 1.5, "unit": "GHz"},
+    {"name": "occupancy", "value": 25, "unit": "%"}, {"name": "power", "value": 7}]}]})",
+                                        "file");
+  const std::map<std::string, double> expected{{"time_us", 1000},   {"energy_j", 0.5},   {"power_w (hp)", 2},
+                                               {"clock_mhz", 1500}, {"occupancy", 0.25}, {"power", 7}};
+  EXPECT_EQ(values(recording.problems[0].trials[0]), expected);
+  recording.problems[0].sizes = "{}";
+  std::string written = format_recording(recording);
+  EXPECT_THAT(written, HasSubstr(R"({"name":"power_w","value":2.0,"unit":"hp"})"));
+  EXPECT_EQ(values(only_trial(written)), expected);
+  EXPECT_THAT(input_error([&] { only_trial(written.replace(written.find("1.0.0"), 1, "2")); }),
+              HasSubstr("use a newer one"));
+
+  EXPECT_EQ(
+      values(only_trial(R"({"tune_params_keys": ["A"], "cache": {"": {"A": 1, "time": 1, "compile_time": 9,
+    "nvml_energy": 0.25, "GFLOP/s": 80}}})")),
+      (std::map<std::string, double>{{"time_us", 1000}, {"energy_j", 0.25}, {"GFLOP/s", 80}}));
+}
+
 }  // namespace
 }  // namespace tilesmith::test

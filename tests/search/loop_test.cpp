@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <set>
+#include <sstream>
 
 #include "tests/support/fault.hpp"
 #include "tests/support/sandbox.hpp"
@@ -303,6 +305,59 @@ TEST_F(Loop, AProblemThatDoesNotFitIsRefusedBeforeAnyWork) {
   EXPECT_EQ(outcome.code, 2);
   EXPECT_THAT(outcome.err, HasSubstr("config.toml:1: layer 'g': does not fit the GPU"));
   EXPECT_FALSE(fs::exists(path("run")));
+}
+
+TEST_F(Loop, TheRaceInterleavesItsRunnersInATurningOrder) {
+  variables["TILESMITH_TEST_LAPS"] = path("laps");
+  ASSERT_EQ(tune(scripted({.search = "finalists = 2", .more = "default = { I = 5 }"})).code, 0);
+  std::istringstream laps(read("laps"));
+  std::vector<int> firsts;
+  for (int a = 0, b = 0, c = 0; laps >> a >> b >> c; firsts.push_back(a)) {
+    EXPECT_THAT((std::set{a, b, c}), ElementsAre(0, 1, 2));
+    EXPECT_TRUE(firsts.empty() || firsts.back() != a);
+  }
+  EXPECT_EQ(firsts.size(), 17);
+}
+
+TEST_F(Loop, AnotherCacheModeOrGpuMeasuresAgain) {
+  variables["TILESMITH_TEST_SPANS"] = path("spans");
+  variables["TILESMITH_LOCK_DIR"] = path("");
+  const auto verified = [&](const std::string& gpu, const std::string& cache) {
+    variables["TILESMITH_TEST_DEVICES"] = gpu;
+    write("spans", "");
+    const Outcome outcome =
+        tune(scripted({.values = "list(range(50))", .search = "finalists = 1\ncache = '" + cache + "'"}));
+    EXPECT_EQ(outcome.problem()["best"]["cache"], cache);
+    return std::ranges::count(read("spans"), '+');
+  };
+  EXPECT_GE(verified("A", "cold"), 50);
+  EXPECT_EQ(verified("A", "cold"), 0);
+  EXPECT_GE(verified("B", "cold"), 50);
+  EXPECT_GE(verified("B", "warm"), 50);
+}
+
+TEST_F(Loop, EveryStrategyFindsAWinnerOnATinyBudget) {
+  const Json strategies = tilesmith({"plugins", "--json"}).json()["strategies"];
+  ASSERT_GE(strategies.size(), 6);
+  for (const std::string strategy : strategies) {
+    for (const auto& [flag, limit] : {std::pair{"--max-trials", "1"}, {"--budget", "1ms"}}) {
+      fs::remove_all(path("run"));
+      const Outcome outcome = tune(scripted({}), {"--strategy", strategy, flag, limit});
+      EXPECT_EQ(outcome.code, 0) << strategy << " " << flag << outcome.err;
+    }
+  }
+}
+
+TEST_F(Loop, AWinnerWhoseBitsVaryIsMarkedEverywhere) {
+  const Outcome outcome =
+      tune(scripted({.search = "deterministic = false", .more = "deterministic = false"}));
+  EXPECT_THAT(outcome.problem()["notes"].dump(), HasSubstr("bits can vary"));
+  const std::string best = read("run/best.toml");
+  EXPECT_THAT(best.substr(best.find("time_us")), HasSubstr("deterministic = false"));
+  EXPECT_EQ(
+      tilesmith({"export", path("run"), "--out", path("lib"), "--json"}).json()["layers"][0]["deterministic"],
+      false);
+  EXPECT_THAT(read("lib/include/lib.h"), HasSubstr("bits can vary"));
 }
 
 }  // namespace

@@ -144,11 +144,11 @@ TEST_F(Steering, CurvesGoByTrialsAndByRecordedTime) {
   };
   EXPECT_EQ(compare("curves.csv").json()["results"][0]["trials_to_2_percent"], 2);
   EXPECT_EQ(read("curves.csv"),
-            "space,strategy,optimum_us,axis,after,mean,lower_quartile,median,upper_quartile\n"
-            "'=1+1,exhaustive,500000,trials,1,0.5,0.5,0.5,0.5\n"
-            "'=1+1,exhaustive,500000,trials,2,1,1,1,1\n"
-            "'=1+1,exhaustive,500000,seconds,2,0,0,0,0\n"
-            "'=1+1,exhaustive,500000,seconds,4,1,1,1,1\n");
+            "space,strategy,optimum_us,axis,after,mean,lower_quartile,median,upper_quartile,seeds\n"
+            "'=1+1,exhaustive,500000,trials,1,0.5,0.5,0.5,0.5,20\n"
+            "'=1+1,exhaustive,500000,trials,2,1,1,1,1,20\n"
+            "'=1+1,exhaustive,500000,seconds,2,0,0,0,0,20\n"
+            "'=1+1,exhaustive,500000,seconds,4,1,1,1,1,20\n");
   compare("curves.json");
   EXPECT_EQ(Json::parse(read("curves.json"))["curves"][3]["mean"], 1);
 }

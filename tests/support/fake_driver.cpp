@@ -100,6 +100,7 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  state.shared_opt_ins[function] = value;
   return attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? CUDA_SUCCESS
                                                                       : CUDA_ERROR_INVALID_VALUE;
 }
@@ -192,6 +193,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  if (config->sharedMemBytes > std::max(48U << 10, state.shared_opt_ins[function]))
+    return CUDA_ERROR_INVALID_VALUE;
   tilesmith::test::FakeDriver::Launch& launch = state.launches.emplace_back();
   launch = {reinterpret_cast<const char*>(function),
             config->gridDimX,

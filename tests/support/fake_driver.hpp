@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct FakeDriver {
   std::vector<std::uintptr_t> contexts{1};  ///< The last is current.
   int launch_result = 0;
   std::uintptr_t streams = 0;
+  std::map<const void*, unsigned> shared_opt_ins;  ///< By function.
   std::list<std::vector<char>> pinned;
 
   std::vector<std::string> log;  ///< Loading, memory and waiting.

@@ -3,6 +3,7 @@
 // takes, and `fault` one of Fault. It compiles for real.
 // TILESMITH_TEST_DEVICES gives it several devices, with locks: their names, separated by commas. The file
 // TILESMITH_TEST_SPANS gets "+DEVICE" before each pause, "-DEVICE" after it, and "~DEVICE" for a race's lap.
+// The file TILESMITH_TEST_LAPS gets the entrant of each such lap.
 #include <bit>
 #include <cstdlib>
 #include <fstream>
@@ -135,8 +136,10 @@ class TestDevice final : public Device {
     ++lane.laps;
     const bool racing = lanes_.size() > 1;
     if (racing) log_span('~');
+    if (racing) log_event(std::to_string(id), "TILESMITH_TEST_LAPS");
     if (lane.fault == Fault::dies_in_the_race && racing) std::_Exit(3);
-    return {lane.fault == Fault::lucky && racing ? 10 * lane.time_us : lane.time_us, "cold"};
+    return {lane.fault == Fault::lucky && racing ? 10 * lane.time_us : lane.time_us,
+            name_of(workload_.cache)};
   }
 
   void recheck(std::size_t id) override {
