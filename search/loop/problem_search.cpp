@@ -152,7 +152,7 @@ void ProblemSearch::submit_ahead() {
   submit(proposer_.collect(must_wait()));
   const auto most = static_cast<std::size_t>(settings_.max_trials.value_or(INT64_MAX));
   const std::size_t limit = std::min(wanted, most - std::min(most, ledger_.entries().size()));
-  proposer_.request(limit - std::min(limit, in_flight_));
+  proposer_.request(limit - std::min(limit, in_flight_), must_wait());
   submit(proposer_.collect(must_wait()));
 }
 

@@ -22,13 +22,15 @@ class Proposer {
     if (learns()) news_.push_back(std::move(result));
   }
 
-  /// Starts on `count` points, unless the last request has yet to be collected.
-  void request(std::size_t count) {
+  /// Starts on `count` points, unless the last request has yet to be collected. A caller that `will_wait`
+  /// spares the thread, which on a busy machine takes longer to start than a replayed trial does.
+  void request(std::size_t count, bool will_wait) {
     if (proposals_.valid() || count == 0) return;
-    proposals_ = std::async(std::launch::async, [this, count, news = std::exchange(news_, {})] {
-      for (const Observation& result : news) strategy_->observe(result);
-      return strategy_->propose(count);
-    });
+    proposals_ = std::async(will_wait ? std::launch::deferred : std::launch::async,
+                            [this, count, news = std::exchange(news_, {})] {
+                              for (const Observation& result : news) strategy_->observe(result);
+                              return strategy_->propose(count);
+                            });
   }
 
   /// The points of the last request; none if they are not ready and it may not `wait`.

@@ -21,7 +21,7 @@ std::string Candidate::params_text() const {
 }
 
 std::string Candidate::text() const {
-  return names.empty() ? family : family + " " + params_text();
+  return family + (family.empty() || names.empty() ? "" : " ") + params_text();
 }
 
 Json Candidate::params() const {

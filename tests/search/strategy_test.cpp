@@ -243,7 +243,7 @@ TEST_F(Strategies, TheWholeFrontIsPresentedAsLeading) {
     ledger.add(space.at(place),
                {.key = std::to_string(place), .metrics = {{"time_us", {time}}, {"registers", {registers}}}});
     ledger.promote_front();
-    proposer.request(1);
+    proposer.request(1, /*will_wait=*/false);
     proposer.collect(/*wait=*/true);
   };
   add(0, 10, 90);
