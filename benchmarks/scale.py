@@ -22,7 +22,10 @@ defines = []
 params = {{ I = "{}" }}
 grid = [1]
 block = [32]
-args = [{{ name = "i", type = "i32", value = "I" }}, {{ name = "y", type = "f32", shape = [{}], role = "out" }}]
+args = [
+  {{ name = "i", type = "i32", value = "I" }},
+  {{ name = "y", type = "f32", shape = [{}], role = "out" }},
+]
 reference = {{}}
 """
 Steps = dict[str, list[str]]
@@ -77,9 +80,8 @@ def layers(folder: Path, count: int) -> Steps:
 
 
 def trials(folder: Path, count: int) -> Steps:
-    (folder / "c.toml").write_text(
-        f'[[kernel]]\nname = "k"\nspace_only = true\nparams = {{ A = "range({count // 100})", B = "range(100)" }}\n'
-    )
+    params = f'params = {{ A = "range({count // 100})", B = "range(100)" }}'
+    (folder / "c.toml").write_text(f'[[kernel]]\nname = "k"\nspace_only = true\n{params}\n')
     with (folder / "t4.json").open("w") as file:
         for i in range(count):
             result = {

@@ -37,6 +37,7 @@ Json RemoteDevice::send(const Json& request, double timeout_s, const char* activ
 
   const auto status = reply["status"].get<Status>();
   has_entrants_ = false;
+  is_used_ = is_used_ || !is_out_of_memory(message);
   if (status == Status::crashed) process_.reset();
   if (status == Status::wrong)
     loaded_ = false;  // It may have overwritten the inputs or the expected outputs.

@@ -59,7 +59,7 @@ class RemoteDevice final : public Device {
   std::unique_ptr<Process> process_;
   std::unique_ptr<Json> open_request_, load_request_;
   bool loaded_ = false;
-  bool is_used_ = false;  ///< This worker has run an entrant.
+  bool is_used_ = false;  ///< This worker may have run a candidate.
   bool has_entrants_ = false;
 };
 

@@ -69,12 +69,19 @@ class PlanWriter {
     } else if (served == ServedSizes::up_to_tuned) {
       require(fmt::format("n <= {}", family_.size), "no larger size was checked");
     }
-    if (layer_.is_from_plugin || bounds_size(family_, placing_)) return text;
+    for (const ArgumentRule* arg : buffers_indexed_with_int())
+      require(product(1, arg->shape) + " <= INT32_MAX", "it may index with int");
+    return text;
+  }
+
+  std::vector<const ArgumentRule*> buffers_indexed_with_int() const {
+    std::vector<const ArgumentRule*> found;
+    if (!family_.dynamic || layer_.is_from_plugin || bounds_size(family_, placing_)) return found;
     for (const ArgumentRule& arg : recipe_.args) {
       if (arg.is_buffer() && !arg.weights && tuned_.find_buffer(arg.name)->count() <= INT32_MAX)
-        require(product(1, arg.shape) + " <= INT32_MAX", "it may index with int");
+        found.push_back(&arg);
     }
-    return text;
+    return found;
   }
 
   void list_needs() {
@@ -91,6 +98,11 @@ class PlanWriter {
     if (family_.dynamic && served != ServedSizes::any)
       add(fmt::format("{} {} {}", layer_.size,
                       served == ServedSizes::tuned_only ? "==" : "<=", family_.size));
+    for (const ArgumentRule* arg : buffers_indexed_with_int()) {
+      const auto grows = [this](const Formula& side) { return side.reads(size_variable()); };
+      if (std::ranges::any_of(arg->shape, grows))
+        add(fmt::format("fewer than 2**31 elements in {}", arg->name));
+    }
   }
 
   std::string extent(const std::vector<Formula>& sides) const {

@@ -118,29 +118,36 @@ class FinalsDirector {
     if (counts) runner.serial_samples_us.push_back(serial.time_us);
   }
 
-  /// Enters it beside the runners before it. Where they crowd it out, the last finalist makes room.
+  /// Enters it beside the runners before it. False if the field has changed instead: a finalist that they
+  /// crowd out stays out, and for a baseline the last finalist makes room.
   bool join(Runners::iterator runner) {
     const auto finalists = std::ranges::count(runners_, Kind::finalist, &Runner::kind);
     bool is_crowded_out = false;
-    const bool fits_alone = survives(runner, "on entering the race", [&] {
+    const bool is_kept = survives(runner, "on entering the race", [&] {
       try {
         enter(*runner);
       } catch (const CandidateFault& fault) {
         is_crowded_out = is_out_of_memory(fault.what()) && runner != runners_.begin() && finalists > 1;
         if (!is_crowded_out) throw;
         device_.clear();
-        enter(*runner);
+        enter(*runner);  // Does it fit alone?
       }
     });
-    if (!fits_alone || !is_crowded_out) return fits_alone;
-    const auto last = std::next(runners_.begin(), finalists - 1);
-    finals_.notes.push_back(fmt::format("the finalist {} stayed out of the race, for lack of GPU memory",
-                                        last->trial->candidate.text()));
-    runners_.erase(last);
+    if (!is_kept) {
+      runners_.splice(std::ranges::find(runners_, Kind::baseline, &Runner::kind), made_room_);
+      return false;
+    }
+    if (!is_crowded_out) return true;
+    finals_.complete = false;  // Another program may hold the memory.
+    if (runner->kind == Kind::finalist) {
+      runners_.erase(runner);
+    } else {
+      made_room_.splice(made_room_.begin(), runners_, std::next(runners_.begin(), finalists - 1));
+    }
     return false;
   }
 
-  /// False if a runner was dropped, which also ends the others' entries.
+  /// False if a runner was dropped or stays out, which also ends the others' entries.
   bool race() {
     std::vector<Runners::iterator> order;
     for (auto runner = runners_.begin(); runner != runners_.end(); ++runner) {
@@ -232,6 +239,7 @@ class FinalsDirector {
   RemoteDevice& device_;
   const std::vector<Trial*>& trials_;
   Runners runners_;
+  Runners made_room_;  ///< Finalists that gave way to a baseline, and return if it is dropped.
   Finals finals_;
 };
 

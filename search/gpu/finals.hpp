@@ -6,7 +6,7 @@
 namespace tilesmith {
 
 /// Races the finalists against the baselines, checks them again afterwards and at edge sizes, and reads their
-/// counters. Where they do not fit the GPU together, the last finalists stay out. See Evaluator::race.
+/// counters. Where they do not fit the GPU together, some finalists stay out. See Evaluator::race.
 Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists);
 
 }  // namespace tilesmith

@@ -8,6 +8,8 @@
 #include "core/description/argument_fit.hpp"
 #include "core/support/interrupt.hpp"
 #include "search/gpu/build.hpp"
+#include "search/gpu/rig.hpp"
+#include "search/space/space.hpp"
 #include "search/strategies/built_in.hpp"
 
 namespace tilesmith {

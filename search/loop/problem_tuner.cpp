@@ -129,6 +129,7 @@ void ProblemTuner::weigh_agreement(ProblemResult& result) const {
 void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Binary>& binaries) {
   search_.report(Progress::Stage::racing);
   std::vector<Ledger::Entry*> entries = choose_finalists();
+  std::map<const Ledger::Entry*, int> races;
   while (!entries.empty()) {
     Finals finals = evaluator_.race(trials_of(entries));
     result.notes.insert(result.notes.end(), finals.notes.begin(), finals.notes.end());
@@ -137,14 +138,23 @@ void ProblemTuner::hold_finals(ProblemResult& result, std::map<std::string, Bina
       ledger_.update(*entry);
     }
     const bool lost_some = std::erase_if(entries, std::not_fn(&Ledger::Entry::qualifies)) > 0;
-    std::erase_if(entries, [&](const Ledger::Entry* entry) { return placing_in(finals, *entry) == nullptr; });
+    const auto left_out = std::erase_if(
+        entries, [&](const Ledger::Entry* entry) { return placing_in(finals, *entry) == nullptr; });
+    for (const Ledger::Entry* entry : entries) ++races[entry];
     std::stable_sort(entries.begin(), entries.end(), scores_better);
 
-    // A dropped finalist may have kept a better candidate than the survivors out of the race.
-    std::vector<Ledger::Entry*> next = lost_some ? choose_finalists() : entries;
-    const bool outsider_leads =
-        !next.empty() && std::count(entries.begin(), entries.end(), next.front()) == 0;
-    if (!entries.empty() && !outsider_leads) return crown(entries, std::move(finals), result, binaries);
+    // A dropped finalist, or a lack of memory, may have kept a better candidate than the survivors out of the
+    // race. Those that never fit together could take turns in the lead for ever, so each gets two races.
+    std::vector<Ledger::Entry*> next = lost_some || left_out > 0 ? choose_finalists() : entries;
+    const bool outsider_leads = !next.empty() &&
+                                std::count(entries.begin(), entries.end(), next.front()) == 0 &&
+                                (lost_some || races[next.front()] < 2);
+    if (!entries.empty() && !outsider_leads) {
+      if (left_out > 0)
+        result.notes.push_back(
+            fmt::format("{} of the finalists stayed out of the race, for lack of GPU memory", left_out));
+      return crown(entries, std::move(finals), result, binaries);
+    }
     entries = std::move(next);
   }
   result.error = ledger_.entries().empty() ? "the strategy proposed no candidate" : "no candidate passed";

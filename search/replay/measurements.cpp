@@ -25,10 +25,20 @@ std::optional<double> factor_between(const std::string& from, std::string_view t
   static const std::map<std::string, double> prefixes{{"n", 1e-9}, {"u", 1e-6}, {"µ", 1e-6}, {"m", 1e-3},
                                                       {"", 1},     {"k", 1e3},  {"M", 1e6},  {"G", 1e9}};
   const std::string_view base = to.substr(to.starts_with('M') ? 1 : 0);
+  const std::string word = fold_spelling(from);
+  if ((to == "J" && (word == "joule" || word == "joules")) ||
+      (to == "W" && (word == "watt" || word == "watts")))
+    return 1;
   if (!from.ends_with(base)) return std::nullopt;
   const auto prefix = prefixes.find(from.substr(0, from.size() - base.size()));
   if (prefix == prefixes.end()) return std::nullopt;
   return prefix->second / (to == base ? 1 : 1e6);
+}
+
+/// Counts, bytes and fractions are what our metrics are anyway.
+bool is_plain_unit(const std::string& unit) {
+  constexpr std::array kPlain{"1", "b", "byte", "bytes", "count", "fraction", "none", "ratio", "registers"};
+  return std::ranges::count(kPlain, fold_spelling(unit)) != 0;
 }
 
 }  // namespace
@@ -42,12 +52,16 @@ void add_measurement(Metrics& metrics, const std::string& name, double value, co
       return;
     }
   }
-  if (unit.empty() || is_raw_counter(name)) {
+  static const std::vector<std::string> ours = metric_names();
+  const bool is_ours = std::ranges::count(ours, name) != 0;
+  if (unit.empty() || is_raw_counter(name) || (is_ours && is_plain_unit(unit))) {
     metrics[name] = {.value = value};
-  } else if (unit == "%" && needs_counters(name)) {
+  } else if (unit == "%" && is_ours) {
     metrics[name] = {.value = value / 100};
   } else {
     metrics[name + " (" + unit + ")"] = {.value = value};
+    if (is_ours)
+      metrics.try_emplace(name, Reading{.reason = "its unit in the recording, '" + unit + "', is not known"});
   }
 }
 

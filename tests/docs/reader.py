@@ -33,7 +33,7 @@ ENVIRONMENT = {
 
 # These install, build all again, are benchmarks, or need PyTorch or a GPU.
 NOT_RUN = re.compile(
-    r"^(scripts/|sudo |pip |cpack |(python3 )?benchmarks/|PYTHONPATH=|TILESMITH_WORKER=|runs/my-app/build/my_app$)"
+    r"^(scripts/|sudo |pip |cpack |(python3 )?benchmarks/|[A-Z_]+=|runs/my-app/build/my_app$)"
 )
 
 # What a command needs that a machine may lack.

@@ -230,7 +230,8 @@ TEST_F(Exports, ALossAndTheConditionsOfAKernelAreStated) {
   const Json exported = export_to("lib", {"--json"}).json();
   EXPECT_THAT(exported["notes"].dump(),
               HasSubstr("k is slower than its baseline 'default': 104.00 us against 100.00"));
-  EXPECT_EQ(exported["layers"][0]["kernels"][0]["needs"], (Json{"(n % 4) == 0", "alignment >= 32"}));
+  EXPECT_EQ(exported["layers"][0]["kernels"][0]["needs"],
+            (Json{"(n % 4) == 0", "alignment >= 32", "fewer than 2**31 elements in y"}));
   EXPECT_THAT(read("lib/include/lib.h"), HasSubstr("It needs (n % 4) == 0"));
 }
 

@@ -149,7 +149,16 @@ TEST_F(Faults, CandidatesThatDoNotFitTogetherKeepTheirTrialsAndTheBaseline) {
   EXPECT_EQ(problem["best"]["params"]["I"], 0);
   EXPECT_EQ(problem["finalists"].size(), 2);
   EXPECT_EQ(problem["baselines"].size(), 1);
-  EXPECT_THAT(problem["notes"].dump(), HasSubstr("I=4 stayed out of the race"));
+  EXPECT_THAT(problem["notes"].dump(), HasSubstr("3 of the finalists stayed out of the race"));
+}
+
+TEST_F(Faults, AHungryFinalistCostsNoOtherItsPlaceInTheRace) {
+  const Outcome outcome =
+      tune(scripted({.fault = fmt::format("[{}, {}, 0][min(I, 2)]", static_cast<int>(Fault::lucky),
+                                          static_cast<int>(Fault::keeps_memory)),
+                     .more = "default = { I = 9 }"}));
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(outcome.problem()["best"]["params"]["I"], 1) << outcome.out;
 }
 
 TEST_F(Faults, ADriverOlderThanTheCompilerIsNamed) {

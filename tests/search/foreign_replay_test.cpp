@@ -78,16 +78,21 @@ TEST_F(ForeignReplay, CandidatesThatTheRecordingLacksAreCounted) {
 TEST_F(ForeignReplay, MeasurementsKeepTheirUnits) {
   const auto values = [](const Trial& trial) {
     std::map<std::string, double> found;
-    for (const auto& [name, reading] : trial.metrics) found[name] = reading.value.value();
+    for (const auto& [name, reading] : trial.metrics) {
+      if (reading.value) found[name] = *reading.value;
+    }
     return found;
   };
   Recording recording = parse_recording(R"({"results": [{"configuration": {}, "invalidity": "correct",
     "times": {"runtimes": [1]}, "measurements": [{"name": "Energy", "value": 500, "unit": "mJ"},
     {"name": "power_w", "value": 2, "unit": "hp"}, {"name": "clock", "value": 1.5, "unit": "GHz"},
-    {"name": "occupancy", "value": 25, "unit": "%"}, {"name": "power", "value": 7}]}]})",
+    {"name": "occupancy", "value": 25, "unit": "%"}, {"name": "power", "value": 7},
+    {"name": "registers", "value": 40, "unit": "count"}, {"name": "idle_power_w", "value": 70, "unit": "Watts"}]}]})",
                                         "file");
   const std::map<std::string, double> expected{{"time_us", 1000},   {"energy_j", 0.5},   {"power_w (hp)", 2},
-                                               {"clock_mhz", 1500}, {"occupancy", 0.25}, {"power", 7}};
+                                               {"clock_mhz", 1500}, {"occupancy", 0.25}, {"power", 7},
+                                               {"registers", 40},   {"idle_power_w", 70}};
+  EXPECT_THAT(recording.problems[0].trials[0].metrics.at("power_w").reason, HasSubstr("'hp', is not known"));
   EXPECT_EQ(values(recording.problems[0].trials[0]), expected);
   recording.problems[0].sizes = "{}";
   std::string written = format_recording(recording);
