@@ -8,6 +8,8 @@
 #include <iterator>
 #include <sstream>
 
+#include "core/support/enum_names.hpp"
+
 namespace tilesmith::exports {
 namespace {
 

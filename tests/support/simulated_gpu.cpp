@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <random>
+#include <utility>
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 namespace tilesmith::test::simulated_gpu {
