@@ -8,6 +8,7 @@
 
 #include "core/compile/signature.hpp"
 #include "core/compile/standard_headers.hpp"
+#include "core/compile/toolkit.hpp"
 
 namespace tilesmith {
 namespace {
@@ -22,18 +23,31 @@ std::string macro_definitions(const Program& program) {
   return text;
 }
 
+/// CUDA 12's libcu++ replaces these with macros that are no constants, or do not compile.
+std::string repaired_macros() {
+  if (toolkit().version >= 13000) return "";
+  std::string text;
+  for (const auto& [name, rest] :
+       {std::pair{"INFINITY", " __builtin_bit_cast(float, 0x7F800000)"},
+        {"NAN", " __builtin_bit_cast(float, 0x7FC00000)"},
+        {"offsetof", "(_Type, _Member) ((::size_t)__INTADDR__(&((_Type*)0)->_Member))"}})
+    text += fmt::format("#ifdef {0}\n#undef {0}\n#define {0}{1}\n#endif\n", name, rest);
+  return text;
+}
+
 std::string main_text(const Program& program) {
   std::string text = fmt::format("#include <{}>\n", kProbeFile);
   for (const std::string& header : program.sources->implied_headers)
     text += fmt::format("#include <{}>\n", header);
-  return fmt::format("{}{}#include <{}>\n", text, macro_definitions(program), program.sources->main);
+  return fmt::format("{}{}{}#include <{}>\n", text, repaired_macros(), macro_definitions(program),
+                     program.sources->main);
 }
 
 /// Includes a header with the program's macros out of its sight. NVRTC has no `push_macro`.
 std::string shielded_include(const Program& program, const std::string& header) {
   std::string hide;
   for (const auto& [name, value] : program.defines) hide += fmt::format("#undef {}\n", name);
-  return fmt::format("{}#include <{}>\n{}", hide, header, macro_definitions(program));
+  return fmt::format("{}#include <{}>\n{}{}", hide, header, repaired_macros(), macro_definitions(program));
 }
 
 /// Empties each line that defines one of the program's macros, as a source does that was tuned by hand.

@@ -2,11 +2,12 @@
 // host.
 #pragma once
 
+#include <cub/block/block_load.cuh>
+// After any of these, that one asks for the host's headers in CUDA 12.
 #include <cub/block/block_adjacent_difference.cuh>
 #include <cub/block/block_discontinuity.cuh>
 #include <cub/block/block_exchange.cuh>
 #include <cub/block/block_histogram.cuh>
-#include <cub/block/block_load.cuh>
 #include <cub/block/block_merge_sort.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
