@@ -4,17 +4,14 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "core/support/text.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
 #include "reports/report_file.hpp"
+#include "reports/trace/formats.hpp"
 #include "reports/trace/summary.hpp"
-#include "reports/trace/summary_text.hpp"
-#include "reports/trace/timeline.hpp"
 #include "reports/trial_table.hpp"
-#include "reports/values/value_text.hpp"
 #include "search/replay/recording.hpp"
 #include "search/store/store.hpp"
 
@@ -79,30 +76,6 @@ Recording recording_of(std::vector<RunProblem> problems) {
   return recording;
 }
 
-std::string format_traces(const ReportOptions& options, const std::vector<Json>& summaries) {
-  const bool has_only_values =
-      std::ranges::all_of(summaries, [](const Json& one) { return one.contains("values"); });
-  if (has_only_values && (options.format == "csv" || options.format == "timeline"))
-    throw InputError("a trace of values has no times; write it as html, json, text or dot");
-  if (options.format == "csv") return trace::summary_csv(summaries);
-  if (options.format == "json") return json_text({{"traces", summaries}}) + '\n';
-  if (options.format == "dot") {
-    if (summaries.size() != 1 || !summaries[0].contains("values"))
-      throw InputError("dot is for a single trace that was made with --values");
-    return values::graph_dot(summaries[0]["values"]);
-  }
-  std::ostringstream text;
-  if (options.format == "text") {
-    for (const Json& summary : summaries)
-      text << (&summary == summaries.data() ? "" : "\n") << trace::summary_text(summary, false);
-  } else if (options.format == "timeline" && summaries.size() == 1) {
-    trace::write_timeline(trace::read_trace(options.runs.front()), text);
-  } else {
-    throw InputError("traces can be written as html, csv, json or text, and a single one as a timeline");
-  }
-  return std::move(text).str();
-}
-
 }  // namespace
 
 std::string format_for(const std::filesystem::path& out, const std::vector<std::filesystem::path>& runs) {
@@ -141,7 +114,7 @@ TrialReport report_trials(const ReportOptions& options) {
     if (!traces.empty()) data["traces"] = traces;
     report.text = format_page(data);
   } else if (runs.empty()) {
-    report.text = format_traces(options, traces);
+    report.text = trace::format_traces(options.format, traces, options.runs.front());
   } else if (!traces.empty()) {
     throw InputError("only html can hold runs and traces together; report them apart");
   } else if (options.format == "csv") {

@@ -74,11 +74,11 @@ Finding conflict_finding(const SourceLine& line) {
           "Pad or swizzle the array, so that a warp's lanes fall on different banks."};
 }
 
-}  // namespace
-
 std::string place_text(const SourceLine& line) {
   return line.file.empty() ? "(no line)" : fmt::format("{}:{}", line.file, line.number);
 }
+
+}  // namespace
 
 double lane_use(std::uint64_t threads, std::uint64_t warps) {
   return share_of(threads, 32 * warps);

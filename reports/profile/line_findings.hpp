@@ -7,9 +7,6 @@ namespace tilesmith {
 /// The few lines that waste most lanes, sectors or wavefronts of shared memory.
 std::vector<Finding> diagnose_lines(const std::vector<SourceLine>& lines);
 
-/// "kernel.cu:17"
-std::string place_text(const SourceLine& line);
-
 /// The share of a warp's 32 lanes that these threads fill.
 double lane_use(std::uint64_t threads, std::uint64_t warps);
 
