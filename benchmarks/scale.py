@@ -3,15 +3,14 @@
 
 import argparse
 import json
-import os
-import resource
 import shutil
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+
+from harness.cost import measure
 
 LAYER = '[[layer]]\nname = "{}"\nplugin = "gemm"\ndtype = "f16"\nm = {}\nn = 256\nk = 256\n'
 KERNEL = """[[kernel]]
@@ -31,41 +30,11 @@ reference = {{}}
 Steps = dict[str, list[str]]
 
 
-@dataclass
-class Cost:
-    seconds: float
-    megabytes: float  # Of the largest process.
-    gpu_megabytes: float
-    code: int
-    error: str
-
-
 def gpu_megabytes() -> float:
     if not shutil.which("nvidia-smi"):
         return 0
     query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
     return sum(map(float, subprocess.check_output(query, text=True).split())) * 2**20 / 1e6
-
-
-def measure(command: list[str], folder: Path, cap_bytes: int = resource.RLIM_INFINITY) -> Cost:
-    with (folder / "errors").open("w+") as errors:
-        start = looked = time.monotonic()
-        process = subprocess.Popen(
-            command,
-            cwd=folder,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap_bytes, cap_bytes)),
-        )
-        gpu = 0.0
-        while (ended := os.wait4(process.pid, os.WNOHANG))[0] == 0:
-            time.sleep(0.002)
-            if time.monotonic() > looked + 1:
-                gpu, looked = max(gpu, gpu_megabytes()), time.monotonic()
-        seconds = time.monotonic() - start
-        process.returncode = os.waitstatus_to_exitcode(ended[1])
-        errors.seek(0)
-        return Cost(seconds, ended[2].ru_maxrss * 1024 / 1e6, gpu, process.returncode, errors.read().strip())
 
 
 def layers(folder: Path, count: int) -> Steps:
@@ -126,10 +95,13 @@ def show_growth(program: str, root: Path, job: str) -> None:
     for count in (usual, 10 * usual):
         folder = make_folder(root, f"{job}-{count}")
         for step, arguments in prepare(folder, count).items():
-            cost = measure([program, *arguments], folder)
-            if cost.code != 0:
-                raise SystemExit(cost.error)
-            on_gpu = f", {cost.gpu_megabytes:.0f} MB on the GPU" if cost.gpu_megabytes else ""
+            gpu = 0.0
+            with ThreadPoolExecutor() as pool:
+                running = pool.submit(measure, [program, *arguments], folder)
+                while wait([running], timeout=1).not_done:
+                    gpu = max(gpu, gpu_megabytes())
+            cost = running.result()
+            on_gpu = f", {gpu:.0f} MB on the GPU" if gpu else ""
             print(
                 f"{count:,} {job}, {step}: {cost.seconds:.2f} s, {cost.megabytes:.0f} MB{on_gpu}", flush=True
             )
@@ -142,9 +114,9 @@ def show_limits(program: str, root: Path) -> None:
         # Only a GPU knows its memory, and its driver maps more than the cap.
         on_gpu = "GPU" in limit
         command = [program, *(["tune", "--out", "run"] if on_gpu else ["check"]), "c.toml"]
-        cost = measure(command, folder) if on_gpu else measure(command, folder, cap_bytes=10**9)
-        if cost.code != 2 or limit not in cost.error:
-            raise SystemExit(f"'{limit}' was not refused by name: {cost.error}")
+        cost = measure(command, folder, cap_bytes=0 if on_gpu else 10**9, code=2)
+        if limit not in cost.errors:
+            raise SystemExit(f"'{limit}' was not refused by name: {cost.errors}")
         print(f"{limit}: refused in {cost.seconds:.2f} s, {cost.megabytes:.0f} MB", flush=True)
 
 

@@ -4,12 +4,11 @@
 import argparse
 import json
 import math
-import os
 import statistics
-import subprocess
 import tempfile
-import time
 from pathlib import Path
+
+from harness.cost import Cost, measure
 
 NAMES = [f"p{i}" for i in range(12)]
 TOTAL = " + ".join(NAMES)
@@ -35,25 +34,13 @@ SPACES = {
 }
 
 
-def measure(command: list[str | Path]) -> tuple[float, float, str]:
-    """The seconds, peak megabytes and output of a command."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"{' '.join(map(str, command))} failed: {output}")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output
-
-
-def cells(runs: list[tuple[float, float, str]]) -> str:
-    return f"{statistics.median(run[0] for run in runs):.3f} | {max(run[1] for run in runs):.0f}"
+def cells(runs: list[Cost]) -> str:
+    return f"{statistics.median(run.seconds for run in runs):.3f} | {max(run.megabytes for run in runs):.0f}"
 
 
 def check_cells(program: Path, config: Path, repeats: int) -> str:
     runs = [measure([program, "check", config, "--json"]) for _ in range(repeats)]
-    family = json.loads(runs[0][2])["problems"][0]["families"][0]
+    family = json.loads(runs[0].output)["problems"][0]["families"][0]
     return f"{'about ' if family['estimated'] else ''}{family['candidates']} | {cells(runs)}"
 
 

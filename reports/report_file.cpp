@@ -2,15 +2,10 @@
 
 #include "core/support/error.hpp"
 #include "core/support/files.hpp"
-#include "core/support/text.hpp"
 #include "core/trace/event.hpp"
 #include "core/trace/value_settings.hpp"
 
 namespace tilesmith {
-
-std::string extension_of(const std::filesystem::path& file) {
-  return fold_spelling(file.extension().string());
-}
 
 void require_report_file(const std::filesystem::path& out) {
   namespace fs = std::filesystem;

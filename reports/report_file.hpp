@@ -5,9 +5,6 @@
 
 namespace tilesmith {
 
-/// In lower case, with its dot.
-std::string extension_of(const std::filesystem::path& file);
-
 /// Throws an InputError if `out` has no folder, or is a run's store or a trace. Call it before long work too.
 void require_report_file(const std::filesystem::path& out);
 

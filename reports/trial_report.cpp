@@ -8,7 +8,6 @@
 #include "core/support/text.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
-#include "reports/report_file.hpp"
 #include "reports/trace/formats.hpp"
 #include "reports/trace/summary.hpp"
 #include "reports/trial_table.hpp"

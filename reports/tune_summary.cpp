@@ -14,10 +14,6 @@
 namespace tilesmith {
 namespace {
 
-bool ties_with_winner(const ProblemResult& result, const Placing& placing) {
-  return !result.finalists.empty() && is_tie(result.finalists.front().samples_us, placing.samples_us);
-}
-
 std::vector<std::string> summary_row(const ProblemResult& result) {
   if (result.finalists.empty()) return {result.name, "none"};
   const Placing& winner = result.finalists.front();
@@ -26,7 +22,7 @@ std::vector<std::string> summary_row(const ProblemResult& result) {
     const Placing& baseline = result.baselines.front();
     row[3] = baseline.name;
     row[4] = format_time(baseline.time_us());
-    row[5] = ties_with_winner(result, baseline) ? "tie" : fmt::format("{:.2f}x", *speedup);
+    row[5] = result.ties_with_winner(baseline) ? "tie" : fmt::format("{:.2f}x", *speedup);
   }
   if (const auto share = result.roofline_share()) row[6] = fmt::format("{:.0f}%", 100 * *share);
   return row;
@@ -46,7 +42,7 @@ std::string winner_details(const ProblemResult& result) {
   if (const auto limit = find_bottleneck(winner.metrics))
     facts.push_back(fmt::format("limited by {} ({} {:.2f})", limit->name, limit->metric, limit->value));
   const auto ties = std::count_if(result.finalists.begin() + 1, result.finalists.end(),
-                                  [&](const Placing& other) { return ties_with_winner(result, other); });
+                                  [&](const Placing& other) { return result.ties_with_winner(other); });
   if (ties > 0) facts.push_back(fmt::format("tied with {} more", ties));
   return fmt::format("  {}\n  {}\n{}", winner.candidate->text(), fmt::join(facts, ", "),
                      winner.packs_weights() ? "  its weights are packed once, outside the timer\n" : "");
@@ -108,7 +104,7 @@ Json placing_json(const ProblemResult& result, const Placing& placing, bool is_b
   json["time_us"] = placing.time_us();
   json["spread_us"] = spread(placing.samples_us);
   json["cache"] = placing.cache.empty() ? Json() : Json(placing.cache);
-  json["ties_with_best"] = ties_with_winner(result, placing);
+  json["ties_with_best"] = result.ties_with_winner(placing);
   if (is_baseline) return json;
   json["packs_weights"] = placing.plan ? Json(placing.packs_weights()) : Json();
   const auto limit = find_bottleneck(placing.metrics);

@@ -1,1 +1,1 @@
-"""The parts of benchmarks/run.py. Only `torch_*` modules import PyTorch, and only workers import those."""
+"""The parts of the benchmarks. Only `torch_*` modules import PyTorch, and only workers import those."""

@@ -75,11 +75,14 @@ class ArgumentReader {
   }
 
   void read_scalar_or_buffer(const Field& field, ArgumentRule& arg) const {
-    std::vector<std::string> keys = keys_of("buffer");
-    for (const std::string& key : keys_of("scalar")) {
-      if (std::ranges::count(keys, key) == 0) keys.push_back(key);
-    }
-    field.allow_only(keys);
+    static const std::vector<std::string> either = [] {
+      std::vector<std::string> keys = keys_of("buffer");
+      for (const std::string& key : keys_of("scalar")) {
+        if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+      }
+      return keys;
+    }();
+    field.allow_only(either);
     arg.name = field.at("name").as_string();
     arg.type = field.at("type").as_enum<DataType>(data_type_aliases());
     if (field.find("value").has_value() == field.find("shape").has_value()) {

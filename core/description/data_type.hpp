@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/expression/value.hpp"
+#include "core/support/enum_names.hpp"
 
 namespace tilesmith {
 

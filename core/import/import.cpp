@@ -163,8 +163,7 @@ class Importer {
 
 void require_free_place(const ImportOptions& options) {
   const std::string out = options.out.string();
-  if (fold_spelling(options.out.extension().string()) != ".toml")
-    throw InputError("--out " + out + ": name a .toml file");
+  if (extension_of(options.out) != ".toml") throw InputError("--out " + out + ": name a .toml file");
   require_folder_of(options.out);
   for (const fs::path& path : {options.out, options.out.parent_path() / weights_folder(options)}) {
     if (fs::exists(path) && !options.replace && (path == options.out || options.writes_weights))

@@ -39,6 +39,10 @@ std::string fold_spelling(std::string_view text) {
   return folded;
 }
 
+std::string extension_of(const std::filesystem::path& file) {
+  return fold_spelling(file.extension().string());
+}
+
 std::string suggestion(std::string_view word, const std::vector<std::string>& known) {
   if (known.empty()) return "none is defined";
   const std::string folded = fold_spelling(word.substr(0, 100));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,9 @@ namespace tilesmith {
 
 /// Lower case without `-`, `_` or spaces: the form in which choices are compared.
 std::string fold_spelling(std::string_view text);
+
+/// In lower case, with its dot.
+std::string extension_of(const std::filesystem::path& file);
 
 /// The way out of a misspelling: "did you mean 'x'?" if one of `known` is near `word`, else a list of them.
 std::string suggestion(std::string_view word, const std::vector<std::string>& known);

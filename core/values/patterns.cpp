@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "core/description/data_type.hpp"
-#include "core/support/enum_names.hpp"
 
 namespace tilesmith::values {
 namespace {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/pipeline/workload.hpp"
-#include "core/support/statistics.hpp"
 #include "core/support/text.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/plan_code.hpp"
@@ -181,9 +180,8 @@ class BundleGatherer {
   }
 
   void note_a_loss(const ProblemResult& result) {
-    if (result.speedup().value_or(1) >= 1) return;
+    if (result.speedup().value_or(1) >= 1 || result.ties_with_winner(result.baselines.front())) return;
     const Placing &winner = result.finalists.front(), &baseline = result.baselines.front();
-    if (is_tie(winner.samples_us, baseline.samples_us)) return;
     bundle_.notes.push_back(fmt::format("{} is slower than its baseline '{}': {:.2f} us against {:.2f}",
                                         result.name, baseline.name, winner.time_us(), baseline.time_us()));
   }

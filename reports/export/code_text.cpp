@@ -8,8 +8,6 @@
 #include <iterator>
 #include <sstream>
 
-#include "core/support/enum_names.hpp"
-
 namespace tilesmith::exports {
 namespace {
 

@@ -33,8 +33,8 @@ class PlanWriter {
 
     if (family_.dynamic) unknowns_[size_variable()] = "n";
     unknowns_[size_variable() + 1] = "call.alignment";
-    code_.run = requirements();
-    list_needs();
+    require_rules();
+    require_checked_sizes();
     code_.run += launches(recipe_.launches, tuned_.launches);
     return std::move(code_);
   }
@@ -52,56 +52,42 @@ class PlanWriter {
     return cpp_expression(formula.specialize(variables_, unknowns_));
   }
 
-  std::string requirements() const {
-    std::string text;
-    const auto require = [&text](const std::string& condition, const std::string& why) {
-      const std::string line = fmt::format("  call.require({});", condition);
-      if (condition == "true" || text.find(line) != std::string::npos) return;
-      text += line + (why.empty() ? "" : "  // " + comment(why)) + "\n";
-    };
-    for (const Rule& rule : family_.valid_when) require(expression(rule.formula), rule.why);
-    if (placing_.alignment > 1)
-      require(fmt::format("call.alignment >= {}", placing_.alignment), "the least that was checked");
-    if (!family_.dynamic) return text;
-    const ServedSizes served = served_sizes(family_, placing_);
-    if (served == ServedSizes::tuned_only) {
-      require(fmt::format("n == {}", family_.size), "it is not known to serve other sizes");
-    } else if (served == ServedSizes::up_to_tuned) {
-      require(fmt::format("n <= {}", family_.size), "no larger size was checked");
-    }
-    for (const ArgumentRule* arg : buffers_indexed_with_int())
-      require(product(1, arg->shape) + " <= INT32_MAX", "it may index with int");
-    return text;
+  /// `need` is the same for people, or empty if it would tell them nothing.
+  void require(const std::string& condition, const std::string& why, const std::string& need) {
+    if (condition == "true") return;
+    const std::string line = fmt::format("  call.require({});", condition);
+    if (code_.run.find(line) == std::string::npos)
+      code_.run += line + (why.empty() ? "" : "  // " + comment(why)) + "\n";
+    if (!need.empty() && std::ranges::count(code_.needs, need) == 0) code_.needs.push_back(need);
   }
 
-  std::vector<const ArgumentRule*> buffers_indexed_with_int() const {
-    std::vector<const ArgumentRule*> found;
-    if (!family_.dynamic || layer_.is_from_plugin || bounds_size(family_, placing_)) return found;
-    for (const ArgumentRule& arg : recipe_.args) {
-      if (arg.is_buffer() && !arg.weights && tuned_.find_buffer(arg.name)->count() <= INT32_MAX)
-        found.push_back(&arg);
-    }
-    return found;
-  }
-
-  void list_needs() {
+  void require_rules() {
     Unknowns names{{size_variable() + 1, "alignment"}};
     if (family_.dynamic) names[size_variable()] = layer_.size;
-    const auto add = [this](const std::string& need) {
-      if (need != "True" && std::ranges::count(code_.needs, need) == 0) code_.needs.push_back(need);
-    };
     for (const Rule& rule : family_.valid_when)
-      add(python_expression(rule.formula.specialize(variables_, names)));
-    if (placing_.alignment > family_.claimed_alignment(placing_.candidate->values).value_or(1))
-      add(fmt::format("alignment >= {}", placing_.alignment));
-    const ServedSizes served = served_sizes(family_, placing_);
-    if (family_.dynamic && served != ServedSizes::any)
-      add(fmt::format("{} {} {}", layer_.size,
-                      served == ServedSizes::tuned_only ? "==" : "<=", family_.size));
-    for (const ArgumentRule* arg : buffers_indexed_with_int()) {
-      const auto grows = [this](const Formula& side) { return side.reads(size_variable()); };
-      if (std::ranges::any_of(arg->shape, grows))
-        add(fmt::format("fewer than 2**31 elements in {}", arg->name));
+      require(expression(rule.formula), rule.why,
+              python_expression(rule.formula.specialize(variables_, names)));
+    if (placing_.alignment <= 1) return;
+    const std::string aligned = fmt::format("alignment >= {}", placing_.alignment);
+    const bool is_claimed =
+        placing_.alignment <= family_.claimed_alignment(placing_.candidate->values).value_or(1);
+    require("call." + aligned, "the least that was checked", is_claimed ? "" : aligned);
+  }
+
+  void require_checked_sizes() {
+    if (!family_.dynamic) return;
+    if (const ServedSizes served = served_sizes(family_, placing_); served != ServedSizes::any) {
+      const bool is_fixed = served == ServedSizes::tuned_only;
+      const std::string bound = fmt::format(" {} {}", is_fixed ? "==" : "<=", family_.size);
+      require("n" + bound, is_fixed ? "it is not known to serve other sizes" : "no larger size was checked",
+              layer_.size + bound);
+    }
+    if (layer_.is_from_plugin || bounds_size(family_, placing_)) return;
+    const auto grows = [this](const Formula& side) { return side.reads(size_variable()); };
+    for (const ArgumentRule& arg : recipe_.args) {
+      if (!arg.is_buffer() || arg.weights || tuned_.find_buffer(arg.name)->count() > INT32_MAX) continue;
+      require(product(1, arg.shape) + " <= INT32_MAX", "it may index with int",
+              std::ranges::any_of(arg.shape, grows) ? "fewer than 2**31 elements in " + arg.name : "");
     }
   }
 

@@ -65,6 +65,10 @@ std::optional<double> ProblemResult::speedup() const {
   return baselines.front().time_us() / finalists.front().time_us();
 }
 
+bool ProblemResult::ties_with_winner(const Placing& other) const {
+  return !finalists.empty() && is_tie(finalists.front().samples_us, other.samples_us);
+}
+
 std::optional<double> ProblemResult::roofline_share() const {
   if (finalists.empty() || !roofline_us) return std::nullopt;
   return *roofline_us / finalists.front().time_us();

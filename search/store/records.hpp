@@ -129,6 +129,7 @@ struct ProblemResult {
 
   /// Against the fastest baseline.
   std::optional<double> speedup() const;
+  bool ties_with_winner(const Placing& other) const;
   std::optional<double> roofline_share() const;
 };
 TILESMITH_DECLARE_JSON(ProblemResult);

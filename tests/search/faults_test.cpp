@@ -123,16 +123,14 @@ TEST_F(Faults, TwoRunsShareAColdCache) {
 }
 
 TEST_F(Faults, ACandidateThatDoesNotFitCostsOneTrial) {
-  const Outcome outcome = tune(
-      scripted({.fault = fmt::format("{} if I == 0 else 0", static_cast<int>(Fault::takes_all_memory))}));
+  const Outcome outcome = tune(scripted({.fault = fault_at(0, Fault::takes_all_memory)}));
   ASSERT_EQ(outcome.code, 0) << outcome.err;
   EXPECT_EQ(outcome.problem()["trials"]["ok"], 9);
   EXPECT_THAT(outcome.problem()["failure_examples"].dump(), HasSubstr("OUT_OF_MEMORY"));
 }
 
 TEST_F(Faults, MemoryThatACandidateKeepsCostsNoOtherTrial) {
-  const Outcome outcome =
-      tune(scripted({.fault = fmt::format("{} if I == 8 else 0", static_cast<int>(Fault::keeps_memory))}));
+  const Outcome outcome = tune(scripted({.fault = fault_at(8, Fault::keeps_memory)}));
   EXPECT_EQ(outcome.problem()["trials"]["ok"], 10);
   EXPECT_EQ(outcome.problem()["best"]["params"]["I"], 0);
 }

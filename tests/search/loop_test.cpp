@@ -12,9 +12,6 @@ namespace {
 
 class Loop : public OnTestDevice {
  protected:
-  static std::string fault_at(int candidate, Fault fault) {
-    return fmt::format("{} if I == {} else 0", static_cast<int>(fault), candidate);
-  }
   static int winner(const Outcome& outcome) { return outcome.problem().at("best").at("params").at("I"); }
 
   std::map<std::int64_t, Trial> by_value() const {

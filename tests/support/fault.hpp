@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 namespace tilesmith::test {
 
 /// What a candidate can make the test device do.
@@ -20,5 +22,10 @@ enum class Fault {
   takes_all_memory,
   keeps_memory  ///< Nothing more fits its worker.
 };
+
+/// A script's `fault`, for this candidate alone.
+inline std::string fault_at(int candidate, Fault fault) {
+  return std::to_string(static_cast<int>(fault)) + " if I == " + std::to_string(candidate) + " else 0";
+}
 
 }  // namespace tilesmith::test
