@@ -42,7 +42,7 @@ struct Step {
   std::function<void(const T* x, cudaStream_t stream)> enqueue;
 };
 
-/// A chain of exported layers, for images that are on the GPU.
+/// A chain of exported layers, for images that are on the GPU. A copy shares them.
 template <class T>
 class Network {
  public:
@@ -140,7 +140,7 @@ void stream_shuffled(const fashion_shuffled_cnn_t* pipeline, const Floats& image
 std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images) {
   constexpr std::size_t kPixels = kScaledSide * kScaledSide;
   const auto& [first, second, hidden, scores] = cnn;
-  Network<float> naive(images, kPixels), tiled(images, kPixels);
+  Network<float> naive(images, kPixels), tiled = naive;
   naive.add(FUNCTIONS_OF(naive_conv1), kConv1Outputs, first.w, first.bias);
   naive.add(FUNCTIONS_OF(naive_conv2), kConv2Outputs, second.w, second.bias);
   naive.add(FUNCTIONS_OF(naive_head), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
@@ -175,7 +175,7 @@ Rung stream_alone(const Cnn& cnn, const Floats& images) {
 std::vector<Rung> run_on_gpu(const Mlp& mlp, const Floats& images) {
   constexpr std::size_t kPixels = kSide * kSide;
   const auto& [hidden, scores] = mlp;
-  Network<float> naive(images, kPixels), tiled(images, kPixels);
+  Network<float> naive(images, kPixels), tiled = naive;
   Network<__half> tensor(images, kPixels);
   naive.add(FUNCTIONS_OF(naive_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
   tiled.add(FUNCTIONS_OF(tiled_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
