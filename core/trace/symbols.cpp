@@ -25,16 +25,17 @@ bool begins_like(const std::string& module, std::initializer_list<const char*> n
   return std::ranges::any_of(names, [&](const char* name) { return file.starts_with(name); });
 }
 
-std::optional<std::string> run_addr2line(std::string module, const Resolved& offsets) {
+/// What a program prints, or nothing if it is not installed.
+std::optional<std::string> run_tool(std::string program, std::string flags, std::string module,
+                                    const std::string& input = "") {
   const FileDescriptor in(::memfd_create("in", MFD_CLOEXEC)), out(::memfd_create("out", MFD_CLOEXEC));
-  for (const auto& [offset, frames] : offsets) write_all(in.get(), fmt::format("{:#x}\n", offset));
+  write_all(in.get(), input);
   ::lseek(in.get(), 0, SEEK_SET);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_adddup2(&actions, in.get(), STDIN_FILENO);
   ::posix_spawn_file_actions_adddup2(&actions, out.get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-  std::string program = "addr2line", flags = "-afiCe";
   const std::array<char*, 4> arguments{program.data(), flags.data(), module.data(), nullptr};
   pid_t child = 0;
   const int error = ::posix_spawnp(&child, program.c_str(), &actions, nullptr, arguments.data(), environ);
@@ -60,6 +61,45 @@ void parse(const std::string& text, const std::string& module, Resolved& resolve
   }
 }
 
+/// The path of file 1 in each of nvcc's line tables, by the name of its file 0. A table lists its folders as
+/// "NUMBER (FORM): PATH", and then its files as "NUMBER FOLDER (FORM): NAME".
+std::map<std::string, std::string> first_files_in(const std::string& module) {
+  std::istringstream lines(run_tool("readelf", "-wl", module).value_or(""));
+  std::map<std::string, std::string> first_files;
+  std::map<int, std::filesystem::path> folders;
+  std::string unit;
+  for (std::string line; std::getline(lines, line);) {
+    const std::size_t form_end = line.find("): ");
+    if (form_end == std::string::npos) continue;
+    const std::string name = line.substr(form_end + 3);
+    std::istringstream columns(line);
+    int number = 0, folder = 0;
+    if (!(columns >> number)) continue;
+    if (!(columns >> folder)) {
+      folders[number] = name;
+    } else if (number == 0) {
+      unit = name;
+    } else if (number == 1) {
+      first_files[unit] = folders[folder] / name;
+    }
+  }
+  return first_files;
+}
+
+/// For a template or an inline function in file 1 of a DWARF 5 line table, addr2line names file 0. With nvcc
+/// that is a temporary, which holds no line of its own.
+void repair_files(const std::string& module, Resolved& resolved) {
+  std::optional<std::map<std::string, std::string>> first_files;
+  for (auto& [offset, frames] : resolved) {
+    for (Frame& frame : frames) {
+      if (!frame.file.ends_with(".cudafe1.cpp")) continue;
+      if (!first_files) first_files = first_files_in(module);
+      const auto found = first_files->find(std::filesystem::path(frame.file).filename());
+      if (found != first_files->end()) frame.file = found->second;
+    }
+  }
+}
+
 }  // namespace
 
 bool resolve_symbols(std::vector<CallPath>& paths) {
@@ -69,15 +109,19 @@ bool resolve_symbols(std::vector<CallPath>& paths) {
       return begins_like(frame.module, {"libcuda.", "libcupti.", "tracer.so"});
     });
     for (const Frame& frame : path) {
-      // These have no lines, and take seconds to read.
-      if (!frame.module.empty() && !begins_like(frame.module, {"libcublas", "libcudnn", "libtorch", "libc."}))
+      // These have no lines. They take seconds to read, or give the name of a nearby function.
+      if (!frame.module.empty() &&
+          !begins_like(frame.module, {"libcublas", "libcudnn", "libtorch", "libc.", "libstdc++."}))
         modules[frame.module][frame.offset];
     }
   }
   for (auto& [module, resolved] : modules) {
-    const std::optional<std::string> text = run_addr2line(module, resolved);
+    std::string offsets;
+    for (const auto& [offset, frames] : resolved) offsets += fmt::format("{:#x}\n", offset);
+    const std::optional<std::string> text = run_tool("addr2line", "-afiCe", module, offsets);
     if (!text) return false;
     parse(*text, module, resolved);
+    repair_files(module, resolved);
   }
   for (CallPath& path : paths) {
     for (Frame& frame : std::exchange(path, {})) {

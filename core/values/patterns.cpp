@@ -127,6 +127,9 @@ class Verdict {
   bool single(bool roughly) {
     if (matches(roughly)[0] != count_) return false;
     const double only = value(roughly, 0);
+    // This holds for any type, which may only be a guess.
+    if (!roughly && guess_.values[0] == 0)
+      return add(Pattern::single_zero, false, 1, fmt::format("all {} bytes are 0", count_ * bytes_of(type_)));
     return add(only == 0 ? Pattern::single_zero : Pattern::single_value, roughly, 1,
                fmt::format("{} are {}{:.9g}", all(), roughly ? "about " : "", only));
   }

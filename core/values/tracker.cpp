@@ -254,7 +254,7 @@ std::optional<Sighting> Tracker::find_twin(const Probe& probe, const Allocation&
         Pattern::duplicate, nearly, static_cast<double>(region.range.bytes()),
         fmt::format("all {} bytes {}equal those of", region.range.bytes(), nearly ? "nearly " : "")};
     if (other->range != home->range)
-      seen.assumption = "that buffer, which may be from a pool, is still in use";
+      seen.assumption = "the other buffer, which may be from a pool, is still in use";
     if (nearly && span.type != own.type) seen.assumption = "the elements are " + type_name(span.type);
     return Sighting{region.writer, region.object, std::move(seen), own.calls, other->object};
   }

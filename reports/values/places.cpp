@@ -18,7 +18,8 @@ bool is_plumbing(const trace::Frame& frame, const std::string& kernel) {
     return is_in("-packages/torch/") || is_in("-packages/triton/") || is_in("-packages/cupy/") ||
            is_in("<frozen ");
   const std::string function = bare_name(frame.function);
-  const bool is_runtime = function.starts_with("cuda") && (frame.file.empty() || is_in("/cuda_runtime"));
+  // A call that is inlined from the runtime's headers can bear its caller's name.
+  const bool is_runtime = (function.starts_with("cuda") && frame.file.empty()) || is_in("/cuda_runtime");
   return function == kernel || function.starts_with("__") || function.starts_with("libcudart") ||
          is_runtime ||
          std::ranges::any_of(std::array{"/include/c++/", "/thrust/", "/cub/", ".cudafe1."}, is_in);
@@ -44,7 +45,11 @@ std::vector<std::string> places_in(const trace::CallPath& path, const std::strin
     }
     if (!places.empty()) return places;
   }
-  return {path.empty() ? "an unknown place" : place_of(path.front())};
+  const auto is_callers = [](const trace::Frame& frame) {
+    return frame.module.find("/libcudart") == std::string::npos;
+  };
+  const auto caller = std::ranges::find_if(path, is_callers);
+  return {caller == path.end() ? "an unknown place" : place_of(*caller)};
 }
 
 std::string place_text(const Json& item) {

@@ -46,6 +46,7 @@ class ValueCases : public Base {
     const std::map<std::string, std::string> evidence{
         {"duplicate", "all 200004 bytes equal those of object "},
         {"frequent", "% are 0"},
+        {"single zero", "all 200004 bytes are 0"},
         {"single value", "all 50001 f32 values are 2.5"},
         {"heavy type", "all 50001 f64 values fit i8, f16, bf16, i16, f32, i32 exactly"},
         {"approximate", " "}};
