@@ -25,7 +25,7 @@ struct EnergyMeter::Window {
 };
 
 EnergyMeter::EnergyMeter(const std::string& pci_bus_id) : sensors_(GpuSensors::at(pci_bus_id)) {
-  millijoules();
+  next_step();
 }
 
 unsigned long long EnergyMeter::millijoules() const {

@@ -97,9 +97,8 @@ extern "C" __global__ void summarize_expected(Span span, Summary* total) {
   for_each_index(span.count, [&](Count i) {
     const Count bits = load_bits(span, i);
     const double value = decode(span.type, bits);
-    if (is_poison(span.type, bits)) {
-      ++mine.unwritten;
-    } else if (isnan(value)) {
+    if (is_poison(span.type, bits)) return;
+    if (isnan(value)) {
       ++mine.not_a_number;
     } else if (isfinite(value)) {
       ++mine.finite;
@@ -108,7 +107,6 @@ extern "C" __global__ void summarize_expected(Span span, Summary* total) {
   });
   if (mine.finite != 0) atomicAdd(&total->sum_of_squares, mine.sum_of_squares);
   if (mine.finite != 0) atomicAdd(&total->finite, mine.finite);
-  if (mine.unwritten != 0) atomicAdd(&total->unwritten, mine.unwritten);
   if (mine.not_a_number != 0) atomicAdd(&total->not_a_number, mine.not_a_number);
 }
 

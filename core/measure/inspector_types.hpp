@@ -29,7 +29,7 @@ struct FillRecipe {
 
 struct Summary {
   double sum_of_squares;
-  Count finite, unwritten, not_a_number;
+  Count finite, not_a_number;
 };
 
 struct Mismatches {

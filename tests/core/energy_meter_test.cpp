@@ -15,7 +15,7 @@ TEST(EnergyMeters, ASensorThatIsMissingOrSilentGivesAReasonAndNoZero) {
     return EnergyMeter(gpu).measure([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); }, 1);
   };
   EXPECT_THAT([&] { measure("bare"); }, ::testing::ThrowsMessage<Error>(HasSubstr("no energy readings")));
-  EXPECT_THAT([&] { measure("silent"); }, ::testing::ThrowsMessage<Error>(HasSubstr("does not move")));
+  EXPECT_THAT([] { EnergyMeter{"silent"}; }, ::testing::ThrowsMessage<Error>(HasSubstr("does not move")));
   const Metrics metrics = measure("working");
   EXPECT_GT(value_of(metrics, kEnergyMetric), 0);
   for (const char* name : {"clock_mhz", "throttled"}) {
