@@ -74,7 +74,12 @@ void pin(Json& table, const Problem& problem, const ProblemResult& result) {
   if (!problem.pipeline) table["result"]["deterministic"] = won.deterministic;
 }
 
+/// Also takes tables and lists of paths.
 void rebase_path(Json& path, const std::filesystem::path& from, const std::filesystem::path& to) {
+  if (path.is_structured()) {
+    for (Json& part : path) rebase_path(part, from, to);
+    return;
+  }
   const std::filesystem::path written = path.get<std::string>();
   if (written.is_relative())
     path = std::filesystem::relative(std::filesystem::absolute(from / written), std::filesystem::absolute(to))
@@ -84,9 +89,7 @@ void rebase_path(Json& path, const std::filesystem::path& from, const std::files
 void rebase_paths(Json& table, const std::filesystem::path& from, const std::filesystem::path& to) {
   const auto rebase = [&](Json& path) { rebase_path(path, from, to); };
   if (table.contains("source")) rebase(table["source"]);
-  if (table.contains("include_dirs")) {
-    for (Json& dir : table["include_dirs"]) rebase(dir);  // Also visits a lone string.
-  }
+  if (table.contains("include_dirs")) rebase(table["include_dirs"]);
   if (table.contains("args")) {
     for (Json& arg : table["args"]) {
       for (const char* key : {"file", "expected"}) {
@@ -115,8 +118,8 @@ std::string format_best_toml(const Config& config, const std::vector<Problem>& p
     if (won.contains(problem.name)) pin(table, problem, *won[problem.name]);
     if (!problem.layer) {
       rebase_paths(table, config.file().parent_path(), folder);
-    } else if (table.contains("files") && !problem.families.front().inputs.empty()) {
-      for (Json& file : table["files"]) rebase_path(file, config.file().parent_path(), folder);
+    } else if (!problem.families.front().inputs.empty() || !problem.further_files.empty()) {
+      rebase_path(table["files"], config.file().parent_path(), folder);
     }
     root[problem.layer ? "layer" : problem.pipeline ? "pipeline" : "kernel"].push_back(std::move(table));
   }

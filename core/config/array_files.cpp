@@ -50,11 +50,7 @@ double gain_of(const std::filesystem::path& path, const Buffer& buffer) {
                    (buffer.low * buffer.low + buffer.low * buffer.high + buffer.high * buffer.high));
 }
 
-}  // namespace
-
-void attach_layer_files(const Field& files, const std::filesystem::path& folder, Problem& problem) {
-  Description& first = problem.families.front();
-  const Plan shared{.buffers = first.kernel.shared_buffers(first.variables(first.first_values()))};
+LayerFiles read_layer_files(const Field& files, const std::filesystem::path& folder, const Plan& shared) {
   std::vector<std::string> names;
   for (const Buffer& buffer : shared.buffers) {
     if (is_input(buffer.role)) names.push_back(buffer.name);
@@ -71,10 +67,20 @@ void attach_layer_files(const Field& files, const std::filesystem::path& folder,
       gain *= field.blame([&] { return gain_of(path, buffer); });
   }
   if (!std::isfinite(gain)) files.fail("these arrays hold a NaN or an infinity");
-  for (Description& family : problem.families) {
-    family.inputs = inputs;
-    family.atol_gain = std::max(gain, 1.0);
-  }
+  return {inputs, std::max(gain, 1.0)};
+}
+
+}  // namespace
+
+void attach_layer_files(const Field& files, const std::filesystem::path& folder, Problem& problem) {
+  const Description& first = problem.families.front();
+  const Plan shared{.buffers = first.kernel.shared_buffers(first.variables(first.first_values()))};
+  std::vector<LayerFiles> tables;
+  for (const Field& table : files.is_list() ? files.items() : std::vector{files})
+    tables.push_back(read_layer_files(table, folder, shared));
+  if (tables.empty()) files.fail("this list is empty; give it a table of files, or remove it");
+  for (Description& family : problem.families) tables.front().apply_to(family);
+  problem.further_files.assign(tables.begin() + 1, tables.end());
 }
 
 void attach_array_files(const Field& table, const std::filesystem::path& folder, Problem& problem) {

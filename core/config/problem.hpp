@@ -31,6 +31,17 @@ struct PipelineProblem {
 };
 TILESMITH_DECLARE_JSON(PipelineProblem);
 
+/// One table of a layer's `files`.
+struct LayerFiles {
+  ArrayFiles inputs;
+  double atol_gain = 1;
+
+  void apply_to(Description& family) const {
+    family.inputs = inputs;
+    family.atol_gain = atol_gain;
+  }
+};
+
 /// "conv1" for "conv1/batch=32": what the problems that differ only in their dynamic size have in common.
 std::string layer_name(const std::string& problem, const Description& family);
 
@@ -50,6 +61,9 @@ struct Problem {
 
   /// What was asked for, whatever the kernels are: the plugin's keys, or the kernel's `problem`. JSON.
   std::string sizes;
+
+  /// After the first table, which `families` hold. Only finalists are verified with these.
+  std::vector<LayerFiles> further_files;
 
   std::vector<std::shared_ptr<const MadeArray>> made_arrays;  ///< Keeps alive files that `families` name.
 

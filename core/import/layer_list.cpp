@@ -35,7 +35,10 @@ std::string LayerList::add(const std::string& name, const std::string& plugin, J
   if (is_new) {
     tables_.push_back({{"name", unused_name(name, names_)}, {"plugin", plugin}});
     tables_.back().update(keys);
-    if (!files.empty()) tables_.back()["files"] = files;
+  }
+  if (!files.empty()) {
+    Json& all = tables_[place->second]["files"];
+    if (std::find(all.begin(), all.end(), files) == all.end()) all.push_back(files);
   }
   Json& sizes = tables_[place->second][dynamic];
   const auto at = std::lower_bound(sizes.begin(), sizes.end(), size);
@@ -48,6 +51,7 @@ Json LayerList::tables() const {
   for (Json& table : tables) {
     Json& sizes = table[table["plugin"] == "gemm" ? "m" : "batch"];
     if (sizes.size() == 1) sizes = Json(sizes[0]);
+    if (table.contains("files") && table["files"].size() == 1) table["files"] = Json(table["files"][0]);
   }
   return tables;
 }

@@ -7,7 +7,7 @@ namespace tilesmith::importing {
 /// The config's layers. Sites that differ at most in their dynamic size share one.
 class LayerList {
  public:
-  /// Gives the name of the layer. `keys` are the site's, with its dtype. `files` are the weights that a new
+  /// Gives the name of the layer. `keys` are the site's, with its dtype. `files` are its weights, which the
   /// layer is verified with.
   std::string add(const std::string& name, const std::string& plugin, Json keys, const Json& files);
 

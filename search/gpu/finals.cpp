@@ -29,6 +29,7 @@ class FinalsDirector {
     device_.clear();
     read_counters();
     add_portable();
+    check_further_files();
     check_claims();
     return collect();
   }
@@ -187,6 +188,21 @@ class FinalsDirector {
           survives(runner, "at the tuned size", [&] { stage_.enter(candidate, stage_.tuned_size()); });
       device_.clear();
       if (verified) return;
+    }
+  }
+
+  void check_further_files() {
+    std::size_t table = 1;
+    for (const LayerFiles& files : stage_.problem().further_files) {
+      const std::string occasion = fmt::format("with table {} of `files`", ++table);
+      stage_.load(stage_.tuned_size(), &files);
+      for (auto next = runners_.begin(); next != runners_.end();) {
+        const auto runner = next++;
+        if (runner->kind == Kind::baseline) continue;
+        survives(runner, occasion,
+                 [&] { stage_.enter(stage_.build(*runner->placing.candidate, stage_.tuned_size())); });
+        device_.clear();
+      }
     }
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/config/problem.hpp"
 #include "core/worker/remote_device.hpp"
 #include "search/gpu/environment.hpp"
 
@@ -22,8 +23,9 @@ class Rig {
   /// Why the standard counters cannot be read; empty if they can. Tried once.
   const std::string& counter_obstacle();
 
-  /// The problem and the size whose workload is on the device. The stages that share the rig keep it.
-  using Loaded = std::pair<std::string, std::int64_t>;
+  /// The problem, size and further files whose workload is on the device. The stages that share the rig keep
+  /// it.
+  using Loaded = std::tuple<std::string, std::int64_t, const LayerFiles*>;
   std::optional<Loaded> loaded;
 
  private:

@@ -48,14 +48,17 @@ std::string Stage::reference_name() const {
                      make_candidate(family, reference_values_).text());
 }
 
-void Stage::load(std::int64_t size) {
-  const Rig::Loaded wanted{problem_.name, size};
+void Stage::load(std::int64_t size, const LayerFiles* files) {
+  const Rig::Loaded wanted{problem_.name, size, files};
   if (rig_.loaded == wanted) return;
   rig_.loaded.reset();
   try {
-    const CacheMode cache =
-        size == tuned_size() ? workload_.cache : CacheMode::warm;  // Others are not timed.
-    const Workload workload = problem_.families.front().workload(reference_values_, size, cache);
+    const CacheMode cache = size == tuned_size() && files == nullptr
+                                ? workload_.cache
+                                : CacheMode::warm;  // Others are not timed.
+    Description family = problem_.families.front();
+    if (files != nullptr) files->apply_to(family);
+    const Workload workload = family.workload(reference_values_, size, cache);
     if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
       throw CandidateFault(Status::pruned, *reason);
     const Binary binary = workload.reference.launches.empty() ? Binary{} : rig_.compile(reference_);

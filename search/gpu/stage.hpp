@@ -28,8 +28,8 @@ class Stage {
   bool can_check_at(std::int64_t size) const;
 
   /// Does nothing if the rig still holds it. Throws a ProblemFailure if the reference does not compile or
-  /// run.
-  void load(std::int64_t size);
+  /// run. `files` are among the problem's `further_files`.
+  void load(std::int64_t size, const LayerFiles* files = nullptr);
 
   Build build(const Candidate& candidate, std::int64_t size) const;
 

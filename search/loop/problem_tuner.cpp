@@ -58,6 +58,9 @@ std::string fingerprint(const Problem& problem, const SearchSettings& settings, 
       for (const auto& [buffer, file] : *files) all += file.digest;
     }
   }
+  for (const LayerFiles& files : problem.further_files) {
+    for (const auto& [buffer, file] : files.inputs) all += file.digest;
+  }
   if (problem.pipeline) all += json_text(problem.pipeline->problems);
   for (const Goal& goal : settings.goals) all += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
   for (const Formula& rule : settings.require) all += "\nrequire " + rule.text();

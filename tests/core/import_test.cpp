@@ -233,6 +233,24 @@ TEST_F(Imports, TuningTakesTheWeightsAndAllowsForTheirSize) {
               HasSubstr("unknown key"));
 }
 
+TEST_F(Imports, AMergedLayerIsVerifiedWithTheWeightsOfEachNode) {
+  model("float[N,8] x, float[8,8] w, float[8,8] w1", "a = MatMul(x, w) y = MatMul(x, w1)");
+  layers({"--weights", "--batch", "1,2"});
+  const Problem merged = problems(read("m.toml")).front();
+  EXPECT_THAT(merged.families.front().inputs.at("b").path, HasSubstr("MatMul.b.npy"));
+  ASSERT_EQ(merged.further_files.size(), 1);
+  const std::string second = merged.further_files[0].inputs.at("b").path;
+  EXPECT_THAT(second, HasSubstr("MatMul-2.b.npy"));
+
+  std::string config = read("m.toml");
+  ASSERT_EQ(tune(config, {"--max-trials", "1"}).code, 0);
+  EXPECT_EQ(tilesmith({"check", path("run/best.toml")}).code, 0);
+  fs::rename(second, path("m-weights/fatal.npy"));
+  const Outcome wrong = tune(config.replace(config.find("MatMul-2.b"), 10, "fatal"), {"--max-trials", "1"});
+  EXPECT_TRUE(wrong.problem()["best"].is_null());
+  EXPECT_THAT(wrong.problem()["failure_examples"].dump(), HasSubstr("with table 2 of `files`"));
+}
+
 TEST_F(Imports, ABadFileIsRefusedAndAnEarlierConfigStays) {
   model("float[N,1,5,5] x, float[1,1,2,2] w",
         "a = Conv<strides = [1, 1]>(x, w) b = Relu(a) f = Flatten(b) t = Transpose(f) y = MatMul(f, t)");

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "tests/support/npy_file.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -123,6 +124,8 @@ TEST_F(GpuVerification, AnInfinityMatchesOnlyItself) {
   const auto against = [&](const std::string& bits) {
     fs::remove_all(path("run"));
     return tune(R"toml(
+[search]
+strategy = "exhaustive"
 [[kernel]]
 name = "edge"
 source = "edge.cu"
@@ -189,6 +192,20 @@ reference = {}
 )toml");
   EXPECT_EQ(outcome.problem()["trials"]["ok"], 2);
   EXPECT_EQ(outcome.problem()["trials"]["wrong"], 1);
+}
+
+TEST_F(GpuVerification, FinalistsMeetEachTableOfFiles) {
+  for (const auto& [name, size] : {std::pair{"small.npy", 0.01F}, {"large.npy", 30.0F}}) {
+    std::vector<float> weights(64UL * 64);
+    for (std::size_t i = 0; i < weights.size(); ++i) weights[i] = size * std::sin(static_cast<float>(i * i));
+    write(name, npy_file("<f4", "(64, 64)", weights));
+  }
+  const Outcome outcome = tune(
+      "[[layer]]\nname = 'g'\nplugin = 'gemm'\ndtype = 'f16'\nm = 48\nn = 64\nk = 64\n"
+      "files = [{ b = 'small.npy' }, { b = 'large.npy' }]",
+      {"--max-trials", "3"});
+  ASSERT_EQ(outcome.code, 0) << outcome.out;
+  EXPECT_EQ(outcome.problem()["trials"]["wrong"], 0) << outcome.out;
 }
 
 TEST_F(GpuVerification, ResumesAfterSigint) {

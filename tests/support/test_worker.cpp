@@ -3,7 +3,8 @@
 // takes, and `fault` one of Fault. It compiles for real.
 // TILESMITH_TEST_DEVICES gives it several devices, with locks: their names, separated by commas. The file
 // TILESMITH_TEST_SPANS gets "+DEVICE" before each pause, "-DEVICE" after it, and "~DEVICE" for a race's lap.
-// The file TILESMITH_TEST_LAPS gets the entrant of each such lap.
+// The file TILESMITH_TEST_LAPS gets the entrant of each such lap. With an input file named "fatal.npy", every
+// kernel is wrong.
 #include <bit>
 #include <cstdlib>
 #include <fstream>
@@ -88,7 +89,8 @@ class TestDevice final : public Device {
     log_span('+');
     std::this_thread::sleep_for(std::chrono::duration<float, std::milli>(scalar(plan, "pause", 0)));
     log_span('-');
-    if (lane.fault == Fault::wrong ||
+    const auto is_fatal = [](const auto& input) { return input.second.path.ends_with("/fatal.npy"); };
+    if (lane.fault == Fault::wrong || std::ranges::any_of(workload_.inputs, is_fatal) ||
         (lane.fault == Fault::wrong_at_size_one && plan.buffers.back().count() == 1) ||
         (lane.fault == Fault::wrong_above_1000 && plan.buffers.back().count() > 1000)) {
       loaded_ = false;
