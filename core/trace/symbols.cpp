@@ -61,7 +61,7 @@ void parse(const std::string& text, const std::string& module, Resolved& resolve
   }
 }
 
-/// The path of file 1 in each of nvcc's line tables, by the name of its file 0. A table lists its folders as
+/// The path of file 1 in each of nvcc's line tables, by that of its file 0. A table lists its folders as
 /// "NUMBER (FORM): PATH", and then its files as "NUMBER FOLDER (FORM): NAME".
 std::map<std::string, std::string> first_files_in(const std::string& module) {
   std::istringstream lines(run_tool("readelf", "-wl", module).value_or(""));
@@ -77,10 +77,9 @@ std::map<std::string, std::string> first_files_in(const std::string& module) {
     if (!(columns >> number)) continue;
     if (!(columns >> folder)) {
       folders[number] = name;
-    } else if (number == 0) {
-      unit = name;
-    } else if (number == 1) {
-      first_files[unit] = folders[folder] / name;
+    } else if (number <= 1) {
+      const std::string file = (folders[0] / folders[folder] / name).lexically_normal();
+      (number == 0 ? unit : first_files[unit]) = file;
     }
   }
   return first_files;
@@ -94,7 +93,7 @@ void repair_files(const std::string& module, Resolved& resolved) {
     for (Frame& frame : frames) {
       if (!frame.file.ends_with(".cudafe1.cpp")) continue;
       if (!first_files) first_files = first_files_in(module);
-      const auto found = first_files->find(std::filesystem::path(frame.file).filename());
+      const auto found = first_files->find(std::filesystem::path(frame.file).lexically_normal());
       if (found != first_files->end()) frame.file = found->second;
     }
   }

@@ -16,8 +16,9 @@ TEST_F(Places, ATemplateInAFileThatNvccPreparedKeepsItsLine) {
 extern "C" int other() { return 0; }
 template <class T> void* here() { return reinterpret_cast<void*>(&here<T>); }
 extern "C" void* address() { return here<int>(); })");
-  const Outcome built = finish(
-      start_program({"c++", "-g", "-shared", "-fPIC", "-o", path("app.so"), path("tmp_app.cudafe1.cpp")}));
+  const std::string namesake = write("b/tmp_app.cudafe1.cpp", "#line 1 \"b.cu\"\nint b() { return 0; }");
+  const Outcome built = finish(start_program(
+      {"c++", "-g", "-shared", "-fPIC", "-o", path("app.so"), path("tmp_app.cudafe1.cpp"), namesake}));
   ASSERT_EQ(built.code, 0) << built.err;
   void* library = ::dlopen(path("app.so").c_str(), RTLD_NOW);
   ASSERT_NE(library, nullptr);
