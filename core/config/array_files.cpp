@@ -40,6 +40,7 @@ double gain_of(const std::filesystem::path& path, const Buffer& buffer) {
   const std::string bytes = read_npy(path, DataType::f32);
   std::vector<float> values(bytes.size() / sizeof(float));
   std::memcpy(values.data(), bytes.data(), bytes.size());
+  if (std::ranges::any_of(values, [](float value) { return std::isnan(value); })) return NAN;
   const auto first_side = std::ranges::find_if(buffer.shape, [](std::int64_t side) { return side > 1; });
   const std::int64_t row =
       buffer.shape.end() - first_side < 2 ? buffer.count() : buffer.count() / *first_side;

@@ -74,6 +74,16 @@ struct Problem {
                        "' can only be counted by `check`, or tuned with --replay");
   }
 
+  /// Follows their contents, and is empty if there are none.
+  std::string further_files_key() const {
+    std::string key;
+    for (const LayerFiles& files : further_files) {
+      key += ';';
+      for (const auto& [buffer, file] : files.inputs) key += buffer + file.digest;
+    }
+    return key;
+  }
+
   const Description* find_family(const std::string& family) const {
     for (const Description& description : families) {
       if (description.name == family) return &description;

@@ -15,7 +15,7 @@ Stage::Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cac
   const Description& family = problem.families.front();
   workload_ = family.workload(reference_values_, family.size, cache);
   reference_ = family.reference.program(family.variables(reference_values_), rig.info().target);
-  reference_key_ = digest(reference_.key() + json_text(workload_.reference));
+  reference_key_ = digest(reference_.key() + json_text(workload_.reference) + problem.further_files_key());
 }
 
 std::string Stage::workload_key(const Candidate& candidate) const {

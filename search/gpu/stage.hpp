@@ -21,7 +21,8 @@ class Stage {
   /// Covers the inputs, the reference, the tolerance and the cache mode.
   std::string workload_key(const Candidate& candidate) const;
 
-  /// Covers the reference as it runs, with the values that it takes from the first candidate.
+  /// Covers the reference as it runs, with the values that it takes from the first candidate, and the further
+  /// files.
   const std::string& reference_key() const { return reference_key_; }
 
   /// True unless the reference's own `valid_when` rules this size out.

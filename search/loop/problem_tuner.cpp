@@ -58,9 +58,7 @@ std::string fingerprint(const Problem& problem, const SearchSettings& settings, 
       for (const auto& [buffer, file] : *files) all += file.digest;
     }
   }
-  for (const LayerFiles& files : problem.further_files) {
-    for (const auto& [buffer, file] : files.inputs) all += file.digest;
-  }
+  all += problem.further_files_key();
   if (problem.pipeline) all += json_text(problem.pipeline->problems);
   for (const Goal& goal : settings.goals) all += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
   for (const Formula& rule : settings.require) all += "\nrequire " + rule.text();

@@ -239,16 +239,19 @@ TEST_F(Imports, AMergedLayerIsVerifiedWithTheWeightsOfEachNode) {
   const Problem merged = problems(read("m.toml")).front();
   EXPECT_THAT(merged.families.front().inputs.at("b").path, HasSubstr("MatMul.b.npy"));
   ASSERT_EQ(merged.further_files.size(), 1);
-  const std::string second = merged.further_files[0].inputs.at("b").path;
-  EXPECT_THAT(second, HasSubstr("MatMul-2.b.npy"));
+  EXPECT_THAT(merged.further_files[0].inputs.at("b").path, HasSubstr("MatMul-2.b.npy"));
 
   std::string config = read("m.toml");
   ASSERT_EQ(tune(config, {"--max-trials", "1"}).code, 0);
   EXPECT_EQ(tilesmith({"check", path("run/best.toml")}).code, 0);
-  fs::rename(second, path("m-weights/fatal.npy"));
+  write("m-weights/fatal.npy", format_npy({8, 8}, std::vector<float>(64, 0.5)));
   const Outcome wrong = tune(config.replace(config.find("MatMul-2.b"), 10, "fatal"), {"--max-trials", "1"});
   EXPECT_TRUE(wrong.problem()["best"].is_null());
   EXPECT_THAT(wrong.problem()["failure_examples"].dump(), HasSubstr("with table 2 of `files`"));
+  EXPECT_EQ(tune(read("m.toml"), {"--max-trials", "1"}).code, 0) << "that verdict must go with its file";
+
+  write("m-weights/fatal.npy", format_npy({8, 8}, std::vector<float>(64, NAN)));
+  EXPECT_THAT(input_error([&] { problems(config); }), HasSubstr("hold a NaN"));
 }
 
 TEST_F(Imports, ABadFileIsRefusedAndAnEarlierConfigStays) {
