@@ -4,8 +4,8 @@ tilesmith_library(tilesmith_core EXCEPT worker/main.cpp ${injection} ${onnx_read
 file(GLOB stand_ins CONFIGURE_DEPENDS compile/std/*.cuh)
 tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
-  FILES measure/inspector.cu measure/inspector_types.hpp measure/elements.hpp compile/signature_probe.cuh
-    pipeline/gather.cu values/probe.cu values/probe_types.hpp ${stand_ins})
+  FILES measure/inspector.cu measure/inspector_types.hpp measure/elements.hpp measure/grid_loop.cuh
+    compile/signature_probe.cuh pipeline/gather.cu values/probe.cu values/probe_types.hpp ${stand_ins})
 tilesmith_embed(tilesmith_core tilesmith::embedded_schema BASE ${CMAKE_CURRENT_SOURCE_DIR}/config FILES config/schema.json)
 
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)

@@ -2,6 +2,7 @@
 // The element type is a run-time argument: these kernels wait for memory, and one compile serves all
 // problems.
 #include "elements.hpp"
+#include "grid_loop.cuh"
 
 using namespace tilesmith::inspector;
 
@@ -40,13 +41,7 @@ __device__ bool is_poison(Type type, Count bits) {
   return bits == every_byte * (is_floating(type) ? kFloatPoison : kIntegerPoison);
 }
 
-// ---- Walking a buffer, and gathering what the threads found
-
-template <class Visit>
-__device__ void for_each_index(Count count, Visit visit) {
-  const Count stride = Count{gridDim.x} * blockDim.x;
-  for (Count i = Count{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += stride) visit(i);
-}
+// ---- Gathering what the threads found
 
 template <class Passes>
 __device__ void count_mismatches(Count count, Mismatches* total, Passes passes) {

@@ -1,16 +1,13 @@
 // Looks at a program's memory where it is, so that only counts and a small sample travel to the host.
 // These kernels write to nothing but their own scratch memory.
+#include "../measure/grid_loop.cuh"
 #include "probe_types.hpp"
 
 namespace tilesmith::values {
 
-// ---- Walking and summing
+using inspector::for_each_index;
 
-template <class Visit>
-__device__ void for_each_index(Count count, Visit visit) {
-  const Count threads = Count{gridDim.x} * blockDim.x;
-  for (Count i = Count{blockIdx.x} * blockDim.x + threadIdx.x; i < count; i += threads) visit(i);
-}
+// ---- Selecting and summing
 
 /// The last run may lie beyond the span.
 __device__ Count index_of(const Selection& selection, Count place) {
