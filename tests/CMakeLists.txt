@@ -61,6 +61,7 @@ foreach(kind IN ITEMS good future_abi no_entry)
 endforeach()
 
 add_library(hide_libraries MODULE support/hide_libraries.c)
+add_library(other_compiler MODULE support/other_compiler.c)
 add_library(fake_nvml SHARED support/fake_nvml.c)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
 
@@ -76,7 +77,8 @@ target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in 
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_reports tilesmith_cuda_headers GTest::gmock GTest::gtest_main rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
-  test_strategy hide_libraries fake_nvml scripted_program old_cupti known_calls value_cases fake_driver tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  test_strategy hide_libraries other_compiler fake_nvml scripted_program old_cupti known_calls value_cases fake_driver
+  tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 
 # These compile the reference kernels as host code, whose macros must not reach other tests.
 file(GLOB host_kernels plugins/reference_test*.cpp)

@@ -333,6 +333,24 @@ TEST_F(Loop, AnotherCacheModeOrGpuMeasuresAgain) {
   EXPECT_GE(verified("B", "warm"), 50);
 }
 
+TEST_F(Loop, AnotherCompilerCompilesAndMeasuresAgain) {
+  variables["TILESMITH_TEST_SPANS"] = path("spans");
+  const auto cached_and_verified = [&] {
+    write("spans", "");
+    const Outcome outcome = tune(scripted({}), {"--cache-dir", path("cache")});
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    return std::pair{std::ranges::count_if(fs::recursive_directory_iterator(path("cache")),
+                                           [](const auto& entry) { return entry.is_regular_file(); }),
+                     std::ranges::count(read("spans"), '+')};
+  };
+  const auto [cached, verified] = cached_and_verified();
+  ASSERT_GT(cached, 0);
+  ASSERT_GE(verified, 10);
+  EXPECT_THAT(cached_and_verified(), ::testing::Pair(cached, 0));
+  variables["LD_PRELOAD"] = build_dir() / "tests/libother_compiler.so";
+  EXPECT_THAT(cached_and_verified(), ::testing::Pair(2 * cached, verified));
+}
+
 TEST_F(Loop, EveryStrategyFindsAWinnerOnATinyBudget) {
   const Json strategies = tilesmith({"plugins", "--json"}).json()["strategies"];
   ASSERT_GE(strategies.size(), 6);
