@@ -24,7 +24,7 @@ class ValueCases : public Base {
     flags.insert(flags.begin(), {"trace", "--values", "--json", "--force", "--out", this->path("trace")});
     flags.insert(flags.end(), {"--", program, name});
     const Outcome traced = this->tilesmith(flags);
-    EXPECT_EQ(traced.code, alone.code == 0 ? 0 : 1) << traced.err;
+    EXPECT_EQ(traced.code, alone.code == 0 ? 0 : 1) << alone.err << traced.err;
     EXPECT_THAT(traced.err, HasSubstr(alone.out));
     Json values = traced.json()["values"];
     std::set<std::string> found;

@@ -75,10 +75,16 @@ extern "C" __global__ void negate(Job job) {
 
 namespace {
 
+void require(cudaError_t result) {
+  if (result == cudaSuccess) return;
+  std::fprintf(stderr, "CUDA error %d\n", static_cast<int>(result));
+  std::abort();
+}
+
 template <class T = float>
 T* allocate(std::size_t count = kCount) {
   void* memory = nullptr;
-  if (cudaMalloc(&memory, count * sizeof(T)) != cudaSuccess) std::abort();
+  require(cudaMalloc(&memory, count * sizeof(T)));
   return static_cast<T*>(memory);
 }
 
@@ -97,7 +103,7 @@ float* random_buffer() {
 
 void print_digest(const float* y) {
   std::string bytes(kBytes, '\0');
-  if (cudaMemcpy(bytes.data(), y, kBytes, cudaMemcpyDeviceToHost) != cudaSuccess) std::abort();
+  require(cudaMemcpy(bytes.data(), y, kBytes, cudaMemcpyDeviceToHost));
   std::printf("digest %zx\n", std::hash<std::string>()(bytes));
 }
 
@@ -228,7 +234,7 @@ void streamed() {
   cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);
   LAUNCH_ON(first, scale, 8, 256)(x, 2, 0, y);
   LAUNCH_ON(second, fill<float>, 8, 256)(z, 3);  // finds single value
-  if (cudaStreamEndCapture(first, &graph) != cudaSuccess) std::abort();
+  require(cudaStreamEndCapture(first, &graph));
   cudaGraphInstantiate(&executable, graph);
   cudaGraphLaunch(executable, first);
   cudaMemcpy2DAsync(z, 400, x, 400, 400, 500, cudaMemcpyDeviceToDevice, second);
