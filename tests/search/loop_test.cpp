@@ -159,6 +159,23 @@ TEST_F(Loop, TheBudgetEndsTheSearchAndCountsAcrossResumes) {
   }
 }
 
+TEST_F(Loop, AShortSearchWaitsForItsFirstChoiceToCompile) {
+  write("plain.cu", kScriptedSource);
+  write("k.cu", R"(__global__ void k(float x, float, float, float, float* y) {
+#pragma unroll
+    for (int i = 0; i < (I == 0 ? 100 : 0); ++i) y[i] = x = sinf(x);
+  })");
+  std::string config = scripted({.time = "100 if I == 0 else 10000",
+                                 .search = "strategy = 'exhaustive'\nbudget = '1ms'",
+                                 .more = "reference.source = 'plain.cu'"});
+  const std::string_view no_defines = "defines = []";
+  config.erase(config.find(no_defines), no_defines.size());
+  const Outcome outcome = tune(config, {"--jobs", "2", "--cache-dir", path("cache")});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(winner(outcome), 0);
+  EXPECT_EQ(tune(config).problem()["trials"], outcome.problem()["trials"]);
+}
+
 TEST_F(Loop, ANewValueIsMeasuredAloneAndAnEditedHeaderRetunes) {
   write("k.cu", std::string("#include \"inc/a.h\"\n") + kScriptedSource);
   write("inc/a.h", "#include \"b.h\"\n");
