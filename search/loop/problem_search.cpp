@@ -10,8 +10,12 @@ namespace {
 /// A profiling session has a large fixed cost, which this many candidates share.
 constexpr std::size_t kProfileBatch = 8;
 
-/// Past its budget, a search that has no answer yet goes on up to this many trials.
+/// Past its budget, a search that has no verified candidate yet goes on up to this many trials.
 constexpr std::size_t kTrialsForAnAnswer = 32;
+
+/// The budget does not cut off this many of a problem's first candidates. Simple kernels compile soonest, so
+/// what overtakes them can be a thousand times slower, and would then claim most of a total budget.
+constexpr std::size_t kFirstChoices = 4;
 
 /// A candidate whose first lap is this many times the leader's gets no more laps.
 constexpr double kClearLoser = 1.2;
@@ -95,16 +99,10 @@ double ProblemSearch::usable_s() const {
   return done == 0 ? 0 : spent_s_ * std::max(planned_trials() / done, 1.0);
 }
 
-// Simple kernels compile soonest, so what overtakes the first choice can be a thousand times slower. Such a
-// time would also claim most of a total budget.
-bool ProblemSearch::has_an_answer() const {
-  const auto is_ok = [](const Ledger::Entry& entry) { return entry.trial.status == Status::ok; };
-  return !first_choice_ && std::ranges::any_of(ledger_.entries(), is_ok);
-}
-
 bool ProblemSearch::is_out_of_time() const {
-  if (!budget_s_ || spent_s_ < *budget_s_) return false;
-  return ledger_.entries().size() >= kTrialsForAnAnswer || has_an_answer();
+  if (!budget_s_ || spent_s_ < *budget_s_ || !first_choices_.empty()) return false;
+  const auto is_ok = [](const Ledger::Entry& entry) { return entry.trial.status == Status::ok; };
+  return ledger_.entries().size() >= kTrialsForAnAnswer || std::ranges::any_of(ledger_.entries(), is_ok);
 }
 
 void ProblemSearch::search() {
@@ -147,8 +145,10 @@ void ProblemSearch::submit_default() {
 }
 
 void ProblemSearch::submit(const std::vector<Point>& points) {
-  if (!points.empty() && in_flight_ == 0 && ledger_.entries().empty()) first_choice_ = points.front();
-  for (const Point& point : points) evaluator_->submit(space_.candidate(point));
+  for (const Point& point : points) {
+    evaluator_->submit(space_.candidate(point));
+    if (ledger_.entries().empty() && first_choices_.size() < kFirstChoices) first_choices_.push_back(point);
+  }
   in_flight_ += points.size();
 }
 
@@ -176,7 +176,7 @@ void ProblemSearch::collect() {
   trial.reference = evaluator_->reference();
   charge(trial);
   Point point = *space_.locate(trial.candidate);
-  if (point == first_choice_) first_choice_.reset();
+  std::erase(first_choices_, point);
   ledger_.add(std::move(point), std::move(trial));
 }
 

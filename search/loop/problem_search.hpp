@@ -54,7 +54,6 @@ class ProblemSearch {
   bool deserves_another_try(const Trial& trial) const;
   Briefing briefing();
   double planned_trials() const;
-  bool has_an_answer() const;
   bool is_out_of_time() const;
 
   void search();
@@ -87,7 +86,7 @@ class ProblemSearch {
   CounterSchedule counter_schedule_;
 
   std::size_t resumed_ = 0, in_flight_ = 0;
-  std::optional<Point> first_choice_;  ///< The problem's first candidate, while it is in flight.
+  std::vector<Point> first_choices_;  ///< Those that are still in flight.
   std::optional<double> budget_s_;
   double spent_s_ = 0, profiling_s_ = 0;
   Stopwatch uncharged_;

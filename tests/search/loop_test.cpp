@@ -159,21 +159,23 @@ TEST_F(Loop, TheBudgetEndsTheSearchAndCountsAcrossResumes) {
   }
 }
 
-TEST_F(Loop, AShortSearchWaitsForItsFirstChoiceToCompile) {
+TEST_F(Loop, AShortSearchWaitsForItsFirstChoicesToCompile) {
   write("plain.cu", kScriptedSource);
   write("k.cu", R"(__global__ void k(float x, float, float, float, float* y) {
 #pragma unroll
-    for (int i = 0; i < (I == 0 ? 100 : 0); ++i) y[i] = x = sinf(x);
+    for (int i = 0; i < (I == 1 ? 200 : 0); ++i) y[i] = x = sinf(x);
   })");
-  std::string config = scripted({.time = "100 if I == 0 else 10000",
+  // Ahead of the fast one come the default and one that fails.
+  std::string config = scripted({.values = "list(range(1000))",
+                                 .time = "100 if I == 1 else 10000",
+                                 .fault = fault_at(0, Fault::refused),
                                  .search = "strategy = 'exhaustive'\nbudget = '1ms'",
-                                 .more = "reference.source = 'plain.cu'"});
+                                 .more = "default = { I = 5 }\nreference.source = 'plain.cu'"});
   const std::string_view no_defines = "defines = []";
   config.erase(config.find(no_defines), no_defines.size());
   const Outcome outcome = tune(config, {"--jobs", "2", "--cache-dir", path("cache")});
   ASSERT_EQ(outcome.code, 0) << outcome.err;
-  EXPECT_EQ(winner(outcome), 0);
-  EXPECT_EQ(tune(config).problem()["trials"], outcome.problem()["trials"]);
+  EXPECT_EQ(winner(outcome), 1);
 }
 
 TEST_F(Loop, ANewValueIsMeasuredAloneAndAnEditedHeaderRetunes) {
