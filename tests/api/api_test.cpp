@@ -71,8 +71,8 @@ TEST_F(Api, OverridesActAsTheFlagsDo) {
   EXPECT_EQ(result.problems.at(0).trials.at("ok"), 3);
   EXPECT_EQ(Json::parse(result.json)["problems"][0]["best"]["params"], outcome.problem()["best"]["params"]);
 
-  const auto hurried = api::tune(file, path("hurried"), {.budget = std::chrono::nanoseconds(1)});
-  EXPECT_EQ(hurried.problems.at(0).trials.at("ok"), 1);
+  const auto hurried = api::tune(file, path("hurried"), {.budget = std::chrono::nanoseconds(1), .jobs = 2});
+  EXPECT_EQ(hurried.problems.at(0).trials.at("ok"), 4);  // The first choices, which no budget cuts off.
 }
 
 TEST_F(Api, TellsBadInputFromFailure) {
