@@ -66,6 +66,29 @@ class Arena {
   std::size_t used_ = 0;
 };
 
+/// A captured kernel. Its cluster is no part of the node's parameters, and it faults without one.
+class BareLaunch {
+ public:
+  explicit BareLaunch(CUgraphNode node) {
+    check(cuGraphKernelNodeGetParams(node, &kernel_));
+    cluster_.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    check(cuGraphKernelNodeGetAttribute(node, cluster_.id, &cluster_.value));
+  }
+
+  void operator()(CUstream stream) {
+    const CUDA_KERNEL_NODE_PARAMS& k = kernel_;
+    const auto& blocks = cluster_.value.clusterDim;
+    const unsigned attributes = blocks.x * blocks.y * blocks.z > 1 ? 1 : 0;
+    const CUlaunchConfig config{k.gridDimX,  k.gridDimY,       k.gridDimZ, k.blockDimX, k.blockDimY,
+                                k.blockDimZ, k.sharedMemBytes, stream,     &cluster_,   attributes};
+    check(cuLaunchKernelEx(&config, k.func, k.kernelParams, nullptr));
+  }
+
+ private:
+  CUDA_KERNEL_NODE_PARAMS kernel_{};
+  CUlaunchAttribute cluster_{};
+};
+
 class Benchmark {
  public:
   explicit Benchmark(const char* best_toml) : reported_(reported_times(best_toml)) {
@@ -160,7 +183,7 @@ class Benchmark {
     return median(laps);
   }
 
-  /// Launches the kernel that `call` does, with the same arguments, straight through the driver.
+  /// Launches the kernels that `call` does, with the same arguments, straight through the driver.
   Call bare_launch(const Call& call) const {
     cudaGraph_t graph = nullptr;
     check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
@@ -169,14 +192,9 @@ class Benchmark {
     std::size_t count = 0;
     check(cuGraphGetNodes(graph, nullptr, &count));
     std::vector<CUgraphNode> nodes(count);
-    std::vector<CUDA_KERNEL_NODE_PARAMS> launches(count);
     check(cuGraphGetNodes(graph, nodes.data(), &count));
-    for (std::size_t i = 0; i < count; ++i) check(cuGraphKernelNodeGetParams(nodes[i], &launches[i]));
-    return [launches, stream = stream_] {
-      for (const CUDA_KERNEL_NODE_PARAMS& k : launches) {
-        check(cuLaunchKernel(k.func, k.gridDimX, k.gridDimY, k.gridDimZ, k.blockDimX, k.blockDimY,
-                             k.blockDimZ, k.sharedMemBytes, stream, k.kernelParams, nullptr));
-      }
+    return [launches = std::vector<BareLaunch>(nodes.begin(), nodes.end()), stream = stream_]() mutable {
+      for (BareLaunch& launch : launches) launch(stream);
     };
   }
 
