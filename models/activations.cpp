@@ -1,5 +1,3 @@
-#include "models/activations.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include <numbers>
 
 #include "models/rounding.hpp"
+#include "models/site.hpp"
 
 namespace tilesmith::importing {
 namespace {

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "models/activations.hpp"
 #include "models/site.hpp"
 
 namespace tilesmith::importing {

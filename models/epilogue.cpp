@@ -3,7 +3,6 @@
 #include <span>
 
 #include "core/base/error.hpp"
-#include "models/activations.hpp"
 #include "models/site.hpp"
 
 namespace tilesmith::importing {

@@ -46,6 +46,19 @@ Site product_site(const Network& network, const Node& node);
 /// The shape of a tensor that a layer could read or write. Throws LeftAlone if there is none.
 const Shape& usable_shape(const Network& network, const std::string& name);
 
+struct ActivationMatch {
+  std::string name;  ///< As a layer's `activation`.
+  std::vector<const Node*> nodes;
+  std::string output;
+  bool never_falls;
+};
+
+/// Finds the nodes that turn `input` into one of the layers' activations, if nothing else needs it or their
+/// intermediate values. Exporters write one activation in many ways, so the nodes are tried on sample values.
+/// A node that fails for one of its constants is added to `refused`, with why.
+std::optional<ActivationMatch> match_activation(const Network& network, const std::string& input,
+                                                std::map<const Node*, std::string>& refused);
+
 /// Fuses what follows: scales and shifts of the channels on this `axis`, and then an activation.
 void fuse_epilogue(const Network& network, Site& site, std::size_t axis);
 void fuse_activation(const Network& network, Site& site);

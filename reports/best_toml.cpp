@@ -1,5 +1,3 @@
-#include "reports/best_toml.hpp"
-
 #include <fmt/format.h>
 
 #include <cmath>
@@ -7,6 +5,7 @@
 #include "core/base/statistics.hpp"
 #include "core/config/layer.hpp"
 #include "core/config/toml.hpp"
+#include "reports/run_files.hpp"
 #include "search/loop/problem_tuner.hpp"
 #include "search/space/space.hpp"
 

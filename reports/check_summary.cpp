@@ -6,6 +6,7 @@
 #include <cmath>
 #include <span>
 
+#include "core/base/lists.hpp"
 #include "reports/or_null.hpp"
 #include "reports/text_table.hpp"
 
@@ -66,10 +67,9 @@ Json compile_json(const CompiledCandidate& compiled) {
 }
 
 Json family_json(const FamilyCheck& family) {
-  Json rules = Json::array(), compiles = Json::array();
+  Json rules = Json::array();
   for (const auto& [rule, why, removed] : family.rules)
     rules.push_back({{"rule", rule}, {"why", why}, {"removed", count_json(removed)}});
-  for (const CompiledCandidate& compiled : family.compiles) compiles.push_back(compile_json(compiled));
   return {{"name", family.name},
           {"combinations", count_json(family.combinations)},
           {"candidates", count_json(family.candidates)},
@@ -77,7 +77,7 @@ Json family_json(const FamilyCheck& family) {
           {"at_least", family.at_least},
           {"sampled", family.sampled},
           {"constraints", rules},
-          {"compiles", compiles},
+          {"compiles", transformed(family.compiles, compile_json)},
           {"error", or_null(family.error)}};
 }
 
@@ -99,17 +99,15 @@ std::string check_summary_text(const std::vector<ProblemCheck>& checks) {
 Json check_summary_json(const std::vector<ProblemCheck>& checks) {
   Json problems = Json::array();
   for (const ProblemCheck& check : checks) {
-    Json families = Json::array();
     std::size_t compiled = 0, failed = 0;
     for (const FamilyCheck& family : check.families) {
-      families.push_back(family_json(family));
       for (const CompiledCandidate& candidate : family.compiles) ++(candidate.resources ? compiled : failed);
     }
     problems.push_back({{"name", check.name},
                         {"candidates", count_json(total_candidates(check))},
                         {"compiled", compiled},
                         {"compile_failed", failed},
-                        {"families", families},
+                        {"families", transformed(check.families, family_json)},
                         {"notes", check.notes},
                         {"reference_error", or_null(check.reference_error)}});
   }

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/text.hpp"
-#include "reports/csv.hpp"
 #include "reports/html/page.hpp"
 #include "reports/or_null.hpp"
 #include "reports/text_table.hpp"

@@ -1,5 +1,3 @@
-#include "reports/race_json.hpp"
-
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
@@ -11,6 +9,7 @@
 #include "core/base/host_name.hpp"
 #include "core/base/statistics.hpp"
 #include "core/base/text.hpp"
+#include "reports/run_files.hpp"
 
 namespace tilesmith {
 namespace {

@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "reports/best_toml.hpp"
 #include "reports/html/page.hpp"
 #include "reports/html/report_data.hpp"
-#include "reports/profile/kept_profiles.hpp"
-#include "reports/race_json.hpp"
+#include "reports/profile/profile_json.hpp"
 #include "reports/report_file.hpp"
 #include "search/recordings/recording.hpp"
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include "core/base/outputs.hpp"
+#include "core/config/config.hpp"
 #include "search/jobs/profile.hpp"
 #include "search/jobs/tune.hpp"
+#include "search/store/records.hpp"
+#include "search/store/store.hpp"
 
 // Each constructor claims its files, as `Outputs` does, so it comes before any work. Each `write` gives the
 // notes of `Outputs`.
@@ -35,5 +38,14 @@ class ProfileOutputs {
   std::filesystem::path run_;
   Outputs page_, profiles_;
 };
+
+/// The config with each problem that has a winner pinned to it. Paths are rewritten to work from `folder`.
+std::string format_best_toml(const Config& config, const std::vector<Problem>& problems,
+                             const std::vector<ProblemResult>& results, const std::filesystem::path& folder);
+
+/// The race of each of the store's results in Google Benchmark's JSON format, a repetition for each round.
+/// The library is not used, as it would also run and then clear the benchmarks of a program that calls the
+/// API.
+std::string format_benchmark_json(const Store& store, const std::vector<ProblemResult>& results);
 
 }  // namespace tilesmith

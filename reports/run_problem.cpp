@@ -5,7 +5,7 @@
 
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
-#include "reports/profile/kept_profiles.hpp"
+#include "reports/profile/profile_json.hpp"
 
 namespace tilesmith {
 

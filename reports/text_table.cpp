@@ -1,6 +1,7 @@
 #include "reports/text_table.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -57,6 +58,21 @@ std::string format_count(std::uint64_t count) {
 std::string hanging(std::string text, const std::string& indent) {
   for (std::size_t at = 0; (at = text.find('\n', at)) != std::string::npos;) text.insert(++at, indent);
   return text;
+}
+
+// An apostrophe keeps a spreadsheet from running text as a formula.
+std::string text_cell(std::string text) {
+  const std::size_t start = text.find_first_not_of(" \n");
+  if (start != std::string::npos && std::string_view("=+-@\t\r").find(text[start]) != std::string_view::npos)
+    text.insert(0, "'");
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  std::string quoted = "\"";
+  for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
+}
+
+std::string csv_line(const std::vector<std::string>& cells) {
+  return fmt::format("{}\n", fmt::join(cells, ","));
 }
 
 }  // namespace tilesmith

@@ -25,4 +25,9 @@ std::string format_count(std::uint64_t count);
 /// `text` with `indent` before each line but the first.
 std::string hanging(std::string text, const std::string& indent);
 
+/// A cell that a spreadsheet shows as this very text.
+std::string text_cell(std::string text);
+
+std::string csv_line(const std::vector<std::string>& cells);
+
 }  // namespace tilesmith

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "core/base/lists.hpp"
-#include "reports/csv.hpp"
+#include "reports/text_table.hpp"
 
 namespace tilesmith {
 namespace {

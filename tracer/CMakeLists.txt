@@ -7,7 +7,7 @@ target_link_libraries(tilesmith_tracing
 # This is loaded into other people's programs. So it needs no library of theirs or ours, and shows them no symbol.
 tilesmith_module(tracer ${injection}
   value_format.cpp writer.cpp
-  ../core/base/files.cpp ../core/base/json.cpp ../core/base/mpi_launch.cpp ../core/gpu/counters/cupti.cpp ../core/gpu/driver.cpp
+  ../core/base/files.cpp ../core/base/json.cpp ../core/gpu/counters/cupti.cpp ../core/gpu/driver.cpp
   ../core/measure/values/observation.cpp ../core/measure/values/patterns.cpp ../core/measure/values/probe.cpp
   values/effects.cpp values/flow_graph.cpp values/memory_map.cpp values/signature.cpp values/tracker.cpp)
 target_link_libraries(tilesmith_tracer PRIVATE

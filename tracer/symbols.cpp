@@ -1,5 +1,3 @@
-#include "tracer/symbols.hpp"
-
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
@@ -11,6 +9,8 @@
 #include <map>
 #include <memory>
 #include <utility>
+
+#include "tracer/value_file.hpp"
 
 namespace tilesmith::trace {
 namespace {

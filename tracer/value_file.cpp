@@ -5,7 +5,6 @@
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "tracer/reader.hpp"
-#include "tracer/symbols.hpp"
 
 namespace tilesmith::trace {
 namespace {

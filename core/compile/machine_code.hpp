@@ -6,9 +6,6 @@
 
 namespace tilesmith {
 
-/// Every instruction has this size, from Volta on.
-inline constexpr std::uint32_t kInstructionBytes = 16;
-
 /// The instructions of one function in a cubin. Empty if it has no such function.
 std::span<const std::uint8_t> machine_code(std::span<const std::uint8_t> cubin, std::string_view symbol);
 

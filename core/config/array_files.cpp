@@ -136,8 +136,7 @@ class MadeArray {
 };
 
 void attach_layer_files(const Field& files, const std::filesystem::path& folder, Problem& problem) {
-  const Description& first = problem.families.front();
-  const Plan shared{.buffers = first.kernel.shared_buffers(first.variables(first.first_values()))};
+  const Plan shared{.buffers = problem.families.front().shared_buffers()};
   const auto tables =
       transformed(files.is_list() ? files.items() : std::vector{files},
                   [&](const Field& table) { return read_layer_files(table, folder, shared); });
@@ -149,8 +148,7 @@ void attach_layer_files(const Field& files, const std::filesystem::path& folder,
 void attach_array_files(const Field& table, const std::filesystem::path& folder, Problem& problem) {
   Description& description = problem.families.front();
   if (description.space_only) return;
-  const Plan shared{.buffers =
-                        description.kernel.shared_buffers(description.variables(description.first_values()))};
+  const Plan shared{.buffers = description.shared_buffers()};
   for (const Field& arg : table.items_of("args")) {
     for (const auto& [key, files] :
          {std::pair("file", &description.inputs), std::pair("expected", &description.expected)}) {

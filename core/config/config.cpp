@@ -1,6 +1,7 @@
 #include "core/config/config.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -34,9 +35,7 @@ std::string sweep_label(const Field& value) {
   if (value.is_string()) return value.as_string();
   if (value.json().is_number()) return fmt::format("{}", value.as_number());
   if (!value.is_list()) return json_text(value.json());
-  std::string label;
-  for (const Field& item : value.items()) label += (label.empty() ? "" : "x") + sweep_label(item);
-  return label;
+  return fmt::to_string(fmt::join(transformed(value.items(), sweep_label), "x"));
 }
 
 /// The product of `axes`, each a list.

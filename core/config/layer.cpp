@@ -52,10 +52,7 @@ tilesmith_device read_plugin_device(const Document& document) {
 }
 
 void require_same_buffers(const Field& family, const Description& first, const Description& other) {
-  const auto buffers = [](const Description& description) {
-    return Json(description.kernel.shared_buffers(description.variables(description.first_values())));
-  };
-  if (buffers(first) != buffers(other) || first.dynamic != other.dynamic) {
+  if (Json(first.shared_buffers()) != Json(other.shared_buffers()) || first.dynamic != other.dynamic) {
     family.fail(
         fmt::format("its in, out and inout buffers or its `dynamic` differ from those of '{}'", first.name));
   }

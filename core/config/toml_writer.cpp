@@ -9,6 +9,7 @@
 #include "core/base/error.hpp"
 #include "core/base/lists.hpp"
 #include "core/config/toml.hpp"
+#include "core/expression/value.hpp"
 
 namespace tilesmith {
 namespace {
@@ -25,15 +26,9 @@ std::string toml_key(const std::string& key) {
   return !key.empty() && key.find_first_not_of(bare) == key.npos ? key : toml_string(key);
 }
 
-std::string toml_float(double number) {
-  std::string text = fmt::format("{}", number);  // The shortest digits that read back the same.
-  if (text.find_first_not_of("-0123456789") == text.npos) text += ".0";
-  return text;
-}
-
 std::string toml_inline(const Json& value) {
   if (value.is_string()) return toml_string(value.get_ref<const std::string&>());
-  if (value.is_number_float()) return toml_float(value.get<double>());
+  if (value.is_number_float()) return Value(value.get<double>()).repr();  // TOML spells them as Python does.
   if (value.is_array()) return fmt::format("[{}]", fmt::join(transformed(value, toml_inline), ", "));
   if (value.is_object()) {
     std::vector<std::string> parts;

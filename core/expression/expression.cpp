@@ -3,12 +3,9 @@
 #include <fmt/format.h>
 
 #include "core/base/text.hpp"
-#include "core/expression/detail/binder.hpp"
-#include "core/expression/detail/bounds.hpp"
 #include "core/expression/detail/evaluator.hpp"
-#include "core/expression/detail/parser.hpp"
+#include "core/expression/detail/passes.hpp"
 #include "core/expression/detail/quote.hpp"
-#include "core/expression/detail/specializer.hpp"
 
 namespace tilesmith {
 

@@ -1,10 +1,12 @@
 #include "core/expression/value.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/lists.hpp"
 #include "core/expression/detail/numbers.hpp"
 #include "core/expression/detail/operators.hpp"
 
@@ -104,12 +106,7 @@ std::string Value::repr() const {
   if (is_integer()) return std::to_string(integer_);
   if (is_float()) return python_float_repr(float_);
   if (is_string()) return python_string_repr(as_string());
-  std::string text = "[";
-  for (const Value& value : as_list()) {
-    if (text.size() > 1) text += ", ";
-    text += value.repr();
-  }
-  return text + "]";
+  return fmt::format("[{}]", fmt::join(transformed(as_list(), &Value::repr), ", "));
 }
 
 bool operator==(const Value& a, const Value& b) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "core/base/lists.hpp"
 #include "core/expression/detail/limits.hpp"
 #include "core/expression/value.hpp"
 
@@ -23,10 +24,8 @@ Value value_from_nested_json(const Json& json, int depth) {
                                       json.is_object() ? "a table" : json.type_name()));
   }
   if (depth == expr::max_nesting) expr::refuse_deep_list();
-  Value::List values;
-  values.reserve(json.size());
-  for (const Json& element : json) values.push_back(value_from_nested_json(element, depth + 1));
-  return values;
+  return transformed(json,
+                     [depth](const Json& element) { return value_from_nested_json(element, depth + 1); });
 }
 
 }  // namespace

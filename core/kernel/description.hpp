@@ -72,6 +72,8 @@ struct Description {
   std::vector<Value> variables(const Assignment& values, std::int64_t at_size) const;
   std::vector<Value> variables(const Assignment& values) const { return variables(values, size); }
   Assignment first_values() const;
+  /// The buffers that all candidates share, at the tuned size.
+  std::vector<Buffer> shared_buffers() const { return kernel.shared_buffers(variables(first_values())); }
   bool is_valid_at(const Assignment& values, std::int64_t at_size,
                    std::int64_t alignment = kBufferAlignment) const;
 

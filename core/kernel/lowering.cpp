@@ -4,6 +4,8 @@
 #include <cstring>
 #include <set>
 
+#include "core/base/lists.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -43,15 +45,12 @@ class PlanLowering {
   Term term(const Formula& formula) { return terms_.of(formula.specialize(variables_, unknowns_)); }
 
   std::vector<Term> all_of(const std::vector<Formula>& formulas) {
-    std::vector<Term> terms(formulas.size());
-    std::ranges::transform(formulas, terms.begin(), [this](const Formula& formula) { return term(formula); });
-    return terms;
+    return transformed(formulas, [this](const Formula& formula) { return term(formula); });
   }
 
   void require(Term condition) {
     const runtime::Number* known = terms_.value(condition);
-    if ((known == nullptr || !known->is_true()) && std::ranges::count(plan_.conditions, condition) == 0)
-      plan_.conditions.push_back(condition);
+    if (known == nullptr || !known->is_true()) add_once(plan_.conditions, condition);
   }
 
   void require_multiple(Term whole, Term factor) {

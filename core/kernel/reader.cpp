@@ -254,7 +254,7 @@ class DescriptionReader {
 
   void read_work() {
     double bytes = 0;
-    for (const Buffer& buffer : made_.kernel.shared_buffers(made_.variables(made_.first_values()))) {
+    for (const Buffer& buffer : made_.shared_buffers()) {
       bytes += static_cast<double>(buffer.bytes()) * (buffer.role == Role::inout ? 2 : 1);
     }
     made_.flops = amount_or(table_, "flops", 0);

@@ -1,9 +1,19 @@
 #pragma once
 
+#include <functional>
+
+#include "core/kernel/description.hpp"
 #include "core/kernel/device_info.hpp"
-#include "core/kernel/recipe_reader.hpp"
 
 namespace tilesmith {
+
+/// Finds `source` and its headers: on disk for a config, in memory for a plugin.
+using SourceFinder = std::function<std::shared_ptr<const Sources>(
+    const std::string& source, const std::vector<std::string>& include_dirs)>;
+
+/// Reads a Recipe from `tables`, taking each key from the first that has it.
+Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,
+                   const SourceFinder& find_sources);
 
 /// Reads a `[[kernel]]` table or one family of a plugin's answer. `sizes` replaces members of its `problem`.
 Description read_description(const Field& table, const DeviceInfo& device, const SourceFinder& find_sources,

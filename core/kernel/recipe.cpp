@@ -1,6 +1,7 @@
 #include "core/kernel/recipe.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/base/lists.hpp"
 #include "core/kernel/scalar.hpp"
@@ -11,11 +12,7 @@ namespace {
 /// A value as C++ text. It must stay on its line, or it would swallow the generated code after it.
 std::string source_text(const Value& value) {
   if (value.is_bool()) return value.truthy() ? "true" : "false";
-  if (value.is_list()) {
-    std::string text;
-    for (const Value& item : value.as_list()) text += (text.empty() ? "" : ", ") + source_text(item);
-    return text;
-  }
+  if (value.is_list()) return fmt::to_string(fmt::join(transformed(value.as_list(), source_text), ", "));
   if (!value.is_string()) return value.repr();
   const std::string& text = value.as_string();
   const bool escapes = text.find_first_of(std::string_view("\n\r\0", 3)) != std::string::npos ||

@@ -1,5 +1,3 @@
-#include "core/kernel/recipe_reader.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
 #include "core/kernel/argument_reader.hpp"
+#include "core/kernel/reader.hpp"
 #include "core/kernel/reading/keys.hpp"
 
 namespace tilesmith {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "models/onnx/node.hpp"
-#include "models/onnx/output_shapes.hpp"
 
 namespace tilesmith::importing {
 namespace {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <onnx/onnx_pb.h>
-
-#include "models/model.hpp"
+#include "models/onnx/folding.hpp"
 
 namespace tilesmith::importing {
 
@@ -15,5 +13,13 @@ Graph infer_graph(const onnx::ModelProto& model, const StoredTensors& stored,
 
 /// An unnamed side is called "TENSOR:AXIS".
 std::vector<Side> sides_of(const onnx::ValueInfoProto& value);
+
+/// Asks ONNX for the types and shapes of one node's outputs. `operands` has one for each input. Throws a
+/// std::exception that says why if the node does not fit them.
+std::vector<onnx::ValueInfoProto> infer_outputs(const onnx::ModelProto& model, const onnx::NodeProto& proto,
+                                                const Node& node, const std::vector<Operand>& operands);
+
+/// Why a runtime may give a node's `output` another shape than ONNX defines. Empty for most nodes.
+std::string doubt_about(const Node& node, const std::vector<Operand>& operands, const Shape& output);
 
 }  // namespace tilesmith::importing

@@ -1,9 +1,8 @@
-#include "models/onnx/output_shapes.hpp"
-
 #include <onnx/shape_inference/implementation.h>
 
 #include <cmath>
 
+#include "models/onnx/inference.hpp"
 #include "models/onnx/node.hpp"
 
 namespace tilesmith::importing {

@@ -7,7 +7,6 @@ add_library(tilesmith_plugin_sdk STATIC
   spaces/hopper/options.cpp
   spaces/hopper/space.cpp
   spaces/hopper/starts.cpp
-  spaces/naive.cpp
   spaces/product.cpp)
 tilesmith_target(tilesmith_plugin_sdk)
 target_link_libraries(tilesmith_plugin_sdk PUBLIC tilesmith::plugin_api fmt::fmt nlohmann_json::nlohmann_json)

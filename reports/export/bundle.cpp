@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "core/base/lists.hpp"
 #include "core/base/text.hpp"
 #include "core/kernel/argument_fit.hpp"
 #include "core/runtime/archive.hpp"
 #include "reports/export/code_text.hpp"
-#include "reports/export/names.hpp"
 #include "search/gpu/layer_bundle.hpp"
 #include "search/gpu/pipeline/schedule.hpp"
 
@@ -58,7 +58,7 @@ Placing as_claimed(const Description& family, Placing placing, bool is_portable)
   Assignment values;  // In the family's order, which a recording need not have.
   const std::vector<std::string>& names = placing.candidate->names;
   for (const tilesmith::Parameter& param : family.params)
-    values.push_back(placing.candidate->values.at(std::ranges::find(names, param.name) - names.begin()));
+    values.push_back(placing.candidate->values.at(index_in(names, param.name)));
   placing.candidate = make_candidate(family, values);
   placing.serves_other_sizes = true;
   placing.largest_size = INT64_MAX;
@@ -86,9 +86,7 @@ bool asks_for_features(const Program& program) {
 }
 
 std::vector<std::string> entries_of(const Plan& plan) {
-  std::vector<std::string> entries;
-  for (const Launch* launch : plan.all_launches()) entries.push_back(launch->entry);
-  return entries;
+  return transformed(plan.all_launches(), &Launch::entry);
 }
 
 /// The shortest text that reads back as this end of a range.
@@ -133,8 +131,8 @@ class BundleGatherer {
     const std::vector<ProblemResult> results = store_.current_results();
     std::vector<TunedProblem> problems;
     for (const std::size_t place : select_by_name(names, with_their_layers(only, names, results))) {
-      const auto result = std::ranges::find(results, names[place], &ProblemResult::name);
-      if (result == results.end() || result->finalists.empty()) {
+      const ProblemResult* result = find_in(results, names[place], &ProblemResult::name);
+      if (result == nullptr || result->finalists.empty()) {
         bundle_.notes.push_back(names[place] + " has no winner yet, and is left out");
         continue;
       }
@@ -344,7 +342,7 @@ class BundleGatherer {
     }
     for (const Need& need : needs_of(family, placing, layer.is_from_plugin, layer.size)) {
       const std::string text = need.text ? *need.text : python_expression(need.condition);
-      if (!text.empty() && std::ranges::count(kernel.needs, text) == 0) kernel.needs.push_back(text);
+      if (!text.empty()) add_once(kernel.needs, text);
     }
     kernel.binary = bundle_.replayed ? compile(layer.name + ": " + kernel.candidate.text(), kernel.program)
                                      : store_.binary(placing.binary);

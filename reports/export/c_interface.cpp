@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "core/runtime/archive.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/skeleton.hpp"
@@ -62,7 +60,7 @@ class InterfaceWriter {
     const std::string size = layer.size.empty() ? "" : ", int64_t " + layer.size;
     const std::string n = layer.size.empty() ? "1" : layer.size;
     const std::string stream = fmt::format(", {}_stream stream", library_);
-    const std::string weights = comma_list(layer.weights, [](const Parameter& p) { return p.id; });
+    const std::string weights = comma_list(layer.weights, &Parameter::id);
     const std::string inputs = comma_list(layer.inputs, [this](const Parameter& p) {
       return fmt::format("{}_detail::bits_of({})", library_, p.id);
     });

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <set>
 #include <string>
 
 #include "core/base/data_type.hpp"
+#include "core/base/lists.hpp"
 #include "core/expression/residual.hpp"
 
 // Turns users' names and expressions into pieces of generated code.
@@ -25,9 +28,7 @@ class Namer {
 /// The text that `describe` gives for each of `items`, separated by commas.
 template <class Items, class Describe>
 std::string comma_list(const Items& items, const Describe& describe) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ", ") + std::string(describe(item));
-  return text;
+  return fmt::to_string(fmt::join(transformed(items, describe), ", "));
 }
 
 /// Text that stays inside a one-line comment.
@@ -39,5 +40,15 @@ std::string python_expression(const Residual& residual);
 
 /// `library` prefixes the names of the 16-bit floats.
 std::string c_type(DataType type, const std::string& library);
+
+// What a layer or a pipeline is called in generated code. That depends on its own name alone, so a caller's
+// function never passes to another kernel.
+
+/// For its C functions and its PyTorch op.
+std::string identifier_of(const std::string& name);
+std::string class_name_of(const std::string& name);
+
+/// Throws an InputError if `name` shares either with another of `all`.
+void require_own_identifiers(const std::string& name, const std::set<std::string>& all);
 
 }  // namespace tilesmith::exports

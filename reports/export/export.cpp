@@ -2,22 +2,29 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "core/base/outputs.hpp"
 #include "core/base/text.hpp"
-#include "core/compile/scan/outline.hpp"
+#include "core/compile/scan/words.hpp"
+#include "core/compile/standalone.hpp"
 #include "reports/export/c_interface.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/edited_sources.hpp"
-#include "reports/export/folder.hpp"
-#include "reports/export/kernel_files.hpp"
 #include "reports/export/python_module.hpp"
 #include "reports/export/skeleton.hpp"
 #include "reports/export/summary.hpp"
 
 namespace tilesmith::exports {
 namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kManifest = "export.json";
 
 /// It names a header, a CMake target and a Python package too.
 bool is_usable_name(const std::string& name) {
@@ -34,9 +41,7 @@ bool is_usable_name(const std::string& name) {
 
 std::string library_name(const Options& options) {
   if (options.name.empty()) {
-    const std::string folder =
-        (std::filesystem::absolute(options.out) / ".").lexically_normal().parent_path().filename();
-    std::string name = folder;
+    std::string name = (fs::absolute(options.out) / ".").lexically_normal().parent_path().filename();
     std::ranges::replace(name, '-', '_');
     return is_usable_name(name) ? name : "tuned_kernels";
   }
@@ -49,9 +54,44 @@ std::string library_name(const Options& options) {
   return options.name;
 }
 
+fs::path tidy(const std::string& name) {
+  return fs::path(name).relative_path().lexically_normal();
+}
+
+/// Deep enough that an include such as <../common/a.h> stays inside the kernel's folder.
+fs::path include_root(const FileMap& sources) {
+  std::ptrdiff_t climbs = 0;
+  for (const auto& [name, text] : sources) climbs = std::max(climbs, std::ranges::count(tidy(name), ".."));
+  fs::path root = "source";
+  while (climbs-- > 0) root /= "_";
+  return root;
+}
+
+/// A kernel's folder: its cubin, any PTX, and the source that they were compiled from.
+FileMap kernel_files(const Kernel& kernel) {
+  const Program& program = kernel.program;
+  FileMap sources = standalone_source(program), files;
+  const std::string main = sources.extract(kCandidateFile).mapped();
+  const fs::path root = include_root(sources);
+  for (const auto& [name, text] : sources)
+    files[(kernel.folder / root / tidy(name)).lexically_normal().string()] = text;
+
+  std::string heading = fmt::format(
+      "// {}\n// NVRTC compiled this with -arch={} -default-device -I{}{}, for:\n",
+      comment(kernel.candidate.text()), program.target, root.string(),
+      comment(fmt::format("{}{}", program.flags.empty() ? "" : " ", fmt::join(program.flags, " "))));
+  for (const std::string& entry : program.entries) heading += "//   " + comment(entry) + "\n";
+  files[kernel.folder + "/kernel.cu"] = heading + main;
+  files[kernel.folder + "/kernel.cubin"].assign(kernel.binary.cubin.begin(), kernel.binary.cubin.end());
+  if (kernel.ptx)
+    files[kernel.folder + "/kernel.ptx"].assign(kernel.ptx->cubin.begin(),
+                                                std::ranges::find(kernel.ptx->cubin, 0));
+  return files;
+}
+
 bool is_for_pipelines(const std::string& path) {
   static const scan::Words stems = scan::words_in("pipeline row_copier streamer");
-  return stems.contains(std::filesystem::path(path).stem().string());
+  return stems.contains(fs::path(path).stem().string());
 }
 
 FileMap files_of(const Bundle& bundle) {
@@ -79,6 +119,50 @@ FileMap files_of(const Bundle& bundle) {
   files[bundle.name + "Config.cmake"] = skeleton_file("cmake/package.cmake", bundle.name);
   files["README.md"] = skeleton_file("README.md.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}});
   return files;
+}
+
+std::set<std::string> files_of_earlier_export(const fs::path& folder) {
+  const Json manifest = Json::parse(read_file(folder / kManifest).value_or(""), nullptr, false);
+  std::set<std::string> names;
+  if (!manifest.is_object() || !manifest.contains("tilesmith_files")) return names;
+  names.insert(kManifest);
+  for (const Json& entry : manifest["tilesmith_files"]) {
+    if (!entry.is_string()) continue;
+    const fs::path path = fs::path(entry.get<std::string>()).lexically_normal();
+    if (path.is_relative() && !path.empty() && *path.begin() != "..") names.insert(path.string());
+  }
+  return names;
+}
+
+void remove_empty_parents(const fs::path& folder, fs::path name) {
+  do {
+    name = name.parent_path();
+  } while (!name.empty() && ::rmdir((folder / name).c_str()) == 0);
+}
+
+/// Writes `files` into `folder`, with an export.json of `summary` and their names. The files that an earlier
+/// export listed there go. If one of those was edited, or any other file is in the way, that is an InputError
+/// and nothing changes. Gives the notes of `Outputs`.
+std::vector<std::string> replace_export(const fs::path& folder, const FileMap& files, Json summary) {
+  const std::set<std::string> earlier = files_of_earlier_export(folder);
+  std::set<std::string> names{kManifest};
+  for (const auto& [name, bytes] : files) names.insert(name);
+  Outputs outputs(folder, "export");
+  for (const std::string& name : earlier) outputs.claim(name, [](std::string_view /*head*/) { return true; });
+  for (const std::string& name : names) {
+    if (!earlier.contains(name)) outputs.claim(name);
+  }
+
+  for (const std::string& name : earlier) {
+    if (names.contains(name)) continue;
+    outputs.remove(name);
+    remove_empty_parents(folder, name);
+  }
+  // The list comes first, so that the next export knows every file of one that was cut short.
+  summary["tilesmith_files"] = names;
+  outputs.write(kManifest, json_text(summary, 2) + "\n");
+  for (const auto& [name, bytes] : files) outputs.write(name, bytes);
+  return outputs.notes();
 }
 
 }  // namespace

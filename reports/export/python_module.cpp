@@ -7,7 +7,6 @@
 
 #include "reports/export/c_interface.hpp"
 #include "reports/export/code_text.hpp"
-#include "reports/export/names.hpp"
 
 namespace tilesmith::exports {
 namespace {
@@ -82,11 +81,8 @@ std::string layer_class(const std::string& library, const Layer& layer, const st
     given.push_back({.id = layer.size, .type = DataType::i64, .is_scalar = true});
 
   std::string weight_parameters, parameters, arguments;
-  std::vector<std::string> weights, tensors;
-  for (const Parameter& p : layer.weights) {
-    weight_parameters += p.id + ": torch.Tensor, ";
-    weights.push_back(p.id);
-  }
+  std::vector<std::string> tensors;
+  for (const Parameter& p : layer.weights) weight_parameters += p.id + ": torch.Tensor, ";
   for (const Parameter& p : given) {
     parameters += fmt::format(", {}: {}", p.id, python_type(p));
     arguments += ", " + p.id;
@@ -120,7 +116,7 @@ class {name}(_binding.Layer):
       fmt::arg("size", layer.size.empty() ? "None" : '"' + layer.size + '"'),
       fmt::arg("source", source ? tuple_of(*source) : "None"),
       fmt::arg("weight_parameters", weight_parameters),
-      fmt::arg("weights", fmt::format("{}", fmt::join(weights, ", "))), fmt::arg("parameters", parameters),
+      fmt::arg("weights", comma_list(layer.weights, &Parameter::id)), fmt::arg("parameters", parameters),
       fmt::arg("tensors", fmt::format("{}", fmt::join(tensors, ", "))), fmt::arg("arguments", arguments),
       fmt::arg("result", outputs == 0   ? "None"
                          : outputs == 1 ? "torch.Tensor"
@@ -150,7 +146,7 @@ class {}(_binding.Pipeline):
 )",
       comment(pipeline.name), name, pipeline.id, pipeline.gather ? "True" : "False",
       comma_list(pipeline.stages, stage_spec), comma_list(arguments, declared),
-      comma_list(arguments, [](const PipelineArgument& argument) { return argument.id; }));
+      comma_list(arguments, &PipelineArgument::id));
 }
 
 }  // namespace

@@ -21,4 +21,10 @@ std::string contrast(const CandidateProfile& first, const CandidateProfile& seco
 /// Whether these can be stored in a narrower floating type. Only a file says what an input really holds.
 std::string verdict_on(const std::vector<BufferValues>& buffers);
 
+/// The few lines that waste most lanes, sectors or wavefronts of shared memory.
+std::vector<Finding> diagnose_lines(const std::vector<SourceLine>& lines);
+
+/// The share of a warp's 32 lanes that these threads fill.
+double lane_use(std::uint64_t threads, std::uint64_t warps);
+
 }  // namespace tilesmith

@@ -1,7 +1,6 @@
-#include "reports/profile/line_findings.hpp"
-
 #include <fmt/format.h>
 
+#include "reports/profile/diagnosis.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith {

@@ -1,13 +1,15 @@
 #include "reports/profile/profile_json.hpp"
 
+#include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "core/base/files.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/statistics.hpp"
 #include "core/gpu/counters/stalls.hpp"
 #include "reports/or_null.hpp"
 #include "reports/profile/advice.hpp"
-#include "reports/profile/line_findings.hpp"
+#include "reports/profile/diagnosis.hpp"
 
 namespace tilesmith {
 namespace {
@@ -122,6 +124,33 @@ Json profile_json(const Profiles& profiles) {
          {"error", or_null(problem.error)}});
   }
   return {{"device", profiles.device.name}, {"problems", std::move(problems)}};
+}
+
+KeptProfiles kept_profiles(const std::filesystem::path& run) {
+  KeptProfiles kept;
+  try {
+    const Json file = Json::parse(read_file(run / kProfilesFile).value_or(""));
+    for (const Json& problem : file.at("problems"))
+      kept[{problem.at("name"), problem.at("fingerprint")}] = problem;
+  } catch (const Json::exception&) {
+    kept.clear();
+  }
+  return kept;
+}
+
+std::string format_kept_profiles(const Profiles& profiles, const std::filesystem::path& run) {
+  std::map<std::string, Json> latest;
+  for (auto& [key, problem] : kept_profiles(run)) latest[key.first] = std::move(problem);
+  Json made = profile_json(profiles);
+  for (std::size_t i = 0; i < profiles.problems.size(); ++i) {
+    const ProblemProfile& problem = profiles.problems[i];
+    if (!problem.error.empty()) continue;
+    Json& json = latest[problem.name] = std::move(made["problems"][i]);
+    json.update({{"fingerprint", problem.fingerprint}, {"device", profiles.device.name}});
+  }
+  Json problems = Json::array();
+  for (auto& [name, problem] : latest) problems.push_back(std::move(problem));
+  return json_text({{"problems", std::move(problems)}});
 }
 
 }  // namespace tilesmith

@@ -23,4 +23,8 @@ void read_outcome(const Field& time, double unit_us, Trial& trial);
 void read_kernel_tuner(const Field& root, Recording& recording);
 void read_ktt(const Field& root, Recording& recording);
 
+/// Parses a file of results as Python's tuners leave them. NaN and Infinity become null, and a Kernel Tuner
+/// cache that was cut short keeps its whole entries. A fault is a Json::exception or an InputError.
+Json parse_tolerantly(const std::string& text);
+
 }  // namespace tilesmith

@@ -12,7 +12,6 @@
 #include "core/kernel/reading/field.hpp"
 #include "search/recordings/measurements.hpp"
 #include "search/recordings/other_tuners.hpp"
-#include "search/recordings/tolerant_json.hpp"
 
 namespace tilesmith {
 namespace {

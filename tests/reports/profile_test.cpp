@@ -4,7 +4,7 @@
 #include "core/compile/nvrtc.hpp"
 #include "core/gpu/counters/counter_set.hpp"
 #include "core/gpu/counters/stalls.hpp"
-#include "reports/profile/line_findings.hpp"
+#include "reports/profile/diagnosis.hpp"
 #include "reports/text_table.hpp"
 #include "tests/support/npy_file.hpp"
 #include "tests/support/sandbox.hpp"
@@ -150,6 +150,7 @@ TEST_P(LineCounts, AnExitIsFoundInTheMachineCodeAndTheLanesLostThereAreCounted) 
 
   std::vector<InstructionCounts> counts;
   int exits = 0;
+  constexpr std::uint32_t kInstructionBytes = 16;
   for (std::uint32_t offset = 0; offset < code.size() && exits < 2; offset += kInstructionBytes) {
     const std::uint64_t threads = exits == 0 ? 9216 : 4356, warps = exits == 0 ? 288 : 198;
     const bool checks = is_exit(code, offset) && ++exits == 1;

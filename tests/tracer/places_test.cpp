@@ -1,10 +1,9 @@
 // Which line of a program a call path is put down to.
-#include "tracer/reports/places.hpp"
-
 #include <dlfcn.h>
 
 #include "tests/support/sandbox.hpp"
-#include "tracer/symbols.hpp"
+#include "tracer/reports/value_summary.hpp"
+#include "tracer/value_file.hpp"
 
 namespace tilesmith::test {
 namespace {

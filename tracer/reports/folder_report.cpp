@@ -12,7 +12,7 @@
 #include "tracer/reports/summary.hpp"
 #include "tracer/reports/summary_text.hpp"
 #include "tracer/reports/timeline.hpp"
-#include "tracer/reports/value_text.hpp"
+#include "tracer/reports/value_summary.hpp"
 
 namespace tilesmith {
 namespace {

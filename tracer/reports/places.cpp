@@ -1,11 +1,10 @@
-#include "tracer/reports/places.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "tracer/reports/value_summary.hpp"
 #include "tracer/values/signature.hpp"
 
 namespace tilesmith::values {

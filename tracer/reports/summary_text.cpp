@@ -7,10 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/text.hpp"
-#include "reports/csv.hpp"
 #include "reports/text_table.hpp"
 #include "tracer/reports/tables.hpp"
-#include "tracer/reports/value_text.hpp"
+#include "tracer/reports/value_summary.hpp"
 
 namespace tilesmith::trace {
 namespace {

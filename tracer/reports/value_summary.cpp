@@ -10,7 +10,6 @@
 #include "core/base/text.hpp"
 #include "reports/profile/advice.hpp"
 #include "reports/text_table.hpp"
-#include "tracer/reports/places.hpp"
 #include "tracer/value_file.hpp"
 #include "tracer/values/signature.hpp"
 

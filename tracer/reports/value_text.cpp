@@ -1,5 +1,3 @@
-#include "tracer/reports/value_text.hpp"
-
 #include <fmt/format.h>
 
 #include <cmath>
@@ -8,7 +6,7 @@
 #include "core/base/text.hpp"
 #include "reports/profile/advice.hpp"
 #include "reports/text_table.hpp"
-#include "tracer/reports/places.hpp"
+#include "tracer/reports/value_summary.hpp"
 
 namespace tilesmith::values {
 namespace {

@@ -1,5 +1,3 @@
-#include "core/expression/detail/binder.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 
 #include "core/base/text.hpp"
 #include "core/expression/detail/evaluator.hpp"
+#include "core/expression/detail/passes.hpp"
 #include "core/expression/detail/quote.hpp"
 
 namespace tilesmith::expr {

@@ -1,8 +1,8 @@
-#include "core/expression/detail/bounds.hpp"
-
 #include <algorithm>
 #include <functional>
 #include <optional>
+
+#include "core/expression/detail/passes.hpp"
 
 namespace tilesmith {
 namespace {

@@ -1,5 +1,3 @@
-#include "core/expression/detail/parser.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "core/base/text.hpp"
 #include "core/expression/detail/lexer.hpp"
+#include "core/expression/detail/passes.hpp"
 #include "core/expression/detail/quote.hpp"
 
 namespace tilesmith::expr {

@@ -1,9 +1,9 @@
-#include "core/expression/detail/specializer.hpp"
-
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/base/lists.hpp"
 #include "core/expression/detail/evaluator.hpp"
+#include "core/expression/detail/passes.hpp"
 
 namespace tilesmith::expr {
 namespace {
@@ -80,20 +80,12 @@ class Specializer {
       case call:
         return reduce_call(node);
       default:
-        return as_list(elements(node));
+        return {.value = transformed(elements(node), known)};
     }
   }
 
   Residuals reduce_all(const Node& node) {
-    Residuals operands;
-    for (const NodePtr& child : node.children) operands.push_back(reduce(*child));
-    return operands;
-  }
-
-  static Residual as_list(const Residuals& items) {
-    Value::List values;
-    for (const Residual& item : items) values.push_back(known(item));
-    return {.value = values};
+    return transformed(node.children, [this](const NodePtr& child) { return reduce(*child); });
   }
 
   static const Value& known(const Residual& residual) {
