@@ -75,6 +75,7 @@ endforeach()
 
 add_library(hide_libraries MODULE support/hide_libraries.c)
 add_library(other_compiler MODULE support/other_compiler.c)
+add_library(shallow_dlopen MODULE support/shallow_dlopen.c)
 add_library(fake_nvml SHARED support/fake_nvml.c)
 set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY fake_nvml)
 
@@ -92,7 +93,7 @@ target_link_libraries(tilesmith_tests PRIVATE
   rapidcheck)
 add_dependencies(tilesmith_tests tilesmith test_worker host_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
   test_plugin_device test_plugin_abi_1_0
-  test_strategy hide_libraries other_compiler fake_nvml scripted_program old_cupti known_calls value_cases fake_driver
+  test_strategy hide_libraries other_compiler shallow_dlopen fake_nvml scripted_program old_cupti known_calls value_cases fake_driver
   tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
 if(TARGET write_onnx)
   add_dependencies(tilesmith_tests write_onnx)
@@ -102,8 +103,17 @@ endif()
 file(GLOB host_kernels plugins/reference_test*.cpp)
 set_source_files_properties(${host_kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# These load the real CUPTI, which needs help to run under ASan.
+set(cupti_tests "*.CuptiKnows*:*KnowsCuptiNames:LoadedBytes.*")
+if(TILESMITH_SANITIZE)
+  set(cupti_environment ENVIRONMENT LD_PRELOAD=$<TARGET_FILE:shallow_dlopen>)
+  target_compile_definitions(tilesmith_tests PRIVATE TILESMITH_SANITIZE)
+endif()
+gtest_discover_tests(tilesmith_tests TEST_FILTER ${cupti_tests} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 600 ${cupti_environment})
+
 # Suites whose names begin with Gpu need one, and skip without it.
-gtest_discover_tests(tilesmith_tests TEST_FILTER "-Gpu*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+gtest_discover_tests(tilesmith_tests TEST_FILTER "-Gpu*:${cupti_tests}" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 600)
 gtest_discover_tests(tilesmith_tests TEST_FILTER "Gpu*" NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 7200)

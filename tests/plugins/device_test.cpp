@@ -5,6 +5,7 @@
 #include "search/space/space.hpp"
 #include "search/strategies/registry.hpp"
 #include "tests/support/random_layers.hpp"
+#include "tests/support/sample_size.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -88,7 +89,7 @@ TEST_F(PluginsSeeTheDevice, StartCandidatesFitIt) {
   const std::vector<DeviceInfo> devices = {typical_device("sm_80"), typical_device("sm_86"),
                                            hopper_with(114, 227), hopper_with(16, 99)};
   Random random(2);
-  for (std::size_t i = 0; i < 120; ++i) {
+  for (std::size_t i = 0; i < sample_size(120U, 12U); ++i) {
     const DeviceInfo& device = devices[i % devices.size()];
     const std::string config = random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random);
     const Problem problem = problem_on(device, config);

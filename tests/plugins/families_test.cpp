@@ -3,6 +3,7 @@
 #include "search/gpu/build.hpp"
 #include "search/space/space.hpp"
 #include "tests/support/random_layers.hpp"
+#include "tests/support/sample_size.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -22,8 +23,8 @@ class Families : public Sandbox {
     for (const auto& [plugin, keys] : sizes) {
       config += fmt::format(
           "[[layer]]\nname = '{0}'\nplugin = '{0}'\n{1}bias = true\nactivation = 'gelu'\n"
-          "sweep = {{ dtype = ['f32', 'tf32', 'f16', 'bf16'] }}\n",
-          plugin, keys);
+          "sweep = {{ dtype = [{2}] }}\n",
+          plugin, keys, sample_size("'f32', 'tf32', 'f16', 'bf16'", "'f16'"));
     }
     config +=
         "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 3\nn = 72\nk = 2000\n"
@@ -71,8 +72,9 @@ TEST_F(Families, AllCompileForSm90a) {
 
 TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
   Random random(1);
-  for (int i = 0; i < 180; ++i) {
-    const bool on_hopper = i >= 60;
+  constexpr int kLayers = sample_size(180, 9);
+  for (int i = 0; i < kLayers; ++i) {
+    const bool on_hopper = i >= kLayers / 3;
     const std::string config = random_layer(std::array{"gemm", "mlp", "conv2d"}.at(i % 3), random);
     const Problem problem = problems(config, on_hopper ? "sm_90a" : "sm_80").front();
     const Description& naive = *problem.find_family("naive");

@@ -7,6 +7,7 @@
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
 #include "search/strategies/registry.hpp"
+#include "tests/support/sample_size.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -52,9 +53,10 @@ class Strategies : public Sandbox {
   }
 
   /// The sum over some seeds of how far the best trial is from the bottom of the bowl.
-  double excess(const std::string& name, Briefing briefing, std::size_t trials) const {
+  double excess(const std::string& name, Briefing briefing, std::size_t trials,
+                std::size_t seeds = 12) const {
     double total = 0;
-    for (briefing.seed = 0; briefing.seed < 12; ++briefing.seed)
+    for (briefing.seed = 0; briefing.seed < seeds; ++briefing.seed)
       total += bowl(std::ranges::min(trace(name, briefing, trials, bowl), {}, bowl)) - 10;
     return total;
   }
@@ -110,12 +112,13 @@ TEST_F(Strategies, ARuleThatFailsAtAnUnlistedPointOnlyRulesItOut) {
 }
 
 TEST_F(Strategies, ModelGoesOnBeyondWhatItFitsAndOverLongListsOfValues) {
-  const Space& space = kernel("A = 'range(-150, 150)', B = [0.5, 'x']");
+  const int reach = sample_size(150, 70);
+  const Space& space = kernel(fmt::format("A = 'range(-{0}, {0})', B = [0.5, 'x']", reach));
   const auto score = [](const Point& point) {
     return point.choices[0] % 7 == 0 ? std::nullopt : std::optional<double>(point.choices[0] % 50);
   };
   const std::vector<Point> points = trace("model", {space}, 1000, score);
-  EXPECT_EQ(std::set(points.begin(), points.end()).size(), 600);
+  EXPECT_EQ(std::set(points.begin(), points.end()).size(), 4 * reach);
 }
 
 TEST_F(Strategies, ASeedFixesTheTrace) {
@@ -129,9 +132,10 @@ TEST_F(Strategies, ASeedFixesTheTrace) {
 
 TEST_F(Strategies, ThoseThatLearnGetMuchNearerTheOptimumThanRandom) {
   const Space& space = kernel(kFiveOfEight);
-  const double of_random = excess("random", {space}, 120);
+  const std::size_t seeds = sample_size(12, 1);
+  const double of_random = excess("random", {space}, 120, seeds);
   for (const char* name : {"auto", "genetic", "annealing", "hill_climb"})
-    EXPECT_LT(excess(name, {space}, 120), of_random / 2) << name;
+    EXPECT_LT(excess(name, {space}, 120, seeds), of_random / 2) << name;
 }
 
 TEST_F(Strategies, ModelLearnsWhatFails) {
