@@ -79,7 +79,10 @@ Progress public_form(const tilesmith::Progress& progress) {
           .resumed = progress.resumed,
           .best_us = progress.best_us,
           .best_family = progress.best_family,
-          .seconds_left = progress.seconds_left};
+          .seconds_left = progress.seconds_left,
+          .problems_done = progress.problems_done,
+          .share_done = progress.share_done,
+          .run_seconds_left = progress.run_seconds_left};
 }
 
 TuneResult public_form(const RunResult& run) {

@@ -32,8 +32,12 @@ Environment environment_of(const Options& options, Environment asked = {}) {
 }
 
 SearchOverrides overrides_of(const TuneOptions& options) {
-  SearchOverrides overrides{
-      .strategy = options.strategy, .max_trials = options.max_trials, .seed = options.seed};
+  SearchOverrides overrides{.strategy = options.strategy,
+                            .max_trials = options.max_trials,
+                            .seed = options.seed,
+                            .no_baselines = options.no_baselines,
+                            .no_counters = options.no_counters,
+                            .fresh = options.fresh};
   if (options.budget) overrides.budget_s = options.budget->count();
   return overrides;
 }
@@ -61,8 +65,10 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
   };
   auto result = run_job(options.stop, [&] {
     const Config parsed = load_tuning_config(config, environment_of(options), overrides_of(options));
-    const Environment gpus{
-        .device = options.device, .devices = options.devices, .all_devices = options.all_devices};
+    const Environment gpus{.winners_dir = options.winners_dir,
+                           .device = options.device,
+                           .devices = options.devices,
+                           .all_devices = options.all_devices};
     const tilesmith::TuneOptions asked{
         .out = out, .replay = options.replay, .only = options.only, .warm_start = options.warm_start};
     TuneOutputs outputs(parsed, asked);

@@ -149,13 +149,19 @@ class CommandLine {
     add_only(command, flags_.tune.only);
     command.add_option("-o,--out", flags_.tune.out, "The run's folder; the same command resumes there")
         ->required();
-    command.add_option("--budget", flags_.budget, "Search time for each problem, such as 30s");
+    command.add_option("--budget", flags_.budget, "Search time for each problem, such as 30s [automatic]");
     command.add_option("--max-trials", flags_.search.max_trials, "Trials for each problem")
         ->check(CLI::Range(1, INT32_MAX));
     command
         .add_option("--strategy", flags_.search.strategy, "How to search; it may be a plugin's too [auto]")
         ->type_name(strategy_choices());
     add_warm_start(command, flags_.tune.warm_start);
+    command.add_flag("--no-baselines", flags_.search.no_baselines,
+                     "Skip the race against cuDNN and cuBLASLt");
+    command.add_flag("--no-counters", flags_.search.no_counters, "Skip the finalists' hardware counters");
+    command.add_flag("--fresh", flags_.search.fresh, "Ignore the winners that earlier runs remember");
+    command.add_option("--winners-dir", flags_.environment.winners_dir,
+                       "Remember winners here [winners/ in the cache]");
     command.add_option("--seed", flags_.search.seed, "Seeds the strategy")->check(CLI::NonNegativeNumber);
     CLI::Option* replay =
         command.add_option("--replay", flags_.tune.replay, "Search a recording instead of using a GPU");

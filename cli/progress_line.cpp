@@ -12,15 +12,21 @@
 namespace tilesmith::cli {
 namespace {
 
-std::string progress_text(const Progress& progress) {
-  std::string text = fmt::format("[{}/{}] {}: {} trials", progress.number, progress.problems,
-                                 progress.problem, progress.trials);
+std::string problem_text(const Progress& progress) {
+  std::string text = fmt::format("{}: {} trials", progress.problem, progress.trials);
   if (progress.resumed > 0) text += fmt::format(" ({} resumed)", progress.resumed);
   if (progress.stage == Progress::Stage::done) return text + ", done";
   if (progress.best_us)
     text += fmt::format(", best {} ({})", format_time(*progress.best_us), progress.best_family);
-  if (progress.stage == Progress::Stage::racing) return text + ", racing";
-  if (progress.seconds_left) text += fmt::format(", {:.0f} s left", *progress.seconds_left);
+  return progress.stage == Progress::Stage::racing ? text + ", racing" : text;
+}
+
+std::string bar_text(const Progress& progress) {
+  constexpr int kWidth = 20;
+  const std::string filled(static_cast<std::size_t>(kWidth * progress.share_done), '#');
+  std::string text =
+      fmt::format("[{:.<{}}] {}/{} done", filled, kWidth, progress.problems_done, progress.problems);
+  if (progress.run_seconds_left) text += fmt::format(", {:.0f} s left", *progress.run_seconds_left);
   return text;
 }
 
@@ -40,13 +46,20 @@ ProgressLine::~ProgressLine() {
 }
 
 void ProgressLine::show(const Progress& progress) {
+  const char* const erase = on_terminal_ ? "\r\x1b[K" : "";
   const bool done = progress.stage == Progress::Stage::done;
-  if (!done && progress.stage == shown_stage_ && since_shown_.seconds() < (on_terminal_ ? 0.1 : 5)) return;
-  shown_stage_ = progress.stage;
-  since_shown_ = Stopwatch();
-  line_open_ = on_terminal_ && !done;
-  const std::string text = progress_text(progress);
-  std::cerr << (on_terminal_ ? "\r\x1b[K" + fit_terminal(text) : text) + (line_open_ ? "" : "\n");
+  if (done) {
+    std::cerr << fmt::format("{}[{}/{}] {}\n", erase, progress.problems_done, progress.problems,
+                             problem_text(progress));
+    line_open_ = false;
+  }
+  const bool is_due =
+      !since_shown_ || since_shown_->seconds() >= (on_terminal_ ? 0.1 : 5) || (on_terminal_ && done);
+  if (!is_due || progress.problems_done == progress.problems) return;
+  since_shown_.emplace();
+  line_open_ = on_terminal_;
+  const std::string text = bar_text(progress) + (done ? "" : " | " + problem_text(progress));
+  std::cerr << (on_terminal_ ? erase + fit_terminal(text) : text + '\n');
 }
 
 }  // namespace tilesmith::cli

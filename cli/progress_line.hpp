@@ -5,7 +5,8 @@
 
 namespace tilesmith::cli {
 
-/// Progress on standard error: one line that is redrawn on a terminal, and a line every few seconds in a log.
+/// Progress on standard error: a line for each finished problem, and one bar for the whole run. The bar is
+/// redrawn on a terminal, and repeated every few seconds in a log.
 class ProgressLine {
  public:
   ProgressLine();
@@ -18,8 +19,7 @@ class ProgressLine {
  private:
   bool on_terminal_;
   bool line_open_ = false;
-  std::optional<Progress::Stage> shown_stage_;
-  Stopwatch since_shown_;
+  std::optional<Stopwatch> since_shown_;
 };
 
 }  // namespace tilesmith::cli

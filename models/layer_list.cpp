@@ -37,7 +37,9 @@ std::string LayerList::add(const std::string& name, const std::string& plugin, J
   if (is_new) {
     tables_.push_back({{"name", unused_name(name, names_)}, {"plugin", plugin}});
     tables_.back().update(keys);
+    sites_.emplace_back();
   }
+  sites_[place->second][size].insert(name);
   if (!files.empty()) {
     Json& all = tables_[place->second]["files"];
     if (!contains(all, files)) all.push_back(files);
@@ -50,7 +52,11 @@ std::string LayerList::add(const std::string& name, const std::string& plugin, J
 
 Json LayerList::tables() const {
   Json tables = tables_;
-  for (Json& table : tables) {
+  for (std::size_t place = 0; place < tables_.size(); ++place) {
+    Json& table = tables[place];
+    std::size_t occurrences = 1;
+    for (const auto& [size, sites] : sites_[place]) occurrences = std::max(occurrences, sites.size());
+    if (occurrences > 1) table["occurrences"] = occurrences;
     Json& sizes = table[table["plugin"] == "gemm" ? "m" : "batch"];
     if (sizes.size() == 1) sizes = Json(sizes[0]);
     if (table.contains("files") && table["files"].size() == 1) table["files"] = Json(table["files"][0]);

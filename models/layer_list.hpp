@@ -7,8 +7,8 @@ namespace tilesmith::importing {
 /// The config's layers. Sites that differ at most in their dynamic size share one.
 class LayerList {
  public:
-  /// Gives the name of the layer. `keys` are the site's, with its dtype. `files` are its weights, which the
-  /// layer is verified with.
+  /// Gives the name of the layer. `name` and `keys` are the site's, with its dtype. `files` are its weights,
+  /// which the layer is verified with.
   std::string add(const std::string& name, const std::string& plugin, Json keys, const Json& files);
 
   Json tables() const;
@@ -16,6 +16,7 @@ class LayerList {
  private:
   std::vector<Json> tables_;
   std::map<std::string, std::size_t> by_keys_;
+  std::vector<std::map<Json, std::set<std::string>>> sites_;  ///< Of each table, by their size.
   std::set<std::string> names_;
 };
 

@@ -100,6 +100,35 @@ std::string shares_table(const std::vector<Share>& shares) {
   return format_table(rows, "><>>") + '\n';
 }
 
+std::string time_breakdown(const RunResult& run) {
+  constexpr double kLeastShownS = 0.05;
+  if (run.replayed) return {};
+  std::vector<std::string> parts;
+  for (const auto& [activity, seconds] : run.usage.gpu_s) {
+    if (seconds < kLeastShownS) continue;
+    parts.push_back(fmt::format(
+        "{} {:.1f} s", activity == Activity::waiting ? "waiting for other processes" : name_of(activity),
+        seconds));
+  }
+  const double all_cores_s = run.seconds * static_cast<double>(run.usage.compilers);
+  return fmt::format(
+      "\nWhere the {:.1f} s went:\n  starting: {:.1f} s\n  compiling: {:.1f} s in {} processes, which were "
+      "{} busy\n  the GPU: {}\n",
+      run.seconds, run.starting_s, run.usage.compile_s, run.usage.compilers,
+      percent(run.usage.compile_s / all_cores_s, 0),
+      fmt::join(parts.empty() ? std::vector<std::string>{"idle"} : parts, ", "));
+}
+
+Json time_json(const RunResult& run) {
+  Json gpu = Json::object();
+  for (const std::string& name : all_names<Activity>()) gpu[name] = 0.0;
+  for (const auto& [activity, seconds] : run.usage.gpu_s) gpu[name_of(activity)] = seconds;
+  return {{"starting_s", run.starting_s},
+          {"compile_s", run.usage.compile_s},
+          {"compilers", run.usage.compilers},
+          {"gpu_s", gpu}};
+}
+
 Json placing_json(const ProblemResult& result, const Placing& placing, bool is_baseline) {
   Json json = is_baseline ? Json{{"name", placing.name}, {"label", placing.label}} : Json(*placing.candidate);
   json["time_us"] = placing.time_us();
@@ -165,7 +194,8 @@ std::string tune_summary_text(const RunResult& run) {
       run.replayed
           ? fmt::format("Replayed from a recording made on {}; nothing ran on a GPU.", run.device.name)
           : fmt::format("Tuned on {} in {:.0f} s.", run.device.name, run.seconds);
-  return fmt::format("{}\n{}{}\n{}", text, shares_table(run.shares), heading, format_table(rows, "<<><>>>"));
+  return fmt::format("{}\n{}{}\n{}{}", text, shares_table(run.shares), heading, format_table(rows, "<<><>>>"),
+                     time_breakdown(run));
 }
 
 Json tune_summary_json(const RunResult& run) {
@@ -174,7 +204,8 @@ Json tune_summary_json(const RunResult& run) {
   for (const auto& [rank, host, device, trials] : run.shares)
     shares.push_back({{"rank", rank}, {"host", host}, {"device", or_null(device)}, {"trials", trials}});
   return {{"device", run.device.name}, {"replayed", run.replayed}, {"interrupted", run.interrupted},
-          {"seconds", run.seconds},    {"shares", shares},         {"problems", problems}};
+          {"seconds", run.seconds},    {"time", time_json(run)},   {"shares", shares},
+          {"problems", problems}};
 }
 
 }  // namespace tilesmith

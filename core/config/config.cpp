@@ -71,7 +71,11 @@ class ProblemReader {
     const CatalogEntry& plugin = catalog_.find(table.at("plugin"));
     std::vector<std::string> keys = key_names(plugin);
     if (const auto sweep = table.find("sweep")) sweep->allow_only(keys);
-    const bool has_files = table.find("files") && !contains(keys, std::string("files"));
+    // A plugin's own key of the same name comes first.
+    const auto given = [&](const std::string& key) {
+      return contains(keys, key) ? std::nullopt : table.find(key);
+    };
+    const std::optional<Field> files = given("files"), occurrences = given("occurrences");
     keys.insert(keys.end(), keys_of("layer").begin(), keys_of("layer").end());
     table.allow_only(keys);
 
@@ -86,7 +90,8 @@ class ProblemReader {
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem;
       layers_.read(plugin, table, point.values, problem);
-      if (has_files) attach_layer_files(table.at("files"), folder_, problem);
+      if (files) attach_layer_files(*files, folder_, problem);
+      if (occurrences) problem.occurrences = occurrences->as_integer(1);
       Json single = table.json();
       single.erase("sweep");
       for (const auto& [key, value] : point.values) single[key] = value.json();
@@ -114,6 +119,8 @@ class ProblemReader {
       Problem problem{.families = {read_description(table, device_, find_sources, point.values)},
                       .searched = {0}};
       attach_array_files(table, folder_, problem);
+      if (const auto occurrences = table.find("occurrences"))
+        problem.occurrences = occurrences->as_integer(1);
       Json single = table.json();
       for (const auto& [key, value] : point.values) single["problem"][key] = value.json();
       problem.sizes = json_text(single.value("problem", Json::object()));

@@ -63,6 +63,8 @@ struct Problem {
   /// What was asked for, whatever the kernels are: the plugin's keys, or the kernel's `problem`. JSON.
   std::string sizes;
 
+  std::int64_t occurrences = 1;  ///< How often a model runs it.
+
   /// After the first table, which `families` hold. Only finalists are verified with these.
   std::vector<LayerFiles> further_files;
 

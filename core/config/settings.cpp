@@ -115,6 +115,9 @@ SearchSettings read_settings(const Field& table, const std::vector<std::string>&
   settings.deterministic = table.bool_or("deterministic", true);
   settings.warm_start = table.bool_or("warm_start", settings.warm_start);
   settings.counter_guidance = table.bool_or("counter_guidance", settings.counter_guidance);
+  settings.baselines = table.bool_or("baselines", settings.baselines);
+  settings.counters = table.bool_or("counters", settings.counters);
+  settings.fresh = table.bool_or("fresh", settings.fresh);
   for (const Field& field : table.items_of("record")) add_metric(field, field.as_string(), settings.record);
   read_objectives(table, settings);
   return settings;

@@ -27,6 +27,9 @@ struct SearchSettings {
   CacheMode cache = CacheMode::cold;
   bool warm_start = true;
   bool counter_guidance = false;
+  bool baselines = true;            ///< The finalists race against the vendor's library.
+  bool counters = true;             ///< The finalists' counters are read.
+  bool fresh = false;               ///< The winners that earlier runs remember are ignored.
   std::vector<std::string> record;  ///< Metrics that every verified trial gets.
 
   std::vector<std::string> metrics;  ///< The variables of `goals` and `require`.

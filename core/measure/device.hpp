@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,14 @@ struct Lap {
 };
 TILESMITH_DECLARE_JSON(Lap);
 
+/// What a baseline can choose from.
+struct VendorOptions {
+  std::vector<std::uint32_t> stages;    ///< The number of algorithms for each.
+  bool ready = true;                    ///< False while its library compiles some of them in the background.
+  std::vector<std::uint32_t> unlikely;  ///< Algorithms of the first stage that are not worth their set-up.
+};
+TILESMITH_DECLARE_JSON(VendorOptions);
+
 /// What a worker does for the host. GpuDevice does it; RemoteDevice asks a worker to.
 /// Calls about an entrant throw a CandidateFault if it is to blame, after which no entrant is left.
 class Device {
@@ -46,14 +55,20 @@ class Device {
   /// Fills the buffers and runs the reference. Entrants of an earlier workload leave.
   virtual void load(const Workload& workload, const Binary& reference) = 0;
 
+  /// Sets the loaded workload aside under the number `current`, and takes up the one that was set aside as
+  /// `wanted`. False if there is none, and so none is loaded. All that are not among `kept` are freed, and so
+  /// are all once a kernel has been wrong, as it may have written anywhere.
+  virtual bool switch_workload(std::uint64_t current, std::uint64_t wanted,
+                               const std::set<std::uint64_t>& kept) = 0;
+
   /// Whether the reference writes, changes or depends on the last elements of this buffer.
   virtual bool reaches_end_of(const std::string& buffer) = 0;
 
   /// The version of a baseline's library. Throws an Error with the remedy if it is missing. Needs no GPU.
   virtual std::string vendor_version(const VendorCall& call) = 0;
 
-  /// The number of algorithms for each stage of a baseline.
-  virtual std::vector<std::uint32_t> vendor_options(const VendorCall& call) = 0;
+  /// Needs no workload.
+  virtual VendorOptions vendor_options(const VendorCall& call) = 0;
 
   virtual Entrant enter(const Plan& plan, const Binary& binary) = 0;
   virtual Entrant enter_vendor(const VendorCall& call) = 0;
@@ -64,6 +79,12 @@ class Device {
 
   /// The time of one run, from one replay of the entrant's graph.
   virtual Lap lap(std::size_t id) = 0;
+
+  /// The time of a single run, whatever the cache holds. It is rough, but far quicker than a lap.
+  virtual Lap glance(std::size_t id) = 0;
+
+  /// What an empty kernel takes in a graph.
+  virtual double launch_us() = 0;
 
   /// Verifies again, on the workspace as the laps left it.
   virtual void recheck(std::size_t id) = 0;

@@ -44,7 +44,17 @@ class GpuDevice final : public Device {
 
   void load(const Workload& workload, const Binary& reference) override {
     unload();
-    blaming_entrant([&] { fixture_.emplace(*inspector_, workload, reference); });
+    blaming_entrant([&] { fixture_ = std::make_unique<Fixture>(*inspector_, workload, reference); });
+  }
+
+  bool switch_workload(std::uint64_t current, std::uint64_t wanted,
+                       const std::set<std::uint64_t>& kept) override {
+    clear();
+    pipeline_.reset();
+    set_aside_[current] = std::move(fixture_);
+    std::erase_if(set_aside_, [&](const auto& entry) { return !kept.contains(entry.first); });
+    fixture_ = std::move(set_aside_[wanted]);
+    return fixture_ != nullptr;
   }
 
   bool reaches_end_of(const std::string& buffer) override {
@@ -71,13 +81,13 @@ class GpuDevice final : public Device {
     return plugin.ask(probe).at("version").get<std::string>();
   }
 
-  std::vector<std::uint32_t> vendor_options(const VendorCall& call) override {
+  VendorOptions vendor_options(const VendorCall& call) override {
     return blaming_entrant([&] {
       const Plugin& plugin = plugin_of(call);
-      const Json answer = plugin.ask([&](const tilesmith_reply* reply) {
+      const auto options = [&](const tilesmith_reply* reply) {
         return plugin.functions().baseline_options(call.name.c_str(), call.problem.c_str(), reply);
-      });
-      return answer.at("stages").get<std::vector<std::uint32_t>>();
+      };
+      return plugin.ask(options).get<VendorOptions>();
     });
   }
 
@@ -98,6 +108,24 @@ class GpuDevice final : public Device {
       fixture_->check_guards(*lanes_[id].runnable);
       return lap;
     });
+  }
+
+  Lap glance(std::size_t id) override {
+    return blaming_entrant([&] {
+      Runnable& runnable = *lanes_.at(id).runnable;
+      const double time_us = time_in_graph_us(
+          *context_, [&] { runnable.enqueue(fixture_->buffers(0), 0); }, [&] { fixture_->restore(0); });
+      fixture_->check_guards(runnable);
+      return Lap{time_us, fixture_->cache_state(1)};
+    });
+  }
+
+  double launch_us() override {
+    constexpr int kLaunches = 64;
+    const auto enqueue = [this] {
+      for (int launch = 0; launch < kLaunches; ++launch) inspector_->launch_empty_kernel();
+    };
+    return time_in_graph_us(*context_, enqueue) / kLaunches;
   }
 
   void recheck(std::size_t id) override {
@@ -193,6 +221,7 @@ class GpuDevice final : public Device {
       return action();
     } catch (const CandidateFault&) {
       clear();
+      set_aside_.clear();
       throw;
     } catch (const std::exception& error) {
       if (!context_->is_healthy()) throw CandidateFault(Status::crashed, error.what());
@@ -220,12 +249,13 @@ class GpuDevice final : public Device {
     std::vector<Metrics> readings(ids.size());
     if (metrics.empty()) return readings;
     std::size_t launches = 0;
-    for (const std::size_t id : ids) launches += lanes_.at(id).runnable->launch_count();
+    for (const std::size_t id : ids) {
+      launches += lanes_.at(id).runnable->launch_count();
+      timer_of(id);
+    }
+    std::size_t runs = 0;  // They rotate through the sets, so that the cache is as it is for timing.
     const std::vector<LaunchCounters> counters = profiler().collect(counters_behind(metrics), launches, [&] {
-      for (const std::size_t id : ids) {
-        fixture_->restore(0);
-        lanes_[id].runnable->enqueue(fixture_->buffers(0), 0);
-      }
+      for (const std::size_t id : ids) timer_of(id).enqueue(*lanes_[id].runnable, runs++);
     });
     auto next = counters.begin();
     for (std::size_t i = 0; i < ids.size(); ++i) {
@@ -256,7 +286,8 @@ class GpuDevice final : public Device {
   std::optional<RangeProfiler> profiler_;
   std::optional<EnergyMeter> meter_;
   std::map<std::string, Plugin> plugins_;
-  std::optional<Fixture> fixture_;
+  std::unique_ptr<Fixture> fixture_;
+  std::map<std::uint64_t, std::unique_ptr<Fixture>> set_aside_;
   std::deque<Lane> lanes_;
   std::optional<PipelineFixture> pipeline_;
   std::vector<std::unique_ptr<PipelineLane>> pipeline_lanes_;

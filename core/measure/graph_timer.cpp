@@ -46,6 +46,12 @@ void GraphTimer::replay() const {
   TILESMITH_CU(GraphLaunch, graph_.get(), context_.stream());
 }
 
+void GraphTimer::enqueue(Runnable& runnable, std::size_t number) const {
+  const std::size_t set = number % sets_;
+  fixture_.restore(set);
+  runnable.enqueue(fixture_.buffers(set), set);
+}
+
 Lap GraphTimer::lap() {
   if (first_lap_) return *std::exchange(first_lap_, std::nullopt);
   // After an idle moment or another entrant's lap, the first runs are slow, and more so for some kernels than
@@ -55,6 +61,18 @@ Lap GraphTimer::lap() {
   context_.synchronize();
   lap_us_ = timer_.microseconds();
   return {lap_us_ / static_cast<double>(runs_), fixture_.cache_state(sets_)};
+}
+
+double time_in_graph_us(const Context& context, const std::function<void()>& enqueue,
+                        const std::function<void()>& lead_in) {
+  const EventTimer timer(context);
+  const GraphExec graph = context.capture([&] {
+    lead_in();
+    timer.around(enqueue, CU_EVENT_RECORD_EXTERNAL);
+  });
+  for (int launch = 0; launch < 2; ++launch) TILESMITH_CU(GraphLaunch, graph.get(), context.stream());
+  context.synchronize();
+  return timer.microseconds();
 }
 
 }  // namespace tilesmith

@@ -17,6 +17,9 @@ class GraphTimer {
   /// Enqueues the runs of one lap.
   void replay() const;
 
+  /// Enqueues one run outside the graph. Runs with successive numbers rotate through the sets.
+  void enqueue(Runnable& runnable, std::size_t number) const;
+
   /// The runs that one lap makes.
   std::size_t runs() const { return runs_; }
 
@@ -31,5 +34,10 @@ class GraphTimer {
   GraphExec graph_;
   std::optional<Lap> first_lap_;  ///< Made while sizing the graph. It is all that most candidates need.
 };
+
+/// What `enqueue` takes in a graph, once that has been launched before. `lead_in` is not timed.
+double time_in_graph_us(
+    const Context& context, const std::function<void()>& enqueue,
+    const std::function<void()>& lead_in = [] {});
 
 }  // namespace tilesmith

@@ -50,16 +50,10 @@ DeviceLock::DeviceLock(const std::filesystem::path& folder, const std::string& u
     : stem_(folder / ("tilesmith-gpu-" + uuid)) {}
 
 void DeviceLock::lock() {
-  if (depth_ == 0 && !stem_.empty()) {
-    // Whoever waits holds the place of the next, or a busy process would take the lock back every time.
-    const FileDescriptor next = take_lock_file(stem_ + ".next");
-    held_ = take_lock_file(stem_ + ".lock");
-  }
-  ++depth_;
-}
-
-void DeviceLock::unlock() {
-  if (--depth_ == 0) held_ = FileDescriptor();
+  if (stem_.empty()) return;
+  // Whoever waits holds the place of the next, or a busy process would take the lock back every time.
+  const FileDescriptor next = take_lock_file(stem_ + ".next");
+  held_ = take_lock_file(stem_ + ".lock");
 }
 
 }  // namespace tilesmith

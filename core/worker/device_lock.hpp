@@ -11,7 +11,6 @@ namespace tilesmith {
 inline constexpr const char* kDefaultLockDir = "/tmp";
 
 /// Lets one process of the machine at a time use a GPU. The system frees it if the holder dies.
-/// Its one thread may take it again while it holds it.
 class DeviceLock {
  public:
   /// Locks nothing.
@@ -20,12 +19,11 @@ class DeviceLock {
 
   /// Waits for as long as it takes, unless the job is interrupted.
   void lock();
-  void unlock();
+  void unlock() { held_ = FileDescriptor(); }
 
  private:
   std::string stem_;
   FileDescriptor held_;
-  int depth_ = 0;
 };
 
 }  // namespace tilesmith

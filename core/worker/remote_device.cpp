@@ -16,7 +16,7 @@ RemoteDevice::~RemoteDevice() = default;
 
 // Inputs that are lengths can keep the reference in a loop for hours, so its usual time sets the deadline.
 double RemoteDevice::learning_timeout_s() const {
-  return std::min(2.0, timeout_s_) + 10 * load_s_;
+  return std::min(2.0, timeout_s_) + 10 * (current_ ? current_->seconds : 0);
 }
 
 Json RemoteDevice::send(const Json& request, double timeout_s, const char* activity) {
@@ -52,7 +52,7 @@ void RemoteDevice::revive() {
       loaded_ = is_used_ = has_entrants_ = false;
       if (open_request_) send(*open_request_, setup_timeout_s_, "opening the GPU");
     }
-    if (load_request_ && !loaded_) send(*load_request_, setup_timeout_s_, "running the reference");
+    if (current_ && !loaded_) send(current_->request, setup_timeout_s_, "running the reference");
     loaded_ = true;
   } catch (const Error& error) {
     process_.reset();
@@ -106,14 +106,39 @@ std::string RemoteDevice::obstacle(const std::vector<std::string>& metrics) {
 }
 
 void RemoteDevice::load_as(const Json& request, const char* activity) {
-  load_request_.reset();
-  has_entrants_ = false;
   const auto held = hold();
+  return_to(nullptr);
+  has_entrants_ = false;
   revive();
   const Stopwatch watch;
   call_with_room(request, setup_timeout_s_, activity);
-  load_s_ = watch.seconds();
-  load_request_ = request;
+  current_ = std::make_shared<const Loaded>(Loaded{++load_count_, request, watch.seconds()});
+  loads_.push_back(current_);
+}
+
+void RemoteDevice::return_to(std::shared_ptr<const Loaded> workload) {
+  const auto held = hold();
+  if (workload == current_) return;
+  const std::uint64_t previous = current_ && std::exchange(loaded_, false) ? current_->number : 0;
+  current_ = std::move(workload);
+  std::erase_if(loads_, [](const auto& load) { return load.expired(); });
+  std::set<std::uint64_t> kept;
+  for (const auto& load : loads_) {
+    if (const auto alive = load.lock()) kept.insert(alive->number);
+  }
+  loaded_ = switch_workload(previous, current_ ? current_->number : 0, kept);
+}
+
+bool RemoteDevice::switch_workload(std::uint64_t current, std::uint64_t wanted,
+                                   const std::set<std::uint64_t>& kept) {
+  has_entrants_ = false;
+  if (!process_) return false;
+  is_used_ = is_used_ || kept.contains(current);
+  try {
+    return send(Json::array({"switch_workload", current, wanted, kept}), setup_timeout_s_, "freeing memory");
+  } catch (const CandidateFault&) {
+    return false;  // No candidate is to blame, and the next call starts a new worker.
+  }
 }
 
 void RemoteDevice::load(const Workload& workload, const Binary& reference) {
@@ -162,9 +187,8 @@ std::vector<InstructionCounts> RemoteDevice::count_instructions(std::size_t id) 
 }
 
 void RemoteDevice::clear() {
-  if (!process_) return;
   const auto held = hold();
-  has_entrants_ = false;
+  if (!std::exchange(has_entrants_, false) || !process_) return;
   send(Json::array({"clear"}), setup_timeout_s_, "freeing memory");
 }
 

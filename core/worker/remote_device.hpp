@@ -6,25 +6,44 @@
 #include <nlohmann/json.hpp>
 
 #include "core/measure/device.hpp"
-#include "core/worker/device_lock.hpp"
+#include "core/worker/device_turns.hpp"
 
 namespace tilesmith {
 
 class Process;
 
 /// The host's handle on a measuring worker. Every call has a deadline. After a crash or a hang, the next call
-/// starts a new worker and brings it back to the same device and workload.
+/// starts a new worker and brings it back to the same device and workload. Threads may share it: each
+/// holds it from loading a workload until its entrants have left.
 class RemoteDevice final : public Device {
  public:
+  /// A workload that was loaded. As long as someone has this, the worker keeps the workload when it turns to
+  /// others.
+  struct Loaded {
+    std::uint64_t number;
+    Json request;
+    double seconds;  ///< What loading it took.
+  };
+
   /// `timeout_s` is the deadline for each call that runs a candidate. Set-up gets longer.
   RemoteDevice(std::filesystem::path worker, double timeout_s);
   ~RemoteDevice() override;
 
   /// From now on, each call holds this lock. Its deadline starts once it does.
-  void guard_with(DeviceLock lock) { lock_ = std::move(lock); }
+  void guard_with(DeviceLock lock) { turns_.guard_with(std::move(lock)); }
 
-  /// Keeps other processes off the GPU between calls too.
-  [[nodiscard]] std::unique_lock<DeviceLock> hold() { return std::unique_lock(lock_); }
+  /// Keeps other threads and processes off the GPU between calls too.
+  [[nodiscard]] std::unique_lock<DeviceTurns> hold(std::optional<Activity> activity = std::nullopt) {
+    turns_.lock(activity);
+    return {turns_, std::adopt_lock};
+  }
+  ActivitySeconds seconds() const { return turns_.seconds(); }
+
+  /// Null if none is.
+  std::shared_ptr<const Loaded> loaded() const { return current_; }
+  /// Unless it is loaded already, all entrants leave. Its reference runs again only if the worker has lost
+  /// it.
+  void return_to(std::shared_ptr<const Loaded> workload);
 
   /// The next call starts a new worker. All entrants leave.
   void replace_worker();
@@ -32,6 +51,8 @@ class RemoteDevice final : public Device {
   void open(int ordinal, const Binary& inspector) override;
   std::string obstacle(const std::vector<std::string>& metrics) override;
   void load(const Workload& workload, const Binary& reference) override;
+  bool switch_workload(std::uint64_t current, std::uint64_t wanted,
+                       const std::set<std::uint64_t>& kept) override;
   bool reaches_end_of(const std::string& buffer) override;
   Entrant enter(const Plan& plan, const Binary& binary) override;
   Entrant enter_vendor(const VendorCall& vendor) override;
@@ -48,10 +69,12 @@ class RemoteDevice final : public Device {
   std::string vendor_version(const VendorCall& vendor) override {
     return ask<std::string>(setup_timeout_s_, "loading a library", "vendor_version", vendor);
   }
-  std::vector<std::uint32_t> vendor_options(const VendorCall& vendor) override {
-    return ask<std::vector<std::uint32_t>>(setup_timeout_s_, "listing algorithms", "vendor_options", vendor);
+  VendorOptions vendor_options(const VendorCall& vendor) override {
+    return ask<VendorOptions>(setup_timeout_s_, "listing algorithms", "vendor_options", vendor);
   }
   Lap lap(std::size_t id) override { return ask<Lap>(timeout_s_, "timing", "lap", id); }
+  Lap glance(std::size_t id) override { return ask<Lap>(timeout_s_, "timing", "glance", id); }
+  double launch_us() override { return ask<double>(setup_timeout_s_, "timing a launch", "launch_us"); }
   void recheck(std::size_t id) override { ask(timeout_s_, "verifying again", "recheck", id); }
   void check_alignment(std::size_t id, std::int64_t alignment) override {
     ask(timeout_s_, "verifying", "check_alignment", id, alignment);
@@ -86,12 +109,14 @@ class RemoteDevice final : public Device {
 
   std::filesystem::path worker_;
   double timeout_s_, setup_timeout_s_;
-  DeviceLock lock_;
+  DeviceTurns turns_;
   std::unique_ptr<Process> process_;
-  std::optional<Json> open_request_, load_request_;
-  double load_s_ = 0;  ///< What the workload took to load.
-  bool loaded_ = false;
-  bool is_used_ = false;  ///< This worker may have run a candidate.
+  std::optional<Json> open_request_;
+  std::shared_ptr<const Loaded> current_;
+  std::vector<std::weak_ptr<const Loaded>> loads_;
+  std::uint64_t load_count_ = 0;
+  bool loaded_ = false;   ///< The worker has `current_`, and nothing can have damaged it.
+  bool is_used_ = false;  ///< This worker may have run a candidate, or hold other workloads.
   bool has_entrants_ = false;
 };
 

@@ -62,6 +62,7 @@ Json answer_for(Device& device, const Json& request) {
   if (name == "open") return answer_by(&Device::open, device, request);
   if (name == "obstacle") return answer_by(&Device::obstacle, device, request);
   if (name == "load") return answer_by(&Device::load, device, request);
+  if (name == "switch_workload") return answer_by(&Device::switch_workload, device, request);
   if (name == "reaches_end_of") return answer_by(&Device::reaches_end_of, device, request);
   if (name == "vendor_version") return answer_by(&Device::vendor_version, device, request);
   if (name == "vendor_options") return answer_by(&Device::vendor_options, device, request);
@@ -70,6 +71,8 @@ Json answer_for(Device& device, const Json& request) {
   if (name == "load_pipeline") return answer_by(&Device::load_pipeline, device, request);
   if (name == "enter_pipeline") return answer_by(&Device::enter_pipeline, device, request);
   if (name == "lap") return answer_by(&Device::lap, device, request);
+  if (name == "glance") return answer_by(&Device::glance, device, request);
+  if (name == "launch_us") return answer_by(&Device::launch_us, device, request);
   if (name == "recheck") return answer_by(&Device::recheck, device, request);
   if (name == "check_alignment") return answer_by(&Device::check_alignment, device, request);
   if (name == "check_waits") return answer_by(&Device::check_waits, device, request);

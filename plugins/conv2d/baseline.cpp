@@ -54,6 +54,14 @@ std::vector<std::uint32_t> cudnn_options(const Json& keys) {
   return options;
 }
 
+Advice cudnn_advice(const Json& keys) {
+  const Problem problem = parse_problem(keys);
+  Advice advice = cudnn::advise_on(as_convolution(problem));
+  if (problem.pooled() && !cudnn::plans_of(as_max_pool(problem)).compile_in_background())
+    advice.ready = false;
+  return advice;
+}
+
 Baseline cudnn_create(const Json& keys, std::span<const std::uint32_t> choices) {
   const Problem p = parse_problem(keys);
   const cudnn::MaxPool pool = as_max_pool(p);
@@ -94,7 +102,7 @@ Baseline cudnn_create(const Json& keys, std::span<const std::uint32_t> choices) 
 }  // namespace
 
 Vendor cudnn_baseline() {
-  return {"cuDNN", cudnn::version, cudnn_options, cudnn_create};
+  return {"cuDNN", cudnn::version, cudnn_options, cudnn_create, cudnn_advice};
 }
 
 }  // namespace tilesmith::plugin::conv2d

@@ -91,7 +91,9 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .constants = constants(p),
       .args = arguments(p),
       .reference = {.source = "conv2d/reference.cu",
-                    .launches = {strided_launch(reference, fmt::format("batch * filters * {}", outputs))}},
+                    .launches = {strided_launch(
+                        reference,
+                        fmt::format("batch * groups * ceil_div(filters // groups, 16) * {}", outputs))}},
       .tolerance = sum_tolerance(p.dtype, p.out_dtype, p.sum_length()),
       .exact_tolerance = exact_sum_tolerance(p.out_dtype, p.activation),
       .sum_length = p.sum_length(),

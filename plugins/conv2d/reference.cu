@@ -9,12 +9,16 @@ __device__ inline reference::Index offset_of(reference::Index n, reference::Inde
               : ((n * channels + c) * rows + row) * columns + column;
 }
 
+/// A thread sums several filters of one group at once, so that it reads each input once for all of them.
+constexpr int band = 16;
+
+/// Adds to `sums` those of `count` filters, from `first` on.
 template <class In>
-__device__ double convolve(const In* x, const In* w, reference::Index image, reference::Index filter,
-                           reference::Index row, reference::Index column) {
+__device__ void convolve(const In* x, const In* w, reference::Index image, reference::Index first,
+                         reference::Index count, reference::Index row, reference::Index column,
+                         double (&sums)[band]) {
   using namespace reference;
-  const Index group_channels = CHANNELS / GROUPS, group = filter / (FILTERS / GROUPS);
-  double sum = 0;
+  const Index group_channels = CHANNELS / GROUPS, group = first / (FILTERS / GROUPS);
   for (Index r = 0; r < FILTER_H; ++r) {
     for (Index s = 0; s < FILTER_W; ++s) {
       const Index in_row = row * STRIDE_H + r * DILATION_H - PAD_TOP;
@@ -22,12 +26,14 @@ __device__ double convolve(const In* x, const In* w, reference::Index image, ref
       if (in_row < 0 || in_row >= HEIGHT || in_column < 0 || in_column >= WIDTH) continue;
       for (Index c = 0; c < group_channels; ++c) {
         const Index channel = group * group_channels + c;
-        sum += widen(x[offset_of(image, channel, in_row, in_column, CHANNELS, HEIGHT, WIDTH)]) *
-               widen(w[offset_of(filter, c, r, s, group_channels, FILTER_H, FILTER_W)]);
+        const double input = widen(x[offset_of(image, channel, in_row, in_column, CHANNELS, HEIGHT, WIDTH)]);
+        for (int f = 0; f < band; ++f) {
+          if (f < count)
+            sums[f] += input * widen(w[offset_of(first + f, c, r, s, group_channels, FILTER_H, FILTER_W)]);
+        }
       }
     }
   }
-  return sum;
 }
 
 template <class In, class Bias, reference::Activation Kind>
@@ -37,21 +43,35 @@ __global__ void conv2d_reference(reference::Index batch,
                                  const Bias* bias,  // [FILTERS], or null
                                  float* y) {        // [batch, FILTERS, OUT_H, OUT_W]
   using namespace reference;
-  for (Index task = thread_index(); task < batch * FILTERS * OUT_H * OUT_W; task += thread_count()) {
+  const Index group_filters = FILTERS / GROUPS, group_bands = (group_filters + band - 1) / band;
+  const Index bands = GROUPS * group_bands;
+  for (Index task = thread_index(); task < batch * bands * OUT_H * OUT_W; task += thread_count()) {
     const Index out_column = task % OUT_W, out_row = task / OUT_W % OUT_H;
-    const Index filter = task / OUT_W / OUT_H % FILTERS, image = task / OUT_W / OUT_H / FILTERS;
+    const Index own_band = task / OUT_W / OUT_H % bands, image = task / OUT_W / OUT_H / bands;
+    const Index before = own_band % group_bands * band,
+                first = own_band / group_bands * group_filters + before;
+    const Index count = group_filters - before < band ? group_filters - before : band;
 
-    double best = -1e300;
+    double best[band];
+    for (double& value : best) value = -1e300;
     for (Index i = 0; i < POOL_H; ++i) {
       for (Index j = 0; j < POOL_W; ++j) {
         const Index row = out_row * POOL_STRIDE_H + i - POOL_PAD_TOP;
         const Index column = out_column * POOL_STRIDE_W + j - POOL_PAD_LEFT;
         if (row < 0 || row >= CONV_H || column < 0 || column >= CONV_W) continue;
-        const double sum = convolve(x, w, image, filter, row, column) + (bias ? widen(bias[filter]) : 0.0);
-        const double value = activate(Kind, sum);
-        if (value > best || value != value) best = value;  // A NaN wins, as in PyTorch.
+        double sums[band] = {};
+        convolve(x, w, image, first, count, row, column, sums);
+        for (int f = 0; f < band; ++f) {
+          if (f >= count) continue;
+          const double value = activate(Kind, sums[f] + (bias ? widen(bias[first + f]) : 0.0));
+          if (value > best[f] || value != value) best[f] = value;  // A NaN wins, as in PyTorch.
+        }
       }
     }
-    y[offset_of(image, filter, out_row, out_column, FILTERS, OUT_H, OUT_W)] = static_cast<float>(best);
+    for (int f = 0; f < band; ++f) {
+      if (f < count)
+        y[offset_of(image, first + f, out_row, out_column, FILTERS, OUT_H, OUT_W)] =
+            static_cast<float>(best[f]);
+    }
   }
 }

@@ -9,7 +9,8 @@
 
 namespace tilesmith {
 
-/// The ranks of an MPI job. Rank 0 gives orders, and the others report to it. For one thread, once a process.
+/// The ranks of an MPI job. Rank 0 gives orders, and the others report to it. For one thread at a time, once
+/// a process.
 class Cluster {
  public:
   /// Loads MPI from the installation or build tree at `prefix`, and waits for the other ranks.

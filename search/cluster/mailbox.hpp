@@ -26,6 +26,13 @@ class Mailbox {
     filled_.notify_one();
   }
 
+  T pop() {
+    std::optional<T> item;
+    while (!(item = pop(std::chrono::hours(1)))) {
+    }
+    return *std::move(item);
+  }
+
   std::optional<T> pop(std::chrono::duration<double> patience) {
     std::unique_lock lock(mutex_);
     if (!filled_.wait_for(lock, patience, [this] { return !items_.empty(); })) return std::nullopt;

@@ -2,20 +2,22 @@
 
 #include <exception>
 
-#include "search/store/records.hpp"
+#include "search/loop/evaluator.hpp"
 
 // What the process that searches and the members of its team tell each other.
 
 namespace tilesmith {
 
 struct Order {
-  /// A member answers `set_up` and `abandon` with `done`, and `submit` with a trial unless it is abandoned.
-  enum class Kind { set_up, submit, abandon, dismiss };
+  /// A member answers `set_up`, `abandon` and `race` with `done`, and `submit` with a trial unless it is
+  /// abandoned. After `close`, it gets no more orders for that problem.
+  enum class Kind { set_up, submit, abandon, race, close, dismiss };
 
   Kind kind = Kind::dismiss;
   std::string problem;
   Candidate candidate;
   std::optional<double> give_up_us;
+  std::vector<Trial> finalists;
 };
 TILESMITH_DECLARE_JSON(Order);
 
@@ -36,7 +38,10 @@ struct Report {
   std::optional<Introduction> introduction;
   std::optional<Trial> trial;
   std::string message;
-  std::size_t member = 0;  ///< Set by the receiver.
+  std::string problem;
+  std::optional<Finals> finals;
+  std::vector<Trial> finalists;  ///< As the race has left them.
+  std::size_t member = 0;        ///< Set by the receiver.
 };
 TILESMITH_DECLARE_JSON(Report);
 

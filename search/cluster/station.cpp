@@ -1,20 +1,22 @@
 #include "search/cluster/station.hpp"
 
+#include "core/base/lists.hpp"
+
 namespace tilesmith {
 
-Station::Station(Mailbox<Report>& reports, std::size_t member)
-    : reports_(reports), member_(member), thread_([this](const std::stop_token& stop) { serve(stop); }) {}
+Station::Station(std::unique_ptr<Evaluator> evaluator, Mailbox<Report>& reports, std::size_t member,
+                 std::string problem)
+    : evaluator_(std::move(evaluator)),
+      reports_(reports),
+      member_(member),
+      problem_(std::move(problem)),
+      thread_([this](const std::stop_token& stop) { serve(stop); }) {}
 
-void Station::obey(Evaluator& evaluator, Order order) {
-  tasks_.push([this, &evaluator, order = std::move(order)] {
-    guarded([&] { carry_out(evaluator, order); });
-    if (order.kind != Order::Kind::submit) send({.kind = Report::Kind::done});
-  });
-}
-
-void Station::release(const Evaluator& evaluator) {
-  call([&] {
-    if (evaluator_ == &evaluator) submitted_ = 0;
+void Station::obey(Order order) {
+  tasks_.push([this, order = std::move(order)]() mutable {
+    Report answer{.kind = Report::Kind::done};
+    guarded([&] { carry_out(order, answer); });
+    if (order.kind != Order::Kind::submit) send(std::move(answer));
   });
 }
 
@@ -32,16 +34,18 @@ void Station::serve(const std::stop_token& stop) {
   }
 }
 
-void Station::carry_out(Evaluator& evaluator, const Order& order) {
-  evaluator_ = &evaluator;
+void Station::carry_out(Order& order, Report& answer) {
   if (order.kind == Order::Kind::set_up) {
-    evaluator.set_up();
+    evaluator_->set_up();
   } else if (order.kind == Order::Kind::submit) {
     give_up_us_ = order.give_up_us;
-    evaluator.submit(order.candidate);
+    evaluator_->submit(order.candidate);
     ++submitted_;
+  } else if (order.kind == Order::Kind::race) {
+    answer.finals = evaluator_->race(transformed(order.finalists, [](Trial& trial) { return &trial; }));
+    answer.finalists = std::move(order.finalists);
   } else {
-    evaluator.abandon();
+    evaluator_->abandon();
     submitted_ = 0;
   }
 }
@@ -59,6 +63,7 @@ void Station::guarded(const std::function<void()>& action) {
 
 void Station::send(Report report) {
   report.member = member_;
+  report.problem = problem_;
   reports_.push(std::move(report));
 }
 

@@ -10,13 +10,16 @@
 
 namespace tilesmith {
 
-/// The thread that drives one member's evaluators, so that no one else waits while it measures.
-/// They must outlive it, or their last order must be followed by `release`.
+/// The thread that drives one problem's evaluator on one member, so that no one else waits while it measures.
 class Station {
  public:
-  Station(Mailbox<Report>& reports, std::size_t member);
+  Station(std::unique_ptr<Evaluator> evaluator, Mailbox<Report>& reports, std::size_t member,
+          std::string problem);
 
-  void obey(Evaluator& evaluator, Order order);
+  /// Use only its constant members, except in `call`.
+  Evaluator& evaluator() const { return *evaluator_; }
+
+  void obey(Order order);
 
   /// Runs `task` after the orders so far and before the next trial, and gives its result or its exception.
   template <class Task>
@@ -27,19 +30,17 @@ class Station {
     return result.get();
   }
 
-  /// Returns once the thread has let go of `evaluator`.
-  void release(const Evaluator& evaluator);
-
  private:
   void serve(const std::stop_token& stop);
-  void carry_out(Evaluator& evaluator, const Order& order);
+  void carry_out(Order& order, Report& answer);
   void guarded(const std::function<void()>& action);
   void send(Report report);
 
+  std::unique_ptr<Evaluator> evaluator_;
   Mailbox<Report>& reports_;
   std::size_t member_;
+  std::string problem_;
   Mailbox<std::function<void()>> tasks_;
-  Evaluator* evaluator_ = nullptr;  ///< The one that has the `submitted_` candidates.
   std::size_t submitted_ = 0;
   std::optional<double> give_up_us_;
   std::jthread thread_;  // Last, so that it ends before the rest goes.

@@ -41,6 +41,8 @@ Environment complete_environment(Environment asked, const std::filesystem::path&
   if (asked.worker.empty()) asked.worker = environment_variable("TILESMITH_WORKER");
   if (asked.worker.empty()) asked.worker = prefix / "libexec/tilesmith/tilesmith-worker";
   if (asked.cache_dir.empty()) asked.cache_dir = default_cache_dir();
+  if (asked.winners_dir.empty()) asked.winners_dir = environment_variable("TILESMITH_WINNERS_DIR");
+  if (asked.winners_dir.empty() && !asked.cache_dir.empty()) asked.winners_dir = asked.cache_dir / "winners";
   if (const std::string dir = environment_variable("TILESMITH_LOCK_DIR"); !dir.empty()) asked.lock_dir = dir;
   std::istringstream search_path(environment_variable("TILESMITH_PLUGIN_PATH"));
   for (std::string dir; std::getline(search_path, dir, ':');) asked.plugin_dirs.emplace_back(dir);

@@ -14,6 +14,7 @@ struct Environment {
   std::filesystem::path worker;
   std::vector<std::filesystem::path> plugin_dirs;
   std::filesystem::path cache_dir;
+  std::filesystem::path winners_dir;
   std::size_t jobs = 0;  ///< Compile processes; 0 for one on each core.
   int device = 0;
   std::vector<int> devices;  ///< If there are any, `tune` uses these instead of `device`.

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <list>
+#include <thread>
 #include <utility>
 
+#include "core/base/lists.hpp"
 #include "core/base/statistics.hpp"
 #include "search/gpu/laps.hpp"
 #include "search/gpu/profiling.hpp"
@@ -15,18 +17,52 @@
 namespace tilesmith {
 namespace {
 
+std::vector<VendorCall> vendor_calls(const Problem& problem, const SearchSettings& settings) {
+  if (!problem.layer || !settings.baselines) return {};
+  return transformed(problem.layer->baselines, [&](const std::string& name) {
+    return VendorCall{problem.layer->file.string(), name, problem.layer->keys, {}};
+  });
+}
+
+/// A fault shows when the baseline is chosen.
+bool is_ready(RemoteDevice& device, const VendorCall& call) try {
+  const auto held = device.hold();
+  const auto for_baselines = device.hold(Activity::baselines);
+  return device.vendor_options(call).ready;
+} catch (const CandidateFault&) {
+  return true;
+}
+
+/// The programs of the `default` and `portable` candidates that can be built.
+std::vector<Program> standing_programs(const Stage& stage) {
+  std::vector<Program> programs;
+  for (const Description& family : stage.problem().families) {
+    for (const auto& values : {family.default_params, family.portable}) try {
+        if (values)
+          programs.push_back(stage.build(make_candidate(family, *values), stage.tuned_size()).program);
+      } catch (const CandidateFault&) {  // NOLINT(bugprone-empty-catch): the finals drop it with a note
+      }
+  }
+  return programs;
+}
+
+/// Each phase takes the GPU anew, so that other problems' trials get their turns in between.
 class FinalsDirector {
  public:
-  FinalsDirector(Stage& stage, const std::vector<Trial*>& finalists)
-      : stage_(stage), device_(stage.rig().device()), trials_(finalists) {
+  FinalsDirector(Stage& stage, const std::vector<Trial*>& finalists, const SearchSettings& settings)
+      : stage_(stage), device_(stage.rig().device()), trials_(finalists), settings_(settings) {
     for (Trial* trial : finalists) runners_.push_back({Kind::finalist, placing_of(*trial), trial});
   }
 
   Finals run() && {
+    compile_runners();
     check_finalists_further();
     add_baselines();
-    while (!race()) device_.clear();
-    device_.clear();
+    for (bool is_decided = false; !is_decided;) {
+      const auto held = stage_.hold(Activity::races);
+      is_decided = race();
+      device_.clear();
+    }
     read_counters();
     add_portable();
     check_further_files();
@@ -74,6 +110,15 @@ class FinalsDirector {
     }
   }
 
+  // Before it takes the GPU.
+  void compile_runners() {
+    std::vector<Program> programs = standing_programs(stage_);
+    for (const Trial* trial : trials_)
+      programs.push_back(stage_.build(trial->candidate, stage_.tuned_size()).program);
+    for (const Program& program : programs) stage_.prefetch(program);
+    for (const Program& program : programs) stage_.prefetch(program).wait();
+  }
+
   /// Runs the further checks, and drops the runner if it fails one.
   bool passes_further_checks(Runners::iterator runner) {
     const FurtherChecks& checks = stage_.further_checks();
@@ -81,11 +126,12 @@ class FinalsDirector {
       const Build build = stage_.build(*runner->placing.candidate, stage_.tuned_size());
       if (runner->kind == Kind::portable) stage_.enter(build);  // It has had no trial.
       device_.clear();
-      checks.run(device_, build.plan, stage_.rig().compile(build.program));
+      checks.run(device_, build.plan, stage_.compile(build.program));
     });
   }
 
   void check_finalists_further() {
+    const auto held = stage_.hold(Activity::checks);
     const FurtherChecks& checks = stage_.further_checks();
     finals_.notes = checks.notes();
     finals_.varied_scalars = checks.varied_scalars();
@@ -100,21 +146,22 @@ class FinalsDirector {
       placing.name = problem.families.size() == 1 ? "default" : "default " + family.name;
       runners_.push_back({Kind::baseline, placing});
     }
-    if (!problem.layer) return;
-    for (const std::string& name : problem.layer->baselines) {
-      try {
-        const auto held = device_.hold();
-        const VendorCall call =
-            choose_vendor_algorithms(device_, {problem.layer->file.string(), name, problem.layer->keys, {}});
-        runners_.push_back({Kind::baseline, {.name = name, .vendor = call}});
-      } catch (const CandidateFault& fault) {
-        finals_.notes.push_back(fmt::format("no {} baseline: {}", name, fault.what()));
-        finals_.complete = false;
-      }
+    for (const VendorCall& call : vendor_calls(problem, settings_)) add_vendor(call);
+  }
+
+  void add_vendor(const VendorCall& call) {
+    constexpr double kLongestWaitS = 120;  // Then the worker's own deadline decides.
+    for (const Stopwatch watch; !is_ready(device_, call) && watch.seconds() < kLongestWaitS;)
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    const auto held = stage_.hold(Activity::baselines);
+    try {
+      runners_.push_back(
+          {Kind::baseline, {.name = call.name, .vendor = choose_vendor_algorithms(device_, call)}});
+      stage_.rig().recover_from_vendor();
+    } catch (const CandidateFault& fault) {
+      finals_.notes.push_back(fmt::format("no {} baseline: {}", call.name, fault.what()));
+      finals_.complete = false;
     }
-    // Some of cuDNN's algorithms leave their context in a state that adds 0.2 us to every later launch.
-    if (std::ranges::any_of(runners_, [](const Runner& runner) { return runner.placing.vendor.has_value(); }))
-      device_.replace_worker();
   }
 
   void enter(Runner& runner) {
@@ -135,9 +182,9 @@ class FinalsDirector {
     const Lap lap = device_.lap(runner.id);
     runner.placing.cache = lap.cache;
     if (counts) runner.placing.samples_us.push_back(lap.time_us);
-    if (!runner.serial_id) return;
-    const Lap serial = device_.lap(*runner.serial_id);
-    if (counts) runner.serial_samples_us.push_back(serial.time_us);
+    constexpr std::size_t kSerialEvery = 5;  // It is reported, and decides nothing.
+    if (counts && runner.serial_id && runner.placing.samples_us.size() % kSerialEvery == 0)
+      runner.serial_samples_us.push_back(device_.lap(*runner.serial_id).time_us);
   }
 
   /// Enters it beside the runners before it. False if the field has changed instead: a finalist that they
@@ -176,7 +223,6 @@ class FinalsDirector {
       if (!join(runner)) return false;
       order.push_back(runner);
     }
-    const auto held = device_.hold();  // Only now, as entering may compile.
     for (const Turn turn : race_order(order.size())) {
       const auto runner = order[turn.runner];
       if (!survives(runner, "in the race", [&] { run_lap(*runner, turn.counts); })) return false;
@@ -187,7 +233,8 @@ class FinalsDirector {
   }
 
   void read_counters() {
-    if (const std::string& obstacle = stage_.rig().counter_obstacle(); obstacle.empty()) {
+    if (!settings_.counters) return;
+    if (const std::string obstacle = stage_.rig().counter_obstacle(); obstacle.empty()) {
       profile_trials(stage_, trials_, counter_metric_names());
     } else {
       for (Trial* trial : trials_) {
@@ -200,6 +247,7 @@ class FinalsDirector {
   }
 
   void add_portable() {
+    const auto held = stage_.hold(Activity::checks);
     for (const Description& family : stage_.problem().families) {
       if (!family.portable) continue;
       const Candidate candidate = make_candidate(family, *family.portable);
@@ -220,6 +268,7 @@ class FinalsDirector {
   }
 
   void check_with(const LayerFiles& files, const std::string& occasion) {
+    const auto held = device_.hold(Activity::checks);
     stage_.load(stage_.tuned_size(), &files);
     for (auto next = runners_.begin(); next != runners_.end();) {
       const auto runner = next++;
@@ -247,7 +296,7 @@ class FinalsDirector {
   }
 
   std::string keep_binary(const Program& program) {
-    finals_.binaries[program.key()] = stage_.rig().compile(program);
+    finals_.binaries[program.key()] = stage_.compile(program);
     return program.key();
   }
 
@@ -278,6 +327,7 @@ class FinalsDirector {
   Stage& stage_;
   RemoteDevice& device_;
   const std::vector<Trial*>& trials_;
+  const SearchSettings& settings_;
   Runners runners_;
   Runners made_room_;  ///< Finalists that gave way to a baseline, and return if it is dropped.
   Finals finals_;
@@ -285,8 +335,14 @@ class FinalsDirector {
 
 }  // namespace
 
-Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists) {
-  return FinalsDirector(stage, finalists).run();
+Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists, const SearchSettings& settings) {
+  return FinalsDirector(stage, finalists, settings).run();
+}
+
+void prepare_finals(Stage& stage, const SearchSettings& settings) {
+  for (const Program& program : standing_programs(stage)) stage.prefetch(program);
+  for (const VendorCall& call : vendor_calls(stage.problem(), settings)) is_ready(stage.rig().device(), call);
+  if (settings.counters) stage.rig().counter_obstacle();
 }
 
 }  // namespace tilesmith

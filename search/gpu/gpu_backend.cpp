@@ -25,10 +25,11 @@ namespace {
 
 class GpuEvaluator final : public Evaluator {
  public:
-  GpuEvaluator(Rig& rig, const Problem& problem, const Space& space, CacheMode cache, std::string identity,
-               std::size_t look_ahead)
+  GpuEvaluator(Rig& rig, const Problem& problem, const Space& space, const SearchSettings& settings,
+               std::string identity, std::size_t look_ahead)
       : rig_(rig),
-        stage_(rig, problem, space, cache),
+        settings_(settings),
+        stage_(rig, problem, space, settings.cache),
         identity_(std::move(identity)),
         look_ahead_(look_ahead) {}
   GpuEvaluator(const GpuEvaluator&) = delete;
@@ -58,8 +59,7 @@ class GpuEvaluator final : public Evaluator {
   std::size_t blind_look_ahead() const override { return 8 * look_ahead_; }
 
   void submit(const Candidate& candidate) override {
-    if (!reference_submitted_) rig_.pool().submit(stage_.reference(), withdrawal_.get_token());
-    reference_submitted_ = true;
+    if (!std::exchange(reference_submitted_, true)) stage_.prefetch(stage_.reference());
     Submission& submission = submitted_.emplace_back();
     submission.trial = {.key = key(candidate), .candidate = candidate};
     try {
@@ -71,12 +71,15 @@ class GpuEvaluator final : public Evaluator {
     }
   }
 
-  void set_up() override { stage_.further_checks(); }
+  void set_up() override {
+    prepare_finals(stage_, settings_);
+    const auto held = stage_.hold(Activity::set_up);
+    stage_.further_checks();
+  }
 
   bool can_collect() const override { return std::ranges::any_of(submitted_, &Submission::is_ready); }
 
   Trial collect(std::optional<double> give_up_us) override {
-    set_up();
     Submission submission = take_ready();
     try {
       if (submission.compiled.valid()) measure(submission, give_up_us);
@@ -95,9 +98,14 @@ class GpuEvaluator final : public Evaluator {
     profile_trials(stage_, trials, metrics);
   }
 
-  std::string race_conditions() override { return kFinalsVersion + rig_.counter_obstacle(); }
+  std::string race_conditions() override {
+    return kFinalsVersion + (settings_.counters ? rig_.counter_obstacle() : " without counters") +
+           (settings_.baselines ? "" : " without baselines");
+  }
 
-  Finals race(const std::vector<Trial*>& finalists) override { return hold_gpu_finals(stage_, finalists); }
+  Finals race(const std::vector<Trial*>& finalists) override {
+    return hold_gpu_finals(stage_, finalists, settings_);
+  }
 
  private:
   struct Submission {
@@ -131,18 +139,20 @@ class GpuEvaluator final : public Evaluator {
                    rig_.info());
 
     RemoteDevice& device = rig_.device();
-    const auto held = device.hold();
+    const auto held = stage_.hold(Activity::trials);
+    const FurtherChecks& further_checks = stage_.further_checks();
     std::vector<double> samples_us = sample_laps(device, device.enter(submission.plan, binary), give_up_us);
     device.clear();
     // A wrong leader would mislead the strategy, and cut short the laps of the right candidates.
     if (const double time_us = median(samples_us); time_us < leader_us_) {
-      stage_.further_checks().run(device, submission.plan, binary);
+      further_checks.run(device, submission.plan, binary);
       leader_us_ = time_us;
     }
     trial.set_samples(std::move(samples_us));
   }
 
   Rig& rig_;
+  const SearchSettings& settings_;
   Stage stage_;
   std::string identity_;
   std::size_t look_ahead_;
@@ -157,7 +167,7 @@ class GpuBackend final : public Backend {
   GpuBackend(const Environment& environment, const SearchSettings& settings,
              std::shared_ptr<CompilePool> pool)
       : rig_(environment, settings.timeout_s, std::move(pool)),
-        cache_(settings.cache),
+        settings_(settings),
         pool_sharers_(environment.devices.size()) {
     const DeviceInfo& gpu = rig_.info();
     // The model rather than the card, so that a job can resume on another node of a cluster.
@@ -192,14 +202,19 @@ class GpuBackend final : public Backend {
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space,
                                        const Store* store) override {
     if (problem.pipeline) return make_pipeline_evaluator(rig_, problem, *store, source_.identity);
-    // More than the pool compiles at once, so that a slow measurement does not leave it idle.
-    const std::size_t waiting = std::max<std::size_t>(rig_.pool().size() * 3 / 2 / pool_sharers_, 1);
-    return std::make_unique<GpuEvaluator>(rig_, problem, space, cache_, source_.identity, waiting + 1);
+    return std::make_unique<GpuEvaluator>(rig_, problem, space, settings_, source_.identity, look_ahead());
   }
+
+  // More than the pool compiles at once, so that a slow measurement does not leave it idle.
+  std::size_t look_ahead() const override {
+    return std::max<std::size_t>(rig_.pool().size() * 3 / 2 / pool_sharers_, 1) + 1;
+  }
+
+  Usage usage() const override { return {rig_.device().seconds(), 0, rig_.pool().size()}; }
 
  private:
   Rig rig_;
-  CacheMode cache_;
+  const SearchSettings& settings_;
   std::size_t pool_sharers_;
 };
 

@@ -1,6 +1,7 @@
 #include "search/gpu/laps.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tilesmith {
 
@@ -9,6 +10,12 @@ std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::opt
   constexpr double kLongRunUs = 20'000;  // Launch overhead and cache state no longer matter to such a run.
   if (give_up_us && entrant.first_run_us > std::max(kLongRunUs, 2 * *give_up_us))
     return {entrant.first_run_us};
+  // A lap runs once on each of many buffer sets, which is slow for a kernel that is far behind.
+  constexpr double kLaunchUs = 10;
+  if (const double hopeless_us = give_up_us.value_or(HUGE_VAL) * 2 + kLaunchUs;
+      entrant.first_run_us > 2 * hopeless_us) {
+    if (const double time_us = device.glance(entrant.id).time_us; time_us > hopeless_us) return {time_us};
+  }
   std::vector<double> samples{device.lap(entrant.id).time_us};
   if (give_up_us && samples.front() > *give_up_us) return samples;
   while (samples.size() < kLaps) samples.push_back(device.lap(entrant.id).time_us);

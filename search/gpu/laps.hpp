@@ -7,7 +7,8 @@
 
 namespace tilesmith {
 
-/// Lap times for a search: one if it shows the entrant to be slower than `give_up_us`, else a few.
+/// Lap times for a search: one if it, or a single run, shows the entrant to be slower than `give_up_us`, else
+/// a few.
 std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us);
 
 /// One lap of a race.

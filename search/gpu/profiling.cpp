@@ -4,6 +4,11 @@ namespace tilesmith {
 
 void profile_trials(Stage& stage, const std::vector<Trial*>& trials,
                     const std::vector<std::string>& metrics) {
+  for (const Trial* trial : trials) {
+    if (trial->status == Status::ok)
+      stage.prefetch(stage.build(trial->candidate, stage.tuned_size()).program);
+  }
+  const auto held = stage.hold(Activity::counters);
   Device& device = stage.rig().device();
   std::vector<Trial*> entered;
   std::vector<std::size_t> ids;

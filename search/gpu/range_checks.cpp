@@ -13,12 +13,22 @@
 namespace tilesmith {
 namespace {
 
-/// Well past the tuned size and any one block, or just past it if that would be slow to check.
-std::int64_t larger_size(std::int64_t tuned, double tuned_bytes) {
-  constexpr double kMostBytes = 1 << 30;
-  const auto size = static_cast<double>(tuned);
-  const double affordable = std::max(size * kMostBytes / std::max(tuned_bytes, 1.0), size * 17 / 16 + 1);
-  return static_cast<std::int64_t>(std::min({std::max(2 * size + 3, 4099.0), affordable, 0x1p62}));
+constexpr std::int64_t kPastATile = 67;
+
+/// Well past the tuned size and any one block, or just past it if that would be slow to check. An export
+/// serves a family up to the largest size that was checked, unless its author vouches for all. Then the check
+/// need only fill the GPU several times over, which a slow portable kernel does at a small size.
+std::int64_t larger_size(const Description& family, double tuned_bytes, bool is_portable) {
+  constexpr double kMostBytes = 1 << 30, kAmpleBytes = 1 << 29, kAmpleFlops = 1e11;
+  const auto size = static_cast<double>(family.size);
+  const auto size_for = [size](double most, double tuned) { return size * most / std::max(tuned, 1.0); };
+  double wanted = 4099;
+  if (family.any_size)
+    wanted = std::min({wanted, size_for(kAmpleBytes, tuned_bytes), size_for(kAmpleFlops, family.flops)});
+  if (family.any_size && is_portable && size_for(kAmpleFlops / 10, family.flops) < wanted)
+    wanted = kPastATile;
+  const double affordable = std::max(size_for(kMostBytes, tuned_bytes), size * 17 / 16 + 1);
+  return static_cast<std::int64_t>(std::min({std::max(2 * size + 3, wanted), affordable, 0x1p62}));
 }
 
 constexpr std::int64_t kFarthestStep = 4096;
@@ -35,7 +45,7 @@ class RangeChecker {
           "the files are for {} = {} alone, so no other size was checked, and an export serves none",
           *first.dynamic, first.size));
     } else if (first.dynamic) {
-      check_sizes(placings);
+      check_sizes(placings, portable);
     }
     return std::move(findings_);
   }
@@ -54,6 +64,7 @@ class RangeChecker {
   void check_alignment(Placing& placing, bool is_portable) {
     const auto claimed = family_of(placing).claimed_alignment(placing.candidate->values);
     const std::int64_t alignment = claimed.value_or(is_portable ? 1 : kUsualAlignment);
+    const auto held = device_.hold(Activity::checks);
     try {
       const Entrant entrant = stage_.enter(*placing.candidate, stage_.tuned_size());
       if (alignment < kBufferAlignment) check_entrant_at(alignment, entrant, placing, claimed || is_portable);
@@ -78,10 +89,10 @@ class RangeChecker {
   /// The nearest sizes that `suits` accepts to: the least, one just past a tile of 64, the one below the
   /// tuned size, and a larger one.
   template <class Suits>
-  std::set<std::int64_t> edge_sizes(const Suits& suits) const {
+  std::set<std::int64_t> edge_sizes(std::int64_t larger, const Suits& suits) const {
     const std::int64_t tuned = stage_.tuned_size();
     const std::array<std::pair<std::int64_t, std::int64_t>, 4> searches{
-        {{1, 1}, {67, 1}, {tuned - 1, -1}, {larger_size(tuned, stage_.workload().device_bytes()), -1}}};
+        {{1, 1}, {kPastATile, 1}, {tuned - 1, -1}, {larger, -1}}};
     std::set<std::int64_t> sizes;
     for (const auto& [from, step] : searches) {
       for (std::int64_t size = from; size >= 1 && std::abs(size - from) <= kFarthestStep; size += step) {
@@ -118,11 +129,13 @@ class RangeChecker {
     return least;
   }
 
-  void check_sizes(const std::vector<Placing*>& placings) {
+  void check_sizes(const std::vector<Placing*>& placings, const Placing* portable) {
     std::map<std::int64_t, std::vector<Placing*>> due;  // By size, since each size has a reference to run.
     for (Placing* placing : placings) {
-      const std::set<std::int64_t> sizes =
-          edge_sizes([&](std::int64_t size) { return claims_size(stage_, *placing->candidate, size); });
+      const std::int64_t larger =
+          larger_size(family_of(*placing), stage_.workload().device_bytes(), placing == portable);
+      const std::set<std::int64_t> sizes = edge_sizes(
+          larger, [&](std::int64_t size) { return claims_size(stage_, *placing->candidate, size); });
       placing->serves_other_sizes = true;
       placing->largest_size = stage_.tuned_size();
       const std::int64_t least = std::min(sizes.empty() ? INT64_MAX : *sizes.begin(), stage_.tuned_size());
@@ -135,9 +148,10 @@ class RangeChecker {
       const auto checkable = [&](std::int64_t size) {
         return claims_size(stage_, *placing->candidate, size) && stage_.can_check_at(size);
       };
-      for (const std::int64_t size : edge_sizes(checkable)) due[size].push_back(placing);
+      for (const std::int64_t size : edge_sizes(larger, checkable)) due[size].push_back(placing);
     }
     for (const auto& [size, waiting] : due) {
+      const auto held = device_.hold(Activity::checks);
       for (Placing* placing : waiting) {
         if (!findings_.faults.contains(placing)) check_at(size, *placing);
       }
@@ -149,6 +163,7 @@ class RangeChecker {
       return findings_.faults.contains(placing) || family.any_size || family.set_up_follows_size() ||
              !placing->serves_other_sizes || unchecked_.contains(placing);
     });
+    const auto held = device_.hold(Activity::checks);
     for (const std::string& text : climb_sizes(stage_, climbers)) note(text);
   }
 
@@ -185,7 +200,7 @@ class RangeChecker {
   }
 
   Stage& stage_;
-  Device& device_;
+  RemoteDevice& device_;
   RangeFindings findings_;
   bool is_disputed_ = false;
   std::set<const Placing*> unchecked_;  ///< Those with an edge size that could not be checked.

@@ -37,15 +37,30 @@ Rig::Rig(const Environment& environment, double timeout_s, std::shared_ptr<Compi
   if (const auto uuid = std::exchange(info_.uuid, std::nullopt))
     device_.guard_with({environment.lock_dir, *uuid});
   device_.open(environment.device, compile(inspector_program(info_.target)));
+  launch_us_ = device_.launch_us();
 }
 
 Binary Rig::compile(const Program& program) {
   return binary_of(pool_->submit(program).get());
 }
 
-const std::string& Rig::counter_obstacle() {
-  if (!counter_obstacle_) counter_obstacle_ = device_.obstacle(counter_metric_names());
+std::string Rig::counter_obstacle() {
+  const auto held = device_.hold();
+  if (!counter_obstacle_) {
+    const auto for_counters = device_.hold(Activity::counters);
+    counter_obstacle_ = device_.obstacle(counter_metric_names());
+  }
   return *counter_obstacle_;
+}
+
+// Some of cuDNN's algorithms leave their context in a state that adds 0.2 us to every later launch.
+void Rig::recover_from_vendor() {
+  constexpr double kSlowed = 1.15;
+  constexpr int kMostProblems = 64;
+  const auto held = device_.hold();
+  if (++vendor_problems_ < kMostProblems && device_.launch_us() <= kSlowed * launch_us_) return;
+  vendor_problems_ = 0;
+  device_.replace_worker();
 }
 
 const Binary& binary_of(const Compiled& compiled) {

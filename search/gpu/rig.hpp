@@ -15,24 +15,26 @@ class Rig {
 
   const DeviceInfo& info() const { return info_; }
   RemoteDevice& device() { return device_; }
-  CompilePool& pool() { return *pool_; }
+  const RemoteDevice& device() const { return device_; }
+  CompilePool& pool() const { return *pool_; }
 
   /// Waits for the pool. Throws a CandidateFault if the program does not compile.
   Binary compile(const Program& program);
 
   /// Why the standard counters cannot be read; empty if they can. Tried once.
-  const std::string& counter_obstacle();
+  std::string counter_obstacle();
 
-  /// The problem, size and further files whose workload is on the device. The stages that share the rig keep
-  /// it.
-  using Loaded = std::tuple<std::string, std::int64_t, const LayerFiles*>;
-  std::optional<Loaded> loaded;
+  /// Replaces the worker if a vendor's library has slowed its launches, or has gathered many plans, which it
+  /// never frees. Call it after trying a baseline's algorithms.
+  void recover_from_vendor();
 
  private:
   std::shared_ptr<CompilePool> pool_;
   RemoteDevice device_;
   DeviceInfo info_;
   std::optional<std::string> counter_obstacle_;
+  double launch_us_ = 0;  ///< In a new worker.
+  int vendor_problems_ = 0;
 };
 
 /// Throws an Error that says what is missing if there is none.

@@ -123,7 +123,6 @@ class Ladder {
     const std::int64_t reach = last_that(*placing.largest_size, goal, is_claimed);
     const std::int64_t size = claimed_near(placing, reach).value_or(0);
     if (size <= *placing.largest_size) return false;
-    const auto held = stage_.rig().device().hold();  // The wait for it is no part of a step's time.
     const std::optional<double> seconds = check(placing, size);
     stage_.rig().device().clear();
     if (seconds) placing.largest_size = size;

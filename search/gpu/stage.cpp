@@ -56,22 +56,39 @@ std::string Stage::reference_name() const {
                      make_candidate(family, reference_values_).text());
 }
 
+const std::shared_future<Compiled>& Stage::prefetch(const Program& program) {
+  const auto [entry, is_new] = compiled_.try_emplace(program.key());
+  if (is_new) entry->second = rig_.pool().submit(program);
+  return entry->second;
+}
+
+const Binary& Stage::compile(const Program& program) {
+  return binary_of(prefetch(program).get());
+}
+
+std::unique_lock<DeviceTurns> Stage::hold(Activity activity) {
+  // No one should wait for the GPU while this compiles.
+  if (!tuned_ && !workload_.reference.launches.empty()) prefetch(reference_).wait();
+  auto held = rig_.device().hold(activity);
+  load(tuned_size());
+  return held;
+}
+
 void Stage::load(std::int64_t size, const LayerFiles* files) {
-  const Rig::Loaded wanted{problem_.name, size, files};
-  if (rig_.loaded == wanted) return;
-  rig_.loaded.reset();
+  RemoteDevice& device = rig_.device();
+  const bool is_tuned = size == tuned_size() && files == nullptr;
+  const auto known = is_tuned ? tuned_ : other_of_ == std::pair(size, files) ? other_.lock() : nullptr;
+  if (known) return device.return_to(known);
   try {
-    const CacheMode cache = size == tuned_size() && files == nullptr
-                                ? workload_.cache
-                                : CacheMode::warm;  // Others are not timed.
+    const CacheMode cache = is_tuned ? workload_.cache : CacheMode::warm;  // Others are not timed.
     Description family = problem_.families.front();
     if (files != nullptr) files->apply_to(family);
     const Workload workload = family.workload(reference_values_, size, cache);
     if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
       throw CandidateFault(Status::pruned, *reason);
-    const Binary binary = workload.reference.launches.empty() ? Binary{} : rig_.compile(reference_);
+    const Binary binary = workload.reference.launches.empty() ? Binary{} : compile(reference_);
     check_arguments(workload.reference, binary);
-    rig_.device().load(workload, binary);
+    device.load(workload, binary);
   } catch (const CandidateFault& fault) {
     throw ProblemFailure(fmt::format("{} {}: {}", reference_name(),
                                      fault.status() == Status::compile_failed ? "does not compile" : "failed",
@@ -79,7 +96,12 @@ void Stage::load(std::int64_t size, const LayerFiles* files) {
   } catch (const InputError& error) {
     throw ProblemFailure(error.what());
   }
-  rig_.loaded = wanted;
+  if (is_tuned) {
+    tuned_ = device.loaded();
+  } else {
+    other_ = device.loaded();
+    other_of_ = {size, files};
+  }
 }
 
 const FurtherChecks& Stage::further_checks() {
@@ -98,7 +120,7 @@ Entrant Stage::enter(const Candidate& candidate, std::int64_t size) {
 }
 
 Entrant Stage::enter(const Build& made) {
-  const Binary binary = rig_.compile(made.program);
+  const Binary& binary = compile(made.program);
   check_arguments(made.plan, binary);
   return rig_.device().enter(made.plan, binary);
 }

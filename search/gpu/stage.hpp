@@ -8,7 +8,8 @@
 
 namespace tilesmith {
 
-/// One problem on a rig: its workload at any dynamic size, loaded when it is needed.
+/// One problem on a rig: its workload at any dynamic size, loaded when it is needed. Whoever shares
+/// the rig with other threads must hold the GPU from loading until the entrants have left.
 class Stage {
  public:
   Stage(Rig& rig, const Problem& problem, const Space& space, CacheMode cache);
@@ -30,6 +31,14 @@ class Stage {
 
   /// True unless the reference's own `valid_when` rules this size out.
   bool can_check_at(std::int64_t size) const;
+
+  /// Starts to compile it ahead of all candidates, and keeps the result.
+  const std::shared_future<Compiled>& prefetch(const Program& program);
+  /// Throws a CandidateFault if it does not compile.
+  const Binary& compile(const Program& program);
+
+  /// Takes the GPU, with the workload of the tuned size on it.
+  [[nodiscard]] std::unique_lock<DeviceTurns> hold(Activity activity);
 
   /// Does nothing if the rig still holds it. Throws a ProblemFailure if the reference does not compile or
   /// run. `files` are among the problem's `further_files`.
@@ -56,6 +65,11 @@ class Stage {
   Program reference_;
   FurtherChecks further_checks_;
   std::string reference_key_;
+  std::map<std::string, std::shared_future<Compiled>> compiled_;
+
+  std::shared_ptr<const RemoteDevice::Loaded> tuned_;  ///< So the worker keeps it.
+  std::weak_ptr<const RemoteDevice::Loaded> other_;
+  std::pair<std::int64_t, const LayerFiles*> other_of_;
 };
 
 }  // namespace tilesmith

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/lists.hpp"
 #include "core/base/statistics.hpp"
 #include "search/gpu/laps.hpp"
 
@@ -10,14 +11,15 @@ namespace tilesmith {
 
 VendorCall choose_vendor_algorithms(Device& device, VendorCall call) {
   constexpr double kClearlySlower = 1.2;
-  const std::vector<std::uint32_t> options = device.vendor_options(call);
+  const VendorOptions offer = device.vendor_options(call);
+  const std::vector<std::uint32_t>& options = offer.stages;
   std::set<std::vector<std::uint32_t>> tried;
   std::vector<std::uint32_t> best;
   std::optional<double> best_us;
   std::string first_fault;
 
   const auto attempt = [&](const std::vector<std::uint32_t>& choices) {
-    if (!tried.insert(choices).second) return;
+    if ((best_us && contains(offer.unlikely, choices.front())) || !tried.insert(choices).second) return;
     call.choices = choices;
     try {
       const auto give_up_us = best_us ? std::optional(kClearlySlower * *best_us) : std::nullopt;

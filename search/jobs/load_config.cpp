@@ -20,12 +20,6 @@ void apply_trial_share(Config& config) {
       std::min(static_cast<std::int64_t>(trials), config.settings.max_trials.value_or(INT64_MAX));
 }
 
-std::vector<DeviceInfo> gpus_if_any(const Environment& environment) try {
-  return RemoteDevice(environment.worker, 0).list();
-} catch (const Error&) {
-  return {};
-}
-
 }  // namespace
 
 Config load_config(const std::filesystem::path& file, const Environment& environment) {
@@ -34,7 +28,7 @@ Config load_config(const std::filesystem::path& file, const Environment& environ
 
 Config load_tuning_config(const std::filesystem::path& file, const Environment& environment,
                           const SearchOverrides& overrides) {
-  const auto& [strategy, budget_s, max_trials, seed] = overrides;
+  const auto& [strategy, budget_s, max_trials, seed, no_baselines, no_counters, fresh] = overrides;
   if (budget_s && !(*budget_s > 0 && std::isfinite(*budget_s)))
     throw InputError("budget: expected a finite, positive duration");
   if (max_trials && *max_trials < 1) throw InputError("max_trials: expected at least 1");
@@ -47,21 +41,18 @@ Config load_tuning_config(const std::filesystem::path& file, const Environment& 
   if (budget_s) config.settings.budget_s = budget_s;
   if (max_trials) config.settings.max_trials = max_trials;
   if (seed) config.settings.seed = *seed;
+  if (no_baselines) config.settings.baselines = false;
+  if (no_counters) config.settings.counters = false;
+  if (fresh) config.settings.fresh = true;
   return config;
 }
 
-std::vector<Problem> preview_problems(const Config& config, const Catalog& catalog,
-                                      const Environment& environment) {
-  try {
-    return config.problems(catalog, typical_device());
-  } catch (const InputError&) {
-    // The config may name a family or a value that only the real GPU is offered.
-    const std::vector<DeviceInfo> gpus = gpus_if_any(environment);
-    const std::size_t ordinal =
-        environment.devices.empty() ? environment.device : environment.devices.front();
-    if (ordinal >= gpus.size()) throw;
-    return config.problems(catalog, gpus[ordinal]);
-  }
+DeviceInfo expected_device(const Environment& environment) try {
+  const std::vector<DeviceInfo> gpus = RemoteDevice(environment.worker, 0).list();
+  const std::size_t ordinal = environment.devices.empty() ? environment.device : environment.devices.front();
+  return ordinal < gpus.size() ? gpus[ordinal] : typical_device();
+} catch (const Error&) {
+  return typical_device();
 }
 
 }  // namespace tilesmith

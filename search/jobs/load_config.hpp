@@ -10,6 +10,7 @@ struct SearchOverrides {
   std::optional<std::string> strategy;
   std::optional<double> budget_s;
   std::optional<std::int64_t> max_trials, seed;
+  bool no_baselines = false, no_counters = false, fresh = false;
 };
 
 /// It may name the strategies of the environment's plugins.
@@ -19,9 +20,8 @@ Config load_config(const std::filesystem::path& file, const Environment& environ
 Config load_tuning_config(const std::filesystem::path& file, const Environment& environment,
                           const SearchOverrides& overrides);
 
-/// The problems before a GPU is opened, so that a mistake in the config shows at once, and also where there
-/// is none.
-std::vector<Problem> preview_problems(const Config& config, const Catalog& catalog,
-                                      const Environment& environment);
+/// The GPU that the environment names, or a typical one if there is none. It opens no GPU, so that a mistake
+/// in the config can show before any work.
+DeviceInfo expected_device(const Environment& environment);
 
 }  // namespace tilesmith

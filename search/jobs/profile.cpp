@@ -163,11 +163,10 @@ Subject subject_of(const Problem& problem, const ProfileOptions& options) {
 Profiles profile_config(const ProfileOptions& options, const Environment& environment) {
   const Config config = load_config(options.input, environment);
   const Catalog catalog(environment.plugin_dirs);
-  select_problems(preview_problems(config, catalog, environment), options.only);
+  const std::vector<Problem> problems = config.problems(catalog, expected_device(environment));
+  std::vector<const Problem*> chosen = select_problems(problems, options.only);
 
   Rig rig(environment, std::max(config.settings.timeout_s, kRerunTimeoutS));
-  const std::vector<Problem> problems = config.problems(catalog, rig.info());
-  std::vector<const Problem*> chosen = select_problems(problems, options.only);
   std::erase_if(chosen, [](const Problem* problem) { return problem->is_composite(); });
   if (chosen.empty()) throw InputError(kPipelinesAreLeftOut);
   const auto subjects =

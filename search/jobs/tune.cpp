@@ -1,11 +1,15 @@
 #include "search/jobs/tune.hpp"
 
+#include <deque>
+#include <future>
+
 #include "core/base/interrupt.hpp"
 #include "core/base/lists.hpp"
 #include "search/cluster/team.hpp"
 #include "search/gpu/gpu_backend.hpp"
 #include "search/jobs/load_config.hpp"
 #include "search/jobs/preflight.hpp"
+#include "search/jobs/side_by_side.hpp"
 #include "search/loop/problem_tuner.hpp"
 #include "search/replay/replay_backend.hpp"
 
@@ -24,44 +28,78 @@ Refusals refusals_of(const std::vector<const Problem*>& problems, const CompileO
   throw InputError(problems.front()->where + ": " + refusals.at(problems.front()->name));
 }
 
+/// Reads the problems too, before any GPU is opened.
 Backends open_members(const Config& config, const Catalog& catalog, const Environment& environment,
-                      const TuneOptions& options, Refusals& refusals) {
+                      const TuneOptions& options, std::vector<Problem>& problems, Refusals& refusals) {
+  Backends members;
   if (options.replay) {
-    Backends members;
     members.push_back(make_replay_backend(*options.replay, config.settings, options.paced));
+    problems = config.problems(catalog, members.front()->source().device);
     return members;
   }
-  const std::vector<Problem> preview = preview_problems(config, catalog, environment);
-  for (const Problem* problem : select_problems(preview, options.only)) problem->require_kernel();
-  refusals = refusals_of(select_problems(preview, options.only),
+  const DeviceInfo expected = expected_device(environment);
+  problems = config.problems(catalog, expected);
+  for (const Problem* problem : select_problems(problems, options.only)) problem->require_kernel();
+  refusals = refusals_of(select_problems(problems, options.only),
                          environment.compile_options(config.settings.timeout_s));
-  return open_gpus(environment, config.settings,
-                   options.cluster != nullptr ? &options.cluster->seat() : nullptr);
+  members = open_gpus(environment, config.settings,
+                      options.cluster != nullptr ? &options.cluster->seat() : nullptr);
+  // A rank may have got another of its node's GPUs.
+  if (const DeviceInfo& gpu = members.front()->source().device;
+      gpu.name != expected.name || gpu.sms != expected.sms)
+    problems = config.problems(catalog, gpu);
+  return members;
+}
+
+/// The GPU memory that each needs. Throws the InputError of the first that cannot be tuned.
+std::vector<double> check_spaces(const Backend& backend, const std::vector<const Problem*>& problems) {
+  std::vector<double> bytes;
+  std::deque<std::future<double>> checks;
+  for (std::size_t next = 0; bytes.size() < problems.size(); checks.pop_front()) {
+    throw_if_interrupted();
+    while (next < problems.size() && checks.size() < backend.look_ahead()) {
+      checks.push_back(std::async(std::launch::async, [&backend, problem = problems[next++]] {
+        const Space space = backend.space(*problem);
+        return backend.source().replayed() ? 0 : problem->device_bytes(space.reference_values());
+      }));
+    }
+    bytes.push_back(checks.front().get());
+  }
+  return bytes;
+}
+
+/// The time in which the GPU was kept from searching. The automatic budget is for the whole of a model's
+/// tuning, and so includes its checks and races.
+double withheld_s(const Usage& usage, bool is_automatic) {
+  double seconds = 0;
+  for (const auto& [activity, own_s] : usage.gpu_s) {
+    if (activity >= Activity::baselines || (!is_automatic && activity != Activity::trials)) seconds += own_s;
+  }
+  return seconds;
 }
 
 }  // namespace
 
 void assist_tuning(const Config& config, const Environment& environment, const TuneOptions& options) {
   const Catalog catalog(environment.plugin_dirs);
+  std::vector<Problem> problems;
   Refusals refusals;
-  const Backends members = open_members(config, catalog, environment, options, refusals);
-  const std::vector<Problem> problems = config.problems(catalog, members.front()->source().device);
-  serve_rank_0(*options.cluster, *members.front(), select_problems(problems, options.only), config.settings);
+  const Backends members = open_members(config, catalog, environment, options, problems, refusals);
+  const std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  check_spaces(*members.front(), chosen);
+  serve_rank_0(*options.cluster, *members.front(), chosen, config.settings);
 }
 
 TuneJob::TuneJob(const Config& config, const Environment& environment, const TuneOptions& options)
     : settings_(config.settings),
       composite_settings_(by_time_alone(settings_)),
       catalog_(environment.plugin_dirs),
-      strategies_(environment.plugin_dirs) {
+      strategies_(environment.plugin_dirs),
+      winners_dir_(options.replay ? "" : environment.winners_dir) {
   for (const std::filesystem::path& path : options.warm_start) history_.add_file(path);
-  Backends members = open_members(config, catalog_, environment, options, refusals_);
-  problems_ = config.problems(catalog_, members.front()->source().device);
+  Backends members = open_members(config, catalog_, environment, options, problems_, refusals_);
   chosen_ = select_problems(problems_, options.only);
-  for (const Problem* problem : chosen_) {
-    throw_if_interrupted();
-    members.front()->space(*problem);
-  }
+  device_bytes_ = check_spaces(*members.front(), chosen_);
   if (members.size() == 1 && options.cluster == nullptr) {
     backend_ = std::move(members.front());
   } else {
@@ -81,60 +119,84 @@ TuneJob::TuneJob(const Config& config, const Environment& environment, const Tun
   for (const auto& [name, sizes] : store_->tuned_sizes()) history_.add(name, sizes, *store_);
 }
 
-ProgressListener TuneJob::numbered(const ProgressListener& listener, std::size_t problem) const {
-  return [&listener, problem, problems = chosen_.size()](Progress progress) {
-    progress.number = problem + 1;
-    progress.problems = problems;
-    if (listener) listener(progress);
-  };
-}
-
 const SearchSettings& TuneJob::settings_of(const Problem& problem) const {
   return problem.is_composite() ? composite_settings_ : settings_;
 }
 
-RunContext TuneJob::context_of(const Problem& problem) {
-  return {settings_of(problem), strategies_, history_, *backend_, *store_};
-}
-
-void TuneJob::remember(const Problem& problem) {
-  if (settings_.warm_start) history_.add(problem.name, problem.sizes, *store_);
-}
-
-void TuneJob::scout(Budget& budget, const ProgressListener& listener) {
-  for (std::size_t i = 0; budget.scouting_s() && i < chosen_.size(); ++i) {
-    if (chosen_[i]->is_composite()) continue;  // Its parts have no winners yet.
-    if (refusals_.contains(chosen_[i]->name)) continue;
-    ProblemSearch search(*chosen_[i], context_of(*chosen_[i]), numbered(listener, i));
-    try {
-      search.run(budget.scouting_s());
-      budget.scouted(i, {search.spent_s(), search.usable_s(), search.ledger().best_time_us()});
-    } catch (const Error&) {  // Its proper turn will report it.
-      budget.scouted(i, {search.spent_s(), search.spent_s()});
-    }
-    remember(*chosen_[i]);
+// The first size of each layer makes one model, the second size another, and so on.
+std::vector<Budget::Account> TuneJob::accounts(const Winners& winners) const {
+  std::map<std::string, double> stored_us;
+  for (const ProblemResult& result : store_->current_results()) {
+    if (!result.finalists.empty()) stored_us[result.name] = result.finalists.front().time_us();
   }
+  std::map<std::string, std::size_t> sizes;
+  return transformed(chosen_, [&](const Problem* problem) {
+    const Description& family = problem->families.front();
+    Budget::Account account{
+        .model = sizes[layer_name(problem->name, family)]++,
+        .occurrences = static_cast<double>(problem->occurrences),
+        .floor_us = family.flops + family.bytes > 0
+                        ? roofline_us(backend_->source().device, family.flops, family.bytes, family.precision)
+                        : std::nullopt,
+        .is_composite = problem->is_composite()};
+    if (const auto stored = stored_us.find(problem->name); stored != stored_us.end()) {
+      account.best_us = stored->second;
+      account.spent_s = store_->search_seconds(problem->name);
+    } else if (const double time_us = winners.recall(*problem).time_us; time_us > 0) {
+      account.best_us = time_us;
+    }
+    return account;
+  });
+}
+
+Schedule TuneJob::schedule() const {
+  constexpr std::size_t kInFlightForEach = 3;
+  constexpr double kSharedMemory = 0.125;
+  const Source& source = backend_->source();
+  std::vector<Schedule::Entry> entries;
+  for (std::size_t i = 0; i < chosen_.size(); ++i) {
+    const Problem& problem = *chosen_[i];
+    // Timing rotates through buffers that fill L2 twice. A pipeline needs its layers' winners.
+    entries.push_back({.table = problem.name.substr(0, problem.name.find('/')),
+                       .bytes = device_bytes_[i] + 2 * static_cast<double>(source.device.l2_bytes),
+                       .runs_alone = problem.is_composite() || source.replayed()});
+  }
+  // Counters and energy keep the GPU for so long that one search fills it.
+  const bool is_profiled = !costly_metrics(settings_).empty();
+  return {std::move(entries), is_profiled ? 1 : backend_->look_ahead() / kInFlightForEach + 1,
+          kSharedMemory * static_cast<double>(source.device.memory_bytes)};
 }
 
 RunResult TuneJob::run(const ProgressListener& listener) {
-  RunResult result{.device = backend_->source().device, .replayed = backend_->source().replayed()};
-  Budget budget(settings_, chosen_.size());
+  const Source& source = backend_->source();
+  RunResult run{.device = source.device, .replayed = source.replayed(), .starting_s = watch_.seconds()};
+  const Winners winners(winners_dir_, settings_, source);
+  Budget budget(settings_, source.replayed(), accounts(winners));
+  SearchClock clock([&] { return withheld_s(backend_->usage(), budget.is_automatic()); });
+  std::atomic<std::size_t> searches = 0;
+
+  std::vector<std::optional<ProblemResult>> results(chosen_.size());
+  const auto tune = [&](std::size_t i, const ProgressListener& report) {
+    const Problem& problem = *chosen_[i];
+    ProblemSearch search(
+        problem, i,
+        {settings_of(problem), strategies_, history_, *backend_, *store_, budget, clock, winners, searches},
+        report);
+    const auto refusal = refusals_.find(problem.name);
+    results[i] = refusal != refusals_.end() ? refuse_problem(search, refusal->second) : tune_problem(search);
+  };
   try {
-    scout(budget, listener);
-    for (std::size_t i = 0; i < chosen_.size(); ++i) {
-      ProblemSearch search(*chosen_[i], context_of(*chosen_[i]), numbered(listener, i));
-      const auto refusal = refusals_.find(chosen_[i]->name);
-      result.problems.push_back(refusal != refusals_.end() ? refuse_problem(search, refusal->second)
-                                                           : tune_problem(search, budget.seconds_for(i)));
-      budget.finished(i, search.spent_s());
-      remember(*chosen_[i]);
-    }
+    run_side_by_side(schedule(), searches, tune, listener);
   } catch (const Interrupted&) {
-    result.interrupted = true;
+    run.interrupted = true;
   }
-  result.shares = backend_->shares();
-  result.seconds = watch_.seconds();
-  return result;
+  for (std::optional<ProblemResult>& result : results) {
+    if (result) run.problems.push_back(*std::move(result));
+  }
+  run.shares = backend_->shares();
+  run.usage = backend_->usage();
+  run.seconds = watch_.seconds();
+  return run;
 }
 
 }  // namespace tilesmith

@@ -3,7 +3,7 @@
 #include "core/base/stopwatch.hpp"
 #include "core/config/config.hpp"
 #include "search/gpu/environment.hpp"
-#include "search/jobs/budget.hpp"
+#include "search/jobs/schedule.hpp"
 #include "search/loop/problem_search.hpp"
 
 namespace tilesmith {
@@ -24,6 +24,8 @@ struct RunResult {
   bool replayed = false;
   bool interrupted = false;
   double seconds = 0;
+  double starting_s = 0;  ///< Reading the config and opening the GPU.
+  Usage usage;
   std::vector<ProblemResult> problems;  ///< Those that were chosen and finished.
   std::vector<Share> shares;
 };
@@ -40,17 +42,16 @@ class TuneJob {
   /// Finds all bad input before it measures anything or touches `options.out`. `config` must outlive the job.
   TuneJob(const Config& config, const Environment& environment, const TuneOptions& options);
 
+  /// Calls `listener` on this thread.
   RunResult run(const ProgressListener& listener = {});
 
   const std::vector<Problem>& problems() const { return problems_; }
   const Store& store() const { return *store_; }
 
  private:
-  ProgressListener numbered(const ProgressListener& listener, std::size_t problem) const;
   const SearchSettings& settings_of(const Problem& problem) const;
-  RunContext context_of(const Problem& problem);
-  void scout(Budget& budget, const ProgressListener& listener);
-  void remember(const Problem& problem);
+  std::vector<Budget::Account> accounts(const Winners& winners) const;
+  Schedule schedule() const;
 
   Stopwatch watch_;
   const SearchSettings& settings_;
@@ -61,7 +62,9 @@ class TuneJob {
   std::unique_ptr<Backend> backend_;
   std::vector<Problem> problems_;
   std::vector<const Problem*> chosen_;
+  std::vector<double> device_bytes_;  ///< For each of those.
   Refusals refusals_;
+  std::filesystem::path winners_dir_;
   std::optional<Store> store_;
 };
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/config/settings.hpp"
+#include "core/worker/device_turns.hpp"
 #include "search/space/space.hpp"
 #include "search/store/records.hpp"
 
@@ -24,6 +25,7 @@ struct Finals {
   std::string reference_binary;
   std::map<std::string, Binary> binaries;
 };
+TILESMITH_DECLARE_JSON(Finals);
 
 /// A problem cannot be tuned at all. The others of its config still can.
 class ProblemFailure : public Error {
@@ -89,7 +91,14 @@ struct Source {
   bool replayed() const { return !ordinal; }
 };
 
-/// Gives the evaluators of a run's problems.
+/// Where the time of this process's GPUs and compilers has gone.
+struct Usage {
+  ActivitySeconds gpu_s;  ///< The mean of the GPUs.
+  double compile_s = 0;   ///< The sum of the compile processes.
+  std::size_t compilers = 0;
+};
+
+/// Gives the evaluators of a run's problems. Each may be used on a thread of its own.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -102,6 +111,10 @@ class Backend {
   /// Its arguments must outlive it. Only a composite problem needs the `store`, for the winners that it runs.
   virtual std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space,
                                                const Store* store) = 0;
+
+  /// How many candidates keep it busy.
+  virtual std::size_t look_ahead() const { return 1; }
+  virtual Usage usage() const { return {}; }
 
   /// Empty unless several GPUs or ranks share the work.
   virtual std::vector<Share> shares() const { return {}; }

@@ -122,6 +122,7 @@ void History::add_foreign(const std::string& sizes, std::vector<Trial> trials) {
 }
 
 void History::add(const std::string& name, const std::string& sizes, const Store& store) {
+  const std::lock_guard lock(mutex_);
   if (const auto earlier = own_entries_.find(name); earlier != own_entries_.end())
     entries_[earlier->second].is_superseded = true;
   own_entries_[name] = entries_.size();
@@ -157,6 +158,7 @@ std::set<std::size_t> History::within(double reach, const Json* sizes, const Spa
 std::vector<Precedent> History::precedents(const Problem& problem, const Space& space,
                                            const TrialScorer& score) const {
   const std::shared_ptr<const Json> sizes = parse_sizes(problem.sizes);
+  const std::lock_guard lock(mutex_);
   std::vector<Precedent> found;
   double farthest = kFarthest;
   std::set<std::size_t> seen;

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <mutex>
 #include <set>
 
 #include "search/store/store.hpp"
@@ -12,7 +13,7 @@ namespace tilesmith {
 /// Lower is better. Nothing if this verified trial cannot be scored.
 using TrialScorer = std::function<std::optional<double>(const Trial&)>;
 
-/// Problems that were tuned before, from which a search can start warm.
+/// Problems that were tuned before, from which a search can start warm. Searches on any thread may use it.
 class History {
  public:
   /// Takes the problems of a run's folder or of a recording. A fault is an InputError.
@@ -44,6 +45,7 @@ class History {
   /// All entries that could serve `space` and lie within `reach` of `sizes`, and some farther ones.
   std::set<std::size_t> within(double reach, const Json* sizes, const Space& space) const;
 
+  mutable std::mutex mutex_;
   std::vector<Entry> entries_;
   std::map<std::string, std::size_t> own_entries_;
   /// By each family that has a verified trial, and then by the form of the sizes.

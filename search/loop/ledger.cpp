@@ -17,6 +17,7 @@ bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b) {
 
 void Ledger::add(Point point, Trial trial) {
   update(entries_.emplace_back(Entry{std::move(point), std::move(trial), {}}));
+  note_time(entries_.back());
 }
 
 void Ledger::resume(Point point, Trial trial) {
@@ -28,6 +29,7 @@ void Ledger::resume(Point point, Trial trial) {
   proposer_.take(point);
   Entry& entry = entries_.emplace_back(Entry{std::move(point), std::move(trial), {}});
   assess(entry);
+  note_time(entry);
   if (stored != std::pair(entry.trial.status, entry.trial.message)) store_.save_trial(problem_, entry.trial);
 }
 
@@ -59,13 +61,14 @@ void Ledger::tell_strategy(const Entry& entry) {
   if (score || entry.trial.status != Status::ok) proposer_.observe({entry.point, score, entry.trial.metrics});
 }
 
-std::optional<double> Ledger::best_time_us() const {
-  std::optional<double> best;
-  for (const Entry& entry : entries_) {
-    const std::optional<double> time = time_of(entry.trial);
-    if (time && (!best || time < best)) best = time;
-  }
-  return best;
+void Ledger::note_time(const Entry& entry) {
+  constexpr double kGain = 0.99;
+  const std::optional<double> time_us = time_of(entry.trial);
+  if (!time_us) return;
+  best_time_us_ = std::min(*time_us, best_time_us_.value_or(HUGE_VAL));
+  if (*time_us >= kGain * gained_us_.value_or(HUGE_VAL)) return;
+  gained_us_ = time_us;
+  last_gain_ = entries_.size();
 }
 
 std::vector<Ledger::Entry*> Ledger::best(std::size_t count) {

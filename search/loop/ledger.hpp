@@ -33,8 +33,10 @@ class Ledger {
   void update(Entry& entry);
 
   const Entry* leader() const { return leader_; }
-  /// Of any verified trial, whatever the objectives.
-  std::optional<double> best_time_us() const;
+  /// Of any trial that was `ok` when it was entered, whatever the objectives.
+  std::optional<double> best_time_us() const { return best_time_us_; }
+  /// How many trials there were when that last fell by more than noise.
+  std::size_t last_gain() const { return last_gain_; }
 
   /// The best `count` that qualify, best first.
   std::vector<Entry*> best(std::size_t count);
@@ -50,6 +52,7 @@ class Ledger {
 
  private:
   void assess(Entry& entry);
+  void note_time(const Entry& entry);
   void tell_strategy(const Entry& entry);
 
   std::string problem_;
@@ -59,6 +62,8 @@ class Ledger {
   std::deque<Entry> entries_;
   const Entry* leader_ = nullptr;
   std::vector<Entry*> promoted_;
+  std::optional<double> best_time_us_, gained_us_;
+  std::size_t last_gain_ = 0;
 };
 
 std::vector<Trial*> trials_of(const std::vector<Ledger::Entry*>& entries);

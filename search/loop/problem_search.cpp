@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/base/at_scope_end.hpp"
 #include "core/base/interrupt.hpp"
+#include "core/base/lists.hpp"
 
 namespace tilesmith {
 namespace {
@@ -20,12 +22,21 @@ constexpr std::size_t kFirstChoices = 4;
 /// A candidate whose first lap is this many times the leader's gets no more laps.
 constexpr double kClearLoser = 1.2;
 
+/// An earlier search that had this share of what the budget allows today is not taken up again for the rest.
+constexpr double kNearlyAllTime = 0.9, kNearlyAllTrials = 0.7;
+
+/// The automatic budget ends early after this many times its least trials, plus twice those that it took to
+/// find the last gain.
+constexpr double kPatience = 1.5;
+
 }  // namespace
 
 // ---- Resuming
 
-ProblemSearch::ProblemSearch(const Problem& problem, const RunContext& context, ProgressListener listener)
+ProblemSearch::ProblemSearch(const Problem& problem, std::size_t account, const RunContext& context,
+                             ProgressListener listener)
     : problem_(problem),
+      account_(account),
       context_(context),
       settings_(context.settings),
       listener_(std::move(listener)),
@@ -34,7 +45,8 @@ ProblemSearch::ProblemSearch(const Problem& problem, const RunContext& context, 
       stored_(read_store()),
       proposer_(context.strategies.make(settings_.strategy, briefing())),
       ledger_(problem.name, settings_, context.store, proposer_),
-      costly_metrics_(costly_metrics(settings_)) {
+      costly_metrics_(costly_metrics(settings_)),
+      recalled_(context.winners.recall(problem)) {
   std::vector<std::string> keys;
   for (auto& [point, trial] : stored_.valid) {
     keys.push_back(trial.key);
@@ -80,44 +92,97 @@ Briefing ProblemSearch::briefing() {
           std::move(precedents), settings_.counter_guidance};
 }
 
-// ---- Trials
-
-void ProblemSearch::run(std::optional<double> budget_s) {
-  budget_s_ = budget_s;
-  uncharged_ = Stopwatch();
-  if (!is_out_of_time()) search();
-  if (settings_.goals.size() > 1) profile_contenders();
-}
+// ---- When to stop
 
 double ProblemSearch::planned_trials() const {
   return std::min(space_.count(), static_cast<double>(settings_.max_trials.value_or(INT64_MAX)));
 }
 
-double ProblemSearch::usable_s() const {
+void ProblemSearch::ask_budget() {
   const auto done = static_cast<double>(ledger_.entries().size());
-  return done == 0 ? 0 : spent_s_ * std::max(planned_trials() / done, 1.0);
+  const double usable_s = done == 0 ? HUGE_VAL : spent_s_ * std::max(planned_trials() / done, 1.0);
+  context_.budget.update(account_, spent_s_, usable_s, ledger_.best_time_us());
+  allowed_ = context_.budget.allowance(account_);
 }
 
-bool ProblemSearch::is_out_of_time() const {
-  if (!budget_s_ || spent_s_ < *budget_s_ || !first_choices_.empty()) return false;
-  const auto is_ok = [](const Ledger::Entry& entry) { return entry.trial.status == Status::ok; };
-  return ledger_.entries().size() >= kTrialsForAnAnswer || std::ranges::any_of(ledger_.entries(), is_ok);
+/// With `more_trials`: whether it will be once those have come in, if they gain nothing.
+bool ProblemSearch::is_out_of_time(std::size_t more_trials) const {
+  if (!allowed_.seconds || !first_choices_.empty()) return false;
+  const auto done = static_cast<double>(ledger_.entries().size()),
+             trials = done + static_cast<double>(more_trials);
+  if (!ledger_.best_time_us() && done < kTrialsForAnAnswer) return false;
+  const double spent_s = spent_s_ * trials / done;
+  if (!allowed_.least_trials) return spent_s >= *allowed_.seconds;
+  const double patience = kPatience * *allowed_.least_trials + 2 * static_cast<double>(ledger_.last_gain());
+  return spent_s >= Budget::kUsualMostS || (trials >= patience && ledger_.best_time_us()) ||
+         (trials >= *allowed_.least_trials && spent_s >= *allowed_.seconds);
+}
+
+// A small space is searched again anyway: its kernels are in the compile cache.
+bool ProblemSearch::may_rest_on_memory() const {
+  return allowed_.least_trials && space_.count() > kPatience * *allowed_.least_trials &&
+         (recalled_.trials >= kNearlyAllTrials * *allowed_.least_trials ||
+          recalled_.search_s >= kNearlyAllTime * Budget::kUsualMostS);
+}
+
+/// Whether the remembered winner has passed here, and is about as fast as it was.
+bool ProblemSearch::memory_holds() const {
+  constexpr double kSlower = 1.1;
+  if (recalled_.candidates.empty()) return false;
+  const std::optional<Point> point = space_.locate(recalled_.candidates.front());
+  const Ledger::Entry* entry = point ? find_in(ledger_.entries(), *point, &Ledger::Entry::point) : nullptr;
+  return entry != nullptr && entry->qualifies() && time_of(entry->trial) <= kSlower * recalled_.time_us;
+}
+
+void ProblemSearch::remember(const ProblemResult& result) const {
+  constexpr double kCloseRival = 1.01;
+  Recollection found{.time_us = result.finalists.front().time_us(),
+                     .trials = static_cast<double>(ledger_.entries().size()),
+                     .search_s = spent_s_};
+  found.candidates = {*result.finalists.front().candidate};
+  if (result.finalists.size() > 1 && result.finalists[1].time_us() <= kCloseRival * found.time_us)
+    found.candidates.push_back(*result.finalists[1].candidate);
+  for (const Placing& placing : result.front) found.candidates.push_back(*placing.candidate);
+  if (memory_holds()) {
+    found.trials = std::max(found.trials, recalled_.trials);
+    found.search_s = std::max(found.search_s, recalled_.search_s);
+  }
+  context_.winners.remember(problem_, found);
+}
+
+// ---- Trials
+
+void ProblemSearch::run(bool has_result) {
+  const AtScopeEnd hand_on([this] { context_.budget.finish(account_); });
+  ask_budget();
+  const auto done = static_cast<double>(ledger_.entries().size());
+  const bool had_nearly_all =
+      allowed_.least_trials ? done >= kNearlyAllTrials * *allowed_.least_trials
+                            : settings_.total_budget_s && spent_s_ >= kNearlyAllTime * *allowed_.seconds;
+  if (!is_out_of_time() && !(has_result && had_nearly_all && ledger_.best_time_us())) search();
+  if (settings_.goals.size() > 1) profile_contenders();
+  if (settings_.warm_start) context_.history.add(problem_.name, problem_.sizes, context_.store);
 }
 
 void ProblemSearch::search() {
-  submit_default();
-  submit_ahead();
+  submit_known();
+  bool is_recalling = may_rest_on_memory();
+  if (is_recalling && in_flight_ == 0 && memory_holds()) return;
+  if (!is_recalling || in_flight_ == 0) submit_ahead();
   if (in_flight_ == 0) return;
   report(Progress::Stage::searching);
   evaluator_->set_up();
-  evaluator_->race_conditions();  // Finding them out takes a second, which the first compiles hide.
 
-  const Stopwatch watch;
-  uncharged_ = Stopwatch();
+  context_.clock.join();
+  const AtScopeEnd leave([this] { context_.clock.leave(); });
+  charged_until_s_ = context_.clock.now_s();
   for (std::size_t next_promotion = 0; in_flight_ > 0 && !is_out_of_time();) {
     throw_if_interrupted();
     collect();
-    submit_ahead();
+    ask_budget();
+    if (is_recalling && in_flight_ == 0 && memory_holds()) break;
+    is_recalling = is_recalling && in_flight_ > 0;
+    if (!is_recalling) submit_ahead();
     while (is_time_to_profile() && profile_batch(kProfileBatch)) {
     }
     if (settings_.goals.size() > 1 && ledger_.entries().size() >= next_promotion) {
@@ -127,20 +192,24 @@ void ProblemSearch::search() {
     if (settings_.counter_guidance && counter_schedule_.is_due(ledger_.entries().size())) profile_leaders();
 
     const auto done = static_cast<double>(ledger_.entries().size());
-    const double for_the_rest =
-        (planned_trials() - done) * watch.seconds() / (done - static_cast<double>(resumed_));
+    const double for_the_rest = (planned_trials() - done) * spent_s_ / done;
     report(Progress::Stage::searching,
-           std::max(0.0, budget_s_ ? std::min(for_the_rest, *budget_s_ - spent_s_) : for_the_rest));
+           std::max(0.0, std::min(for_the_rest, allowed_.seconds.value_or(HUGE_VAL) - spent_s_)));
   }
   evaluator_->abandon();
 }
 
-// What the user runs today goes first, so that no strategy ends up worse than that.
-void ProblemSearch::submit_default() {
-  const Description& family = problem_.families.front();
-  if (!family.default_params || static_cast<double>(resumed_) >= planned_trials()) return;
-  const std::optional<Point> point = space_.locate(make_candidate(family, *family.default_params));
-  if (point && proposer_.take(*point)) submit({*point});
+// What the user runs today goes first, so that no strategy ends up worse than that. Then come the winners
+// that earlier runs remember.
+void ProblemSearch::submit_known() {
+  std::vector<Candidate> known = recalled_.candidates;
+  if (const Description& family = problem_.families.front(); family.default_params)
+    known.insert(known.begin(), make_candidate(family, *family.default_params));
+  for (const Candidate& candidate : known) {
+    if (static_cast<double>(resumed_ + in_flight_) >= planned_trials()) return;
+    if (const std::optional<Point> point = space_.locate(candidate); point && proposer_.take(*point))
+      submit({*point});
+  }
 }
 
 void ProblemSearch::submit(const std::vector<Point>& points) {
@@ -153,7 +222,11 @@ void ProblemSearch::submit(const std::vector<Point>& points) {
 
 void ProblemSearch::submit_ahead() {
   // A strategy that thinks is waited for only when the evaluator is running short, as a replay always is.
-  const std::size_t wanted = proposer_.learns() ? evaluator_->look_ahead() : evaluator_->blind_look_ahead();
+  const std::size_t alone = proposer_.learns() ? evaluator_->look_ahead() : evaluator_->blind_look_ahead();
+  // Side by side, searches keep twice as much going, which lasts while the GPU is busy with someone's finals.
+  std::size_t wanted = std::min(alone, 2 * alone / std::max<std::size_t>(context_.searches, 1) + 1);
+  // The cores are better spent on another problem than on a trial that would come too late.
+  if (allowed_.least_trials && context_.searches > 1 && is_out_of_time(in_flight_)) wanted = 0;
   const auto must_wait = [&] { return !proposer_.learns() || 3 * in_flight_ < 2 * wanted; };
   submit(proposer_.collect(must_wait()));
   const auto most = static_cast<std::size_t>(settings_.max_trials.value_or(INT64_MAX));
@@ -162,8 +235,7 @@ void ProblemSearch::submit_ahead() {
   submit(proposer_.collect(must_wait()));
 }
 
-void ProblemSearch::charge(Trial& trial) {
-  const double seconds = std::exchange(uncharged_, Stopwatch()).seconds();
+void ProblemSearch::charge(Trial& trial, double seconds) {
   trial.search_s += seconds;
   spent_s_ += seconds;
 }
@@ -173,7 +245,8 @@ void ProblemSearch::collect() {
   --in_flight_;
   trial.timeout_s = settings_.timeout_s;
   trial.reference = evaluator_->reference();
-  charge(trial);
+  const double now_s = context_.clock.now_s();
+  charge(trial, now_s - std::exchange(charged_until_s_, now_s));
   Point point = *space_.locate(trial.candidate);
   std::erase(first_choices_, point);
   ledger_.add(std::move(point), std::move(trial));
@@ -188,13 +261,13 @@ std::optional<double> ProblemSearch::give_up_us() const {
 
 // The first objective alone can steer the search, and the others take a second for each candidate.
 bool ProblemSearch::may_put_off_profiles() const {
-  return budget_s_ && settings_.goals.size() > 1 && is_cheap(settings_.goals.front(), settings_);
+  return allowed_.seconds && settings_.goals.size() > 1 && is_cheap(settings_.goals.front(), settings_);
 }
 
 // Trials then have a quarter of the budget to themselves, so that profiles are not spent on the first few,
 // and half of the rest.
 bool ProblemSearch::is_time_to_profile() const {
-  return !may_put_off_profiles() || spent_s_ - profiling_s_ >= *budget_s_ / 4 + profiling_s_;
+  return !may_put_off_profiles() || spent_s_ - profiling_s_ >= *allowed_.seconds / 4 + profiling_s_;
 }
 
 void ProblemSearch::profile_contenders() {
@@ -203,7 +276,6 @@ void ProblemSearch::profile_contenders() {
     const std::vector<Ledger::Entry*> left = ledger_.contenders();
     return left.empty() || left.front()->standing.first_score >= ledger_.leader()->standing.first_score;
   };
-  uncharged_ = Stopwatch();
   while (!can_stop() && profile_batch(1)) {
   }
 }
@@ -240,7 +312,8 @@ void ProblemSearch::profile(const std::vector<Ledger::Entry*>& entries,
   throw_if_interrupted();
   const Stopwatch watch;
   evaluator_->profile(trials_of(entries), metrics);
-  if (is_charged) charge(entries.front()->trial);
+  if (is_charged) charge(entries.front()->trial, watch.seconds());
+  charged_until_s_ = context_.clock.now_s();
   for (Ledger::Entry* entry : entries) ledger_.update(*entry);
   profiling_s_ += watch.seconds();
 }
@@ -252,6 +325,7 @@ void ProblemSearch::report(Progress::Stage stage, std::optional<double> seconds_
                     .trials = ledger_.entries().size(),
                     .resumed = resumed_,
                     .seconds_left = seconds_left};
+  if (seconds_left && spent_s_ > 0) progress.share_searched = spent_s_ / (spent_s_ + *seconds_left);
   if (const Ledger::Entry* leader = ledger_.leader()) {
     progress.best_us = leader->trial.metrics.at(kTimeMetric).value;
     progress.best_family = leader->trial.candidate.family;

@@ -1,10 +1,14 @@
 #pragma once
 
-#include "core/base/stopwatch.hpp"
+#include <atomic>
+
+#include "search/loop/budget.hpp"
 #include "search/loop/evaluator.hpp"
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
 #include "search/loop/progress.hpp"
+#include "search/loop/search_clock.hpp"
+#include "search/loop/winners.hpp"
 #include "search/strategies/counter_schedule.hpp"
 #include "search/strategies/registry.hpp"
 
@@ -14,18 +18,27 @@ namespace tilesmith {
 struct RunContext {
   const SearchSettings& settings;
   const StrategyRegistry& strategies;
-  const History& history;
+  History& history;
   Backend& backend;
   Store& store;
+  Budget& budget;
+  SearchClock& clock;
+  const Winners& winners;
+  const std::atomic<std::size_t>& searches;  ///< How many are under way.
 };
 
 /// One problem's trials: those that the store has, and then those that its strategy asks for.
 class ProblemSearch {
  public:
-  ProblemSearch(const Problem& problem, const RunContext& context, ProgressListener listener);
+  /// `account` is its place in the budget.
+  ProblemSearch(const Problem& problem, std::size_t account, const RunContext& context,
+                ProgressListener listener);
 
-  /// `budget_s` includes what earlier runs spent. Only once.
-  void run(std::optional<double> budget_s);
+  /// Only once. `has_result` says that an earlier run has finished this very problem.
+  void run(bool has_result);
+
+  /// Keeps the winner, and its close rivals, for later runs.
+  void remember(const ProblemResult& result) const;
 
   /// Reads the objectives' counters and energy for whoever could still win.
   void profile_contenders();
@@ -41,9 +54,6 @@ class ProblemSearch {
   Evaluator& evaluator() const { return *evaluator_; }
   Ledger& ledger() { return ledger_; }
 
-  double spent_s() const { return spent_s_; }
-  /// Roughly, the time after which it would have used up its space, or `max_trials`.
-  double usable_s() const;
   const std::vector<std::string>& notes() const { return notes_; }
 
  private:
@@ -55,15 +65,19 @@ class ProblemSearch {
   Stored read_store() const;
   bool deserves_another_try(const Trial& trial) const;
   Briefing briefing();
+
   double planned_trials() const;
-  bool is_out_of_time() const;
+  void ask_budget();
+  bool is_out_of_time(std::size_t more_trials = 0) const;
+  bool may_rest_on_memory() const;
+  bool memory_holds() const;
 
   void search();
-  void submit_default();
+  void submit_known();
   void submit(const std::vector<Point>& points);
   void submit_ahead();
   void collect();
-  void charge(Trial& trial);
+  void charge(Trial& trial, double seconds);
   std::optional<double> give_up_us() const;
 
   bool profile_batch(std::size_t at_least);
@@ -74,6 +88,7 @@ class ProblemSearch {
                bool is_charged = true);
 
   const Problem& problem_;
+  std::size_t account_;
   RunContext context_;
   const SearchSettings& settings_;
   ProgressListener listener_;
@@ -89,9 +104,10 @@ class ProblemSearch {
 
   std::size_t resumed_ = 0, in_flight_ = 0;
   std::vector<Point> first_choices_;  ///< Those that are still in flight.
-  std::optional<double> budget_s_;
+  Recollection recalled_;
+  Budget::Allowance allowed_;
   double spent_s_ = 0, profiling_s_ = 0;
-  Stopwatch uncharged_;
+  double charged_until_s_ = 0;  ///< On the search clock.
 };
 
 }  // namespace tilesmith

@@ -33,14 +33,14 @@ class ProblemTuner {
  public:
   explicit ProblemTuner(ProblemSearch& search) : search_(search) {}
 
-  ProblemResult run(std::optional<double> budget_s) {
+  ProblemResult run() {
     ProblemResult result;
     try {
-      search_.run(budget_s);
+      std::optional<ProblemResult> earlier = store_.find_result(problem_.name);
+      search_.run(earlier && earlier->fingerprint == fingerprint(problem_, settings_, source_));
       search_.record_metrics();
       result = outline();
-      if (auto earlier = store_.find_result(problem_.name);
-          earlier && earlier->key == result_key() && earlier->layers_key == result.layers_key) {
+      if (earlier && earlier->key == result_key() && earlier->layers_key == result.layers_key) {
         search_.report(Progress::Stage::done);
         return *std::move(earlier);
       }
@@ -53,6 +53,7 @@ class ProblemTuner {
     count_trials(result);
     result.family_times_us = fastest_of_each_family(ledger_);
     store_.save_result(problem_, result, binaries_);
+    if (!result.finalists.empty()) search_.remember(result);
     search_.report(Progress::Stage::done);
     return result;
   }
@@ -243,8 +244,8 @@ std::string fingerprint(const Problem& problem, const SearchSettings& settings, 
   return digest(all);
 }
 
-ProblemResult tune_problem(ProblemSearch& search, std::optional<double> budget_s) {
-  return ProblemTuner(search).run(budget_s);
+ProblemResult tune_problem(ProblemSearch& search) {
+  return ProblemTuner(search).run();
 }
 
 ProblemResult refuse_problem(ProblemSearch& search, const std::string& why) {

@@ -16,6 +16,12 @@ struct Progress {
   std::optional<double> best_us;
   std::string best_family;
   std::optional<double> seconds_left;  ///< Of this problem's search.
+
+  double share_searched = 0;
+
+  std::size_t problems_done = 0;
+  double share_done = 0;                   ///< Of the whole run, roughly.
+  std::optional<double> run_seconds_left;  ///< Nothing until it can be told.
 };
 
 using ProgressListener = std::function<void(const Progress&)>;

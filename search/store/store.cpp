@@ -93,18 +93,20 @@ Store::Store(const std::filesystem::path& folder, Access access)
 Store::~Store() {
   // A finished store is a single file.
   try {
-    if (keeps_journal_) settled().script("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;");
+    if (keeps_journal_) settled()->script("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;");
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the journal holds nothing, and may stay
   }
 }
 
-const Database& Store::settled() const {
+Store::Settled Store::settled() const {
+  std::unique_lock lock(mutex_);
   commits_.settle();
-  return database_;
+  return {std::move(lock), database_};
 }
 
 void Store::save_trial(const std::string& problem, const Trial& trial) {
   const std::optional<double> time = value_of(trial.metrics, kTimeMetric);
+  const std::lock_guard lock(mutex_);
   commits_.push(
       R"(INSERT INTO trials (problem, key, is_current, family, params, status, message, time_us, samples_us,
                              metrics, compile_s, search_s, timeout_s, reference)
@@ -118,7 +120,7 @@ void Store::save_trial(const std::string& problem, const Trial& trial) {
 
 std::vector<Trial> Store::trials(const std::string& problem, bool only_current) const {
   std::vector<Trial> found;
-  settled().run(
+  settled()->run(
       R"(SELECT key, family, params, status, message, samples_us, metrics, compile_s, search_s, timeout_s,
                 reference
          FROM trials WHERE problem = ? AND is_current >= ? ORDER BY id)",
@@ -139,79 +141,89 @@ std::vector<Trial> Store::trials(const std::string& problem, bool only_current) 
 
 std::set<std::string> Store::verified_families(const std::string& problem) const {
   std::set<std::string> families;
-  settled().run("SELECT DISTINCT family FROM trials WHERE problem = ? AND status IN (?, ?)",
-                {problem, name_of(Status::ok), name_of(Status::rejected)},
-                [&families](const Database::Row& row) { families.insert(row.text(0)); });
+  settled()->run("SELECT DISTINCT family FROM trials WHERE problem = ? AND status IN (?, ?)",
+                 {problem, name_of(Status::ok), name_of(Status::rejected)},
+                 [&families](const Database::Row& row) { families.insert(row.text(0)); });
   return families;
 }
 
 void Store::set_current_trials(const std::string& problem, const std::vector<std::string>& keys,
                                const Origin& origin) {
-  settled().transaction([&] {
+  settled()->transaction([&] {
     // Format 1 has this table only once a search has begun.
-    settled().script("CREATE TABLE IF NOT EXISTS origins (problem TEXT PRIMARY KEY, origin TEXT NOT NULL)");
-    settled().run("UPDATE trials SET is_current = 0 WHERE problem = ?", {problem});
+    settled()->script("CREATE TABLE IF NOT EXISTS origins (problem TEXT PRIMARY KEY, origin TEXT NOT NULL)");
+    settled()->run("UPDATE trials SET is_current = 0 WHERE problem = ?", {problem});
     for (const std::string& key : keys) {
-      settled().run("UPDATE trials SET is_current = 1 WHERE problem = ? AND key = ?", {problem, key});
+      settled()->run("UPDATE trials SET is_current = 1 WHERE problem = ? AND key = ?", {problem, key});
     }
-    settled().run("REPLACE INTO origins VALUES (?, ?)", {problem, json_text(origin)});
+    settled()->run("REPLACE INTO origins VALUES (?, ?)", {problem, json_text(origin)});
   });
+}
+
+double Store::search_seconds(const std::string& problem) const {
+  double seconds = 0;
+  settled()->run("SELECT total(search_s) FROM trials WHERE problem = ? AND is_current", {problem},
+                 [&seconds](const Database::Row& row) { seconds = row.real(0); });
+  return seconds;
 }
 
 std::optional<Origin> Store::find_origin(const std::string& problem) const {
   std::optional<Origin> origin;
-  if (settled().integer("SELECT count(*) FROM sqlite_master WHERE name = 'origins'") == 0) return origin;
-  settled().run("SELECT origin FROM origins WHERE problem = ?", {problem},
-                [&origin](const Database::Row& row) { origin = parse_stored<Origin>(row.text(0)); });
+  if (settled()->integer("SELECT count(*) FROM sqlite_master WHERE name = 'origins'") == 0) return origin;
+  settled()->run("SELECT origin FROM origins WHERE problem = ?", {problem},
+                 [&origin](const Database::Row& row) { origin = parse_stored<Origin>(row.text(0)); });
   return origin;
 }
 
 void Store::save_result(const Problem& problem, const ProblemResult& result,
                         const std::map<std::string, Binary>& binaries) {
+  const Settled database = settled();
   result.workload.value_or(Workload{}).for_each_file([this](const ArrayFile& file) { keep_array(file); });
-  settled().transaction([&] {
-    settled().run("REPLACE INTO results VALUES (?, ?, ?)",
-                  {result.name, result.fingerprint, json_text(result)});
-    settled().run("DELETE FROM descriptions WHERE problem = ?", {problem.name});
+  database->transaction([&] {
+    settled()->run("REPLACE INTO results VALUES (?, ?, ?)",
+                   {result.name, result.fingerprint, json_text(result)});
+    settled()->run("DELETE FROM descriptions WHERE problem = ?", {problem.name});
     for (const Description& family : problem.families) {
-      settled().run("INSERT INTO descriptions VALUES (?, ?, ?, ?, ?, ?)",
-                    {problem.name, family.name, family.size, family.definition, family.kernel.sources->digest,
-                     family.reference.sources->digest});
+      settled()->run("INSERT INTO descriptions VALUES (?, ?, ?, ?, ?, ?)",
+                     {problem.name, family.name, family.size, family.definition,
+                      family.kernel.sources->digest, family.reference.sources->digest});
       for (const auto& sources : {family.kernel.sources, family.reference.sources}) {
-        settled().run("INSERT OR IGNORE INTO sources VALUES (?, ?)", {sources->digest, json_text(*sources)});
+        settled()->run("INSERT OR IGNORE INTO sources VALUES (?, ?)", {sources->digest, json_text(*sources)});
       }
     }
     for (const auto& [key, binary] : binaries) {
       Json names = binary;
       names.erase("cubin");
-      settled().run("INSERT OR IGNORE INTO binaries VALUES (?, ?, ?)",
-                    {key, json_text(names), std::span<const std::uint8_t>(binary.cubin)});
+      settled()->run("INSERT OR IGNORE INTO binaries VALUES (?, ?, ?)",
+                     {key, json_text(names), std::span<const std::uint8_t>(binary.cubin)});
     }
   });
 }
 
 std::optional<ProblemResult> Store::find_result(const std::string& problem) const {
   std::optional<ProblemResult> result;
-  settled().run("SELECT result FROM results WHERE problem = ?", {problem},
-                [&result](const Database::Row& row) { result = parse_stored<ProblemResult>(row.text(0)); });
+  settled()->run("SELECT result FROM results WHERE problem = ?", {problem},
+                 [&result](const Database::Row& row) { result = parse_stored<ProblemResult>(row.text(0)); });
   return result;
 }
 
 std::vector<std::pair<std::string, std::string>> Store::tuned_sizes() const {
   std::vector<std::pair<std::string, std::string>> all;
-  settled().run("SELECT problem, result FROM results ORDER BY problem", {}, [&all](const Database::Row& row) {
-    all.emplace_back(row.text(0), parse_stored<ProblemResult>(row.text(1)).sizes);
-  });
+  settled()->run("SELECT problem, result FROM results ORDER BY problem", {},
+                 [&all](const Database::Row& row) {
+                   all.emplace_back(row.text(0), parse_stored<ProblemResult>(row.text(1)).sizes);
+                 });
   return all;
 }
 
 Binary Store::binary(const std::string& key) const {
   std::optional<Binary> found;
-  settled().run("SELECT names, cubin FROM binaries WHERE key = ?", {key}, [&found](const Database::Row& row) {
-    const std::string cubin = row.text(1);
-    found = parse_stored<Binary>(row.text(0));
-    found->cubin.assign(cubin.begin(), cubin.end());
-  });
+  settled()->run("SELECT names, cubin FROM binaries WHERE key = ?", {key},
+                 [&found](const Database::Row& row) {
+                   const std::string cubin = row.text(1);
+                   found = parse_stored<Binary>(row.text(0));
+                   found->cubin.assign(cubin.begin(), cubin.end());
+                 });
   if (!found) throw InputError("trials.db lacks a finalist's binary; tune again into another folder");
   return *std::move(found);
 }
@@ -242,7 +254,7 @@ Workload Store::workload(const ProblemResult& result) const {
 
 std::vector<Description> Store::descriptions(const ProblemResult& result) const {
   std::vector<Description> families;
-  settled().run(
+  settled()->run(
       R"(SELECT description, size, own.sources, reference.sources FROM descriptions
          JOIN sources AS own ON own.digest = descriptions.sources
          JOIN sources AS reference ON reference.digest = reference_sources
@@ -265,28 +277,28 @@ std::vector<Description> Store::descriptions(const ProblemResult& result) const 
 }
 
 void Store::set_current_problems(const std::vector<std::pair<std::string, std::string>>& fingerprints) {
-  settled().transaction([&] {
-    settled().run("DELETE FROM problems");
+  settled()->transaction([&] {
+    settled()->run("DELETE FROM problems");
     for (const auto& [name, fingerprint] : fingerprints) {
-      settled().run("INSERT INTO problems (problem, fingerprint) VALUES (?, ?)", {name, fingerprint});
+      settled()->run("INSERT INTO problems (problem, fingerprint) VALUES (?, ?)", {name, fingerprint});
     }
   });
 }
 
 std::vector<std::string> Store::current_problems() const {
   std::vector<std::string> names;
-  settled().run("SELECT problem FROM problems ORDER BY position", {},
-                [&names](const Database::Row& row) { names.push_back(row.text(0)); });
+  settled()->run("SELECT problem FROM problems ORDER BY position", {},
+                 [&names](const Database::Row& row) { names.push_back(row.text(0)); });
   return names;
 }
 
 bool Store::holds_measurements() const {
-  return settled().integer("SELECT count(*) FROM trials WHERE reference != ''") > 0;
+  return settled()->integer("SELECT count(*) FROM trials WHERE reference != ''") > 0;
 }
 
 std::vector<ProblemResult> Store::current_results() const {
   std::vector<ProblemResult> results;
-  settled().run(
+  settled()->run(
       "SELECT result FROM problems JOIN results USING (problem, fingerprint) ORDER BY position", {},
       [&results](const Database::Row& row) { results.push_back(parse_stored<ProblemResult>(row.text(0))); });
   for (std::size_t i = results.size(); i-- > 0;) {

@@ -10,7 +10,7 @@
 namespace tilesmith {
 
 /// A run's trials.db, whose tables docs/outputs.md gives. Every change but a trial is committed before the
-/// call returns.
+/// call returns. Any thread may call.
 class Store {
  public:
   static constexpr int kFormat = 1;
@@ -38,6 +38,8 @@ class Store {
   std::vector<Trial> current_trials(const std::string& problem) const { return trials(problem, true); }
   void set_current_trials(const std::string& problem, const std::vector<std::string>& keys,
                           const Origin& origin);
+  /// What they were charged.
+  double search_seconds(const std::string& problem) const;
   /// That of the current trials. Nothing if they come from a tilesmith that did not keep it.
   std::optional<Origin> find_origin(const std::string& problem) const;
 
@@ -64,7 +66,15 @@ class Store {
   bool holds_measurements() const;
 
  private:
-  const Database& settled() const;
+  /// The database with all trials committed, for one thread.
+  struct Settled {
+    std::unique_lock<std::recursive_mutex> lock;
+    const Database& database;
+
+    const Database* operator->() const { return &database; }
+  };
+
+  Settled settled() const;
   std::vector<Trial> trials(const std::string& problem, bool only_current) const;
 
   std::filesystem::path array_path(const ArrayFile& file) const;
@@ -72,6 +82,7 @@ class Store {
 
   std::filesystem::path folder_;
   FileDescriptor lock_;
+  mutable std::recursive_mutex mutex_;
   Database database_;
   mutable CommitQueue commits_{database_};
   bool keeps_journal_ = false;

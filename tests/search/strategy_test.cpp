@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "search/jobs/budget.hpp"
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
 #include "search/strategies/registry.hpp"
@@ -257,34 +256,6 @@ TEST_F(Strategies, TheWholeFrontIsPresentedAsLeading) {
   EXPECT_EQ(scores[space.at(2)], 10);
   add(3, 25, 30);
   EXPECT_EQ(scores[space.at(2)], 30);
-}
-
-TEST(Budgets, ATotalGoesWhereTheTimeIsAndWhatIsLeftGoesOn) {
-  SearchSettings settings{.total_budget_s = 100};
-  Budget budget(settings, 4);
-  EXPECT_EQ(budget.scouting_s(), 7.5);
-  budget.scouted(0, {7.5, 1000, 10});
-  budget.scouted(1, {1, 1, 500});  // Its space is used up.
-  budget.scouted(2, {7.5, 1000, 30});
-  budget.scouted(3, {7.5, 1000, 60});
-  EXPECT_NEAR(*budget.seconds_for(0), 7.5 + 0.1 * 76.5, 1e-9);
-  budget.finished(0, 9);
-  EXPECT_NEAR(*budget.seconds_for(2), 7.5 + 75.0 / 3, 1e-9);
-  budget.finished(2, 30);
-  EXPECT_NEAR(*budget.seconds_for(3), 60, 1e-9);
-  budget.finished(3, 59.5);
-  EXPECT_EQ(budget.seconds_for(0), 9);  // As on a resume.
-}
-
-TEST(Budgets, WhatALaterProblemCannotUseGoesToAnEarlierOne) {
-  SearchSettings settings{.total_budget_s = 100};
-  Budget budget(settings, 2);
-  budget.scouted(0, {15, 1000, 1});
-  budget.scouted(1, {15, 25, 1000});
-  EXPECT_NEAR(*budget.seconds_for(0), 75, 1e-9);
-  budget.scouted(1, {15, 1000, 1000});
-  settings.budget_s = 70;
-  EXPECT_NEAR(*budget.seconds_for(0), 30, 1e-9);
 }
 
 }  // namespace

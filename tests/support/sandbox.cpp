@@ -84,6 +84,7 @@ Sandbox::Sandbox() {
   std::string pattern = (fs::temp_directory_path() / "tilesmith t\xC3\xA9st's XXXXXX").string();
   folder_ = ::mkdtemp(pattern.data());
   variables["TILESMITH_CACHE_DIR"] = real_environment().cache_dir;
+  variables["TILESMITH_WINNERS_DIR"] = path("winners");
 }
 
 Sandbox::~Sandbox() {

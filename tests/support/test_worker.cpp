@@ -68,14 +68,24 @@ class TestDevice final : public Device {
   void load(const Workload& workload, const Binary& /*reference*/) override {
     clear();
     workload_ = workload;
-    output_ = workload.buffers.back();
     loaded_ = opened_;
+    log_event("load", "TILESMITH_TEST_LOADS");
+  }
+
+  bool switch_workload(std::uint64_t current, std::uint64_t wanted,
+                       const std::set<std::uint64_t>& kept) override {
+    clear();
+    if (loaded_) set_aside_[current] = workload_;
+    std::erase_if(set_aside_, [&](const auto& entry) { return !kept.contains(entry.first); });
+    loaded_ = set_aside_.contains(wanted);
+    if (loaded_) workload_ = set_aside_.extract(wanted).mapped();
+    return loaded_;
   }
 
   bool reaches_end_of(const std::string& /*buffer*/) override { return true; }
 
   std::string vendor_version(const VendorCall& /*call*/) override { return "0"; }
-  std::vector<std::uint32_t> vendor_options(const VendorCall& /*call*/) override { return {3, 2}; }
+  VendorOptions vendor_options(const VendorCall& /*call*/) override { return {{3, 2}}; }
 
   // The second stage works only with algorithm 1, and the first is fastest with algorithm 2. Its algorithm 0
   // slows all later launches of the worker.
@@ -88,7 +98,8 @@ class TestDevice final : public Device {
 
   Entrant enter(const Plan& plan, const Binary& binary) override {
     if (!loaded_) throw Error("the host did not restore the workload");
-    if (const Buffer* output = plan.find_buffer(output_.name); output && output->count() != output_.count())
+    const Buffer& expected = workload_.buffers.back();
+    if (const Buffer* output = plan.find_buffer(expected.name); output && output->count() != expected.count())
       throw Error("the workload is that of another problem or size");
     const Lane lane{scalar(plan, "time", 100), scalar(plan, "efficiency", 1),
                     static_cast<Fault>(scalar(plan, "fault", 0)),
@@ -105,6 +116,7 @@ class TestDevice final : public Device {
         (lane.fault == Fault::wrong_at_size_one && plan.buffers.back().count() == 1) ||
         (lane.fault == Fault::wrong_above_1000 && plan.buffers.back().count() > 1000)) {
       loaded_ = false;
+      set_aside_.clear();
       fail(Status::wrong);
     }
     if (lane.fault == Fault::refused) fail(Status::launch_failed);
@@ -176,6 +188,9 @@ class TestDevice final : public Device {
     return {lane.fault == Fault::lucky && racing ? 10 * lane.time_us : lane.time_us + delay_us_,
             name_of(workload_.cache)};
   }
+
+  Lap glance(std::size_t id) override { return {lanes_.at(id).time_us, "warm"}; }
+  double launch_us() override { return 1 + delay_us_; }
 
   void recheck(std::size_t id) override {
     if (lanes_.at(id).fault == Fault::wrong_when_repeated && lanes_[id].laps > 0) fail(Status::wrong);
@@ -250,7 +265,7 @@ class TestDevice final : public Device {
 
   int ordinal_ = 0;
   Workload workload_;
-  Buffer output_;
+  std::map<std::uint64_t, Workload> set_aside_;
   double items_ = 0, delay_us_ = 0;
   FakeDriver* driver_ = nullptr;
   std::optional<LoadedChain> layers_;

@@ -58,6 +58,10 @@ struct Progress {
   std::optional<double> best_us{};
   std::string best_family{};
   std::optional<double> seconds_left{};  ///< Of this problem's search.
+
+  std::size_t problems_done = 0;             ///< Problems run side by side, and end in any order.
+  double share_done = 0;                     ///< Of the whole run, from 0 to 1.
+  std::optional<double> run_seconds_left{};  ///< An estimate for the whole run.
 };
 
 struct TuneOptions {
@@ -84,6 +88,11 @@ struct TuneOptions {
   bool all_devices = false;    ///< Or every GPU of this machine.
 
   std::vector<std::filesystem::path> warm_start{};  ///< Earlier runs or recordings to learn from.
+
+  bool no_baselines = false;            ///< Skips the race against the vendor's library.
+  bool no_counters = false;             ///< Skips the finalists' hardware counters.
+  bool fresh = false;                   ///< Ignores the winners that earlier runs remember.
+  std::filesystem::path winners_dir{};  ///< Where those are; the usual folder if empty.
 };
 
 using Value = std::variant<bool, std::int64_t, double, std::string>;

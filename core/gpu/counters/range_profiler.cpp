@@ -55,13 +55,17 @@ std::vector<LaunchCounters> RangeProfiler::collect(const std::vector<std::string
   TILESMITH_CUPTI(cuptiRangeProfilerSetConfig, RangeProfiler_SetConfig, .pRangeProfilerObject = profiler,
                   .configSize = schedule.config.size(), .pConfig = schedule.config.data(),
                   .counterDataImageSize = data.size(), .pCounterDataImage = data.data(),
-                  .range = CUPTI_AutoRange, .replayMode = CUPTI_KernelReplay, .maxRangesPerPass = room,
+                  .range = CUPTI_AutoRange, .replayMode = CUPTI_UserReplay, .maxRangesPerPass = room,
                   .numNestingLevels = 1, .minNestingLevel = 1, .passIndex = 0, .targetNestingLevel = 1);
 
-  TILESMITH_CUPTI(cuptiRangeProfilerStart, RangeProfiler_Start, .pRangeProfilerObject = profiler);
-  enqueue();
-  context_.synchronize();
-  TILESMITH_CUPTI(cuptiRangeProfilerStop, RangeProfiler_Stop, .pRangeProfilerObject = profiler);
+  for (bool has_all_passes = false; !has_all_passes;) {
+    TILESMITH_CUPTI(cuptiRangeProfilerStart, RangeProfiler_Start, .pRangeProfilerObject = profiler);
+    enqueue();
+    context_.synchronize();
+    has_all_passes =
+        TILESMITH_CUPTI(cuptiRangeProfilerStop, RangeProfiler_Stop, .pRangeProfilerObject = profiler)
+            .isAllPassSubmitted != 0;
+  }
 
   const std::size_t dropped = TILESMITH_CUPTI(cuptiRangeProfilerDecodeData, RangeProfiler_DecodeData,
                                               .pRangeProfilerObject = profiler)

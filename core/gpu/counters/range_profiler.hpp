@@ -7,15 +7,17 @@
 
 namespace tilesmith {
 
-/// Reads hardware counters with CUPTI's range profiler. Each kernel is one range, which CUPTI replays as
-/// often as the counters need, restoring memory in between. A launch made this way is never timed.
+/// Reads hardware counters with CUPTI's range profiler. Each kernel is one range. A launch made this way is
+/// never timed.
 class RangeProfiler {
  public:
   explicit RangeProfiler(const Context& context);
 
   const std::string& chip() const { return chip_; }
 
-  /// `enqueue` must launch exactly `launches` kernels. Counters that the chip lacks are left out.
+  /// `enqueue` must launch exactly `launches` kernels. It is called once for each pass that the counters
+  /// need, because CUPTI's own replay saves and restores all memory for each kernel. Counters that the chip
+  /// lacks are left out.
   std::vector<LaunchCounters> collect(const std::vector<std::string>& counters, std::size_t launches,
                                       const std::function<void()>& enqueue);
 

@@ -131,6 +131,10 @@ void Inspector::deliver_late(const std::vector<inspector::Span>& buffers, CUdevi
     launch("invert_late", threads, table, inspector::Count{buffers.size()}, delay);
 }
 
+void Inspector::launch_empty_kernel() const {
+  launch("do_nothing", 0);
+}
+
 std::optional<double> Inspector::element(const Buffer& buffer, CUdeviceptr address,
                                          std::uint64_t index) const {
   const auto [value, poisoned] =

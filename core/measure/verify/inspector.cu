@@ -172,6 +172,8 @@ extern "C" __global__ void read_element(Span span, Count i, double* result) {
   result[1] = is_poison(span.type, load_bits(span, i));
 }
 
+extern "C" __global__ void do_nothing() {}
+
 // ---- Arriving late
 
 // Lets the next kernel start at once, if it overlaps, and only after `delay` cycles inverts every bit of the

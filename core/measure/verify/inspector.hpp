@@ -41,6 +41,8 @@ class Inspector {
   /// overlap, so that one finds them right only if it waits.
   void deliver_late(const std::vector<inspector::Span>& buffers, CUdeviceptr table) const;
 
+  void launch_empty_kernel() const;
+
   /// Nothing if it is unwritten.
   std::optional<double> element(const Buffer& buffer, CUdeviceptr address, std::uint64_t index) const;
   /// One element for a message: a number, or "unwritten".

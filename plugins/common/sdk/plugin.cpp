@@ -78,7 +78,11 @@ tilesmith_status on_probe(const char* name, const tilesmith_reply* reply) {
 
 tilesmith_status on_options(const char* name, const char* problem, const tilesmith_reply* reply) {
   return guarded(reply, [&] {
-    send_reply(reply, {{"stages", find_vendor(name).options(Json::parse(problem))}});
+    const Vendor& vendor = find_vendor(name);
+    const Json keys = Json::parse(problem);
+    const std::vector<std::uint32_t> stages = vendor.options(keys);
+    const auto [ready, unlikely] = vendor.advice != nullptr ? vendor.advice(keys) : Advice();
+    send_reply(reply, {{"stages", stages}, {"ready", ready}, {"unlikely", unlikely}});
   });
 }
 

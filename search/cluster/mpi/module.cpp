@@ -31,7 +31,7 @@ class MpiTransport final : public Transport {
  public:
   MpiTransport() {
     int provided = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &seat_.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &seat_.size);
     MPI_Comm node = MPI_COMM_NULL;

@@ -41,7 +41,6 @@ class PipelineEvaluator final : public Evaluator {
     if (limit_) return;
     PipelineWorkload workload = tuned_->workload;
     if (pipeline_.shuffles) workload.gather = rig_.compile(gather_program(rig_.info().target));
-    rig_.loaded.reset();
     device_.load_pipeline(workload);
     const double compute_us = choose_chunk(layers_);
     limit_ = {.copy_us = median(sample(copies_, std::nullopt)), .compute_us = compute_us};
