@@ -1,9 +1,12 @@
 // Implicit GEMM by TMA and wgmma; layout.cuh has the method. A producer keeps two rings full, one of planes
 // of the input and one of weights, and CONSUMERS warpgroups multiply them, each for some of a tile's filters
 // or each on a tile of its own.
+#define WGMMA_WIDTH PIXELS
 #include "common/device/hopper/skeleton.cuh"
-#include "conv2d/halo/repack.cuh"
 #include "conv2d/halo/writer.cuh"
+#if REPACKS
+#include "conv2d/halo/repack.cuh"
+#endif
 
 static_assert(SPLITS == 1 || SHARERS == 1, "a cluster has one purpose");
 

@@ -1,6 +1,7 @@
 // The kernel of the wgmma families.
 #pragma once
 
+#define WGMMA_WIDTH BLOCK_N
 #include "common/device/hopper/product.cuh"
 #include "gemm/finish.cuh"
 
