@@ -38,12 +38,26 @@ CompilePool::~CompilePool() {
 }
 
 std::shared_future<Compiled> CompilePool::submit(const Program& program, std::stop_token withdrawn) {
+  return enqueue(program, std::move(withdrawn), /*is_urgent=*/false);
+}
+
+std::shared_future<Compiled> CompilePool::submit_first(const Program& program, std::stop_token withdrawn) {
+  return enqueue(program, std::move(withdrawn), /*is_urgent=*/true);
+}
+
+std::shared_future<Compiled> CompilePool::enqueue(const Program& program, std::stop_token withdrawn,
+                                                  bool is_urgent) {
   const std::string key = program.key();
   const std::lock_guard lock(mutex_);
   const auto [entry, is_new] = unfinished_.try_emplace(key);
   if (is_new) {
     entry->second.result = queue_.emplace_back(Job{key, program, {}}).promise.get_future().share();
     queued_.notify_one();
+  }
+  if (const auto job = is_urgent ? std::ranges::find(queue_, key, &Job::key) : queue_.end();
+      job != queue_.end()) {
+    urgent_.push_back(std::move(*job));
+    queue_.erase(job);
   }
   entry->second.withdrawals.push_back(std::move(withdrawn));
   return entry->second.result;
@@ -52,9 +66,11 @@ std::shared_future<Compiled> CompilePool::submit(const Program& program, std::st
 void CompilePool::serve(const std::stop_token& stop) {
   std::unique_ptr<Process> process;
   std::unique_lock lock(mutex_);
-  while (queued_.wait(lock, stop, [this] { return !queue_.empty(); }) && !stop.stop_requested()) {
-    Job job = std::move(queue_.front());
-    queue_.pop_front();
+  const auto has_work = [this] { return !urgent_.empty() || !queue_.empty(); };
+  while (queued_.wait(lock, stop, has_work) && !stop.stop_requested()) {
+    std::deque<Job>& next = urgent_.empty() ? queue_ : urgent_;
+    Job job = std::move(next.front());
+    next.pop_front();
     if (std::ranges::all_of(unfinished_.at(job.key).withdrawals, &std::stop_token::stop_requested)) {
       unfinished_.erase(job.key);
       continue;

@@ -36,6 +36,9 @@ class CompilePool {
   /// One that all its submitters have `withdrawn` does not start, so they must not wait for it.
   std::shared_future<Compiled> submit(const Program& program, std::stop_token withdrawn = {});
 
+  /// The same, but ahead of all that `submit` has queued. A program that already waits there moves up.
+  std::shared_future<Compiled> submit_first(const Program& program, std::stop_token withdrawn = {});
+
  private:
   struct Job {
     std::string key;
@@ -48,6 +51,7 @@ class CompilePool {
     std::vector<std::stop_token> withdrawals;
   };
 
+  std::shared_future<Compiled> enqueue(const Program& program, std::stop_token withdrawn, bool is_urgent);
   void serve(const std::stop_token& stop);
   Compiled compile(const Job& job, std::unique_ptr<Process>& process, const std::stop_token& stop) const;
 
@@ -55,7 +59,7 @@ class CompilePool {
   CompileCache cache_;
   std::mutex mutex_;
   std::condition_variable_any queued_;
-  std::deque<Job> queue_;
+  std::deque<Job> urgent_, queue_;
   std::map<std::string, Demand> unfinished_;
   std::vector<std::jthread> threads_;  // Last, so that they end before the rest goes.
 };

@@ -1,3 +1,4 @@
+#include "core/base/lists.hpp"
 #include "core/compile/nvrtc.hpp"
 #include "core/compile/standalone.hpp"
 #include "core/kernel/limits.hpp"
@@ -163,6 +164,34 @@ TEST_F(Compiling, TheCacheServesLaterRunsAndADamagedEntryIsAMiss) {
   write(entry, read(entry).substr(0, 200));
   EXPECT_FALSE(CompileCache(path("cache")).find(kernel.key()));
   EXPECT_EQ(CompilePool(options()).submit(kernel).get().binary.value().cubin, binary.cubin);
+}
+
+TEST_F(Compiling, UrgentJobsGoAheadOfTheQueueInTheirOwnOrder) {
+  // Each compiler notes that it has started, and then ends without an answer once the test lets it.
+  CompileOptions gated = options();
+  gated.worker =
+      fake_worker(R"(cd "${0%/*}"; echo >> started; until rm go 2>/dev/null; do sleep 0.01; done)");
+  const auto numbered = [&](int i) { return program("__global__ void k() {}", {{"I", std::to_string(i)}}); };
+  write("started", "");
+  CompilePool pool(gated);
+  std::vector<std::shared_future<Compiled>> results{pool.submit(numbered(0))};
+  ASSERT_TRUE(eventually([&] { return !read("started").empty(); }));
+  for (int i = 1; i <= 3; ++i) results.push_back(pool.submit(numbered(i)));
+  results.push_back(pool.submit_first(numbered(4)));
+  for (const int i : {2, 4, 0}) pool.submit_first(numbered(i));
+  pool.submit(numbered(4));
+
+  std::vector<int> order;
+  for (std::size_t count = 1; count <= results.size(); ++count) {
+    write("go", "");
+    ASSERT_TRUE(eventually([&] {
+      for (int i = 0; i < std::ssize(results); ++i) {
+        if (results[i].wait_for(std::chrono::seconds(0)) == std::future_status::ready) add_once(order, i);
+      }
+      return order.size() == count;
+    }));
+  }
+  EXPECT_EQ(order, (std::vector{0, 4, 2, 1, 3}));
 }
 
 TEST_F(Compiling, ACompilerThatDiesOrHangsIsAResultAndIsNotCached) {
