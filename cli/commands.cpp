@@ -166,6 +166,24 @@ ExitCode devices(Flags& flags) {
   return kDone;
 }
 
+ExitCode cache(Flags& flags) {
+  const Environment environment = environment_of(flags);
+  const fs::path& folder = environment.cache_dir;
+  if (folder.empty()) throw InputError("there is no cache, as HOME is not set; name one with --cache-dir");
+  if (fs::exists(folder) && !fs::is_directory(folder))
+    throw InputError(fmt::format("{}: it is not a folder; name another cache", folder.string()));
+  const CompileCache kernels(folder);
+  const CompileCache::Usage removed = flags.clear ? kernels.clear() : CompileCache::Usage(),
+                            kept = kernels.usage();
+  Json summary{{"folder", folder.string()},
+               {"entries", kept.entries},
+               {"bytes", kept.bytes},
+               {"cap_bytes", environment.cache_cap_bytes}};
+  if (flags.clear) summary["removed"] = {{"entries", removed.entries}, {"bytes", removed.bytes}};
+  std::cout << (flags.json ? document(summary) : cache_text(summary));
+  return kDone;
+}
+
 ExitCode bench(Flags& flags) {
   std::vector<std::string>& benchmark_flags = flags.benchmark_flags;
   if (flags.json) {

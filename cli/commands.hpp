@@ -47,12 +47,14 @@ struct Flags {
   ReportOptions report;
   ComparisonOptions compare;
   std::string shell;
+  bool clear = false;
 };
 
 ExitCode tune(Flags& flags);
 ExitCode check(Flags& flags);
 ExitCode plugins(Flags& flags);
 ExitCode devices(Flags& flags);
+ExitCode cache(Flags& flags);
 ExitCode bench(Flags& flags);
 ExitCode profile(Flags& flags);
 ExitCode trace_program(Flags& flags);

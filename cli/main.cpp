@@ -67,6 +67,8 @@ class CommandLine {
     add_command("plugins", "List plugins with their problem keys, families and parameters, and strategies",
                 "--json", plugins);
     add_command("devices", "List GPUs, and which counters, sensors and baselines work", "--json", devices);
+    add_command("cache", "Show the cache of compiled kernels, or clear it", "--clear", cache)
+        .add_flag("--clear", flags_.clear, "Remove the compiled kernels");
     add_command("schema", "Print a JSON Schema of configs, for editors", "> tilesmith.schema.json", schema);
     add_command("completion", "Print the script that completes commands in a shell", "bash > tilesmith.bash",
                 completion)

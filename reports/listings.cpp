@@ -117,4 +117,15 @@ std::string machine_text(const MachineSurvey& survey) {
   return text;
 }
 
+std::string cache_text(const Json& summary) {
+  const auto amount = [](const Json& usage) {
+    return fmt::format("{} ({})", format_count(usage.at("entries")), format_bytes(usage.at("bytes")));
+  };
+  std::vector<std::vector<std::string>> rows{{"Folder", summary.at("folder").get<std::string>()},
+                                             {"Compiled kernels", amount(summary)},
+                                             {"Cap", format_bytes(summary.at("cap_bytes"))}};
+  if (summary.contains("removed")) rows.push_back({"Removed", amount(summary["removed"])});
+  return format_table(rows, "<<");
+}
+
 }  // namespace tilesmith

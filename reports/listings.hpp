@@ -14,4 +14,7 @@ std::vector<std::string> plugin_faults(const Catalog& catalog, const StrategyReg
 Json machine_json(const MachineSurvey& survey);
 std::string machine_text(const MachineSurvey& survey);
 
+/// Takes what `cache --json` prints.
+std::string cache_text(const Json& summary);
+
 }  // namespace tilesmith

@@ -26,7 +26,8 @@ std::size_t default_compile_processes(std::size_t gpus, std::size_t sharers) {
   return std::clamp<std::size_t>(usable_cores() / sharers, 1, gpus * kMostForOneGpu);
 }
 
-CompilePool::CompilePool(CompileOptions options) : options_(std::move(options)), cache_(options_.cache_dir) {
+CompilePool::CompilePool(CompileOptions options)
+    : options_(std::move(options)), cache_(options_.cache_dir, options_.cache_cap_bytes) {
   const std::size_t count = options_.processes > 0 ? options_.processes : default_compile_processes();
   for (std::size_t i = 0; i < count; ++i) {
     threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
@@ -82,6 +83,7 @@ void CompilePool::serve(const std::stop_token& stop) {
       process.reset();
       job.promise.set_exception(std::current_exception());
     }
+    cache_.trim();  // Only now, so that nobody waits for it.
     lock.lock();
     unfinished_.erase(job.key);
   }

@@ -16,6 +16,7 @@ class Process;
 struct CompileOptions {
   std::filesystem::path worker;  ///< The tilesmith-worker program.
   std::filesystem::path cache_dir;
+  std::uint64_t cache_cap_bytes = kDefaultCacheCap;
   std::size_t processes = 0;  ///< 0: one for each core that this process may use.
   double timeout_s = 60;
 };

@@ -15,6 +15,7 @@ struct Environment {
   std::vector<std::filesystem::path> plugin_dirs;
   std::filesystem::path cache_dir;
   std::filesystem::path winners_dir;
+  std::uint64_t cache_cap_bytes = kDefaultCacheCap;
   std::size_t jobs = 0;  ///< Compile processes; 0 for one on each core.
   int device = 0;
   std::vector<int> devices;  ///< If there are any, `tune` uses these instead of `device`.
@@ -23,8 +24,11 @@ struct Environment {
 
   /// A compile may take a minute, or a candidate's `timeout` if that is longer.
   CompileOptions compile_options(double timeout_s = 0) const {
-    return {
-        .worker = worker, .cache_dir = cache_dir, .processes = jobs, .timeout_s = std::max(60.0, timeout_s)};
+    return {.worker = worker,
+            .cache_dir = cache_dir,
+            .cache_cap_bytes = cache_cap_bytes,
+            .processes = jobs,
+            .timeout_s = std::max(60.0, timeout_s)};
   }
 };
 

@@ -13,7 +13,7 @@ std::string test_plugin_dir(const std::string& kind) {
 
 TEST_F(Commands, EachHasHelpWithAnExampleOfItsOwnFlags) {
   std::istringstream offers(tilesmith({"--complete", ""}).out);
-  EXPECT_EQ(std::ranges::count(offers.str(), '\n'), 13);
+  EXPECT_EQ(std::ranges::count(offers.str(), '\n'), 14);
   for (std::string offer; std::getline(offers, offer);) {
     const std::string command = offer.substr(0, offer.find('\t'));
     const Outcome outcome = tilesmith({command, "--help"});
