@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/base/stopwatch.hpp"
 #include "core/worker/process.hpp"
 
 namespace tilesmith {
@@ -77,12 +78,14 @@ void CompilePool::serve(const std::stop_token& stop) {
       continue;
     }
     lock.unlock();
+    const Stopwatch watch;
     try {
       job.promise.set_value(compile(job, process, stop));
     } catch (...) {
       process.reset();
       job.promise.set_exception(std::current_exception());
     }
+    busy_s_ += watch.seconds();
     cache_.trim();  // Only now, so that nobody waits for it.
     lock.lock();
     unfinished_.erase(job.key);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <filesystem>
@@ -33,6 +34,9 @@ class CompilePool {
 
   std::size_t size() const { return threads_.size(); }
 
+  /// The time that its processes have been at work, added up.
+  double busy_s() const { return busy_s_; }
+
   /// Jobs start in the order of submission. A program that is already on its way is compiled once.
   /// One that all its submitters have `withdrawn` does not start, so they must not wait for it.
   std::shared_future<Compiled> submit(const Program& program, std::stop_token withdrawn = {});
@@ -58,6 +62,7 @@ class CompilePool {
 
   CompileOptions options_;
   CompileCache cache_;
+  std::atomic<double> busy_s_ = 0;
   std::mutex mutex_;
   std::condition_variable_any queued_;
   std::deque<Job> urgent_, queue_;

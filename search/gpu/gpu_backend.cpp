@@ -210,7 +210,7 @@ class GpuBackend final : public Backend {
     return std::max<std::size_t>(rig_.pool().size() * 3 / 2 / pool_sharers_, 1) + 1;
   }
 
-  Usage usage() const override { return {rig_.device().seconds(), 0, rig_.pool().size()}; }
+  Usage usage() const override { return {rig_.device().seconds(), rig_.pool().busy_s(), rig_.pool().size()}; }
 
  private:
   Rig rig_;

@@ -41,7 +41,7 @@ Rig::Rig(const Environment& environment, double timeout_s, std::shared_ptr<Compi
 }
 
 Binary Rig::compile(const Program& program) {
-  return binary_of(pool_->submit(program).get());
+  return binary_of(pool_->submit_first(program).get());
 }
 
 std::string Rig::counter_obstacle() {

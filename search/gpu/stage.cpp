@@ -58,7 +58,7 @@ std::string Stage::reference_name() const {
 
 const std::shared_future<Compiled>& Stage::prefetch(const Program& program) {
   const auto [entry, is_new] = compiled_.try_emplace(program.key());
-  if (is_new) entry->second = rig_.pool().submit(program);
+  if (is_new) entry->second = rig_.pool().submit_first(program);
   return entry->second;
 }
 

@@ -102,7 +102,8 @@ class Devices : public OnTestDevice {
   /// Tunes while another run, which has far more to do, is measuring on the same device.
   Outcome tune_beside_another_run(const std::string& its_lock_dir) {
     const std::string own_lock_dir = std::exchange(variables["TILESMITH_LOCK_DIR"], its_lock_dir);
-    const std::string endless = scripted({.values = "list(range(10000))", .pause = "20"});
+    const std::string endless =
+        scripted({.values = "list(range(10000))", .pause = "20", .search = "budget = 60"});
     const pid_t other = start({"tune", write("other.toml", endless), "--out", path("other")});
     EXPECT_TRUE(eventually([&] { return most_at_once() > 0; }));
     variables["TILESMITH_LOCK_DIR"] = own_lock_dir;
