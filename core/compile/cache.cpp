@@ -28,13 +28,13 @@ constexpr std::size_t kDigestLength = 32;
 /// count by appending, and none has to list the folder. It is empty until they have been counted. It errs
 /// where writers race, and each sweep puts that right.
 constexpr const char* kTallyFile = ".tilesmith-cache-size";
-constexpr std::uint64_t kBlockBytes = 4096;
+constexpr std::uint64_t kDiskBlockBytes = 4096;
 
-std::uint64_t blocks_of(std::uint64_t bytes) {
-  return (bytes + kBlockBytes - 1) / kBlockBytes;
+std::uint64_t disk_blocks(std::uint64_t bytes) {
+  return (bytes + kDiskBlockBytes - 1) / kDiskBlockBytes;
 }
 
-std::uint64_t count_in(const FileDescriptor& tally) {
+std::uint64_t read_tally(const FileDescriptor& tally) {
   struct stat status {};
   return ::fstat(tally.get(), &status) == 0 ? status.st_size : 0;
 }
@@ -43,7 +43,7 @@ bool is_hex(std::string_view text, std::size_t length) {
   return text.size() == length && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-std::vector<std::string> names_in(const fs::path& folder) {
+std::vector<std::string> list_folder(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;
   for (fs::directory_iterator item(folder, error), end; !error && item != end; item.increment(error))
@@ -70,10 +70,10 @@ struct CacheFile {
 /// The regular files that have the name and the place of an entry. No link in `folder` is followed.
 std::vector<CacheFile> cache_files(const fs::path& folder) {
   std::vector<CacheFile> files;
-  for (const std::string& shard : names_in(folder)) {
+  for (const std::string& shard : list_folder(folder)) {
     std::error_code ignored;
     if (!is_hex(shard, 2) || fs::is_symlink(folder / shard, ignored)) continue;
-    for (const std::string& name : names_in(folder / shard)) {
+    for (const std::string& name : list_folder(folder / shard)) {
       if (!is_hex(name, kDigestLength) || !name.starts_with(shard)) continue;
       const std::string path = folder / shard / name;
       if (struct stat status{}; ::lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
@@ -87,17 +87,17 @@ std::vector<CacheFile> cache_files(const fs::path& folder) {
 }
 
 /// Removes the oldest entries until a tenth of the cap is free, if they are over it. Gives the blocks left.
-std::uint64_t sweep(const fs::path& folder, std::uint64_t cap_blocks) {
+std::uint64_t evict_oldest(const fs::path& folder, std::uint64_t cap_blocks) {
   std::vector<CacheFile> files = cache_files(folder);
   std::uint64_t blocks = 0;
-  for (const CacheFile& file : files) blocks += blocks_of(file.bytes);
+  for (const CacheFile& file : files) blocks += disk_blocks(file.bytes);
   if (blocks <= cap_blocks) return blocks;
 
   const std::uint64_t goal = cap_blocks - cap_blocks / 10;
   std::ranges::sort(files, {}, &CacheFile::last_used);
   for (const CacheFile& file : files) {
     if (blocks <= goal) break;
-    if (!file.is_entry() || file.remove()) blocks -= blocks_of(file.bytes);
+    if (!file.is_entry() || file.remove()) blocks -= disk_blocks(file.bytes);
   }
   return std::min(blocks,
                   goal);  // Another user's entries may have to stay, and must not cause endless sweeps.
@@ -119,8 +119,8 @@ void CompileCache::keep(const std::string& key, const Compiled& compiled) const 
   if (folder_.empty()) return;
   std::string body;
   Json::to_cbor(Json(compiled), body);
-  const std::uint64_t blocks = blocks_of(kDigestLength + body.size());
-  if (blocks > cap_bytes_ / kBlockBytes) return;
+  const std::uint64_t blocks = disk_blocks(kDigestLength + body.size());
+  if (blocks > cap_bytes_ / kDiskBlockBytes) return;
   std::error_code ignored;
   std::filesystem::create_directories(path_of(key).parent_path(), ignored);
   try {
@@ -129,19 +129,19 @@ void CompileCache::keep(const std::string& key, const Compiled& compiled) const 
     return;  // The next run compiles it again.
   }
   const FileDescriptor tally = open_shared_file(folder_ / kTallyFile);
-  if (count_in(tally) > 0) write_all(tally.get(), std::string(blocks, '\0'));
+  if (read_tally(tally) > 0) write_all(tally.get(), std::string(blocks, '\0'));
 }
 
 void CompileCache::trim() const {
   if (folder_.empty()) return;
   const FileDescriptor tally = open_shared_file(folder_ / kTallyFile);
-  const std::uint64_t cap_blocks = cap_bytes_ / kBlockBytes;
+  const std::uint64_t cap_blocks = cap_bytes_ / kDiskBlockBytes;
   // Its first byte only says that the entries have been counted.
-  const auto is_due = [&] { return count_in(tally) == 0 || count_in(tally) - 1 > cap_blocks; };
+  const auto is_due = [&] { return read_tally(tally) == 0 || read_tally(tally) - 1 > cap_blocks; };
   if (tally.get() < 0 || !is_due() || !lock_file(tally, /*waits=*/false)) return;
   while (is_due()) {
-    const std::uint64_t before = count_in(tally), left = sweep(folder_, cap_blocks);
-    const std::uint64_t added = std::max(count_in(tally), before) - before;
+    const std::uint64_t before = read_tally(tally), left = evict_oldest(folder_, cap_blocks);
+    const std::uint64_t added = std::max(read_tally(tally), before) - before;
     if (::ftruncate(tally.get(), static_cast<off_t>(1 + left + added)) != 0) return;
   }
 }
