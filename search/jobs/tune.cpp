@@ -153,13 +153,16 @@ Schedule TuneJob::schedule() const {
   constexpr std::size_t kInFlightForEach = 3;
   constexpr double kSharedMemory = 0.125;
   const Source& source = backend_->source();
+  const bool sizes_wait =
+      settings_.warm_start && !settings_.total_budget_s;  // A total is divided by their times.
   std::vector<Schedule::Entry> entries;
   for (std::size_t i = 0; i < chosen_.size(); ++i) {
     const Problem& problem = *chosen_[i];
     // Timing rotates through buffers that fill L2 twice. A pipeline needs its layers' winners.
-    entries.push_back({.table = problem.name.substr(0, problem.name.find('/')),
-                       .bytes = device_bytes_[i] + 2 * static_cast<double>(source.device.l2_bytes),
-                       .runs_alone = problem.is_composite() || source.replayed()});
+    entries.push_back(
+        {.table = problem.name.substr(0, sizes_wait ? problem.name.find('/') : std::string::npos),
+         .bytes = device_bytes_[i] + 2 * static_cast<double>(source.device.l2_bytes),
+         .runs_alone = problem.is_composite() || source.replayed()});
   }
   // Counters and energy keep the GPU for so long that one search fills it.
   const bool is_profiled = !costly_metrics(settings_).empty();

@@ -164,11 +164,16 @@ void ProblemSearch::run(bool has_result) {
   if (settings_.warm_start) context_.history.add(problem_.name, problem_.sizes, context_.store);
 }
 
+bool ProblemSearch::search_if_misled() {
+  if (!rests_on_memory_ || memory_holds()) return false;
+  search();
+  return true;
+}
+
 void ProblemSearch::search() {
   submit_known();
-  bool is_recalling = may_rest_on_memory();
-  if (is_recalling && in_flight_ == 0 && memory_holds()) return;
-  if (!is_recalling || in_flight_ == 0) submit_ahead();
+  rests_on_memory_ = may_rest_on_memory();
+  submit_ahead();
   if (in_flight_ == 0) return;
   report(Progress::Stage::searching);
   evaluator_->set_up();
@@ -180,9 +185,7 @@ void ProblemSearch::search() {
     throw_if_interrupted();
     collect();
     ask_budget();
-    if (is_recalling && in_flight_ == 0 && memory_holds()) break;
-    is_recalling = is_recalling && in_flight_ > 0;
-    if (!is_recalling) submit_ahead();
+    submit_ahead();
     while (is_time_to_profile() && profile_batch(kProfileBatch)) {
     }
     if (settings_.goals.size() > 1 && ledger_.entries().size() >= next_promotion) {
@@ -221,6 +224,8 @@ void ProblemSearch::submit(const std::vector<Point>& points) {
 }
 
 void ProblemSearch::submit_ahead() {
+  rests_on_memory_ = rests_on_memory_ && (in_flight_ > 0 || memory_holds());
+  if (rests_on_memory_) return;
   // A strategy that thinks is waited for only when the evaluator is running short, as a replay always is.
   const std::size_t alone = proposer_.learns() ? evaluator_->look_ahead() : evaluator_->blind_look_ahead();
   // Side by side, searches keep twice as much going, which lasts while the GPU is busy with someone's finals.

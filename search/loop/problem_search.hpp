@@ -37,6 +37,10 @@ class ProblemSearch {
   /// Only once. `has_result` says that an earlier run has finished this very problem.
   void run(bool has_result);
 
+  /// After the finals. If it skipped its search for a remembered winner that they have not borne out, it
+  /// searches now, and gives true.
+  bool search_if_misled();
+
   /// Keeps the winner, and its close rivals, for later runs.
   void remember(const ProblemResult& result) const;
 
@@ -105,6 +109,7 @@ class ProblemSearch {
   std::size_t resumed_ = 0, in_flight_ = 0;
   std::vector<Point> first_choices_;  ///< Those that are still in flight.
   Recollection recalled_;
+  bool rests_on_memory_ = false;
   Budget::Allowance allowed_;
   double spent_s_ = 0, profiling_s_ = 0;
   double charged_until_s_ = 0;  ///< On the search clock.

@@ -45,6 +45,10 @@ class ProblemTuner {
         return *std::move(earlier);
       }
       hold_finals(result);
+      if (search_.search_if_misled()) {
+        result.error.clear();
+        hold_finals(result);
+      }
       if (result.evidence == Evidence::each_other && !result.finalists.empty()) weigh_agreement(result);
     } catch (const Error& failure) {  // The other problems can still be tuned, and their results written.
       result = outline();
@@ -126,6 +130,7 @@ class ProblemTuner {
       }
       entries = std::move(next);
     }
+    result.finalists.clear();
     result.error = ledger_.entries().empty() ? "the strategy proposed no candidate" : "no candidate passed";
   }
 

@@ -359,8 +359,9 @@ TEST_F(Loop, AnotherCompilerCompilesAndMeasuresAgain) {
     write("spans", "");
     const Outcome outcome = tune(scripted({}), {"--cache-dir", path("cache")});
     EXPECT_EQ(outcome.code, 0) << outcome.err;
-    return std::pair{std::ranges::count_if(fs::recursive_directory_iterator(path("cache")),
-                                           [](const auto& entry) { return entry.is_regular_file(); }),
+    return std::pair{std::ranges::count_if(
+                         fs::recursive_directory_iterator(path("cache")),
+                         [](const auto& entry) { return entry.path().filename().string().size() >= 32; }),
                      std::ranges::count(read("spans"), '+')};
   };
   const auto [cached, verified] = cached_and_verified();
