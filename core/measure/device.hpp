@@ -33,7 +33,6 @@ TILESMITH_DECLARE_JSON(Lap);
 /// What a baseline can choose from.
 struct VendorOptions {
   std::vector<std::uint32_t> stages;    ///< The number of algorithms for each.
-  bool ready = true;                    ///< False while its library compiles some of them in the background.
   std::vector<std::uint32_t> unlikely;  ///< Algorithms of the first stage that are not worth their set-up.
 };
 TILESMITH_DECLARE_JSON(VendorOptions);
@@ -67,8 +66,10 @@ class Device {
   /// The version of a baseline's library. Throws an Error with the remedy if it is missing. Needs no GPU.
   virtual std::string vendor_version(const VendorCall& call) = 0;
 
-  /// Needs no workload.
+  /// These two run nothing on the GPU. The second sets an algorithm up and drops it again, so that a library
+  /// that compiles it has done so.
   virtual VendorOptions vendor_options(const VendorCall& call) = 0;
+  virtual void prepare_vendor(const VendorCall& call) = 0;
 
   virtual Entrant enter(const Plan& plan, const Binary& binary) = 0;
   virtual Entrant enter_vendor(const VendorCall& call) = 0;

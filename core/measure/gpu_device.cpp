@@ -91,6 +91,10 @@ class GpuDevice final : public Device {
     });
   }
 
+  void prepare_vendor(const VendorCall& call) override {
+    blaming_entrant([&] { const VendorBaseline dropped(plugin_of(call), call); });
+  }
+
   Entrant enter(const Plan& plan, const Binary& binary) override {
     return blaming_entrant(
         [&] { return admit(make_kernel_runnable(*inspector_, plan, binary, fixture_->sets())); });

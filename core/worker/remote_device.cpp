@@ -14,6 +14,14 @@ RemoteDevice::RemoteDevice(std::filesystem::path worker, double timeout_s)
 
 RemoteDevice::~RemoteDevice() = default;
 
+std::unique_ptr<RemoteDevice> RemoteDevice::second_worker() const {
+  auto second = std::make_unique<RemoteDevice>(worker_, timeout_s_);
+  second->turns_ = turns_;
+  second->open_request_ = open_request_;
+  second->is_second_ = true;
+  return second;
+}
+
 // Inputs that are lengths can keep the reference in a loop for hours, so its usual time sets the deadline.
 double RemoteDevice::learning_timeout_s() const {
   return std::min(2.0, timeout_s_) + 10 * (current_ ? current_->seconds : 0);
@@ -64,6 +72,11 @@ Json RemoteDevice::call(const Json& request, double timeout_s, const char* activ
   const auto held = hold();
   revive();
   return send(request, timeout_s, activity);
+}
+
+Json RemoteDevice::call_on_host(const Json& request, const char* activity) {
+  return is_second_ && process_ ? send(request, setup_timeout_s_, activity)
+                                : call(request, setup_timeout_s_, activity);
 }
 
 // The driver keeps the stack of the most demanding kernel so far, which can be many GB, and libraries keep
@@ -164,6 +177,14 @@ Entrant RemoteDevice::enter_pipeline(const PipelineEntry& entry) {
 
 Entrant RemoteDevice::enter(const Plan& plan, const Binary& binary) {
   return admit(call_with_room(Json::array({"enter", plan, binary}), timeout_s_, "verifying"));
+}
+
+VendorOptions RemoteDevice::vendor_options(const VendorCall& vendor) {
+  return call_on_host(Json::array({"vendor_options", vendor}), "listing algorithms").get<VendorOptions>();
+}
+
+void RemoteDevice::prepare_vendor(const VendorCall& vendor) {
+  call_on_host(Json::array({"prepare_vendor", vendor}), "setting up an algorithm");
 }
 
 Entrant RemoteDevice::enter_vendor(const VendorCall& vendor) {

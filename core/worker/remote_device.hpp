@@ -29,15 +29,19 @@ class RemoteDevice final : public Device {
   RemoteDevice(std::filesystem::path worker, double timeout_s);
   ~RemoteDevice() override;
 
+  /// Another worker for this open GPU, which takes turns with this one. It is for one thread at a time, and
+  /// so lists and prepares a vendor's algorithms without holding the GPU.
+  std::unique_ptr<RemoteDevice> second_worker() const;
+
   /// From now on, each call holds this lock. Its deadline starts once it does.
-  void guard_with(DeviceLock lock) { turns_.guard_with(std::move(lock)); }
+  void guard_with(DeviceLock lock) { turns_->guard_with(std::move(lock)); }
 
   /// Keeps other threads and processes off the GPU between calls too.
   [[nodiscard]] std::unique_lock<DeviceTurns> hold(std::optional<Activity> activity = std::nullopt) {
-    turns_.lock(activity);
-    return {turns_, std::adopt_lock};
+    turns_->lock(activity);
+    return {*turns_, std::adopt_lock};
   }
-  ActivitySeconds seconds() const { return turns_.seconds(); }
+  ActivitySeconds seconds() const { return turns_->seconds(); }
 
   /// Null if none is.
   std::shared_ptr<const Loaded> loaded() const { return current_; }
@@ -54,6 +58,8 @@ class RemoteDevice final : public Device {
   bool switch_workload(std::uint64_t current, std::uint64_t wanted,
                        const std::set<std::uint64_t>& kept) override;
   bool reaches_end_of(const std::string& buffer) override;
+  VendorOptions vendor_options(const VendorCall& vendor) override;
+  void prepare_vendor(const VendorCall& vendor) override;
   Entrant enter(const Plan& plan, const Binary& binary) override;
   Entrant enter_vendor(const VendorCall& vendor) override;
   void load_pipeline(const PipelineWorkload& workload) override;
@@ -68,9 +74,6 @@ class RemoteDevice final : public Device {
   }
   std::string vendor_version(const VendorCall& vendor) override {
     return ask<std::string>(setup_timeout_s_, "loading a library", "vendor_version", vendor);
-  }
-  VendorOptions vendor_options(const VendorCall& vendor) override {
-    return ask<VendorOptions>(setup_timeout_s_, "listing algorithms", "vendor_options", vendor);
   }
   Lap lap(std::size_t id) override { return ask<Lap>(timeout_s_, "timing", "lap", id); }
   Lap glance(std::size_t id) override { return ask<Lap>(timeout_s_, "timing", "glance", id); }
@@ -100,6 +103,7 @@ class RemoteDevice final : public Device {
   }
 
   Json call(const Json& request, double timeout_s, const char* activity);
+  Json call_on_host(const Json& request, const char* activity);
   Json call_with_room(const Json& request, double timeout_s, const char* activity);
   Entrant admit(const Json& entrant);
   Json send(const Json& request, double timeout_s, const char* activity);
@@ -109,7 +113,8 @@ class RemoteDevice final : public Device {
 
   std::filesystem::path worker_;
   double timeout_s_, setup_timeout_s_;
-  DeviceTurns turns_;
+  std::shared_ptr<DeviceTurns> turns_ = std::make_shared<DeviceTurns>();
+  bool is_second_ = false;
   std::unique_ptr<Process> process_;
   std::optional<Json> open_request_;
   std::shared_ptr<const Loaded> current_;

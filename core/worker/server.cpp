@@ -66,6 +66,7 @@ Json answer_for(Device& device, const Json& request) {
   if (name == "reaches_end_of") return answer_by(&Device::reaches_end_of, device, request);
   if (name == "vendor_version") return answer_by(&Device::vendor_version, device, request);
   if (name == "vendor_options") return answer_by(&Device::vendor_options, device, request);
+  if (name == "prepare_vendor") return answer_by(&Device::prepare_vendor, device, request);
   if (name == "enter") return answer_by(&Device::enter, device, request);
   if (name == "enter_vendor") return answer_by(&Device::enter_vendor, device, request);
   if (name == "load_pipeline") return answer_by(&Device::load_pipeline, device, request);

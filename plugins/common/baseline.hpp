@@ -30,12 +30,6 @@ struct Stage {
 /// One configured way to solve a whole problem.
 using Baseline = Stage<void* const*>;
 
-/// What makes the choice among a vendor's algorithms quick. See `baseline_options`.
-struct Advice {
-  bool ready = true;
-  std::vector<std::uint32_t> unlikely;
-};
-
 /// A vendor library as one plugin uses it: the C++ form of the baseline functions in tilesmith_plugin.h.
 struct Vendor {
   const char* name;
@@ -43,7 +37,8 @@ struct Vendor {
   std::vector<std::uint32_t> (*options)(const Json& problem);
   /// `choices` picks one of the `options` of each stage.
   Baseline (*create)(const Json& problem, std::span<const std::uint32_t> choices);
-  Advice (*advice)(const Json& problem) = nullptr;
+  /// The options of the first stage that are not worth their set-up.
+  std::vector<std::uint32_t> (*unlikely)(const Json& problem) = nullptr;
 };
 
 }  // namespace tilesmith::plugin

@@ -54,12 +54,8 @@ std::vector<std::uint32_t> cudnn_options(const Json& keys) {
   return options;
 }
 
-Advice cudnn_advice(const Json& keys) {
-  const Problem problem = parse_problem(keys);
-  Advice advice = cudnn::advise_on(as_convolution(problem));
-  if (problem.pooled() && !cudnn::plans_of(as_max_pool(problem)).compile_in_background())
-    advice.ready = false;
-  return advice;
+std::vector<std::uint32_t> cudnn_unlikely(const Json& keys) {
+  return cudnn::unlikely_options(as_convolution(parse_problem(keys)));
 }
 
 Baseline cudnn_create(const Json& keys, std::span<const std::uint32_t> choices) {
@@ -102,7 +98,7 @@ Baseline cudnn_create(const Json& keys, std::span<const std::uint32_t> choices) 
 }  // namespace
 
 Vendor cudnn_baseline() {
-  return {"cuDNN", cudnn::version, cudnn_options, cudnn_create, cudnn_advice};
+  return {"cuDNN", cudnn::version, cudnn_options, cudnn_create, cudnn_unlikely};
 }
 
 }  // namespace tilesmith::plugin::conv2d

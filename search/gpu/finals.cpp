@@ -4,34 +4,15 @@
 
 #include <algorithm>
 #include <list>
-#include <thread>
 #include <utility>
 
-#include "core/base/lists.hpp"
 #include "core/base/statistics.hpp"
 #include "search/gpu/laps.hpp"
 #include "search/gpu/profiling.hpp"
 #include "search/gpu/range_checks.hpp"
-#include "search/gpu/vendor_choice.hpp"
 
 namespace tilesmith {
 namespace {
-
-std::vector<VendorCall> vendor_calls(const Problem& problem, const SearchSettings& settings) {
-  if (!problem.layer || !settings.baselines) return {};
-  return transformed(problem.layer->baselines, [&](const std::string& name) {
-    return VendorCall{problem.layer->file.string(), name, problem.layer->keys, {}};
-  });
-}
-
-/// A fault shows when the baseline is chosen.
-bool is_ready(RemoteDevice& device, const VendorCall& call) try {
-  const auto held = device.hold();
-  const auto for_baselines = device.hold(Activity::baselines);
-  return device.vendor_options(call).ready;
-} catch (const CandidateFault&) {
-  return true;
-}
 
 /// The programs of the `default` and `portable` candidates that can be built.
 std::vector<Program> standing_programs(const Stage& stage) {
@@ -49,8 +30,13 @@ std::vector<Program> standing_programs(const Stage& stage) {
 /// Each phase takes the GPU anew, so that other problems' trials get their turns in between.
 class FinalsDirector {
  public:
-  FinalsDirector(Stage& stage, const std::vector<Trial*>& finalists, const SearchSettings& settings)
-      : stage_(stage), device_(stage.rig().device()), trials_(finalists), settings_(settings) {
+  FinalsDirector(Stage& stage, const std::vector<Trial*>& finalists, VendorBaselines& vendors,
+                 const SearchSettings& settings)
+      : stage_(stage),
+        device_(stage.rig().device()),
+        trials_(finalists),
+        vendors_(vendors),
+        settings_(settings) {
     for (Trial* trial : finalists) runners_.push_back({Kind::finalist, placing_of(*trial), trial});
   }
 
@@ -62,6 +48,7 @@ class FinalsDirector {
       const auto held = stage_.hold(Activity::races);
       is_decided = race();
       device_.clear();
+      if (vendors_.size() > 0) stage_.rig().recover_from_vendor();
     }
     read_counters();
     add_portable();
@@ -146,27 +133,24 @@ class FinalsDirector {
       placing.name = problem.families.size() == 1 ? "default" : "default " + family.name;
       runners_.push_back({Kind::baseline, placing});
     }
-    for (const VendorCall& call : vendor_calls(problem, settings_)) add_vendor(call);
+    for (std::size_t i = 0; i < vendors_.size(); ++i) {
+      try {
+        runners_.push_back({Kind::baseline, {.name = vendors_.name(i), .vendor = vendors_.best(i)}});
+      } catch (const CandidateFault& fault) {
+        finals_.notes.push_back(fmt::format("no {} baseline: {}", vendors_.name(i), fault.what()));
+        finals_.complete = false;
+      }
+    }
   }
 
-  void add_vendor(const VendorCall& call) {
-    constexpr double kLongestWaitS = 120;  // Then the worker's own deadline decides.
-    for (const Stopwatch watch; !is_ready(device_, call) && watch.seconds() < kLongestWaitS;)
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
-    const auto held = stage_.hold(Activity::baselines);
-    try {
-      runners_.push_back(
-          {Kind::baseline, {.name = call.name, .vendor = choose_vendor_algorithms(device_, call)}});
-      stage_.rig().recover_from_vendor();
-    } catch (const CandidateFault& fault) {
-      finals_.notes.push_back(fmt::format("no {} baseline: {}", call.name, fault.what()));
-      finals_.complete = false;
-    }
+  Entrant enter_vendor(const VendorCall& call) {
+    const auto held = device_.hold(Activity::baselines);
+    return device_.enter_vendor(call);
   }
 
   void enter(Runner& runner) {
     Placing& placing = runner.placing;
-    const Entrant entrant = placing.vendor ? device_.enter_vendor(*placing.vendor)
+    const Entrant entrant = placing.vendor ? enter_vendor(*placing.vendor)
                                            : stage_.enter(*placing.candidate, stage_.tuned_size());
     runner.id = entrant.id;
     if (placing.vendor) placing.label = entrant.label;
@@ -327,6 +311,7 @@ class FinalsDirector {
   Stage& stage_;
   RemoteDevice& device_;
   const std::vector<Trial*>& trials_;
+  VendorBaselines& vendors_;
   const SearchSettings& settings_;
   Runners runners_;
   Runners made_room_;  ///< Finalists that gave way to a baseline, and return if it is dropped.
@@ -335,13 +320,14 @@ class FinalsDirector {
 
 }  // namespace
 
-Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists, const SearchSettings& settings) {
-  return FinalsDirector(stage, finalists, settings).run();
+Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists, VendorBaselines& vendors,
+                       const SearchSettings& settings) {
+  return FinalsDirector(stage, finalists, vendors, settings).run();
 }
 
-void prepare_finals(Stage& stage, const SearchSettings& settings) {
+void prepare_finals(Stage& stage, VendorBaselines& vendors, const SearchSettings& settings) {
   for (const Program& program : standing_programs(stage)) stage.prefetch(program);
-  for (const VendorCall& call : vendor_calls(stage.problem(), settings)) is_ready(stage.rig().device(), call);
+  vendors.start();
   if (settings.counters) stage.rig().counter_obstacle();
 }
 

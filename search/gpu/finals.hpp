@@ -1,6 +1,6 @@
 #pragma once
 
-#include "search/gpu/stage.hpp"
+#include "search/gpu/baselines.hpp"
 #include "search/loop/evaluator.hpp"
 
 namespace tilesmith {
@@ -10,10 +10,11 @@ inline constexpr const char* kFinalsVersion = "2";
 
 /// Races the finalists against the baselines, checks them again afterwards and at edge sizes, and reads their
 /// counters. Where they do not fit the GPU together, some finalists stay out. See Evaluator::race.
-Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists, const SearchSettings& settings);
+Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists, VendorBaselines& vendors,
+                       const SearchSettings& settings);
 
 /// Starts what the finals will need whoever wins, so that it is ready when the search ends: the compiles of
-/// `default` and `portable` candidates, and the vendor's own.
-void prepare_finals(Stage& stage, const SearchSettings& settings);
+/// `default` and `portable` candidates, the vendors' best algorithms, and the counters.
+void prepare_finals(Stage& stage, VendorBaselines& vendors, const SearchSettings& settings);
 
 }  // namespace tilesmith

@@ -30,6 +30,7 @@ class GpuEvaluator final : public Evaluator {
       : rig_(rig),
         settings_(settings),
         stage_(rig, problem, space, settings.cache),
+        vendors_(stage_, settings),
         identity_(std::move(identity)),
         look_ahead_(look_ahead) {}
   GpuEvaluator(const GpuEvaluator&) = delete;
@@ -72,7 +73,7 @@ class GpuEvaluator final : public Evaluator {
   }
 
   void set_up() override {
-    prepare_finals(stage_, settings_);
+    prepare_finals(stage_, vendors_, settings_);
     const auto held = stage_.hold(Activity::set_up);
     stage_.further_checks();
   }
@@ -104,7 +105,7 @@ class GpuEvaluator final : public Evaluator {
   }
 
   Finals race(const std::vector<Trial*>& finalists) override {
-    return hold_gpu_finals(stage_, finalists, settings_);
+    return hold_gpu_finals(stage_, finalists, vendors_, settings_);
   }
 
  private:
@@ -154,6 +155,7 @@ class GpuEvaluator final : public Evaluator {
   Rig& rig_;
   const SearchSettings& settings_;
   Stage stage_;
+  VendorBaselines vendors_;
   std::string identity_;
   std::size_t look_ahead_;
   std::list<Submission> submitted_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/compile/toolkit.hpp"
+#include "search/gpu/vendor_choice.hpp"
 
 namespace tilesmith {
 
@@ -38,6 +39,7 @@ Rig::Rig(const Environment& environment, double timeout_s, std::shared_ptr<Compi
     device_.guard_with({environment.lock_dir, *uuid});
   device_.open(environment.device, compile(inspector_program(info_.target)));
   launch_us_ = device_.launch_us();
+  scouts_.emplace(device_, info_, pool_->size());
 }
 
 Binary Rig::compile(const Program& program) {
@@ -56,9 +58,8 @@ std::string Rig::counter_obstacle() {
 // Some of cuDNN's algorithms leave their context in a state that adds 0.2 us to every later launch.
 void Rig::recover_from_vendor() {
   constexpr double kSlowed = 1.15;
-  constexpr int kMostProblems = 64;
   const auto held = device_.hold();
-  if (++vendor_problems_ < kMostProblems && device_.launch_us() <= kSlowed * launch_us_) return;
+  if (++vendor_problems_ < kMostVendorProblems && device_.launch_us() <= kSlowed * launch_us_) return;
   vendor_problems_ = 0;
   device_.replace_worker();
 }

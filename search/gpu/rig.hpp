@@ -3,6 +3,7 @@
 #include "core/config/problem.hpp"
 #include "core/worker/remote_device.hpp"
 #include "search/gpu/environment.hpp"
+#include "search/gpu/vendor_scouts.hpp"
 
 namespace tilesmith {
 
@@ -16,6 +17,7 @@ class Rig {
   const DeviceInfo& info() const { return info_; }
   RemoteDevice& device() { return device_; }
   const RemoteDevice& device() const { return device_; }
+  VendorScouts& scouts() { return *scouts_; }
   CompilePool& pool() const { return *pool_; }
 
   /// Waits for the pool. Throws a CandidateFault if the program does not compile.
@@ -24,14 +26,15 @@ class Rig {
   /// Why the standard counters cannot be read; empty if they can. Tried once.
   std::string counter_obstacle();
 
-  /// Replaces the worker if a vendor's library has slowed its launches, or has gathered many plans, which it
-  /// never frees. Call it after trying a baseline's algorithms.
+  /// Replaces the worker if a vendor's library has slowed its launches, or has gathered many plans. Call it
+  /// after running a baseline.
   void recover_from_vendor();
 
  private:
   std::shared_ptr<CompilePool> pool_;
   RemoteDevice device_;
   DeviceInfo info_;
+  std::optional<VendorScouts> scouts_;
   std::optional<std::string> counter_obstacle_;
   double launch_us_ = 0;  ///< In a new worker.
   int vendor_problems_ = 0;

@@ -101,7 +101,9 @@ double ProblemSearch::planned_trials() const {
 void ProblemSearch::ask_budget() {
   const auto done = static_cast<double>(ledger_.entries().size());
   const double usable_s = done == 0 ? HUGE_VAL : spent_s_ * std::max(planned_trials() / done, 1.0);
-  context_.budget.update(account_, spent_s_, usable_s, ledger_.best_time_us());
+  // Until its first choices are in, its best may be a naive kernel, and would claim all of the others' time.
+  context_.budget.update(account_, spent_s_, usable_s,
+                         first_choices_.empty() ? ledger_.best_time_us() : std::nullopt);
   allowed_ = context_.budget.allowance(account_);
 }
 

@@ -87,6 +87,8 @@ class TestDevice final : public Device {
   std::string vendor_version(const VendorCall& /*call*/) override { return "0"; }
   VendorOptions vendor_options(const VendorCall& /*call*/) override { return {{3, 2}}; }
 
+  void prepare_vendor(const VendorCall& /*call*/) override {}
+
   // The second stage works only with algorithm 1, and the first is fastest with algorithm 2. Its algorithm 0
   // slows all later launches of the worker.
   Entrant enter_vendor(const VendorCall& call) override {

@@ -39,6 +39,15 @@ class Runnable {
 std::unique_ptr<Runnable> make_kernel_runnable(const Inspector& inspector, const Plan& plan,
                                                const Binary& binary, std::size_t sets);
 
+/// One choice of a vendor's algorithms, as its plugin has set it up.
+struct VendorBaseline {
+  VendorBaseline(const Plugin& plugin, const VendorCall& call);
+
+  std::unique_ptr<tilesmith_baseline, void (*)(tilesmith_baseline*)> handle;
+  std::string label;
+  std::int64_t workspace_bytes = 0;
+};
+
 std::unique_ptr<Runnable> make_vendor_runnable(const Context& context, const Plugin& plugin,
                                                const VendorCall& call);
 

@@ -80,9 +80,9 @@ tilesmith_status on_options(const char* name, const char* problem, const tilesmi
   return guarded(reply, [&] {
     const Vendor& vendor = find_vendor(name);
     const Json keys = Json::parse(problem);
-    const std::vector<std::uint32_t> stages = vendor.options(keys);
-    const auto [ready, unlikely] = vendor.advice != nullptr ? vendor.advice(keys) : Advice();
-    send_reply(reply, {{"stages", stages}, {"ready", ready}, {"unlikely", unlikely}});
+    Json answer{{"stages", vendor.options(keys)}};
+    if (vendor.unlikely != nullptr) answer["unlikely"] = vendor.unlikely(keys);
+    send_reply(reply, answer);
   });
 }
 
