@@ -176,15 +176,16 @@ RunResult TuneJob::run(const ProgressListener& listener) {
   const Winners winners(winners_dir_, settings_, source);
   Budget budget(settings_, source.replayed(), accounts(winners));
   SearchClock clock([&] { return withheld_s(backend_->usage(), budget.is_automatic()); });
+  FamilyStandings standings;
   std::atomic<std::size_t> searches = 0;
 
   std::vector<std::optional<ProblemResult>> results(chosen_.size());
   const auto tune = [&](std::size_t i, const ProgressListener& report) {
     const Problem& problem = *chosen_[i];
-    ProblemSearch search(
-        problem, i,
-        {settings_of(problem), strategies_, history_, *backend_, *store_, budget, clock, winners, searches},
-        report);
+    ProblemSearch search(problem, i,
+                         {settings_of(problem), strategies_, history_, standings, *backend_, *store_, budget,
+                          clock, winners, searches},
+                         report);
     const auto refusal = refusals_.find(problem.name);
     results[i] = refusal != refusals_.end() ? refuse_problem(search, refusal->second) : tune_problem(search);
   };

@@ -66,6 +66,8 @@ void Ledger::note_time(const Entry& entry) {
   const std::optional<double> time_us = time_of(entry.trial);
   if (!time_us) return;
   best_time_us_ = std::min(*time_us, best_time_us_.value_or(HUGE_VAL));
+  double& family_us = family_times_us_.try_emplace(entry.trial.candidate.family, *time_us).first->second;
+  family_us = std::min(family_us, *time_us);
   if (*time_us >= kGain * gained_us_.value_or(HUGE_VAL)) return;
   gained_us_ = time_us;
   last_gain_ = entries_.size();

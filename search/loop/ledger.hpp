@@ -35,7 +35,8 @@ class Ledger {
   const Entry* leader() const { return leader_; }
   /// Of any trial that was `ok` when it was entered, whatever the objectives.
   std::optional<double> best_time_us() const { return best_time_us_; }
-  /// How many trials there were when that last fell by more than noise.
+  const std::map<std::string, double>& family_times_us() const { return family_times_us_; }
+  /// How many trials there were when the best time last fell by more than noise.
   std::size_t last_gain() const { return last_gain_; }
 
   /// The best `count` that qualify, best first.
@@ -63,6 +64,7 @@ class Ledger {
   const Entry* leader_ = nullptr;
   std::vector<Entry*> promoted_;
   std::optional<double> best_time_us_, gained_us_;
+  std::map<std::string, double> family_times_us_;
   std::size_t last_gain_ = 0;
 };
 

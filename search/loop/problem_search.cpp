@@ -29,6 +29,12 @@ constexpr double kNearlyAllTime = 0.9, kNearlyAllTrials = 0.7;
 /// find the last gain.
 constexpr double kPatience = 1.5;
 
+std::string kind_of(const Problem& problem) {
+  std::string kind = (problem.layer ? problem.layer->plugin : "") + '\n' + problem.families.front().precision;
+  for (const std::size_t family : problem.searched) kind += '\n' + problem.families[family].name;
+  return kind;
+}
+
 }  // namespace
 
 // ---- Resuming
@@ -41,6 +47,7 @@ ProblemSearch::ProblemSearch(const Problem& problem, std::size_t account, const 
       settings_(context.settings),
       listener_(std::move(listener)),
       space_(context.backend.space(problem)),
+      kind_(kind_of(problem)),
       evaluator_(context.backend.evaluator(problem, space_, &context.store)),
       stored_(read_store()),
       proposer_(context.strategies.make(settings_.strategy, briefing())),
@@ -88,8 +95,15 @@ Briefing ProblemSearch::briefing() {
   // What was good before an edit is likely to be good after it.
   Precedent own = settings_.warm_start ? precedent_of(stored_.outdated, space_, score) : Precedent();
   if (!own.empty()) precedents.insert(precedents.begin(), std::move(own));
-  return {space_, static_cast<std::uint64_t>(settings_.seed), context_.backend.source().device,
-          std::move(precedents), settings_.counter_guidance};
+  const auto is_outclassed = [this](std::size_t family) {
+    return context_.standings.is_outclassed(kind_, space_.families()[family].description().name);
+  };
+  return {space_,
+          static_cast<std::uint64_t>(settings_.seed),
+          context_.backend.source().device,
+          std::move(precedents),
+          settings_.counter_guidance,
+          is_outclassed};
 }
 
 // ---- When to stop
@@ -257,6 +271,12 @@ void ProblemSearch::collect() {
   Point point = *space_.locate(trial.candidate);
   std::erase(first_choices_, point);
   ledger_.add(std::move(point), std::move(trial));
+  if (settings_.warm_start && ranks_by_time_alone(settings_)) share_standings();
+}
+
+void ProblemSearch::share_standings() {
+  for (const auto& [family, time_us] : ledger_.family_times_us())
+    context_.standings.set(kind_, family, problem_.name, time_us / *ledger_.best_time_us());
 }
 
 std::optional<double> ProblemSearch::give_up_us() const {

@@ -4,6 +4,7 @@
 
 #include "search/loop/budget.hpp"
 #include "search/loop/evaluator.hpp"
+#include "search/loop/family_standings.hpp"
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
 #include "search/loop/progress.hpp"
@@ -19,6 +20,7 @@ struct RunContext {
   const SearchSettings& settings;
   const StrategyRegistry& strategies;
   History& history;
+  FamilyStandings& standings;
   Backend& backend;
   Store& store;
   Budget& budget;
@@ -81,6 +83,7 @@ class ProblemSearch {
   void submit(const std::vector<Point>& points);
   void submit_ahead();
   void collect();
+  void share_standings();
   void charge(Trial& trial, double seconds);
   std::optional<double> give_up_us() const;
 
@@ -99,6 +102,7 @@ class ProblemSearch {
 
   std::vector<std::string> notes_;
   Space space_;
+  std::string kind_;  ///< As in FamilyStandings.
   std::unique_ptr<Evaluator> evaluator_;
   Stored stored_;  ///< Only during construction.
   Proposer proposer_;

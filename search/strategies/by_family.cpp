@@ -70,7 +70,10 @@ std::deque<Point> openings(const Briefing& briefing) {
 }  // namespace
 
 ByFamily::ByFamily(const Briefing& briefing)
-    : space_(briefing.space), random_(briefing.seed), openings_(openings(briefing)) {
+    : space_(briefing.space),
+      random_(briefing.seed),
+      is_outclassed_(briefing.is_outclassed),
+      openings_(openings(briefing)) {
   for (const FamilySpace& family : space_.families()) {
     std::vector<std::size_t>& places = shares_.emplace_back().untried;
     places.resize(family.size());
@@ -83,30 +86,55 @@ void ByFamily::observe(const Observation& result) {
 }
 
 std::optional<Point> ByFamily::choose() {
+  constexpr double kContends = 0.8;
   for (; !openings_.empty(); openings_.pop_front()) {
-    if (!is_taken(openings_.front())) return openings_.front();
+    const Point& point = openings_.front();
+    Share& share = shares_[point.family];
+    if (is_taken(point)) continue;
+    if (is_long_shot(point.family) || (std::isfinite(share.ranking.best()) && speed_of(share) < kContends)) {
+      share.put_off.push_back(point);
+    } else {
+      ++share.proposed;
+      return point;
+    }
   }
   while (const auto family = choose_family()) {
-    std::optional<Point> point = choose_in(*family);
-    shares_[*family].exhausted = !point;
+    Share& share = shares_[*family];
+    std::erase_if(share.put_off, [this](const Point& point) { return is_taken(point); });
+    std::optional<Point> point = share.put_off.empty() ? choose_in(*family) : share.put_off.front();
+    share.exhausted = !point;
     if (!point) continue;
-    ++shares_[*family].proposed;
+    ++share.proposed;
     return point;
   }
   return std::nullopt;
 }
 
+double ByFamily::speed_of(const Share& share) const {
+  double lead = kFailedScore;
+  for (const Share& other : shares_) lead = std::min(lead, other.ranking.best());
+  const double best = share.ranking.best();
+  return std::isfinite(best) ? 1 / (1 + (best - lead) / std::max(std::abs(lead), 1e-30)) : 0;
+}
+
+// A short search cannot afford to try every family. A longer one comes to them all.
+bool ByFamily::is_long_shot(std::size_t family) const {
+  constexpr std::size_t kShortSearch = 48;
+  return taken() < kShortSearch && is_outclassed_ && is_outclassed_(family);
+}
+
 // A family at half the leader's speed gets about a sixteenth of its trials, and more while little is known.
 std::optional<std::size_t> ByFamily::choose_family() {
-  double lead = kFailedScore;
-  for (const Share& share : shares_) lead = std::min(lead, share.ranking.best());
+  constexpr double kLastResort = 1e-6;
   std::vector<double> cumulative;
-  for (const Share& share : shares_) {
-    const double best = share.ranking.best();
-    const double speed = std::isfinite(best) ? 1 / (1 + (best - lead) / std::max(std::abs(lead), 1e-30)) : 0;
+  for (std::size_t family = 0; family < shares_.size(); ++family) {
+    const Share& share = shares_[family];
+    const double speed = speed_of(share);
     const double curiosity =
         (speed > 0 ? speed : 1) / std::pow(1 + static_cast<double>(share.proposed) / 2, 2);
-    const double weight = share.exhausted ? 0 : std::pow(speed, 4) + curiosity;
+    const double weight = share.exhausted        ? 0
+                          : is_long_shot(family) ? kLastResort
+                                                 : std::pow(speed, 4) + curiosity;
     cumulative.push_back((cumulative.empty() ? 0 : cumulative.back()) + weight);
   }
   if (cumulative.back() == 0) return std::nullopt;

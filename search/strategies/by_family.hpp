@@ -50,13 +50,18 @@ class ByFamily : public Strategy {
     Ranking ranking;
     std::vector<std::size_t> untried;  ///< Listed places. Some may have been taken since.
     std::size_t proposed = 0;
+    std::deque<Point> put_off;  ///< Openings that wait until it is this family's turn.
     bool exhausted = false;
   };
 
+  /// The best score of a family that has one, as a share of the leader's speed.
+  double speed_of(const Share& share) const;
+  bool is_long_shot(std::size_t family) const;
   std::optional<std::size_t> choose_family();
 
   const Space& space_;
   Random random_;
+  std::function<bool(std::size_t)> is_outclassed_;
   std::vector<Share> shares_;
   std::deque<Point> openings_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -29,6 +30,8 @@ struct Briefing {
   std::optional<DeviceInfo> device;   ///< Only if the families have launch plans.
   std::vector<Precedent> precedents;  ///< The nearest first.
   bool counter_guidance = false;
+  /// Whether a family is far behind in the run's other problems. The answer may change during the search.
+  std::function<bool(std::size_t family)> is_outclassed;
 };
 
 /// Chooses which points come next. It never runs anything, and takes results in any order.
@@ -61,6 +64,7 @@ class Strategy {
   virtual std::optional<Point> choose() = 0;
   /// How many points the batch still lacks, counting the one that is being chosen.
   std::size_t wanted() const { return wanted_; }
+  std::size_t taken() const { return taken_.size(); }
   bool is_taken(const Point& point) const { return taken_.contains(point); }
 
  private:
