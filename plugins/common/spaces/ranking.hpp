@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "plugins/common/spaces/sizes.hpp"
 
@@ -26,14 +27,16 @@ struct Variety {
   std::size_t most_of_a_kind = 1;
   double most_slowdown = HUGE_VAL;  ///< Against the first.
   std::size_t leaders = 0;          ///< Among this many first ones, a kind may have one more.
+  bool skips_twins = false;
 };
 
 template <class Choice>
 class Ranking {
  public:
-  /// A choice without a `kind` is like no other.
-  void add(Choice choice, double clocks, Sizes kind = {}) {
-    entries_.push_back({std::move(choice), clocks, std::move(kind)});
+  /// A choice without a `kind` is like no other. Those of one kind and `size` are twins, and take much the
+  /// same time.
+  void add(Choice choice, double clocks, Sizes kind = {}, std::int64_t size = 0) {
+    entries_.push_back({std::move(choice), clocks, std::move(kind), size});
   }
 
   /// The fastest first, and equals in the order in which they were added.
@@ -41,8 +44,10 @@ class Ranking {
     std::ranges::stable_sort(entries_, {}, &Entry::clocks);
     std::vector<Choice> chosen;
     std::map<Sizes, std::size_t> seen;
-    for (const auto& [choice, clocks, kind] : entries_) {
+    std::set<std::pair<Sizes, std::int64_t>> sizes;
+    for (const auto& [choice, clocks, kind, size] : entries_) {
       if (chosen.size() == variety.most || clocks > variety.most_slowdown * entries_.front().clocks) break;
+      if (variety.skips_twins && !sizes.emplace(kind, size).second) continue;
       const std::size_t allowed = variety.most_of_a_kind + (chosen.size() < variety.leaders ? 1 : 0);
       if (kind.empty() || ++seen[kind] <= allowed) chosen.push_back(choice);
     }
@@ -54,6 +59,7 @@ class Ranking {
     Choice choice;
     double clocks;
     Sizes kind;
+    std::int64_t size;
   };
   std::vector<Entry> entries_;
 };

@@ -1,5 +1,7 @@
 #include "plugins/conv2d/halo/starts.hpp"
 
+#include <array>
+
 namespace tilesmith::plugin::conv2d::halo {
 namespace {
 
@@ -25,6 +27,11 @@ struct Estimate {
   Box box;
   Roles roles;
   std::int64_t plane_stages;
+};
+
+/// How much L2 holds a kernel back is hard to tell, so the starts come from both ends.
+struct Rankings {
+  Ranking<Estimate> by_sm, with_memory;
 };
 
 std::vector<Side> sides_of(const Window& filter, const Window& pool, std::int64_t inputs, const Sizes& tiles,
@@ -116,8 +123,7 @@ std::pair<std::int64_t, double> best_stages(const Traffic& t, const Sizes& choic
   return best;
 }
 
-void offer(Ranking<Estimate>& ranking, const Problem& p, const Options& options, const Box& b,
-           const Roles& r) {
+void offer(Rankings& rankings, const Problem& p, const Options& options, const Box& b, const Roles& r) {
   const std::int64_t slabs = r.tile_f / 64 / (r.ping_pong ? 1 : r.consumers), cluster = r.splits * r.sharers;
   const std::int64_t tiles = ceil_div(p.batch, b.images) * b.y.tiles * b.x.tiles,
                      filter_tiles = ceil_div(p.filters, r.tile_f);
@@ -151,8 +157,10 @@ void offer(Ranking<Estimate>& ranking, const Problem& p, const Options& options,
       p.gpu.l2_clocks_for_bytes(real(blocks) * (x_bytes + w_bytes / real(r.sharers))) + epilogue;
   const double memory = p.gpu.memory_clocks_by_tma(p.data_bytes());
   const double start = real(box_bytes + step_bytes) / 25 + (r.splits > 1 ? 1200 : r.sharers > 1 ? 500 : 0);
-  ranking.add({b, r, plane_stages}, start + std::max({sm, l2, memory}) + 0.15 * (sm + l2),
-              {r.tile_f, r.consumers, r.ping_pong, r.splits, r.sharers});
+  const Sizes kind{r.tile_f, r.consumers, r.ping_pong, r.splits, r.sharers};
+  rankings.by_sm.add({b, r, plane_stages}, start + sm, kind, b.pixels);
+  rankings.with_memory.add({b, r, plane_stages}, start + std::max({sm, l2, memory}) + 0.15 * (sm + l2), kind,
+                           b.pixels);
 }
 
 Table candidate_of(const Estimate& e) {
@@ -183,14 +191,25 @@ Starts choose_starts(const Problem& p, const Options& options) {
   // Among equals, wide tiles come first.
   std::vector<Box> boxes = boxes_of(p, options);
   std::ranges::stable_sort(boxes, std::greater(), [](const Box& box) { return box.x.outputs; });
-  Ranking<Estimate> ranking;
-  for_each_combination([&](const Box& b, const Roles& r) { offer(ranking, p, options, b, r); }, boxes,
+  Rankings rankings;
+  for_each_combination([&](const Box& b, const Roles& r) { offer(rankings, p, options, b, r); }, boxes,
                        roles_of(p, options));
 
   // A few boxes for each way to use the warps and the cluster.
+  const Variety variety{.most = 8, .most_of_a_kind = 2, .most_slowdown = 1.4, .skips_twins = true};
+  const std::array lists{rankings.by_sm.best(variety), rankings.with_memory.best(variety)};
+  std::vector<Estimate> promising =
+      rankings.with_memory.best({.most = 12, .most_of_a_kind = 3, .most_slowdown = 1.4});
   Starts starts;
-  for (const Estimate& e : ranking.best({.most = 12, .most_of_a_kind = 3, .most_slowdown = 1.4})) {
-    starts.candidates.push_back(candidate_of(e));
+  for (std::size_t place = 0; place < variety.most; ++place) {
+    for (const std::vector<Estimate>& list : lists) {
+      if (place >= list.size()) continue;
+      promising.push_back(list[place]);
+      if (Table candidate = candidate_of(list[place]); std::ranges::count(starts.candidates, candidate) == 0)
+        starts.candidates.push_back(std::move(candidate));
+    }
+  }
+  for (const Estimate& e : promising) {
     starts.fewest_pixels = std::min(starts.fewest_pixels, e.box.pixels);
     starts.least_use =
         std::min(starts.least_use, real(e.box.images * e.box.y.sums * e.box.x.sums) / real(e.box.pixels));

@@ -37,7 +37,7 @@ struct Memory {
 
 struct Starts {
   std::vector<Table> candidates;
-  std::int64_t fewest_pixels = 256;  ///< In any of their tiles.
+  std::int64_t fewest_pixels = 256;  ///< In any promising tile.
   double least_use = 1;              ///< The share of those pixels that are outputs' sums.
 };
 
