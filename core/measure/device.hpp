@@ -33,7 +33,7 @@ TILESMITH_DECLARE_JSON(Lap);
 /// What a baseline can choose from.
 struct VendorOptions {
   std::vector<std::uint32_t> stages;    ///< The number of algorithms for each.
-  std::vector<std::uint32_t> unlikely;  ///< Algorithms of the first stage that are not worth their set-up.
+  std::vector<std::uint32_t> unlikely;  ///< Algorithms of the first stage that are not worth trying.
 };
 TILESMITH_DECLARE_JSON(VendorOptions);
 

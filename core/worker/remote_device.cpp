@@ -61,6 +61,7 @@ void RemoteDevice::revive() {
       if (open_request_) send(*open_request_, setup_timeout_s_, "opening the GPU");
     }
     if (current_ && !loaded_) send(current_->request, setup_timeout_s_, "running the reference");
+    was_set_aside_ = was_set_aside_ && loaded_;
     loaded_ = true;
   } catch (const Error& error) {
     process_.reset();
@@ -139,7 +140,7 @@ void RemoteDevice::return_to(std::shared_ptr<const Loaded> workload) {
   for (const auto& load : loads_) {
     if (const auto alive = load.lock()) kept.insert(alive->number);
   }
-  loaded_ = switch_workload(previous, current_ ? current_->number : 0, kept);
+  loaded_ = was_set_aside_ = switch_workload(previous, current_ ? current_->number : 0, kept);
 }
 
 bool RemoteDevice::switch_workload(std::uint64_t current, std::uint64_t wanted,

@@ -45,6 +45,8 @@ class RemoteDevice final : public Device {
 
   /// Null if none is.
   std::shared_ptr<const Loaded> loaded() const { return current_; }
+  /// Whether other workloads have run since this one was made.
+  bool was_set_aside() const { return loaded_ && was_set_aside_; }
   /// Unless it is loaded already, all entrants leave. Its reference runs again only if the worker has lost
   /// it.
   void return_to(std::shared_ptr<const Loaded> workload);
@@ -122,6 +124,7 @@ class RemoteDevice final : public Device {
   std::uint64_t load_count_ = 0;
   bool loaded_ = false;   ///< The worker has `current_`, and nothing can have damaged it.
   bool is_used_ = false;  ///< This worker may have run a candidate, or hold other workloads.
+  bool was_set_aside_ = false;
   bool has_entrants_ = false;
 };
 

@@ -71,7 +71,7 @@ typedef struct tilesmith_plugin {
 
   /* Replies with {"stages": [N, ...]}: how many algorithms each vendor call of the problem can choose
    * from, likeliest first. The same problem on the same device must give the same lists.
-   * It may add "unlikely": [I, ...], the algorithms of the first stage that are not worth their set-up. */
+   * It may add "unlikely": [I, ...], the algorithms of the first stage that are not worth trying. */
   tilesmith_status (*baseline_options)(const char* name, const char* problem, const tilesmith_reply* reply);
 
   /* Sets up algorithm `choices[i]` for stage i, and replies with {"label": "...", "workspace_bytes": N}.

@@ -37,7 +37,7 @@ struct Vendor {
   std::vector<std::uint32_t> (*options)(const Json& problem);
   /// `choices` picks one of the `options` of each stage.
   Baseline (*create)(const Json& problem, std::span<const std::uint32_t> choices);
-  /// The options of the first stage that are not worth their set-up.
+  /// The options of the first stage that are not worth trying.
   std::vector<std::uint32_t> (*unlikely)(const Json& problem) = nullptr;
 };
 

@@ -6,7 +6,7 @@
 namespace tilesmith {
 
 // The fields that an Evaluator sets.
-TILESMITH_JSON_FIELDS(Trial, key, candidate, status, message, samples_us, metrics, compile_s)
+TILESMITH_JSON_FIELDS(Trial, key, candidate, status, message, samples_us, metrics, compile_s, search_s)
 
 TILESMITH_JSON_FIELDS(Finals, finalists, baselines, portable, notes, varied_scalars, complete, workload,
                       reference_binary, binaries)

@@ -9,9 +9,9 @@
 namespace tilesmith {
 
 struct Order {
-  /// A member answers `set_up`, `abandon` and `race` with `done`, and `submit` with a trial unless it is
-  /// abandoned. After `close`, it gets no more orders for that problem.
-  enum class Kind { set_up, submit, abandon, race, close, dismiss };
+  /// A member answers `submit` with a trial unless it is abandoned. After `close`, it gets no more orders for
+  /// that problem. It answers the others with `done`.
+  enum class Kind { set_up, expect_finals, submit, abandon, race, close, dismiss };
 
   Kind kind = Kind::dismiss;
   std::string problem;

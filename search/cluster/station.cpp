@@ -37,6 +37,8 @@ void Station::serve(const std::stop_token& stop) {
 void Station::carry_out(Order& order, Report& answer) {
   if (order.kind == Order::Kind::set_up) {
     evaluator_->set_up();
+  } else if (order.kind == Order::Kind::expect_finals) {
+    evaluator_->expect_finals();
   } else if (order.kind == Order::Kind::submit) {
     give_up_us_ = order.give_up_us;
     evaluator_->submit(order.candidate);

@@ -60,6 +60,7 @@ class Team::Dispatcher final : public Evaluator {
   std::size_t look_ahead() const override { return team_.look_ahead(); }
 
   void set_up() override { ask(home_, {Order::Kind::set_up}); }
+  void expect_finals() override { ask(home_, {Order::Kind::expect_finals}); }
 
   void submit(const Candidate& candidate) override {
     std::unique_lock lock(team_.mutex_);
@@ -83,6 +84,7 @@ class Team::Dispatcher final : public Evaluator {
     finished_.pop_front();
     const std::lock_guard lock(team_.mutex_);
     ++team_.shares_[report.member].trials;
+    report.trial->search_s /= static_cast<double>(team_.loads_.size());  // The other GPUs went on.
     return *std::move(report.trial);
   }
 

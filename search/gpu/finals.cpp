@@ -111,7 +111,8 @@ class FinalsDirector {
     const FurtherChecks& checks = stage_.further_checks();
     return survives(runner, "at the tuned size", [&] {
       const Build build = stage_.build(*runner->placing.candidate, stage_.tuned_size());
-      if (runner->kind == Kind::portable) stage_.enter(build);  // It has had no trial.
+      if (runner->kind == Kind::portable)
+        portable_us_ = stage_.enter(build).first_run_us;  // It has had no trial.
       device_.clear();
       checks.run(device_, build.plan, stage_.compile(build.program));
     });
@@ -270,7 +271,7 @@ class FinalsDirector {
       if (runner.kind != Kind::baseline) placings.push_back(&runner.placing);
       if (runner.kind == Kind::portable) portable = &runner.placing;
     }
-    const RangeFindings findings = check_ranges(stage_, placings, portable);
+    const RangeFindings findings = check_ranges(stage_, placings, portable, portable_us_);
     finals_.notes.insert(finals_.notes.end(), findings.notes.begin(), findings.notes.end());
     for (auto next = runners_.begin(); next != runners_.end();) {
       const auto runner = next++;
@@ -315,6 +316,7 @@ class FinalsDirector {
   const SearchSettings& settings_;
   Runners runners_;
   Runners made_room_;  ///< Finalists that gave way to a baseline, and return if it is dropped.
+  double portable_us_ = 0;
   Finals finals_;
 };
 

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "core/base/at_scope_end.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/interrupt.hpp"
 #include "core/base/lists.hpp"
@@ -72,8 +73,9 @@ class GpuEvaluator final : public Evaluator {
     }
   }
 
+  void expect_finals() override { prepare_finals(stage_, vendors_, settings_); }
+
   void set_up() override {
-    prepare_finals(stage_, vendors_, settings_);
     const auto held = stage_.hold(Activity::set_up);
     stage_.further_checks();
   }
@@ -139,17 +141,31 @@ class GpuEvaluator final : public Evaluator {
     check_compiled(*stage_.problem().find_family(trial.candidate.family), submission.plan, binary,
                    rig_.info());
 
-    RemoteDevice& device = rig_.device();
     const auto held = stage_.hold(Activity::trials);
+    const Stopwatch watch;
+    const AtScopeEnd charge([&] { trial.search_s = watch.seconds(); });
+    const bool may_be_damaged = rig_.device().was_set_aside();
+    try {
+      trial.set_samples(verify_and_time(submission.plan, binary, give_up_us));
+    } catch (const CandidateFault& fault) {
+      // Another problem's kernel may have strayed into the buffers. They are made anew for a second try.
+      if (!may_be_damaged || fault.status() != Status::wrong) throw;
+      trial.set_samples(verify_and_time(submission.plan, binary, give_up_us));
+    }
+  }
+
+  std::vector<double> verify_and_time(const Plan& plan, const Binary& binary,
+                                      std::optional<double> give_up_us) {
+    RemoteDevice& device = rig_.device();
     const FurtherChecks& further_checks = stage_.further_checks();
-    std::vector<double> samples_us = sample_laps(device, device.enter(submission.plan, binary), give_up_us);
+    std::vector<double> samples_us = sample_laps(device, device.enter(plan, binary), give_up_us);
     device.clear();
     // A wrong leader would mislead the strategy, and cut short the laps of the right candidates.
     if (const double time_us = median(samples_us); time_us < leader_us_) {
-      further_checks.run(device, submission.plan, binary);
+      further_checks.run(device, plan, binary);
       leader_us_ = time_us;
     }
-    trial.set_samples(std::move(samples_us));
+    return samples_us;
   }
 
   Rig& rig_;

@@ -18,15 +18,14 @@ constexpr std::int64_t kPastATile = 67;
 /// Well past the tuned size and any one block, or just past it if that would be slow to check. An export
 /// serves a family up to the largest size that was checked, unless its author vouches for all. Then the check
 /// need only fill the GPU several times over, which a slow portable kernel does at a small size.
-std::int64_t larger_size(const Description& family, double tuned_bytes, bool is_portable) {
+std::int64_t larger_size(const Description& family, double tuned_bytes, bool is_slow) {
   constexpr double kMostBytes = 1 << 30, kAmpleBytes = 1 << 29, kAmpleFlops = 1e11;
   const auto size = static_cast<double>(family.size);
   const auto size_for = [size](double most, double tuned) { return size * most / std::max(tuned, 1.0); };
   double wanted = 4099;
   if (family.any_size)
     wanted = std::min({wanted, size_for(kAmpleBytes, tuned_bytes), size_for(kAmpleFlops, family.flops)});
-  if (family.any_size && is_portable && size_for(kAmpleFlops / 10, family.flops) < wanted)
-    wanted = kPastATile;
+  if (is_slow) wanted = kPastATile;
   const double affordable = std::max(size_for(kMostBytes, tuned_bytes), size * 17 / 16 + 1);
   return static_cast<std::int64_t>(std::min({std::max(2 * size + 3, wanted), affordable, 0x1p62}));
 }
@@ -35,17 +34,21 @@ constexpr std::int64_t kFarthestStep = 4096;
 
 class RangeChecker {
  public:
-  explicit RangeChecker(Stage& stage) : stage_(stage), device_(stage.rig().device()) {}
+  RangeChecker(Stage& stage, const Placing* portable, double portable_us)
+      : stage_(stage), device_(stage.rig().device()), portable_(portable) {
+    constexpr double kSlowUs = 1000;
+    if (portable != nullptr && family_of(*portable).any_size && portable_us > kSlowUs) slow_ = portable;
+  }
 
-  RangeFindings run(const std::vector<Placing*>& placings, const Placing* portable) && {
-    for (Placing* placing : placings) check_alignment(*placing, placing == portable);
+  RangeFindings run(const std::vector<Placing*>& placings) && {
+    for (Placing* placing : placings) check_alignment(*placing);
     const Description& first = stage_.problem().families.front();
     if (first.dynamic && first.is_tied_to_size()) {
       note(fmt::format(
           "the files are for {} = {} alone, so no other size was checked, and an export serves none",
           *first.dynamic, first.size));
     } else if (first.dynamic) {
-      check_sizes(placings, portable);
+      check_sizes(placings);
     }
     return std::move(findings_);
   }
@@ -61,12 +64,26 @@ class RangeChecker {
     findings_.faults.try_emplace(&placing, fault.status(), occasion + ": " + fault.what());
   }
 
-  void check_alignment(Placing& placing, bool is_portable) {
+  // It takes many runs, and so a slow kernel makes them at a small size.
+  std::int64_t size_for_alignment(const Placing& placing) try {
+    constexpr std::int64_t kSmall = 3;
+    const Description& first = stage_.problem().families.front();
+    if (&placing != slow_ || !first.dynamic || first.is_tied_to_size() || first.size < kSmall ||
+        !claims_size(stage_, *placing.candidate, kSmall) || !stage_.can_check_at(kSmall))
+      return first.size;
+    stage_.load(kSmall);
+    return kSmall;
+  } catch (const ProblemFailure&) {
+    return stage_.tuned_size();
+  }
+
+  void check_alignment(Placing& placing) {
+    const bool is_portable = &placing == portable_;
     const auto claimed = family_of(placing).claimed_alignment(placing.candidate->values);
     const std::int64_t alignment = claimed.value_or(is_portable ? 1 : kUsualAlignment);
     const auto held = device_.hold(Activity::checks);
     try {
-      const Entrant entrant = stage_.enter(*placing.candidate, stage_.tuned_size());
+      const Entrant entrant = stage_.enter(*placing.candidate, size_for_alignment(placing));
       if (alignment < kBufferAlignment) check_entrant_at(alignment, entrant, placing, claimed || is_portable);
     } catch (const CandidateFault& fault) {
       blame(placing, "at the tuned size", fault);
@@ -89,8 +106,10 @@ class RangeChecker {
   /// The nearest sizes that `suits` accepts to: the least, one just past a tile of 64, the one below the
   /// tuned size, and a larger one.
   template <class Suits>
-  std::set<std::int64_t> edge_sizes(std::int64_t larger, const Suits& suits) const {
+  std::set<std::int64_t> edge_sizes(const Placing& placing, const Suits& suits) const {
     const std::int64_t tuned = stage_.tuned_size();
+    const bool is_slow = &placing == slow_;
+    const std::int64_t larger = larger_size(family_of(placing), stage_.workload().device_bytes(), is_slow);
     const std::array<std::pair<std::int64_t, std::int64_t>, 4> searches{
         {{1, 1}, {kPastATile, 1}, {tuned - 1, -1}, {larger, -1}}};
     std::set<std::int64_t> sizes;
@@ -129,13 +148,11 @@ class RangeChecker {
     return least;
   }
 
-  void check_sizes(const std::vector<Placing*>& placings, const Placing* portable) {
+  void check_sizes(const std::vector<Placing*>& placings) {
     std::map<std::int64_t, std::vector<Placing*>> due;  // By size, since each size has a reference to run.
     for (Placing* placing : placings) {
-      const std::int64_t larger =
-          larger_size(family_of(*placing), stage_.workload().device_bytes(), placing == portable);
       const std::set<std::int64_t> sizes = edge_sizes(
-          larger, [&](std::int64_t size) { return claims_size(stage_, *placing->candidate, size); });
+          *placing, [&](std::int64_t size) { return claims_size(stage_, *placing->candidate, size); });
       placing->serves_other_sizes = true;
       placing->largest_size = stage_.tuned_size();
       const std::int64_t least = std::min(sizes.empty() ? INT64_MAX : *sizes.begin(), stage_.tuned_size());
@@ -148,7 +165,7 @@ class RangeChecker {
       const auto checkable = [&](std::int64_t size) {
         return claims_size(stage_, *placing->candidate, size) && stage_.can_check_at(size);
       };
-      for (const std::int64_t size : edge_sizes(larger, checkable)) due[size].push_back(placing);
+      for (const std::int64_t size : edge_sizes(*placing, checkable)) due[size].push_back(placing);
     }
     for (const auto& [size, waiting] : due) {
       const auto held = device_.hold(Activity::checks);
@@ -201,6 +218,8 @@ class RangeChecker {
 
   Stage& stage_;
   RemoteDevice& device_;
+  const Placing* portable_;
+  const Placing* slow_ = nullptr;  ///< The portable one, if it is slow and its author vouches for all sizes.
   RangeFindings findings_;
   bool is_disputed_ = false;
   std::set<const Placing*> unchecked_;  ///< Those with an edge size that could not be checked.
@@ -208,8 +227,9 @@ class RangeChecker {
 
 }  // namespace
 
-RangeFindings check_ranges(Stage& stage, const std::vector<Placing*>& placings, const Placing* portable) {
-  return RangeChecker(stage).run(placings, portable);
+RangeFindings check_ranges(Stage& stage, const std::vector<Placing*>& placings, const Placing* portable,
+                           double portable_us) {
+  return RangeChecker(stage, portable, portable_us).run(placings);
 }
 
 }  // namespace tilesmith

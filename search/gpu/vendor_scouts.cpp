@@ -58,16 +58,21 @@ std::optional<VendorCall> VendorScouts::choose(const VendorCall& call, const Wor
   const AtScopeEnd done([&] { give_back(std::move(scout)); });
   RemoteDevice& device = *scout.device;
   try {
-    const auto held = device.hold(Activity::baselines);
+    auto held = device.hold(Activity::baselines);
     device.load(workload, reference);
+    held = {};
+    prepare_algorithms(device, call);
+    held = device.hold(Activity::baselines);
+    const VendorCall best = choose_vendor_algorithms(device, call);
+    device.return_to(nullptr);
+    return best;
+  } catch (const CandidateFault& fault) {
+    device.return_to(nullptr);
+    if (is_out_of_memory(fault.what())) scout.device.reset();
   } catch (const Error&) {
-    return std::nullopt;
+    scout.device.reset();
   }
-  prepare_algorithms(device, call);
-  const auto held = device.hold(Activity::baselines);
-  const VendorCall best = choose_vendor_algorithms(device, call);
-  device.return_to(nullptr);
-  return best;
+  return std::nullopt;
 }
 
 }  // namespace tilesmith

@@ -15,8 +15,8 @@ class VendorScouts {
   /// They start when they are first needed.
   VendorScouts(RemoteDevice& first, const DeviceInfo& gpu, std::size_t cores);
 
-  /// As `choose_vendor_algorithms`. Nothing if the GPU has no room for a second worker with this workload, or
-  /// allows none.
+  /// As `choose_vendor_algorithms`. Nothing if that fails, as it does where the GPU has no room for a second
+  /// worker with this workload, or allows none.
   std::optional<VendorCall> choose(const VendorCall& call, const Workload& workload, const Binary& reference);
 
   /// If `choose` would refuse this workload for its size, this frees the memory that idle scouts hold.

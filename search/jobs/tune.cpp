@@ -17,9 +17,8 @@ namespace tilesmith {
 namespace {
 
 /// It is bad input if no problem is left.
-Refusals refusals_of(const std::vector<const Problem*>& problems, const CompileOptions& options) {
+Refusals refusals_of(const std::vector<const Problem*>& problems, CompilePool& pool) {
   Refusals refusals;
-  CompilePool pool(options);
   for (const Problem* problem : problems) {
     throw_if_interrupted();
     if (const auto need = preflight(*problem, typical_device(), pool)) refusals[problem->name] = *need;
@@ -38,10 +37,12 @@ Backends open_members(const Config& config, const Catalog& catalog, const Enviro
     return members;
   }
   const DeviceInfo expected = expected_device(environment);
+  CompilePool pool(environment.compile_options(config.settings.timeout_s));
+  const auto inspector = pool.submit(inspector_program(expected.target));  // Opening finds it in the cache.
   problems = config.problems(catalog, expected);
   for (const Problem* problem : select_problems(problems, options.only)) problem->require_kernel();
-  refusals = refusals_of(select_problems(problems, options.only),
-                         environment.compile_options(config.settings.timeout_s));
+  refusals = refusals_of(select_problems(problems, options.only), pool);
+  inspector.wait();
   members = open_gpus(environment, config.settings,
                       options.cluster != nullptr ? &options.cluster->seat() : nullptr);
   // A rank may have got another of its node's GPUs.
@@ -68,13 +69,14 @@ std::vector<double> check_spaces(const Backend& backend, const std::vector<const
   return bytes;
 }
 
-/// The time in which the GPU was kept from searching. The automatic budget is for the whole of a model's
-/// tuning, and so includes its checks and races.
+/// The time that the searches do not share. A trial's time on the GPU is charged to its own problem, and the
+/// rest to none. Only the automatic budget, which is for all of a model's tuning, includes its set-up and
+/// finals.
 double withheld_s(const Usage& usage, bool is_automatic) {
+  constexpr std::array kOverhead{Activity::set_up, Activity::checks, Activity::races};
   double seconds = 0;
-  for (const auto& [activity, own_s] : usage.gpu_s) {
-    if (activity >= Activity::baselines || (!is_automatic && activity != Activity::trials)) seconds += own_s;
-  }
+  for (const auto& [activity, own_s] : usage.gpu_s)
+    seconds += is_automatic && contains(kOverhead, activity) ? 0 : own_s;
   return seconds;
 }
 
@@ -153,14 +155,12 @@ Schedule TuneJob::schedule() const {
   constexpr std::size_t kInFlightForEach = 3;
   constexpr double kSharedMemory = 0.125;
   const Source& source = backend_->source();
-  const bool sizes_wait =
-      settings_.warm_start && !settings_.total_budget_s;  // A total is divided by their times.
   std::vector<Schedule::Entry> entries;
   for (std::size_t i = 0; i < chosen_.size(); ++i) {
     const Problem& problem = *chosen_[i];
     // Timing rotates through buffers that fill L2 twice. A pipeline needs its layers' winners.
     entries.push_back(
-        {.table = problem.name.substr(0, sizes_wait ? problem.name.find('/') : std::string::npos),
+        {.table = problem.name.substr(0, settings_.warm_start ? problem.name.find('/') : std::string::npos),
          .bytes = device_bytes_[i] + 2 * static_cast<double>(source.device.l2_bytes),
          .runs_alone = problem.is_composite() || source.replayed()});
   }
@@ -180,16 +180,29 @@ RunResult TuneJob::run(const ProgressListener& listener) {
   std::atomic<std::size_t> searches = 0;
 
   std::vector<std::optional<ProblemResult>> results(chosen_.size());
+  const auto context_of = [&](std::size_t i) {
+    return RunContext{settings_of(*chosen_[i]),
+                      strategies_,
+                      history_,
+                      standings,
+                      *backend_,
+                      *store_,
+                      budget,
+                      clock,
+                      winners,
+                      searches};
+  };
+  const auto scout = [&](std::size_t i, const ProgressListener& report) {
+    if (chosen_[i]->is_composite() || refusals_.contains(chosen_[i]->name)) return;
+    ProblemSearch(*chosen_[i], i, context_of(i), report).scout();
+  };
   const auto tune = [&](std::size_t i, const ProgressListener& report) {
-    const Problem& problem = *chosen_[i];
-    ProblemSearch search(problem, i,
-                         {settings_of(problem), strategies_, history_, standings, *backend_, *store_, budget,
-                          clock, winners, searches},
-                         report);
-    const auto refusal = refusals_.find(problem.name);
+    ProblemSearch search(*chosen_[i], i, context_of(i), report);
+    const auto refusal = refusals_.find(chosen_[i]->name);
     results[i] = refusal != refusals_.end() ? refuse_problem(search, refusal->second) : tune_problem(search);
   };
   try {
+    if (budget.scouting_s()) run_side_by_side(schedule(), searches, scout, listener);
     run_side_by_side(schedule(), searches, tune, listener);
   } catch (const Interrupted&) {
     run.interrupted = true;

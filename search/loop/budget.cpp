@@ -11,9 +11,14 @@ namespace {
 /// The automatic budget of a problem that stands alone. What more search saves falls with the square of the
 /// search so far, so a problem that takes a share of a model's time gets the square root of that share.
 constexpr double kAloneS = 6, kAloneTrials = 100;
-constexpr double kLeastTrials = 8;
-/// With starting and finishing, a model then takes half a minute at each size.
-constexpr double kModelS = 25;
+constexpr double kLeastTrials = 6, kModelTrials = 400;
+
+/// With starting and finishing, a model then takes half a minute at each size. The more problems it has, the
+/// more finals are left when the search ends.
+double model_seconds(double problems) {
+  return std::max(12.0, 27.5 - 0.15 * problems);
+}
+
 /// What the others leave raises an automatic budget up to this many times.
 constexpr double kMostWindfall = 1.5;
 
@@ -49,6 +54,13 @@ Budget::Budget(const SearchSettings& settings, bool is_replay, std::vector<Accou
                     costly_metrics(settings).empty()),
       accounts_(std::move(accounts)),
       allowances_(accounts_.size()) {}
+
+std::optional<double> Budget::scouting_s() const {
+  if (!settings_.total_budget_s || accounts_.size() == 1) return std::nullopt;
+  const double even_s = *settings_.total_budget_s / static_cast<double>(accounts_.size());
+  return settings_.budget_s && *settings_.budget_s <= even_s ? std::nullopt
+                                                             : std::optional(kEvenShare * even_s);
+}
 
 Budget::Allowance Budget::allowance(std::size_t problem) {
   constexpr double kStaleAfterS = 0.05;
@@ -107,7 +119,8 @@ void Budget::divide(const std::vector<std::size_t>& problems, const std::vector<
   double all_time = 0, all_roots = 0;
   for (const std::size_t i : problems) all_time += times[i];
   for (const std::size_t i : problems) all_roots += std::sqrt(times[i] / all_time);
-  const double total_s = settings_.total_budget_s.value_or(std::min(kModelS, kAloneS * all_roots));
+  const double total_s =
+      settings_.total_budget_s.value_or(std::min(model_seconds(count), kAloneS * all_roots));
 
   std::vector<Portion> portions;
   std::map<std::size_t, double> most_s;
@@ -118,7 +131,9 @@ void Budget::divide(const std::vector<std::size_t>& problems, const std::vector<
     const double weight =
         is_automatic_ ? std::sqrt(share) / all_roots : kEvenShare / count + (1 - kEvenShare) * share;
     most_s[i] = is_automatic_ ? kMostWindfall * weight * total_s : settings_.budget_s.value_or(HUGE_VAL);
-    if (is_automatic_) allowances_[i].least_trials = std::max(kLeastTrials, kAloneTrials * std::sqrt(share));
+    if (is_automatic_)
+      allowances_[i].least_trials =
+          std::max(kLeastTrials, std::min(kAloneTrials, kModelTrials / all_roots) * std::sqrt(share));
     unspent_s -= account.spent_s;
     if (account.is_finished) {
       left_s -= account.spent_s;

@@ -42,6 +42,10 @@ class Budget {
 
   bool is_automatic() const { return is_automatic_; }
 
+  /// What each problem gets first, so that a `total_budget` can be divided by their times. Nothing if there
+  /// is no need for that.
+  std::optional<double> scouting_s() const;
+
   Allowance allowance(std::size_t problem);
   void update(std::size_t problem, double spent_s, double usable_s, std::optional<double> best_us);
   void finish(std::size_t problem);

@@ -53,10 +53,14 @@ class Evaluator {
   /// Work that must precede `collect` and is not charged to the budget.
   virtual void set_up() {}
 
+  /// Starts on what the finals will need whoever wins.
+  virtual void expect_finals() {}
+
   /// False while `collect` would have to wait for a compile. Only asked while something is submitted.
   virtual bool can_collect() const { return true; }
 
-  /// The trial of any submitted candidate. One slower than `give_up_us` gets fewer samples.
+  /// The trial of any submitted candidate. One slower than `give_up_us` gets fewer samples. Its
+  /// `search_s` is the time for which it kept the GPU from other problems.
   virtual Trial collect(std::optional<double> give_up_us) = 0;
 
   /// Forgets what was submitted and not collected.

@@ -16,8 +16,10 @@ bool scores_better(const Ledger::Entry* a, const Ledger::Entry* b) {
 }
 
 void Ledger::add(Point point, Trial trial) {
-  update(entries_.emplace_back(Entry{std::move(point), std::move(trial), {}}));
-  note_time(entries_.back());
+  Entry& entry = entries_.emplace_back(Entry{std::move(point), std::move(trial), {}});
+  assess(entry);
+  note_time(entries_.size() - 1);
+  store_.save_trial(problem_, entry.trial);
 }
 
 void Ledger::resume(Point point, Trial trial) {
@@ -29,13 +31,17 @@ void Ledger::resume(Point point, Trial trial) {
   proposer_.take(point);
   Entry& entry = entries_.emplace_back(Entry{std::move(point), std::move(trial), {}});
   assess(entry);
-  note_time(entry);
+  note_time(entries_.size() - 1);
   if (stored != std::pair(entry.trial.status, entry.trial.message)) store_.save_trial(problem_, entry.trial);
 }
 
 void Ledger::update(Entry& entry) {
   assess(entry);
   store_.save_trial(problem_, entry.trial);
+  if (entry.trial.status == Status::ok) return;
+  best_time_us_ = gained_us_ = std::nullopt;
+  family_times_us_.clear();
+  for (std::size_t place = 0; place < entries_.size(); ++place) note_time(place);
 }
 
 void Ledger::assess(Entry& entry) {
@@ -61,7 +67,8 @@ void Ledger::tell_strategy(const Entry& entry) {
   if (score || entry.trial.status != Status::ok) proposer_.observe({entry.point, score, entry.trial.metrics});
 }
 
-void Ledger::note_time(const Entry& entry) {
+void Ledger::note_time(std::size_t place) {
+  const Entry& entry = entries_[place];
   constexpr double kGain = 0.99;
   const std::optional<double> time_us = time_of(entry.trial);
   if (!time_us) return;
@@ -70,7 +77,7 @@ void Ledger::note_time(const Entry& entry) {
   family_us = std::min(family_us, *time_us);
   if (*time_us >= kGain * gained_us_.value_or(HUGE_VAL)) return;
   gained_us_ = time_us;
-  last_gain_ = entries_.size();
+  last_gain_ = place + 1;
 }
 
 std::vector<Ledger::Entry*> Ledger::best(std::size_t count) {

@@ -33,7 +33,7 @@ class Ledger {
   void update(Entry& entry);
 
   const Entry* leader() const { return leader_; }
-  /// Of any trial that was `ok` when it was entered, whatever the objectives.
+  /// Of any trial that is `ok`, whatever the objectives.
   std::optional<double> best_time_us() const { return best_time_us_; }
   const std::map<std::string, double>& family_times_us() const { return family_times_us_; }
   /// How many trials there were when the best time last fell by more than noise.
@@ -53,7 +53,7 @@ class Ledger {
 
  private:
   void assess(Entry& entry);
-  void note_time(const Entry& entry);
+  void note_time(std::size_t place);
   void tell_strategy(const Entry& entry);
 
   std::string problem_;

@@ -118,7 +118,8 @@ void ProblemSearch::ask_budget() {
   // Until its first choices are in, its best may be a naive kernel, and would claim all of the others' time.
   context_.budget.update(account_, spent_s_, usable_s,
                          first_choices_.empty() ? ledger_.best_time_us() : std::nullopt);
-  allowed_ = context_.budget.allowance(account_);
+  allowed_ =
+      is_scouting_ ? Budget::Allowance{context_.budget.scouting_s()} : context_.budget.allowance(account_);
 }
 
 /// With `more_trials`: whether it will be once those have come in, if they gain nothing.
@@ -163,7 +164,7 @@ void ProblemSearch::remember(const ProblemResult& result) const {
     found.trials = std::max(found.trials, recalled_.trials);
     found.search_s = std::max(found.search_s, recalled_.search_s);
   }
-  context_.winners.remember(problem_, found);
+  context_.winners.remember(problem_, std::move(found), /*supersedes=*/!recalled_.candidates.empty());
 }
 
 // ---- Trials
@@ -177,12 +178,33 @@ void ProblemSearch::run(bool has_result) {
                             : settings_.total_budget_s && spent_s_ >= kNearlyAllTime * *allowed_.seconds;
   if (!is_out_of_time() && !(has_result && had_nearly_all && ledger_.best_time_us())) search();
   if (settings_.goals.size() > 1) profile_contenders();
+  add_to_history();
+}
+
+void ProblemSearch::scout() try {
+  is_scouting_ = true;
+  ask_budget();
+  if (!is_out_of_time()) search();
+  add_to_history();
+} catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+}
+
+void ProblemSearch::add_to_history() {
   if (settings_.warm_start) context_.history.add(problem_.name, problem_.sizes, context_.store);
+}
+
+std::vector<std::string> ProblemSearch::notes() const {
+  std::vector<std::string> notes = notes_;
+  if (rests_on_memory_ && memory_holds())
+    notes.emplace_back(
+        "an earlier run's winner was verified and timed again, in place of a search; --fresh searches anew");
+  return notes;
 }
 
 bool ProblemSearch::search_if_misled() {
   if (!rests_on_memory_ || memory_holds()) return false;
   search();
+  add_to_history();
   return true;
 }
 
@@ -192,6 +214,7 @@ void ProblemSearch::search() {
   submit_ahead();
   if (in_flight_ == 0) return;
   report(Progress::Stage::searching);
+  if (!is_scouting_) evaluator_->expect_finals();
   evaluator_->set_up();
 
   context_.clock.join();
@@ -216,6 +239,8 @@ void ProblemSearch::search() {
            std::max(0.0, std::min(for_the_rest, allowed_.seconds.value_or(HUGE_VAL) - spent_s_)));
   }
   evaluator_->abandon();
+  in_flight_ = 0;
+  first_choices_.clear();
 }
 
 // What the user runs today goes first, so that no strategy ends up worse than that. Then come the winners
@@ -267,7 +292,7 @@ void ProblemSearch::collect() {
   trial.timeout_s = settings_.timeout_s;
   trial.reference = evaluator_->reference();
   const double now_s = context_.clock.now_s();
-  charge(trial, now_s - std::exchange(charged_until_s_, now_s));
+  charge(trial, std::exchange(trial.search_s, 0) + now_s - std::exchange(charged_until_s_, now_s));
   Point point = *space_.locate(trial.candidate);
   std::erase(first_choices_, point);
   ledger_.add(std::move(point), std::move(trial));
@@ -352,7 +377,8 @@ void ProblemSearch::report(Progress::Stage stage, std::optional<double> seconds_
                     .trials = ledger_.entries().size(),
                     .resumed = resumed_,
                     .seconds_left = seconds_left};
-  if (seconds_left && spent_s_ > 0) progress.share_searched = spent_s_ / (spent_s_ + *seconds_left);
+  if (seconds_left && spent_s_ > 0 && !is_scouting_)
+    progress.share_searched = spent_s_ / (spent_s_ + *seconds_left);
   if (const Ledger::Entry* leader = ledger_.leader()) {
     progress.best_us = leader->trial.metrics.at(kTimeMetric).value;
     progress.best_family = leader->trial.candidate.family;

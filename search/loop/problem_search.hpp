@@ -36,6 +36,9 @@ class ProblemSearch {
   ProblemSearch(const Problem& problem, std::size_t account, const RunContext& context,
                 ProgressListener listener);
 
+  /// In place of `run`: searches for the budget's `scouting_s`, and leaves any fault to a later `run`.
+  void scout();
+
   /// Only once. `has_result` says that an earlier run has finished this very problem.
   void run(bool has_result);
 
@@ -60,7 +63,7 @@ class ProblemSearch {
   Evaluator& evaluator() const { return *evaluator_; }
   Ledger& ledger() { return ledger_; }
 
-  const std::vector<std::string>& notes() const { return notes_; }
+  std::vector<std::string> notes() const;
 
  private:
   struct Stored {
@@ -79,6 +82,7 @@ class ProblemSearch {
   bool memory_holds() const;
 
   void search();
+  void add_to_history();
   void submit_known();
   void submit(const std::vector<Point>& points);
   void submit_ahead();
@@ -113,7 +117,7 @@ class ProblemSearch {
   std::size_t resumed_ = 0, in_flight_ = 0;
   std::vector<Point> first_choices_;  ///< Those that are still in flight.
   Recollection recalled_;
-  bool rests_on_memory_ = false;
+  bool rests_on_memory_ = false, is_scouting_ = false;
   Budget::Allowance allowed_;
   double spent_s_ = 0, profiling_s_ = 0;
   double charged_until_s_ = 0;  ///< On the search clock.

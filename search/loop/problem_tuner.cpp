@@ -46,7 +46,8 @@ class ProblemTuner {
       }
       hold_finals(result);
       if (search_.search_if_misled()) {
-        result.error.clear();
+        search_.record_metrics();
+        result = outline();
         hold_finals(result);
       }
       if (result.evidence == Evidence::each_other && !result.finalists.empty()) weigh_agreement(result);
@@ -66,6 +67,7 @@ class ProblemTuner {
     ProblemResult result = outline();
     result.error = why;
     store_.save_result(problem_, result, {});
+    search_.report(Progress::Stage::done);
     return result;
   }
 
@@ -130,7 +132,6 @@ class ProblemTuner {
       }
       entries = std::move(next);
     }
-    result.finalists.clear();
     result.error = ledger_.entries().empty() ? "the strategy proposed no candidate" : "no candidate passed";
   }
 
@@ -201,7 +202,7 @@ class ProblemTuner {
       result.peak_flops = 1e6 / *one_flop_us;
     result.pipeline = problem_.pipeline;
     if (problem_.is_composite()) result.layers_key = result.key_of_parts(store_.current_results());
-    result.notes.insert(result.notes.end(), search_.notes().begin(), search_.notes().end());
+    result.notes = search_.notes();
     if (space_.left_out() > 0) {
       result.notes.push_back(fmt::format(
           "{:.0f} of the config's {:.0f} candidates are not in the recording, and one of them may be better",

@@ -13,7 +13,7 @@ namespace tilesmith {
 /// third of its speed for three. A second on it is therefore worth a second with the machine to oneself.
 class SearchClock {
  public:
-  /// `withheld_s` says for how long the GPU has been kept from searching so far. That time does not count.
+  /// `withheld_s` gives the time so far that does not count here.
   explicit SearchClock(std::function<double()> withheld_s) : withheld_s_(std::move(withheld_s)) {}
 
   double now_s() { return advance(0); }

@@ -58,11 +58,14 @@ Recollection Winners::recall(const Problem& problem) const {
   return best;
 }
 
-void Winners::remember(const Problem& problem, const Recollection& found) const {
+void Winners::remember(const Problem& problem, Recollection found, bool supersedes) const {
   if (folder_.empty() || problem.is_composite()) return;
   const fs::path file = path_of(problem);
-  if (const Recollection old = read_entry(file); old.trials > found.trials && old.time_us <= found.time_us)
-    return;
+  if (Recollection old = supersedes ? Recollection() : read_entry(file); !old.candidates.empty()) {
+    old.trials = found.trials = std::max(old.trials, found.trials);
+    old.search_s = found.search_s = std::max(old.search_s, found.search_s);
+    if (old.time_us < found.time_us) found = std::move(old);
+  }
   std::error_code ignored;
   fs::create_directories(folder_, ignored);
   // Whoever may add a problem may then add a version of it.

@@ -27,8 +27,8 @@ class Winners {
   /// Empty if nothing is known, or the settings ask for a fresh start.
   Recollection recall(const Problem& problem) const;
 
-  /// An entry stays if it is the result of more search, and no slower.
-  void remember(const Problem& problem, const Recollection& found) const;
+  /// Of this and an earlier entry, the faster stays, unless this `supersedes` it by having raced against it.
+  void remember(const Problem& problem, Recollection found, bool supersedes) const;
 
  private:
   std::filesystem::path path_of(const Problem& problem) const;

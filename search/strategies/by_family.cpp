@@ -10,11 +10,10 @@ namespace {
 /// A family whose best was this far behind, in every related problem that tried it, gets one start.
 constexpr double kFarBehind = 0.5;
 
-std::vector<Point> earlier_leaders(const Precedent& precedent, const Space& space) {
-  constexpr std::size_t kLeaders = 3;
+std::vector<Point> earlier_leaders(const Precedent& precedent, const Space& space, std::size_t most) {
   std::vector<Point> leaders;
   for (const auto& [point, score] : precedent) {
-    if (leaders.size() == kLeaders) break;
+    if (leaders.size() == most) break;
     if (space.admits(point)) leaders.push_back(point);
   }
   return leaders;
@@ -46,7 +45,9 @@ std::vector<Point> starts_of(const Description& family, const Space& space) {
 std::deque<Point> openings(const Briefing& briefing) {
   const Space& space = briefing.space;
   std::vector<std::vector<Point>> lists;
-  for (const Precedent& precedent : briefing.precedents) lists.push_back(earlier_leaders(precedent, space));
+  constexpr std::size_t kLeaders = 3;  // Of all related problems together.
+  for (const Precedent& precedent : briefing.precedents)
+    lists.push_back(earlier_leaders(precedent, space, (kLeaders - 1) / briefing.precedents.size() + 1));
   std::vector<Point> long_shots;
   for (std::size_t family = space.families().size(); family-- > 0;) {  // Later ones tend to be faster.
     std::vector<Point> starts = starts_of(space.families()[family].description(), space);

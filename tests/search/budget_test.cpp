@@ -68,8 +68,8 @@ TEST_F(AutomaticBudget, GuessesFromTheRooflineWhatHasNoTimeYet) {
 TEST_F(AutomaticBudget, IsBoundedForAModelOfAnySize) {
   const SearchSettings plain = settings();
   Budget budget(plain, false, Accounts(500, {.best_us = 5}));
-  EXPECT_NEAR(500 * *budget.allowance(7).seconds, 25, 1e-6);
-  EXPECT_EQ(budget.allowance(7).least_trials, 8);
+  EXPECT_NEAR(500 * *budget.allowance(7).seconds, 12, 1e-6);
+  EXPECT_EQ(budget.allowance(7).least_trials, 6);
 }
 
 TEST_F(AutomaticBudget, GivesWayToAnyLimitThatIsSet) {

@@ -58,6 +58,30 @@ TEST_F(WholeModel, OneProblemsFaultsCostTheOthersNothing) {
   EXPECT_EQ(trials_of(outcome, 3), 24);
 }
 
+TEST_F(WholeModel, AProblemDoesNotPayForItsNeighboursSlowKernels) {
+  const Script quick{.values = "list(range(12))", .search = "strategy = 'exhaustive'\nbudget = '1s'"};
+  const Outcome outcome =
+      tune(model({quick, {.values = "list(range(12))", .pause = "300 if I > 4 and n == 101 else 0"}}));
+  const auto charged_s = [this](const std::string& problem) {
+    double seconds = 0;
+    for (const Trial& trial : stored_trials(problem)) seconds += trial.search_s;
+    return seconds;
+  };
+  EXPECT_EQ(trials_of(outcome, 0), 12);
+  EXPECT_LE(trials_of(outcome, 1), 9);
+  EXPECT_LT(2 * charged_s("k0"), charged_s("k1"));
+}
+
+TEST_F(WholeModel, ATotalBudgetFindsTheSlowestProblemEvenIfItComesLast) {
+  std::vector<Script> layers(5, {.values = "list(range(900))",
+                                 .time = "10",
+                                 .pause = "10",
+                                 .search = "total_budget = '2s'\nstrategy = 'random'\nfinalists = 1"});
+  layers.back().time = "1000";
+  const Outcome outcome = tune(model(layers), {"-j", "1"});
+  EXPECT_GT(trials_of(outcome, 4), 3 * trials_of(outcome, 0));
+}
+
 TEST_F(WholeModel, AKillLosesNoFinishedTrialOfAnyProblem) {
   const Script script{.values = "list(range(30))", .pause = "20", .search = "strategy = 'exhaustive'"};
   const std::string config = model({script, script});
@@ -160,6 +184,7 @@ TEST_F(Remembering, ANewRunVerifiesTheWinnerAndSearchesNoFurther) {
     const Outcome again = tune_anew(needle());
     EXPECT_EQ(again.problem()["best"]["params"], winner);
     EXPECT_LE(trials_of(again), 2);
+    EXPECT_THAT(again.problem()["notes"].dump(), HasSubstr("--fresh searches anew"));
   }
   EXPECT_LE(trials_of(tune(scripted(needle()))), 2) << "resuming it searched";
   EXPECT_GE(trials_of(tune_anew(needle(), {"--fresh"})), 100);
@@ -193,6 +218,19 @@ TEST_F(Remembering, AShortSearchOrAnEditedKernelGivesOnlyAHint) {
   write("k.cu", std::string("// An edit\n") + kScriptedSource);
   EXPECT_GE(trials_of(tune_anew(needle(), {"-j", "1"})), 100);
   EXPECT_EQ(stored_trials("k").front().candidate.params()["I"], better);
+}
+
+TEST_F(Remembering, TheFasterEntryStaysUnlessItIsDisproved) {
+  const auto remembered_us = [this] {
+    return Json::parse(*read_file(entries().at(0)))["time_us"].get<double>();
+  };
+  tune_anew(needle(), {"--max-trials", "5"});
+  edit_entry([](Json& entry) { entry.update({{"time_us", 50}, {"trials", 2000}}); });
+  tune_anew(needle(), {"--fresh", "--max-trials", "9"});
+  EXPECT_EQ(remembered_us(), 50);
+  const Outcome outcome = tune_anew(needle());
+  EXPECT_EQ(remembered_us(), outcome.problem()["best"]["time_us"]);
+  EXPECT_LE(trials_of(tune_anew(needle())), 2);
 }
 
 TEST_F(Remembering, ADamagedEntryOrFolderIsAMiss) {
