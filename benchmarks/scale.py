@@ -44,7 +44,7 @@ def layers(folder: Path, count: int) -> Steps:
     (folder / "c.toml").write_text("".join(tables))
     return {
         "check": ["check", "c.toml"],
-        "tune": ["tune", "c.toml", "--out", "run", "--max-trials", "2"],
+        "tune": ["tune", "c.toml", "--out", "run", "--max-trials", "2", "--winners-dir", "winners"],
         "export": ["export", "run", "--out", "lib"],
     }
 

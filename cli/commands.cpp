@@ -178,7 +178,8 @@ ExitCode cache(Flags& flags) {
   Json summary{{"folder", folder.string()},
                {"entries", kept.entries},
                {"bytes", kept.bytes},
-               {"cap_bytes", environment.cache_cap_bytes}};
+               {"cap_bytes", environment.cache_cap_bytes},
+               {"winners_folder", environment.winners_dir.string()}};
   if (flags.clear) summary["removed"] = {{"entries", removed.entries}, {"bytes", removed.bytes}};
   std::cout << (flags.json ? document(summary) : cache_text(summary));
   return kDone;

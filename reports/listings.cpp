@@ -121,9 +121,11 @@ std::string cache_text(const Json& summary) {
   const auto amount = [](const Json& usage) {
     return fmt::format("{} ({})", format_count(usage.at("entries")), format_bytes(usage.at("bytes")));
   };
-  std::vector<std::vector<std::string>> rows{{"Folder", summary.at("folder").get<std::string>()},
-                                             {"Compiled kernels", amount(summary)},
-                                             {"Cap", format_bytes(summary.at("cap_bytes"))}};
+  std::vector<std::vector<std::string>> rows{
+      {"Folder", summary.at("folder").get<std::string>()},
+      {"Compiled kernels", amount(summary)},
+      {"Cap", format_bytes(summary.at("cap_bytes"))},
+      {"Remembered winners", summary.at("winners_folder").get<std::string>()}};
   if (summary.contains("removed")) rows.push_back({"Removed", amount(summary["removed"])});
   return format_table(rows, "<<");
 }

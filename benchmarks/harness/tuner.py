@@ -60,7 +60,7 @@ class Tuner:
         """The winner, and the fastest vendor baseline if there is one."""
         run = self._folder(row.config) / "run"
         budget = ["--budget", self._budget] if self._budget else []
-        answer = self._ask("tune", row.config, "--out", run, "--only", row.name, *budget)
+        answer = self._ask("tune", row.config, "--out", run, "--only", row.name, "--fresh", *budget)
         if answer.get("interrupted"):
             raise KeyboardInterrupt
         if not answer.get("problems"):

@@ -111,7 +111,7 @@ class RangeChecker {
     const bool is_slow = &placing == slow_;
     const std::int64_t larger = larger_size(family_of(placing), stage_.workload().device_bytes(), is_slow);
     const std::array<std::pair<std::int64_t, std::int64_t>, 4> searches{
-        {{1, 1}, {kPastATile, 1}, {tuned - 1, -1}, {larger, -1}}};
+        {{1, 1}, {kPastATile, 1}, {is_slow ? 1 : tuned - 1, -1}, {larger, -1}}};
     std::set<std::int64_t> sizes;
     for (const auto& [from, step] : searches) {
       for (std::int64_t size = from; size >= 1 && std::abs(size - from) <= kFarthestStep; size += step) {

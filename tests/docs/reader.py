@@ -19,6 +19,7 @@ ENVIRONMENT = {
     "CMAKE_GENERATOR": "Ninja",
     "TILESMITH_WORKER": str(BUILD / "tests/test_worker"),
     "TILESMITH_CACHE_DIR": str(BUILD / "tests/cache"),
+    "TILESMITH_WINNERS_DIR": "winners",
     # For Open MPI: as root, on few cores, in a container, with no other host.
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

@@ -34,6 +34,14 @@ TEST_F(Imports, AConvolutionTakesItsBatchNormActivationAndPool) {
   EXPECT_THAT(layers({"--no-fuse", "pool"}), Not(HasSubstr("pool")));
 }
 
+TEST_F(Imports, ALayerCountsItsOccurrencesOnceForAllBatches) {
+  model("float[N,2,9,9] x, float[2,2,1,1] w, float[2,2,3,3] w2",
+        "a = Conv(x, w) b = Conv(a, w) c = Conv(b, w) y = Conv(c, w2)");
+  const std::string text = layers({"--batch", "1,8"});
+  EXPECT_THAT(text, HasSubstr("filter_size = 1 occurrences = 3"));
+  EXPECT_EQ(text.find("occurrences"), text.rfind("occurrences"));
+}
+
 TEST_F(Imports, WindowsAreHonouredOrRefused) {
   const auto conv = [this](const std::string& attributes, const std::string& then = "y = Identity(a)") {
     model("float[1,4,10,7] x, float[4,2,3,2] w",

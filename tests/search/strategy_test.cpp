@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "search/loop/family_standings.hpp"
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
 #include "search/strategies/registry.hpp"
@@ -256,6 +257,26 @@ TEST_F(Strategies, TheWholeFrontIsPresentedAsLeading) {
   EXPECT_EQ(scores[space.at(2)], 10);
   add(3, 25, 30);
   EXPECT_EQ(scores[space.at(2)], 30);
+}
+
+TEST_F(Strategies, AFamilyThatLosesElsewhereWaitsUntilTheSearchIsLong) {
+  FamilyStandings standings;
+  for (const char* problem : {"a", "b", "c"}) {
+    EXPECT_FALSE(standings.is_outclassed("gemm", "naive"));
+    standings.set("gemm", "naive", problem, 20);
+    standings.set("gemm", "tiled", problem, *problem == 'b' ? 1.1 : 20);
+  }
+  const std::vector<Problem> gemm = problems(
+      "[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 512\nn = 512\nk = 512\nfamilies = ['naive', 'tiled']\n");
+  const Space space(gemm.front());
+  const auto is_outclassed = [&](std::size_t family) {
+    return standings.is_outclassed("gemm", space.families()[family].description().name);
+  };
+  const std::vector<Point> points =
+      trace("genetic", {.space = space, .is_outclassed = is_outclassed}, 70, [](const Point&) { return 1; });
+  const auto first_naive = std::ranges::find(points, 0U, &Point::family);
+  EXPECT_GE(first_naive - points.begin(), 48);
+  EXPECT_NE(first_naive, points.end());
 }
 
 }  // namespace

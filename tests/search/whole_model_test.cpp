@@ -58,6 +58,12 @@ TEST_F(WholeModel, OneProblemsFaultsCostTheOthersNothing) {
   EXPECT_EQ(trials_of(outcome, 3), 24);
 }
 
+TEST_F(WholeModel, DamageFromAnotherProblemsKernelIsNotLaidOnARightOne) {
+  const Script strays{.values = "list(range(20))", .fault = fault_at(15, Fault::strays_far), .pause = "5"};
+  const Outcome outcome = tune(model({strays, {.values = "list(range(80))", .pause = "5"}}));
+  EXPECT_EQ(trials_of(outcome, 1), 80);
+}
+
 TEST_F(WholeModel, AProblemDoesNotPayForItsNeighboursSlowKernels) {
   const Script quick{.values = "list(range(12))", .search = "strategy = 'exhaustive'\nbudget = '1s'"};
   const Outcome outcome =

@@ -20,7 +20,8 @@ enum class Fault {
   wrong_above_1000,
   takes_a_third_of_memory,
   takes_all_memory,
-  keeps_memory  ///< Nothing more fits its worker.
+  keeps_memory,  ///< Nothing more fits its worker.
+  strays_far     ///< It passes, but damages the workloads that are set aside.
 };
 
 /// A script's `fault`, for this candidate alone.

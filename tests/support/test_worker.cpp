@@ -121,6 +121,9 @@ class TestDevice final : public Device {
       set_aside_.clear();
       fail(Status::wrong);
     }
+    for (auto& [number, other] : set_aside_) {
+      if (lane.fault == Fault::strays_far) other.inputs["damaged"].path = "/fatal.npy";
+    }
     if (lane.fault == Fault::refused) fail(Status::launch_failed);
     if (lane.fault == Fault::sticky) {
       opened_ = loaded_ = false;

@@ -146,6 +146,22 @@ TEST_P(Verification, EachPlantedFaultGetsItsStatusAndNoneWins) {
   }
 }
 
+TEST_P(Verification, ProblemsThatShareTheWorkerAreEachJudgedOnTheirOwnBuffers) {
+  const std::string table = planted("['right', 'drops_one_term', 'writes_past_end', 'skips_last_row']");
+  std::string config = table;
+  for (const std::string rows : {"333", "70"}) {
+    std::string other = table.substr(table.find("[[kernel]]"));
+    other.replace(other.find("1001"), 4, rows);
+    config += other.replace(other.find("matvec"), 6, "m" + rows);
+  }
+  const Outcome outcome = tune(config, {"-j", "4"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  for (std::size_t i = 0; i < 3; ++i) {
+    EXPECT_EQ(outcome.problem(i)["best"]["params"]["MODE"], "right");
+    EXPECT_EQ(outcome.problem(i)["trials"]["wrong"], 3);
+  }
+}
+
 TEST_P(Verification, ArgumentsThatDoNotFitAreRefusedBeforeLaunch) {
   const Outcome outcome = tune(planted("['right']", "i64"));
   EXPECT_EQ(outcome.code, 1);
