@@ -19,6 +19,7 @@
 #include "reports/export/summary.hpp"
 #include "reports/html/page.hpp"
 #include "reports/import_summary.hpp"
+#include "reports/init_summary.hpp"
 #include "reports/listings.hpp"
 #include "reports/profile/profile_json.hpp"
 #include "reports/profile/profile_text.hpp"
@@ -106,6 +107,21 @@ ExitCode assist(Flags& flags) {
 
 void print_json_error(const std::string& message) {
   std::cout << document({{"error", message}});
+}
+
+ExitCode init_config(Flags& flags) {
+  const init::Sketch sketch = init::sketch_kernel(flags.init, environment_of(flags));
+  const fs::path out = flags.out.empty() ? sketch.head.short_name() + ".toml" : flags.out;
+  if (extension_of(out) != ".toml")
+    throw InputError(fmt::format("--out {}: this writes a config, so name a .toml file", flags.out));
+  const std::string config = init::draft_config(sketch, flags.init, out.parent_path());
+  Outputs outputs(out.parent_path(), "init", {flags.init.source});
+  outputs.claim(out.filename());
+  outputs.write(out.filename(), config);
+  print_notes(outputs.notes());
+  const Json summary = init::summary_json(sketch, config, out);
+  std::cout << (flags.json ? document(summary) : init::summary_text(summary));
+  return kDone;
 }
 
 ExitCode tune(Flags& flags) {

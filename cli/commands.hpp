@@ -2,6 +2,7 @@
 
 #include "models/import.hpp"
 #include "reports/export/export.hpp"
+#include "search/init/sketch.hpp"
 #include "search/jobs/check.hpp"
 #include "search/jobs/compare.hpp"
 #include "search/jobs/load_config.hpp"
@@ -42,6 +43,7 @@ struct Flags {
   std::vector<std::string> dims, unfused;
   bool all_nodes = false;
 
+  init::InitOptions init;
   CheckOptions check;
   exports::Options library;
   ReportOptions report;
@@ -50,6 +52,7 @@ struct Flags {
   bool clear = false;
 };
 
+ExitCode init_config(Flags& flags);
 ExitCode tune(Flags& flags);
 ExitCode check(Flags& flags);
 ExitCode plugins(Flags& flags);

@@ -55,6 +55,7 @@ class CommandLine {
     app_.set_version_flag("--version", TILESMITH_VERSION);
     app_.require_subcommand(1);
     app_.footer("`tilesmith COMMAND --help` gives the flags of a command, and an example.");
+    add_init();
     add_tune();
     add_check();
     add_bench();
@@ -143,6 +144,22 @@ class CommandLine {
     added.add_option("-j,--jobs", flags_.environment.jobs, "Compile processes [one for each core]")
         ->check(CLI::Range(1, 1024));
     return added;
+  }
+
+  void add_init() {
+    init::InitOptions& options = flags_.init;
+    CLI::App& command = add_command("init", "List the kernels of a .cu file, and write a config for one",
+                                    "blur.cu --kernel blur_rows --out blur.toml", init_config);
+    command.add_option("source", options.source, "A .cu file")->required();
+    command.add_option("--kernel", options.kernel,
+                       "Its name, such as blur or 'blur<float, 4>', or its number [1]");
+    command.add_option("-o,--out", flags_.out, "The .toml file to write [KERNEL.toml]");
+    add_repeatable(command, "-I,--include-dir", options.include_dirs,
+                   "Look for headers here too; can be repeated")
+        ->check(CLI::ExistingDirectory);
+    add_repeatable(command, "-D,--define", options.defines,
+                   "A macro or a template parameter, as NAME=VALUE; can be repeated");
+    command.add_option("--arch", options.arch, "The architecture to compile for [sm_90a]");
   }
 
   void add_tune() {

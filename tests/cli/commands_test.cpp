@@ -13,7 +13,7 @@ std::string test_plugin_dir(const std::string& kind) {
 
 TEST_F(Commands, EachHasHelpWithAnExampleOfItsOwnFlags) {
   std::istringstream offers(tilesmith({"--complete", ""}).out);
-  EXPECT_EQ(std::ranges::count(offers.str(), '\n'), 14);
+  EXPECT_EQ(std::ranges::count(offers.str(), '\n'), 15);
   for (std::string offer; std::getline(offers, offer);) {
     const std::string command = offer.substr(0, offer.find('\t'));
     const Outcome outcome = tilesmith({command, "--help"});
@@ -33,7 +33,7 @@ TEST_F(Commands, AMisspeltOneNamesTheNearest) {
   for (const auto& [typo, hint] : {std::pair("tuen", "did you mean 'tune'?"),
                                    {"Check", "did you mean 'check'?"},
                                    {"compare_strategy", "did you mean 'compare-strategies'?"},
-                                   {"layers.toml", "use one of: tune, check"}}) {
+                                   {"layers.toml", "use one of: init, tune, check"}}) {
     const Outcome outcome = tilesmith({typo, "tune", "--json"});
     EXPECT_EQ(outcome.code, 2);
     EXPECT_THAT(outcome.err, HasSubstr(hint));
