@@ -232,7 +232,7 @@ TEST_F(GpuInit, TheTutorialsEditsVerifyAndAWrongGridDoesNot) {
   const Outcome right = tune(config);
   ASSERT_EQ(right.code, 0) << right.err;
   EXPECT_EQ(right.problem()["checked_against"], "reference");
-  EXPECT_FALSE(right.problem()["trials"].contains("wrong"));
+  EXPECT_EQ(right.problem()["trials"]["wrong"], 0);
   EXPECT_EQ(tune(boost::replace_first_copy(config, "BLOCK * ITEMS", "2 * BLOCK * ITEMS")).code, 1);
 }
 
