@@ -38,11 +38,10 @@ Backends open_members(const Config& config, const Catalog& catalog, const Enviro
   }
   const DeviceInfo expected = expected_device(environment);
   CompilePool pool(environment.compile_options(config.settings.timeout_s));
-  const auto inspector = pool.submit(inspector_program(expected.target));  // Opening finds it in the cache.
+  pool.submit(inspector_program(expected.target));  // After a long config, opening finds it in the cache.
   problems = config.problems(catalog, expected);
   for (const Problem* problem : select_problems(problems, options.only)) problem->require_kernel();
   refusals = refusals_of(select_problems(problems, options.only), pool);
-  inspector.wait();
   members = open_gpus(environment, config.settings,
                       options.cluster != nullptr ? &options.cluster->seat() : nullptr);
   // A rank may have got another of its node's GPUs.
