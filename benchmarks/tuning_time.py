@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the tuning of whole models from cold caches, and compares the winners with those of a longer search."""
+"""Times the tuning of whole models from cold caches, and compares the winners with a longer search."""
 
 import argparse
 import json
@@ -33,7 +33,9 @@ def tune(program: Path, config: Path, out: Path, cache: Path, flags: list[str]) 
 def model_time_us(config: Path, run: Record) -> float:
     layers = tomllib.loads(config.read_text())["layer"]
     occurrences = {layer["name"]: layer.get("occurrences", 1) for layer in layers}
-    return float(sum(occurrences[one["name"].split("/")[0]] * one["best"]["time_us"] for one in run["problems"]))
+    return float(
+        sum(occurrences[one["name"].split("/")[0]] * one["best"]["time_us"] for one in run["problems"])
+    )
 
 
 def with_total_budget(config: Path, seconds: float, copy: Path) -> Path:
@@ -63,10 +65,22 @@ def measure(arguments: argparse.Namespace, config: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("configs", nargs="+", type=Path, metavar="CONFIG", help="from `tilesmith import`, with no [search] table")
+    add(
+        "configs",
+        nargs="+",
+        type=Path,
+        metavar="CONFIG",
+        help="from `tilesmith import`, with no [search] table",
+    )
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder for the runs")
     add("--steps", nargs="+", choices=_STEPS, default=_STEPS, help="`again` follows `bare` (default: all)")
-    add("--long", type=float, default=250, metavar="S", help="the long search's total budget (default: %(default)s)")
+    add(
+        "--long",
+        type=float,
+        default=250,
+        metavar="S",
+        help="the long search's total budget (default: %(default)s)",
+    )
     add_program_flag(parser)
     arguments = parser.parse_args()
     if "again" in arguments.steps and "bare" not in arguments.steps[: arguments.steps.index("again")]:

@@ -4,7 +4,6 @@
 
 #include "core/base/at_scope_end.hpp"
 #include "core/base/interrupt.hpp"
-#include "core/base/lists.hpp"
 
 namespace tilesmith {
 namespace {
@@ -53,7 +52,7 @@ ProblemSearch::ProblemSearch(const Problem& problem, std::size_t account, const 
       proposer_(context.strategies.make(settings_.strategy, briefing())),
       ledger_(problem.name, settings_, context.store, proposer_),
       costly_metrics_(costly_metrics(settings_)),
-      recalled_(context.winners.recall(problem)) {
+      recall_(context.winners, problem, space_, ledger_) {
   std::vector<std::string> keys;
   for (auto& [point, trial] : stored_.valid) {
     keys.push_back(trial.key);
@@ -138,33 +137,7 @@ bool ProblemSearch::is_out_of_time(std::size_t more_trials) const {
 // A small space is searched again anyway: its kernels are in the compile cache.
 bool ProblemSearch::may_rest_on_memory() const {
   return allowed_.least_trials && space_.count() > kPatience * *allowed_.least_trials &&
-         (recalled_.trials >= kNearlyAllTrials * *allowed_.least_trials ||
-          recalled_.search_s >= kNearlyAllTime * Budget::kUsualMostS);
-}
-
-/// Whether the remembered winner has passed here, and is about as fast as it was.
-bool ProblemSearch::memory_holds() const {
-  constexpr double kSlower = 1.1;
-  if (recalled_.candidates.empty()) return false;
-  const std::optional<Point> point = space_.locate(recalled_.candidates.front());
-  const Ledger::Entry* entry = point ? find_in(ledger_.entries(), *point, &Ledger::Entry::point) : nullptr;
-  return entry != nullptr && entry->qualifies() && time_of(entry->trial) <= kSlower * recalled_.time_us;
-}
-
-void ProblemSearch::remember(const ProblemResult& result) const {
-  constexpr double kCloseRival = 1.01;
-  Recollection found{.time_us = result.finalists.front().time_us(),
-                     .trials = static_cast<double>(ledger_.entries().size()),
-                     .search_s = spent_s_};
-  found.candidates = {*result.finalists.front().candidate};
-  if (result.finalists.size() > 1 && result.finalists[1].time_us() <= kCloseRival * found.time_us)
-    found.candidates.push_back(*result.finalists[1].candidate);
-  for (const Placing& placing : result.front) found.candidates.push_back(*placing.candidate);
-  if (memory_holds()) {
-    found.trials = std::max(found.trials, recalled_.trials);
-    found.search_s = std::max(found.search_s, recalled_.search_s);
-  }
-  context_.winners.remember(problem_, std::move(found), /*supersedes=*/!recalled_.candidates.empty());
+         recall_.had(kNearlyAllTrials * *allowed_.least_trials, kNearlyAllTime * Budget::kUsualMostS);
 }
 
 // ---- Trials
@@ -195,14 +168,14 @@ void ProblemSearch::add_to_history() {
 
 std::vector<std::string> ProblemSearch::notes() const {
   std::vector<std::string> notes = notes_;
-  if (rests_on_memory_ && memory_holds())
+  if (rests_on_memory_ && recall_.holds())
     notes.emplace_back(
         "an earlier run's winner was verified and timed again, in place of a search; --fresh searches anew");
   return notes;
 }
 
 bool ProblemSearch::search_if_misled() {
-  if (!rests_on_memory_ || memory_holds()) return false;
+  if (!rests_on_memory_ || recall_.holds()) return false;
   search();
   add_to_history();
   return true;
@@ -246,7 +219,7 @@ void ProblemSearch::search() {
 // What the user runs today goes first, so that no strategy ends up worse than that. Then come the winners
 // that earlier runs remember.
 void ProblemSearch::submit_known() {
-  std::vector<Candidate> known = recalled_.candidates;
+  std::vector<Candidate> known = recall_.candidates();
   if (const Description& family = problem_.families.front(); family.default_params)
     known.insert(known.begin(), make_candidate(family, *family.default_params));
   for (const Candidate& candidate : known) {
@@ -265,7 +238,7 @@ void ProblemSearch::submit(const std::vector<Point>& points) {
 }
 
 void ProblemSearch::submit_ahead() {
-  rests_on_memory_ = rests_on_memory_ && (in_flight_ > 0 || memory_holds());
+  rests_on_memory_ = rests_on_memory_ && (in_flight_ > 0 || recall_.holds());
   if (rests_on_memory_) return;
   // A strategy that thinks is waited for only when the evaluator is running short, as a replay always is.
   const std::size_t alone = proposer_.learns() ? evaluator_->look_ahead() : evaluator_->blind_look_ahead();

@@ -8,8 +8,8 @@
 #include "search/loop/history.hpp"
 #include "search/loop/ledger.hpp"
 #include "search/loop/progress.hpp"
+#include "search/loop/recall.hpp"
 #include "search/loop/search_clock.hpp"
-#include "search/loop/winners.hpp"
 #include "search/strategies/counter_schedule.hpp"
 #include "search/strategies/registry.hpp"
 
@@ -46,8 +46,7 @@ class ProblemSearch {
   /// searches now, and gives true.
   bool search_if_misled();
 
-  /// Keeps the winner, and its close rivals, for later runs.
-  void remember(const ProblemResult& result) const;
+  void remember(const ProblemResult& result) const { recall_.remember(result, spent_s_); }
 
   /// Reads the objectives' counters and energy for whoever could still win.
   void profile_contenders();
@@ -79,7 +78,6 @@ class ProblemSearch {
   void ask_budget();
   bool is_out_of_time(std::size_t more_trials = 0) const;
   bool may_rest_on_memory() const;
-  bool memory_holds() const;
 
   void search();
   void add_to_history();
@@ -116,7 +114,7 @@ class ProblemSearch {
 
   std::size_t resumed_ = 0, in_flight_ = 0;
   std::vector<Point> first_choices_;  ///< Those that are still in flight.
-  Recollection recalled_;
+  Recall recall_;
   bool rests_on_memory_ = false, is_scouting_ = false;
   Budget::Allowance allowed_;
   double spent_s_ = 0, profiling_s_ = 0;

@@ -87,6 +87,21 @@ class Devices : public OnTestDevice {
     return text.replace(text.find("n = 100"), 7, "n = [100, 200]");
   }
 
+  std::string two_kernels() const {
+    const std::string first = scripted({.pause = "10", .more = "default = { I = 5 }"});
+    std::string second = first.substr(first.find("[[kernel]]"));
+    return first + second.replace(second.find("\"k\""), 3, "'other'");
+  }
+
+  void expect_a_race_on_each_of_two(const Outcome& outcome) const {
+    ASSERT_EQ(outcome.code, 0) << outcome.err;
+    EXPECT_THAT(read("spans"), ::testing::AllOf(HasSubstr("~0"), HasSubstr("~1")));
+    Json first = outcome.problem(0), second = outcome.problem(1);
+    second["best"]["family"] = "k";
+    for (const char* key : {"best", "baselines", "notes"}) EXPECT_EQ(first[key], second[key]) << key;
+    EXPECT_EQ(tilesmith({"export", path("run"), "--out", path("lib")}).code, 0);
+  }
+
   void expect_shares_to_be_stored(const Outcome& outcome) const {
     ASSERT_EQ(outcome.code, 0) << outcome.err;
     int stored = 0;
@@ -160,6 +175,10 @@ TEST_F(Devices, UnlikeOrMisnamedOnesAreRefusedBeforeAnyWork) {
 
 TEST_F(Devices, ProblemsTakeTurnsAndSharesCountWhatIsStored) {
   expect_shares_to_be_stored(tune(two_problems_cut_short(), {"--devices", "all"}));
+}
+
+TEST_F(Devices, ShareOutTheProblemsFinals) {
+  expect_a_race_on_each_of_two(tune(two_kernels(), {"--devices", "0,1"}));
 }
 
 TEST_F(Devices, TwoRunsTakeTurnsOnOne) {
@@ -247,6 +266,10 @@ TEST_F(Ranks, FourMeasureEachReplayedCandidateOnce) {
 
 TEST_F(Ranks, ReturnToAProblemAndSharesCountWhatIsStored) {
   expect_shares_to_be_stored(mpirun(ranks_of(2, tune_command(two_problems_cut_short()))));
+}
+
+TEST_F(Ranks, ShareOutTheProblemsFinals) {
+  expect_a_race_on_each_of_two(mpirun(ranks_of(2, tune_command(two_kernels()))));
 }
 
 TEST_F(Ranks, ARunResumesAfterOneIsKilled) {
