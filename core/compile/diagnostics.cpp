@@ -8,24 +8,34 @@
 
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/host_code.hpp"
 #include "core/compile/ptx.hpp"
 #include "core/compile/scan/outline.hpp"
 
 namespace tilesmith {
 namespace {
 
+/// The start of the first line from `from` on that reports an error, whichever tool wrote it.
+std::size_t next_error(std::string_view log, std::size_t from) {
+  static const std::regex form(
+      R"(^(\S.*?: (catastrophic |fatal )?error\b|(ptxas|nvlink|nvcc)\b.*?\b(error|fatal) *:))");
+  for (std::size_t end = 0; from < log.size(); from = end + 1) {
+    end = std::min(log.find('\n', from), log.size());
+    const std::string_view line = log.substr(from, std::min<std::size_t>(end - from, 1000));
+    if (std::regex_search(line.begin(), line.end(), form)) return from;
+  }
+  return std::string_view::npos;
+}
+
 /// The log's first two errors. Warnings ahead of them, and the errors that they cause, would hide them.
 std::string first_errors(std::string_view log) {
-  const auto next_error = [&log](std::size_t from) {
-    return std::min(log.find(": error", from), log.find(": catastrophic error", from));
-  };
-  const std::size_t first = next_error(0);
+  const std::size_t first = next_error(log, 0);
   if (first == std::string_view::npos) return shorten(log, 2000);
-  const std::size_t second = next_error(first + 1);
-  const std::size_t third = second == std::string_view::npos ? second : next_error(second + 1);
-  if (third != std::string_view::npos)
-    log = log.substr(0, log.find_last_not_of('\n', log.rfind('\n', third)) + 1);
-  return shorten(log.substr(log.rfind('\n', first) + 1), 2000);
+  log.remove_prefix(first);
+  if (log.starts_with("ptxas") || log.starts_with("nvlink")) return first_error(log);
+  const std::size_t second = next_error(log, log.find('\n'));
+  log = log.substr(0, next_error(log, log.find('\n', second)));
+  return shorten(log.substr(0, log.find_last_not_of('\n') + 1), 2000);
 }
 
 /// What follows `phrase` in `text`, up to the character `end`. Empty without the phrase.
@@ -82,7 +92,8 @@ std::string_view first_reason(std::string_view log) {
 /// NVRTC compiles the names that it is asked for as lines of a file of its own.
 std::string explain_name(const Program& program, std::string_view errors, std::string_view log) {
   const std::string_view reason = first_reason(log);
-  const std::string_view expression = text_after(log, "Input name expression was: \"", '\n');
+  std::string_view expression = text_after(log, "Input name expression was: \"", '\n');
+  if (expression.empty()) expression = text_after(log, "(const void*)", '\n');  // As nvcc is asked.
   const std::string entry = longest_within(expression, program.entries);
   const std::string symbol = longest_within(expression, program.symbols);
   if (symbol.size() > entry.size())
@@ -92,7 +103,8 @@ std::string explain_name(const Program& program, std::string_view errors, std::s
 
 /// The linker's complaint has no line, and a lowered name.
 std::optional<std::string> explain_unresolved_call(const Program& program, std::string_view log) {
-  const std::string_view symbol = text_after(log, "Unresolved extern function '", '\'');
+  std::string_view symbol = text_after(log, "Unresolved extern function '", '\'');
+  if (symbol.empty()) symbol = text_after(log, "Undefined reference to '", '\'');
   for (const auto& [name, place] : program.sources->host_functions) {
     if (symbol == name || symbol.find(std::to_string(name.size()) + name) != std::string_view::npos)
       return fmt::format("{}: error: device code calls '{}', which is host code; mark it __device__", place,
@@ -161,12 +173,65 @@ std::vector<std::string> warnings_in(const Program& program, const Binary& binar
 
 std::string explain_undefined(const std::string& name) {
   return fmt::format(
-      "device code uses '{}', which is declared but not defined. Only `source` is compiled, and nothing is "
-      "linked to it; #include the file that defines it",
+      "device code uses '{}', which is declared but not defined. List the file that defines it in "
+      "`source`, as in source = [\"kernel.cu\", \"other.cu\"], or #include that file",
       name);
 }
 
+std::string first_error(std::string_view log) {
+  if (const std::size_t start = next_error(log, 0); start != std::string_view::npos) log.remove_prefix(start);
+  return shorten(log.substr(0, log.find('\n')), 1000);
+}
+
+bool is_final(const Program& program, std::string_view log) {
+  const std::string error = first_error(log);
+  const auto says = [&error](std::string_view phrase) { return error.find(phrase) != std::string::npos; };
+  if (says("#error") && !says(kLostInclude)) {  // It may be there to tell the compilers apart.
+    return std::ranges::none_of(program.sources->files,
+                                [](const auto& file) {
+                                  const auto has = [&file](const char* word) {
+                                    return file.second.find(word) != std::string::npos;
+                                  };
+                                  return !file.first.starts_with(kStandardPrefix) &&
+                                         (has("__has_include") || has("__CUDACC_RTC__") || has("__NVCC__"));
+                                }) &&
+           program.sources->files.contains(error.substr(0, error.find('(')));
+  }
+  // NVRTC may miss a function only because it was hidden.
+  if (says("Unresolved extern")) return program.sources->host_functions.empty();
+  return error.starts_with("ptxas") || error.starts_with("nvlink") || error.starts_with("__nv_name_map") ||
+         says("static assertion failed") || says("size of an array") || says("array is too large") ||
+         says("division by zero");
+}
+
+std::string lacked_header(std::string_view log) {
+  const std::string error = first_error(log);
+  return error.ends_with("No such file or directory") ? std::string(text_after(error, "fatal error: ", ':'))
+                                                      : "";
+}
+
+std::string absent_headers_note(const Program& program) {
+  const std::vector<std::string> headers = absent_headers(*program.sources);
+  if (headers.empty()) return "";
+  return fmt::format(
+      "\n<{}> was not found, and is left out. If device code needs it, add its folder to include_dirs",
+      headers.front());
+}
+
 std::string explain_failure(const Program& program, std::string_view log) {
+  static const std::regex too_much(R"('(\w+)' uses too much shared data \((0x\w+) bytes, (0x\w+) max\))");
+  const std::string error = first_error(log);
+  if (std::smatch match; std::regex_search(error, match, too_much)) {
+    const auto kb = [&match](int part) {
+      return static_cast<double>(std::stoull(match[part], nullptr, 16)) / 1024;
+    };
+    return fmt::format(
+        "{} has {:g} KB of static shared memory, and the limit is {:g} KB; use less, or declare it "
+        "`extern __shared__` and give its size in `shared_memory`",
+        ptx::source_name(match.str(1)), kb(2), kb(3));
+  }
+  if (const std::string header = lacked_header(log); !header.empty())
+    return fmt::format("cannot find <{}>{}", header, kEndOfLost);
   if (auto message = explain_unresolved_call(program, log)) return *std::move(message);
   std::string errors = first_errors(log);
   constexpr std::string_view kNameFile = "__nv_name_map(";

@@ -9,6 +9,18 @@ namespace tilesmith {
 /// What to tell the user of a failed compile's log: its first errors, in terms of their own files and config.
 std::string explain_failure(const Program& program, std::string_view log);
 
+/// The line of the log's first error.
+std::string first_error(std::string_view log);
+
+/// True if the first error is one that any compiler would give, such as a failed `static_assert`.
+bool is_final(const Program& program, std::string_view log);
+
+/// The header that nvcc stopped at because it cannot find it, if any.
+std::string lacked_header(std::string_view log);
+
+/// A line to add to an error if some header was left out that device code might need. Else it is empty.
+std::string absent_headers_note(const Program& program);
+
 /// The warnings of a compile that succeeded, one line each and without repeats. Those of ptxas, which are
 /// about speed, come first.
 std::vector<std::string> warnings_in(const Program& program, const Binary& binary, std::string_view log);

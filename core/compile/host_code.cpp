@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "core/base/lists.hpp"
 #include "core/compile/host_evidence.hpp"
+#include "core/compile/host_names.hpp"
 
 namespace tilesmith {
 namespace {
@@ -69,8 +71,15 @@ class Sieve {
       case Kind::alias:
         return unless(!is_named && !declaration.names.empty() && evidence_.in(declaration));
       default:
-        return Kept::all;
+        return unless(is_host_block(declaration));
     }
+  }
+
+  /// A macro of a header that was not read, with what follows it, as in `PYBIND11_MODULE(name, m) { ... }`.
+  static bool is_host_block(const Declaration& declaration) {
+    return !declaration.parent && declaration.token(1) == "(" &&
+           is_framework_macro(declaration.token(0).text) && declaration.code->balanced &&
+           (*declaration.code)[declaration.end - 1].branch == declaration.token(0).branch;
   }
 
   bool is_constant(const Declaration& declaration) const {
@@ -208,11 +217,28 @@ std::string without_host_code(const Outline& outline, const Outline::File& file,
   return std::move(eraser).finish();
 }
 
+/// nvcc needs nothing hidden. But without these bodies, it instantiates no kernel that only a launcher names,
+/// and an edit to one outdates no trial.
+std::string without_host_bodies(const Outline& outline, const Outline::File& file, const Sieve& sieve) {
+  Eraser eraser(file);
+  for (const Declaration& function : file.declarations) {
+    if (function.kind != Kind::function || !function.has_body() || sieve.kept(function) == Kept::all)
+      continue;
+    if (function.parent && sieve.kept(*function.parent) != Kept::all) continue;
+    if (outline.head_has(function, {"constexpr", "consteval", "auto", "decltype", "friend"})) continue;
+    // A member cannot be declared again outside its class.
+    eraser.erase(function.qualified ? function.begin : function.head_end, function.end,
+                 function.qualified ? "" : ";");
+  }
+  return std::move(eraser).finish();
+}
+
 /// Without any, a function with no mark is taken for device code, as NVRTC's `-default-device` has it.
 bool has_host_code(const Outline& outline) {
   const HostEvidence evidence(outline, {});
   return std::ranges::any_of(outline.declarations(), [&](const Declaration& declaration) {
-    if (declaration.kind == Kind::other || is_marked_for_device(outline, declaration)) return false;
+    if (declaration.kind == Kind::other) return is_framework_macro(declaration.token(0).text);
+    if (is_marked_for_device(outline, declaration)) return false;
     const bool is_main = declaration.kind == Kind::function && declaration.names[0] == "main";
     return is_main || (declaration.kind != Kind::specialization && evidence.in(declaration));
   });
@@ -241,10 +267,24 @@ void record_host_fills(const TokenList& code, Sources& sources) {
 
 }  // namespace
 
+std::vector<std::string> absent_headers(const Sources& sources) {
+  std::vector<std::string> headers;
+  for (const auto& [name, text] : sources.files) {
+    for (std::size_t at = 0; (at = text.find(kHostOnlyInclude, at)) != std::string::npos;) {
+      at += kHostOnlyInclude.size() + 1;
+      if (at >= text.size()) break;
+      const std::string header = text.substr(at, text.find_first_of("\">\n", at) - at);
+      if (is_framework_header(header)) add_once(headers, header);
+    }
+  }
+  return headers;
+}
+
 void hide_host_code(Sources& sources) {
   const FileMap written = sources.files;
   const Outline outline(written);
   if (!has_host_code(outline)) return;
+  const bool has_all_headers = absent_headers(sources).empty();  // Else nvcc could not read the host code.
   // A name that device code needs keeps its declaration, and so must whatever is declared with it.
   for (scan::Words pardoned;;) {
     const HostEvidence evidence(outline, pardoned);
@@ -256,6 +296,9 @@ void hide_host_code(Sources& sources) {
     if (pardoned.size() > before) continue;
     for (const Outline::File& file : outline.files()) {
       sources.files[std::string(file.name)] = without_host_code(outline, file, sieve);
+      if (std::string text = without_host_bodies(outline, file, sieve);
+          has_all_headers && text != sources.files[std::string(file.name)])
+        sources.for_nvcc[std::string(file.name)] = std::move(text);
       record_host_functions(file, sieve, sources);
       record_host_fills(file.lexed.code, sources);
     }

@@ -30,6 +30,8 @@ bool HostEvidence::at(const scan::TokenList& code, std::size_t place, bool with_
   if (before == "." || before == "->") return false;
   if (names_.contains(token.text) || macros_.contains(token.text)) return true;
   if (outline_.declares(token.text)) return false;
+  const bool is_scope = next == "::" || before == "namespace" || code[place - 3] == "namespace";
+  if (is_scope && is_host_namespace(token.text) && !outline_.opens_namespace(token.text)) return true;
   return (is_host_word(token.text) && (token != "throw" || next != "(" || code[place + 2] != ")")) ||
          (next == "(" && is_host_function(token.text));
 }

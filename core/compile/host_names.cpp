@@ -33,11 +33,26 @@ bool is_host_header(std::string_view header) {
       "sys/mman.h sys/resource.h sys/stat.h sys/time.h time.h unistd.h wchar.h "
       // CUDA
       "cublas.h cublasLt.h cublas_v2.h cudaProfiler.h cudaTypedefs.h cuda_profiler_api.h cudnn.h cufft.h "
-      "curand.h cusolverDn.h cusparse.h nccl.h nvToolsExt.h nvml.h nvrtc.h nvtx3/nvToolsExt.h "
+      "curand.h cusolverDn.h cusparse.h nccl.h nvToolsExt.h nvml.h nvrtc.h "
       "thrust/copy.h thrust/device_ptr.h thrust/device_vector.h thrust/execution_policy.h thrust/fill.h "
       "thrust/host_vector.h thrust/reduce.h thrust/scan.h thrust/sequence.h thrust/sort.h "
       "thrust/transform.h");
-  return headers.contains(header);
+  return headers.contains(header) || header.starts_with("nvtx3/") || is_framework_header(header);
+}
+
+bool is_framework_header(std::string_view header) {
+  static const scan::Words roots = scan::words_in("ATen Python.h THC c10 nanobind pybind11 torch");
+  return roots.contains(header.substr(0, header.find('/')));
+}
+
+bool is_host_namespace(std::string_view name) {
+  static const scan::Words names = scan::words_in("at c10 nanobind nvtx3 py pybind11 torch");
+  return names.contains(name);
+}
+
+bool is_framework_macro(std::string_view name) {
+  return name.starts_with("PYBIND11_") || name.starts_with("TORCH_LIBRARY") ||
+         name.starts_with("STABLE_TORCH_LIBRARY") || name == "NB_MODULE";
 }
 
 bool is_host_word(std::string_view word) {

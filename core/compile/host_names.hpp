@@ -9,6 +9,15 @@ namespace tilesmith {
 /// True for a header such as "vector", "unistd.h" or "cublas_v2.h".
 bool is_host_header(std::string_view header);
 
+/// True for a header of PyTorch, pybind11 or Python, which a kernel's file has for its launcher.
+bool is_framework_header(std::string_view header);
+
+/// True for a namespace such as `torch`.
+bool is_host_namespace(std::string_view name);
+
+/// True for a macro that registers a launcher, such as `PYBIND11_MODULE`.
+bool is_framework_macro(std::string_view name);
+
 /// True for a type, an object or a keyword such as `FILE`, `stderr`, `cublasHandle_t` or `throw`.
 bool is_host_word(std::string_view word);
 

@@ -13,18 +13,25 @@ TILESMITH_JSON_ENUM(VariableUse::Start)
 TILESMITH_JSON_FIELDS(VariableUse, name, symbol, start, is_constant, is_read, is_written, fixed_bytes)
 TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes, parameters,
                       waits_for_previous, syncs_grid, variables)
-TILESMITH_JSON_FIELDS(Binary, cubin, kernels, symbols, symbol_bytes, undefined, warnings, is_surveyed)
+TILESMITH_JSON_ENUM(Compiler)
+TILESMITH_JSON_FIELDS(Route, nvcc, constants, int128)
+TILESMITH_JSON_FIELDS(Binary, cubin, kernels, symbols, symbol_bytes, undefined, warnings, is_surveyed, route)
 TILESMITH_JSON_FIELDS(Compiled, binary, errors, timed_out, seconds)
 
 std::string Program::key() const {
   static const std::string probe = digest(signature_probe());
-  return digest(json_text(
-      Json::array({sources->digest, defines, entries, flags, target, symbols, probe, toolkit().identity})));
+  Json parts =
+      Json::array({sources->digest, defines, entries, flags, target, symbols, probe, toolkit().identity});
+  // A failure is kept too, and must not outlast the lack of nvcc.
+  if (sources->is_users)
+    parts.push_back(Json::array({compiler, may_use_nvcc() ? toolkit().nvcc_identity : ""}));
+  return digest(json_text(parts));
 }
 
 void to_json(Json& json, const Program& value) {
   json = {{"sources", *value.sources}, {"defines", value.defines}, {"entries", value.entries},
-          {"flags", value.flags},      {"target", value.target},   {"symbols", value.symbols}};
+          {"flags", value.flags},      {"target", value.target},   {"symbols", value.symbols},
+          {"compiler", value.compiler}};
 }
 
 void from_json(const Json& json, Program& value) {
@@ -34,6 +41,7 @@ void from_json(const Json& json, Program& value) {
   json.at("flags").get_to(value.flags);
   json.at("target").get_to(value.target);
   value.symbols = json.value("symbols", std::vector<std::string>{});
+  value.compiler = json.value("compiler", Compiler::automatic);
 }
 
 }  // namespace tilesmith

@@ -12,6 +12,13 @@
 
 namespace tilesmith {
 
+/// Which compiler a user's source gets. With `automatic`, nvcc gets what NVRTC cannot compile.
+enum class Compiler { automatic, nvrtc, nvcc };
+constexpr auto spellings(Compiler /*tag*/) {
+  return std::array{"auto", "nvrtc", "nvcc"};
+}
+TILESMITH_DECLARE_JSON(Compiler);
+
 /// Everything that one compile needs.
 struct Program {
   std::shared_ptr<const Sources> sources;
@@ -20,6 +27,9 @@ struct Program {
   std::vector<std::string> flags;
   std::string target;                ///< "sm_90a" gives a cubin, and "compute_80" gives PTX.
   std::vector<std::string> symbols;  ///< `__constant__` variables to look up, such as "sim::coeffs".
+  Compiler compiler = Compiler::automatic;
+
+  bool may_use_nvcc() const { return sources->is_users && compiler != Compiler::nvrtc; }
 
   /// Covers all of the above, and the compiler.
   std::string key() const;
@@ -71,6 +81,14 @@ struct KernelInfo {
 };
 TILESMITH_DECLARE_JSON(KernelInfo);
 
+/// How a compile departed from the plain one with NVRTC.
+struct Route {
+  std::string nvcc;                    ///< Such as "nvcc 13.0", if that compiled it.
+  std::vector<std::string> constants;  ///< Those of Program::defines that are constants instead of macros.
+  bool int128 = false;                 ///< NVRTC had --device-int128.
+};
+TILESMITH_DECLARE_JSON(Route);
+
 struct Binary {
   std::vector<std::uint8_t> cubin;                   ///< For a "compute_" target, PTX that ends with a NUL.
   std::map<std::string, KernelInfo> kernels;         ///< By entry.
@@ -79,6 +97,7 @@ struct Binary {
   std::vector<std::string> undefined;  ///< Functions and variables that it uses, and that no file defines.
   std::vector<std::string> warnings;   ///< The compiler's, one line each.
   bool is_surveyed = false;            ///< False in older stores, which lack what `survey_code` finds.
+  Route route;
 };
 TILESMITH_DECLARE_JSON(Binary);
 

@@ -2,14 +2,37 @@
 
 #include <fmt/format.h>
 #include <nvrtc.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
 
 #include "core/base/system_library.hpp"
 
 namespace tilesmith {
 namespace {
 
+namespace fs = std::filesystem;
+
+/// The program that an environment variable names, or else `usual`. It is in the toolkit or on PATH.
+fs::path locate_program(const char* variable, const char* usual, const fs::path& root) {
+  const char *named = std::getenv(variable), *path = std::getenv("PATH");
+  const fs::path name = named != nullptr && *named != '\0' ? named : usual;
+  std::vector<fs::path> places{name};
+  if (!name.has_parent_path()) {
+    places = {root / "bin" / name,
+              root.parent_path().parent_path() / "bin" / name};  // From targets/<platform>.
+    std::istringstream folders(path != nullptr ? path : "");
+    for (std::string folder; std::getline(folders, folder, ':');) {
+      if (folder.starts_with('/')) places.push_back(folder / name);
+    }
+  }
+  const auto found =
+      std::ranges::find_if(places, [](const fs::path& place) { return ::access(place.c_str(), X_OK) == 0; });
+  return found != places.end() ? fs::absolute(*found) : fs::path();
+}
+
 Toolkit locate_toolkit() {
-  namespace fs = std::filesystem;
   int major = 0, minor = 0;
   nvrtcVersion(&major, &minor);
   std::error_code ignored;
@@ -29,6 +52,13 @@ Toolkit locate_toolkit() {
     if (fs::exists(dir / "cccl", ignored)) found.include_dirs.push_back(dir / "cccl");
     break;
   }
+  found.nvcc = locate_program("CUDACXX", "nvcc", beside.parent_path());
+  if (!found.nvcc.empty()) {
+    const fs::path host_compiler = locate_program("NVCC_CCBIN", "g++", beside.parent_path());
+    found.nvcc_identity =
+        fmt::format("nvcc ({} bytes) and its host compiler ({} bytes)", fs::file_size(found.nvcc, ignored),
+                    fs::file_size(host_compiler, ignored));
+  }
   return found;
 }
 
@@ -37,6 +67,14 @@ Toolkit locate_toolkit() {
 const Toolkit& toolkit() {
   static const Toolkit found = locate_toolkit();
   return found;
+}
+
+std::vector<int> known_architectures() {
+  int count = 0;
+  nvrtcGetNumSupportedArchs(&count);
+  std::vector<int> architectures(count);
+  nvrtcGetSupportedArchs(architectures.data());
+  return architectures;
 }
 
 bool is_toolkit_header(const std::string& name) {

@@ -104,16 +104,22 @@ class ProblemReader {
     for (const Field& size : table.members_of("problem")) {
       if (size.is_list() && size.key() == table.string_or("dynamic", "")) axes.push_back(size);
     }
-    const SourceFinder find_sources = [this](const std::string& source,
-                                             const std::vector<std::string>& dirs) {
+    // A library's headers take seconds to read, and the reference and each size ask for them again.
+    std::map<std::array<std::vector<std::string>, 3>, std::shared_ptr<const Sources>> known;
+    const SourceFinder find_sources = [this, &known](const SourceRequest& request) {
+      auto& sources = known[{request.files, request.include_dirs, request.macros}];
+      if (sources) return sources;
       std::vector<std::filesystem::path> include_dirs;
-      for (const std::string& dir : dirs) {
+      for (const std::string& dir : request.include_dirs) {
         if (!std::filesystem::is_directory(include_dirs.emplace_back(folder_ / dir))) {
           throw InputError(
               fmt::format("'{}' in `include_dirs` is not a folder; paths are relative to the config", dir));
         }
       }
-      return std::make_shared<const Sources>(read_sources(folder_ / source, include_dirs));
+      const auto files =
+          transformed(request.files, [this](const std::string& file) { return folder_ / file; });
+      return sources = std::make_shared<const Sources>(
+                 read_sources(files.front(), include_dirs, {files.begin() + 1, files.end()}, request.macros));
     };
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem{.families = {read_description(table, device_, find_sources, point.values)},

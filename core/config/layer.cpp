@@ -149,8 +149,10 @@ std::vector<Description> LayerReader::read_families(const Document& answer) {
   const Field root(answer);
   FileMap files;
   for (const Field& file : root.at("files").members()) files[file.key()] = file.as_string();
-  const SourceFinder find_sources = [&](const std::string& source, const std::vector<std::string>& /*dirs*/) {
-    auto sources = std::make_shared<const Sources>(pick_sources(source, files));
+  const SourceFinder find_sources = [&](const SourceRequest& request) {
+    if (request.files.size() > 1)
+      throw InputError("a plugin's kernel has one source; #include the others in it");
+    auto sources = std::make_shared<const Sources>(pick_sources(request.files.front(), files));
     return sources_.try_emplace(sources->digest, sources).first->second;
   };
   std::vector<Description> families;

@@ -77,7 +77,7 @@ bool Description::set_up_follows_size() const {
 }
 
 Assignment Description::reference_values(const Assignment& first_candidate) const {
-  Assignment values = default_params.value_or(portable.value_or(first_candidate));
+  Assignment values = default_params.value_or(portable.value_or(stand_in.value_or(first_candidate)));
   for (const auto& [place, value] : reference_params) values[place] = value;
   return values;
 }

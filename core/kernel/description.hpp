@@ -50,6 +50,7 @@ struct Description {
   std::int64_t size = 0;  ///< The dynamic size that is tuned for.
 
   std::optional<Assignment> default_params, portable;
+  std::optional<Assignment> stand_in;  ///< Takes the place of a first candidate that cannot be the reference.
   std::vector<Assignment> start;
   bool deterministic = true;
   bool prune_spills = false;
@@ -88,7 +89,8 @@ struct Description {
   /// True if its weights or its `prepare` steps depend on the dynamic size, and so serve the tuned one alone.
   bool set_up_follows_size() const;
 
-  /// The reference's parameters: its own, and otherwise those of `default`, `portable` or `first_candidate`.
+  /// The reference's parameters: its own, and otherwise those of `default`, `portable`, `stand_in` or
+  /// `first_candidate`.
   Assignment reference_values(const Assignment& first_candidate) const;
   Workload workload(const Assignment& reference_values, std::int64_t at_size, CacheMode cache) const;
 };

@@ -8,6 +8,7 @@
 #include "core/base/lists.hpp"
 #include "core/base/serialize.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/toolkit.hpp"
 
 namespace tilesmith {
 namespace {
@@ -33,6 +34,13 @@ const Architecture* find_architecture(int arch) {
   return find_in(kArchitectures, arch, &Architecture::arch);
 }
 
+/// The latest in the table that is no newer. But sm_87 has the shared memory of sm_80.
+const Architecture& nearest_architecture(int arch) {
+  const auto newer =
+      std::ranges::upper_bound(kArchitectures, arch == 87 ? 80 : arch, {}, &Architecture::arch);
+  return newer == kArchitectures.begin() ? *newer : newer[-1];
+}
+
 /// With sums in f32, a GeForce card's tensor cores run at half the rate of the same chip's other cards.
 bool has_halved_tensor_rate(const DeviceInfo& device) {
   return device.name.find("GeForce") != std::string::npos;
@@ -48,28 +56,35 @@ std::string target_of(int arch) {
 }
 
 DeviceInfo typical_device(const std::string& target) {
-  std::vector<std::string> targets;
-  for (const Architecture& known : kArchitectures) {
-    targets.push_back(target_of(known.arch));
-    for (const std::string& spelling : {targets.back(), fmt::format("sm_{}", known.arch)}) {
-      if (fold_spelling(spelling) != fold_spelling(target) && spelling.substr(3) != target) continue;
-      return {.name = fmt::format("a typical {} GPU", spelling),
-              .target = spelling,
-              .arch = known.arch,
-              .sms = known.sms,
-              .threads_per_sm = known.threads_per_sm,
-              .shared_per_sm = std::int64_t{known.shared_kb_per_sm} << 10,
-              .shared_per_block = std::int64_t{known.shared_kb_per_block} << 10,
-              .l2_bytes = std::int64_t{known.l2_mb} << 20};
-    }
+  std::vector<int> architectures = known_architectures();
+  for (const Architecture& known : kArchitectures) add_once(architectures, known.arch);
+  std::ranges::sort(architectures);
+  std::erase_if(architectures, [](int arch) { return arch < kArchitectures.front().arch; });
+  for (const int arch : architectures) {
+    // A GPU is always tuned with all of its instructions, so sm_90 means sm_90a.
+    const std::string spelling =
+        target.starts_with("sm") || target.starts_with("SM") ? target : "sm_" + target;
+    const auto is_spelt = [&](const char* suffix) {
+      return fold_spelling(spelling) == fmt::format("sm{}{}", arch, suffix);
+    };
+    if (!is_spelt("") && !(arch >= 90 && is_spelt("a")) && !(arch >= 100 && is_spelt("f"))) continue;
+    const Architecture& known = nearest_architecture(arch);
+    return {.name = fmt::format("a typical {} GPU", target_of(arch)),
+            .target = target_of(arch),
+            .arch = arch,
+            .sms = known.sms,
+            .threads_per_sm = known.threads_per_sm,
+            .shared_per_sm = std::int64_t{known.shared_kb_per_sm} << 10,
+            .shared_per_block = std::int64_t{known.shared_kb_per_block} << 10,
+            .l2_bytes = std::int64_t{known.l2_mb} << 20};
   }
+  const auto targets = transformed(architectures, target_of);
   throw InputError(
       fmt::format("unknown architecture '{}'; use one of: {}", target, fmt::join(targets, ", ")));
 }
 
 std::string typical_chip(int arch) {
-  const Architecture* known = find_architecture(arch);
-  return known != nullptr ? known->chip : "GH100";
+  return nearest_architecture(arch).chip;
 }
 
 std::optional<double> roofline_us(const DeviceInfo& device, double flops, double bytes,

@@ -7,9 +7,14 @@
 
 namespace tilesmith {
 
-/// Finds `source` and its headers: on disk for a config, in memory for a plugin.
-using SourceFinder = std::function<std::shared_ptr<const Sources>(
-    const std::string& source, const std::vector<std::string>& include_dirs)>;
+struct SourceRequest {
+  std::vector<std::string> files;  ///< The first has the kernels, and the others are linked to it.
+  std::vector<std::string> include_dirs;
+  std::vector<std::string> macros;  ///< A `#define` line for each value that the config can give one.
+};
+
+/// Finds the files and their headers: on disk for a config, in memory for a plugin.
+using SourceFinder = std::function<std::shared_ptr<const Sources>(const SourceRequest&)>;
 
 /// Reads a Recipe from `tables`, taking each key from the first that has it.
 Recipe read_recipe(const std::vector<Field>& tables, const Scope& scope, const std::vector<Parameter>& params,

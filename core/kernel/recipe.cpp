@@ -24,7 +24,7 @@ std::string source_text(const Value& value) {
   return text;
 }
 
-std::string entry_name(const EntryPattern& pattern, Variables variables) {
+std::string filled(const TextPattern& pattern, Variables variables) {
   std::string name = pattern.texts[0];
   for (std::size_t i = 0; i < pattern.holes.size(); ++i) {
     name += pattern.holes[i].evaluate(variables, source_text) + pattern.texts[i + 1];
@@ -80,7 +80,7 @@ LaunchArgument argument_of(const ArgumentRule& arg, const std::vector<ArgumentRu
 }
 
 Launch launch_of(const LaunchRule& rule, const std::vector<ArgumentRule>& args, Variables variables) {
-  Launch launch{.entry = entry_name(rule.entry, variables),
+  Launch launch{.entry = filled(rule.entry, variables),
                 .grid = extent_of(rule.grid, variables),
                 .block = extent_of(rule.block, variables),
                 .cluster = extent_of(rule.cluster, variables),
@@ -103,13 +103,14 @@ Plan Recipe::plan(Variables variables) const {
 }
 
 Program Recipe::program(Variables variables, const std::string& target) const {
-  Program made{.sources = sources, .flags = flags, .target = target};
+  Program made{.sources = sources, .target = target, .compiler = compiler};
+  for (const TextPattern& flag : flags) made.flags.push_back(filled(flag, variables));
   for (const auto& [name, formula] : defines) made.defines[name] = formula.evaluate(variables, source_text);
   for (const ArgumentRule& arg : args) {
     if (!arg.constant.empty()) made.symbols.push_back(arg.constant);
   }
   for (const auto* rules : {&prepare, &launches}) {
-    for (const LaunchRule& rule : *rules) add_once(made.entries, entry_name(rule.entry, variables));
+    for (const LaunchRule& rule : *rules) add_once(made.entries, filled(rule.entry, variables));
   }
   return made;
 }

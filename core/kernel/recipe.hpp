@@ -10,7 +10,7 @@
 namespace tilesmith {
 
 /// Text with `{expression}` holes.
-struct EntryPattern {
+struct TextPattern {
   std::vector<std::string> texts;  ///< One more than `holes`.
   std::vector<Formula> holes;
 };
@@ -45,7 +45,7 @@ struct ArgumentRule {
 };
 
 struct LaunchRule {
-  EntryPattern entry;
+  TextPattern entry;
   std::vector<Formula> grid, block, cluster;
   Formula shared_memory, overlap;
   std::vector<std::size_t> args;  ///< Places in Recipe::args.
@@ -54,7 +54,8 @@ struct LaunchRule {
 /// How to compile and launch, as formulas: the part that a kernel and its reference each have.
 struct Recipe {
   std::shared_ptr<const Sources> sources;
-  std::vector<std::string> flags;
+  std::vector<TextPattern> flags;
+  Compiler compiler = Compiler::automatic;
   std::map<std::string, Formula> defines;
   std::vector<ArgumentRule> args;
   std::vector<LaunchRule> prepare, launches;

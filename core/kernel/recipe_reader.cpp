@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/enum_names.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/flags.hpp"
 #include "core/kernel/argument_reader.hpp"
 #include "core/kernel/reader.hpp"
 #include "core/kernel/reading/keys.hpp"
@@ -48,6 +50,16 @@ std::pair<std::vector<std::string>, std::vector<Expression>> split_entry(const F
   return {texts, holes};
 }
 
+/// The braces in a flag such as -DZEROS={0,0} are C++: they hold no name, or no expression.
+bool has_holes(const Field& flag) {
+  try {
+    return std::ranges::any_of(split_entry(flag).second,
+                               [](const Expression& hole) { return !hole.names().empty(); });
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 /// The names in the holes of every entry. As macros they would break the template that declares them.
 std::set<std::string> names_in_entries(const std::vector<Field>& tables) {
   std::vector<Field> holders = tables;
@@ -74,10 +86,17 @@ class RecipeReader {
 
   Recipe read(const SourceFinder& find_sources) && {
     const Field source = inherited_or_fail(tables_, "source");
-    const std::string path = source.as_string();
-    const auto include_dirs = transformed(inherited_items(tables_, "include_dirs"), &Field::as_string);
-    recipe_.sources = source.blame([&] { return find_sources(path, include_dirs); });
     read_flags();
+    const SourceRequest request{transformed(source.items(), &Field::as_string),
+                                transformed(inherited_items(tables_, "include_dirs"), &Field::as_string),
+                                possible_macros()};
+    if (request.files.empty()) source.fail("expected a file, or a list of files");
+    recipe_.sources = source.blame([&] { return find_sources(request); });
+    if (const auto compiler = inherited(tables_, "compiler")) {
+      recipe_.compiler = *from_name<Compiler>(compiler->as_choice({"auto", "nvrtc", "nvcc"}));
+      if (recipe_.compiler == Compiler::nvrtc && request.files.size() > 1)
+        compiler->fail("only nvcc links several files; remove this key");
+    }
     recipe_.args = read_arguments(inherited_or_fail(tables_, "args").items(), scope_, params_.size());
     for (const Field& field : inherited_items(tables_, "prepare"))
       recipe_.prepare.push_back(read_preparation(field));
@@ -97,16 +116,32 @@ class RecipeReader {
 
   void read_flags() {
     for (const Field& field : inherited_items(tables_, "flags")) {
-      const std::string& flag = recipe_.flags.emplace_back(field.as_string());
+      const std::string flag = field.as_string();
       // Headers found this way would be missing from the cache key.
-      for (const char* prefix : {"-I", "--include-path", "-include", "--pre-include"}) {
-        if (flag.starts_with(prefix))
+      for (const std::string& option : join_operands({flag, "operand"})) {
+        if (!header_path_in(option).empty())
           field.fail("name header folders in `include_dirs`, so that edits are noticed");
       }
-      for (const char* prefix : {"-arch", "--gpu-architecture"}) {
-        if (flag.starts_with(prefix)) field.fail("the architecture follows the GPU; remove this flag");
-      }
+      TextPattern& pattern = recipe_.flags.emplace_back(TextPattern{{flag}});
+      if (!has_holes(field)) continue;
+      const auto [texts, holes] = split_entry(field);
+      pattern.texts = texts;
+      for (const Expression& hole : holes) pattern.holes.push_back(compile_time(field, hole));
     }
+  }
+
+  /// An include may be spelt with any of these.
+  std::vector<std::string> possible_macros() const {
+    constexpr std::size_t kMostValues = 64;
+    auto lines = transformed(join_operands(transformed(inherited_items(tables_, "flags"), &Field::as_string)),
+                             directive_in);
+    for (const Parameter& param : params_) {
+      if (param.values.size() > kMostValues) continue;
+      for (const Value& value : param.values)
+        lines.push_back(
+            fmt::format("#define {} {}", param.name, value.is_string() ? value.as_string() : value.repr()));
+    }
+    return lines;
   }
 
   std::vector<Formula> read_extent(const Field& field) const {

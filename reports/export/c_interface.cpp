@@ -10,6 +10,12 @@
 namespace tilesmith::exports {
 namespace {
 
+/// Any name in capitals may be a macro, of a system header or of the caller. No id ends with an underscore.
+std::string c_name(const std::string& id) {
+  const bool may_be_macro = id.size() > 1 && std::isupper(static_cast<unsigned char>(id[0])) != 0;
+  return may_be_macro || id == "math_errhandling" ? id + "_" : id;
+}
+
 std::string buffer_table(const Layer& layer) {
   std::string text;
   for (const auto* parameters : {&layer.weights, &layer.inputs}) {
@@ -57,12 +63,12 @@ class InterfaceWriter {
   explicit InterfaceWriter(const Bundle& bundle) : bundle_(bundle), library_(bundle.name) {}
 
   void add_layer(const Layer& layer) {
-    const std::string size = layer.size.empty() ? "" : ", int64_t " + layer.size;
-    const std::string n = layer.size.empty() ? "1" : layer.size;
+    const std::string size = layer.size.empty() ? "" : ", int64_t " + c_name(layer.size);
+    const std::string n = layer.size.empty() ? "1" : c_name(layer.size);
     const std::string stream = fmt::format(", {}_stream stream", library_);
-    const std::string weights = comma_list(layer.weights, &Parameter::id);
+    const std::string weights = comma_list(layer.weights, [](const Parameter& p) { return c_name(p.id); });
     const std::string inputs = comma_list(layer.inputs, [this](const Parameter& p) {
-      return fmt::format("{}_detail::bits_of({})", library_, p.id);
+      return fmt::format("{}_detail::bits_of({})", library_, c_name(p.id));
     });
     const std::string run_parameters = size + declared(layer.inputs) + ", void* workspace" + stream;
     const std::string run_arguments = fmt::format("{}, {{{}}}, workspace, stream", n, inputs);
@@ -97,9 +103,9 @@ class InterfaceWriter {
     for (const auto& [id, stage, resident] : pipeline_arguments(bundle_, pipeline)) {
       const std::string layer_type =
           fmt::format("{}_{}_t", library_, bundle_.layers[pipeline.stages[stage].layer].id);
-      parameters += fmt::format(", const {}* {}",
-                                resident != nullptr ? c_type(resident->type, library_) : layer_type, id);
-      links[stage].push_back(id);
+      parameters += fmt::format(
+          ", const {}* {}", resident != nullptr ? c_type(resident->type, library_) : layer_type, c_name(id));
+      links[stage].push_back(c_name(id));
     }
     const auto link_text = [](const std::vector<std::string>& ids) {  // "{dense, {dense_b}}"
       return fmt::format("{{{}, {{{}}}}}", ids.front(), fmt::join(ids.begin() + 1, ids.end(), ", "));
@@ -172,8 +178,8 @@ struct __attribute__((visibility("hidden"))) {0}_{1}_t : {0}_detail::{2} {{}};
     std::string text;
     for (const Parameter& p : parameters) {
       const std::string type = c_type(p.type, library_);
-      text += p.is_scalar ? fmt::format(", {} {}", type, p.id)
-                          : fmt::format(", {}{}* {}", p.role == Role::in ? "const " : "", type, p.id);
+      text += p.is_scalar ? fmt::format(", {} {}", type, c_name(p.id))
+                          : fmt::format(", {}{}* {}", p.role == Role::in ? "const " : "", type, c_name(p.id));
     }
     return text;
   }

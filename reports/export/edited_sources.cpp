@@ -1,6 +1,7 @@
 #include "reports/export/edited_sources.hpp"
 
 #include "core/base/files.hpp"
+#include "core/base/lists.hpp"
 #include "core/config/toml.hpp"
 #include "core/kernel/reading/field.hpp"
 
@@ -13,12 +14,15 @@ namespace fs = std::filesystem;
 void compare_sources(const fs::path& run, const Field& own, const Field& kernel, const Sources& tuned,
                      std::set<std::string>& edited) {
   const auto table_with = [&](const char* key) { return own.find(key) ? own : kernel; };
-  const fs::path main = run / table_with("source").at("source").as_string();
-  if (!fs::is_regular_file(main)) return;
+  const auto files = transformed(table_with("source").at("source").items(),
+                                 [&](const Field& file) { return run / file.as_string(); });
+  if (files.empty() || !fs::is_regular_file(files.front())) return;
+  const fs::path& main = files.front();
   std::vector<fs::path> dirs;
   for (const Field& dir : table_with("include_dirs").items_of("include_dirs"))
     dirs.push_back(run / dir.as_string());
-  for (const auto& [name, text] : read_sources(main, dirs).files) {
+  const Sources now = read_sources(main, dirs, {files.begin() + 1, files.end()}, tuned.given_macros);
+  for (const auto& [name, text] : now.files) {
     const auto before = tuned.files.find(name);
     if (before != tuned.files.end() && before->second != text && !name.starts_with(kStandardPrefix))
       edited.insert(fs::proximate(fs::canonical(main).parent_path() / name).string());

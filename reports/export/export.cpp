@@ -10,6 +10,7 @@
 
 #include "core/base/outputs.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/flags.hpp"
 #include "core/compile/scan/words.hpp"
 #include "core/compile/standalone.hpp"
 #include "reports/export/c_interface.hpp"
@@ -58,29 +59,30 @@ fs::path tidy(const std::string& name) {
   return fs::path(name).relative_path().lexically_normal();
 }
 
-/// Deep enough that an include such as <../common/a.h> stays inside the kernel's folder.
-fs::path include_root(const FileMap& sources) {
-  std::ptrdiff_t climbs = 0;
-  for (const auto& [name, text] : sources) climbs = std::max(climbs, std::ranges::count(tidy(name), ".."));
-  fs::path root = "source";
-  while (climbs-- > 0) root /= "_";
-  return root;
-}
-
 /// A kernel's folder: its cubin, any PTX, and the source that they were compiled from.
 FileMap kernel_files(const Kernel& kernel) {
   const Program& program = kernel.program;
-  FileMap sources = standalone_source(program), files;
-  const std::string main = sources.extract(kCandidateFile).mapped();
+  const Route& route = kernel.binary.route;
+  FileMap sources = standalone_source(program, route), files;
   const fs::path root = include_root(sources);
+  // nvcc's files include each other by their places, so its main text stays among them.
+  const std::string main = route.nvcc.empty()
+                               ? sources.extract(kCandidateFile).mapped()
+                               : fmt::format("#include \"{}\"\n", (root / kCandidateFile).string());
   for (const auto& [name, text] : sources)
     files[(kernel.folder / root / tidy(name)).lexically_normal().string()] = text;
 
-  std::string heading = fmt::format(
-      "// {}\n// NVRTC compiled this with -arch={} -default-device -I{}{}, for:\n",
-      comment(kernel.candidate.text()), program.target, root.string(),
-      comment(fmt::format("{}{}", program.flags.empty() ? "" : " ", fmt::join(program.flags, " "))));
+  const std::string options = route.nvcc.empty() ? fmt::format("-default-device -I{}{}", root.string(),
+                                                               route.int128 ? " --device-int128" : "")
+                                                 : "--expt-relaxed-constexpr --extended-lambda";
+  const SortedFlags flags = sort_flags(program.flags);
+  std::string heading =
+      fmt::format("// {}\n// {} compiled this with -arch={} {} {}, for:\n", comment(kernel.candidate.text()),
+                  route.nvcc.empty() ? "NVRTC" : comment(route.nvcc), program.target, options,
+                  comment(fmt::to_string(fmt::join(route.nvcc.empty() ? flags.nvrtc : flags.nvcc, " "))));
   for (const std::string& entry : program.entries) heading += "//   " + comment(entry) + "\n";
+  for (std::size_t unit = 1; unit <= program.sources->linked.size(); ++unit)
+    heading += fmt::format("// It was linked, with -rdc=true, to {}.\n", (root / unit_file(unit)).string());
   files[kernel.folder + "/kernel.cu"] = heading + main;
   files[kernel.folder + "/kernel.cubin"].assign(kernel.binary.cubin.begin(), kernel.binary.cubin.end());
   if (kernel.ptx)

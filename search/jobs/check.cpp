@@ -209,7 +209,9 @@ std::vector<ProblemCheck> check_config(const Config& config, const Environment& 
   std::vector<ProblemCheck> checks;
   for (const Problem* problem : select_problems(problems, options.only)) {
     throw_if_interrupted();
-    checks.push_back(ProblemChecker(*problem, config.settings, device, pool).run(options.compile));
+    Problem own = *problem;
+    choose_stand_in(own, device, pool, options.compile > 0);
+    checks.push_back(ProblemChecker(own, config.settings, device, pool).run(options.compile));
     std::ranges::copy(config.notes(), std::back_inserter(checks.back().notes));
   }
   return checks;

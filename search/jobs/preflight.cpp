@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "core/base/interrupt.hpp"
 #include "core/compile/scan/outline.hpp"
 #include "core/kernel/argument_fit.hpp"
+#include "core/kernel/limits.hpp"
 #include "search/space/space.hpp"
 #include "search/strategies/built_in.hpp"
 
@@ -12,18 +14,50 @@ namespace {
 
 /// It only saves a compile: each candidate is checked before its launch anyway.
 bool may_have_needs(const Recipe& recipe) {
-  const auto is_relocatable = [](const std::string& flag) {
+  const auto is_relocatable = [](const TextPattern& pattern) {
+    const std::string& flag = pattern.texts.front();
     return flag == "-dc" || flag.starts_with("-rdc") || flag.find("device-c") != std::string::npos;
   };
   const auto is_cooperative = [](const std::string& header) {
     return header.starts_with("cooperative_groups");
   };
-  return std::ranges::any_of(recipe.flags, is_relocatable) ||
+  return !recipe.sources->linked.empty() || std::ranges::any_of(recipe.flags, is_relocatable) ||
          std::ranges::any_of(recipe.sources->toolkit_headers, is_cooperative) ||
          scan::Outline(recipe.sources->files).has_device_variable();
 }
 
 }  // namespace
+
+void choose_stand_in(Problem& problem, const DeviceInfo& device, CompilePool& pool, bool compiles) {
+  if (!problem.is_own_kernel()) return;
+  Description& family = problem.families.front();
+  if (family.space_only || family.default_params || family.portable || family.evidence == Evidence::files ||
+      family.reference_params.size() == family.params.size())
+    return;
+  const auto serves = [&](const Assignment& candidate) {
+    try {
+      const std::vector<Value> variables = family.variables(family.reference_values(candidate));
+      const Plan plan = family.reference.plan(variables);
+      if (exceeded_limit(plan, device)) return false;
+      if (!compiles) return true;
+      const Compiled compiled = pool.submit(family.reference.program(variables, device.target)).get();
+      return compiled.binary && !exceeded_limit(plan, *compiled.binary, device);
+    } catch (const InputError&) {
+      return false;
+    }
+  };
+  const Space space(problem);
+  if (space.families().front().size() == 0 || serves(space.reference_values())) return;
+  // Neighbours tend to fail alike, so the others are drawn from the whole space.
+  constexpr std::size_t kMostTried = 32;
+  for (const Point& point : make_random_strategy({space, 0})->propose(kMostTried)) {
+    throw_if_interrupted();
+    const Assignment values = space.candidate(point).values;
+    if (!serves(values)) continue;
+    family.stand_in = values;
+    return;
+  }
+}
 
 std::optional<std::string> preflight(const Problem& problem, const DeviceInfo& device, CompilePool& pool) {
   const Description& family = problem.families.front();

@@ -267,8 +267,7 @@ std::vector<Description> Store::descriptions(const ProblemResult& result) const 
           document.root["problem"][table.at("dynamic").as_choice(names)] = parse_stored<Json>(row.text(1));
         }
         int column = 2;  // The kernel's sources are asked for first.
-        const SourceFinder stored = [&](const std::string& /*source*/,
-                                        const std::vector<std::string>& /*dirs*/) {
+        const SourceFinder stored = [&](const SourceRequest& /*request*/) {
           return std::make_shared<const Sources>(parse_stored<Sources>(row.text(column++)));
         };
         families.push_back(read_description(Field(document), result.device, stored, {}));

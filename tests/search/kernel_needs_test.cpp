@@ -81,7 +81,7 @@ TEST_F(KernelNeeds, NothingIsLinkedAndNoLaunchIsCooperative) {
                 AllOf(HasSubstr("'curve(float)', which is declared but not defined"), HasSubstr("#include")));
     EXPECT_EQ(error_of("", R"(printf("a"); assert(i); free(malloc(i)); y[i] /= y[1];)", flags), "");
   }
-  EXPECT_THAT(error_of("", "y[i] = 1;", "flags = ['-dlto']"), HasSubstr("no machine code"));
+  EXPECT_EQ(error_of("", "y[i] = 1;", "flags = ['-dlto']"), "");
   const std::string groups = "#include <cooperative_groups.h>\nusing cooperative_groups::this_grid;";
   for (const char* flags : {"flags = []", "flags = ['-G']"}) {
     EXPECT_THAT(error_of(groups, "y[i] = 1; this_grid().sync();", flags), HasSubstr("k calls grid.sync()"));

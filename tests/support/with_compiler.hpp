@@ -5,7 +5,8 @@
 
 namespace tilesmith::test {
 
-/// A Sandbox for compiling "src/k.cu", whose entry is `k`, with "include" as the include folder.
+/// A Sandbox for compiling "src/k.cu", whose entry is `k`, with "include" as the include folder. NVRTC alone
+/// compiles it, so that nvcc covers up no fault.
 class WithCompiler : public Sandbox {
  protected:
   Program program(const std::string& text, std::map<std::string, std::string> defines = {}) const {
@@ -13,7 +14,9 @@ class WithCompiler : public Sandbox {
             std::move(defines),
             {"k"},
             {},
-            "sm_80"};
+            "sm_80",
+            {},
+            Compiler::nvrtc};
   }
 
   /// The errors of `text` followed by an empty kernel.

@@ -25,6 +25,8 @@ Outline::Outline(const FileMap& files) {
     }
     for (std::size_t place = 0; place < code.size(); ++place) {
       if (code[place] == "namespace" && code[place + 1] == "std") uses_namespace_std_ = true;
+      const bool opens = code[place] == "namespace" && code[place - 1] != "using" && code[place + 2] != "=";
+      if (opens) namespaces_.insert(code[place + 1].text);
     }
   }
 }

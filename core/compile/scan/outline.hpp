@@ -29,6 +29,8 @@ class Outline {
   /// True if some declaration or macro has this name, in whichever scope.
   bool declares(std::string_view name) const { return declared_.contains(name) || macros_.contains(name); }
 
+  bool opens_namespace(std::string_view name) const { return namespaces_.contains(name); }
+
   /// The name in `namespace std` that the token at `place` stands for, unless the files declare it
   /// themselves. After `using namespace std`, that may be any word.
   std::optional<std::string_view> standard_name(const TokenList& code, std::size_t place) const;
@@ -51,7 +53,7 @@ class Outline {
   std::deque<File> files_;
   std::vector<std::reference_wrapper<const Declaration>> declarations_;
   Macros macros_;
-  Words declared_, declared_in_std_;
+  Words declared_, declared_in_std_, namespaces_;
   bool uses_namespace_std_ = false;
 };
 

@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <sstream>
-
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/flags.hpp"
 #include "core/config/t1/parts.hpp"
 
 namespace tilesmith::t1 {
@@ -23,31 +22,20 @@ void translate_source(const Field& file, const fs::path& folder, Translation& ou
 }
 
 void translate_options(const Field& options, Translation& out) {
-  std::vector<std::string> words, flags, dirs;
-  for (const Field& option : options.items()) {
-    std::istringstream stream(option.as_string());
-    if (option.as_string().starts_with("-D") && option.as_string().find(" -") == std::string::npos &&
-        !option.as_string().starts_with("-D ")) {
-      words.push_back(option.as_string());  // A macro's text may have spaces.
-    } else {
-      for (std::string word; stream >> word;) words.push_back(word);
-    }
-  }
-  for (auto next = words.begin(); next != words.end();) {
-    std::string flag = *next++;
-    const bool has_operand = flag.starts_with('-') && next != words.end() && !next->starts_with('-');
-    if (has_operand) flag += (flag.size() == 2 ? "" : "=") + *next++;
+  std::vector<std::string> flags, dirs;
+  for (const std::string& flag : join_operands(transformed(options.items(), &Field::as_string))) {
     const auto is = [&](std::initializer_list<const char*> prefixes) {
       return std::ranges::any_of(prefixes, [&](const char* prefix) { return flag.starts_with(prefix); });
     };
-    if (is({"-I", "--include-path="})) {
-      dirs.push_back(flag.substr(is({"-I"}) ? 2 : flag.find('=') + 1));
+    if (is({"-I", "--include-path=", "-isystem=", "--system-include="})) {
+      dirs.push_back(header_path_in(flag));
     } else if (is({"-arch", "--gpu-architecture", "-gencode", "--generate-code"})) {
       out.note(options, flag + " is dropped, as the architecture follows the GPU");
     } else if (is({"-std", "--std"}) &&
                (flag.ends_with("03") || flag.ends_with("11") || flag.ends_with("14"))) {
-      flags.emplace_back("-std=c++17");       // The least that the standard headers' stand-ins need.
-    } else if (!is({"-O1", "-O2", "-O3"})) {  // These are for nvcc's host compiler, and NVRTC refuses them.
+      flags.emplace_back("-std=c++17");  // The least that the standard headers' stand-ins need.
+    } else if (!is({"-O1", "-O2",
+                    "-O3"})) {  // These are for nvcc's host compiler, and too common for a note.
       flags.push_back(flag);
     }
   }

@@ -13,10 +13,10 @@ void set_search(const std::string& key, Json value, const Field& origin, Transla
 }
 
 /// Of several limits, the first that is reached ends the search.
-void limit_search(const std::string& key, const Field& amount, Translation& out) {
+void limit_search(const std::string& key, const Json& amount, const Field& origin, Translation& out) {
   const Json& search = out.document.root["search"];
-  if (!(amount.as_number() > 0)) amount.fail("expected a number above 0");
-  if (!search.contains(key) || amount.json() < search[key]) set_search(key, amount.json(), amount, out);
+  if (!amount.is_number() || !(amount.get<double>() > 0)) origin.fail("expected a number above 0");
+  if (!search.contains(key) || amount < search[key]) set_search(key, amount, origin, out);
 }
 
 void translate_strategy(const Field& name, const std::vector<std::string>& strategies, Translation& out) {
@@ -38,10 +38,14 @@ void translate_strategy(const Field& name, const std::vector<std::string>& strat
 void translate_attribute(const Field& attribute, Translation& out) {
   const std::string name = attribute.at("Name").as_string();
   const Field value = attribute.at("Value");
-  const bool is_number = value.json().is_number();
-  if (is_number && name == "max_fevals") return limit_search("max_trials", value, out);
-  if (is_number && name == "time_limit") return limit_search("budget", value, out);
-  if (is_number && name == "seed") return set_search("seed", value.json(), value, out);
+  // The T1 schema makes every attribute's value a string.
+  const Json number =
+      value.is_string() ? Json::parse(value.as_string(), nullptr, /*allow_exceptions=*/false) : value.json();
+  if (number.is_number()) {
+    if (name == "max_fevals") return limit_search("max_trials", number, value, out);
+    if (name == "time_limit") return limit_search("budget", number, value, out);
+    if (name == "seed") return set_search("seed", number, value, out);
+  }
   out.note(attribute, fmt::format("the attribute '{}' is ignored", shorten(name, 60)));
 }
 
@@ -50,7 +54,7 @@ void translate_budget(const Field& budget, Translation& out) {
       budget.at("Type").as_choice({"TuningDuration", "ConfigurationCount", "ConfigurationFraction"});
   const Field amount = budget.at("BudgetValue");
   if (type != "ConfigurationFraction")
-    return limit_search(type == "TuningDuration" ? "budget" : "max_trials", amount, out);
+    return limit_search(type == "TuningDuration" ? "budget" : "max_trials", amount.json(), amount, out);
   if (!(amount.as_number() > 0 && amount.as_number() <= 1))
     amount.fail("expected a share above 0 and up to 1");
   out.trial_share = std::min(amount.as_number(), out.trial_share.value_or(1));

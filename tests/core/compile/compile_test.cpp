@@ -31,7 +31,10 @@ TEST_F(Compiling, NoHeaderGetsPastTheKey) {
   // This one is in the working folder, where the compiler would look.
   EXPECT_THAT(errors_beside_k("#include \"core/measure/verify/inspector_types.hpp\""),
               HasSubstr("add its folder to include_dirs"));
-  EXPECT_THAT(errors_beside_k("#define NAME <cuda_fp16.h>\n#include NAME"), HasSubstr("NAME is a macro"));
+  EXPECT_THAT(errors_beside_k("#define NAME \"core/base/error.hpp\"\n#include NAME"),
+              HasSubstr("cannot find"));
+  EXPECT_THAT(errors_beside_k("#include NAME", {{"NAME", "\"core/base/error.hpp\""}}),
+              HasSubstr("cannot find NAME"));
   EXPECT_EQ(errors_beside_k("#if 0\n#include <windows.h>\n#endif"), "");
 }
 

@@ -215,6 +215,16 @@ TEST_F(T1, BudgetsAndTheSearchCarryOver) {
   EXPECT_THAT(outcome.err, HasSubstr("'popsize' is ignored"));
 }
 
+TEST_F(T1, AnAttributesNumberMayBeAString) {
+  file["Search"] =
+      Json::parse(R"({"Name": "random_sample", "Attributes": [{"Name": "max_fevals", "Value": "5"},
+      {"Name": "time_limit", "Value": "1.5"}, {"Name": "seed", "Value": "3"}]})");
+  const Config config(saved(), {"auto", "random"});
+  EXPECT_EQ(config.settings.max_trials, 5);
+  EXPECT_EQ(config.settings.budget_s, 1.5);
+  EXPECT_EQ(config.settings.seed, 3);
+}
+
 TEST_F(T1, ADamagedFileIsReadOrRefusedButNeverCrashes) {
   file.update(Json::parse(
       R"({"General": {"BenchmarkName": "n"}, "Budget": [{"Type": "TuningDuration", "BudgetValue": 9}],

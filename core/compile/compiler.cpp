@@ -1,0 +1,134 @@
+// Chooses how a program is compiled. The first attempt is always the plain one, so it costs nothing to a
+// source that needs no other.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/base/lists.hpp"
+#include "core/base/stopwatch.hpp"
+#include "core/compile/attempt.hpp"
+#include "core/compile/collisions.hpp"
+#include "core/compile/diagnostics.hpp"
+#include "core/compile/flags.hpp"
+#include "core/compile/nvrtc.hpp"
+#include "core/compile/toolkit.hpp"
+
+namespace tilesmith {
+namespace {
+
+constexpr const char* kHowToGetNvcc =
+    "install the CUDA toolkit's nvcc and a host compiler, and put nvcc on PATH or name it in CUDACXX";
+
+/// One compiler's attempts, each with what the errors of the one before call for.
+class Course {
+ public:
+  Course(const Program& program, bool with_nvcc) : program_(program) {
+    route_.nvcc = with_nvcc ? "nvcc" : "";
+    const auto run = with_nvcc ? run_nvcc : run_nvrtc;
+    last_ = run(program, route_);
+    while (!last_.binary && program.sources->is_users && adjust()) {
+      Attempt next = run(program, route_);
+      if (next.binary || first_error(next.log) != first_error(last_.log)) collisions_.merge(suspects_);
+      last_ = std::move(next);
+    }
+  }
+
+  const std::string& log() const { return last_.log; }
+  bool succeeded() const { return last_.binary.has_value(); }
+
+  /// `notes` join the warnings.
+  Compiled result(std::vector<std::string> notes = {}) const {
+    if (!succeeded()) return {.errors = errors()};
+    Binary binary = *last_.binary;
+    binary.route = {binary.route.nvcc, route_.constants, route_.int128};
+    for (const auto& [name, place] : collisions_) {
+      notes.push_back(
+          fmt::format("{}: the source has a '{}' of its own. The parameter is a global constant here, which "
+                      "that one hides",
+                      place, name));
+    }
+    std::ranges::copy(sort_flags(program_.flags).notes, std::back_inserter(notes));
+    binary.warnings.insert(binary.warnings.end(), notes.begin(), notes.end());
+    return {.binary = std::move(binary)};
+  }
+
+  std::string errors() const {
+    std::string text = explain_failure(program_, log());
+    for (const auto& [name, place] : macros_at_errors(program_, first_error(log()))) {
+      if (!collisions_.contains(name) && !is_fixed_by_kernel(program_, name)) continue;
+      if (is_final(program_, log())) break;
+      text += fmt::format(
+          "\nThe parameter '{}' collides with a declaration of that name, at {}; remove the declaration to "
+          "tune "
+          "its value, or else rename the parameter or leave it out of `defines`",
+          name, collisions_.contains(name) ? collisions_.at(name) : place);
+    }
+    return text;
+  }
+
+ private:
+  bool adjust() {
+    suspects_.clear();
+    if (route_.nvcc.empty() && !route_.int128 && log().find("--device-int128") != std::string::npos)
+      return route_.int128 = true;
+    if (is_final(program_, log())) return false;
+    for (const auto& [name, place] : macros_at_errors(program_, log())) {
+      if (contains(route_.constants, name) || !seems_declared(*program_.sources, name) ||
+          is_fixed_by_kernel(program_, name))
+        continue;
+      route_.constants.push_back(name);
+      suspects_.emplace(name, place);
+    }
+    return !suspects_.empty();
+  }
+
+  const Program& program_;
+  Route route_;
+  Attempt last_;
+  std::map<std::string, std::string> suspects_, collisions_;  ///< The place of each parameter's first error.
+};
+
+/// Each compiler also stumbles over what only the other accepts. An error that both see is a real one.
+std::string errors_of_both(const Course& nvrtc, const Course& nvcc) {
+  const auto is_seen_by = [](const Course& other, const Course& own) {
+    const std::string error = first_error(own.log());
+    return other.log().find(error.substr(0, error.find(": ") + 1)) != std::string::npos;
+  };
+  const std::string first = first_error(nvrtc.log()), second = first_error(nvcc.log());
+  if (nvcc.log().find("host compiler") != std::string::npos)
+    return fmt::format("{}\nnvcc could not be tried ({}); {}", nvrtc.errors(), second, kHowToGetNvcc);
+  const std::string header = lacked_header(nvcc.log());
+  if (is_seen_by(nvcc, nvrtc) || (!header.empty() && first.find(header) != std::string::npos))
+    return nvrtc.errors();
+  if (is_seen_by(nvrtc, nvcc) || !header.empty() || first.find("catastrophic") != std::string::npos)
+    return nvcc.errors();
+  return fmt::format("{}\nnvcc fails too: {}", nvrtc.errors(), second);
+}
+
+Compiled compile_with_either(const Program& program) {
+  const bool has_nvcc = !toolkit().nvcc.empty();
+  if (const bool links = !program.sources->linked.empty(); links || program.compiler == Compiler::nvcc) {
+    const char* cause = links ? "`source` lists several files" : "`compiler` asks for it";
+    if (!has_nvcc) return {.errors = fmt::format("nvcc is needed, as {}; {}", cause, kHowToGetNvcc)};
+    return Course(program, true).result({fmt::format("nvcc compiled it, as {}", cause)});
+  }
+  const Course nvrtc(program, false);
+  if (nvrtc.succeeded() || !program.may_use_nvcc() || is_final(program, nvrtc.log())) return nvrtc.result();
+  if (!has_nvcc) {
+    return {.errors = fmt::format("{}{}\nIf this source builds with nvcc, {}", nvrtc.errors(),
+                                  absent_headers_note(program), kHowToGetNvcc)};
+  }
+  const Course nvcc(program, true);
+  if (!nvcc.succeeded()) return {.errors = errors_of_both(nvrtc, nvcc) + absent_headers_note(program)};
+  return nvcc.result({"nvcc compiled it, as NVRTC cannot: " + first_error(nvrtc.log())});
+}
+
+}  // namespace
+
+Compiled compile_with_nvrtc(const Program& program) {
+  const Stopwatch watch;
+  Compiled compiled = compile_with_either(program);
+  compiled.seconds = watch.seconds();
+  return compiled;
+}
+
+}  // namespace tilesmith

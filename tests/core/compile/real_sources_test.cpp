@@ -1,0 +1,300 @@
+// Sources and flags that were written for nvcc.
+#include <fmt/format.h>
+
+#include "core/base/lists.hpp"
+#include "core/compile/flags.hpp"
+#include "core/compile/scan/expansion.hpp"
+#include "core/compile/toolkit.hpp"
+#include "core/kernel/device_info.hpp"
+#include "tests/support/with_compiler.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::StartsWith;
+
+using MacroIncludes = WithCompiler;
+using SharedNames = WithCompiler;
+using Frameworks = WithCompiler;
+using NvccFlags = WithCompiler;
+using FirstErrors = WithCompiler;
+
+TEST_F(MacroIncludes, EachDefinitionIsTried) {
+  const scan::Definitions macros{{"STD", {"(name) <cuda/std/name>"}},
+                                 {"TEXT", {"(x) #x"}},
+                                 {"QUOTE", {"(x) TEXT(x)"}},
+                                 {"JOIN", {"(a, b) a##b"}},
+                                 {"FILE_OF", {"(n) JOIN(v, n).h"}},
+                                 {"N", {" 1", " 2"}},
+                                 {"A", {" B B"}},
+                                 {"B", {" A A"}}};
+  EXPECT_THAT(scan::header_names("STD(cstdint)", macros), ElementsAre("<cuda/std/cstdint>"));
+  EXPECT_THAT(scan::header_names("QUOTE(FILE_OF(N))", macros), ElementsAre("\"v1.h\"", "\"v2.h\""));
+  for (const char* text : {"A", "STD", "UNKNOWN", ""})
+    EXPECT_THAT(scan::header_names(text, macros), ElementsAre());
+}
+
+TEST_F(MacroIncludes, TheCompilerPicksTheFileAndAllCountInTheKey) {
+  write("src/one.h", "constexpr int picked = 1;");
+  write("include/two.h", "constexpr int picked = 2;");
+  write("src/pick.h", "#include NAME // by a macro that comes later\n");
+  const std::string text =
+      "#if N == 1\n#define NAME \"one.h\"\n#else\n#define NAME \\\n <two.h>\n#endif\n#include \"pick.h\"\n"
+      "static_assert(picked == N);";
+  for (const char* n : {"1", "2"}) EXPECT_EQ(errors_beside_k(text, {{"N", n}}), "") << n;
+  const std::string before = program(text).key();
+  write("include/two.h", "constexpr int picked = 3;");
+  EXPECT_NE(program(text).key(), before);
+}
+
+TEST_F(MacroIncludes, HasIncludeKnowsWhatCanBeIncluded) {
+  write("include/own.h", "");
+  EXPECT_EQ(
+      errors_beside_k("#if !__has_include(<cstdint>) || !__has_include( \"own.h\" ) || "
+                      "!__has_include(<cuda_fp16.h>) || __has_include(<absent.h>)\n#error wrong\n#endif"),
+      "");
+}
+
+TEST_F(SharedNames, ADeclarationHidesTheParameter) {
+  for (const char* text :
+       {"__device__ int f(int width = 32) { return width; }",
+        "struct Image { int width; };\n__device__ int f(Image* i) { return i->width; }",
+        "__global__ void other(int* y, int width) { *y = width; }",
+        "__device__ int f() { constexpr int width = 3; static_assert(width == 3); return 0; }",
+        "template <class T> __device__ T f(T width) { return width; }"}) {
+    EXPECT_EQ(
+        errors_beside_k(std::string(text) +
+                            "\n#define WIDE (width > 64)\n#if !defined(width) || width != 128 || !WIDE\n"
+                            "#error unseen\n#endif\nstatic_assert(width == 128 && sizeof(T) == 8);",
+                        {{"width", "128"}, {"T", "double"}}),
+        "")
+        << text;
+  }
+}
+
+TEST_F(SharedNames, AParameterThatWouldNotReachTheKernelIsRefused) {
+  for (const char* text : {"constexpr int TILE = 16;\n__global__ void k(int* y) { *y = TILE; }",
+                           "__global__ void k(int* y) { const int TILE = 16;\n*y = TILE; }"}) {
+    EXPECT_THAT(compile_with_nvrtc(program(text, {{"TILE", "32"}})).errors,
+                HasSubstr("'TILE' collides with a declaration of that name, at k.cu(1)"))
+        << text;
+  }
+  EXPECT_THAT(errors_beside_k("__device__ int f() { return 2 * N + oops; }", {{"N", "1"}}),
+              AllOf(HasSubstr("oops"), Not(HasSubstr("collides"))));
+}
+
+TEST_F(Frameworks, AnExtensionNeedsNoPyTorch) {
+  const std::string includes =
+      "#include <torch/library.h>\n#include <c10/cuda/CUDAGuard.h>\n#include <nvtx3/nvtx3.hpp>\n";
+  EXPECT_EQ(errors_beside_k(
+                includes + "namespace py = pybind11;\nusing at::Tensor;\nusing namespace torch::indexing;\n"
+                           "static const auto options = torch::TensorOptions();\n"
+                           "Tensor run(const Tensor& x);\nat::Tensor twice(at::Tensor x) { return run(x); }\n"
+                           "TORCH_LIBRARY(ops, m) { m.def(\"twice\", &twice); }\n"
+                           "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {}"),
+            "");
+  EXPECT_EQ(
+      errors_beside_k("namespace at { float one() { return 1; } }\nfloat two() { return 2 * at::one(); }\n"
+                      "__global__ void j(float* y) { *y = two(); }\nint main() {}"),
+      "");
+}
+
+TEST_F(NvccFlags, EachIsTranslatedOrDroppedWithANote) {
+  Program flagged = program("__global__ void k() { static_assert(A == 1 && B == 2); }");
+  flagged.flags = {"-O3",
+                   "-Xptxas",
+                   "-v,-O2",
+                   "-Xcompiler -fPIC",
+                   "--expt-relaxed-constexpr",
+                   "-D",
+                   "A",
+                   "-DB=1 + 1",
+                   "-gencode",
+                   "arch=compute_70,code=sm_70",
+                   "-lcublas",
+                   "-lineinfo",
+                   "-dlto",
+                   "-maxrregcount",
+                   "32",
+                   "--use_fast_math"};
+  const Compiled compiled = compile_with_nvrtc(flagged);
+  ASSERT_TRUE(compiled.binary) << compiled.errors;
+  EXPECT_THAT(compiled.binary->warnings,
+              ElementsAre(StartsWith("-O3 is dropped"), StartsWith("-Xcompiler=-fPIC is"),
+                          StartsWith("-gencode="), StartsWith("-lcublas is"), StartsWith("-dlto is")));
+  EXPECT_THAT(sort_flags(flagged.flags).nvcc,
+              ElementsAre("-Xptxas=-v", "-Xptxas=-O2", "-lineinfo", "-maxrregcount=32", "--use_fast_math",
+                          "-std=c++20"));
+}
+
+TEST_F(NvccFlags, WideIntegersNeedNone) {
+  EXPECT_EQ(errors_beside_k("__global__ void j(long* x) { *x = (__int128)*x * *x >> 64; }"), "");
+}
+
+TEST_F(NvccFlags, EveryArchitectureOfTheCompilerIsKnown) {
+  for (const int arch : known_architectures()) {
+    if (arch < 75) continue;
+    EXPECT_EQ(typical_device(fmt::format("sm_{}", arch)).target, target_of(arch));
+    EXPECT_EQ(typical_device(target_of(arch)).arch, arch);
+  }
+  EXPECT_EQ(typical_device("sm_90").target, "sm_90a");
+  EXPECT_THROW(typical_device("sm_81"), InputError);
+}
+
+TEST_F(FirstErrors, ThoseOfPtxasAreOneLine) {
+  EXPECT_THAT(errors_beside_k(
+                  "__global__ void j(float* y) { __shared__ float s[16384]; s[*(int*)y] = 1; *y = s[1]; }"),
+              AllOf(StartsWith("j(float*) has 64 KB of static shared memory, and the limit is 48 KB"),
+                    Not(HasSubstr("\n"))));
+  EXPECT_THAT(errors_beside_k("__global__ void j() { asm volatile(\"nonsense.b32;\"); }"),
+              AllOf(HasSubstr("nonsense"), Not(HasSubstr("\n"))));
+}
+
+class WithNvcc : public WithCompiler {
+ protected:
+  void SetUp() override {
+    WithCompiler::SetUp();
+    if (toolkit().nvcc.empty()) GTEST_SKIP() << "nvcc is not installed";
+  }
+
+  Program automatic(const std::string& text, std::map<std::string, std::string> defines = {}) const {
+    Program made = program(text, std::move(defines));
+    made.compiler = Compiler::automatic;
+    return made;
+  }
+
+  static constexpr const char* kNeedsNvcc =
+      "#include <bit>\n__device__ int ones(unsigned x) { return std::bit_cast<int>(x); }\n";
+};
+
+TEST_F(WithNvcc, ItCompilesWhatNvrtcCannot) {
+  write("include/math.h", "#pragma once\nconstexpr int own = 4;");
+  Program made = automatic(std::string(kNeedsNvcc) + R"(#include "../include/math.h"
+namespace {
+__constant__ float taps[own];
+template <int N> __global__ void k(const float* x, short n, int* y) {
+  __shared__ int tile[N];
+  tile[n] = ones(*x * taps[n]) + width + FLAG;
+  __syncthreads();
+  *y = tile[1];
+}
+}
+__device__ int other(int width) { return width; }
+int main() { never_compiled(); })",
+                           {{"width", "8"}});
+  made.entries = {"k<64>"};
+  made.symbols = {"taps"};
+  made.flags = {"-DFLAG=(1, 2)", "-lineinfo"};
+  const Compiled compiled = compile_with_nvrtc(made);
+  ASSERT_TRUE(compiled.binary) << compiled.errors;
+  const KernelInfo& kernel = compiled.binary->kernels.at("k<64>");
+  EXPECT_THAT(compiled.binary->route.nvcc, StartsWith("nvcc 1"));
+  EXPECT_THAT(compiled.binary->warnings, Contains(StartsWith("nvcc compiled it, as NVRTC cannot: k.cu(")));
+  EXPECT_EQ(kernel.static_shared_bytes, 256);
+  EXPECT_GT(kernel.registers, 0);
+  EXPECT_THAT(transformed(kernel.parameters, &KernelParameter::bytes), ElementsAre(4, 2, 4));
+  EXPECT_EQ(compiled.binary->symbol_bytes.at("taps"), 16);
+  const std::string cubin(compiled.binary->cubin.begin(), compiled.binary->cubin.end());
+  EXPECT_THAT(cubin, AllOf(HasSubstr(".text." + kernel.symbol), Not(HasSubstr("__tilesmith_name_"))));
+}
+
+TEST_F(WithNvcc, ItIsNotAskedWithoutNeed) {
+  EXPECT_EQ(compile_with_nvrtc(automatic("__global__ void k() {}")).binary.value().route.nvcc, "");
+  // nvcc would accept this one.
+  EXPECT_THAT(compile_with_nvrtc(
+                  automatic("#ifdef __CUDACC_RTC__\nstatic_assert(false);\n#endif\n__global__ void k() {}"))
+                  .errors,
+              StartsWith("k.cu(2): error: static assertion failed"));
+}
+
+TEST_F(WithNvcc, TheErrorIsTheRealOne) {
+  EXPECT_THAT(compile_with_nvrtc(automatic(std::string(kNeedsNvcc) + "__global__ void k() { oops; }")).errors,
+              StartsWith("k.cu(3): error: identifier \"oops\""));
+  EXPECT_THAT(
+      compile_with_nvrtc(automatic("#include <torch/all.h>\n__global__ void k(at::Half* x) {}")).errors,
+      AllOf(StartsWith("k.cu(2): error"), HasSubstr("<torch/all.h> was not found")));
+}
+
+TEST_F(WithNvcc, AHeaderThatNeitherFindsIsNamed) {
+  for (const std::string ahead : {"", "#include <thrust/complex.h>\n"}) {
+    EXPECT_THAT(compile_with_nvrtc(automatic(ahead + "#include <absent.h>\n__global__ void k() {}")).errors,
+                HasSubstr("cannot find <absent.h>; add its folder to include_dirs"));
+  }
+}
+
+TEST_F(WithNvcc, TheKeyCoversWhatOnlyItSees) {
+  const auto key = [this](const char* type, const char* body) {
+    return automatic(fmt::format("#include <vector>\nstd::vector<{}> all;\nint main() {{ {} }}", type, body))
+        .key();
+  };
+  EXPECT_NE(key("int", ""), key("float", ""));
+  EXPECT_EQ(key("int", ""), key("int", "return 1;"));
+}
+
+class RealConfigs : public OnTestDevice {
+ protected:
+  static std::string table(const std::string& more) {
+    return "[[kernel]]\nname = 'k'\nentry = 'k'\ngrid = [1]\nblock = [1]\n"
+           "args = [{ name = 'M_PI', type = 'f32', shape = [4], role = 'out' }]\n" +
+           more + "\n";
+  }
+
+  Outcome check(const std::string& more) const {
+    return tilesmith({"check", write("c.toml", table(more)), "--compile", "4"});
+  }
+};
+
+TEST_F(RealConfigs, SeveralFilesAreLinkedTunedAndExported) {
+  if (toolkit().nvcc.empty()) GTEST_SKIP() << "nvcc is not installed";
+  write("k.cu",
+        "static __device__ float own() { return 1; }\n__device__ float curve(float);\n"
+        "__global__ void k(float* y) { *y = curve(own()); }");
+  write("lib/curve.cu",
+        "static __device__ float own() { return 2; }\n__device__ float curve(float x) { return x * own(); }");
+  const Outcome tuned = tune(table("source = ['k.cu', 'lib/curve.cu']"));
+  ASSERT_EQ(tuned.code, 0) << tuned.out << tuned.err;
+  EXPECT_THAT(read_file(path("run/best.toml")).value(), HasSubstr("nvcc compiled it"));
+  const Outcome exported = tilesmith({"export", path("run"), "--out", path("tuned")});
+  ASSERT_EQ(exported.code, 0) << exported.err;
+  EXPECT_THAT(read_file(path("tuned/kernels/k/0_k/kernel.cu")).value(), HasSubstr("// nvcc 1"));
+  EXPECT_TRUE(fs::exists(path("tuned/kernels/k/0_k/source/lib/curve.cu")));
+  EXPECT_THAT(read_file(path("tuned/include/tuned.h")).value(), HasSubstr("float* M_PI_,"));
+  write("lib/curve.cu", "");
+  EXPECT_THAT(check("source = ['k.cu', 'lib/curve.cu']").out,
+              HasSubstr("'curve(float)', which is declared but not defined"));
+}
+
+TEST_F(RealConfigs, AMissingNvccIsNamed) {
+  write("k.cu", "#include <thrust/complex.h>\n__global__ void k(float* y) {}");
+  const Outcome checked =
+      finish(start_program({"/usr/bin/env", "CUDACXX=" + path("absent"), build_dir() / "bin/tilesmith",
+                            "check", write("c.toml", table("source = 'k.cu'")), "--compile", "1"}));
+  EXPECT_EQ(checked.code, 1);
+  EXPECT_THAT(checked.out, HasSubstr("install the CUDA toolkit's nvcc"));
+}
+
+TEST_F(RealConfigs, AParameterCanFillAFlagOrNameAHeader) {
+  write("a.h", "constexpr int own = 1;");
+  write("b.h", "constexpr int own = 2;");
+  write("k.cu",
+        "#include HEADER\nconstexpr int pair[] = PAIR;\n"
+        "__global__ void k(float* y) { static_assert(own == TWICE / 2 && pair[1] == 5); *y = 1; }");
+  const Outcome checked = check(R"toml(source = 'k.cu'
+params = { N = [1, 2], HEADER = ['"a.h"', '"b.h"'] }
+constraints = ["(N == 1) == (HEADER == '\"a.h\"')"]
+flags = ['-DTWICE={2 * N}', '-DPAIR={4,5}', "{'--use_fast_math' if N == 1 else ''}"])toml");
+  EXPECT_EQ(checked.code, 0) << checked.err;
+  EXPECT_THAT(checked.out, AllOf(HasSubstr("compiled N=1"), HasSubstr("compiled N=2")));
+}
+
+TEST_F(RealConfigs, ACandidateThatCompilesStandsInForTheReference) {
+  write("k.cu", "__global__ void k(float* y) { static_assert(N % 2 == 0); *y = 1; }");
+  EXPECT_EQ(check("source = 'k.cu'\nparams = { N = [1, 2, 3] }").code, 0);
+  EXPECT_EQ(check("source = 'k.cu'\nparams = { N = [1, 3] }").code, 1);
+  EXPECT_EQ(check("source = 'k.cu'\nparams = { N = [1, 2] }\ndefault = { N = 1 }").code, 1);
+}
+
+}  // namespace
+}  // namespace tilesmith::test
