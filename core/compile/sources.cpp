@@ -44,7 +44,8 @@ std::optional<std::string_view> included_name(std::string_view line) {
   if (!operand) return std::nullopt;
   if (const std::string_view header = leading_header(*operand); !header.empty()) return header;
   if (operand->starts_with('"') || operand->starts_with('<')) return std::nullopt;
-  const std::string_view macros = operand->substr(0, std::min(operand->find("//"), operand->find("/*")));
+  const std::string_view macros =
+      operand->substr(0, std::min({operand->find("//"), operand->find("/*"), operand->find("*/")}));
   return macros.substr(0, macros.find_last_not_of(" \t") + 1);
 }
 
@@ -156,7 +157,7 @@ class SourceCollector {
     if (headers.empty()) return fmt::format("{}{}{}", kLostInclude, macros, kEndOfLost);
     if (headers.size() == 1) return directive_for(*headers.begin(), folder);
     for (const std::string& header : headers) {
-      if (bare(header).starts_with('/') || is_toolkit_header(bare(header))) continue;
+      if (header.empty() || bare(header).starts_with('/') || is_toolkit_header(bare(header))) continue;
       const std::string directive = directive_for(header, folder) + "\n";
       if (directive == "#include <" + bare(header) + ">\n") continue;
       if (aliases_.try_emplace(bare(header), directive).first->second != directive ||

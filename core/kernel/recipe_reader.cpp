@@ -136,10 +136,22 @@ class RecipeReader {
     auto lines = transformed(join_operands(transformed(inherited_items(tables_, "flags"), &Field::as_string)),
                              directive_in);
     for (const Parameter& param : params_) {
-      if (param.values.size() > kMostValues) continue;
+      if (param.values.size() > kMostValues) {
+        lines.push_back("#define " + param.name);
+        continue;
+      }
       for (const Value& value : param.values)
         lines.push_back(
             fmt::format("#define {} {}", param.name, value.is_string() ? value.as_string() : value.repr()));
+    }
+    if (const auto defines = inherited(tables_, "defines"); defines && defines->is_table()) {
+      for (const Field& field : defines->members()) {
+        // Python's quotes go. The name of a parameter expands in turn.
+        std::string text = field.as_expression().text();
+        if (text.size() > 1 && text.starts_with('\'') && text.ends_with('\''))
+          text = text.substr(1, text.size() - 2);
+        if (text != field.key()) lines.push_back(fmt::format("#define {} {}", field.key(), text));
+      }
     }
     return lines;
   }

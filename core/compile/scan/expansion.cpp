@@ -111,9 +111,11 @@ std::set<std::string> header_names(const std::string& text, const Definitions& d
   std::set<std::string> names;
   for (const Phrase& phrase : Expander(definitions).expand(phrase_of(text))) {
     const std::string name = fmt::to_string(fmt::join(phrase, ""));
-    if (name.size() > 2 && (name[0] == '"' ? name.back() == '"' : name[0] == '<' && name.back() == '>'))
-      names.insert(name);
+    const bool is_header =
+        name.size() > 2 && (name[0] == '"' ? name.back() == '"' : name[0] == '<' && name.back() == '>');
+    names.insert(is_header ? name : "");
   }
+  if (names.size() == 1) names.erase("");
   return names;
 }
 

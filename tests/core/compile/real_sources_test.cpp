@@ -289,6 +289,15 @@ flags = ['-DTWICE={2 * N}', '-DPAIR={4,5}', "{'--use_fast_math' if N == 1 else '
   EXPECT_THAT(checked.out, AllOf(HasSubstr("compiled N=1"), HasSubstr("compiled N=2")));
 }
 
+TEST_F(RealConfigs, DefinesOverrideTheMacroOfAnInclude) {
+  write("a.h", "constexpr int own = 1;");
+  write("b.h", "constexpr int own = 2;");
+  write("k.cu",
+        "#define HEADER \"a.h\"\n#include HEADER\n__global__ void k(float* y) { static_assert(own == 2); }");
+  const Outcome checked = check("source = 'k.cu'\ndefines = { HEADER = \"'\\\"b.h\\\"'\" }");
+  EXPECT_EQ(checked.code, 0) << checked.out << checked.err;
+}
+
 TEST_F(RealConfigs, ACandidateThatCompilesStandsInForTheReference) {
   write("k.cu", "__global__ void k(float* y) { static_assert(N % 2 == 0); *y = 1; }");
   EXPECT_EQ(check("source = 'k.cu'\nparams = { N = [1, 2, 3] }").code, 0);
