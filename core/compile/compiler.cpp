@@ -7,9 +7,9 @@
 #include "core/base/stopwatch.hpp"
 #include "core/compile/attempt.hpp"
 #include "core/compile/collisions.hpp"
+#include "core/compile/compiler.hpp"
 #include "core/compile/diagnostics.hpp"
 #include "core/compile/flags.hpp"
-#include "core/compile/nvrtc.hpp"
 #include "core/compile/toolkit.hpp"
 
 namespace tilesmith {
@@ -124,7 +124,7 @@ Compiled compile_with_either(const Program& program) {
 
 }  // namespace
 
-Compiled compile_with_nvrtc(const Program& program) {
+Compiled compile_here(const Program& program) {
   const Stopwatch watch;
   Compiled compiled = compile_with_either(program);
   compiled.seconds = watch.seconds();

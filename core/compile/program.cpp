@@ -22,10 +22,12 @@ std::string Program::key() const {
   static const std::string probe = digest(signature_probe());
   Json parts =
       Json::array({sources->digest, defines, entries, flags, target, symbols, probe, toolkit().identity});
-  // A failure is kept too, and must not outlast the lack of nvcc.
-  if (sources->is_users)
-    parts.push_back(Json::array({compiler, may_use_nvcc() ? toolkit().nvcc_identity : ""}));
+  if (compiler != Compiler::automatic) parts.push_back(compiler);
   return digest(json_text(parts));
+}
+
+std::string Program::cache_key() const {
+  return sources->is_users && may_use_nvcc() ? digest(key() + toolkit().nvcc_identity) : key();
 }
 
 void to_json(Json& json, const Program& value) {

@@ -33,6 +33,8 @@ struct Program {
 
   /// Covers all of the above, and the compiler.
   std::string key() const;
+  /// Also covers nvcc. The cache keeps failures too, and one must not outlast the lack of it.
+  std::string cache_key() const;
 };
 TILESMITH_DECLARE_JSON(Program);
 

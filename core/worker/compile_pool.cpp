@@ -49,7 +49,7 @@ std::shared_future<Compiled> CompilePool::submit_first(const Program& program, s
 
 std::shared_future<Compiled> CompilePool::enqueue(const Program& program, std::stop_token withdrawn,
                                                   bool is_urgent) {
-  const std::string key = program.key();
+  const std::string key = program.cache_key();
   const std::lock_guard lock(mutex_);
   const auto [entry, is_new] = unfinished_.try_emplace(key);
   if (is_new) {

@@ -12,7 +12,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
-#include "core/compile/nvrtc.hpp"
+#include "core/compile/compiler.hpp"
 #include "core/worker/channel.hpp"
 
 namespace tilesmith {
@@ -88,7 +88,7 @@ Json answer_for(Device& device, const Json& request) {
 
 Json reply_to(const Json& request, bool compiles, Device& device) {
   try {
-    if (compiles) return compile_with_nvrtc(request.get<Program>());
+    if (compiles) return compile_here(request.get<Program>());
     return {{"value", answer_for(device, request)}};
   } catch (const CandidateFault& fault) {
     return {{"error", fault.what()}, {"status", fault.status()}};

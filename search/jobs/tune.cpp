@@ -27,6 +27,24 @@ Refusals refusals_of(const std::vector<const Problem*>& problems, CompilePool& p
   throw InputError(problems.front()->where + ": " + refusals.at(problems.front()->name));
 }
 
+/// Calls `task` with each number below `count`, on up to `most` threads. Throws what the first to fail threw.
+void for_each_at_once(std::size_t count, std::size_t most, const std::function<void(std::size_t)>& task) {
+  std::deque<std::future<void>> tasks;
+  for (std::size_t next = 0; next < count || !tasks.empty(); tasks.pop_front()) {
+    throw_if_interrupted();
+    while (next < count && tasks.size() < most) tasks.push_back(std::async(std::launch::async, task, next++));
+    tasks.front().get();
+  }
+}
+
+void choose_stand_ins(std::vector<Problem>& problems, const TuneOptions& options, const DeviceInfo& device,
+                      CompilePool& pool) {
+  const std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  for_each_at_once(chosen.size(), pool.size(), [&](std::size_t i) {
+    choose_stand_in(problems[chosen[i] - problems.data()], device, pool);
+  });
+}
+
 /// Reads the problems too, before any GPU is opened.
 Backends open_members(const Config& config, const Catalog& catalog, const Environment& environment,
                       const TuneOptions& options, std::vector<Problem>& problems, Refusals& refusals) {
@@ -42,29 +60,27 @@ Backends open_members(const Config& config, const Catalog& catalog, const Enviro
   problems = config.problems(catalog, expected);
   for (const Problem* problem : select_problems(problems, options.only)) problem->require_kernel();
   refusals = refusals_of(select_problems(problems, options.only), pool);
+  auto choosing =
+      std::async(std::launch::async, [&] { choose_stand_ins(problems, options, expected, pool); });
   members = open_gpus(environment, config.settings,
                       options.cluster != nullptr ? &options.cluster->seat() : nullptr);
+  choosing.get();
   // A rank may have got another of its node's GPUs.
   if (const DeviceInfo& gpu = members.front()->source().device;
-      gpu.name != expected.name || gpu.sms != expected.sms)
+      gpu.name != expected.name || gpu.sms != expected.sms) {
     problems = config.problems(catalog, gpu);
+    choose_stand_ins(problems, options, gpu, pool);
+  }
   return members;
 }
 
 /// The GPU memory that each needs. Throws the InputError of the first that cannot be tuned.
 std::vector<double> check_spaces(const Backend& backend, const std::vector<const Problem*>& problems) {
-  std::vector<double> bytes;
-  std::deque<std::future<double>> checks;
-  for (std::size_t next = 0; bytes.size() < problems.size(); checks.pop_front()) {
-    throw_if_interrupted();
-    while (next < problems.size() && checks.size() < backend.look_ahead()) {
-      checks.push_back(std::async(std::launch::async, [&backend, problem = problems[next++]] {
-        const Space space = backend.space(*problem);
-        return backend.source().replayed() ? 0 : problem->device_bytes(space.reference_values());
-      }));
-    }
-    bytes.push_back(checks.front().get());
-  }
+  std::vector<double> bytes(problems.size());
+  for_each_at_once(problems.size(), backend.look_ahead(), [&](std::size_t i) {
+    const Space space = backend.space(*problems[i]);
+    if (!backend.source().replayed()) bytes[i] = problems[i]->device_bytes(space.reference_values());
+  });
   return bytes;
 }
 

@@ -157,6 +157,7 @@ class ProblemTuner {
         contains(family.kernel.args, Role::inout, &ArgumentRule::role))
       result.notes.emplace_back("energy and power include the copies that restore the inout buffers");
     if (const auto binary = finals.binaries.find(winner.binary); binary != finals.binaries.end()) {
+      if (!binary->second.route.nvcc.empty()) result.compiler = binary->second.route.nvcc;
       for (const std::string& warning : binary->second.warnings)
         result.notes.push_back(kWarningNote + warning);
     }

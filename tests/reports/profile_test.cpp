@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
+#include "core/compile/compiler.hpp"
 #include "core/compile/machine_code.hpp"
-#include "core/compile/nvrtc.hpp"
 #include "core/gpu/counters/counter_set.hpp"
 #include "core/gpu/counters/stalls.hpp"
 #include "reports/profile/diagnosis.hpp"
@@ -144,7 +144,7 @@ TEST_P(LineCounts, AnExitIsFoundInTheMachineCodeAndTheLanesLostThereAreCounted) 
                         .entries = {"k"},
                         .flags = {"-lineinfo"},
                         .target = GetParam()};
-  const Binary binary = compile_with_nvrtc(program).binary.value();
+  const Binary binary = compile_here(program).binary.value();
   const std::string& symbol = binary.kernels.at("k").symbol;
   const auto code = machine_code(binary.cubin, symbol);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/compile/nvrtc.hpp"
+#include "core/compile/compiler.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -22,7 +22,7 @@ class WithCompiler : public Sandbox {
   /// The errors of `text` followed by an empty kernel.
   std::string errors_beside_k(const std::string& text,
                               std::map<std::string, std::string> defines = {}) const {
-    return compile_with_nvrtc(program(text + "\n__global__ void k() {}", std::move(defines))).errors;
+    return compile_here(program(text + "\n__global__ void k() {}", std::move(defines))).errors;
   }
 };
 

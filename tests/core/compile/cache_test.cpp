@@ -130,9 +130,11 @@ TEST_F(Cache, TheCommandShowsAndClearsIt) {
   EXPECT_FALSE(fs::exists(path("cache")));
   fill(with_room_for(10), 0, 3);
   const std::uint64_t bytes = 3 * fs::file_size(path(place(0)));
-  EXPECT_EQ(
-      command({"cache", "--json"}).json(),
-      (Json{{"folder", path("cache")}, {"entries", 3}, {"bytes", bytes}, {"cap_bytes", 2'000'000'000}}));
+  EXPECT_EQ(command({"cache", "--json"}).json(), (Json{{"folder", path("cache")},
+                                                       {"entries", 3},
+                                                       {"bytes", bytes},
+                                                       {"cap_bytes", 2'000'000'000},
+                                                       {"winners_folder", path("winners")}}));
   EXPECT_THAT(command({"cache"}).out, HasSubstr("3 (" + format_bytes(bytes) + ")"));
   const Json cleared = command({"cache", "--clear", "--json"}).json();
   EXPECT_EQ(cleared["removed"], (Json{{"entries", 3}, {"bytes", bytes}}));

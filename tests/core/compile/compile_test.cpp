@@ -1,5 +1,5 @@
 #include "core/base/lists.hpp"
-#include "core/compile/nvrtc.hpp"
+#include "core/compile/compiler.hpp"
 #include "core/compile/standalone.hpp"
 #include "core/kernel/limits.hpp"
 #include "tests/support/with_compiler.hpp"
@@ -21,7 +21,7 @@ class Compiling : public WithCompiler {
 };
 
 TEST_F(Compiling, ShortMacroNamesReachTheSourceButNotTheToolkit) {
-  const Compiled compiled = compile_with_nvrtc(
+  const Compiled compiled = compile_here(
       program("#include <mma.h>\n__global__ void k() { static_assert(m == 3 && sizeof(T) == 2); }",
               {{"m", "3"}, {"T", "__half"}}));
   EXPECT_TRUE(compiled.binary) << compiled.errors;
@@ -47,12 +47,12 @@ TEST_F(Compiling, IncludesResolveAsNvccWouldAndCountInTheKey) {
   const std::string text =
       "#include \"same.h\"\n#include <lib/top.h>\n__global__ void k() { static_assert(outer + inner == 3); }";
   const Program before = program(text);
-  const Compiled compiled = compile_with_nvrtc(before);
+  const Compiled compiled = compile_here(before);
   EXPECT_TRUE(compiled.binary) << compiled.errors;
 
   write("include/lib/same.h", "\n\nbroken");
   EXPECT_NE(program(text).key(), before.key());
-  EXPECT_THAT(compile_with_nvrtc(program(text)).errors, HasSubstr("lib/same.h(3): error"));
+  EXPECT_THAT(compile_here(program(text)).errors, HasSubstr("lib/same.h(3): error"));
 }
 
 TEST_F(Compiling, ErrorsPointAtTheUsersFileAndLine) {
@@ -61,7 +61,7 @@ TEST_F(Compiling, ErrorsPointAtTheUsersFileAndLine) {
         "#include <cmath>\nvoid host() {\n  std::vector<int> v;\n}\n__device__ int f() { return oops; }\n");
   EXPECT_THAT(errors_beside_k("#include \"a.cuh\""),
               ::testing::StartsWith("deep/b.cuh(5): error: identifier \"oops\""));
-  const std::string broken = compile_with_nvrtc(program("\n__global__ void k(Real) {}", {{"N", "1"}})).errors;
+  const std::string broken = compile_here(program("\n__global__ void k(Real) {}", {{"N", "1"}})).errors;
   EXPECT_THAT(broken, ::testing::StartsWith("k.cu(2): error"));
   EXPECT_THAT(broken, Not(HasSubstr("tilesmith")));
 }
@@ -81,7 +81,7 @@ TEST_F(Compiling, AWrongEntryIsToldWhichKernelsExist) {
       "__global__ void twice(int*) {}\n__global__ void twice(float*) {}");
   for (const auto& [entry, message] : cases) {
     kernels.entries = {"fill", entry};
-    const Compiled compiled = compile_with_nvrtc(kernels);
+    const Compiled compiled = compile_here(kernels);
     EXPECT_THAT(compiled.errors, HasSubstr(message));
     EXPECT_EQ(compiled.binary.has_value(), message.empty()) << compiled.errors;
   }
@@ -93,13 +93,13 @@ TEST_F(Compiling, SymbolsGetTheirLoweredNames) {
   const Binary binary = CompilePool(options()).submit(constant).get().binary.value();
   EXPECT_EQ(binary.symbols.at("sim::coeffs"), "_ZN3sim6coeffsE");
   constant.symbols = {"coeffs"};
-  EXPECT_THAT(compile_with_nvrtc(constant).errors, HasSubstr("k.cu has no __constant__ variable 'coeffs'"));
+  EXPECT_THAT(compile_here(constant).errors, HasSubstr("k.cu has no __constant__ variable 'coeffs'"));
 }
 
 TEST_F(Compiling, AVirtualTargetGivesPtx) {
   Program portable = program("__global__ void k() {}");
   portable.target = "compute_80";
-  const Binary binary = compile_with_nvrtc(portable).binary.value();
+  const Binary binary = compile_here(portable).binary.value();
   const std::string ptx(binary.cubin.begin(), binary.cubin.end());
   EXPECT_THAT(ptx, HasSubstr(".entry " + binary.kernels.at("k").symbol));
   EXPECT_EQ(ptx.find('\0'), ptx.size() - 1);
@@ -114,7 +114,7 @@ TEST_F(Compiling, TheStandaloneSourceCompilesToTheSameCode) {
   FileMap files = standalone_source(original);
   files["exported.cu"] = files.at(kCandidateFile);
   copy.sources = std::make_shared<const Sources>(Sources{.main = "exported.cu", .files = files});
-  EXPECT_EQ(compile_with_nvrtc(copy).binary.value().cubin, compile_with_nvrtc(original).binary.value().cubin);
+  EXPECT_EQ(compile_here(copy).binary.value().cubin, compile_here(original).binary.value().cubin);
 }
 
 TEST_F(Compiling, TheKeyCoversEveryInput) {
@@ -138,7 +138,7 @@ TEST_F(Compiling, ResourcesComeFromPtxas) {
       "for (int i = 0; i < 64; ++i) x[i] = r[i] * s[i]; }");
   spilling.entries = {"other", "k"};
   spilling.flags = {"--maxrregcount=24"};
-  const Binary binary = compile_with_nvrtc(spilling).binary.value();
+  const Binary binary = compile_here(spilling).binary.value();
   EXPECT_EQ(binary.kernels.at("k").registers, 24);
   EXPECT_EQ(binary.kernels.at("k").static_shared_bytes, 400);
   EXPECT_GT(binary.kernels.at("k").spill_bytes, 0);

@@ -23,7 +23,7 @@ std::ptrdiff_t line_count(const std::string& text) {
 TEST_F(HostCode, AWholeProgramCompiles) {
   Program whole = program(read_file(source_path("tests/data/whole_program.cu")).value());
   whole.entries = {"sim::relax<float, 64>", "sim::relax<__half, 128>"};
-  EXPECT_EQ(compile_with_nvrtc(whole).errors, "") << whole.sources->files.at("k.cu");
+  EXPECT_EQ(compile_here(whole).errors, "") << whole.sources->files.at("k.cu");
 }
 
 TEST_F(HostCode, ASourceWithoutAnyIsLeftAlone) {

@@ -77,7 +77,7 @@ TEST_F(SharedNames, ADeclarationHidesTheParameter) {
 TEST_F(SharedNames, AParameterThatWouldNotReachTheKernelIsRefused) {
   for (const char* text : {"constexpr int TILE = 16;\n__global__ void k(int* y) { *y = TILE; }",
                            "__global__ void k(int* y) { const int TILE = 16;\n*y = TILE; }"}) {
-    EXPECT_THAT(compile_with_nvrtc(program(text, {{"TILE", "32"}})).errors,
+    EXPECT_THAT(compile_here(program(text, {{"TILE", "32"}})).errors,
                 HasSubstr("'TILE' collides with a declaration of that name, at k.cu(1)"))
         << text;
   }
@@ -119,7 +119,7 @@ TEST_F(NvccFlags, EachIsTranslatedOrDroppedWithANote) {
                    "-maxrregcount",
                    "32",
                    "--use_fast_math"};
-  const Compiled compiled = compile_with_nvrtc(flagged);
+  const Compiled compiled = compile_here(flagged);
   ASSERT_TRUE(compiled.binary) << compiled.errors;
   EXPECT_THAT(compiled.binary->warnings,
               ElementsAre(StartsWith("-O3 is dropped"), StartsWith("-Xcompiler=-fPIC is"),
@@ -187,7 +187,7 @@ int main() { never_compiled(); })",
   made.entries = {"k<64>"};
   made.symbols = {"taps"};
   made.flags = {"-DFLAG=(1, 2)", "-lineinfo"};
-  const Compiled compiled = compile_with_nvrtc(made);
+  const Compiled compiled = compile_here(made);
   ASSERT_TRUE(compiled.binary) << compiled.errors;
   const KernelInfo& kernel = compiled.binary->kernels.at("k<64>");
   EXPECT_THAT(compiled.binary->route.nvcc, StartsWith("nvcc 1"));
@@ -201,25 +201,24 @@ int main() { never_compiled(); })",
 }
 
 TEST_F(WithNvcc, ItIsNotAskedWithoutNeed) {
-  EXPECT_EQ(compile_with_nvrtc(automatic("__global__ void k() {}")).binary.value().route.nvcc, "");
+  EXPECT_EQ(compile_here(automatic("__global__ void k() {}")).binary.value().route.nvcc, "");
   // nvcc would accept this one.
-  EXPECT_THAT(compile_with_nvrtc(
-                  automatic("#ifdef __CUDACC_RTC__\nstatic_assert(false);\n#endif\n__global__ void k() {}"))
-                  .errors,
-              StartsWith("k.cu(2): error: static assertion failed"));
+  EXPECT_THAT(
+      compile_here(automatic("#ifdef __CUDACC_RTC__\nstatic_assert(false);\n#endif\n__global__ void k() {}"))
+          .errors,
+      StartsWith("k.cu(2): error: static assertion failed"));
 }
 
 TEST_F(WithNvcc, TheErrorIsTheRealOne) {
-  EXPECT_THAT(compile_with_nvrtc(automatic(std::string(kNeedsNvcc) + "__global__ void k() { oops; }")).errors,
+  EXPECT_THAT(compile_here(automatic(std::string(kNeedsNvcc) + "__global__ void k() { oops; }")).errors,
               StartsWith("k.cu(3): error: identifier \"oops\""));
-  EXPECT_THAT(
-      compile_with_nvrtc(automatic("#include <torch/all.h>\n__global__ void k(at::Half* x) {}")).errors,
-      AllOf(StartsWith("k.cu(2): error"), HasSubstr("<torch/all.h> was not found")));
+  EXPECT_THAT(compile_here(automatic("#include <torch/all.h>\n__global__ void k(at::Half* x) {}")).errors,
+              AllOf(StartsWith("k.cu(2): error"), HasSubstr("<torch/all.h> was not found")));
 }
 
 TEST_F(WithNvcc, AHeaderThatNeitherFindsIsNamed) {
   for (const std::string ahead : {"", "#include <thrust/complex.h>\n"}) {
-    EXPECT_THAT(compile_with_nvrtc(automatic(ahead + "#include <absent.h>\n__global__ void k() {}")).errors,
+    EXPECT_THAT(compile_here(automatic(ahead + "#include <absent.h>\n__global__ void k() {}")).errors,
                 HasSubstr("cannot find <absent.h>; add its folder to include_dirs"));
   }
 }

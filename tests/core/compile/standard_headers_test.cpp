@@ -96,7 +96,7 @@ TEST_F(StandardHeaders, MixWithTheToolkitsInEitherOrderAndIgnoreTheParameters) {
   for (int order = 0; order < 2; ++order, std::reverse(headers.begin(), headers.end())) {
     const Program mixed = program(includes(headers) + kUsesOfEveryHeader,
                                   {{"T", "float"}, {"N", "3"}, {"x", "1"}, {"n", "2"}, {"digits", "4"}});
-    EXPECT_EQ(compile_with_nvrtc(mixed).errors, "") << "from " << headers.front();
+    EXPECT_EQ(compile_here(mixed).errors, "") << "from " << headers.front();
   }
 }
 
@@ -181,7 +181,7 @@ TEST_F(StandardHeaders, APluginsFilesCanIncludeThem) {
   Program plugin = program("");
   plugin.sources = std::make_shared<const Sources>(
       pick_sources("k.cu", {{"k.cu", "#include <cstdint>\n__global__ void k(std::uint8_t) {}"}}));
-  EXPECT_EQ(compile_with_nvrtc(plugin).errors, "");
+  EXPECT_EQ(compile_here(plugin).errors, "");
 }
 
 }  // namespace

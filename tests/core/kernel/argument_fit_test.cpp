@@ -27,7 +27,7 @@ class ArgumentFit : public WithCompiler {
         "template <class T> __global__ void k(int, typename Of<T>::Type) {}");
     kernels.entries.clear();
     for (const Case& one : cases) kernels.entries.push_back(fmt::format("k<{}>", one.parameter));
-    const Compiled compiled = compile_with_nvrtc(kernels);
+    const Compiled compiled = compile_here(kernels);
     ASSERT_TRUE(compiled.binary) << compiled.errors;
     for (const Case& one : cases) {
       const std::string entry = fmt::format("k<{}>", one.parameter);
@@ -95,7 +95,7 @@ TEST_F(ArgumentFit, ALaunchMayReadAnOutputThatAnotherWrites) {
       "extern \"C\" __global__ void k(float* __restrict__) {}\n__global__ void reads(const float*) {}");
   kernels.entries = {"k", "reads"};
   kernels.flags = {"-std=c++11"};  // The oldest that the probe must work with.
-  const Binary binary = compile_with_nvrtc(kernels).binary.value();
+  const Binary binary = compile_here(kernels).binary.value();
   Plan plan{.buffers = {{.name = "y", .role = Role::out}},
             .launches = {{.entry = "reads", .args = {{"y"}}}, {.entry = "k", .args = {{"y"}}}}};
   EXPECT_EQ(misfit_argument(plan, binary), std::nullopt);
