@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <nvrtc.h>
 
+#include <nlohmann/json.hpp>
+
 #include "core/base/error.hpp"
 #include "core/base/lists.hpp"
 #include "core/compile/attempt.hpp"
@@ -17,8 +19,31 @@ void check_nvrtc(nvrtcResult result, const char* call) {
 
 using NvrtcProgram = std::shared_ptr<std::remove_pointer_t<nvrtcProgram>>;
 
+/// NVRTC looks beside the including file, which for one in memory means the current folder. No key covers
+/// that, so an include that a macro spells moves to a folder that cannot exist. The option
+/// --no-source-include would break the toolkit's own headers.
+void isolate_macro_includes(FileMap& files) {
+  constexpr std::string_view kInclude = "#include ";
+  FileMap moved;
+  for (auto& [name, text] : files) {
+    for (std::size_t at = 0; (at = text.find(kInclude, at)) != std::string::npos; ++at) {
+      const char first = text[at + kInclude.size()];
+      if ((at > 0 && text[at - 1] != '\n') || first == '<' || first == '"') continue;
+      std::string directive = text.substr(at, text.find('\n', at) - at);
+      directive.resize(
+          std::min({directive.size(), directive.find("//"), directive.find("/*"), directive.find("*/")}));
+      const std::string file = fmt::format("/dev/null/{}.h", moved.size());
+      const auto line = 1 + std::count(text.data(), text.data() + at, '\n');
+      moved[file] = fmt::format("#line {} {}\n{}\n", line, json_text(Json(name)), directive);
+      text.replace(at, directive.size(), fmt::format("#include <{}>", file));
+    }
+  }
+  files.merge(moved);
+}
+
 NvrtcProgram create_nvrtc_program(const Program& program, const Route& route) {
   FileMap files = standalone_source(program, route);
+  if (program.sources->is_users) isolate_macro_includes(files);
   const std::string main = std::move(files.extract(kCandidateFile).mapped());
   std::vector<const char*> names, texts;
   for (const auto& [name, text] : files) {

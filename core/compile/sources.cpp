@@ -157,7 +157,12 @@ class SourceCollector {
     if (headers.empty()) return fmt::format("{}{}{}", kLostInclude, macros, kEndOfLost);
     if (headers.size() == 1) return directive_for(*headers.begin(), folder);
     for (const std::string& header : headers) {
-      if (header.empty() || bare(header).starts_with('/') || is_toolkit_header(bare(header))) continue;
+      if (header.empty()) continue;
+      if (bare(header).starts_with('/')) {
+        add(bare(header));  // The compiler reads it in place, but the digest must cover it.
+        continue;
+      }
+      if (is_toolkit_header(bare(header))) continue;
       const std::string directive = directive_for(header, folder) + "\n";
       if (directive == "#include <" + bare(header) + ">\n") continue;
       if (aliases_.try_emplace(bare(header), directive).first->second != directive ||

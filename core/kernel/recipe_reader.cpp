@@ -87,6 +87,7 @@ class RecipeReader {
   Recipe read(const SourceFinder& find_sources) && {
     const Field source = inherited_or_fail(tables_, "source");
     read_flags();
+    read_defines();
     const SourceRequest request{transformed(source.items(), &Field::as_string),
                                 transformed(inherited_items(tables_, "include_dirs"), &Field::as_string),
                                 possible_macros()};
@@ -101,7 +102,6 @@ class RecipeReader {
     for (const Field& field : inherited_items(tables_, "prepare"))
       recipe_.prepare.push_back(read_preparation(field));
     read_launches();
-    read_defines();
     return std::move(recipe_);
   }
 
@@ -130,28 +130,45 @@ class RecipeReader {
     }
   }
 
+  /// The texts that a pattern gives. If there are too many to list, one of them ends at the first hole.
+  std::set<std::string> possible_texts(const TextPattern& pattern) const {
+    constexpr std::size_t kMostTexts = 64, kMostTries = 1024;
+    std::set<std::size_t> read;
+    for (const Formula& hole : pattern.holes) read.insert(hole.variables().begin(), hole.variables().end());
+    const Recipe alone{.flags = {pattern}};
+    std::vector<Value> variables(params_.size());
+    std::set<std::string> texts;
+    for (std::size_t number = 0; number < kMostTries && texts.size() <= kMostTexts; ++number) {
+      std::size_t rest = number;
+      for (const std::size_t place : read) {
+        const auto& values = params_[place].values;
+        variables[place] = values[rest % values.size()];
+        rest /= values.size();
+      }
+      if (rest > 0) return texts;
+      try {
+        texts.insert(alone.program(variables, "").flags[0]);
+      } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): a constraint may rule these values out
+      }
+    }
+    texts.insert(pattern.texts[0]);
+    return texts;
+  }
+
   /// An include may be spelt with any of these.
   std::vector<std::string> possible_macros() const {
-    constexpr std::size_t kMostValues = 64;
-    auto lines = transformed(join_operands(transformed(inherited_items(tables_, "flags"), &Field::as_string)),
-                             directive_in);
-    for (const Parameter& param : params_) {
-      if (param.values.size() > kMostValues) {
-        lines.push_back("#define " + param.name);
-        continue;
+    std::vector<std::string> lines;
+    std::string option;  // The flag before, if this one is its operand.
+    for (const TextPattern& flag : recipe_.flags) {
+      for (const std::string& text : possible_texts(flag)) {
+        for (const std::string& joined : join_operands({option, text})) lines.push_back(directive_in(joined));
       }
-      for (const Value& value : param.values)
-        lines.push_back(
-            fmt::format("#define {} {}", param.name, value.is_string() ? value.as_string() : value.repr()));
+      const std::string& end = flag.texts.back();
+      option = end.ends_with("-D") || end.ends_with("--define-macro") ? "-D" : "";
     }
-    if (const auto defines = inherited(tables_, "defines"); defines && defines->is_table()) {
-      for (const Field& field : defines->members()) {
-        // Python's quotes go. The name of a parameter expands in turn.
-        std::string text = field.as_expression().text();
-        if (text.size() > 1 && text.starts_with('\'') && text.ends_with('\''))
-          text = text.substr(1, text.size() - 2);
-        if (text != field.key()) lines.push_back(fmt::format("#define {} {}", field.key(), text));
-      }
+    for (const auto& [name, formula] : recipe_.defines) {
+      for (const std::string& text : possible_texts({{"", ""}, {formula}}))
+        lines.push_back(fmt::format("#define {} {}", name, text));
     }
     return lines;
   }

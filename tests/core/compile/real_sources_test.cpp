@@ -49,6 +49,12 @@ TEST_F(MacroIncludes, TheCompilerPicksTheFileAndAllCountInTheKey) {
   EXPECT_NE(program(text).key(), before);
 }
 
+TEST_F(MacroIncludes, TheCurrentFolderIsNotSearched) {
+  const std::string stray = fs::relative(write("stray.h", "")).string();
+  EXPECT_THAT(errors_beside_k("#define H \"a.h\"\n#define H \"b.h\"\n#include H", {{"H", '"' + stray + '"'}}),
+              HasSubstr("stray.h"));
+}
+
 TEST_F(MacroIncludes, HasIncludeKnowsWhatCanBeIncluded) {
   write("include/own.h", "");
   EXPECT_EQ(
@@ -295,6 +301,20 @@ TEST_F(RealConfigs, DefinesOverrideTheMacroOfAnInclude) {
         "#define HEADER \"a.h\"\n#include HEADER\n__global__ void k(float* y) { static_assert(own == 2); }");
   const Outcome checked = check("source = 'k.cu'\ndefines = { HEADER = \"'\\\"b.h\\\"'\" }");
   EXPECT_EQ(checked.code, 0) << checked.out << checked.err;
+}
+
+TEST_F(RealConfigs, AFormulaCanSpellAnInclude) {
+  write("v1.h", "constexpr int own = 1;");
+  write("v2.h", "constexpr int own = 2;");
+  write("k.cu",
+        "#ifndef H\n#define H \"v1.h\"\n#endif\n#include H\n__global__ void k(float* y) { static_assert(own "
+        "== V); }");
+  for (const std::string way : {R"(flags = ['-DH="v{V}.h"'])", R"(flags = ['-D', 'H="v{V}.h"'])",
+                                R"(defines = { V = 'V', H = """[0, '"v1.h"', '"v2.h"'][V]""" })"}) {
+    const Outcome checked = check("source = 'k.cu'\nparams = { V = [1, 2] }\n" + way);
+    EXPECT_THAT(checked.out, AllOf(HasSubstr("compiled V=1"), HasSubstr("compiled V=2")))
+        << way << checked.err;
+  }
 }
 
 TEST_F(RealConfigs, ACandidateThatCompilesStandsInForTheReference) {
