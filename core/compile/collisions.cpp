@@ -54,6 +54,100 @@ bool must_stay(const scan::TokenList& directive, std::size_t place) {
   return false;
 }
 
+/// The place of the bracket or the `;` ahead of the statement or the list that `place` is in.
+std::size_t opening_before(const scan::TokenList& code, std::size_t place) {
+  for (int depth = 0; place-- > 0;) {
+    const scan::Token token = code[place];
+    if (token == ")" || (token == "}" && (depth > 0 || code[place + 1] == ","))) {
+      ++depth;
+    } else if (token == "(" || token == "{" ? depth-- == 0 : depth == 0 && (token == ";" || token == "}")) {
+      break;
+    }
+  }
+  return place;
+}
+
+/// Whether the token is the name in the declaration of a constant, an enumerator or an alias. Unless it may
+/// be a field, a variable that starts from mere numbers counts too.
+bool declares_constant(const scan::TokenList& code, std::size_t place, bool may_be_field) {
+  const auto follows = [&code](std::size_t end, std::string_view word) {
+    for (std::size_t at = opening_before(code, end) + 1; at < end; at = code.after(at)) {
+      if (code[at] == word) return true;
+    }
+    return false;
+  };
+  const scan::Token before = code[place - 1], next = code[place + 1];
+  const std::size_t opening = opening_before(code, place);
+  if (code[opening] == "{" && (before == "{" || before == ",") && follows(opening, "enum")) return true;
+  if (before == "using" || (next == ";" && (follows(place, "typedef") || follows(place, "using"))))
+    return true;
+  const bool has_value =
+      next == "=" || next == "{" || (next == "(" && before.is_word() && code[place + 2] != ")");
+  if (!has_value || before == "." || before == "->") return false;
+  if (follows(place, "constexpr") || (code[opening] != "(" && follows(place, "const"))) return true;
+  if (may_be_field || !before.is_word() || before == "else" || next != "=") return false;
+  for (std::size_t at = place + 2; at < code.size() && !code[at].is_word(); ++at) {
+    if (code[at] == ";" || code[at] == "," || code[at] == ">") return true;
+    if (code[at] == ")" && code.after(opening) == at + 1) break;
+  }
+  return false;
+}
+
+/// The tokens of a declaration or of a macro.
+struct Stretch {
+  const scan::TokenList* code;
+  std::size_t begin, end;
+  const scan::Declaration* declaration = nullptr;
+
+  bool fixes(std::string_view name) const {
+    for (std::size_t place = begin; place < end; ++place) {
+      if ((*code)[place] == name && declares_constant(*code, place, declaration && declaration->is_class()))
+        return true;
+    }
+    return false;
+  }
+
+  /// Whether it may mean the `name` of a namespace.
+  bool uses(std::string_view name, const std::string& scope) const {
+    const bool is_inside = !declaration || declaration->scope.starts_with(scope);
+    for (std::size_t place = begin; place < end; ++place) {
+      const scan::Token before = (*code)[place - 1];
+      if ((*code)[place] == name && (before == "::" || (is_inside && before != "." && before != "->")))
+        return true;
+    }
+    return false;
+  }
+};
+
+/// The kernels that are launched, and all that they name in turn, except through the word `skipped`.
+std::vector<Stretch> reached_code(const scan::Outline& outline, const Program& program,
+                                  std::string_view skipped) {
+  std::multimap<std::string_view, Stretch> unreached;
+  for (const scan::Declaration& one : outline.declarations()) {
+    for (const std::string_view name : one.names)
+      unreached.emplace(name, Stretch{one.code, one.begin, one.end, &one});
+  }
+  for (const auto& [name, macros] : outline.macros().all()) {
+    for (const scan::Macro* macro : macros)
+      unreached.emplace(name, Stretch{&macro->body, 0, macro->body.size()});
+  }
+  unreached.erase(skipped);
+  std::vector<Stretch> reached;
+  const auto reach = [&](std::string_view word) {
+    while (const auto node = unreached.extract(word)) reached.push_back(node.mapped());
+  };
+  reach("operator");  // It is called without its name.
+  for (const std::string& entry : program.entries) {
+    const scan::TokenList code = scan::lex(entry).code;
+    for (const scan::Token& token : code.tokens) reach(token.text);
+  }
+  for (std::size_t done = 0; done < reached.size(); ++done) {
+    const Stretch stretch = reached[done];
+    for (std::size_t place = stretch.begin; place < stretch.end; ++place) reach((*stretch.code)[place].text);
+  }
+  return reached;
+}
+
 }  // namespace
 
 std::map<std::string, std::string> macros_at_errors(const Program& program, std::string_view log) {
@@ -78,19 +172,15 @@ std::map<std::string, std::string> macros_at_errors(const Program& program, std:
 
 bool is_fixed_by_kernel(const Program& program, const std::string& name) {
   const scan::Outline outline(program.sources->files);
-  for (const scan::Declaration& kernel : outline.declarations()) {
-    const auto names_it = [&](const std::string& entry) { return has_word(entry, kernel.names[0]); };
-    if (!outline.is_kernel(kernel) || std::ranges::none_of(program.entries, names_it)) continue;
-    const scan::TokenList& code = *kernel.code;
-    for (std::size_t place = kernel.begin; place < kernel.end; ++place) {
-      if (code[place] != name || code[place + 1] != "=" || !code[place - 1].is_word()) continue;
-      const scan::Token after = code[place + 3];
-      if (code[place - 1] == "using" ||
-          (is_number(code[place + 2].text) && (after == ";" || after == "," || after == ">")))
-        return true;
-    }
-  }
-  return false;
+  const std::vector<Stretch> reached = reached_code(outline, program, name);
+  if (std::ranges::any_of(reached, [&](const Stretch& code) { return code.fixes(name); })) return true;
+  return std::ranges::any_of(outline.declarations(), [&](const scan::Declaration& one) {
+    const bool has_own_scope =
+        one.kind == scan::Declaration::Kind::function || (one.is_class() && one.token(0) != "enum");
+    if (one.parent || (has_own_scope && !contains(one.names, name))) return false;
+    return Stretch{one.code, one.begin, one.end}.fixes(name) &&
+           std::ranges::any_of(reached, [&](const Stretch& code) { return code.uses(name, one.scope); });
+  });
 }
 
 bool seems_declared(const Sources& sources, const std::string& name) {

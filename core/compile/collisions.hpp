@@ -10,7 +10,7 @@ namespace tilesmith {
 /// The place, such as "k.cu(3)", of the first error in `log` whose line of source has each macro in it.
 std::map<std::string, std::string> macros_at_errors(const Program& program, std::string_view log);
 
-/// True if a kernel that is launched gives the name a fixed value, so that the parameter would not reach it.
+/// True if a constant of that name hides the parameter from a kernel that is launched, or from its callees.
 bool is_fixed_by_kernel(const Program& program, const std::string& name);
 
 /// True if the sources have what looks like a declaration of the name.

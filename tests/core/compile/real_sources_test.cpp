@@ -91,6 +91,28 @@ TEST_F(SharedNames, AParameterThatWouldNotReachTheKernelIsRefused) {
               AllOf(HasSubstr("oops"), Not(HasSubstr("collides"))));
 }
 
+TEST_F(SharedNames, AConstantThatTheKernelReachesIsRefused) {
+  const std::string calls = "\n__global__ void k(int* y) { *y = f(); }";
+  for (const char* text :
+       {"__device__ int f() { constexpr int TILE = 4 * 4; return TILE; }",
+        "__device__ int f() { const int a = (1), TILE{a}; return TILE; }",
+        "__device__ int f() { enum { A, TILE }; return TILE; }",
+        "__device__ int g() { const int TILE = 16; return TILE; }\n#define f g",
+        "struct S { static constexpr int TILE = 16; };\n__device__ int f() { return S::TILE; }",
+        "namespace n { enum { TILE = 16 }; __device__ int f() { return TILE; } }\nusing n::f;",
+        "namespace n { constexpr int TILE = 16; __device__ int f() { return TILE; } }\nusing n::f;"}) {
+    EXPECT_THAT(compile_here(program(text + calls, {{"TILE", "32"}})).errors, HasSubstr("'TILE' collides"))
+        << text;
+  }
+  for (const char* text :
+       {"namespace n { constexpr int TILE = 16; }\n__device__ int f() { static_assert(TILE == 32); return 0; "
+        "}",
+        "struct S { int TILE = 0; };\n__device__ int f() { const int n = S().TILE * TILE; return n; }",
+        "__device__ int g(const int* p, int TILE = 1) { return TILE; }\n__device__ int f() { return g(0, "
+        "TILE); }"})
+    EXPECT_EQ(compile_here(program(text + calls, {{"TILE", "32"}})).errors, "") << text;
+}
+
 TEST_F(Frameworks, AnExtensionNeedsNoPyTorch) {
   const std::string includes =
       "#include <torch/library.h>\n#include <c10/cuda/CUDAGuard.h>\n#include <nvtx3/nvtx3.hpp>\n";
