@@ -227,6 +227,7 @@ void fill_conditions(FileMap& files, const Program& program, const Route& route)
     for (const std::string_view line : file.lexed.directives) {
       const scan::TokenList directive = scan::lex(line.substr(1)).code;
       if (!feeds_condition(directive, macros)) continue;
+      if (directive[0] == "define" && contains(route.constants, directive[1].text)) continue;
       for (std::size_t place = 1; place < directive.size(); ++place) {
         const std::string_view word = directive[place].text;
         if (!contains(route.constants, word) || must_stay(directive, place)) continue;

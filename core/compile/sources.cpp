@@ -13,6 +13,7 @@
 #include "core/compile/host_code.hpp"
 #include "core/compile/host_names.hpp"
 #include "core/compile/scan/expansion.hpp"
+#include "core/compile/scan/tokens.hpp"
 #include "core/compile/standard_headers.hpp"
 #include "core/compile/toolkit.hpp"
 
@@ -86,6 +87,7 @@ class SourceCollector {
       }
     } while (has_macro_include_ && has_new_definitions_);
     if (has_macro_include_) sources_.given_macros = given_macros;
+    for (const std::string& name : absent_) aliases_.erase(name);
     sources_.files.merge(aliases_);
     return std::move(sources_);
   }
@@ -131,13 +133,32 @@ class SourceCollector {
   void answer_has_include(std::string& line, const fs::path& folder) {
     constexpr std::string_view kAsk = "__has_include";
     for (std::size_t at = 0; (at = line.find(kAsk, at)) != std::string::npos; ++at) {
-      const std::size_t open = line.find_first_not_of(" \t", at + kAsk.size()), close = line.find(')', open);
-      if (close == std::string::npos || line[open] != '(') continue;
-      const std::string operand = line.substr(open + 1, close - open - 1);
-      const auto headers = scan::header_names(operand, definitions_);
-      has_macro_include_ = has_macro_include_ || operand.find_first_of("<\"") == std::string::npos;
-      if (headers.size() == 1 && (find_own(*headers.begin(), folder) || stand_in_for(bare(*headers.begin()))))
+      const std::size_t open = line.find_first_not_of(" \t", at + kAsk.size());
+      if (open == std::string::npos || line[open] != '(') continue;
+      const scan::TokenList code = scan::lex(std::string_view(line).substr(open)).code;
+      const scan::Token last = code[code.after(0) - 1];
+      if (last != ")") continue;
+      const std::size_t close = last.text.data() - line.data();
+      const std::string operand(code[1].text.data(), last.text.data());
+      const std::string literal(leading_header(operand));
+      has_macro_include_ = has_macro_include_ || literal.empty();
+      const auto headers = literal.empty() ? scan::header_names(operand, definitions_) : std::set{literal};
+      const auto is_known = [&](const std::string& header) {
+        return !header.empty() && (find_own(header, folder) || stand_in_for(bare(header)));
+      };
+      const auto known = static_cast<std::size_t>(std::ranges::count_if(headers, is_known));
+      if (known > 0 && known == headers.size()) {
         line.replace(at, close + 1 - at, "(1)");
+      } else if (headers.size() > 1) {
+        // The compiler answers, from the names that an include of these macros would give it.
+        for (const std::string& header : headers) {
+          if (!header.empty() && !is_known(header)) absent_.insert(bare(header));
+        }
+        if (std::string directive = directive_for_macro(operand, folder); directive.starts_with("#error")) {
+          line = std::move(directive);
+          return;
+        }
+      }
     }
   }
 
@@ -198,6 +219,7 @@ class SourceCollector {
   std::vector<fs::path> include_dirs_;
   Sources sources_;
   FileMap aliases_;
+  std::set<std::string> absent_;  // `__has_include` must not find an alias for these.
   scan::Definitions definitions_;
   bool has_macro_include_ = false, has_new_definitions_ = false;
 };

@@ -50,6 +50,10 @@ std::string main_text(const Program& program, const Route& route, const std::str
     for (const std::string& header : program.sources->implied_headers)
       text += fmt::format("#include <{}>\n", header);
     text += repaired_macros();
+    // Again as text, which `fill_conditions` can edit.
+    static const std::regex definition(R"((^|\n)#define (\w+))");
+    if (!route.constants.empty())
+      text += std::regex_replace(sort_flags(program.flags).directives, definition, "$1#undef $2\n#define $2");
   } else {
     text += sort_flags(program.flags).directives;
   }
@@ -160,7 +164,6 @@ FileMap standalone_source(const Program& program, const Route& route) {
   for (auto& [name, text] : files) {
     if (!name.starts_with(kStandardPrefix)) drop_own_definitions(text, program);
   }
-  fill_conditions(files, program, route);
   if (for_nvcc) restore_includes(files, program, route);
   for (const std::string& header : sources.toolkit_headers) {
     const auto stand_in = stand_in_for(header);
@@ -168,9 +171,10 @@ FileMap standalone_source(const Program& program, const Route& route) {
         shielded(program, route,
                  fmt::format("#include <{}>", stand_in && files.contains(*stand_in) ? *stand_in : header));
   }
-  files[kProbeFile] = signature_probe();
   for (std::size_t unit = 0; unit <= sources.linked.size(); ++unit)
     files[unit_file(unit)] = main_text(program, route, unit == 0 ? sources.main : sources.linked[unit - 1]);
+  fill_conditions(files, program, route);
+  files[kProbeFile] = signature_probe();
   if (for_nvcc) include_by_place(files);
   return files;
 }

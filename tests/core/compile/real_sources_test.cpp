@@ -339,6 +339,25 @@ TEST_F(RealConfigs, AFormulaCanSpellAnInclude) {
   }
 }
 
+TEST_F(RealConfigs, ConditionsTakeTheRightBranch) {
+  write("inc/tile.h", "");
+  write("a.h", "");
+  write("k.cu", R"(struct S { int tile; };
+#if !__has_include(<tile.h>) || BIG != (tile > 1) || __has_include(H) != (tile == 1)
+#error wrong branch
+#endif
+#if __has_include(H)
+#include H
+#endif
+__global__ void k(float* y) { *y = tile; })");
+  const Outcome checked = check(R"(source = 'k.cu'
+compiler = 'nvrtc'
+include_dirs = ['inc']
+params = { tile = [1, 2] }
+flags = ['-DBIG=(tile>1)', """-DH="{'a' if tile == 1 else 'absent'}.h" """])");
+  EXPECT_THAT(checked.out, AllOf(HasSubstr("compiled tile=1"), HasSubstr("compiled tile=2"))) << checked.err;
+}
+
 TEST_F(RealConfigs, ACandidateThatCompilesStandsInForTheReference) {
   write("k.cu", "__global__ void k(float* y) { static_assert(N % 2 == 0); *y = 1; }");
   EXPECT_EQ(check("source = 'k.cu'\nparams = { N = [1, 2, 3] }").code, 0);
