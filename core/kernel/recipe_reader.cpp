@@ -50,13 +50,33 @@ std::pair<std::vector<std::string>, std::vector<Expression>> split_entry(const F
   return {texts, holes};
 }
 
-/// The braces in a flag such as -DZEROS={0,0} are C++: they hold no name, or no expression.
-bool has_holes(const Field& flag) {
+bool has_outer_comma(std::string_view text) {
+  int depth = 0;
+  char quote = 0;
+  for (const char c : text) {
+    if (quote != 0) {
+      if (c == quote) quote = 0;
+    } else if (c == '"' || c == '\'') {
+      quote = c;
+    } else if (c == ',' && depth == 0) {
+      return true;
+    } else {
+      depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+    }
+  }
+  return false;
+}
+
+/// Braces in a flag are C++, as in -DINIT={a,b}, unless they hold one expression of the config's names.
+std::optional<Expression> hole_in(std::string_view text, const Scope& scope) {
+  if (has_outer_comma(text)) return std::nullopt;
   try {
-    return std::ranges::any_of(split_entry(flag).second,
-                               [](const Expression& hole) { return !hole.names().empty(); });
-  } catch (const InputError&) {
-    return false;
+    const Expression hole = Expression::parse(text);
+    const std::vector<std::string> names = hole.names();
+    const auto is_known = [&scope](const std::string& name) { return scope.defines(name); };
+    return !names.empty() && std::ranges::all_of(names, is_known) ? std::optional(hole) : std::nullopt;
+  } catch (const ExpressionError&) {
+    return std::nullopt;
   }
 }
 
@@ -122,11 +142,18 @@ class RecipeReader {
         if (!header_path_in(option).empty())
           field.fail("name header folders in `include_dirs`, so that edits are noticed");
       }
-      TextPattern& pattern = recipe_.flags.emplace_back(TextPattern{{flag}});
-      if (!has_holes(field)) continue;
-      const auto [texts, holes] = split_entry(field);
-      pattern.texts = texts;
-      for (const Expression& hole : holes) pattern.holes.push_back(compile_time(field, hole));
+      TextPattern& pattern = recipe_.flags.emplace_back();
+      std::size_t from = 0;
+      for (std::size_t open = 0; (open = flag.find('{', open)) != std::string::npos; ++open) {
+        const std::size_t close = flag.find_first_of("{}", open + 1);
+        if (close == std::string::npos || flag[close] == '{') continue;
+        const auto hole = hole_in(flag.substr(open + 1, close - open - 1), scope_);
+        if (!hole) continue;
+        pattern.texts.push_back(flag.substr(from, open - from));
+        pattern.holes.push_back(compile_time(field, *hole));
+        from = close + 1;
+      }
+      pattern.texts.push_back(flag.substr(from));
     }
   }
 

@@ -358,6 +358,16 @@ flags = ['-DBIG=(tile>1)', """-DH="{'a' if tile == 1 else 'absent'}.h" """])");
   EXPECT_THAT(checked.out, AllOf(HasSubstr("compiled tile=1"), HasSubstr("compiled tile=2"))) << checked.err;
 }
 
+TEST_F(RealConfigs, BracesOfCppStayInAFlag) {
+  write("k.cu",
+        "constexpr int a = 1, b = 2, p[] = P, q[] = Q, r[] = R, s[] = S;\n"
+        "__global__ void k(float* y) { static_assert(p[1] == 2 && q[0] == 1 && r[1] == 8 && s[1] == 9); }");
+  const Outcome checked = check(
+      "source = 'k.cu'\nparams = { N = [8] }\n"
+      "flags = ['-DP={a,b}', '-DQ={a}', '-DR={N,N}', '-DS={a,{max(N, 9)}}']");
+  EXPECT_EQ(checked.code, 0) << checked.out << checked.err;
+}
+
 TEST_F(RealConfigs, ACandidateThatCompilesStandsInForTheReference) {
   write("k.cu", "__global__ void k(float* y) { static_assert(N % 2 == 0); *y = 1; }");
   EXPECT_EQ(check("source = 'k.cu'\nparams = { N = [1, 2, 3] }").code, 0);
