@@ -42,15 +42,15 @@ class Sketcher {
         pool_(environment.compile_options()) {}
 
   Sketch run() && {
-    read_source();
-    pick_kernel();
-    made_.uses = find_uses(*made_.sources, made_.head);
     for (const std::string& text : options_.defines) {
       const std::size_t equals = text.find('=');
       if (!is_identifier(text.substr(0, equals)) || text.find('\n') != std::string::npos)
         throw InputError(fmt::format("--define '{}': write NAME=VALUE", text));
       given_[text.substr(0, equals)] = equals == std::string::npos ? "1" : text.substr(equals + 1);
     }
+    read_source();
+    pick_kernel();
+    made_.uses = find_uses(*made_.sources, made_.head);
     read_arguments(find_values());
     return std::move(made_);
   }
@@ -70,7 +70,10 @@ class Sketcher {
     const std::optional<std::string> text = read_file(options_.source);
     if (!text) fail("cannot read it; name a .cu file");
     text_ = *text;
-    made_.sources = std::make_shared<const Sources>(read_sources(options_.source, options_.include_dirs));
+    std::vector<std::string> macros;
+    for (const auto& [name, value] : given_) macros.push_back(fmt::format("#define {} {}", name, value));
+    made_.sources =
+        std::make_shared<const Sources>(read_sources(options_.source, options_.include_dirs, {}, macros));
     made_.kernels = find_kernels(*made_.sources);
   }
 

@@ -72,6 +72,15 @@ TEST_F(Init, TypesComeFromTheCompiler) {
   EXPECT_EQ(kernel["args"][8]["constant"], "taps");
 }
 
+TEST_F(Init, AGivenMacroCanSpellAnInclude) {
+  write("single.h", "using real = float;");
+  write("double.h", "using real = double;");
+  const Json kernel =
+      table("#ifndef H\n#define H \"single.h\"\n#endif\n#include H\n__global__ void k(real* y) { *y = 1; }",
+            {"-D", "H=\"double.h\""});
+  EXPECT_THAT(column(kernel["args"], "type"), ElementsAre("f64"));
+}
+
 TEST_F(Init, EachGuessIsMarked) {
   const Json summary = init(R"(
     __global__ void k(int rows, int cols, float a, const float* x, float* y) {
