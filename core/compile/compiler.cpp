@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <mutex>
+#include <regex>
+#include <set>
+
 #include "core/base/lists.hpp"
 #include "core/base/stopwatch.hpp"
 #include "core/compile/attempt.hpp"
@@ -104,6 +108,31 @@ std::string errors_of_both(const Course& nvrtc, const Course& nvcc) {
   return fmt::format("{}\nnvcc fails too: {}", nvrtc.errors(), second);
 }
 
+/// The errors of NVRTC that nvcc has repeated. Other candidates that stop at one need not wait for nvcc.
+class RepeatedErrors {
+ public:
+  void note(const Program& program, const Course& nvrtc, const Course& nvcc) {
+    const std::scoped_lock lock(mutex_);
+    if (key(program, nvrtc) == key(program, nvcc)) keys_.insert(key(program, nvrtc));
+  }
+
+  bool has(const Program& program, const Course& nvrtc) {
+    const std::scoped_lock lock(mutex_);
+    return keys_.contains(key(program, nvrtc));
+  }
+
+ private:
+  /// The wording counts, as the line may also have what only nvcc accepts. Quotes differ between candidates.
+  static std::string key(const Program& program, const Course& course) {
+    static const std::regex quoted(R"("[^"]*")");
+    const std::string error = std::regex_replace(first_error(course.log()), quoted, "");
+    return Program{.sources = program.sources}.cache_key() + error;
+  }
+
+  std::mutex mutex_;
+  std::set<std::string> keys_;
+};
+
 Compiled compile_with_either(const Program& program) {
   const bool has_nvcc = !toolkit().nvcc.empty();
   if (const bool links = !program.sources->linked.empty(); links || program.compiler == Compiler::nvcc) {
@@ -117,7 +146,10 @@ Compiled compile_with_either(const Program& program) {
     return {.errors = fmt::format("{}{}\nIf this source builds with nvcc, {}", nvrtc.errors(),
                                   absent_headers_note(program), kHowToGetNvcc)};
   }
+  static RepeatedErrors repeated;
+  if (repeated.has(program, nvrtc)) return {.errors = nvrtc.errors() + absent_headers_note(program)};
   const Course nvcc(program, true);
+  if (!nvcc.succeeded()) repeated.note(program, nvrtc, nvcc);
   if (!nvcc.succeeded()) return {.errors = errors_of_both(nvrtc, nvcc) + absent_headers_note(program)};
   return nvcc.result({"nvcc compiled it, as NVRTC cannot: " + first_error(nvrtc.log())});
 }

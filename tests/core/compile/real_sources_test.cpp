@@ -237,6 +237,17 @@ TEST_F(WithNvcc, ItIsNotAskedWithoutNeed) {
       StartsWith("k.cu(2): error: static assertion failed"));
 }
 
+TEST_F(WithNvcc, ItIsNotAskedAgainWhereItRepeatedAnError) {
+  // Only nvcc has Pick<2>, so the outcome shows whether it ran.
+  const std::string text =
+      "template <int> struct Pick;\n#ifndef __CUDACC_RTC__\ntemplate <> struct Pick<2> { enum { v }; "
+      "};\n#endif\n"
+      "__global__ void k(int* y) { *y = Pick<B>::v; }";
+  EXPECT_TRUE(compile_here(automatic(text, {{"B", "2"}})).binary);
+  for (const char* value : {"1", "2"})
+    EXPECT_THAT(compile_here(automatic(text, {{"B", value}})).errors, StartsWith("k.cu(5): error")) << value;
+}
+
 TEST_F(WithNvcc, TheErrorIsTheRealOne) {
   EXPECT_THAT(compile_here(automatic(std::string(kNeedsNvcc) + "__global__ void k() { oops; }")).errors,
               StartsWith("k.cu(3): error: identifier \"oops\""));
