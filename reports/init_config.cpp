@@ -83,7 +83,7 @@ class Drafter {
     add("grid", grid(block_), guess("a thread for each element"));
     add("block", block_, guess("threads in a block"));
     if (uses("extern __shared__"))
-      add("shared_memory", 48 * 1024 - sketch_.static_shared_bytes,
+      add("shared_memory", std::int64_t{48} * 1024 - sketch_.static_shared_bytes,
           guess("the bytes of the extern __shared__ array"));
     text_ += "args = [\n";
     for (std::size_t place = 0; place < names_.size(); ++place)
@@ -99,9 +99,9 @@ class Drafter {
   static std::string path_text(const fs::path& path, const fs::path& folder) {
     // A link to a source keeps its own folder, where its includes are looked for.
     const fs::path whole = fs::weakly_canonical(fs::absolute(path).parent_path()) / path.filename();
-    const std::string text = path.is_absolute()
-                                 ? path
-                                 : whole.lexically_relative(fs::weakly_canonical(fs::absolute(folder / ".")));
+    std::string text = path.is_absolute()
+                           ? path
+                           : whole.lexically_relative(fs::weakly_canonical(fs::absolute(folder / ".")));
     if (Json::parse(json_text(text)) != text)
       throw InputError(
           fmt::format("{}: a config cannot hold a name that is not UTF-8; rename it", path.string()));

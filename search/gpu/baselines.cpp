@@ -27,7 +27,7 @@ VendorCall VendorBaselines::best(std::size_t place) {
   start();
   if (const std::optional<VendorCall>& found = scouted_[place].get()) return *found;
   const auto held = stage_.hold(Activity::baselines);
-  const VendorCall chosen = choose_vendor_algorithms(stage_.rig().device(), calls_[place]);
+  VendorCall chosen = choose_vendor_algorithms(stage_.rig().device(), calls_[place]);
   stage_.rig().recover_from_vendor();
   return chosen;
 }

@@ -63,7 +63,7 @@ std::optional<VendorCall> VendorScouts::choose(const VendorCall& call, const Wor
     held = {};
     prepare_algorithms(device, call);
     held = device.hold(Activity::baselines);
-    const VendorCall best = choose_vendor_algorithms(device, call);
+    VendorCall best = choose_vendor_algorithms(device, call);
     device.return_to(nullptr);
     return best;
   } catch (const CandidateFault& fault) {

@@ -86,6 +86,7 @@ TEST_F(Cache, WritersThatShareItStayUnderTheCap) {
   fill(with_room_for(50), 0, 1);
   {
     std::vector<std::jthread> writers;
+    writers.reserve(4);
     for (int i = 0; i < 4; ++i)
       writers.emplace_back([&, i] { fill(with_room_for(50), 200 * i, 200 * i + 200); });
   }
