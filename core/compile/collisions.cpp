@@ -141,6 +141,7 @@ std::vector<Stretch> reached_code(const scan::Outline& outline, const Program& p
     const scan::TokenList code = scan::lex(entry).code;
     for (const scan::Token& token : code.tokens) reach(token.text);
   }
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows meanwhile
   for (std::size_t done = 0; done < reached.size(); ++done) {
     const Stretch stretch = reached[done];
     for (std::size_t place = stretch.begin; place < stretch.end; ++place) reach((*stretch.code)[place].text);
