@@ -102,6 +102,13 @@ bool ranks_by_time_alone(const SearchSettings& settings) {
   return settings.goals.size() == 1 && !first.maximize && first.formula.text() == kTimeMetric;
 }
 
+std::string objectives_text(const SearchSettings& settings) {
+  std::string text;
+  for (const Goal& goal : settings.goals) text += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
+  for (const Formula& rule : settings.require) text += "\nrequire " + rule.text();
+  return text;
+}
+
 bool dominates(const std::vector<double>& a, const std::vector<double>& b) {
   return a != b && std::equal(a.begin(), a.end(), b.begin(), std::less_equal());
 }

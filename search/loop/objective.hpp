@@ -18,6 +18,9 @@ struct Standing {
 
 Standing judge(const SearchSettings& settings, const Metrics& metrics);
 
+/// The goals and the requirements as text. It is part of stored keys, so its form must not change.
+std::string objectives_text(const SearchSettings& settings);
+
 /// The metrics that the settings use and that take a pass of their own: counters and energy.
 std::vector<std::string> costly_metrics(const SearchSettings& settings);
 

@@ -245,10 +245,7 @@ class ProblemTuner {
 std::string fingerprint(const Problem& problem, const SearchSettings& settings, const Source& source) {
   std::string all = fmt::format("{}\n{}\n{} {} {}", source.identity, problem.table, name_of(settings.cache),
                                 settings.finalists, settings.deterministic);
-  all += problem.contents_key();
-  for (const Goal& goal : settings.goals) all += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
-  for (const Formula& rule : settings.require) all += "\nrequire " + rule.text();
-  return digest(all);
+  return digest(all + problem.contents_key() + objectives_text(settings));
 }
 
 ProblemResult tune_problem(ProblemSearch& search) {

@@ -5,6 +5,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/serialize.hpp"
+#include "search/loop/objective.hpp"
 
 namespace tilesmith {
 namespace {
@@ -29,9 +30,7 @@ fs::path Winners::path_of(const Problem& problem) const {
   const std::string what = problem.layer ? problem.layer->plugin : problem.families.front().name;
   std::string asked = fmt::format("{}\n{} {}\n{}\n{}\n{}", gpu.name, gpu.sms, gpu.target, what, problem.sizes,
                                   name_of(settings_.cache));
-  for (const Goal& goal : settings_.goals)
-    asked += (goal.maximize ? "\nmax " : "\nmin ") + goal.formula.text();
-  for (const Formula& rule : settings_.require) asked += "\nrequire " + rule.text();
+  asked += objectives_text(settings_);
 
   std::string version = source_.compiler;
   for (const std::size_t place : problem.searched) {
