@@ -91,10 +91,11 @@ target_compile_options(tilesmith_tests PRIVATE -O0)  # They spend their time in 
 target_link_libraries(tilesmith_tests PRIVATE
   tilesmith::tilesmith tilesmith_tracing tilesmith_cuda_headers benchmark::benchmark GTest::gmock GTest::gtest_main
   rapidcheck)
+get_property(plugins GLOBAL PROPERTY TILESMITH_PLUGINS)
 add_dependencies(tilesmith_tests tilesmith test_worker host_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
   test_plugin_device test_plugin_abi_1_0
   test_strategy hide_libraries other_compiler shallow_dlopen fake_nvml scripted_program old_cupti known_calls value_cases fake_driver
-  tilesmith_conv2d tilesmith_gemm tilesmith_mlp)
+  ${plugins})
 if(TARGET write_onnx)
   add_dependencies(tilesmith_tests write_onnx)
 endif()

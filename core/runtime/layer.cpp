@@ -259,12 +259,14 @@ bool Layer::has_room(const Recent& recent, const std::uint64_t* inputs, Address 
                         !clashes(recent, inputs, {aligned(workspace), bytes, /*is_written=*/true}, count));
 }
 
-Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream) const {
+Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
+                      bool may_overlap) const {
   return with_kernel(n, inputs, [&](const Recent& recent) {
     if (!has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const ContextScope scope(context_);
     const auto launch = [&] {
-      recent.call->enqueue({inputs, weights_.data(), recent.loaded->packed, aligned(workspace)}, stream);
+      recent.call->enqueue({inputs, weights_.data(), recent.loaded->packed, aligned(workspace)}, stream,
+                           may_overlap);
     };
     info_->is_stateless ? launch() : turns_.take(stream, launch);
     return Status::ok;

@@ -31,7 +31,9 @@ class Layer {
   /// Enough for every size up to `n`, at any alignment.
   std::size_t workspace_size(std::int64_t n) const;
   Match match(std::int64_t n, std::size_t alignment) const;
-  Status enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream) const;
+  /// Unless it `may_overlap`, its first launch waits for the kernel before it in the usual way.
+  Status enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
+                 bool may_overlap = true) const;
   Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
              Stream stream) const {
     return enqueue(n, inputs.begin(), bits_of(workspace), stream);
