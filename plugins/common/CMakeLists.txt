@@ -1,4 +1,7 @@
 add_library(tilesmith_plugin_sdk STATIC
+  formula/bounds.cpp
+  formula/expression.cpp
+  formula/parser.cpp
   layer.cpp
   precision.cpp
   sdk/keys.cpp
