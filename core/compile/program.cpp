@@ -8,13 +8,13 @@
 namespace tilesmith {
 
 TILESMITH_JSON_ENUM(KernelParameter::Kind)
-TILESMITH_JSON_FIELDS(KernelParameter, kind, bytes, is_pointer, is_const)
+TILESMITH_JSON_FIELDS(KernelParameter, kind, bytes, is_pointer, is_const, tables, texture_reads)
 TILESMITH_JSON_ENUM(VariableUse::Start)
 TILESMITH_JSON_FIELDS(VariableUse, name, symbol, start, is_constant, is_read, is_written, fixed_bytes)
 TILESMITH_JSON_FIELDS(KernelInfo, symbol, registers, spill_bytes, static_shared_bytes, parameters,
-                      waits_for_previous, syncs_grid, variables)
+                      waits_for_previous, syncs_grid, variables, launches_kernels, texture_reads)
 TILESMITH_JSON_ENUM(Compiler)
-TILESMITH_JSON_FIELDS(Route, nvcc, constants, int128)
+TILESMITH_JSON_FIELDS(Route, nvcc, constants, int128, relocatable)
 TILESMITH_JSON_FIELDS(Binary, cubin, kernels, symbols, symbol_bytes, undefined, warnings, is_surveyed, route)
 TILESMITH_JSON_FIELDS(Compiled, binary, errors, timed_out, seconds)
 

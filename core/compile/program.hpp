@@ -33,7 +33,8 @@ struct Program {
 
   /// Covers all of the above, and the compiler.
   std::string key() const;
-  /// Also covers nvcc. The cache keeps failures too, and one must not outlast the lack of it.
+  /// Also covers nvcc, and what a Binary tells. The cache keeps failures too, and one must not outlast the
+  /// lack of it.
   std::string cache_key() const;
 };
 TILESMITH_DECLARE_JSON(Program);
@@ -47,6 +48,8 @@ struct KernelParameter {
   std::int64_t bytes = 0;   ///< Likewise; 0 for a pointee of kind `other`.
   bool is_pointer = false;
   bool is_const = false;  ///< A pointer to const.
+  int tables = 0;  ///< 1 for a pointer to pointers, and so on. The members above then describe the last.
+  std::vector<std::string> texture_reads;  ///< The PTX opcodes that read it, or a field of it, as a texture.
 };
 constexpr auto spellings(KernelParameter::Kind /*tag*/) {
   return std::array{"other", "integer", "boolean", "floating", "f16", "bf16"};
@@ -80,6 +83,8 @@ struct KernelInfo {
   bool waits_for_previous = false;  ///< It has a `griddepcontrol.wait`.
   bool syncs_grid = false;          ///< It needs a cooperative launch.
   std::vector<VariableUse> variables;
+  bool launches_kernels = false;
+  std::vector<std::string> texture_reads;  ///< The PTX opcodes of those that were traced to no parameter.
 };
 TILESMITH_DECLARE_JSON(KernelInfo);
 
@@ -88,6 +93,7 @@ struct Route {
   std::string nvcc;                    ///< Such as "nvcc 13.0", if that compiled it.
   std::vector<std::string> constants;  ///< Those of Program::defines that are constants instead of macros.
   bool int128 = false;                 ///< NVRTC had --device-int128.
+  bool relocatable = false;            ///< It had -rdc=true, which the flags lack.
 };
 TILESMITH_DECLARE_JSON(Route);
 

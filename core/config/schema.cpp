@@ -113,6 +113,11 @@ Json config_schema(const Catalog& catalog, const std::vector<std::string>& strat
   definitions["fill"] = choice(all_names<Fill>(), kFillAliases);
   definitions["struct_type"] = choice({"struct"});
   definitions["tensor_map_type"] = choice({"tensor_map"});
+  definitions["texture_type"] = choice({"texture"});
+  definitions["pointers_type"] = choice({"pointers"});
+  definitions["filter"] = choice({"point", "linear"});
+  definitions["address_mode"] = choice(all_names<AddressMode>());
+  definitions["combine"] = choice({"sum", "max", "min"});
   const Json objective{{"anyOf", {Json{{"enum", metric_names()}}, Json{{"type", "string"}}}}};
   definitions["objectives"] = {{"anyOf", {objective, Json{{"type", "array"}, {"items", objective}}}}};
   return schema;

@@ -88,6 +88,13 @@ std::optional<std::string> unfilled(const std::string& entry, const VariableUse&
 
 }  // namespace
 
+Plan fitted(Plan plan, const Binary& binary) {
+  for (auto* launches : {&plan.prepare, &plan.launches}) {
+    for (Launch& launch : *launches) launch.cooperative |= binary.kernels.at(launch.entry).syncs_grid;
+  }
+  return plan;
+}
+
 std::optional<std::string> unmet_need(const Plan& plan, const Binary& binary) {
   if (!binary.undefined.empty()) return explain_undefined(binary.undefined.front());
   std::map<std::string, const Buffer*> fillers;  // By symbol.

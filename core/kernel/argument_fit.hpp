@@ -5,6 +5,10 @@
 
 namespace tilesmith {
 
+/// With what the kernels' code shows that they need, and the description need not say: a cooperative launch,
+/// room for launches from the device, and a buffer as a texture or as a table of its rows.
+Plan fitted(Plan plan, const Binary& binary);
+
 /// Why the plan's arguments do not fit the parameters of its kernels, if so. A kernel whose parameters were
 /// not recorded fits anything.
 std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binary);

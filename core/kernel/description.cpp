@@ -33,6 +33,23 @@ Assignment Description::first_values() const {
   return transformed(params, [](const Parameter& param) { return param.values.front(); });
 }
 
+bool Description::has_shaped_output() const {
+  return std::ranges::any_of(kernel.args, [](const ArgumentRule& arg) { return arg.combine.has_value(); });
+}
+
+Description Description::shaped_like(const Assignment& values) const {
+  Description narrowed = *this;
+  for (const ArgumentRule& arg : kernel.args) {
+    if (!arg.combine) continue;
+    for (const Formula& side : arg.shape) {
+      for (const std::size_t place : side.variables()) {
+        if (place < params.size()) narrowed.params[place].values = {values[place]};
+      }
+    }
+  }
+  return narrowed;
+}
+
 bool Description::is_valid_at(const Assignment& values, std::int64_t at_size, std::int64_t alignment) const {
   std::vector<Value> all = variables(values, at_size);
   all.back() = alignment;

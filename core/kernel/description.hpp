@@ -75,6 +75,10 @@ struct Description {
   Assignment first_values() const;
   /// The buffers that all candidates share, at the tuned size.
   std::vector<Buffer> shared_buffers() const { return kernel.shared_buffers(variables(first_values())); }
+  /// True if the shape of an output follows a parameter, so that candidates' callers pass different buffers.
+  bool has_shaped_output() const;
+  /// With each parameter that shapes an output narrowed to its value in `values`.
+  Description shaped_like(const Assignment& values) const;
   bool is_valid_at(const Assignment& values, std::int64_t at_size,
                    std::int64_t alignment = kBufferAlignment) const;
 

@@ -12,16 +12,45 @@ namespace tilesmith {
 TILESMITH_JSON_ENUM(Role)
 TILESMITH_JSON_ENUM(Fill)
 TILESMITH_JSON_ENUM(CacheMode)
-TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density, weights, constant)
+TILESMITH_JSON_ENUM(Combine)
+TILESMITH_JSON_ENUM(AddressMode)
+TILESMITH_JSON_FIELDS(Combination, how, shape)
+TILESMITH_JSON_FIELDS(Buffer, name, type, role, shape, fill, low, high, density, weights, constant,
+                      combination)
 TILESMITH_JSON_FIELDS(TensorMap, shape, box, swizzle, tf32, steps)
-TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits, map, fields)
-TILESMITH_JSON_FIELDS(Launch, entry, grid, block, cluster, shared_memory, args, overlap)
+TILESMITH_JSON_FIELDS(Texture, channels, address, interpolates, normalized_coordinates, normalized_values,
+                      layered, array)
+TILESMITH_JSON_FIELDS(Indirection, buffers, by_rows, texture)
+TILESMITH_JSON_FIELDS(LaunchArgument, name, type, bits, map, fields, via)
 TILESMITH_JSON_FIELDS(Plan, buffers, prepare, launches)
 TILESMITH_JSON_FIELDS(Tolerance, rtol, atol, rms_share)
 TILESMITH_JSON_FIELDS(Filling, low, high, density, balanced, diagonals, seed)
 TILESMITH_JSON_FIELDS(InputSet, name, buffers, scalars, exact)
 TILESMITH_JSON_FIELDS(ArrayFile, path, digest, type)
 TILESMITH_JSON_FIELDS(Workload, buffers, reference, inputs, expected, tolerances, exact, cache)
+
+// A trial's key holds this text, so what most launches lack is left out.
+void to_json(Json& json, const Launch& self) {
+  json = Json::object();
+  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(TILESMITH_WRITE_FIELD, entry, grid, block, cluster, shared_memory,
+                                           args, overlap, device_launches))
+  if (self.cooperative) json["cooperative"] = true;
+  if (self.cap_grid) json["cap_grid"] = true;
+}
+
+void from_json(const Json& json, Launch& self){
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(TILESMITH_READ_FIELD, entry, grid, block, cluster, shared_memory,
+                                             args, overlap, device_launches, cooperative, cap_grid))}
+
+Buffer Buffer::combined() const {
+  if (!combination) return *this;
+  // A sum may not fit the type of its parts.
+  const DataType wide = is_floating(type) ? DataType::f64 : type == DataType::u64 ? type : DataType::i64;
+  return {.name = name,
+          .type = combination->how == Combine::sum ? wide : type,
+          .role = Role::out,
+          .shape = combination->shape};
+}
 
 std::int64_t Buffer::count() const {
   return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());

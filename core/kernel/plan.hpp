@@ -38,6 +38,19 @@ constexpr auto spellings(Fill /*tag*/) {
 }
 TILESMITH_DECLARE_JSON(Fill);
 
+enum class Combine { sum, max, min, crop };
+constexpr auto spellings(Combine /*tag*/) {
+  return std::array{"sum", "max", "min", "crop"};
+}
+TILESMITH_DECLARE_JSON(Combine);
+
+/// How an output whose shape follows a parameter becomes one that is the same for all candidates.
+struct Combination {
+  Combine how = Combine::sum;
+  std::vector<std::int64_t> shape;  ///< Of the result. Unless it crops, each combined axis is 1.
+};
+TILESMITH_DECLARE_JSON(Combination);
+
 struct Buffer {
   std::string name;
   DataType type = DataType::f32;
@@ -48,7 +61,10 @@ struct Buffer {
   double density = 0.5;
   bool weights = false;
   std::string constant;  ///< The `__constant__` variable that it is copied to, if any.
+  std::optional<Combination> combination;
 
+  /// What is compared: the buffer itself, or the result of its `combination`.
+  Buffer combined() const;
   std::int64_t count() const;
   std::int64_t bytes() const { return count() * size_of(type); }
 };
@@ -63,14 +79,40 @@ struct TensorMap {
 };
 TILESMITH_DECLARE_JSON(TensorMap);
 
-/// A scalar if it has `bits`, and a struct if it has `fields`. Else it is the buffer of that name: as a `map`
-/// if it has one, or its address.
+/// What a texture gives outside its edges. The driver has the same order.
+enum class AddressMode { wrap, clamp, mirror, border };
+constexpr auto spellings(AddressMode /*tag*/) {
+  return std::array{"wrap", "clamp", "mirror", "border"};
+}
+TILESMITH_DECLARE_JSON(AddressMode);
+
+/// How a texture reads a dense buffer, whose axes are [layer], [z], [y], x and [channel].
+struct Texture {
+  std::int64_t channels = 1;
+  std::vector<AddressMode> address;  ///< For each axis of a layer, outermost first. Empty to clamp them all.
+  bool interpolates = false, normalized_coordinates = false, normalized_values = false;
+  bool layered = false;
+  bool array = false;  ///< It reads a copy in a CUDA array, even where it could read the buffer itself.
+};
+TILESMITH_DECLARE_JSON(Texture);
+
+/// How a kernel reaches buffers without their addresses: as a `texture`, or else through a table of pointers.
+struct Indirection {
+  std::vector<std::string> buffers;
+  bool by_rows = false;  ///< The table points at each slice along the first axis of its only buffer.
+  std::optional<Texture> texture;
+};
+TILESMITH_DECLARE_JSON(Indirection);
+
+/// A scalar if it has `bits`, a struct if it has `fields`, and a texture or a table if it has `via`. Else it
+/// is the buffer of that name: as a `map` if it has one, or its address.
 struct LaunchArgument {
   std::string name;
   DataType type = DataType::f32;
   std::optional<std::uint64_t> bits;
   std::optional<TensorMap> map;
   std::vector<LaunchArgument> fields;
+  std::optional<Indirection> via;
 
   /// Of a scalar or an address.
   std::int64_t bytes() const { return bits ? size_of(type) : 8; }
@@ -91,7 +133,11 @@ struct Launch {
   Extent grid{1, 1, 1}, block{1, 1, 1}, cluster{1, 1, 1};
   std::int64_t shared_memory = 0;
   std::vector<LaunchArgument> args;
-  bool overlap = false;  ///< It may start before the stream's previous kernel has ended.
+  bool overlap = false;      ///< It may start before the stream's previous kernel has ended.
+  bool cooperative = false;  ///< All its blocks run at once.
+  bool cap_grid = false;     ///< The grid's x shrinks until all blocks can run at once.
+  /// Set if it launches kernels itself: how many may wait at once, or 0 for one from each thread.
+  std::optional<std::int64_t> device_launches;
 };
 TILESMITH_DECLARE_JSON(Launch);
 

@@ -11,6 +11,7 @@ struct SourceRequest {
   std::vector<std::string> files;  ///< The first has the kernels, and the others are linked to it.
   std::vector<std::string> include_dirs;
   std::vector<std::string> macros;  ///< A `#define` line for each value that the config can give one.
+  bool is_relocatable = false;      ///< The flags say that it may use what other files define.
 };
 
 /// Finds the files and their headers: on disk for a config, in memory for a plugin.

@@ -22,8 +22,8 @@ struct TensorMapRule {
   bool tf32 = false;
 };
 
-/// A scalar if it has a `value`, a tensor map if it has a `map`, a struct if it has `fields`, and else a
-/// buffer.
+/// A scalar if it has a `value`, a tensor map if it has a `map`, a struct if it has `fields`, a texture or a
+/// table of pointers if it has `via`, and else a buffer.
 struct ArgumentRule {
   std::string name;
   DataType type = DataType::f32;
@@ -40,8 +40,11 @@ struct ArgumentRule {
   bool has_expected = false;      ///< A file gives this output.
   bool runtime = false;           ///< An export takes this scalar from its caller.
   std::vector<std::size_t> view;  ///< The axes in the order in which a framework shows them.
+  std::optional<Indirection> via;
+  std::optional<Combine> combine;  ///< Set for an output whose shape follows a parameter.
+  std::vector<Formula> combined_shape;
 
-  bool is_buffer() const { return !value && !map && fields.empty(); }
+  bool is_buffer() const { return !value && !map && fields.empty() && !via; }
 };
 
 struct LaunchRule {
@@ -49,6 +52,8 @@ struct LaunchRule {
   std::vector<Formula> grid, block, cluster;
   Formula shared_memory, overlap;
   std::vector<std::size_t> args;  ///< Places in Recipe::args.
+  Formula cooperative, cap_grid;
+  std::optional<Formula> device_launches;
 };
 
 /// How to compile and launch, as formulas: the part that a kernel and its reference each have.

@@ -62,15 +62,42 @@ struct Plan {
 
     auto fields() { return std::tie(offset, element_bytes, buffer, axes, swizzle, tf32); }
   };
+  /// A texture object over a dense buffer. The numbers are the driver's.
+  struct Texture {
+    std::uint32_t offset, texel_bytes;
+    Source buffer;
+    std::array<Term, 3>
+        sides;  ///< Width, height and depth. An axis that it lacks has 0, and layers are depth.
+    std::uint32_t format, channels;
+    std::array<std::uint32_t, 3> address_modes;
+    std::uint32_t filter, flags, array_flags;
+    bool needs_array;
+
+    auto fields() {
+      return std::tie(offset, texel_bytes, buffer, sides, format, channels, address_modes, filter, flags,
+                      array_flags, needs_array);
+    }
+  };
+  /// Pointers in device memory: for each buffer, `rows` of them that lie `stride` bytes apart.
+  struct Table {
+    Source memory;
+    std::vector<Source> buffers;
+    Term rows, stride;
+
+    auto fields() { return std::tie(memory, buffers, rows, stride); }
+  };
   struct Launch {
     std::size_t function;  ///< Its place in an Image.
     std::array<Term, 3> grid, block, cluster;
     Term threads, shared_bytes;
     bool overlaps;
     std::vector<std::uint32_t> offsets;
+    bool is_cooperative = false, caps_grid = false;
+    std::vector<Texture> textures;
 
     auto fields() {
-      return std::tie(function, grid, block, cluster, threads, shared_bytes, overlaps, offsets);
+      return std::tie(function, grid, block, cluster, threads, shared_bytes, overlaps, offsets,
+                      is_cooperative, caps_grid, textures);
     }
   };
 
@@ -84,10 +111,11 @@ struct Plan {
   std::vector<Map> maps;
   std::vector<Cleared> cleared;
   std::vector<Launch> launches;
+  std::vector<Table> tables;
 
   auto fields() {
     return std::tie(formulas, conditions, bounds, workspace, arguments, passed, computed, maps, cleared,
-                    launches);
+                    launches, tables);
   }
 };
 
@@ -113,8 +141,11 @@ struct Kernel {
   std::vector<std::int64_t> tuned_sizes;  ///< Where it won. None for the portable kernel.
   std::size_t packed_bytes = 0;
   Plan prepare, run;
+  std::size_t device_launches = 0;  ///< How many launches from the device may wait at once.
 
-  auto fields() { return std::tie(cubin, ptx, constants, tuned_sizes, packed_bytes, prepare, run); }
+  auto fields() {
+    return std::tie(cubin, ptx, constants, tuned_sizes, packed_bytes, prepare, run, device_launches);
+  }
 };
 
 /// A buffer or a scalar that the caller passes.

@@ -35,8 +35,9 @@ class Call {
  private:
   struct Launch {
     LaunchConfig config;
-    LaunchAttribute attributes[2];
+    LaunchAttribute attributes[3];
     std::vector<void*> arguments;
+    unsigned fixed_attributes = 0;  ///< Those ahead of the one that lets it overlap.
   };
 
   std::int64_t whole(std::size_t term) const { return terms_[term].integer(); }
@@ -44,6 +45,10 @@ class Call {
   std::uint64_t find(const Source& source, const Bindings& bindings) const;
   void put(std::size_t offset, std::size_t bytes, std::uint64_t bits);
   void lay_out();
+  void lay_out(const Plan::Launch& step, Launch& launch) const;
+  bool fit_grid(const Plan::Launch& step, Launch& launch) const;
+  void write_tables(const Bindings& bindings, Stream stream) const;
+  void launch_with_textures(const Plan::Launch& step, Launch& launch, const Bindings& bindings);
   void encode(const Plan::Map& map, Address address);
 
   const Plan& plan_;

@@ -12,6 +12,9 @@ struct Function {
   int most_threads = 0, most_shared_bytes = 0;
 };
 
+class TableWriter;
+class Textures;
+
 /// A kernel's code in the current context.
 class Module {
  public:
@@ -24,12 +27,20 @@ class Module {
   bool is_native() const { return is_native_; }
   const Function* functions() const { return functions_.data(); }
   Address constant(std::size_t place) const { return constants_[place]; }
+  /// How many blocks of this launch the GPU can run at once. 0 if the driver does not say.
+  std::int64_t resident_blocks(const Function& function, const LaunchConfig& config) const;
+  /// Each only if the kernel's plans have any.
+  const TableWriter& table_writer() const { return *table_writer_; }
+  Textures& textures() const { return *textures_; }
 
  private:
   bool is_native_;
+  CUctx_st* context_ = nullptr;
   Owned<CUmod_st*> module_;
   std::vector<Function> functions_;
   std::vector<Address> constants_;
+  std::shared_ptr<const TableWriter> table_writer_;
+  std::shared_ptr<Textures> textures_;
 };
 
 }  // namespace tilesmith_export

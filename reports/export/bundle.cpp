@@ -333,7 +333,10 @@ class BundleGatherer {
         .folder = fmt::format("kernels/{}/{}_{}", layer.id, layer.kernels.size(), Namer()(family.name)),
         .program = family.kernel.program(family.variables(placing.candidate->values), bundle_.device.target),
         .plan = family.kernel.plan(family.variables(placing.candidate->values))};
-    const runtime::Kernel lowered = lower_winner(layer.info, family, placing, layer.is_from_plugin);
+    kernel.binary = bundle_.replayed ? compile(layer.name + ": " + kernel.candidate.text(), kernel.program)
+                                     : store_.binary(placing.binary);
+    const runtime::Kernel lowered =
+        lower_winner(layer.info, family, placing, layer.is_from_plugin, kernel.binary);
     for (std::size_t place = 0; place < layer.kernels.size(); ++place) {
       Kernel& known = layer.kernels[place];
       if (runtime::encode(layer.info.kernels[place]) == runtime::encode(lowered) &&
@@ -344,8 +347,6 @@ class BundleGatherer {
       const std::string text = need.text ? *need.text : python_expression(need.condition);
       if (!text.empty()) add_once(kernel.needs, text);
     }
-    kernel.binary = bundle_.replayed ? compile(layer.name + ": " + kernel.candidate.text(), kernel.program)
-                                     : store_.binary(placing.binary);
     const Plan& plan = kernel.plan;
     if (const auto misfit = misfit_argument(plan, kernel.binary))
       throw InputError(layer.name + ": " + *misfit);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "core/kernel/argument_fit.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -52,7 +54,7 @@ runtime::LayerInfo describe_layer(const Description& family) {
 }
 
 runtime::Kernel lower_winner(const runtime::LayerInfo& layer, const Description& family,
-                             const Placing& placing, bool is_from_plugin) {
+                             const Placing& placing, bool is_from_plugin, const Binary& binary) {
   using Kind = runtime::Source::Kind;
   const std::vector<Value> variables = family.variables(placing.candidate->values);
   Lowering lowering{family.kernel, variables, unknowns_of(family, "n")};
@@ -68,7 +70,7 @@ runtime::Kernel lower_winner(const runtime::LayerInfo& layer, const Description&
   }
   for (const Need& need : needs_of(family, placing, is_from_plugin, "n"))
     lowering.conditions.push_back(need.condition);
-  return lower(std::move(lowering), family.kernel.plan(variables));
+  return lower(std::move(lowering), fitted(family.kernel.plan(variables), binary));
 }
 
 void limit_scalars(runtime::LayerInfo& layer, const Description& family,

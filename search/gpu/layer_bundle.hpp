@@ -27,7 +27,7 @@ runtime::LayerInfo describe_layer(const Description& family);
 
 /// A kernel of `layer` that serves what `needs_of` allows. It has no code and no tuned sizes yet.
 runtime::Kernel lower_winner(const runtime::LayerInfo& layer, const Description& family,
-                             const Placing& placing, bool is_from_plugin);
+                             const Placing& placing, bool is_from_plugin, const Binary& binary);
 
 /// Narrows each `runtime` scalar to its `range`, or to its tuned value if it is not among the `varied` ones.
 void limit_scalars(runtime::LayerInfo& layer, const Description& family, const std::set<std::string>& varied);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/gpu/driver.hpp"
+#include "core/gpu/handles.hpp"
 #include "core/kernel/lowering.hpp"
 #include "core/runtime/call.hpp"
 
@@ -16,6 +16,8 @@ class LoadedPlan {
   LoadedPlan(Plan plan, const Binary& binary);
 
   const Plan& plan() const { return plan_; }
+  /// The kernels that `enqueue` launches, with those that write tables of pointers.
+  std::size_t launch_count() const;
 
   /// Fills the `__constant__` variables, and packs the weights.
   void prepare(const BufferSet& buffers, CUstream stream);
@@ -33,6 +35,7 @@ class LoadedPlan {
   runtime::Kernel kernel_;
   std::optional<runtime::Module> module_;
   std::optional<runtime::Call> prepare_, run_;
+  DeviceMemory prepare_tables_, run_tables_;
   std::map<std::string, double> scalars_;
 };
 

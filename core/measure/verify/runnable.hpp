@@ -22,6 +22,15 @@ class Runnable {
   virtual void enqueue(const BufferSet& buffers, std::size_t set) = 0;
   virtual void check_guards() const {}
 
+  // An output whose shape follows a parameter is the runnable's own. The problem has it in its combined form.
+  /// Poisons or clears those of set 0.
+  virtual void reset_own_outputs() {}
+  /// Moves the one of that name, as GuardedBuffer::shift does, to an address with no more than this
+  /// alignment.
+  virtual void misalign_own_output(const std::string& /*name*/, std::int64_t /*alignment*/) {}
+  /// After a run on set 0. Gives the size of each output's sums if none of their parts cancelled.
+  virtual std::map<std::string, double> combine_own_outputs(const BufferSet& /*buffers*/) const { return {}; }
+
   /// From now on, these scalars have other values than in the plan.
   virtual void pass_scalars(const std::map<std::string, double>& /*values*/) {}
 
