@@ -54,6 +54,7 @@ class Families : public Sandbox {
     }
     const Json plugins = tilesmith({"plugins", "--json"}).json()["plugins"];
     for (const Json& plugin : plugins) {
+      if (!sizes.contains(plugin["name"].get<std::string>())) continue;  // It has a test of its own.
       for (const Json& family : plugin["families"]) {
         EXPECT_THAT(compiled, ::testing::Contains(plugin["name"].get<std::string>() + "/" +
                                                   family["name"].get<std::string>()));

@@ -68,10 +68,21 @@ Bounds activated(Activation kind, const Bounds& x) {
   return {y.low - own, y.high + own, y.error + own};
 }
 
+/// A function that steps from one integer to the next, and is `first` and `last` at the ends of `x`.
+Bounds stepped(const Bounds& x, double first, double last) {
+  return {first, last, x.error > 0 ? std::min(std::ceil(x.error), last - first) : 0};
+}
+
+Bounds compared(Op op, const Bounds& a, const Bounds& b) {
+  const bool is_below = a.high<b.low, is_above = a.low> b.high;
+  if (!is_below && !is_above) return {0, 1, a.error > 0 || b.error > 0 ? 1.0 : 0.0};
+  const double truth = op == Op::not_equal || (op != Op::equal && is_below) ? 1 : 0;
+  return {truth, truth};
+}
+
 /// The errors of the functions are those that the CUDA guide gives.
 Bounds step_bounds(const Node& node, const std::vector<Bounds>& operands) {
   const Bounds &a = operands.front(), &b = operands.back();
-  const double jump = a.error > 0 || b.error > 0 ? 1 : 0;
   switch (node.op) {
     case Op::add:
       return rounded({a.low + b.low, a.high + b.high, a.error + b.error});
@@ -109,11 +120,11 @@ Bounds step_bounds(const Node& node, const std::vector<Bounds>& operands) {
     case Op::erf:
       return rounded({std::erf(a.low), std::erf(a.high), 1.13 * a.error}, 4);
     case Op::floor:
-      return {std::floor(a.low), std::floor(a.high), a.error + jump};
+      return stepped(a, std::floor(a.low), std::floor(a.high));
     case Op::ceil:
-      return {std::ceil(a.low), std::ceil(a.high), a.error + jump};
+      return stepped(a, std::ceil(a.low), std::ceil(a.high));
     case Op::round:
-      return {std::rint(a.low), std::rint(a.high), a.error + jump};
+      return stepped(a, std::rint(a.low), std::rint(a.high));
     case Op::sin:
     case Op::cos: {
       // Neither is steeper than 1.
@@ -123,8 +134,8 @@ Bounds step_bounds(const Node& node, const std::vector<Bounds>& operands) {
     }
     case Op::activation:
       return activated(node.activation, a);
-    default:  // A comparison.
-      return {0, 1, jump};
+    default:
+      return compared(node.op, a, b);
   }
 }
 
@@ -139,6 +150,10 @@ Bounds bounds_of(const Node& node, const std::vector<Bounds>& variables, bool is
   for (std::size_t i = 0; i < node.operands.size(); ++i) {
     operands.push_back(bounds_of(node.operands[i], variables, is_strict || decides(node, i)));
     if (!operands.back().is_finite()) return unbounded;
+    if (const auto [low, high, error] = operands[0]; node.op == Op::select && i == 0) {
+      if (low > 0 || high < 0) return bounds_of(node.operands[1], variables, is_strict);
+      if (low == high) return bounds_of(node.operands[2], variables, is_strict);
+    }
     agree = agree && operands.back().error == 0;
   }
   Bounds result = step_bounds(node, operands);

@@ -113,6 +113,7 @@ struct Layer {
   Reference reference;
   Tolerance tolerance;
   std::optional<Tolerance> exact_tolerance;  ///< Without it, the check on 0 and ±1 allows no error.
+  bool has_exact_check = true;               ///< False if the layer may not be defined on 0 and ±1.
   std::vector<ExactInputs> exact_inputs;
   std::int64_t sum_length;
   std::string flops;

@@ -156,7 +156,8 @@ Json encode_family(const std::string& plugin, const Layer& layer, const Family& 
                {"rtol", layer.tolerance.rtol},
                {"atol", layer.tolerance.atol},
                {"sum_length", layer.sum_length},
-               {"exact", layer.exact_tolerance ? encode(*layer.exact_tolerance) : Json(true)},
+               {"exact", layer.has_exact_check && layer.exact_tolerance ? encode(*layer.exact_tolerance)
+                                                                        : Json(layer.has_exact_check)},
                {"flops", layer.flops},
                {"bytes", layer.bytes},
                {"precision", layer.precision}};
