@@ -4,6 +4,7 @@ tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
   BASE ${CMAKE_CURRENT_SOURCE_DIR}
   FILES measure/verify/inspector.cu measure/verify/inspector_types.hpp measure/verify/elements.hpp
     measure/verify/grid_loop.cuh measure/pipeline/gather.cu measure/values/probe.cu measure/values/probe_types.hpp
+    measure/verify/encode.cuh measure/network/tensors.cu measure/network/tensor_types.hpp
     compile/signature_probe.cuh ${stand_ins})
 tilesmith_embed(tilesmith_core tilesmith::embedded_schema
   BASE ${CMAKE_CURRENT_SOURCE_DIR}/kernel/reading FILES kernel/reading/schema.json)

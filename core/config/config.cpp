@@ -12,6 +12,7 @@
 #include "core/config/detail/source_text.hpp"
 #include "core/config/json_reader.hpp"
 #include "core/config/layer.hpp"
+#include "core/config/network.hpp"
 #include "core/config/pipeline.hpp"
 #include "core/config/t1/translation.hpp"
 #include "core/config/toml.hpp"
@@ -135,6 +136,19 @@ class ProblemReader {
   }
 
   /// After all layers and kernels.
+  void read_network_table(const Field& table) {
+    const auto batches = table.find("batch");
+    const bool is_swept = batches && batches->is_list();
+    for (const SweepPoint& point : expand_sweep(is_swept ? std::vector{*batches} : std::vector<Field>())) {
+      const auto batch = is_swept ? point.values.at("batch") : batches;
+      Json single = table.json();
+      single["batch"] = batch ? batch->as_integer(1, INT32_MAX) : 1;
+      Problem problem = read_network(table, single["batch"].get<std::int64_t>(), folder_, problems_, device_);
+      add(std::move(problem), table, point, std::move(single));
+    }
+  }
+
+  /// After all networks too.
   void read_pipeline_table(const Field& table) {
     const auto [memories, is_swept] = pipeline_memories(table);
     for (const std::string& memory : memories) {
@@ -231,6 +245,7 @@ std::vector<Problem> Config::problems(const Catalog& catalog, const DeviceInfo& 
       if (section.key() == "kernel") reader.read_kernel(table);
     }
   }
+  for (const Field& table : Field(*document_).items_of("network")) reader.read_network_table(table);
   for (const Field& table : Field(*document_).items_of("pipeline")) reader.read_pipeline_table(table);
   return std::move(reader).finish();
 }

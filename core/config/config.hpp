@@ -27,8 +27,8 @@ class Config {
   /// A T1 file's budget, if that is a share of its candidates.
   std::optional<double> trial_share() const { return trial_share_; }
 
-  /// Every problem, in the order of the file, but with the pipelines last. Descriptions can depend on the
-  /// device.
+  /// Every problem, in the order of the file, but with the networks and then the pipelines last.
+  /// Descriptions can depend on the device.
   std::vector<Problem> problems(const Catalog& catalog, const DeviceInfo& device) const;
 
   SearchSettings settings;

@@ -58,6 +58,17 @@ void require_same_buffers(const Field& family, const Description& first, const D
   }
 }
 
+Json with_f32_for_narrower_types(Json value) {
+  if (value.is_structured()) {
+    for (Json& member : value) member = with_f32_for_narrower_types(member);
+  } else if (value.is_string()) {
+    std::string name = fold_spelling(value.get<std::string>());
+    if (data_type_aliases().contains(name)) name = data_type_aliases().at(name);
+    if (name == "tf32" || is_small_float(from_name<DataType>(name).value_or(DataType::f32))) return "f32";
+  }
+  return value;
+}
+
 bool same_choice(const Value& a, const Value& b) {
   return a.is_string() && b.is_string() ? fold_spelling(a.as_string()) == fold_spelling(b.as_string())
                                         : a == b;
@@ -163,6 +174,29 @@ std::vector<Description> LayerReader::read_families(const Document& answer) {
       table.fail("two families have this name");
   }
   return families;
+}
+
+std::optional<Description> LayerReader::read_in_f32(const Problem& problem) try {
+  if (!problem.layer) return std::nullopt;
+  const Json keys = Json::parse(problem.layer->keys), wide_keys = with_f32_for_narrower_types(keys);
+  if (wide_keys == keys) return std::nullopt;
+  const tilesmith_device gpu =
+      read_plugin_device({"described_for", described_for(Json::object(), device_), {}});
+  Document answer{
+      "plugin " + problem.layer->plugin, Plugin(problem.layer->file).describe(json_text(wide_keys), gpu), {}};
+  Json& kernels = answer.root["kernels"];
+  if (!kernels.is_array() || kernels.empty()) return std::nullopt;
+  kernels.erase(kernels.begin() + 1, kernels.end());
+  Description wide = std::move(read_families(answer).front());
+  const auto is_widened = [](const Buffer& made, const Buffer& own) {
+    return made.name == own.name && made.shape == own.shape && !is_small_float(made.type);
+  };
+  if (wide.reference_is_candidate ||
+      !std::ranges::equal(wide.shared_buffers(), problem.families.front().shared_buffers(), is_widened))
+    return std::nullopt;
+  return wide;
+} catch (const PluginRefusal&) {
+  return std::nullopt;
 }
 
 void LayerReader::read(const CatalogEntry& plugin, const Field& table,

@@ -32,6 +32,10 @@ class LayerReader {
   void read(const CatalogEntry& plugin, const Field& table, const std::map<std::string, Field>& swept,
             Problem& problem);
 
+  /// The first family of the same layer with all its buffers in f32 or wider, for its reference. Nothing if
+  /// the layer is that already, or if its plugin has no such layer.
+  std::optional<Description> read_in_f32(const Problem& problem);
+
  private:
   std::vector<Description> read_families(const Document& answer);
 

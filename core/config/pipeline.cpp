@@ -69,7 +69,7 @@ class PipelineReader {
       }
     };
     for (const Problem& problem : problems_) {
-      if (problem.pipeline) continue;
+      if (problem.is_composite()) continue;
       const Description& family = problem.families.front();
       const std::string name = layer_name(problem.name, family);
       if (names.empty() || names.back() != name) names.push_back(name);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/base/serialize.hpp"
+#include "core/config/arena.hpp"
 
 namespace tilesmith {
 
@@ -10,6 +11,16 @@ TILESMITH_JSON_FIELDS(PipelineProblem, name, layers, problems, items, pinned, sh
 
 double Problem::device_bytes(const Assignment& reference_values) const {
   if (pipeline) return static_cast<double>(pipeline->items) * static_cast<double>(pipeline->item_bytes);
+  if (network) {
+    // The tensors at their widest, and the weights of a few finalists, each also packed.
+    constexpr double kTensorCopies = 4, kWeightCopies = 12;
+    double bytes = 0;
+    for (const Buffer& stored : network->weights)
+      bytes += kWeightCopies * static_cast<double>(stored.bytes());
+    auto item_bytes = static_cast<double>(plan_arena(*network, network->running_order({})).bytes);
+    for (const Buffer& port : network->ports()) item_bytes += static_cast<double>(port.bytes());
+    return bytes + kTensorCopies * item_bytes * static_cast<double>(network->batch);
+  }
   const Description& family = families.front();
   return family.workload(reference_values, family.size, CacheMode::warm).device_bytes();
 }
@@ -22,6 +33,7 @@ std::string Problem::contents_key() const {
       for (const auto& [buffer, file] : *files) all += file.digest;
     }
   }
+  if (network && network->file) all += network->file->digest;
   return all + further_files_key() + (pipeline ? json_text(pipeline->problems) : "");
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/base/lists.hpp"
+#include "core/config/network_problem.hpp"
 #include "core/kernel/description.hpp"
 
 namespace tilesmith {
@@ -46,14 +47,17 @@ struct LayerFiles {
 /// "conv1" for "conv1/batch=32": what the problems that differ only in their dynamic size have in common.
 std::string layer_name(const std::string& problem, const Description& family);
 
-/// One thing to tune: a `[[layer]]`, `[[kernel]]` or `[pipeline]`, with a single value for each key that was
-/// swept.
+/// One thing to tune: a `[[layer]]`, `[[kernel]]`, `[[network]]` or `[pipeline]`, with a single value for
+/// each key that was swept.
 struct Problem {
   std::string name;   ///< "conv1/batch=100"
   std::string where;  ///< Its place in the config.
   std::string table;  ///< The config's table, with those values, as JSON.
   std::optional<PluginProblem> layer;
   std::optional<PipelineProblem> pipeline;  ///< Its families then have a space, and no kernel.
+  std::optional<NetworkProblem> network;    ///< Likewise.
+  std::vector<Problem> parts;               ///< The problems of a network's steps, each once.
+  bool is_in_network = false;               ///< It is the problem of some network's step.
 
   /// The first gives the reference and the amount of work.
   std::vector<Description> families;
@@ -71,11 +75,13 @@ struct Problem {
   std::vector<std::shared_ptr<const MadeArray>> made_arrays;  ///< Keeps alive files that `families` name.
 
   /// The name of its table in a config.
-  const char* kind() const { return layer ? "layer" : pipeline ? "pipeline" : "kernel"; }
+  const char* kind() const {
+    return layer ? "layer" : network ? "network" : pipeline ? "pipeline" : "kernel";
+  }
 
   /// A composite problem has no kernel of its own, and runs the winners of others. It is tuned after them, by
   /// time alone and on one GPU, and its result lasts only as long as they do.
-  bool is_composite() const { return pipeline.has_value(); }
+  bool is_composite() const { return pipeline || network; }
   bool is_own_kernel() const { return !layer && !is_composite(); }
 
   /// Throws an InputError if there is a space, but no kernel to run.

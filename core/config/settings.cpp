@@ -101,6 +101,12 @@ SearchSettings by_time_alone(SearchSettings settings) {
   return settings;
 }
 
+SearchSettings for_network_layers(SearchSettings settings) {
+  settings.baselines = settings.baselines && settings.baselines_in_networks;
+  settings.counters = settings.counters && settings.counters_in_networks;
+  return settings;
+}
+
 SearchSettings read_settings(const Field& table, const std::vector<std::string>& strategies) {
   table.allow_only(keys_of("search"));
   SearchSettings settings;
@@ -117,6 +123,8 @@ SearchSettings read_settings(const Field& table, const std::vector<std::string>&
   settings.counter_guidance = table.bool_or("counter_guidance", settings.counter_guidance);
   settings.baselines = table.bool_or("baselines", settings.baselines);
   settings.counters = table.bool_or("counters", settings.counters);
+  settings.baselines_in_networks = table.bool_or("baselines", false);
+  settings.counters_in_networks = table.bool_or("counters", false);
   settings.fresh = table.bool_or("fresh", settings.fresh);
   for (const Field& field : table.items_of("record")) add_metric(field, field.as_string(), settings.record);
   read_objectives(table, settings);

@@ -27,8 +27,10 @@ struct SearchSettings {
   CacheMode cache = CacheMode::cold;
   bool warm_start = true;
   bool counter_guidance = false;
-  bool baselines = true;            ///< The finalists race against the vendor's library.
-  bool counters = true;             ///< The finalists' counters are read.
+  bool baselines = true;  ///< The finalists race against the vendor's library.
+  bool counters = true;   ///< The finalists' counters are read.
+  /// A network's layers get those two only if the config asks, since a model has many layers.
+  bool baselines_in_networks = false, counters_in_networks = false;
   bool fresh = false;               ///< The winners that earlier runs remember are ignored.
   std::vector<std::string> record;  ///< Metrics that every verified trial gets.
 
@@ -42,6 +44,9 @@ SearchSettings read_settings(const Field& table, const std::vector<std::string>&
 
 /// The same budgets and strategy, with time as the one objective.
 SearchSettings by_time_alone(SearchSettings settings);
+
+/// The settings for the layers that networks run.
+SearchSettings for_network_layers(SearchSettings settings);
 
 /// Seconds from "20s", "1.5 min", "1h30m", "500ms" or "20". Anything else is an InputError.
 double parse_duration(const std::string& text);

@@ -10,17 +10,18 @@
 namespace tilesmith {
 namespace {
 
-/// True if the items lie one after the other: the first side other than 1 is the size, and no other follows
-/// it.
+/// True if the items lie one after the other: the first side other than 1 is a multiple of the size, and
+/// no other follows it.
 bool holds_items_in_a_row(const Description& family, const ArgumentRule& arg) {
   const auto follows = [&](const Formula& side) { return family.follows_size(side); };
   if (std::ranges::count_if(arg.shape, follows) != 1) return false;
   const auto axis = std::ranges::find_if(arg.shape, follows);
+  const std::int64_t unit = axis->integer(family.variables(family.first_values(), 1));
   return std::ranges::all_of(std::array<std::int64_t, 4>{1, 2, 1021, family.size}, [&](std::int64_t size) {
     const std::vector<Value> variables = family.variables(family.first_values(), size);
-    return axis->integer(variables) == size && std::all_of(arg.shape.begin(), axis, [&](const Formula& side) {
-             return side.integer(variables) == 1;
-           });
+    return axis->integer(variables) == unit * size &&
+           std::all_of(arg.shape.begin(), axis,
+                       [&](const Formula& side) { return side.integer(variables) == 1; });
   });
 }
 
@@ -32,10 +33,11 @@ std::string item_text(const Buffer& buffer) {
 
 TILESMITH_JSON_FIELDS(Link, input, output, resident)
 
-Link link_of(const Description& family) {
+ItemBuffers item_buffers(const Description& family, std::int64_t size) {
   if (family.space_only) throw InputError("it has no kernel");
-  if (!family.dynamic) throw InputError("it has no `dynamic` size to cut into chunks");
-  const Plan one_item{.buffers = family.kernel.shared_buffers(family.variables(family.first_values(), 1))};
+  if (!family.dynamic) throw InputError("it has no `dynamic` size that counts the items");
+  if (family.has_shaped_output()) throw InputError("the shape of its output follows a parameter");
+  const Plan one_item{.buffers = family.kernel.shared_buffers(family.variables(family.first_values(), size))};
   const auto follows_size = [&](const Formula& side) { return family.follows_size(side); };
   std::vector<Buffer> inputs, outputs, resident;
   for (const ArgumentRule& arg : family.kernel.args) {
@@ -53,6 +55,11 @@ Link link_of(const Description& family) {
       (arg.role == Role::in ? inputs : outputs).push_back(buffer);
     }
   }
+  return {std::move(inputs), std::move(outputs), std::move(resident)};
+}
+
+Link link_of(const Description& family) {
+  auto [inputs, outputs, resident] = item_buffers(family, 1);
   if (inputs.size() != 1 || outputs.size() != 1) {
     throw InputError(fmt::format("{} of its inputs and {} of its outputs grow with `{}`, not one of each",
                                  inputs.size(), outputs.size(), *family.dynamic));

@@ -4,6 +4,16 @@
 
 namespace tilesmith {
 
+/// The buffers of a layer through which items pass.
+struct ItemBuffers {
+  std::vector<Buffer> inputs, outputs;  ///< For one item.
+  std::vector<Buffer> resident;         ///< Its weights and other inputs, which do not grow.
+};
+
+/// `size` is the dynamic size for one item. Throws an InputError that says why, if items cannot pass through
+/// this family.
+ItemBuffers item_buffers(const Description& family, std::int64_t size);
+
 /// A layer as a pipeline sees it: items stream from one buffer to another.
 struct Link {
   Buffer input, output;          ///< For one item.

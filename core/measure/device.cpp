@@ -9,6 +9,7 @@ FileMap embedded_core_kernels();
 TILESMITH_JSON_ENUM(Status)
 TILESMITH_JSON_FIELDS(Entrant, id, first_run_us, label)
 TILESMITH_JSON_FIELDS(Lap, time_us, cache)
+TILESMITH_JSON_FIELDS(NetworkVerdict, error, allowed_error, workspace_bytes)
 TILESMITH_JSON_FIELDS(VendorOptions, stages, unlikely)
 
 Program inspector_program(const std::string& target) {

@@ -37,6 +37,16 @@ struct VendorOptions {
 };
 TILESMITH_DECLARE_JSON(VendorOptions);
 
+struct NetworkWorkload;
+struct NetworkEntry;
+
+/// A network's error and its limit, as in NetworkResult, and the workspace that it ran in.
+struct NetworkVerdict {
+  double error = 0, allowed_error = 0;
+  std::int64_t workspace_bytes = 0;
+};
+TILESMITH_DECLARE_JSON(NetworkVerdict);
+
 /// What a worker does for the host. GpuDevice does it; RemoteDevice asks a worker to.
 /// Calls about an entrant throw a CandidateFault if it is to blame, after which no entrant is left.
 class Device {
@@ -77,6 +87,12 @@ class Device {
   /// Takes the place of `load` and `enter`. Of the calls below, a pipeline has `lap`, `recheck` and `clear`.
   virtual void load_pipeline(const PipelineWorkload& workload) = 0;
   virtual Entrant enter_pipeline(const PipelineEntry& entry) = 0;
+
+  /// The same for a network, which has `lap` and `clear`. Its entrants are timed without being verified.
+  virtual void load_network(const NetworkWorkload& workload) = 0;
+  virtual Entrant enter_network(const NetworkEntry& entry) = 0;
+  /// Throws a CandidateFault unless its outputs, its guards and its replays are right.
+  virtual NetworkVerdict verify_network(const NetworkEntry& entry) = 0;
 
   /// The time of one run, from one replay of the entrant's graph.
   virtual Lap lap(std::size_t id) = 0;

@@ -8,6 +8,7 @@
 #include "core/gpu/counters/range_profiler.hpp"
 #include "core/gpu/counters/sass_profiler.hpp"
 #include "core/measure/graph_timer.hpp"
+#include "core/measure/network/fixture.hpp"
 #include "core/measure/pipeline/lane.hpp"
 
 namespace tilesmith {
@@ -51,6 +52,7 @@ class GpuDevice final : public Device {
                        const std::set<std::uint64_t>& kept) override {
     clear();
     pipeline_.reset();
+    network_.reset();
     set_aside_[current] = std::move(fixture_);
     std::erase_if(set_aside_, [&](const auto& entry) { return !kept.contains(entry.first); });
     fixture_ = std::move(set_aside_[wanted]);
@@ -71,6 +73,22 @@ class GpuDevice final : public Device {
       pipeline_lanes_.emplace_back(make_pipeline_lane(*pipeline_, entry))->verify();
       return Entrant{pipeline_lanes_.size() - 1};
     });
+  }
+
+  void load_network(const NetworkWorkload& workload) override {
+    unload();
+    blaming_entrant([&] { network_.emplace(*inspector_, workload); });
+  }
+
+  Entrant enter_network(const NetworkEntry& entry) override {
+    return blaming_entrant([&] {
+      network_lanes_.emplace_back(*network_, entry);
+      return Entrant{network_lanes_.size() - 1};
+    });
+  }
+
+  NetworkVerdict verify_network(const NetworkEntry& entry) override {
+    return blaming_entrant([&] { return network_->verify(entry); });
   }
 
   std::string vendor_version(const VendorCall& call) override {
@@ -107,6 +125,7 @@ class GpuDevice final : public Device {
   Lap lap(std::size_t id) override {
     return blaming_entrant([&] {
       if (pipeline_) return Lap{pipeline_lanes_.at(id)->lap_us()};
+      if (network_) return Lap{network_lanes_.at(id).lap_us()};
       Lap lap = timer_of(id).lap();
       // Damage that was found any later would be laid on the next entrant.
       fixture_->check_guards(*lanes_[id].runnable);
@@ -194,6 +213,7 @@ class GpuDevice final : public Device {
   void clear() override {
     lanes_.clear();
     pipeline_lanes_.clear();
+    network_lanes_.clear();
   }
 
  private:
@@ -207,6 +227,7 @@ class GpuDevice final : public Device {
     clear();
     fixture_.reset();
     pipeline_.reset();
+    network_.reset();
   }
 
   static bool wants_energy(const std::vector<std::string>& metrics) {
@@ -295,6 +316,8 @@ class GpuDevice final : public Device {
   std::deque<Lane> lanes_;
   std::optional<PipelineFixture> pipeline_;
   std::vector<std::unique_ptr<PipelineLane>> pipeline_lanes_;
+  std::optional<NetworkFixture> network_;
+  std::deque<NetworkFixture::Lane> network_lanes_;
 };
 
 }  // namespace

@@ -17,13 +17,14 @@ const char* describe(Status status) {
       "no exported kernel runs on this GPU; tune again on it",
       "there is no GPU, or no NVIDIA driver for CUDA 12 or later",
       "out of memory",
-      "a call to the CUDA driver failed"};
+      "a call to the CUDA driver failed",
+      "the weights file is missing, damaged or another model's"};
   if (status == Status::cuda_error && last_result == kErrorUnsupportedPtx)
     return "the NVIDIA driver is older than the compiler of these kernels; update it";
   if (status == Status::cuda_error && last_result == kErrorInvalidImage)
     return "the library was built from a damaged file in bundle/; export it again";
-  return status >= Status::ok && status <= Status::cuda_error ? kTexts[static_cast<int>(status)]
-                                                              : "an unknown status";
+  return status >= Status::ok && status <= Status::bad_weights ? kTexts[static_cast<int>(status)]
+                                                               : "an unknown status";
 }
 
 Result last_driver_result() {

@@ -17,7 +17,8 @@ enum class Status {
   unsupported_device,
   no_driver,
   out_of_memory,
-  cuda_error
+  cuda_error,
+  bad_weights
 };
 
 const char* describe(Status status);

@@ -5,6 +5,7 @@
 #include "core/base/at_scope_end.hpp"
 #include "core/base/interrupt.hpp"
 #include "core/base/stopwatch.hpp"
+#include "core/measure/network/workload.hpp"
 #include "core/worker/process.hpp"
 
 namespace tilesmith {
@@ -174,6 +175,18 @@ void RemoteDevice::load_pipeline(const PipelineWorkload& workload) {
 
 Entrant RemoteDevice::enter_pipeline(const PipelineEntry& entry) {
   return admit(call_with_room(Json::array({"enter_pipeline", entry}), timeout_s_, "verifying"));
+}
+
+void RemoteDevice::load_network(const NetworkWorkload& workload) {
+  load_as(Json::array({"load_network", workload}), "running the unfused network");
+}
+
+Entrant RemoteDevice::enter_network(const NetworkEntry& entry) {
+  return admit(call_with_room(Json::array({"enter_network", entry}), timeout_s_, "capturing a graph"));
+}
+
+NetworkVerdict RemoteDevice::verify_network(const NetworkEntry& entry) {
+  return ask<NetworkVerdict>(setup_timeout_s_, "verifying", "verify_network", entry);
 }
 
 Entrant RemoteDevice::enter(const Plan& plan, const Binary& binary) {

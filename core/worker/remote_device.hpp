@@ -66,6 +66,9 @@ class RemoteDevice final : public Device {
   Entrant enter_vendor(const VendorCall& vendor) override;
   void load_pipeline(const PipelineWorkload& workload) override;
   Entrant enter_pipeline(const PipelineEntry& entry) override;
+  void load_network(const NetworkWorkload& workload) override;
+  Entrant enter_network(const NetworkEntry& entry) override;
+  NetworkVerdict verify_network(const NetworkEntry& entry) override;
   void learn(const InputSet& inputs) override;
   std::vector<InstructionCounts> count_instructions(std::size_t id) override;
   void clear() override;

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "core/compile/compiler.hpp"
+#include "core/measure/network/workload.hpp"
 #include "core/worker/channel.hpp"
 
 namespace tilesmith {
@@ -71,6 +72,9 @@ Json answer_for(Device& device, const Json& request) {
   if (name == "enter_vendor") return answer_by(&Device::enter_vendor, device, request);
   if (name == "load_pipeline") return answer_by(&Device::load_pipeline, device, request);
   if (name == "enter_pipeline") return answer_by(&Device::enter_pipeline, device, request);
+  if (name == "load_network") return answer_by(&Device::load_network, device, request);
+  if (name == "enter_network") return answer_by(&Device::enter_network, device, request);
+  if (name == "verify_network") return answer_by(&Device::verify_network, device, request);
   if (name == "lap") return answer_by(&Device::lap, device, request);
   if (name == "glance") return answer_by(&Device::glance, device, request);
   if (name == "launch_us") return answer_by(&Device::launch_us, device, request);

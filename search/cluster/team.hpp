@@ -18,6 +18,7 @@ class Team final : public Backend {
        const SearchSettings& settings);
 
   Space space(const Problem& problem) const override { return local_.front()->space(problem); }
+  void foresee(const Problem& problem) override { local_.front()->foresee(problem); }
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space,
                                        const Store* store) override;
   std::size_t look_ahead() const override;

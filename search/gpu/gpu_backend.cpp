@@ -17,6 +17,7 @@
 #include "core/compile/toolkit.hpp"
 #include "search/gpu/finals.hpp"
 #include "search/gpu/laps.hpp"
+#include "search/gpu/network/network_evaluator.hpp"
 #include "search/gpu/pipeline/pipeline_evaluator.hpp"
 #include "search/gpu/profiling.hpp"
 #include "search/loop/objective.hpp"
@@ -186,6 +187,7 @@ class GpuBackend final : public Backend {
              std::shared_ptr<CompilePool> pool)
       : rig_(environment, settings.timeout_s, std::move(pool)),
         settings_(settings),
+        network_layer_settings_(for_network_layers(settings)),
         pool_sharers_(environment.devices.size()) {
     const DeviceInfo& gpu = rig_.info();
     // The model rather than the card, so that a job can resume on another node of a cluster.
@@ -217,10 +219,21 @@ class GpuBackend final : public Backend {
     return space;
   }
 
+  void foresee(const Problem& problem) override {
+    if (problem.network) references_.try_emplace(&problem, problem, rig_);
+  }
+
   std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space,
                                        const Store* store) override {
     if (problem.pipeline) return make_pipeline_evaluator(rig_, problem, *store, source_.identity);
-    return std::make_unique<GpuEvaluator>(rig_, problem, space, settings_, source_.identity, look_ahead());
+    if (problem.network) {
+      foresee(problem);
+      return make_network_evaluator(rig_, problem, references_.at(&problem), *store, settings_,
+                                    source_.identity);
+    }
+    return std::make_unique<GpuEvaluator>(rig_, problem, space,
+                                          problem.is_in_network ? network_layer_settings_ : settings_,
+                                          source_.identity, look_ahead());
   }
 
   // More than the pool compiles at once, so that a slow measurement does not leave it idle.
@@ -233,7 +246,9 @@ class GpuBackend final : public Backend {
  private:
   Rig rig_;
   const SearchSettings& settings_;
+  SearchSettings network_layer_settings_;
   std::size_t pool_sharers_;
+  std::map<const Problem*, NetworkReferences> references_;
 };
 
 std::vector<int> choose_devices(const Environment& environment, const Seat* seat) {

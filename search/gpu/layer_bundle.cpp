@@ -73,6 +73,15 @@ runtime::Kernel lower_winner(const runtime::LayerInfo& layer, const Description&
   return lower(std::move(lowering), fitted(family.kernel.plan(variables), binary));
 }
 
+runtime::Kernel& add_stored_kernel(runtime::LayerInfo& layer, const TunedProblem& problem,
+                                   const Placing& placing, const Binary& binary) {
+  layer.is_stateless = layer.is_stateless && !writes_variables(binary);
+  runtime::Kernel kernel =
+      lower_winner(layer, problem.family_of(placing), placing, !problem.result.plugin.empty(), binary);
+  kernel.cubin = image_of(*placing.plan, binary, problem.result.device.arch);
+  return layer.kernels.emplace_back(std::move(kernel));
+}
+
 void limit_scalars(runtime::LayerInfo& layer, const Description& family,
                    const std::set<std::string>& varied) {
   for (const ArgumentRule& arg : family.kernel.args) {

@@ -29,6 +29,10 @@ runtime::LayerInfo describe_layer(const Description& family);
 runtime::Kernel lower_winner(const runtime::LayerInfo& layer, const Description& family,
                              const Placing& placing, bool is_from_plugin, const Binary& binary);
 
+/// Adds that kernel to `layer`, with `binary` as its cubin.
+runtime::Kernel& add_stored_kernel(runtime::LayerInfo& layer, const TunedProblem& problem,
+                                   const Placing& placing, const Binary& binary);
+
 /// Narrows each `runtime` scalar to its `range`, or to its tuned value if it is not among the `varied` ones.
 void limit_scalars(runtime::LayerInfo& layer, const Description& family, const std::set<std::string>& varied);
 

@@ -188,7 +188,8 @@ class ProblemChecker {
   const DeviceInfo& device_;
   CompilePool& pool_;
   Space space_;
-  ProblemCheck check_{.name = problem_.name};
+  ProblemCheck check_{
+      .name = problem_.name, .network = problem_.network, .is_in_network = problem_.is_in_network};
 };
 
 }  // namespace

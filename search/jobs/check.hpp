@@ -41,6 +41,8 @@ struct ProblemCheck {
   std::vector<FamilyCheck> families;
   std::string reference_error;
   std::vector<std::string> notes;  ///< What was not checked, or is not honoured.
+  std::optional<NetworkProblem> network;
+  bool is_in_network = false;  ///< As in Problem.
 
   bool passed() const;
 };

@@ -136,7 +136,7 @@ std::vector<Candidate> best_first(const Store& store, const ProblemResult& resul
 }
 
 Profiles profile_run(const ProfileOptions& options, const Environment& environment) {
-  Rerun rerun(options.input, environment, options.only);
+  Rerun rerun(options.input, environment, options.only, /*with_networks=*/false);
   std::deque<Description> descriptions;
   std::vector<Subject> subjects;
   for (const ProblemResult& result : rerun.results()) {
@@ -167,8 +167,9 @@ Profiles profile_config(const ProfileOptions& options, const Environment& enviro
   std::vector<const Problem*> chosen = select_problems(problems, options.only);
 
   Rig rig(environment, std::max(config.settings.timeout_s, kRerunTimeoutS));
+  const char* refusal = chosen.front()->network ? kNetworksAreLeftOut : kPipelinesAreLeftOut;
   std::erase_if(chosen, [](const Problem* problem) { return problem->is_composite(); });
-  if (chosen.empty()) throw InputError(kPipelinesAreLeftOut);
+  if (chosen.empty()) throw InputError(refusal);
   const auto subjects =
       transformed(chosen, [&](const Problem* problem) { return subject_of(*problem, options); });
   auto stages = transformed(chosen, [&](const Problem* problem) {

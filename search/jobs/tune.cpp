@@ -173,7 +173,7 @@ Schedule TuneJob::schedule() const {
   std::vector<Schedule::Entry> entries;
   for (std::size_t i = 0; i < chosen_.size(); ++i) {
     const Problem& problem = *chosen_[i];
-    // Timing rotates through buffers that fill L2 twice. A pipeline needs its layers' winners.
+    // Timing rotates through buffers that fill L2 twice. A composite problem needs its layers' winners.
     entries.push_back(
         {.table = problem.name.substr(0, settings_.warm_start ? problem.name.find('/') : std::string::npos),
          .bytes = device_bytes_[i] + 2 * static_cast<double>(source.device.l2_bytes),
@@ -217,6 +217,7 @@ RunResult TuneJob::run(const ProgressListener& listener) {
     results[i] = refusal != refusals_.end() ? refuse_problem(search, refusal->second) : tune_problem(search);
   };
   try {
+    for (const Problem* problem : chosen_) backend_->foresee(*problem);
     if (budget.scouting_s()) run_side_by_side(schedule(), searches, scout, listener);
     run_side_by_side(schedule(), searches, tune, listener);
   } catch (const Interrupted&) {

@@ -59,8 +59,8 @@ class TuneJob {
   Catalog catalog_;
   StrategyRegistry strategies_;
   History history_;
-  std::unique_ptr<Backend> backend_;
   std::vector<Problem> problems_;
+  std::unique_ptr<Backend> backend_;
   std::vector<const Problem*> chosen_;
   std::vector<double> device_bytes_;  ///< For each of those.
   Refusals refusals_;

@@ -19,6 +19,7 @@ struct Finals {
   std::vector<std::string> notes;
   std::set<std::string> varied_scalars;  ///< As in ProblemResult.
   std::optional<PipelineLimit> limit;
+  std::optional<NetworkResult> timeline;
   bool complete = true;  ///< False if a baseline was out of reach.
 
   std::optional<Workload> workload;
@@ -111,6 +112,9 @@ class Backend {
 
   /// The candidates that can be evaluated. Throws an InputError if the problem cannot be tuned here.
   virtual Space space(const Problem& problem) const = 0;
+
+  /// Starts on what this problem will need when its turn comes. It must outlive the backend's use.
+  virtual void foresee(const Problem& /*problem*/) {}
 
   /// Its arguments must outlive it. Only a composite problem needs the `store`, for the winners that it runs.
   virtual std::unique_ptr<Evaluator> evaluator(const Problem& problem, const Space& space,

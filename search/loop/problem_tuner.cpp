@@ -167,6 +167,8 @@ class ProblemTuner {
     result.varied_scalars = std::move(finals.varied_scalars);
     result.limit = finals.limit;
     if (finals.limit) result.roofline_us = finals.limit->time_us();
+    if (finals.timeline) result.roofline_us = finals.timeline->floor_us;
+    result.timeline = std::move(finals.timeline);
     result.workload = std::move(finals.workload);
     result.reference_binary = finals.reference_binary;
     binaries_ = std::move(finals.binaries);
@@ -202,6 +204,8 @@ class ProblemTuner {
     if (const auto one_flop_us = roofline_us(source_.device, 1, 0, family.precision))
       result.peak_flops = 1e6 / *one_flop_us;
     result.pipeline = problem_.pipeline;
+    result.network = problem_.network;
+    result.is_in_network = problem_.is_in_network;
     if (problem_.is_composite()) result.layers_key = result.key_of_parts(store_.current_results());
     result.notes = search_.notes();
     if (space_.left_out() > 0) {

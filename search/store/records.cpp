@@ -13,21 +13,38 @@ TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metric
                       serves_other_sizes, serves_larger_sizes, least_size, largest_size, alignment)
 TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
 TILESMITH_JSON_FIELDS(PipelineLimit, copy_us, compute_us)
+TILESMITH_JSON_FIELDS(StepResult, step, kernel, overlaps, time_us, alone_us, floor_us, launches)
+TILESMITH_JSON_FIELDS(NetworkResult, steps, time_us, start_us, floor_us, launches, workspace_bytes, error,
+                      allowed_error)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,
                       evidence, candidates, candidates_at_least, ok_trials, failures, finalists, baselines,
                       front, portable, error, notes, flops, bytes, roofline_us, peak_flops, objective_metrics,
                       workload, reference_binary, pipeline, layers_key, limit, family_times_us,
-                      varied_scalars)
+                      varied_scalars, network, timeline, is_in_network)
+
+std::vector<std::string> ProblemResult::parts() const {
+  std::vector<std::string> names;
+  if (pipeline) {
+    for (const std::vector<std::string>& sizes : pipeline->problems)
+      names.insert(names.end(), sizes.begin(), sizes.end());
+  }
+  if (network) {
+    for (const NetworkStep& step : network->steps) add_once(names, step.problem);
+  }
+  return names;
+}
 
 std::string ProblemResult::key_of_parts(const std::vector<ProblemResult>& results) const {
-  if (!pipeline) return {};
+  if (!is_composite()) return {};
   std::string all;
-  for (const std::vector<std::string>& layer : pipeline->problems) {
-    for (const std::string& part : layer) {
-      const auto result = std::ranges::find(results, part, &ProblemResult::name);
-      if (result != results.end() && !result->finalists.empty())
-        all += result->fingerprint + result->finalists.front().candidate->identity();
-    }
+  for (const std::string& part : parts()) {
+    const auto result = std::ranges::find(results, part, &ProblemResult::name);
+    if (result == results.end() || result->finalists.empty()) continue;
+    all += result->fingerprint;
+    // A network may run any of a layer's finalists.
+    for (std::size_t i = 0; i < (network ? result->finalists.size() : 1); ++i)
+      all += result->finalists[i].candidate->identity();
+    if (result->timeline) all += json_text(*result->timeline);
   }
   return digest(all);
 }

@@ -98,6 +98,32 @@ struct PipelineLimit {
 };
 TILESMITH_DECLARE_JSON(PipelineLimit);
 
+/// A step of a network, as the race in place has settled it.
+struct StepResult {
+  std::size_t step = 0;   ///< Its place in NetworkProblem::steps.
+  Candidate kernel;       ///< One of its layer's finalists.
+  bool overlaps = false;  ///< Its first launch overlaps the step before it.
+  double time_us = 0;     ///< What it adds to the time of the steps before it.
+  double alone_us = 0;    ///< What that kernel took in its layer's own race.
+  std::optional<double> floor_us;
+  std::int64_t launches = 0;
+};
+TILESMITH_DECLARE_JSON(StepResult);
+
+/// A network's whole forward pass.
+struct NetworkResult {
+  std::vector<StepResult> steps;  ///< In running order.
+  double time_us = 0;
+  double start_us = 0;             ///< Unfused, with each layer's own winner.
+  std::optional<double> floor_us;  ///< The sum of the steps' floors.
+  std::int64_t launches = 0;
+  std::int64_t workspace_bytes = 0;  ///< At the tuned batch.
+  /// The RMS error against the unfused network in f32, as a share of that output's RMS. They are for the
+  /// output that comes nearest to its limit.
+  double error = 0, allowed_error = 0;
+};
+TILESMITH_DECLARE_JSON(NetworkResult);
+
 struct ProblemResult {
   std::string name;
   std::string plugin;
@@ -130,12 +156,17 @@ struct ProblemResult {
   std::string reference_binary;
 
   std::optional<PipelineProblem> pipeline;
+  std::optional<NetworkProblem> network;
+  std::optional<NetworkResult> timeline;          ///< Set for a network that has a winner.
+  bool is_in_network = false;                     ///< As in Problem.
   std::string layers_key;                         ///< What `key_of_parts` gave when it was tuned.
   std::optional<PipelineLimit> limit;             ///< It is also the pipeline's `roofline_us`.
   std::map<std::string, double> family_times_us;  ///< The fastest trial in each family.
 
   /// As in Problem.
-  bool is_composite() const { return pipeline.has_value(); }
+  bool is_composite() const { return pipeline || network; }
+  /// The names of the problems whose kernels it runs.
+  std::vector<std::string> parts() const;
   /// Covers the winners among `results` that it runs. Empty unless it is composite.
   std::string key_of_parts(const std::vector<ProblemResult>& results) const;
 

@@ -178,7 +178,10 @@ std::optional<Origin> Store::find_origin(const std::string& problem) const {
 void Store::save_result(const Problem& problem, const ProblemResult& result,
                         const std::map<std::string, Binary>& binaries) {
   const Settled database = settled();
-  result.workload.value_or(Workload{}).for_each_file([this](const ArrayFile& file) { keep_array(file); });
+  result.workload.value_or(Workload{}).for_each_file([this](const ArrayFile& file) {
+    keep_array(file, ".npy");
+  });
+  if (result.timeline && result.network->file) keep_array(*result.network->file, ".safetensors");
   database->transaction([&] {
     settled()->run("REPLACE INTO results VALUES (?, ?, ?)",
                    {result.name, result.fingerprint, json_text(result)});
@@ -228,13 +231,13 @@ Binary Store::binary(const std::string& key) const {
   return *std::move(found);
 }
 
-std::filesystem::path Store::array_path(const ArrayFile& file) const {
-  return std::filesystem::absolute(folder_) / "arrays" / (file.digest + ".npy");
+std::filesystem::path Store::array_path(const ArrayFile& file, const char* extension) const {
+  return std::filesystem::absolute(folder_) / "arrays" / (file.digest + extension);
 }
 
-void Store::keep_array(const ArrayFile& file) const {
+void Store::keep_array(const ArrayFile& file, const char* extension) const {
   namespace fs = std::filesystem;
-  const fs::path kept = array_path(file);
+  const fs::path kept = array_path(file, extension);
   if (fs::exists(kept)) return;
   fs::create_directories(kept.parent_path());
   PendingFile copy(kept);
@@ -248,17 +251,32 @@ void Store::keep_array(const ArrayFile& file) const {
 
 Workload Store::workload(const ProblemResult& result) const {
   Workload workload = *result.workload;
-  workload.for_each_file([this](ArrayFile& file) { file.path = array_path(file).string(); });
+  workload.for_each_file([this](ArrayFile& file) { file.path = array_path(file, ".npy").string(); });
   return workload;
+}
+
+std::optional<std::filesystem::path> Store::weights_file(const ProblemResult& network) const {
+  if (!network.network->file) return std::nullopt;
+  return array_path(*network.network->file, ".safetensors");
+}
+
+// Most families share their sources with many others.
+std::shared_ptr<const Sources> Store::sources(const std::string& key) const {
+  const Settled database = settled();
+  std::shared_ptr<const Sources>& known = sources_[key];
+  if (known) return known;
+  database->run("SELECT sources FROM sources WHERE digest = ?", {key}, [&known](const Database::Row& row) {
+    known = std::make_shared<const Sources>(parse_stored<Sources>(row.text(0)));
+  });
+  if (!known) throw InputError("trials.db lacks a kernel's sources; tune again into another folder");
+  return known;
 }
 
 std::vector<Description> Store::descriptions(const ProblemResult& result) const {
   std::vector<Description> families;
   settled()->run(
-      R"(SELECT description, size, own.sources, reference.sources FROM descriptions
-         JOIN sources AS own ON own.digest = descriptions.sources
-         JOIN sources AS reference ON reference.digest = reference_sources
-         WHERE problem = ? ORDER BY descriptions.rowid)",
+      "SELECT description, size, sources, reference_sources FROM descriptions WHERE problem = ? ORDER BY "
+      "rowid",
       {result.name}, [&](const Database::Row& row) {
         Document document{"trials.db", parse_stored<Json>(row.text(0)), {}};
         if (document.root.contains("dynamic")) {  // The table may list several sizes.
@@ -268,7 +286,7 @@ std::vector<Description> Store::descriptions(const ProblemResult& result) const 
         }
         int column = 2;  // The kernel's sources are asked for first.
         const SourceFinder stored = [&](const SourceRequest& /*request*/) {
-          return std::make_shared<const Sources>(parse_stored<Sources>(row.text(column++)));
+          return sources(row.text(column++));
         };
         families.push_back(read_description(Field(document), result.device, stored, {}));
       });
@@ -300,10 +318,9 @@ std::vector<ProblemResult> Store::current_results() const {
   settled()->run(
       "SELECT result FROM problems JOIN results USING (problem, fingerprint) ORDER BY position", {},
       [&results](const Database::Row& row) { results.push_back(parse_stored<ProblemResult>(row.text(0))); });
-  for (std::size_t i = results.size(); i-- > 0;) {
-    if (results[i].layers_key != results[i].key_of_parts(results))
-      results.erase(results.begin() + static_cast<std::ptrdiff_t>(i));
-  }
+  // Parts come first, so a pipeline goes with its outdated network.
+  for (auto result = results.begin(); result != results.end();)
+    result = result->layers_key == result->key_of_parts(results) ? result + 1 : results.erase(result);
   return results;
 }
 

@@ -54,6 +54,9 @@ class Store {
   /// The workload of a result, with the run's own copies of its .npy files.
   Workload workload(const ProblemResult& result) const;
 
+  /// The run's own copy of a network's weights file. Nothing if its weights were random.
+  std::optional<std::filesystem::path> weights_file(const ProblemResult& network) const;
+
   /// A result's families as they were tuned, in their order.
   std::vector<Description> descriptions(const ProblemResult& result) const;
 
@@ -77,14 +80,16 @@ class Store {
   Settled settled() const;
   std::vector<Trial> trials(const std::string& problem, bool only_current) const;
 
-  std::filesystem::path array_path(const ArrayFile& file) const;
-  void keep_array(const ArrayFile& file) const;
+  std::filesystem::path array_path(const ArrayFile& file, const char* extension) const;
+  void keep_array(const ArrayFile& file, const char* extension) const;
+  std::shared_ptr<const Sources> sources(const std::string& key) const;
 
   std::filesystem::path folder_;
   FileDescriptor lock_;
   mutable std::recursive_mutex mutex_;
   Database database_;
   mutable CommitQueue commits_{database_};
+  mutable std::map<std::string, std::shared_ptr<const Sources>> sources_;  ///< By digest.
   bool keeps_journal_ = false;
 };
 

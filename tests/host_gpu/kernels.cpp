@@ -3,6 +3,7 @@
 
 // clang-format off
 #include "core/measure/verify/inspector.cu"
+#include "core/measure/network/tensors.cu"
 #include "plugins/mlp/reference.cu"
 #include "tests/data/drop_columns.cu"
 #include "tests/data/planted.cu"
@@ -46,7 +47,7 @@ bool add_networks_of_each_activation() {
 
 [[maybe_unused]] const bool kAdded =
     add_kernels<fill_buffer, summarize_expected, compare_output, compare_words, read_element, invert_late,
-                do_nothing>(true) &&
+                do_nothing, convert_elements, sum_errors>(true) &&
     add_matvecs(std::make_integer_sequence<int, wrong_at_one_row + 1>()) && add_pairs<0, 1>() &&
     add_kernels<matvec_plain, total, total_plain, twice, square, drop_columns<__half>,
                 drop_columns<__nv_bfloat16>>() &&

@@ -183,6 +183,14 @@ class TestDevice final : public Device {
     return {lanes_.size() - 1};
   }
 
+  void load_network(const NetworkWorkload& /*workload*/) override {
+    throw Error("tests/host_gpu runs networks");
+  }
+  Entrant enter_network(const NetworkEntry& /*entry*/) override { throw Error("no network is loaded"); }
+  NetworkVerdict verify_network(const NetworkEntry& /*entry*/) override {
+    throw Error("no network is loaded");
+  }
+
   Lap lap(std::size_t id) override {
     Lane& lane = lanes_.at(id);
     ++lane.laps;

@@ -58,10 +58,7 @@ class LayerGatherer {
     const Binary binary = store_.binary(placing.binary);
     made_.key = digest(made_.key + family.definition + placing.binary + json_text(*placing.plan));
     bits_vary_ = bits_vary_ || !family.deterministic;
-    layer.is_stateless = layer.is_stateless && !writes_variables(binary);
-    runtime::Kernel kernel = lower_winner(layer, family, placing, !tuned.result.plugin.empty(), binary);
-    kernel.cubin = image_of(*placing.plan, binary, made_.workload.arch);
-    return layer.kernels.emplace_back(std::move(kernel));
+    return add_stored_kernel(layer, tuned, placing, binary);
   }
 
   const Store& store_;

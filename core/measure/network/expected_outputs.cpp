@@ -1,0 +1,154 @@
+#include "core/measure/network/expected_outputs.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <deque>
+
+#include "core/measure/verify/loaded_plan.hpp"
+
+namespace tilesmith {
+namespace {
+
+/// A network's error may be this many times that of the unfused one.
+constexpr double kErrorFactor = 2;
+
+/// As a share of the RMS of the exact values, unless they are all 0. NaN if some element is not comparable.
+double rms_error(const inspector::ErrorSums& sums) {
+  if (sums.other_mismatches > 0) return NAN;
+  return std::sqrt(sums.squared_errors /
+                   (sums.squares > 0 ? sums.squares : static_cast<double>(sums.finite)));
+}
+
+/// One pass through the unfused steps. It keeps each tensor only for as long as it is needed.
+class ReferencePass {
+ public:
+  ReferencePass(const Context& context, const TensorKernels& kernels, const NetworkWorkload& workload,
+                const std::vector<DrawnTensor>& inputs, const std::vector<DrawnTensor>& weights)
+      : context_(context), kernels_(kernels), workload_(workload), inputs_(inputs), weights_(weights) {
+    for (std::size_t step = 0; step < workload.steps.size(); ++step) {
+      for (const auto& [buffer, tensor] : workload.steps[step].inputs) last_readers_[tensor] = step;
+    }
+  }
+
+  /// Gives the network's outputs.
+  std::map<std::size_t, DrawnTensor> run(bool rounds) {
+    for (std::size_t step = 0; step < workload_.steps.size(); ++step) {
+      try {
+        run_step(workload_.steps[step], rounds);
+      } catch (const Error& error) {
+        throw Error(fmt::format("the reference of '{}': {}", workload_.steps[step].name, error.what()));
+      }
+      std::erase_if(values_, [&](const auto& value) {
+        return workload_.tensors[value.first].role != Role::out && last_readers_[value.first] <= step;
+      });
+    }
+    return std::exchange(values_, {});
+  }
+
+ private:
+  /// Null if the step gives this buffer no contents.
+  const DrawnTensor* source_of(const ReferenceStep& step, const std::string& buffer) const {
+    if (step.weights.contains(buffer)) return &weights_.at(step.weights.at(buffer));
+    if (!step.inputs.contains(buffer)) return nullptr;
+    const std::size_t tensor = step.inputs.at(buffer);
+    return tensor < inputs_.size() ? &inputs_[tensor] : &values_.at(tensor);
+  }
+
+  void run_step(const ReferenceStep& step, bool rounds) {
+    const std::size_t place = rounds ? step.rounded : step.exact;
+    const LayerReference& reference = workload_.references.at(place);
+    LoadedPlan& plan = plans_.try_emplace(place, reference.plan, reference.binary).first->second;
+    const std::int64_t draws = inputs_.front().draws;
+    const inspector::Coarsening operands{rounds ? reference.operand_bits : inspector::Coarsening().bits};
+
+    std::deque<DrawnTensor> own;
+    std::map<std::string, const DrawnTensor*> buffers;
+    for (const Buffer& buffer : reference.plan.buffers) {
+      const DrawnTensor* tensor = source_of(step, buffer.name);
+      if (tensor == nullptr) {
+        tensor = &own.emplace_back(buffer.type, buffer.count(), is_scratch(buffer.role) ? 1 : draws);
+      } else if (tensor->type != buffer.type || operands.bits < inspector::Coarsening().bits) {
+        tensor = &own.emplace_back(kernels_.convert(*tensor, buffer.type, operands));
+      }
+      buffers[buffer.name] = tensor;
+    }
+    for (std::int64_t draw = 0; draw < draws; ++draw) {
+      BufferSet set;
+      for (const auto& [name, tensor] : buffers) set.emplace_back(name, tensor->address(draw));
+      if (draw == 0) plan.prepare(set, context_.stream());
+      plan.enqueue(set, context_.stream());
+    }
+    for (const auto& [buffer, tensor] : step.outputs) {
+      const DrawnTensor& result = *buffers.at(buffer);
+      values_.emplace(tensor, rounds ? kernels_.convert(result, workload_.tensors[tensor].type,
+                                                        {reference.result_bits, reference.result_step})
+                                     : kernels_.convert(result, result.type));
+    }
+    context_.synchronize();
+  }
+
+  const Context& context_;
+  const TensorKernels& kernels_;
+  const NetworkWorkload& workload_;
+  const std::vector<DrawnTensor>&inputs_, &weights_;
+  std::map<std::size_t, std::size_t> last_readers_;
+  std::map<std::size_t, LoadedPlan> plans_;
+  std::map<std::size_t, DrawnTensor> values_;
+};
+
+}  // namespace
+
+ExpectedOutputs::ExpectedOutputs(const Context& context, const NetworkWorkload& workload,
+                                 const std::vector<DrawnTensor>& inputs,
+                                 const std::vector<DrawnTensor>& weights)
+    : kernels_(context, workload.tensor_kernels) {
+  ReferencePass pass(context, kernels_, workload, inputs, weights);
+  const std::map<std::size_t, DrawnTensor> rounded = pass.run(/*rounds=*/true);
+  for (auto& [tensor, exact] : pass.run(/*rounds=*/false)) {
+    const Buffer& item = workload.tensors[tensor];
+    inspector::ErrorSums sums{};
+    for (std::int64_t draw = 0; draw < exact.draws; ++draw)
+      kernels_.add_errors(item.type, rounded.at(tensor).address(draw), exact, draw, sums);
+    if (sums.finite == 0)
+      throw Error(fmt::format(
+          "on random inputs, no element of '{}' is finite, even in f32; check the weights", item.name));
+    if (!std::isfinite(rms_error(sums)))
+      throw Error(fmt::format(
+          "on random inputs, the unfused network overflows its types on the way to '{}'; use bf16 or f32",
+          item.name));
+    // The unfused network may be exact by luck, where another right one rounds its output.
+    const double least_error = unit_roundoff(item.type) / 2;
+    outputs_.emplace(tensor,
+                     Output{item, std::move(exact), kErrorFactor * std::max(rms_error(sums), least_error)});
+  }
+}
+
+void ExpectedOutputs::add_errors(const std::vector<std::uint64_t>& ports, std::int64_t draw,
+                                 Errors& errors) const {
+  for (const auto& [tensor, output] : outputs_)
+    kernels_.add_errors(output.item.type, ports[tensor], output.exact, draw, errors[tensor]);
+}
+
+NetworkVerdict ExpectedOutputs::judge(const Errors& errors) const {
+  NetworkVerdict worst;
+  for (const auto& [tensor, output] : outputs_) {
+    const double error = rms_error(errors.at(tensor));
+    if (!std::isfinite(error))
+      throw CandidateFault(Status::wrong,
+                           fmt::format("'{}' has elements that are unwritten, NaN or infinite, unlike in the "
+                                       "unfused network",
+                                       output.item.name));
+    if (error > output.allowed_error)
+      throw CandidateFault(Status::wrong,
+                           fmt::format("'{}' has an error of {:.3g} against the unfused network in f32, and "
+                                       "its types allow {:.3g}",
+                                       output.item.name, error, output.allowed_error));
+    if (error * worst.allowed_error >= worst.error * output.allowed_error &&
+        (output.allowed_error > 0 || worst.allowed_error == 0))
+      worst = {error, output.allowed_error};
+  }
+  return worst;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,209 @@
+#include "network.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "safetensors.hpp"
+
+namespace tilesmith_export {
+namespace {
+
+thread_local std::string weights_error;
+
+bool is_same_tensor(const NetworkInfo::Stored& wanted, const Safetensors::Tensor& found) {
+  const auto count = [](const std::vector<std::int64_t>& shape) {
+    return std::accumulate(shape.begin(), shape.end(), std::uint64_t{1}, std::multiplies<>());
+  };
+  return found.type == wanted.type &&
+         (wanted.is_shape_known ? without_ones(found.shape) == without_ones(wanted.shape)
+                                : count(found.shape) == count(wanted.shape));
+}
+
+// A deeper model of the same family has all of a shallower one's tensors, so more tensors are wrong too.
+void require_same_model(const NetworkInfo& info, const Safetensors& file) {
+  std::set<std::string> known(info.unused.begin(), info.unused.end());
+  for (const NetworkInfo::Stored& wanted : info.stored) {
+    known.insert(wanted.name);
+    if (const Safetensors::Tensor& found = file.at(wanted.name); !is_same_tensor(wanted, found))
+      file.fail("its tensor '" + wanted.name + "' is " + tensor_text(found.type, found.shape) +
+                ", but this network takes " + tensor_text(wanted.type, wanted.shape));
+  }
+  for (const auto& [name, tensor] : file.tensors()) {
+    if (known.count(name) == 0)
+      file.fail("this network has no tensor '" + name + "', so the file may be another model's");
+  }
+}
+
+}  // namespace
+
+const char* last_weights_error() {
+  return weights_error.c_str();
+}
+
+// ---- Creating
+
+template <class Find>
+Status Network::set_up_steps(const NetworkInfo& info, const Find& find_weights, Stream stream) {
+  info_ = &info;
+  std::size_t widest = 1;
+  for (const NetworkInfo::Step& step : info.steps) {
+    const Status status = layers_.emplace_back().set_up(info.layers[step.layer], find_weights(step), stream);
+    if (status != Status::ok) return status;
+    widest = std::max<std::size_t>(widest, step.size);
+  }
+  for (const NetworkInfo::Port& port : info.ports) widest = std::max(widest, port.item_bytes);
+  for (const NetworkInfo::Schedule& schedule : info.schedules) widest = std::max(widest, schedule.item_bytes);
+  most_items_ = static_cast<std::int64_t>((std::size_t{1} << 60) / widest);
+  return Status::ok;
+}
+
+Status Network::set_up(const NetworkInfo& info, const char* weights_path, Stream stream) try {
+  if (weights_path == nullptr) {
+    if (!info.stored.empty()) throw BadWeights("the path of the weights file is null");
+    return set_up_with(info, {}, stream);
+  }
+  Safetensors file(weights_path);
+  require_same_model(info, file);
+  std::deque<std::string> held;  // One step's at a time: a layer has copied its weights once it is set up.
+  const auto read_weights = [&](const NetworkInfo::Step& step) {
+    held.clear();
+    std::vector<const void*> weights;
+    weights.reserve(step.weights.size());
+    for (const std::size_t place : step.weights)
+      weights.push_back(held.emplace_back(file.read(info.stored[place].name)).data());
+    return weights;
+  };
+  return set_up_steps(info, read_weights, stream);
+} catch (const BadWeights& error) {
+  weights_error = error.what();
+  return Status::bad_weights;
+}
+
+Status Network::set_up_with(const NetworkInfo& info, const std::vector<const void*>& stored, Stream stream) {
+  if (stored.size() != info.stored.size()) return Status::invalid_argument;
+  const auto pick_weights = [&](const NetworkInfo::Step& step) {
+    std::vector<const void*> weights;
+    weights.reserve(step.weights.size());
+    for (const std::size_t place : step.weights) weights.push_back(stored[place]);
+    return weights;
+  };
+  return set_up_steps(info, pick_weights, stream);
+}
+
+// ---- The workspace: the arena, and then one place for the scratch of every step
+
+std::size_t Network::workspace_size(const NetworkInfo::Schedule& schedule, std::int64_t n) const {
+  std::size_t scratch = 0;
+  for (const NetworkInfo::Schedule::Entry& entry : schedule.entries)
+    scratch = std::max(scratch, layers_[entry.step].workspace_size(info_->steps[entry.step].size * n));
+  const std::size_t bytes = schedule.item_bytes * n + scratch;
+  return bytes == 0 ? 0 : bytes + kFullAlignment - 1;  // With room to align it.
+}
+
+std::size_t Network::workspace_size(std::int64_t n) const {
+  if (n <= 0) return 0;
+  if (n > most_items_) return SIZE_MAX;
+  std::size_t most = 0;
+  for (const NetworkInfo::Schedule& schedule : info_->schedules)
+    most = std::max(most, workspace_size(schedule, n));
+  return most;
+}
+
+// ---- Checking a call
+
+/// The addresses that one step reads and writes. Without `ports`, aligned ones stand in for them.
+struct Network::Arguments {
+  // NOLINTNEXTLINE(*-member-init): clearing all of `values` would cost more than filling the few in use.
+  Arguments(const NetworkInfo& info, const NetworkInfo::Schedule& schedule, std::size_t step, std::int64_t n,
+            const std::uint64_t* ports, Address arena) {
+    std::uint64_t* next = values;
+    for (const std::size_t tensor : info.steps[step].tensors) {
+      const bool is_passed = tensor < info.ports.size() && ports != nullptr;
+      *next++ = is_passed ? ports[tensor] : arena + schedule.offsets[tensor] * n;
+    }
+  }
+
+  std::uint64_t values[kMostStepTensors];
+};
+
+/// Whether each output, and the workspace, has its memory to itself.
+bool Network::has_room(std::int64_t n, const std::uint64_t* ports, Address workspace) const {
+  const auto span_of = [&](std::size_t place) {
+    return Span(ports[place], info_->ports[place].item_bytes * n, info_->ports[place].is_written);
+  };
+  const Span scratch(workspace, workspace_size(n), /*is_written=*/true);
+  for (std::size_t i = 0; i < info_->ports.size(); ++i) {
+    if (span_of(i).clashes_with(scratch)) return false;
+    for (std::size_t j = 0; j < i; ++j) {
+      if (span_of(i).clashes_with(span_of(j))) return false;
+    }
+  }
+  return workspace != 0 || scratch.bytes == 0;
+}
+
+Status Network::validate(const NetworkInfo::Schedule& schedule, std::int64_t n,
+                         const std::uint64_t* ports) const {
+  for (const NetworkInfo::Schedule::Entry& entry : schedule.entries) {
+    const Arguments arguments(*info_, schedule, entry.step, n, ports, kFullAlignment);
+    const Status status = layers_[entry.step].validate(info_->steps[entry.step].size * n, arguments.values);
+    if (status != Status::ok) return status;
+  }
+  return Status::ok;
+}
+
+// The nearest schedule nearly always serves. Another may, if that one has a fused step with narrow limits.
+Status Network::choose(std::int64_t n, const std::uint64_t* ports,
+                       const NetworkInfo::Schedule*& chosen) const {
+  if (n > most_items_) return Status::unsupported_size;
+  using Rank = std::pair<double, const NetworkInfo::Schedule*>;
+  Status refusal = Status::unsupported_size;
+  for (Rank tried{0, info_->schedules.data()};;) {
+    Rank next{0, nullptr};
+    for (const NetworkInfo::Schedule& schedule : info_->schedules) {
+      const auto [low, high] = std::minmax(n, schedule.batch);
+      const Rank rank{static_cast<double>(high) / static_cast<double>(low), &schedule};
+      if (rank > tried && (next.second == nullptr || rank < next)) next = rank;
+    }
+    if (next.second == nullptr) return refusal;
+    chosen = (tried = next).second;
+    const Status status = validate(*chosen, n, ports);
+    if (status == Status::ok) return status;
+    if (status != Status::unsupported_size) refusal = status;
+  }
+}
+
+Status Network::check_size(std::int64_t n) const {
+  if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
+  const NetworkInfo::Schedule* schedule = nullptr;
+  return choose(n, nullptr, schedule);
+}
+
+// ---- Calling
+
+Status Network::enqueue(std::int64_t n, const std::uint64_t* ports, Address workspace, Stream stream) const {
+  if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
+  const NetworkInfo::Schedule* schedule = nullptr;
+  if (const Status status = choose(n, ports, schedule); status != Status::ok) return status;
+  if (!has_room(n, ports, workspace)) return Status::invalid_argument;
+  return enqueue(*schedule, 0, schedule->entries.size(), n, ports, workspace, stream);
+}
+
+// A step may write where the step before it reads. That is safe because a launch that overlaps touches only
+// its weights until it has waited, and any other launch starts after all earlier work. The first launch never
+// overlaps, since nothing is known of the caller's kernel before it.
+Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first, std::size_t last,
+                        std::int64_t n, const std::uint64_t* ports, Address workspace, Stream stream) const {
+  const ContextScope scope(context());
+  const Address arena = aligned(workspace), scratch = arena + schedule.item_bytes * n;
+  for (std::size_t place = first; place < last; ++place) {
+    const auto [step, may_overlap] = schedule.entries[place];
+    const Arguments arguments(*info_, schedule, step, n, ports, arena);
+    const Status status = layers_[step].enqueue(info_->steps[step].size * n, arguments.values, scratch,
+                                                stream, may_overlap && place > first);
+    if (status != Status::ok) return status;
+  }
+  return Status::ok;
+}
+
+}  // namespace tilesmith_export

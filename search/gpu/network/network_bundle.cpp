@@ -1,0 +1,139 @@
+#include "search/gpu/network/network_bundle.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/lists.hpp"
+#include "core/base/safetensors_writer.hpp"
+#include "core/config/arena.hpp"
+#include "core/runtime/archive.hpp"
+
+namespace tilesmith {
+namespace {
+
+class NetworkGatherer {
+ public:
+  NetworkGatherer(const NetworkProblem& network, const std::vector<ProblemResult>& results,
+                  const Store& store)
+      : results_(results), store_(store), made_{outline_network(network)} {}
+
+  void add_batch(const ProblemResult& result) {
+    const NetworkProblem& network = *result.network;
+    std::vector<runtime::NetworkInfo::Schedule::Entry> entries;
+    for (const StepResult& settled : result.timeline->steps) {
+      const NetworkStep& step = network.steps.at(settled.step);
+      const std::shared_ptr<const TunedProblem> problem = problem_named(step.problem);
+      const std::size_t layer = layer_of(step, *problem);
+      const auto identity = [](const Placing& placing) { return placing.candidate->identity(); };
+      const Placing* placing = find_in(problem->result.finalists, settled.kernel.identity(), identity);
+      if (placing == nullptr) fail_for_lack_of(step.problem);
+      add_once(add_kernel(layer, {problem, *placing}).tuned_sizes, step.size * network.batch);
+      largest_[layer] = problem;
+
+      const auto [known, is_new] = steps_.try_emplace(settled.step, made_.info.steps.size());
+      if (is_new) add_step(made_.info, layer, step);
+      entries.push_back({known->second, settled.overlaps});
+    }
+    made_.info.schedules.push_back(
+        make_schedule(network, transformed(result.timeline->steps, &StepResult::step), std::move(entries)));
+  }
+
+  NetworkBundle finish() && {
+    for (const auto& [layer, problem] : largest_) {
+      if (!problem->result.portable) continue;
+      const NetworkKernel portable{problem, *problem->result.portable, /*is_portable=*/true};
+      add_kernel(layer, portable);
+    }
+    return std::move(made_);
+  }
+
+ private:
+  [[noreturn]] static void fail_for_lack_of(const std::string& problem) {
+    throw InputError(
+        fmt::format("trials.db lacks the kernel of '{}' that its network runs; tune again", problem));
+  }
+
+  std::shared_ptr<const TunedProblem> problem_named(const std::string& name) {
+    std::shared_ptr<const TunedProblem>& known = problems_[name];
+    if (known) return known;
+    const ProblemResult* result = find_in(results_, name, &ProblemResult::name);
+    if (result == nullptr) fail_for_lack_of(name);
+    return known = std::make_shared<const TunedProblem>(TunedProblem{*result, store_.descriptions(*result)});
+  }
+
+  // Steps that run one layer at different sizes get separate layers, since each size has its own choice.
+  std::size_t layer_of(const NetworkStep& step, const TunedProblem& problem) {
+    const auto [known, is_new] = layers_.try_emplace({step.layer, step.size}, made_.info.layers.size());
+    if (is_new) {
+      made_.info.layers.push_back(describe_layer(problem.families.front()));
+      made_.layer_names.push_back(step.layer);
+      made_.kernels.emplace_back();
+    }
+    return known->second;
+  }
+
+  /// A kernel that several batch sizes have chosen is there once.
+  runtime::Kernel& add_kernel(std::size_t place, const NetworkKernel& kernel) {
+    runtime::LayerInfo& layer = made_.info.layers[place];
+    const Binary binary = store_.binary(kernel.placing.binary);
+    const runtime::Kernel lowered =
+        lower_winner(layer, kernel.family(), kernel.placing, !kernel.problem->result.plugin.empty(), binary);
+    const auto [known, is_new] =
+        kernels_.try_emplace({place, kernel.placing.binary + runtime::encode(lowered)}, layer.kernels.size());
+    if (is_new) {
+      add_stored_kernel(layer, *kernel.problem, kernel.placing, binary);
+      made_.kernels[place].push_back(kernel);
+    }
+    made_.kernels[place][known->second].is_portable |= kernel.is_portable;
+    return layer.kernels[known->second];
+  }
+
+  const std::vector<ProblemResult>& results_;
+  const Store& store_;
+  NetworkBundle made_;
+  std::map<std::string, std::shared_ptr<const TunedProblem>> problems_;
+  std::map<std::size_t, std::shared_ptr<const TunedProblem>> largest_;  ///< By layer.
+  // Places in the bundle.
+  std::map<std::pair<std::string, std::int64_t>, std::size_t> layers_;
+  std::map<std::pair<std::size_t, std::string>, std::size_t> kernels_;
+  std::map<std::size_t, std::size_t> steps_;
+};
+
+}  // namespace
+
+runtime::NetworkInfo outline_network(const NetworkProblem& network) {
+  runtime::NetworkInfo info{.unused = network.unused};
+  for (const Buffer& port : network.ports())
+    info.ports.push_back({static_cast<std::size_t>(port.bytes()), port.role == Role::out});
+  for (const Buffer& stored : network.weights)
+    info.stored.push_back(
+        {stored.name, safetensors_type(stored.type), stored.shape, network.file.has_value()});
+  return info;
+}
+
+void add_step(runtime::NetworkInfo& info, std::size_t layer, const NetworkStep& step) {
+  runtime::NetworkInfo::Step made{layer, step.size};
+  for (const runtime::Operand& weights : info.layers[layer].weights)
+    made.weights.push_back(step.weights.at(weights.name));
+  for (const runtime::Operand& operand : info.layers[layer].inputs)
+    made.tensors.push_back((operand.is_written ? step.outputs : step.inputs).at(operand.name));
+  info.steps.push_back(std::move(made));
+}
+
+runtime::NetworkInfo::Schedule make_schedule(const NetworkProblem& network,
+                                             const std::vector<std::size_t>& order,
+                                             std::vector<runtime::NetworkInfo::Schedule::Entry> entries) {
+  Arena arena = plan_arena(network, order);
+  return {network.batch, std::move(entries), std::move(arena.offsets), arena.bytes};
+}
+
+NetworkBundle network_bundle(std::vector<ProblemResult> batches, const std::vector<ProblemResult>& results,
+                             const Store& store) {
+  std::ranges::sort(batches, {}, [](const ProblemResult& result) { return result.network->batch; });
+  NetworkGatherer gatherer(*batches.front().network, results, store);
+  for (const ProblemResult& result : batches) gatherer.add_batch(result);
+  return std::move(gatherer).finish();
+}
+
+}  // namespace tilesmith
