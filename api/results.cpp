@@ -57,6 +57,27 @@ TunedProblem tuned_problem_of(const Json& json) {
   return problem;
 }
 
+std::optional<double> floor_of(const Json& json) {
+  return json.at("floor_us").is_null() ? std::nullopt : std::optional(json.at("floor_us").get<double>());
+}
+
+TunedNetwork tuned_network_of(const Json& json) {
+  TunedNetwork network{.name = json.at("name"),
+                       .batch = json.at("sizes").at("batch"),
+                       .time_us = json.at("time_us"),
+                       .floor_us = floor_of(json),
+                       .launches = json.at("launches"),
+                       .error = json.at("error")};
+  for (const Json& step : json.at("steps")) {
+    network.steps.push_back({.layer = step.at("layer"),
+                             .output = step.at("output"),
+                             .family = step.at("family"),
+                             .time_us = step.at("time_us"),
+                             .floor_us = floor_of(step)});
+  }
+  return network;
+}
+
 std::vector<std::string> errors_of(const ProblemCheck& check) {
   std::vector<std::string> errors;
   if (!check.reference_error.empty()) errors.push_back("the reference: " + check.reference_error);
@@ -93,6 +114,9 @@ TuneResult public_form(const RunResult& run) {
                     .seconds = run.seconds,
                     .json = json_text(summary, 2)};
   for (const Json& problem : summary.at("problems")) result.problems.push_back(tuned_problem_of(problem));
+  for (const Json& network : summary.at("networks")) {
+    if (!network.at("time_us").is_null()) result.networks.push_back(tuned_network_of(network));
+  }
   return result;
 }
 
@@ -108,6 +132,8 @@ CheckResult public_form(const std::vector<ProblemCheck>& checks) {
                                .compile_failed = problem.at("compile_failed"),
                                .errors = errors_of(checks[i])});
   }
+  for (const Json& network : summary.at("networks"))
+    result.networks.push_back({.name = network.at("name"), .steps = network.at("steps")});
   return result;
 }
 

@@ -16,25 +16,31 @@ struct Layer::State {
   runtime::Layer loaded;
 };
 
+struct Network::State {
+  std::shared_ptr<const exports::Network> network;
+  runtime::Network loaded;
+};
+
 namespace {
 
 /// `run` allocates nothing, so it has room for this many.
 constexpr std::size_t kMostArguments = 1024;
 
-[[noreturn]] void refuse(const exports::Layer& layer, const std::string& why) {
+[[noreturn]] void refuse(const exports::Signature& layer, const std::string& why) {
   throw InputError(fmt::format("'{}': {}", layer.name, why));
 }
 
-void require_count(const exports::Layer& layer, const std::vector<exports::Parameter>& wanted,
+void require_count(const exports::Signature& layer, const std::vector<exports::Parameter>& wanted,
                    const char* what, std::size_t given) {
   if (given == wanted.size()) return;
   const std::string names = exports::comma_list(wanted, [](const exports::Parameter& p) { return p.name; });
   refuse(layer, fmt::format("its {} are {{{}}}, but the call gives {}", what, names, given));
 }
 
-void check_status(const exports::Layer& layer, runtime::Status status) {
+void check_status(const exports::Signature& layer, runtime::Status status) {
   using enum runtime::Status;
   if (status == ok) return;
+  if (status == bad_weights) refuse(layer, runtime::last_weights_error());
   if (status == invalid_argument || status == unsupported_size || status == misaligned)
     refuse(layer, runtime::describe(status));
   const std::string code =
@@ -42,7 +48,7 @@ void check_status(const exports::Layer& layer, runtime::Status status) {
   throw Error(fmt::format("'{}': {}{}", layer.name, runtime::describe(status), code));
 }
 
-std::uint64_t buffer_bits(const exports::Layer& layer, const exports::Parameter& buffer,
+std::uint64_t buffer_bits(const exports::Signature& layer, const exports::Parameter& buffer,
                           const Argument& given) {
   if (void* const* pointer = std::get_if<void*>(&given)) return runtime::bits_of(*pointer);
   const void* const* pointer = std::get_if<const void*>(&given);
@@ -72,6 +78,28 @@ void require_size(const exports::Layer& layer, std::int64_t n) {
     refuse(layer, fmt::format("it has no dynamic size, so pass 1 and not {}", n));
 }
 
+/// A layer or a network.
+template <class Part>
+const Part& part_named(const std::vector<Part>& all, const std::string& name, const char* kind, const char* advice = "") {
+  const Part* found = find_in(all, name, &Part::name);
+  if (found == nullptr) {
+    throw InputError(fmt::format("this run has no {} called '{}'; it has {}{}", kind, name,
+                                 all.empty() ? "none" : exports::comma_list(all, &Part::name), advice));
+  }
+  if (found->inputs.size() > kMostArguments)
+    refuse(*found, fmt::format("it has more than {} arguments; export it", kMostArguments));
+  return *found;
+}
+
+std::vector<Tensor> tensors_of(const exports::Network& network, Role role) {
+  std::vector<Tensor> tensors;
+  for (const Buffer& port : network.ports) {
+    if (port.role == role)
+      tensors.push_back({port.name, name_of(port.type), port.shape, static_cast<std::size_t>(port.bytes())});
+  }
+  return tensors;
+}
+
 }  // namespace
 
 std::size_t Layer::workspace_size(std::int64_t n) const {
@@ -95,10 +123,34 @@ void Layer::run(std::int64_t n, std::span<const Argument> arguments, void* works
   check_status(layer, state_->loaded.enqueue(n, inputs, runtime::bits_of(workspace), stream));
 }
 
+std::vector<Tensor> Network::inputs() const {
+  return tensors_of(*state_->network, Role::in);
+}
+
+std::vector<Tensor> Network::outputs() const {
+  return tensors_of(*state_->network, Role::out);
+}
+
+std::size_t Network::workspace_size(std::int64_t batch) const {
+  return state_->loaded.workspace_size(batch);
+}
+
+void Network::run(std::int64_t batch, std::span<const Argument> buffers, void* workspace,
+                  Stream stream) const {
+  const exports::Network& network = *state_->network;
+  require_count(network, network.inputs, "buffers", buffers.size());
+  std::uint64_t ports[kMostArguments];
+  for (std::size_t i = 0; i < buffers.size(); ++i)
+    ports[i] = buffer_bits(network, network.inputs[i], buffers[i]);
+  check_status(network, state_->loaded.enqueue(batch, ports, runtime::bits_of(workspace), stream));
+}
+
 std::vector<std::string> Run::layers() const {
-  std::vector<std::string> names;
-  for (const exports::Layer& layer : state_->bundle.layers) names.push_back(layer.name);
-  return names;
+  return transformed(state_->bundle.layers, &exports::Layer::name);
+}
+
+std::vector<std::string> Run::networks() const {
+  return transformed(state_->bundle.networks, &exports::Network::name);
 }
 
 bool Run::verified() const {
@@ -110,21 +162,25 @@ std::vector<std::string> Run::notes() const {
 }
 
 Layer Run::layer(const std::string& name, const std::vector<const void*>& weights, Stream stream) const {
-  const std::vector<exports::Layer>& all = state_->bundle.layers;
-  const auto found = std::ranges::find(all, name, &exports::Layer::name);
-  if (found == all.end()) {
-    const std::string names =
-        exports::comma_list(all, [](const exports::Layer& layer) { return layer.name; });
-    throw InputError(fmt::format("this run has no winner called '{}'; it has {}", name, names));
-  }
-  require_count(*found, found->weights, "weights", weights.size());
-  if (found->inputs.size() > kMostArguments)
-    refuse(*found, fmt::format("it has more than {} arguments; export it", kMostArguments));
+  const exports::Layer& found = part_named(state_->bundle.layers, name, "winner",
+     state_->bundle.networks.empty() ? "" : ". To load a layer that only networks run, name it in `only`");
+  require_count(found, found.weights, "weights", weights.size());
   const auto made = std::make_shared<Layer::State>();
-  made->layer = {state_, &*found};
-  check_status(*found,
-               runtime::catching_failures([&] { return made->loaded.set_up(found->info, weights, stream); }));
+  made->layer = {state_, &found};
+  check_status(found,
+               runtime::catching_failures([&] { return made->loaded.set_up(found.info, weights, stream); }));
   return Layer(made);
+}
+
+Network Run::network(const std::string& name, const std::filesystem::path& weights, Stream stream) const {
+  const exports::Network& found = part_named(state_->bundle.networks, name, "network");
+  const std::filesystem::path file = weights.empty() ? found.weights_file.value_or("") : weights;
+  const auto made = std::make_shared<Network::State>();
+  made->network = {state_, &found};
+  check_status(found, runtime::catching_failures([&] {
+                 return made->loaded.set_up(found.info, file.empty() ? nullptr : file.c_str(), stream);
+               }));
+  return Network(made);
 }
 
 Run load(const std::filesystem::path& run, const LoadOptions& options) {

@@ -30,6 +30,11 @@ Json result_table(const ProblemResult& result) {
     table["copy_us"] = six_digits(result.limit->copy_us);
     table["compute_us"] = six_digits(result.limit->compute_us);
   }
+  if (result.timeline) {
+    if (result.timeline->floor_us) table["floor_us"] = six_digits(*result.timeline->floor_us);
+    table["launches"] = result.timeline->launches;
+    table["error"] = six_digits(result.timeline->error);
+  }
   table["checked_against"] = result.evidence;
   table["device"] = result.device.name;
   table["compiler"] = result.compiler;
@@ -97,6 +102,7 @@ void rebase_path(Json& path, const std::filesystem::path& from, const std::files
 void rebase_paths(Json& table, const std::filesystem::path& from, const std::filesystem::path& to) {
   const auto rebase = [&](Json& path) { rebase_path(path, from, to); };
   if (table.contains("source")) rebase(table["source"]);
+  if (table.contains("weights")) rebase(table["weights"]);
   if (table.contains("include_dirs")) rebase(table["include_dirs"]);
   if (table.contains("args")) {
     for (Json& arg : table["args"]) {

@@ -1,12 +1,16 @@
 #include "reports/check_summary.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <span>
 
 #include "core/base/lists.hpp"
+#include "core/base/text.hpp"
+#include "reports/network_summary.hpp"
 #include "reports/or_null.hpp"
 #include "reports/text_table.hpp"
 
@@ -81,18 +85,65 @@ Json family_json(const FamilyCheck& family) {
           {"error", or_null(family.error)}};
 }
 
+std::string outline_text(const std::string& name, const NetworkProblem& network) {
+  const auto port_text = [](const Buffer& port) {
+    return fmt::format("  {:<4}{} {}[{}]\n", name_of(port.role), port.name, name_of(port.type),
+                       fmt::join(port.shape, ", "));
+  };
+  const std::size_t fused = network.steps.size() - network.unfused_steps();
+  double bytes = 0;
+  for (const Buffer& stored : network.weights) bytes += static_cast<double>(stored.bytes());
+  return fmt::format("{}: a network of {} steps{}, with {} of {}weights\n{}", name, network.unfused_steps(),
+                     fused > 0 ? fmt::format(" and {} fused ones to race", fused) : "", format_bytes(bytes),
+                     network.file || network.weights.empty() ? "" : "random ",
+                     fmt::join(transformed(network.ports(), port_text), ""));
+}
+
+/// One for all the batch sizes of a network. Only a model can have `uncovered` nodes.
+Json outlines_json(const std::vector<ProblemCheck>& checks) {
+  Json networks = Json::array();
+  std::set<std::string> seen;
+  for (const ProblemCheck& check : checks) {
+    if (!check.network || !seen.insert(check.network->name).second) continue;
+    networks.push_back({{"name", check.network->name},
+                        {"steps", check.network->unfused_steps()},
+                        {"fused", check.network->steps.size() - check.network->unfused_steps()},
+                        {"uncovered", Json::array()}});
+  }
+  return networks;
+}
+
+std::string notes_of(const ProblemCheck& check) {
+  std::string text;
+  for (const std::string& note : check.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
+  return text;
+}
+
 }  // namespace
 
 std::string check_summary_text(const std::vector<ProblemCheck>& checks) {
   std::string text;
   for (const ProblemCheck& check : checks) {
+    if (check.network) text += outline_text(check.name, *check.network) + notes_of(check);
+  }
+  const bool folds = folds_parts(checks);
+  std::size_t folded = 0;
+  for (const ProblemCheck& check : checks) {
+    if (check.network) continue;
+    if (folds && check.is_in_network && check.passed()) {
+      ++folded;
+      continue;
+    }
     text += fmt::format("{}: {}{:.0f} candidates\n", check.name, qualifier(check.families),
                         total_candidates(check));
     for (const FamilyCheck& family : check.families) text += family_text(family);
     if (!check.reference_error.empty())
       text += fmt::format("  error in the reference:\n    {}\n", hanging(check.reference_error, "    "));
-    for (const std::string& note : check.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
+    text += notes_of(check);
   }
+  if (folded > 0)
+    text += fmt::format(
+        "The {} problems of the networks' layers pass. --only LAYER shows a layer's candidates.\n", folded);
   return text;
 }
 
@@ -111,7 +162,7 @@ Json check_summary_json(const std::vector<ProblemCheck>& checks) {
                         {"notes", check.notes},
                         {"reference_error", or_null(check.reference_error)}});
   }
-  return {{"problems", problems}};
+  return {{"networks", outlines_json(checks)}, {"problems", problems}};
 }
 
 }  // namespace tilesmith

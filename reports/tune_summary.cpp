@@ -9,6 +9,7 @@
 #include "core/base/statistics.hpp"
 #include "core/config/pipeline.hpp"
 #include "core/gpu/counters/bottleneck.hpp"
+#include "reports/network_summary.hpp"
 #include "reports/or_null.hpp"
 #include "reports/text_table.hpp"
 
@@ -70,6 +71,23 @@ std::string energy_text(const Placing& placing) {
   return joules ? fmt::format(", {:.4g} mJ", 1e3 * *joules) : "";
 }
 
+std::string notes_text(const ProblemResult& result) {
+  std::string text;
+  for (const std::string& note : result.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
+  return text;
+}
+
+std::string network_details(const ProblemResult& result) {
+  return (result.timeline ? network_text(result)
+                          : fmt::format("{}: no winner: {}\n", result.name, hanging(result.error, "    "))) +
+         notes_text(result);
+}
+
+/// Whether a layer of a network has something to tell that the network's own lines do not.
+bool needs_attention(const ProblemResult& result) {
+  return result.finalists.empty() || contains(result.failures, Status::wrong, &FailureGroup::status);
+}
+
 std::string problem_details(const ProblemResult& result) {
   std::string text = fmt::format("{}: {} ok", result.name, result.ok_trials);
   for (const FailureGroup& group : result.failures)
@@ -87,8 +105,7 @@ std::string problem_details(const ProblemResult& result) {
     text += fmt::format("  on the Pareto front: {} ({}{})\n", placing.candidate->text(),
                         format_time(placing.time_us()), energy_text(placing));
   }
-  for (const std::string& note : result.notes) text += fmt::format("  note: {}\n", hanging(note, "    "));
-  return text;
+  return text + notes_text(result);
 }
 
 std::string shares_table(const std::vector<Share>& shares) {
@@ -186,10 +203,25 @@ std::string tune_summary_text(const RunResult& run) {
   std::string text;
   std::vector<std::vector<std::string>> rows{
       {"Problem", "Winner", "Time", "Baseline", "Time", "Speed-up", "Roofline"}};
+  const bool folds = folds_parts(run.problems);
+  std::size_t folded = 0;
   for (const ProblemResult& result : run.problems) {
+    if (!result.network) continue;
+    text += network_details(result);
+    rows.push_back(summary_row(result));
+  }
+  for (const ProblemResult& result : run.problems) {
+    if (result.network) continue;
+    if (folds && result.is_in_network && !needs_attention(result)) {
+      ++folded;
+      continue;
+    }
     text += problem_details(result);
     rows.push_back(summary_row(result));
   }
+  if (folded > 0)
+    text +=
+        fmt::format("The {} problems of the networks' layers are in report.html and in --json.\n", folded);
   const std::string heading =
       run.replayed
           ? fmt::format("Replayed from a recording made on {}; nothing ran on a GPU.", run.device.name)
@@ -200,12 +232,15 @@ std::string tune_summary_text(const RunResult& run) {
 
 Json tune_summary_json(const RunResult& run) {
   const Json problems = transformed(run.problems, problem_json);
-  Json shares = Json::array();
+  Json shares = Json::array(), networks = Json::array();
+  for (const ProblemResult& result : run.problems) {
+    if (result.network) networks.push_back(network_json(result));
+  }
   for (const auto& [rank, host, device, trials] : run.shares)
     shares.push_back({{"rank", rank}, {"host", host}, {"device", or_null(device)}, {"trials", trials}});
   return {{"device", run.device.name}, {"replayed", run.replayed}, {"interrupted", run.interrupted},
           {"seconds", run.seconds},    {"time", time_json(run)},   {"shares", shares},
-          {"problems", problems}};
+          {"networks", networks},      {"problems", problems}};
 }
 
 }  // namespace tilesmith

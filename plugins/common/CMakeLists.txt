@@ -1,6 +1,4 @@
 add_library(tilesmith_plugin_sdk STATIC
-  epilogue.cpp
-  epilogue_tolerance.cpp
   formula/bounds.cpp
   formula/expression.cpp
   formula/parser.cpp

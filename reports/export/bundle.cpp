@@ -5,53 +5,19 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "core/base/digest.hpp"
 #include "core/base/lists.hpp"
-#include "core/base/text.hpp"
 #include "core/kernel/argument_fit.hpp"
 #include "core/runtime/archive.hpp"
+#include "reports/export/choice.hpp"
 #include "reports/export/code_text.hpp"
-#include "search/gpu/layer_bundle.hpp"
+#include "reports/export/ptx.hpp"
+#include "reports/export/signature.hpp"
+#include "search/gpu/network/network_bundle.hpp"
 #include "search/gpu/pipeline/schedule.hpp"
 
 namespace tilesmith::exports {
 namespace {
-
-/// The oldest architecture that NVRTC still targets.
-constexpr int kOldestArch = 75;
-
-/// The arguments of the first family, which all families share.
-Layer signature_of(const Description& family) {
-  Layer layer;
-  Namer namer;
-  Unknowns unknowns;
-  if (family.dynamic) unknowns[family.params.size()] = layer.size = namer(*family.dynamic);
-  const std::vector<Value> variables = family.variables(family.first_values());
-  for (const ArgumentRule& arg : family.kernel.args) {
-    if (arg.value && !arg.runtime) {
-      if (is_floating(arg.type) && arg.value->variables().empty())
-        layer.fixed.push_back(fmt::format("{} = {}", arg.name, arg.value->number({})));
-    } else if (arg.runtime || (arg.is_buffer() && !is_scratch(arg.role))) {
-      Parameter parameter{arg.name, namer(arg.name), arg.type, arg.runtime, arg.role, {}, arg.view};
-      for (const Formula& side : arg.shape)
-        parameter.shape.push_back(side.specialize(variables, arg.weights ? Unknowns{} : unknowns));
-      (arg.weights ? layer.weights : layer.inputs).push_back(std::move(parameter));
-    }
-  }
-  return layer;
-}
-
-/// Equal for problems that one function can serve.
-std::string outline_of(const Layer& layer) {
-  std::string text = layer.size;
-  for (const auto* parameters : {&layer.weights, &layer.inputs}) {
-    for (const Parameter& parameter : *parameters) {
-      text += fmt::format("\n{} {} {}", parameter.name, name_of(parameter.type), name_of(parameter.role));
-      for (const Residual& side : parameter.shape) text += ", " + python_expression(side);
-    }
-    text += "\n";
-  }
-  return text;
-}
 
 /// A replayed candidate was verified nowhere, so it is taken at its word.
 Placing as_claimed(const Description& family, Placing placing, bool is_portable) {
@@ -64,25 +30,6 @@ Placing as_claimed(const Description& family, Placing placing, bool is_portable)
   placing.largest_size = INT64_MAX;
   placing.alignment = family.claimed_alignment(values).value_or(is_portable ? 1 : kUsualAlignment);
   return placing;
-}
-
-bool mentions(const Program& program, std::initializer_list<const char*> words) {
-  return std::ranges::any_of(program.sources->files, [&](const auto& file) {
-    const auto is_there = [&file](const char* word) { return file.second.find(word) != std::string::npos; };
-    return !file.first.starts_with(kStandardPrefix) && std::ranges::any_of(words, is_there);
-  });
-}
-
-/// For an older architecture, such a source may give other code than was verified, or none.
-bool asks_for_arch(const Program& program) {
-  return mentions(program, {"__CUDA_ARCH", "__CUDA_MINIMUM_ARCH", "NV_IF_", "NV_DISPATCH_TARGET"});
-}
-
-/// The same for any PTX, which lacks the features of a target such as sm_90a.
-bool asks_for_features(const Program& program) {
-  return std::isalpha(program.target.back()) != 0 &&
-         mentions(program, {"__CUDA_ARCH_FEAT", "__CUDA_ARCH_SPECIFIC", "__CUDA_ARCH_FAMILY",
-                            "__CUDA_ARCH_HAS_FEATURE", "NV_HAS_FEATURE"});
 }
 
 std::vector<std::string> entries_of(const Plan& plan) {
@@ -103,84 +50,60 @@ class BundleGatherer {
 
   Bundle gather(const std::string& name, const std::vector<std::string>& only) && {
     bundle_.name = name;
-    std::vector<std::pair<std::string, std::vector<TunedProblem>>> groups;
-    const std::vector<TunedProblem> finished = finished_problems(only);
-    const std::map<std::string, std::string> names = names_in_run(finished);
-    std::set<std::string> all_names;
-    for (const auto& [problem, own] : names) all_names.insert(own);
-    for (const TunedProblem& problem : finished) {
-      const std::string& key = names.at(problem.result.name);
-      require_own_identifiers(key, all_names);
-      if (problem.result.pipeline) continue;
-      auto group = std::ranges::find(groups, key, [](const auto& entry) { return entry.first; });
-      if (group == groups.end()) group = groups.insert(groups.end(), {key, {}});
-      group->second.push_back(problem);
-    }
-    for (auto& [key, problems] : groups) add_layer(key, problems);
-    for (const TunedProblem& problem : finished) {
-      if (problem.result.pipeline) add_pipeline(problem.result);
-    }
-    if (bundle_.layers.empty())
+    const std::vector<ProblemResult> results = store_.current_results();
+    Choice choice = choose_problems(store_, results, only);
+    if (choice.layers.empty() && choice.networks.empty())
       throw InputError("this run has no winner to export or call; finish it with `tilesmith tune`");
+    const ProblemResult& any =
+        (choice.layers.empty() ? choice.networks : choice.layers).back().problems.back().result;
+    bundle_.device = any.device;
+    bundle_.replayed = any.replayed;
+    bundle_.notes = std::move(choice.notes);
+
+    for (const Choice::Group& group : choice.networks) add_network(group, results);
+    for (Choice::Group& group : choice.layers) add_layer(group.name, std::move(group.problems));
+    for (const Choice::Group& group : choice.pipelines) {
+      for (const TunedProblem& problem : group.problems) add_pipeline(problem.result);
+    }
+    serve_other_gpus();
     return std::move(bundle_);
   }
 
  private:
-  std::vector<TunedProblem> finished_problems(const std::vector<std::string>& only) {
-    const std::vector<std::string> names = store_.current_problems();
-    const std::vector<ProblemResult> results = store_.current_results();
-    std::vector<TunedProblem> problems;
-    for (const std::size_t place : select_by_name(names, with_their_layers(only, names, results))) {
-      const ProblemResult* result = find_in(results, names[place], &ProblemResult::name);
-      if (result == nullptr || result->finalists.empty()) {
-        bundle_.notes.push_back(names[place] + " has no winner yet, and is left out");
-        continue;
+  void add_network(const Choice::Group& group, const std::vector<ProblemResult>& results) {
+    const std::vector<ProblemResult> batches = transformed(group.problems, &TunedProblem::result);
+    Network network = signature_of(*batches.front().network);
+    network.name = group.name;
+    network.id = identifier_of(group.name);
+    network.weights_file = store_.weights_file(batches.front());
+    if (network.weights_file && file_digest(*network.weights_file) != batches.front().network->file->digest) {
+      throw InputError(
+          fmt::format("{}, the run's copy of the weights of '{}', is missing or damaged; put the "
+                      "weights file there, or tune again into another folder",
+                      network.weights_file->string(), group.name));
+    }
+    for (const ProblemResult& result : batches) {
+      network.tuned[result.network->batch] = *result.timeline;
+      network.evidence = std::max(network.evidence, result.evidence);
+    }
+    NetworkBundle made = network_bundle(batches, results, store_);
+    std::vector<Layer>& layers = network_layers_.emplace_back(made.kernels.size());
+    for (std::size_t place = 0; place < layers.size(); ++place) {
+      Layer& layer = layers[place];
+      layer.name = made.layer_names[place];
+      layer.info = std::move(made.info.layers[place]);
+      for (const NetworkKernel& kernel : made.kernels[place]) {
+        layer.kernels.push_back(kernel_of(kernel.family(), *kernel.placing.candidate));
+        layer.kernels.back().is_portable = kernel.is_portable;
+        network.evidence = std::max(network.evidence, kernel.problem->result.evidence);
+        bundle_.problems.insert(kernel.problem->result.name);
       }
-      bundle_.device = result->device;
-      bundle_.replayed = result->replayed;
-      problems.push_back({*result, store_.descriptions(*result)});
-      if (const auto& why = problems.back().families.front().space_only; why && !result->pipeline)
-        throw InputError(fmt::format("'{}' was replayed without a kernel to export: {}", result->name, *why));
     }
-    return problems;
+    network.info = std::move(made.info);
+    bundle_.networks.push_back(std::move(network));
   }
 
-  /// The name under which each problem with a result is exported, whether it is `chosen` or not. If one set
-  /// of functions cannot serve all the sizes of a layer, each keeps the name of its problem.
-  std::map<std::string, std::string> names_in_run(const std::vector<TunedProblem>& chosen) const {
-    std::map<std::string, std::string> names;
-    std::map<std::string, std::vector<TunedProblem>> layers;
-    for (const ProblemResult& result : store_.current_results()) {
-      const TunedProblem problem{result, store_.descriptions(result)};
-      names[result.name] = result.pipeline ? result.pipeline->name : problem.layer_name();
-      if (!result.pipeline) layers[problem.layer_name()].push_back(problem);
-    }
-    for (const auto& [name, problems] : layers) {
-      if (std::ranges::count(chosen, name, &TunedProblem::layer_name) == 0) continue;
-      std::set<std::string> outlines;
-      for (const TunedProblem& problem : problems)
-        outlines.insert(outline_of(signature_of(problem.families.front())));
-      if (outlines.size() == 1) continue;
-      for (const TunedProblem& problem : problems) names[problem.result.name] = problem.result.name;
-    }
-    return names;
-  }
-
-  /// `only`, and the problems of the layers that its pipelines run.
-  static std::vector<std::string> with_their_layers(std::vector<std::string> only,
-                                                    const std::vector<std::string>& names,
-                                                    const std::vector<ProblemResult>& results) {
-    if (only.empty()) return only;
-    for (const std::size_t place : select_by_name(names, only)) {
-      const auto result = std::ranges::find(results, names[place], &ProblemResult::name);
-      if (result == results.end() || !result->pipeline) continue;
-      for (const std::vector<std::string>& sizes : result->pipeline->problems)
-        only.insert(only.end(), sizes.begin(), sizes.end());
-    }
-    return only;
-  }
-
-  void add_layer(const std::string& name, std::vector<TunedProblem>& problems) {
+  void add_layer(const std::string& name, std::vector<TunedProblem> problems) {
     std::ranges::sort(problems, {},
                       [](const TunedProblem& problem) { return problem.families.front().size; });
     Layer layer = signature_of(problems.front().families.front());
@@ -202,7 +125,6 @@ class BundleGatherer {
     }
     if (const auto portable = portable_of(problems.back()))
       add_kernel(layer, problems.back().family_of(*portable), *portable, true).is_portable = true;
-    add_ptx(layer);
     add_code(layer);
     note_limits(layer);
     bundle_.layers.push_back(std::move(layer));
@@ -238,7 +160,6 @@ class BundleGatherer {
       const Kernel& kernel = layer.kernels[place];
       runtime::Kernel& lowered = layer.info.kernels[place];
       lowered.cubin = image_of(kernel.plan, kernel.binary, bundle_.device.arch);
-      if (kernel.ptx) lowered.ptx = image_of(kernel.plan, *kernel.ptx, kernel.ptx_arch);
       for (const auto& [size, time_us] : kernel.times_us) lowered.tuned_sizes.push_back(size);
     }
   }
@@ -326,13 +247,17 @@ class BundleGatherer {
     return problem.result.portable;
   }
 
+  Kernel kernel_of(const Description& family, const Candidate& candidate) const {
+    const std::vector<Value> variables = family.variables(candidate.values);
+    return {.candidate = candidate,
+            .program = family.kernel.program(variables, bundle_.device.target),
+            .plan = family.kernel.plan(variables)};
+  }
+
   Kernel& add_kernel(Layer& layer, const Description& family, const Placing& stored, bool is_portable) {
     const Placing placing = bundle_.replayed ? as_claimed(family, stored, is_portable) : stored;
-    Kernel kernel{
-        .candidate = *placing.candidate,
-        .folder = fmt::format("kernels/{}/{}_{}", layer.id, layer.kernels.size(), Namer()(family.name)),
-        .program = family.kernel.program(family.variables(placing.candidate->values), bundle_.device.target),
-        .plan = family.kernel.plan(family.variables(placing.candidate->values))};
+    Kernel kernel = kernel_of(family, *placing.candidate);
+    kernel.folder = fmt::format("kernels/{}/{}_{}", layer.id, layer.kernels.size(), Namer()(family.name));
     kernel.binary = bundle_.replayed ? compile(layer.name + ": " + kernel.candidate.text(), kernel.program)
                                      : store_.binary(placing.binary);
     const runtime::Kernel lowered =
@@ -358,32 +283,38 @@ class BundleGatherer {
     return layer.kernels.emplace_back(std::move(kernel));
   }
 
-  /// For other GPUs: the portable kernel, or else the winners, which are not known to be right on older ones.
-  void add_ptx(Layer& layer) {
-    const bool has_portable = std::ranges::any_of(layer.kernels, &Kernel::is_portable);
-    for (Kernel& kernel : layer.kernels) {
-      if ((has_portable && !kernel.is_portable) || asks_for_features(kernel.program)) continue;
-      // For an older GPU, a kernel that overlaps would be compiled without its wait.
-      const bool may_go_back = has_portable && !asks_for_arch(kernel.program) &&
-                               std::ranges::none_of(kernel.plan.all_launches(), &Launch::overlap);
-      for (const int arch : {kOldestArch, 80, bundle_.device.arch}) {
-        if (kernel.ptx || arch > bundle_.device.arch || (arch < bundle_.device.arch && !may_go_back))
-          continue;
-        Program program = kernel.program;
-        program.target = fmt::format("compute_{}", arch);
-        kernel.ptx = pool_.submit(program).get().binary;
-        kernel.ptx_arch = arch;
-      }
+  void serve_other_gpus() {
+    std::vector<Layer*> all = transformed(bundle_.layers, [](Layer& layer) { return &layer; });
+    for (std::vector<Layer>& layers : network_layers_) {
+      for (Layer& layer : layers) all.push_back(&layer);
     }
-    if (std::ranges::none_of(layer.kernels, [](const Kernel& kernel) { return kernel.ptx.has_value(); }))
-      bundle_.notes.push_back(fmt::format("{} compiles for {} alone, and will not run on other GPUs",
-                                          layer.name, bundle_.device.target));
+    add_ptx(all, bundle_.device.arch, pool_);
+
+    const auto lacks_ptx = [](const Layer& layer) {
+      return std::ranges::none_of(layer.kernels, [](const Kernel& kernel) { return kernel.ptx.has_value(); });
+    };
+    const auto note = [this](const std::string& what) {
+      bundle_.notes.push_back(fmt::format("{} compiles for {} alone, and will not run on other GPUs", what,
+                                          bundle_.device.target));
+    };
+    for (std::size_t place = 0; place < network_layers_.size(); ++place) {
+      Network& network = bundle_.networks[place];
+      std::vector<Layer>& layers = network_layers_[place];
+      if (const auto layer = std::ranges::find_if(layers, lacks_ptx); layer != layers.end())
+        note(fmt::format("{}, because of its layer {},", network.name, layer->name));
+      network.info.layers = transformed(layers, [](Layer& layer) { return std::move(layer.info); });
+    }
+    for (const Layer& layer : bundle_.layers) {
+      if (lacks_ptx(layer)) note(layer.name);
+    }
   }
 
   const Store& store_;
   CompilePool pool_;
   Bundle bundle_;
   std::vector<Description> first_families_;  ///< For each of its layers.
+  /// The layers of each network, which lends them their `info` until they have their PTX.
+  std::vector<std::vector<Layer>> network_layers_;
 };
 
 }  // namespace

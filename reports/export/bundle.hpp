@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/measure/pipeline/workload.hpp"
+#include "core/runtime/network.hpp"
 #include "search/gpu/environment.hpp"
 #include "search/store/store.hpp"
 
@@ -35,16 +36,33 @@ struct Kernel {
   std::vector<std::string> needs;  ///< What it requires of the size and the alignment, for people.
 };
 
-/// The problems that differ only in their dynamic size.
-struct Layer {
+/// What the caller of a layer or a network passes.
+struct Signature {
   std::string name, id;
   std::string size;  ///< The identifier of the dynamic size, if there is one.
   std::vector<Parameter> weights, inputs;
+  Evidence evidence = Evidence::reference;
+};
+
+/// The problems that differ only in their dynamic size.
+struct Layer : Signature {
   std::vector<std::string> fixed;  ///< "a = 2.0" for each scalar that is a plain number.
   bool is_from_plugin = false, is_deterministic = true;
-  Evidence evidence = Evidence::reference;
   std::vector<Kernel> kernels;
   runtime::LayerInfo info;  ///< What the runtime loads. Its operands and kernels are in the same order.
+};
+
+/// The problems that differ only in their batch. Its `inputs` end with its outputs, and its `weights` are
+/// empty.
+struct Network : Signature {
+  std::vector<Buffer> ports;                          ///< The same as `inputs`, for one item.
+  std::vector<Buffer> stored;                         ///< What a weights file must hold.
+  std::optional<std::filesystem::path> weights_file;  ///< The run's copy.
+  std::map<std::int64_t, NetworkResult> tuned;        ///< By the batch.
+  runtime::NetworkInfo info;
+
+  /// The place of `weights_file` in the export.
+  std::string exported_weights() const { return "weights/" + id + ".safetensors"; }
 };
 
 /// A layer in a pipeline.
@@ -75,21 +93,23 @@ struct Bundle {
   std::string name;
   DeviceInfo device;
   bool replayed = false;
+  std::vector<Network> networks;
   std::vector<Layer> layers;
   std::vector<Pipeline> pipelines;
   std::vector<std::string> notes;
   std::set<std::string> problems;  ///< Those that its layers come from.
 
-  bool is_verified(const Layer& layer) const {
-    return !replayed && (layer.evidence == Evidence::reference || layer.evidence == Evidence::files);
+  bool is_verified(const Signature& part) const {
+    return !replayed && (part.evidence == Evidence::reference || part.evidence == Evidence::files);
   }
   bool is_verified() const {
-    return std::ranges::all_of(layers, [this](const Layer& layer) { return is_verified(layer); });
+    const auto passes = [this](const Signature& part) { return is_verified(part); };
+    return std::ranges::all_of(networks, passes) && std::ranges::all_of(layers, passes);
   }
 };
 
-/// Gathers the winners that `only` picks, and the layers of its pipelines. It compiles what the store lacks:
-/// PTX, and everything of a replayed run.
+/// Gathers the winners that `only` picks, and the layers of its pipelines. Without `only`, a layer that only
+/// networks run is left out. It compiles what the store lacks: PTX, and everything of a replayed run.
 Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
                      const Environment& environment);
 

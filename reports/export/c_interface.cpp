@@ -16,7 +16,7 @@ std::string c_name(const std::string& id) {
   return may_be_macro || id == "math_errhandling" ? id + "_" : id;
 }
 
-std::string buffer_table(const Layer& layer) {
+std::string buffer_table(const Signature& layer) {
   std::string text;
   for (const auto* parameters : {&layer.weights, &layer.inputs}) {
     for (const Parameter& p : *parameters) {
@@ -57,6 +57,25 @@ std::string tuning_notes(const Layer& layer) {
   return text;
 }
 
+std::string network_notes(const Network& network) {
+  std::string text;
+  if (network.weights_file) {
+    text += fmt::format("// It was tuned and checked with {}.\n", network.exported_weights());
+  } else if (!network.stored.empty()) {
+    text += "// It was tuned with random weights. A weights file must hold these tensors, and no others:\n";
+    for (const Buffer& stored : network.stored)
+      text += fmt::format("//   {:<20} {}[{}]\n", comment(stored.name), name_of(stored.type),
+                          fmt::join(stored.shape, ", "));
+  }
+  if (network.stored.empty()) text += "// It has no weights, so their path may be null.\n";
+  for (const auto& [batch, result] : network.tuned) {
+    text += fmt::format("// Tuned at batch = {}: {:.2f} us in {} launches, with a relative error of {:.1e}\n",
+                        batch, result.time_us, result.launches, result.error);
+  }
+  if (network.evidence == Evidence::each_other) text += "// Unverified. One of its steps had no reference.\n";
+  return text;
+}
+
 /// Writes the header's declarations and their source side by side, one type of handle after another.
 class InterfaceWriter {
  public:
@@ -67,16 +86,12 @@ class InterfaceWriter {
     const std::string n = layer.size.empty() ? "1" : c_name(layer.size);
     const std::string stream = fmt::format(", {}_stream stream", library_);
     const std::string weights = comma_list(layer.weights, [](const Parameter& p) { return c_name(p.id); });
-    const std::string inputs = comma_list(layer.inputs, [this](const Parameter& p) {
-      return fmt::format("{}_detail::bits_of({})", library_, c_name(p.id));
-    });
     const std::string run_parameters = size + declared(layer.inputs) + ", void* workspace" + stream;
-    const std::string run_arguments = fmt::format("{}, {{{}}}, workspace, stream", n, inputs);
+    const std::string run_arguments = fmt::format("{}, {{{}}}, workspace, stream", n, bits_of(layer.inputs));
 
     open(layer.name, layer.id, "Layer", buffer_table(layer) + "\n" + tuning_notes(layer));
     add_create(declared(layer.weights) + stream, fmt::format("{{{}}}, stream", weights));
-    add(head("size_t", "workspace_size", size),
-        fmt::format("return handle != nullptr ? handle->workspace_size({}) : 0;", n));
+    add_workspace_size(size, n);
     add(head(library_ + "_match", "match", size + ", size_t alignment"),
         fmt::format("return handle != nullptr ? {}_match(handle->match({}, alignment)) : {}_MATCH_NONE;",
                     library_, n, upper_case(library_)));
@@ -85,6 +100,15 @@ class InterfaceWriter {
     add_for_pytorch("set_weights", declared(layer.weights) + stream, fmt::format("{{{}}}, stream", weights));
     add_for_pytorch("run_with", declared(layer.weights) + run_parameters,
                     fmt::format("{{{}}}, {}", weights, run_arguments));
+  }
+
+  void add_network(const Network& network) {
+    const std::string stream = fmt::format(", {}_stream stream", library_);
+    open(network.name, network.id, "Network", buffer_table(network) + "\n" + network_notes(network));
+    add_create(", const char* weights_path" + stream, "weights_path, stream");
+    add_workspace_size(", int64_t batch", "batch");
+    add_run_and_destroy(", int64_t batch" + declared(network.inputs) + ", void* workspace" + stream,
+                        fmt::format("batch, {{{}}}, workspace, stream", bits_of(network.inputs)));
   }
 
   void add_pipeline(const Pipeline& pipeline) {
@@ -154,6 +178,11 @@ struct __attribute__((visibility("hidden"))) {0}_{1}_t : {0}_detail::{2} {{}};
                     library_, info_, arguments));
   }
 
+  void add_workspace_size(const std::string& parameters, const std::string& n) {
+    add(head("size_t", "workspace_size", parameters),
+        fmt::format("return handle != nullptr ? handle->workspace_size({}) : 0;", n));
+  }
+
   void add_run_and_destroy(const std::string& parameters, const std::string& arguments) {
     add(head(library_ + "_status", "run", parameters),
         fmt::format(
@@ -182,6 +211,12 @@ struct __attribute__((visibility("hidden"))) {0}_{1}_t : {0}_detail::{2} {{}};
                           : fmt::format(", {}{}* {}", p.role == Role::in ? "const " : "", type, c_name(p.id));
     }
     return text;
+  }
+
+  std::string bits_of(const std::vector<Parameter>& parameters) const {
+    return comma_list(parameters, [this](const Parameter& p) {
+      return fmt::format("{}_detail::bits_of({})", library_, c_name(p.id));
+    });
   }
 
   const Bundle& bundle_;
@@ -218,6 +253,15 @@ std::string provenance(const Bundle& bundle) {
 FileMap write_c_interface(const Bundle& bundle) {
   FileMap files;
   InterfaceWriter writer(bundle);
+  if (!bundle.networks.empty()) {
+    writer.declarations += skeleton_file("networks.h.in", bundle.name);
+    writer.source += skeleton_file("networks.cpp.in", bundle.name);
+  }
+  for (const Network& network : bundle.networks) {
+    writer.add_network(network);
+    files["bundle/" + network.id + ".bin"] = runtime::encode(network.info);
+  }
+  if (!bundle.layers.empty()) writer.declarations += skeleton_file("layers.h.in", bundle.name);
   for (const Layer& layer : bundle.layers) {
     writer.add_layer(layer);
     files["bundle/" + layer.id + ".bin"] = runtime::encode(layer.info);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -91,19 +92,34 @@ FileMap kernel_files(const Kernel& kernel) {
   return files;
 }
 
-bool is_for_pipelines(const std::string& path) {
-  static const scan::Words stems = scan::words_in("pipeline row_copier streamer");
-  return stems.contains(fs::path(path).stem().string());
+/// Whether the library needs this file of the runtime.
+bool is_needed(const Bundle& bundle, const std::string& path) {
+  static const scan::Words for_pipelines = scan::words_in("pipeline row_copier streamer"),
+                           for_networks = scan::words_in("network safetensors");
+  const std::string stem = fs::path(path).stem().string();
+  if (for_pipelines.contains(stem)) return !bundle.pipelines.empty();
+  return !for_networks.contains(stem) || !bundle.networks.empty();
+}
+
+/// The files that are too large to hold in memory, each with its original.
+using Copies = std::map<std::string, fs::path>;
+
+Copies copies_of(const Bundle& bundle) {
+  Copies copies;
+  for (const Network& network : bundle.networks) {
+    if (network.weights_file) copies[network.exported_weights()] = *network.weights_file;
+  }
+  return copies;
 }
 
 FileMap files_of(const Bundle& bundle) {
   FileMap files = write_c_interface(bundle);
   for (const auto& [path, text] : skeleton()) {
-    if (bundle.pipelines.empty() && is_for_pipelines(path)) continue;
-    if (path.starts_with("src/") || path.starts_with("python/"))
+    if ((path.starts_with("src/") && is_needed(bundle, path)) || path.starts_with("python/"))
       files[path] = skeleton_file(path, bundle.name);
   }
-  std::string sources, bundles;
+  std::string sources, bundles, weights;
+  for (const auto& [path, original] : copies_of(bundle)) weights += "\n  " + path;
   for (const auto& [path, text] : files) {
     if (path.ends_with(".cpp")) sources += "\n  " + path;
     if (path.starts_with("bundle/")) bundles += "\n  " + path;
@@ -116,7 +132,8 @@ FileMap files_of(const Bundle& bundle) {
   }
   files["python/__init__.py"] = write_python_module(bundle);
   files["CMakeLists.txt"] =
-      skeleton_file("cmake/project.cmake", bundle.name, {{"@BUNDLES@", bundles}, {"@SOURCES@", sources}});
+      skeleton_file("cmake/project.cmake", bundle.name,
+                    {{"@BUNDLES@", bundles}, {"@SOURCES@", sources}, {"@WEIGHTS@", weights}});
   files["cmake/embed.cmake"] = skeleton_file("cmake/embed.cmake", bundle.name);
   files[bundle.name + "Config.cmake"] = skeleton_file("cmake/package.cmake", bundle.name);
   files["README.md"] = skeleton_file("README.md.in", bundle.name, {{"@PROVENANCE@", provenance(bundle)}});
@@ -142,13 +159,15 @@ void remove_empty_parents(const fs::path& folder, fs::path name) {
   } while (!name.empty() && ::rmdir((folder / name).c_str()) == 0);
 }
 
-/// Writes `files` into `folder`, with an export.json of `summary` and their names. The files that an earlier
-/// export listed there go. If one of those was edited, or any other file is in the way, that is an InputError
-/// and nothing changes. Gives the notes of `Outputs`.
-std::vector<std::string> replace_export(const fs::path& folder, const FileMap& files, Json summary) {
+/// Writes `files` and `copies` into `folder`, with an export.json of `summary` and their names. The files
+/// that an earlier export listed there go. If one of those was edited, or any other file is in the way, that
+/// is an InputError and nothing changes. Gives the notes of `Outputs`.
+std::vector<std::string> replace_export(const fs::path& folder, const FileMap& files, const Copies& copies,
+                                        Json summary) {
   const std::set<std::string> earlier = files_of_earlier_export(folder);
   std::set<std::string> names{kManifest};
   for (const auto& [name, bytes] : files) names.insert(name);
+  for (const auto& [name, original] : copies) names.insert(name);
   Outputs outputs(folder, "export");
   for (const std::string& name : earlier) outputs.claim(name, [](std::string_view /*head*/) { return true; });
   for (const std::string& name : names) {
@@ -164,6 +183,9 @@ std::vector<std::string> replace_export(const fs::path& folder, const FileMap& f
   summary["tilesmith_files"] = names;
   outputs.write(kManifest, json_text(summary, 2) + "\n");
   for (const auto& [name, bytes] : files) outputs.write(name, bytes);
+  for (const Copies::value_type& copy : copies)
+    outputs.stream(copy.first,
+                   [&](std::ostream& out) { out << std::ifstream(copy.second, std::ios::binary).rdbuf(); });
   return outputs.notes();
 }
 
@@ -177,7 +199,7 @@ Bundle export_run(const Options& options, const Environment& environment) {
         file +
         " has changed since it was tuned, and this export has the old code; run `tune` again for the new");
   }
-  std::ranges::move(replace_export(options.out, files_of(bundle), summary_json(bundle)),
+  std::ranges::move(replace_export(options.out, files_of(bundle), copies_of(bundle), summary_json(bundle)),
                     std::back_inserter(bundle.notes));
   return bundle;
 }

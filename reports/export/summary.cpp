@@ -6,11 +6,43 @@
 #include <nlohmann/json.hpp>
 
 #include "reports/export/c_interface.hpp"
+#include "reports/export/code_text.hpp"
 #include "reports/text_table.hpp"
 
 namespace tilesmith::exports {
+namespace {
+
+Json tensor_json(const Buffer& buffer) {
+  return {{"name", buffer.name}, {"type", name_of(buffer.type)}, {"shape", buffer.shape}};
+}
+
+Json exported_network_json(const Bundle& bundle, const Network& network) {
+  Json inputs = Json::array(), outputs = Json::array(), tuned = Json::array();
+  for (const Buffer& port : network.ports)
+    (port.role == Role::out ? outputs : inputs).push_back(tensor_json(port));
+  for (const auto& [batch, result] : network.tuned) {
+    tuned.push_back({{"batch", batch},
+                     {"time_us", result.time_us},
+                     {"launches", result.launches},
+                     {"error", result.error},
+                     {"workspace_bytes", result.workspace_bytes}});
+  }
+  return {{"name", network.name},
+          {"prefix", bundle.name + "_" + network.id},
+          {"class", class_name_of(network.name)},
+          {"verified", bundle.is_verified(network)},
+          {"weights", network.weights_file ? Json(network.exported_weights()) : Json()},
+          {"inputs", inputs},
+          {"outputs", outputs},
+          {"tuned", tuned},
+          {"stored", transformed(network.stored, tensor_json)}};
+}
+
+}  // namespace
 
 Json summary_json(const Bundle& bundle) {
+  Json networks = Json::array();
+  for (const Network& network : bundle.networks) networks.push_back(exported_network_json(bundle, network));
   Json layers = Json::array();
   for (const Layer& layer : bundle.layers) {
     Json kernels = Json::array();
@@ -45,18 +77,28 @@ Json summary_json(const Bundle& bundle) {
                          {"shuffle", pipeline.gather.has_value()},
                          {"schedules", schedules}});
   }
-  return {{"name", bundle.name},
-          {"device", bundle.device.name},
-          {"replayed", bundle.replayed},
-          {"verified", bundle.is_verified()},
-          {"layers", layers},
-          {"pipelines", pipelines},
-          {"notes", bundle.notes}};
+  return {{"name", bundle.name},         {"device", bundle.device.name},
+          {"replayed", bundle.replayed}, {"verified", bundle.is_verified()},
+          {"networks", networks},        {"layers", layers},
+          {"pipelines", pipelines},      {"notes", bundle.notes}};
 }
 
 std::string summary_text(const Bundle& bundle) {
   std::vector<std::vector<std::string>> rows{{"Functions", "Tuned at", "Kernel"}};
   std::string notes;
+  for (const Network& network : bundle.networks) {
+    std::string functions = fmt::format("{}_{}_*", bundle.name, network.id);
+    for (const auto& [batch, result] : network.tuned) {
+      rows.push_back(
+          {std::exchange(functions, ""), fmt::format("batch={}", batch),
+           fmt::format("a network of {} launches, {}", result.launches, format_time(result.time_us))});
+    }
+    if (!network.weights_file && !network.stored.empty()) {
+      notes +=
+          fmt::format("note: {} was tuned with random weights; include/{}.h lists what its file must hold\n",
+                      network.name, bundle.name);
+    }
+  }
   for (const Layer& layer : bundle.layers) {
     for (const Kernel& kernel : layer.kernels) {
       std::vector<std::string> uses;

@@ -8,8 +8,9 @@ namespace tilesmith {
 std::string format_page(const Json& data) {
   const std::map<std::string, std::string> files = embedded_page();
   std::string script;
-  for (const char* name : {"dom.js", "table.js", "chart.js", "overview.js", "profile.js", "problem.js",
-                           "runs.js", "trace.js", "values.js", "traces.js", "curves.js", "main.js"})
+  for (const char* name :
+       {"dom.js", "table.js", "chart.js", "overview.js", "profile.js", "problem.js", "network.js", "runs.js",
+        "trace.js", "values.js", "traces.js", "curves.js", "main.js"})
     script += files.at(name);
 
   std::string page = files.at("page.html");

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/base/text.hpp"
+#include "reports/network_summary.hpp"
 #include "reports/or_null.hpp"
 #include "reports/tune_summary.hpp"
 
@@ -54,6 +55,7 @@ Json result_data(const ProblemResult& result) {
                {"bytes", result.bytes},
                {"peak_flops", result.peak_flops},
                {"peak_bytes", result.device.bytes_per_second}});
+  if (result.network) json["network"] = network_json(result);
   return json;
 }
 

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "tests/support/small_network.hpp"
 #include "tests/support/traced.hpp"
 
 namespace tilesmith::test {
@@ -78,6 +79,28 @@ TEST_F(HtmlReports, TheRooflineNamesItsAxesAndEachWinnerWithoutOverlap) {
   for (const char* text : {"Arithmetic intensity, FLOP/byte", "Performance, TFLOP/s", "conv1-f32",
                            "conv2-f32", "conv1-f16", "conv2-f16", "gemm", "classifier"})
     EXPECT_THAT(texts, HasSubstr(fmt::format("|{}|", text)));
+}
+
+TEST_F(HtmlReports, ANetworksTimelineMarksItsWorstStepAndLeadsToItsLayer) {
+  variables["TILESMITH_WORKER"] = build_dir() / "tests/host_worker";
+  variables["TILESMITH_LOCK_DIR"] = path("");
+  write("net.safetensors", small_network_weights());
+  ASSERT_EQ(tune(small_network("<img src=a>", "[4]")).code, 0);
+  const std::string page = shown("run/report.html", R"(
+    const [network] = data.problems.filter((p) => p.network);
+    network.network.steps.forEach((step, i) => Object.assign(step, { time_us: [20, 9, 1][i], floor_us: [18, 2, null][i] }));
+    const main = document.querySelector("main");
+    main.replaceChildren();
+    filled(main, {}, runsPage(data));
+    const steps = [...document.querySelectorAll("[aria-label=Timeline] g")];
+    const area = (rect) => rect.getAttribute("width") * rect.getAttribute("height");
+    const gaps = steps.map((g) => Math.round(area(g.querySelector("rect")) / area(steps[2].querySelector("rect"))));
+    steps[1].onclick();
+    main.append(`ranks ${steps.map((g) => g.lastChild.textContent)}, gaps ${gaps}, `);
+    main.append(`opens ${document.querySelector("[aria-label=Problem]").value}`);
+  )" + std::string(kUseEverything));
+  EXPECT_THAT(page, HasSubstr("ranks 2,1,3, gaps 2,7,1, opens twice"));
+  EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
 }
 
 TEST_F(HtmlReports, NothingSticksOutOfANarrowWindow) {

@@ -4,7 +4,7 @@
 // set fields by name, and do not bind a whole struct with `auto [a, b]`.
 //
 // Any thread may call these functions, any number of times. Calls take turns: one runs, and the others wait.
-// The members of Run and Layer do not take turns.
+// The members of Run, Layer and Network do not take turns.
 #pragma once
 
 #include <chrono>
@@ -123,6 +123,23 @@ struct TunedProblem {
   std::vector<std::string> notes{};
 };
 
+/// A network at one batch size.
+struct TunedNetwork {
+  struct Step {
+    std::string layer{}, output{}, family{};
+    double time_us = 0;  ///< What it adds to the time of the steps before it.
+    std::optional<double> floor_us{};
+  };
+
+  std::string name{};
+  std::int64_t batch = 0;
+  double time_us = 0;
+  std::optional<double> floor_us{};
+  std::int64_t launches = 0;
+  double error = 0;  ///< Relative to the unfused network on the reference kernels.
+  std::vector<Step> steps{};
+};
+
 struct TuneResult {
   std::string device{};
   bool replayed = false;
@@ -130,6 +147,7 @@ struct TuneResult {
   double seconds = 0;
   std::vector<TunedProblem> problems{};  ///< Those that were finished, in the config's order.
   std::string json{};                    ///< What `tilesmith tune --json` prints.
+  std::vector<TunedNetwork> networks{};  ///< Those of `problems` that are networks and have a winner.
 };
 
 /// Tunes the problems of `config` and fills the folder `out`, where the same call resumes. A problem without
@@ -159,11 +177,17 @@ struct CheckedProblem {
   std::vector<std::string> errors{};  ///< One for the reference or a family that does not compile.
 };
 
+struct CheckedNetwork {
+  std::string name{};
+  std::size_t steps = 0;  ///< Without the fused ones.
+};
+
 struct CheckResult {
   bool passed = false;       ///< It finished, and no problem has errors.
   bool interrupted = false;  ///< There are no problems then.
   std::vector<CheckedProblem> problems{};
   std::string json{};  ///< What `tilesmith check --json` prints.
+  std::vector<CheckedNetwork> networks{};
 };
 
 /// Validates `config`, counts its spaces, and compiles some candidates. Needs no GPU.
@@ -225,6 +249,39 @@ class TILESMITH_API Layer {
   std::shared_ptr<const State> state_;
 };
 
+/// An input or an output of a network.
+struct Tensor {
+  std::string name{};
+  std::string type{};                 ///< Such as "f16".
+  std::vector<std::int64_t> shape{};  ///< Of one item.
+  std::size_t item_bytes = 0;
+};
+
+/// A network's kernels and weights on one GPU. Like a Layer, it behaves as the handle of an export does.
+class TILESMITH_API Network {
+ public:
+  std::vector<Tensor> inputs() const;
+  std::vector<Tensor> outputs() const;
+
+  /// The bytes of device memory that `run` needs at any batch up to this one.
+  std::size_t workspace_size(std::int64_t batch) const;
+
+  /// Enqueues the network. `buffers` are its inputs and then its outputs. It never compiles, allocates or
+  /// waits. If it throws an InputError, nothing was launched.
+  void run(std::int64_t batch, std::span<const Argument> buffers, void* workspace, Stream stream) const;
+  void run(std::int64_t batch, std::initializer_list<Argument> buffers, void* workspace,
+           Stream stream) const {
+    run(batch, std::span(buffers.begin(), buffers.size()), workspace, stream);
+  }
+
+ private:
+  friend class TILESMITH_API Run;
+  struct State;
+  explicit Network(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
 struct LoadOptions {
   // As in TuneOptions.
   std::vector<std::string> only{};
@@ -240,14 +297,21 @@ TILESMITH_API Run load(const std::filesystem::path& run, const LoadOptions& opti
 /// The winners of a run, in host memory.
 class TILESMITH_API Run {
  public:
-  std::vector<std::string> layers() const;  ///< The names of its layers and kernels.
-  bool verified() const;                    ///< As in ExportResult.
+  /// The names of its layers and kernels. Those that only networks run are there if `only` names them.
+  std::vector<std::string> layers() const;
+  std::vector<std::string> networks() const;
+  bool verified() const;  ///< As in ExportResult.
   std::vector<std::string> notes() const;
 
   /// Loads a layer on the current GPU. It copies the weights from device or host memory, packs them, and
   /// waits for `stream`. The layer may outlive the run.
   Layer layer(const std::string& name, const std::vector<const void*>& weights = {},
               Stream stream = nullptr) const;
+
+  /// The same for a network. It reads the safetensors file `weights`, or else the run's copy of the tuned
+  /// one.
+  Network network(const std::string& name, const std::filesystem::path& weights = {},
+                  Stream stream = nullptr) const;
 
  private:
   friend Run load(const std::filesystem::path& run, const LoadOptions& options);

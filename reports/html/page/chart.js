@@ -26,8 +26,8 @@ function drawingOf(title, width, height, ...shapes) {
 }
 
 /** `rows` is its data with a heading. */
-function figure(title, height, shapes, rows, controls) {
-  const drawing = drawingOf(title, WIDTH, height, shapes);
+function figure(title, height, shapes, rows, controls, width = WIDTH) {
+  const drawing = drawingOf(title, width, height, shapes);
   const buttons = [svgButton(title, drawing), csvButton(title, () => rows)];
   return html("figure", {}, html("figcaption", { class: "bar" }, bold(title), controls, buttons), drawing);
 }

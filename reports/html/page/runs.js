@@ -32,6 +32,7 @@ function runsPage(data) {
   return [
     html("h1", {}, "Tuning report"),
     origins.map((origin) => faint(origin)),
+    networksSection(problems, open),
     winnersTable(problems, open),
     figures(speedUps(problems), roofline(problems), sweeps(problems)),
     html("h2", { id: "problem" }, "Problem ", list),

@@ -15,7 +15,8 @@ enum ExportStatus {
   kUnsupportedSize,
   kMisaligned,
   kUnsupportedDevice,
-  kCudaError = 7
+  kCudaError = 7,
+  kBadWeights
 };
 enum ExportMatch { kNone, kExact, kNear, kDefault };
 
@@ -24,11 +25,15 @@ class Dispatch : public OnTestDevice {
  protected:
   using Address = std::uint64_t;
 
-  void build_export(const std::string& config, const std::function<void()>& before_building = nullptr) {
+  void open_driver() {
     void* fake = dlopen((build_dir() / "tests/fake_driver/libcuda.so.1").c_str(), RTLD_NOW);
     ASSERT_NE(fake, nullptr) << dlerror();
     driver = reinterpret_cast<FakeDriver* (*)()>(dlsym(fake, "fake_driver"))();
     *driver = {};
+  }
+
+  void build_export(const std::string& config, const std::function<void()>& before_building = nullptr) {
+    ASSERT_NO_FATAL_FAILURE(open_driver());
     const Outcome tuned = tune(config);
     ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
     const Outcome exported = tilesmith({"export", path("run"), "--out", path("lib")});

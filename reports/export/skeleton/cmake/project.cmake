@@ -4,6 +4,7 @@ include(GNUInstallDirs)
 
 set(bundles@BUNDLES@)
 set(sources@SOURCES@)
+set(weights@WEIGHTS@)
 
 add_custom_command(OUTPUT ${PROJECT_BINARY_DIR}/bundles.cpp
   COMMAND ${CMAKE_COMMAND} -DOUTPUT=${PROJECT_BINARY_DIR}/bundles.cpp "-DBUNDLES=${bundles}" -P cmake/embed.cmake
@@ -27,6 +28,7 @@ target_link_libraries(@NAME@ PRIVATE ${CMAKE_DL_LIBS} pthread)
 
 install(TARGETS @NAME@ EXPORT @NAME@Config)
 install(FILES include/@NAME@.h TYPE INCLUDE)
+install(FILES ${weights} DESTINATION ${CMAKE_INSTALL_DATADIR}/@NAME@)
 install(EXPORT @NAME@Config NAMESPACE @NAME@:: DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/@NAME@)
 
 # The PyTorch package, in python/ of the build folder. Inside another project, ask for the target by name.
@@ -37,6 +39,13 @@ set_target_properties(@NAME@_python PROPERTIES
 foreach(file IN ITEMS __init__.py _binding.py)
   configure_file(python/${file} python/@NAME@/${file} COPYONLY)
 endforeach()
+if(weights)
+  set(copies ${PROJECT_BINARY_DIR}/python/@NAME@/weights)
+  add_custom_target(@NAME@_weights WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${copies}
+    COMMAND ${CMAKE_COMMAND} -E copy_if_different ${weights} ${copies})
+  add_dependencies(@NAME@_python @NAME@_weights)
+endif()
 if(NOT PROJECT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   set_target_properties(@NAME@_python PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -7,16 +7,18 @@ import ctypes
 import functools
 import itertools
 import math
+import os
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 
 _MATCHES = ("none", "exact", "near", "default")
 _FULL_ALIGNMENT = 256
+_BAD_WEIGHTS = 8
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ class Library:
         return function
 
     def check(self, status: int, what: str) -> None:
+        if status == _BAD_WEIGHTS:
+            raise ValueError(os.fsdecode(self.function("last_weights_error", ctypes.c_char_p)()))
         if status != 0:
             raise RuntimeError(f"{self.name}.{what}: {self._describe(status).decode()}")
 
@@ -129,7 +133,7 @@ def _retire(destroy: Any, pointer: ctypes.c_void_p) -> None:
 
 
 class Handle:
-    """One layer on one GPU. An op gets its `number`, since a schema has no type for it."""
+    """One layer or network on one GPU. An op gets its `number`, since a schema has no type for it."""
 
     alive: ClassVar[weakref.WeakValueDictionary[int, Handle]] = weakref.WeakValueDictionary()
     _numbers: ClassVar[itertools.count[int]] = itertools.count()
@@ -137,7 +141,7 @@ class Handle:
     def __init__(self, pointer: ctypes.c_void_p, device: torch.device, destroy: Any) -> None:
         self.pointer = pointer
         self.device = device
-        self.owner: Callable[[], Layer | None] = lambda: None
+        self.owner: Callable[[], Module | None] = lambda: None
         self.number = next(Handle._numbers)
         Handle.alive[self.number] = self
         weakref.finalize(self, _retire, destroy, pointer).atexit = False  # type: ignore[misc]
@@ -146,7 +150,7 @@ class Handle:
     def numbered(number: int) -> Handle:
         if handle := Handle.alive.get(number):
             return handle
-        raise RuntimeError("this tuned layer is on no GPU; call .cuda() on it")
+        raise RuntimeError("this tuned module is on no GPU; call .cuda() on it")
 
     def __reduce__(self) -> Any:
         raise TypeError(
@@ -158,7 +162,7 @@ class Handle:
 
 
 class Op:
-    """A layer's C functions, registered as `torch.ops.<library>.<name>`.
+    """The C functions of a layer or a network, registered as `torch.ops.<library>.<name>`.
 
     `size` names the dynamic size, if there is one. `size_from` gives the argument and the axis that show it;
     without one, it follows the inputs. The op's last arguments are the weights. Without them, it takes those
@@ -195,15 +199,24 @@ class Op:
     def create(self, weights: Sequence[torch.Tensor], device: torch.device | str | int | None) -> Handle:
         if device is None:
             device = next((tensor.device for tensor in weights if tensor.is_cuda), "cuda")
+        return self._create(device, functools.partial(self._weight_addresses, weights))
+
+    def create_from_file(self, weights: Path | None, device: torch.device | str | int) -> Handle:
+        path = None if weights is None else os.fsencode(weights)
+        return self._create(device, lambda _: [ctypes.c_char_p(path)])
+
+    def _create(
+        self, device: torch.device | str | int, weights_on: Callable[[torch.device], Sequence[Any]]
+    ) -> Handle:
         with torch.cuda.device(device):
             device = torch.device("cuda", torch.cuda.current_device())
-            addresses = self._weight_addresses(weights, device)
+            weights = weights_on(device)
             stream = torch.cuda.current_stream()
             stream.synchronize()  # Also makes the device's context current.
             pointer = ctypes.c_void_p()
             create = self._library.function(f"{self._name}_create", ctypes.c_int)
             self._library.check(
-                create(ctypes.byref(pointer), *addresses, ctypes.c_void_p(stream.cuda_stream)), self._name
+                create(ctypes.byref(pointer), *weights, ctypes.c_void_p(stream.cuda_stream)), self._name
             )
         return Handle(pointer, device, self._library.function(f"{self._name}_destroy", None))
 
@@ -309,20 +322,72 @@ class Op:
         return self._result(outputs)
 
 
-class Layer(torch.nn.Module):
-    """A tuned layer on one GPU. It has no backward pass.
+_Self = TypeVar("_Self", bound="Module")
+
+
+class Module(torch.nn.Module):
+    """Holds a handle on one GPU, and makes a new one when it is moved or copied. It has no backward pass."""
+
+    op: ClassVar[Op]
+    handle: int
+    _handle: Handle | None
+    _is_frozen = False
+
+    def current_weights(self) -> list[torch.Tensor]:
+        return []
+
+    def _create(self, device: torch.device) -> Handle:
+        return self.op.create(self.current_weights(), device)
+
+    def _bind(self, handle: Handle) -> None:
+        self._handle = handle
+        self.handle = handle.number
+        handle.owner = weakref.ref(self)
+
+    def _move_to(self, device: torch.device) -> None:
+        if device.type == "cuda" and (self._handle is None or self._handle.device != device):
+            self._bind(self._create(device))
+
+    def _device(self) -> torch.device:
+        if weights := self.current_weights():
+            return weights[0].device
+        return Handle.numbered(self.handle).device
+
+    def _apply(self: _Self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> _Self:
+        super()._apply(fn, recurse)
+        if self.current_weights():
+            self._move_to(self._device())
+        elif not self._is_frozen:
+            self._move_to(fn(torch.empty(0, device=self._device())).device)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        if self._is_frozen:
+            return state
+        return {**state, "_handle": None, "handle": -1, "_home": self._device()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        home = state.pop("_home", None)
+        super().__setstate__(state)
+        if home is not None:
+            self._move_to(self._device() if self.current_weights() else home)
+
+    @staticmethod
+    def refuse_gradients(*tensors: torch.Tensor) -> None:
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            raise RuntimeError("a tuned module has no backward pass; call it under torch.no_grad()")
+
+
+class Layer(Module):
+    """A tuned layer.
 
     The weights are buffers that share memory with the tensors it was made from. PyTorch does not count every
     change to a tensor, and a CUDA graph runs no Python, so each call reads them anew on the GPU.
     """
 
-    op: ClassVar[Op]
-    handle: int
-    _handle: Handle | None
-
     def __init__(self, weights: Sequence[torch.Tensor], device: torch.device | str | int | None) -> None:
         super().__init__()
-        self._is_frozen = False
         self._weight_names: tuple[str, ...] = ()
         self._bind(self.op.create(weights, device))
         for spec, tensor in zip(self.op.weights, weights):
@@ -356,44 +421,25 @@ class Layer(torch.nn.Module):
             return self.op.match_call(handle, (n, *more))
         return self.op.match(handle, n, alignment)
 
-    def _bind(self, handle: Handle) -> None:
-        self._handle = handle
-        self.handle = handle.number
-        handle.owner = weakref.ref(self)
 
-    def _move_to(self, device: torch.device) -> None:
-        if device.type == "cuda" and (self._handle is None or self._handle.device != device):
-            self._bind(self.op.create(self.current_weights(), device))
+class Network(Module):
+    """A tuned network. It reads its weights from a safetensors file, by default the one that was exported.
 
-    def _device(self) -> torch.device:
-        if self._weight_names:
-            return self.current_weights()[0].device
-        return Handle.numbered(self.handle).device
+    It packs them once, so its `state_dict` is empty. A copy, a pickle or a move reads the file again.
+    """
 
-    def _apply(self, fn: Callable[[torch.Tensor], torch.Tensor], recurse: bool = True) -> Layer:
-        super()._apply(fn, recurse)
-        if self._weight_names:
-            self._move_to(self._device())
-        elif not self._is_frozen:
-            self._move_to(fn(torch.empty(0, device=self._device())).device)
-        return self
+    exported_weights: ClassVar[str | None]
 
-    def __getstate__(self) -> dict[str, Any]:
-        state: dict[str, Any] = super().__getstate__()
-        if self._is_frozen:
-            return state
-        return {**state, "_handle": None, "handle": -1, "_home": self._device()}
+    def __init__(
+        self, weights: str | os.PathLike[str] | None = None, device: torch.device | str | int | None = None
+    ) -> None:
+        super().__init__()
+        self._file = None if weights is None else Path(weights).absolute()
+        self._bind(self._create("cuda" if device is None else device))
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        home = state.pop("_home", None)
-        super().__setstate__(state)
-        if home is not None:
-            self._move_to(self._device() if self._weight_names else home)
-
-    @staticmethod
-    def refuse_gradients(*tensors: torch.Tensor) -> None:
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            raise RuntimeError("a tuned layer has no backward pass; call it under torch.no_grad()")
+    def _create(self, device: torch.device | str | int) -> Handle:
+        exported = None if self.exported_weights is None else Path(__file__).parent / self.exported_weights
+        return self.op.create_from_file(self._file or exported, device)
 
 
 @dataclass(frozen=True)
@@ -443,7 +489,7 @@ class Pipeline:
         self, x: torch.Tensor, order: torch.Tensor | None = None, *, out: torch.Tensor | None = None
     ) -> torch.Tensor:
         """Item i of the result comes from item `order[i]` of `x`. A new result is pinned if `x` is."""
-        Layer.refuse_gradients(x)
+        Module.refuse_gradients(x)
         first, last, host = self.stages[0], self.stages[-1], torch.device("cpu")
         x_spec, y_spec = first.buffer(first.input), last.buffer(last.output)
         n = x.numel() // math.prod(x_spec.shape(1))

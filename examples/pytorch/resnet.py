@@ -1,10 +1,9 @@
 #!/usr/bin/env python3
-"""Swaps tuned kernels into timm's ResNet-18, and races it against cuDNN. README.md gives the steps."""
+"""Writes timm's ResNet-18 as ONNX, and races its tuned export against cuDNN. README.md gives the steps."""
 
 import argparse
 import copy
 import importlib
-import json
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -28,51 +27,23 @@ def write_onnx(model: nn.Module, path: Path) -> None:
     torch.onnx.export(model, (torch.zeros(2, 3, 224, 224),), path, dynamic_shapes=(batch,))
 
 
-def convolutions(model: nn.Module) -> Iterator[tuple[nn.Module, str, str, str]]:
-    """In running order: the parent, and the names of the layer, its batch norm and its activation."""
-    yield model, "conv1", "bn1", "act1"
-    for stage in (model.layer1, model.layer2, model.layer3, model.layer4):
-        for block in stage:
-            yield block, "conv1", "bn1", "act1"
-            yield block, "conv2", "bn2", ""  # Its activation follows the residual sum.
-            if block.downsample is not None:
-                yield block.downsample, "0", "1", ""
+def convolutions(model: nn.Module) -> Iterator[tuple[nn.Module, str, str]]:
+    """The parent, and the names of the layer and its batch norm."""
+    yield model, "conv1", "bn1"
+    for block in [*model.layer1, *model.layer2, *model.layer3, *model.layer4]:
+        yield block, "conv1", "bn1"
+        yield block, "conv2", "bn2"
+        if block.downsample is not None:
+            yield block.downsample, "0", "1"
 
 
 def folded(model: nn.Module) -> nn.Module:
-    """A copy for inference: no batch norms, float16 and channels last."""
+    """A copy for cuDNN: no batch norms, float16 and channels last."""
     model = copy.deepcopy(model)
-    for parent, conv, norm, _ in convolutions(model):
+    for parent, conv, norm in convolutions(model):
         setattr(parent, conv, fuse_conv_bn_eval(getattr(parent, conv), getattr(parent, norm)))
         setattr(parent, norm, nn.Identity())
     return model.to(torch.float16, memory_format=torch.channels_last)
-
-
-class Linear(nn.Module):
-    """A tuned `gemm` takes both factors in each call."""
-
-    def __init__(self, gemm: Any, linear: nn.Module) -> None:
-        super().__init__()
-        self.gemm, self.weight = gemm(linear.bias).frozen(), linear.weight
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.gemm(x, self.weight)
-
-
-def tuned(model: nn.Module, classes: dict[str, Any], imported: dict[str, Any]) -> nn.Module:
-    """A copy of a folded model, with the layers that `tilesmith import --json` lists for its nodes."""
-    model = copy.deepcopy(model)
-    keys = {layer["name"]: layer for layer in imported["layers"]}
-    *names, last = [node["layers"][0] for node in imported["nodes"] if node["status"] == "tuned"]
-    for (parent, conv, _, activation), name in zip(convolutions(model), names, strict=True):
-        old = getattr(parent, conv)
-        setattr(parent, conv, classes[name](old.weight, old.bias).frozen())
-        if "activation" in keys[name]:
-            setattr(parent, activation, nn.Identity())
-        if "pool" in keys[name]:
-            parent.maxpool = nn.Identity()
-    model.fc = Linear(classes[last], model.fc)
-    return model
 
 
 compiled_pool = torch.compile(
@@ -94,16 +65,17 @@ def fused_by_cudnn(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
     return model.forward_head(x)
 
 
-def compare(model: nn.Module, library: str, imported: dict[str, Any], batches: list[int]) -> None:
+def compare(model: nn.Module, library: str, batches: list[int]) -> None:
     set_up_torch()
     plain = folded(model.cuda())
-    ours = tuned(plain, importlib.import_module(library).by_name, imported)
+    ours = importlib.import_module(library).Model()  # The whole network, with the exported weights.
     for batch in batches:
         # Smooth noise excites more of the network than white noise does.
         images = nn.functional.interpolate(
             torch.randn(batch, 3, 28, 28, device="cuda"), size=224, mode="bicubic"
         )
         x = images.to(torch.float16, memory_format=torch.channels_last)
+        images = x.float().contiguous()  # The export takes what the ONNX model takes.
         race(
             f"Batch {batch}",
             {
@@ -111,8 +83,11 @@ def compare(model: nn.Module, library: str, imported: dict[str, Any], batches: l
                 "cuDNN, fused": partial(fused_by_cudnn, plain, x),
                 "cuDNN, compiled": partial(torch.compile(plain, dynamic=False), x),
             },
-            {"tuned": partial(ours, x), "tuned, compiled": partial(torch.compile(ours, dynamic=False), x)},
-            expected=model(x.float()),
+            {
+                "tuned": partial(ours, images),
+                "tuned, compiled": partial(torch.compile(ours, dynamic=False), images),
+            },
+            expected=model(images),
             tolerance=1e-2,
         )
 
@@ -124,8 +99,7 @@ def main() -> None:
     )
     steps = parser.add_subparsers(dest="step", required=True)
     steps.add_parser("onnx", help="write the model as ONNX").add_argument("out", type=Path)
-    step = steps.add_parser("compare", help="swap an export in, and race it")
-    step.add_argument("imported", type=Path, help="what `tilesmith import --json` printed")
+    step = steps.add_parser("compare", help="race an export of it")
     step.add_argument("--library", default="resnet18", help="the export's name")
     step.add_argument("--batch", type=int, nargs="+", default=[1, 32])
     arguments = parser.parse_args()
@@ -134,7 +108,7 @@ def main() -> None:
         arguments.out.parent.mkdir(parents=True, exist_ok=True)
         write_onnx(model, arguments.out)
     else:
-        compare(model, arguments.library, json.loads(arguments.imported.read_text()), arguments.batch)
+        compare(model, arguments.library, arguments.batch)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,57 @@
+#include "reports/export/signature.hpp"
+
+#include <fmt/format.h>
+
+#include "reports/export/code_text.hpp"
+
+namespace tilesmith::exports {
+
+Layer signature_of(const Description& family) {
+  Layer layer;
+  Namer namer;
+  Unknowns unknowns;
+  if (family.dynamic) unknowns[family.params.size()] = layer.size = namer(*family.dynamic);
+  const std::vector<Value> variables = family.variables(family.first_values());
+  for (const ArgumentRule& arg : family.kernel.args) {
+    if (arg.value && !arg.runtime) {
+      if (is_floating(arg.type) && arg.value->variables().empty())
+        layer.fixed.push_back(fmt::format("{} = {}", arg.name, arg.value->number({})));
+    } else if (arg.runtime || (arg.is_buffer() && !is_scratch(arg.role))) {
+      Parameter parameter{arg.name, namer(arg.name), arg.type, arg.runtime, arg.role, {}, arg.view};
+      for (const Formula& side : arg.shape)
+        parameter.shape.push_back(side.specialize(variables, arg.weights ? Unknowns{} : unknowns));
+      (arg.weights ? layer.weights : layer.inputs).push_back(std::move(parameter));
+    }
+  }
+  return layer;
+}
+
+Network signature_of(const NetworkProblem& problem) {
+  Network network;
+  Namer namer;
+  network.size = namer("batch");
+  network.ports = problem.ports();
+  network.stored = problem.weights;
+  for (const Buffer& port : network.ports) {
+    Parameter parameter{.name = port.name, .id = namer(port.name), .type = port.type, .role = port.role};
+    parameter.shape.push_back({.kind = Residual::Kind::variable, .name = network.size});
+    for (const std::int64_t side : port.shape) parameter.shape.push_back({.value = Value(side)});
+    for (std::size_t axis = 0; axis < parameter.shape.size(); ++axis) parameter.view.push_back(axis);
+    network.inputs.push_back(std::move(parameter));
+  }
+  return network;
+}
+
+std::string outline_of(const Signature& signature) {
+  std::string text = signature.size;
+  for (const auto* parameters : {&signature.weights, &signature.inputs}) {
+    for (const Parameter& parameter : *parameters) {
+      text += fmt::format("\n{} {} {}", parameter.name, name_of(parameter.type), name_of(parameter.role));
+      for (const Residual& side : parameter.shape) text += ", " + python_expression(side);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace tilesmith::exports
