@@ -1,4 +1,6 @@
 add_library(tilesmith_plugin_sdk STATIC
+  epilogue.cpp
+  epilogue_tolerance.cpp
   formula/bounds.cpp
   formula/expression.cpp
   formula/parser.cpp

@@ -108,6 +108,10 @@ Launch strided_launch(std::string entry, const std::string& tasks, std::vector<s
           .args = std::move(args)};
 }
 
+Expr overlap_if(bool is_asked_for) {
+  return is_asked_for ? Expr{"device_arch >= 90"} : Expr{false};
+}
+
 Rule packet_alignment() {
   return {"alignment >= 16", "buffers are read and written in packets of up to 16 bytes"};
 }

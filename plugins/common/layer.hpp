@@ -37,6 +37,9 @@ std::vector<Expr> folded_grid(const std::string& blocks);
 /// Launches a kernel whose threads loop over `tasks` (an expression), whatever the grid.
 Launch strided_launch(std::string entry, const std::string& tasks, std::vector<std::string> args = {});
 
+/// The `overlap` of a launch that older GPUs run too.
+Expr overlap_if(bool is_asked_for);
+
 Rule packet_alignment();
 
 /// What a tiled family needs of a call: aligned buffers, and `blocks` (an expression) that fit a grid's x.

@@ -31,13 +31,14 @@ cudnn::Sliding as_sliding(const Window& y, const Window& x, const cudnn::Tensor&
 }
 
 cudnn::Convolution as_convolution(const Problem& p) {
-  const cudnn::Tensor x{p.dtype, p.nhwc, p.batch, p.channels, p.height, p.width};
+  const cudnn::Tensor x{p.dtype, p.x_nhwc, p.batch, p.channels, p.height, p.width};
   return {.x = x,
           .w = {p.dtype, p.nhwc, p.filters, p.channels / p.groups, p.filter_y.size, p.filter_x.size},
           .y = {p.out_dtype, p.nhwc, p.batch, p.filters, p.conv_height(), p.conv_width()},
           .filter = as_sliding(p.filter_y, p.filter_x, x),
           .bias = p.bias,
-          .activation = p.activation};
+          .activation = p.activation,
+          .epilogue = p.epilogue};
 }
 
 cudnn::MaxPool as_max_pool(const Problem& p) {
@@ -80,14 +81,16 @@ Baseline cudnn_create(const Json& keys, std::span<const std::uint32_t> choices) 
 
   const auto run = [=](void* const* buffers, void* workspace, void* stream) {
     void* bias = p.bias ? buffers[2] : nullptr;
-    void* y = buffers[p.bias ? 3 : 2];
+    void* const* operands = buffers + (p.bias ? 3 : 2);
+    void* y = operands[p.epilogue.operands.size()];
     void* unpooled = p.pooled() ? before_pool.in(workspace) : y;
     void* sums = rest.converts() ? unconverted.in(workspace) : unpooled;
 
-    convolution.run({buffers[0], buffers[1], bias, sums}, scratch.in(workspace), stream);
-    if (pass && !pool_first) pass(sums, bias, unpooled, stream);
+    convolution.run({buffers[0], buffers[1], bias, sums, p.epilogue.is_residual ? operands[0] : nullptr},
+                    scratch.in(workspace), stream);
+    if (pass && !pool_first) pass(sums, bias, operands, unpooled, stream);
     if (p.pooled()) pooling.run({.x = unpooled, .y = y}, scratch.in(workspace), stream);
-    if (pass && pool_first) pass(y, bias, y, stream);
+    if (pass && pool_first) pass(y, bias, operands, y, stream);
   };
   const std::string then_pass = pass ? ", then " + rest.label() : "";
   const std::string then_pool = p.pooled() ? ", then " + pooling.label : "";

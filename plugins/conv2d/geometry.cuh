@@ -19,12 +19,14 @@ constexpr bool padded = PAD_TOP > 0 || PAD_LEFT > 0 ||
 /// An offset within one image or one filter: 32 bits if that is enough.
 using Offset = Select<(larger(larger(image_size, out_image_size), filter_size) <= 1 << 30), int, i64>::Type;
 
-template <int Channels, int Rows, int Columns>
+/// NHWC is the layout of w and y, and X_NHWC that of x.
+template <int Channels, int Rows, int Columns, bool ChannelsLast = NHWC>
 __device__ __forceinline__ Offset offset_in(Offset channel, Offset row, Offset column) {
-  return NHWC ? (row * Columns + column) * Channels + channel : (channel * Rows + row) * Columns + column;
+  return ChannelsLast ? (row * Columns + column) * Channels + channel
+                      : (channel * Rows + row) * Columns + column;
 }
 __device__ __forceinline__ Offset input_offset(int channel, int row, int column) {
-  return offset_in<CHANNELS, HEIGHT, WIDTH>(channel, row, column);
+  return offset_in<CHANNELS, HEIGHT, WIDTH, X_NHWC>(channel, row, column);
 }
 __device__ __forceinline__ Offset weight_offset(int channel, int row, int column) {
   return offset_in<group_channels, FILTER_H, FILTER_W>(channel, row, column);
@@ -41,7 +43,8 @@ __device__ __forceinline__ int next_digit(unsigned& index) {
   return digit;
 }
 
-using Finish = Epilogue<OUT_DTYPE>;
+using Finish = Epilogue<OUT_DTYPE, Activation::ACTIVATION, HAS_BIAS, Unscaled, LayerOperands>;
+static_assert(!pooled || !Finish::has_expression, "operands are found from the index of an output");
 
 __device__ __forceinline__ bool in_image(int row, int column) {
   return static_cast<unsigned>(row) < HEIGHT && static_cast<unsigned>(column) < WIDTH;

@@ -8,6 +8,7 @@ namespace {
 /// Terms come in aligned runs of this length that are neighbours in x too. In NHWC those are a pixel's
 /// channels. If no filter hangs over a side, as in a patch embedding, a run can go on along the filter's row.
 std::int64_t neighbouring_terms(const Problem& p) {
+  if (p.x_nhwc != p.nhwc) return 1;
   const Window& across = p.filter_x;
   const bool spans_pixels = across.dilation == 1 && across.pad_before == 0 &&
                             across.reach(p.conv_width()) <= p.width && (!p.nhwc || p.groups == 1);
@@ -42,7 +43,9 @@ std::optional<Family> implicit_gemm_family(const Problem& p, const std::string& 
               {"blocks", "pixel_tiles * groups * ceil_div(filters // groups, BLOCK_N)"}},
       .macros = {{"packets_along_k", shape.a.k_major}},
       .valid_when = tiled_validity("blocks"),
-      .launches = {{.entry = "conv2d_block", .shared_memory = "product_bytes"}},
+      .launches = {{.entry = "conv2d_block",
+                    .shared_memory = "product_bytes",
+                    .overlap = overlap_if(p.overlap)}},
   };
   return add_space(family, shape);
 }

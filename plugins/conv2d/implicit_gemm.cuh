@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/device/operand.cuh"
+#include "common/device/optional_overlap.cuh"
 #include "common/device/sums.cuh"
 #include "conv2d/geometry.cuh"
 
@@ -74,7 +75,7 @@ class PatchOperand {
 /// `y` starts at the tile's `first_filter`.
 template <class Tile>
 __device__ __forceinline__ void store_outputs(Tile sums, PixelRange pixels, int first_filter, int filters,
-                                              Finish finish, OUT_DTYPE* __restrict__ y) {
+                                              Finish finish, Unaliased<OUT_DTYPE> y) {
   constexpr int vector = NHWC ? widest_packet<OUT_DTYPE>(group_filters, BLOCK_N) : 1;
   constexpr unsigned pixel_packets = smaller(BLOCK_N, group_filters) / vector;
 
@@ -87,25 +88,27 @@ __device__ __forceinline__ void store_outputs(Tile sums, PixelRange pixels, int 
 
     const unsigned place = pixels.first + pixel;
     const auto offsets = finish.offsets<vector>(i64{first_filter} + filter);
+    const i64 offset = NHWC
+                           ? i64{place} * FILTERS + filter
+                           : place / plane_size * out_image_size + (filter * plane_size + place % plane_size);
+    OperandValues operands[vector];
+    finish.load(operands, pixels.image * out_image_size + output_offset(first_filter, 0, 0) + offset);
     Packet<OUT_DTYPE, vector> result;
 #pragma unroll
     for (int j = 0; j < vector; ++j) {
       result.at[j] = max_pool([&](int down, int across) {
         const auto values =
             load_packet<vector>(sums.at(pixel * window_size + down * POOL_W + across, filter));
-        return finish(values.at[j], to_float(offsets.at[j]));
+        return finish(values.at[j], to_float(offsets.at[j]), 1, operands[j]);
       });
     }
-    const i64 offset = NHWC
-                           ? i64{place} * FILTERS + filter
-                           : place / plane_size * out_image_size + (filter * plane_size + place % plane_size);
     store_global_packet(y + pixels.image * out_image_size + offset, result);
   }
 }
 
 __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    conv2d_block(i64 batch, const DTYPE* __restrict__ x, const DTYPE* __restrict__ w,
-                 Finish::Argument operands, OUT_DTYPE* __restrict__ y) {
+    conv2d_block(i64 batch, Unaliased<const DTYPE> x, const DTYPE* __restrict__ w, Finish::Argument operands,
+                 Unaliased<OUT_DTYPE> y) {
   // Blocks that read the same pixels are neighbours, so they meet in L2.
   constexpr unsigned filter_tiles = ceil_div(group_filters, BLOCK_N);
   const int in_group = blockIdx.x % filter_tiles * BLOCK_N;
@@ -115,8 +118,11 @@ __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   const PatchOperand patches(x, group, pixels);
   const MatrixOperand<DTYPE, BLOCK_N, filter_size, true, VECTOR_B> weights(
       w + group * group_filters * filter_size, group_filters, in_group);
-  const auto sums = BlockProduct::multiply<NHWC>(patches, weights);
-
   const int filter = group * group_filters + in_group;
+  wait_if_overlapping<THREADS>(w, FILTERS * filter_size * sizeof(DTYPE));
+  prefetch_operands<NHWC ? Finish::per_output : 0, OUT_DTYPE, BLOCK_N>(
+      Finish(operands), pixels.image * out_image_size + i64{pixels.first} * FILTERS + filter, FILTERS,
+      pixels.count, group_filters - in_group, threadIdx.x, THREADS);
+  const auto sums = BlockProduct::multiply<NHWC>(patches, weights);
   store_outputs(sums, pixels, filter, group_filters - in_group, operands, y + output_offset(filter, 0, 0));
 }

@@ -16,6 +16,7 @@ Table constants(const Problem& p) {
       {"dtype", name_of(p.dtype)},
       {"out_dtype", name_of(p.out_dtype)},
       {"nhwc", p.nhwc},
+      {"x_nhwc", p.x_nhwc},
       {"channels", p.channels},
       {"height", p.height},
       {"width", p.width},
@@ -33,36 +34,38 @@ Table constants(const Problem& p) {
       {"conv_w", p.conv_width()},
       {"has_bias", p.bias},
       {"activation", name_of(p.activation)},
+      {"overlap", p.overlap},
   };
   append(table, pool_constants(p));
   return table;
 }
 
 std::vector<Argument> arguments(const Problem& p) {
-  const auto tensor = [&](const char* count, const char* channels, const Expr& rows, const Expr& columns) {
-    return p.nhwc ? std::vector<Expr>{count, rows, columns, channels}
-                  : std::vector<Expr>{count, channels, rows, columns};
+  const auto tensor = [](bool nhwc, const char* count, const char* channels, const Expr& rows,
+                         const Expr& columns) {
+    return nhwc ? std::vector<Expr>{count, rows, columns, channels}
+                : std::vector<Expr>{count, channels, rows, columns};
   };
-  const std::vector<int> view = p.nhwc ? std::vector{0, 3, 1, 2} : std::vector<int>{};
+  const auto view = [](bool nhwc) { return nhwc ? std::vector{0, 3, 1, 2} : std::vector<int>{}; };
   return {
       {.name = "batch", .type = "i64", .value = "batch"},
       {.name = "x",
        .type = storage_of(p.dtype),
-       .shape = tensor("batch", "channels", "height", "width"),
-       .view = view},
+       .shape = tensor(p.x_nhwc, "batch", "channels", "height", "width"),
+       .view = view(p.x_nhwc)},
       {.name = "w",
        .type = storage_of(p.dtype),
-       .shape = tensor("filters", "channels // groups", "filter_h", "filter_w"),
+       .shape = tensor(p.nhwc, "filters", "channels // groups", "filter_h", "filter_w"),
        .magnitude = weight_magnitude(p.sum_length()),
        .density = weight_density(p.sum_length()),
        .weights = true,
-       .view = view},
+       .view = view(p.nhwc)},
       bias_argument("bias", p.bias, p.out_dtype, p.filters),
       {.name = "y",
        .type = storage_of(p.out_dtype),
-       .shape = tensor("batch", "filters", p.out_height(), p.out_width()),
+       .shape = tensor(p.nhwc, "batch", "filters", p.out_height(), p.out_width()),
        .role = "out",
-       .view = view},
+       .view = view(p.nhwc)},
   };
 }
 
@@ -74,18 +77,28 @@ std::int64_t covered(const Window& window, std::int64_t inputs) {
                                   std::min(inputs, outputs * window.size));
 }
 
+Key layout_key(std::string name, std::string help, std::optional<Value> fallback) {
+  return {.name = std::move(name),
+          .type = "choice",
+          .help = std::move(help),
+          .fallback = fallback,
+          .optional = !fallback,
+          .choices = {"nchw", "nhwc"},
+          .aliases = {{"channels_first", "nchw"}, {"contiguous", "nchw"}, {"channels_last", "nhwc"}}};
+}
+
 Layer describe(const Json& keys, const tilesmith_device& device) {
   Problem p = parse_problem(keys);
   p.gpu = {device};
-  const std::string reference =
-      fmt::format("conv2d_reference<{}, {}, reference::Activation::{}>", cuda_type_of(p.dtype),
-                  cuda_type_of(p.out_dtype), name_of(p.activation));
+  const std::string reference = fmt::format(
+      "conv2d_reference<{}, {}, reference::Activation::{}{}>", cuda_type_of(p.dtype),
+      cuda_type_of(p.out_dtype), name_of(p.activation), reference_epilogue(p.epilogue, p.out_dtype));
   const std::int64_t sums = covered(p.pool_y, p.conv_height()) * covered(p.pool_x, p.conv_width());
   const std::int64_t pixels_read = covered(p.filter_y, p.height) * covered(p.filter_x, p.width);
   const std::int64_t outputs = p.out_height() * p.out_width();
   std::vector<Family> families = describe_families(p);
   append(families, then_pool_families(p));
-  return {
+  Layer layer = {
       .dynamic = "batch",
       .dynamic_size = p.batch,
       .constants = constants(p),
@@ -104,6 +117,13 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = name_of(p.dtype),
       .families = std::move(families),
   };
+  add_epilogue(layer, p.epilogue, p.out_dtype,
+               {.images = {"batch"},
+                .rows = {"batch", p.out_height(), p.out_width()},
+                .channels = p.filters,
+                .inner = p.nhwc ? 1 : outputs,
+                .image_size = p.filters * outputs});
+  return layer;
 }
 
 }  // namespace
@@ -112,17 +132,14 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
 tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
   return {
       .name = "conv2d",
-      .help = "2-D convolution with fused bias, activation and max pool",
-      .keys =
+      .help = "2-D convolution with fused bias, residual, activation and max pool",
+      .keys = with_epilogue_keys(
           {
               dtype_key(),
               out_dtype_key(),
-              {.name = "layout",
-               .type = "choice",
-               .help = "Order of the axes in the input, weights and output",
-               .fallback = "nchw",
-               .choices = {"nchw", "nhwc"},
-               .aliases = {{"channels_first", "nchw"}, {"contiguous", "nchw"}, {"channels_last", "nhwc"}}},
+              conv2d::layout_key("layout", "Order of the axes in the input, weights and output", "nchw"),
+              conv2d::layout_key("input_layout", "Order of the axes in the input, if it differs from layout",
+                                 {}),
               {.name = "batch", .type = "integer", .help = "Images", .dynamic = true},
               {.name = "channels", .type = "integer", .help = "Channels of the input"},
               {.name = "height", .type = "integer", .help = "Rows of the input"},
@@ -150,6 +167,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
                .help = "Max pool, rounding down: a size, or { size, stride, padding }",
                .optional = true},
           },
+          "Add an input that is shaped like the output, before the activation"),
       .examples =
           {R"({"dtype": "f16", "layout": "nhwc", "batch": 32, "channels": 64, "height": 56, "width": 56,
                        "filters": 64, "filter_size": 3, "padding": 1})",

@@ -127,6 +127,7 @@ Problem parse_problem(const Json& json) {
       .dtype = read_dtype(keys),
       .out_dtype = read_out_dtype(keys),
       .nhwc = keys.choice("layout", {"nchw", "nhwc"}) == 1,
+      .x_nhwc = keys.choice(keys.has("input_layout") ? "input_layout" : "layout", {"nchw", "nhwc"}) == 1,
       .batch = keys.integer("batch", 1, max_elements),
       .channels = keys.integer("channels"),
       .height = keys.integer("height"),
@@ -135,10 +136,16 @@ Problem parse_problem(const Json& json) {
       .groups = keys.integer("groups"),
       .bias = keys.boolean("bias"),
       .activation = read_activation(keys),
+      .epilogue = read_epilogue(json, read_out_dtype(keys)),
+      .overlap = keys.boolean("overlap"),
   };
   read_filter(keys, p.filter_y, p.filter_x);
   read_pool(keys, p.pool_y, p.pool_x);
 
+  if (p.pooled() && p.epilogue.exists()) {
+    keys.reject("pool", fmt::format("cannot be combined with {}; make it a layer of its own",
+                                    p.epilogue.is_residual ? "residual" : "epilogue"));
+  }
   if (p.channels % p.groups != 0 || p.filters % p.groups != 0) {
     keys.reject("groups", fmt::format("must divide both channels ({}) and filters ({}), and {} does not",
                                       p.channels, p.filters, p.groups));

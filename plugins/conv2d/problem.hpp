@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plugins/common/baseline.hpp"
-#include "plugins/common/sdk/description.hpp"
+#include "plugins/common/epilogue.hpp"
 #include "plugins/common/spaces/cost_model.hpp"
 
 namespace tilesmith::plugin::conv2d {
@@ -19,19 +19,21 @@ struct Window {
   bool is_identity() const { return size == 1 && stride == 1; }
 };
 
-/// y = max_pool(activation(conv(x, w) + bias)), as in PyTorch.
-/// Buffers, in order: x, w, bias if there is one ([filters], of `out_dtype`), y.
-/// w is [filters, channels / groups, rows, columns]; with `nhwc` the channels come last in x, w and y.
+/// y = max_pool(activation(epilogue(conv(x, w) + bias))), as in PyTorch.
+/// Buffers, in order: x, w, bias if there is one ([filters], of `out_dtype`), the epilogue's operands, y.
+/// w is [filters, channels / groups, rows, columns]; with `nhwc` the channels come last in w and y.
 struct Problem {
   DType dtype;
   DType out_dtype;  ///< Never tf32.
-  bool nhwc;
+  bool nhwc, x_nhwc;
   std::int64_t batch, channels, height, width, filters, groups;
   Window filter_y, filter_x;
   Window pool_y, pool_x;  ///< Identities when there is no pooling.
   bool bias;
   Activation activation;
-  Gpu gpu;  ///< Only the families have it.
+  Epilogue epilogue;
+  bool overlap;  ///< The first launch may overlap the previous kernel.
+  Gpu gpu;       ///< Only the families have it.
 
   bool pooled() const { return !pool_y.is_identity() || !pool_x.is_identity(); }
   std::int64_t conv_height() const { return filter_y.outputs(height); }
@@ -41,10 +43,11 @@ struct Problem {
   std::int64_t group_channels() const { return channels / groups; }
   std::int64_t group_filters() const { return filters / groups; }
   std::int64_t sum_length() const { return group_channels() * filter_y.size * filter_x.size; }
-  /// Of x and y together.
+  /// Of x, y and the operands that are as large as y.
   double data_bytes() const {
-    return real(batch) * real(channels * height * width * size_of(dtype) +
-                              filters * out_height() * out_width() * size_of(out_dtype));
+    return real(batch) *
+           real(channels * height * width * size_of(dtype) +
+                filters * out_height() * out_width() * size_of(out_dtype) * (1 + epilogue.large_operands()));
   }
 
   /// Whether offsets within one padded image, one output image and one filter all fit in 32 bits.

@@ -1,12 +1,13 @@
-// y = max_pool(activation(conv(x, w) + bias)), summed in f64.
+// y = max_pool(activation(epilogue(conv(x, w) + bias))), in f64.
 #include "../common/device/reference.cuh"
 
-/// The offset of [n, c, row, column] in a tensor of [any, channels, rows, columns], in the problem's layout.
+/// The offset of [n, c, row, column] in a tensor of [any, channels, rows, columns], in either layout.
 __device__ inline reference::Index offset_of(reference::Index n, reference::Index c, reference::Index row,
                                              reference::Index column, reference::Index channels,
-                                             reference::Index rows, reference::Index columns) {
-  return NHWC ? ((n * rows + row) * columns + column) * channels + c
-              : ((n * channels + c) * rows + row) * columns + column;
+                                             reference::Index rows, reference::Index columns,
+                                             bool is_nhwc = NHWC) {
+  return is_nhwc ? ((n * rows + row) * columns + column) * channels + c
+                 : ((n * channels + c) * rows + row) * columns + column;
 }
 
 /// A thread sums several filters of one group at once, so that it reads each input once for all of them.
@@ -26,7 +27,8 @@ __device__ void convolve(const In* x, const In* w, reference::Index image, refer
       if (in_row < 0 || in_row >= HEIGHT || in_column < 0 || in_column >= WIDTH) continue;
       for (Index c = 0; c < group_channels; ++c) {
         const Index channel = group * group_channels + c;
-        const double input = widen(x[offset_of(image, channel, in_row, in_column, CHANNELS, HEIGHT, WIDTH)]);
+        const double input =
+            widen(x[offset_of(image, channel, in_row, in_column, CHANNELS, HEIGHT, WIDTH, X_NHWC)]);
         for (int f = 0; f < band; ++f) {
           if (f < count)
             sums[f] += input * widen(w[offset_of(first + f, c, r, s, group_channels, FILTER_H, FILTER_W)]);
@@ -36,12 +38,13 @@ __device__ void convolve(const In* x, const In* w, reference::Index image, refer
   }
 }
 
-template <class In, class Bias, reference::Activation Kind>
-__global__ void conv2d_reference(reference::Index batch,
-                                 const In* x,       // [batch, CHANNELS, HEIGHT, WIDTH]
-                                 const In* w,       // [FILTERS, CHANNELS / GROUPS, FILTER_H, FILTER_W]
-                                 const Bias* bias,  // [FILTERS], or null
-                                 float* y) {        // [batch, FILTERS, OUT_H, OUT_W]
+template <class In, class Bias, reference::Activation Kind, class Finish = const Bias*>
+__global__ void conv2d_reference(
+    reference::Index batch,
+    const In* x,                                  // [batch, CHANNELS, HEIGHT, WIDTH]
+    const In* w,                                  // [FILTERS, CHANNELS / GROUPS, FILTER_H, FILTER_W]
+    typename reference::Just<Finish>::Type bias,  // [FILTERS], null, or an Epilogue
+    float* y) {                                   // [batch, FILTERS, OUT_H, OUT_W]
   using namespace reference;
   const Index group_filters = FILTERS / GROUPS, group_bands = (group_filters + band - 1) / band;
   const Index bands = GROUPS * group_bands;
@@ -63,7 +66,11 @@ __global__ void conv2d_reference(reference::Index batch,
         convolve(x, w, image, first, count, row, column, sums);
         for (int f = 0; f < band; ++f) {
           if (f >= count) continue;
-          const double value = activate(Kind, sums[f] + (bias ? widen(bias[first + f]) : 0.0));
+          const Place place{.output = offset_of(image, first + f, row, column, FILTERS, CONV_H, CONV_W),
+                            .row = (image * CONV_H + row) * CONV_W + column,
+                            .channel = first + f,
+                            .image_channel = image * FILTERS + first + f};
+          const double value = activate(Kind, finish(sums[f], bias, place));
           if (value > best[f] || value != value) best[f] = value;  // A NaN wins, as in PyTorch.
         }
       }

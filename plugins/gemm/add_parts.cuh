@@ -20,6 +20,8 @@ __global__ void __launch_bounds__(128) add_parts(i64 m, const float* parts, Fini
     const int part = i * ADDERS + adder;
     if (is_inside && part < PARTS) loaded[i] = load_packet<vector>(parts + part * count + first);
   }
+  OperandValues operands[vector];
+  finish.load(operands, is_inside ? first : 0);
   const float scale = finish.scale();
   Packet<OUT_DTYPE, vector> result;
 #pragma unroll
@@ -31,7 +33,7 @@ __global__ void __launch_bounds__(128) add_parts(i64 m, const float* parts, Fini
 #pragma unroll
     for (int distance = warp_packets; distance < 32; distance *= 2)
       sum += __shfl_xor_sync(~0U, sum, distance);
-    result.at[j] = from_float<OUT_DTYPE>(finish(sum, offset, scale));
+    result.at[j] = from_float<OUT_DTYPE>(finish(sum, offset, scale, operands[j]));
   }
   if (is_inside && adder == 0) store_global_packet(c + first, result);
 }

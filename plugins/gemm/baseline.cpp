@@ -19,10 +19,12 @@ Baseline cublaslt_create(const Json& keys, std::span<const std::uint32_t> choice
   vendor::require_free_memory(stage.workspace_bytes);
   const auto run = [=](void* const* buffers, void* workspace, void* stream) {
     void* const* const rest = buffers + (p.is_scaled() ? 4 : 2);
+    void* const* const operands = rest + (p.bias ? 1 : 0);
     stage.run({.a = buffers[0],
                .b = buffers[1],
                .bias = p.bias ? rest[0] : nullptr,
-               .c = rest[p.bias ? 1 : 0],
+               .c = operands[p.epilogue.operands.size()],
+               .of_epilogue = operands,
                .scale_a = p.is_scaled() ? buffers[2] : nullptr,
                .scale_b = p.is_scaled() ? buffers[3] : nullptr},
               workspace, stream);

@@ -27,10 +27,11 @@ std::optional<Family> block_family(const Problem& p, const std::string& name, Ad
       .let = {{"blocks", std::string(parts > 1 ? "PARTS * " : "") +
                              "batch_count * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"}},
       .valid_when = tiled_validity("blocks"),
-      .scratch = {finish_argument()},
+      .scratch = {finish_argument(p)},
       .launches = {{.entry = parts > 1 ? "gemm_block<{PARTS}>" : "gemm_block<1>",
                     .shared_memory = "product_bytes",
-                    .args = plain_arguments()}},
+                    .args = plain_arguments(),
+                    .overlap = overlap_if(p.overlap)}},
   };
   if (p.transpose_a) {
     family.valid_when.push_back({"m % vector_a == 0", "a transposed A is read in packets along m"});

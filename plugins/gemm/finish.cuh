@@ -11,4 +11,4 @@ struct Scales {
 };
 
 /// The `finish` argument.
-using Finish = Epilogue<OUT_DTYPE, Activation::ACTIVATION, HAS_BIAS, Scales>;
+using Finish = Epilogue<OUT_DTYPE, Activation::ACTIVATION, HAS_BIAS, Scales, LayerOperands>;

@@ -4,12 +4,10 @@
 
 namespace tilesmith::plugin::gemm {
 
-Expr overlap_if_asked(const Problem& p) {
-  return p.overlap ? Expr{"device_arch >= 90"} : Expr{false};
-}
-
-Argument finish_argument() {
-  return {.name = "finish", .fields = {"scale_a", "scale_b", "bias"}};
+Argument finish_argument(const Problem& p) {
+  Argument finish = {.name = "finish", .fields = {"scale_a", "scale_b"}};
+  append(finish.fields, epilogue_fields(p.epilogue, "bias"));
+  return finish;
 }
 
 std::vector<std::string> plain_arguments() {

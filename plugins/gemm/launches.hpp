@@ -7,11 +7,8 @@
 
 namespace tilesmith::plugin::gemm {
 
-/// The `overlap` of a first launch that older GPUs run too.
-Expr overlap_if_asked(const Problem& problem);
-
 /// The struct of finish.cuh.
-Argument finish_argument();
+Argument finish_argument(const Problem& problem);
 
 /// Those of a kernel that reads A and B and writes C.
 std::vector<std::string> plain_arguments();

@@ -41,6 +41,7 @@ std::vector<Argument> arguments(const Problem& p) {
        .shape = matrices("k", "n", p.transpose_b),
        .magnitude = p.is_scaled() ? stored_magnitude : weight_magnitude(p.k),
        .density = weight_density(p.k),
+       .weights = p.weights,
        .view = view},
       scale_argument(p, "scale_a", 1),
       scale_argument(p, "scale_b", weight_magnitude(p.k)),
@@ -56,10 +57,10 @@ std::vector<Argument> arguments(const Problem& p) {
 Layer describe(const Json& keys, const tilesmith_device& device) {
   Problem p = parse_problem(keys);
   p.gpu = {device};
-  const std::string reference =
-      fmt::format("gemm_reference<{}, {}, reference::Activation::{}>", cuda_type_of(p.dtype),
-                  cuda_type_of(p.out_dtype), name_of(p.activation));
-  return {
+  const std::string reference = fmt::format(
+      "gemm_reference<{}, {}, reference::Activation::{}{}>", cuda_type_of(p.dtype), cuda_type_of(p.out_dtype),
+      name_of(p.activation), reference_epilogue(p.epilogue, p.out_dtype));
+  Layer layer = {
       .dynamic = "m",
       .dynamic_size = p.m,
       .constants = {{"n", p.n},
@@ -70,7 +71,9 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
                     {"transpose_a", p.transpose_a},
                     {"transpose_b", p.transpose_b},
                     {"has_bias", p.bias},
-                    {"activation", name_of(p.activation)}},
+                    {"activation", name_of(p.activation)},
+                    {"overlap", p.overlap},
+                    {"b_is_weights", p.weights}},
       .args = arguments(p),
       .reference = {.source = "gemm/reference.cu",
                     .launches = {strided_launch(reference, "batch_count * ceil_div(m, 8) * n")}},
@@ -83,6 +86,13 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = name_of(p.dtype),
       .families = describe_families(p),
   };
+  add_epilogue(layer, p.epilogue, p.out_dtype,
+               {.images = {"batch_count"},
+                .rows = {"batch_count", "m"},
+                .channels = p.n,
+                .inner = 1,
+                .image_size = "m * n"});
+  return layer;
 }
 
 }  // namespace
@@ -91,8 +101,8 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
 tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
   return {
       .name = "gemm",
-      .help = "Matrix product with fused bias and activation",
-      .keys =
+      .help = "Matrix product with fused bias, residual and activation",
+      .keys = with_epilogue_keys(
           {
               dtype_key(/*offers_e4m3=*/true),
               out_dtype_key(),
@@ -111,11 +121,12 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
                .fallback = 1},
               {.name = "bias", .type = "boolean", .help = "Add one value to each column", .fallback = false},
               activation_key(Activation::none, "Applied after the bias"),
-              {.name = "overlap",
+              {.name = "weights",
                .type = "boolean",
-               .help = "On Hopper, set up while the stream's previous kernel still runs",
+               .help = "B stays the same from call to call, so it may be packed once",
                .fallback = false},
           },
+          "Add an input that is shaped like C, before the activation"),
       .examples = {R"({"dtype": "f16", "m": 1024, "n": 1024, "k": 1024})",
                    R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024})",
                    R"({"dtype": "f16", "m": 4, "n": 1024, "k": 4096})",

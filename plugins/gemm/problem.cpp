@@ -18,11 +18,12 @@ Problem parse_problem(const Json& json) {
       .transpose_b = layout % 2 == 1,
       .bias = keys.boolean("bias"),
       .activation = read_activation(keys),
+      .epilogue = read_epilogue(json, read_out_dtype(keys)),
   };
   check_buffer_size("A", {{"batch_count", p.batch_count}, {"m", p.m}, {"k", p.k}});
   check_buffer_size("B", {{"batch_count", p.batch_count}, {"n", p.n}, {"k", p.k}});
   check_buffer_size("C", {{"batch_count", p.batch_count}, {"m", p.m}, {"n", p.n}});
-  return {p, keys.boolean("overlap")};
+  return {p, keys.boolean("overlap"), keys.boolean("weights")};
 }
 
 }  // namespace tilesmith::plugin::gemm

@@ -1,16 +1,16 @@
-// C = activation(scale_a * scale_b * A * B + bias), summed in f64.
+// C = activation(epilogue(scale_a * scale_b * A * B + bias)), in f64.
 #include <cuda_fp8.h>
 
 #include "../common/device/reference.cuh"
 
-template <class In, class Bias, reference::Activation Kind>
+template <class In, class Bias, reference::Activation Kind, class Finish = const Bias*>
 __global__ void gemm_reference(reference::Index m,
                                const In* a,           // [BATCH_COUNT, m, K], or [BATCH_COUNT, K, m]
                                const In* b,           // [BATCH_COUNT, K, N], or [BATCH_COUNT, N, K]
                                const float* scale_a,  // [1], or null
                                const float* scale_b,  // [1], or null
-                               const Bias* bias,      // [N], or null
-                               float* c) {            // [BATCH_COUNT, m, N]
+                               typename reference::Just<Finish>::Type bias,  // [N], null, or an Epilogue
+                               float* c) {                                   // [BATCH_COUNT, m, N]
   using namespace reference;
   // A thread sums a few rows of one column at once, which keeps the largest products under a second or two.
   constexpr int band_rows = 8;
@@ -29,8 +29,11 @@ __global__ void gemm_reference(reference::Index m,
     }
     for (int i = 0; i < band_rows; ++i) {
       const Index row = first_row + i;
-      const double sum = scale * sums[i] + (bias ? widen(bias[column]) : 0.0);
-      if (row < m) c[(matrix * m + row) * N + column] = static_cast<float>(activate(Kind, sum));
+      const Place place{.output = (matrix * m + row) * N + column,
+                        .row = matrix * m + row,
+                        .channel = column,
+                        .image_channel = matrix * N + column};
+      if (row < m) c[place.output] = static_cast<float>(activate(Kind, finish(scale * sums[i], bias, place)));
     }
   }
 }

@@ -48,8 +48,8 @@ Baseline cublaslt_create(const Json& keys, std::span<const std::uint32_t> choice
     for (std::size_t layer = 0; layer < p.layers(); ++layer) {
       const void* weights = *buffers++;
       const void* bias = p.bias ? *buffers++ : nullptr;
-      void* output = p.is_last(layer) ? *buffers : hidden[layer % 2].in(workspace);
-      stages[layer].run({input, weights, bias, output}, scratch.in(workspace), stream);
+      void* output = p.is_last(layer) ? buffers[p.epilogue.operands.size()] : hidden[layer % 2].in(workspace);
+      stages[layer].run({input, weights, bias, output, buffers}, scratch.in(workspace), stream);
       input = output;
     }
   };

@@ -20,12 +20,13 @@ std::vector<Argument> hidden_workspaces(const Problem& p, DType type) {
 
 std::vector<std::string> chain_arguments(const Problem& p, std::size_t layer) {
   return {"batch", layer == 0 ? "x" : fmt::format("hidden{}", (layer - 1) % 2), fmt::format("w{}", layer),
-          fmt::format("b{}", layer), p.is_last(layer) ? "y" : fmt::format("hidden{}", layer % 2)};
+          p.finish_argument(layer), p.is_last(layer) ? "y" : fmt::format("hidden{}", layer % 2)};
 }
 
 std::string chain_entry(const Problem& p, const std::string& kernel, std::size_t layer) {
-  return fmt::format("{}<{}, {}, {}, Activation::{}>", kernel, p.widths[layer], p.widths[layer + 1],
-                     name_of(p.output_type(layer)), name_of(p.activation_after(layer)));
+  return fmt::format("{}<{}, {}, {}, Activation::{}{}>", kernel, p.widths[layer], p.widths[layer + 1],
+                     name_of(p.output_type(layer)), name_of(p.activation_after(layer)),
+                     p.is_last(layer) ? ", LayerOperands" : "");
 }
 
 namespace {
@@ -46,7 +47,8 @@ std::optional<Family> product_chain_family(const Problem& p, const std::string& 
         {.entry = chain_entry(p, "mlp_block", i),
          .grid = {fmt::format("ceil_div(batch, BLOCK_M) * ceil_div({}, BLOCK_N)", p.widths[i + 1])},
          .shared_memory = "product_bytes",
-         .args = chain_arguments(p, i)});
+         .args = chain_arguments(p, i),
+         .overlap = overlap_if(p.overlap)});
   }
   // One tiling serves all layers, so it must suit the narrowest packets. Each layer still uses its own
   // widest.

@@ -14,7 +14,8 @@ std::vector<Argument> hidden_workspaces(const Problem& problem, DType type);
 /// The arguments of a layer's launch: batch, input, weights, bias and output.
 std::vector<std::string> chain_arguments(const Problem& problem, std::size_t layer);
 
-/// `kernel` with a layer's template arguments: inputs, outputs, output type and activation.
+/// `kernel` with a layer's template arguments: inputs, outputs, output type, activation and, for the last,
+/// its operands.
 std::string chain_entry(const Problem& problem, const std::string& kernel, std::size_t layer);
 
 }  // namespace tilesmith::plugin::mlp

@@ -83,9 +83,9 @@ std::vector<ExactInputs> inputs_for_every_layer(const Problem& p) {
   if (p.layers() == 1) return {};
   const bool saturates = has_trait(p.activation, Trait::saturates);
   constexpr double kLeak = 1e-6;  // silu(-32) is not quite 0.
-  return {{.name = "the inputs that show every layer",
-           .buffers = saturates ? network_of_switches(p) : network_of_paths(p),
-           .atol = saturates ? 0 : kLeak}};
+  std::vector<ExactValues> buffers = saturates ? network_of_switches(p) : network_of_paths(p);
+  if (p.epilogue.is_residual) buffers.push_back({.buffer = "residual", .low = -1, .high = 1});
+  return {{.name = "the inputs that show every layer", .buffers = buffers, .atol = saturates ? 0 : kLeak}};
 }
 
 }  // namespace tilesmith::plugin::mlp

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/device/epilogue.cuh"
+#include "common/device/optional_overlap.cuh"
 
 constexpr int last_layer = LAYERS - 1;
 
@@ -13,7 +14,7 @@ __device__ constexpr int width(int i) {
 
 /// The biases are packed in f32.
 using FinishHidden = Epilogue<float>;
-using FinishOutput = Epilogue<float, Activation::none>;
+using FinishOutput = Epilogue<float, Activation::none, HAS_BIAS, Unscaled, LayerOperands>;
 
 /// Two sums as hidden values, the first in the low half. For relu, the rounding does it all.
 template <class Element = DTYPE>

@@ -22,6 +22,13 @@ inline std::vector<Rule> fused_validity() {
   return {packet_alignment(), {"batch <= 2**30", "rows are numbered in 32 bits"}};
 }
 
+/// Adds `FinishOutput` to the arguments of the family's one launch, and lets that overlap if it is asked to.
+inline void complete_launch(Family& family, const Problem& p) {
+  if (!p.epilogue.exists()) family.scratch.push_back(null_pointer("no_bias"));  // The biases are packed.
+  family.launches.front().args.push_back(p.epilogue.argument("no_bias"));
+  family.launches.front().overlap = overlap_if(p.overlap);
+}
+
 /// Gives the kernel the widths, and a buffer `packed` of `bytes` that `pack_layer` fills for each layer.
 inline void add_packed_network(Family& family, const Problem& p, std::int64_t bytes) {
   family.macros.emplace_back("widths", fmt::format("'{}'", fmt::join(p.widths, ", ")));

@@ -70,11 +70,11 @@ std::vector<Argument> arguments(const Problem& p) {
 Reference network_reference(const Problem& p) {
   Reference reference = {.source = "mlp/reference.cu", .scratch = hidden_workspaces(p, DType::f32)};
   for (std::size_t i = 0; i < p.layers(); ++i) {
-    const std::string entry =
-        fmt::format("mlp_reference<{}, {}, {}, {}, {}, reference::Activation::{}, Rounding::{}>",
-                    cuda_type_of(i == 0 ? p.dtype : DType::f32), cuda_type_of(p.dtype),
-                    cuda_type_of(p.output_type(i)), p.widths[i], p.widths[i + 1],
-                    name_of(p.activation_after(i)), name_of(p.is_last(i) ? DType::f32 : p.dtype));
+    const std::string entry = fmt::format(
+        "mlp_reference<{}, {}, {}, {}, {}, reference::Activation::{}, Rounding::{}{}>",
+        cuda_type_of(i == 0 ? p.dtype : DType::f32), cuda_type_of(p.dtype), cuda_type_of(p.output_type(i)),
+        p.widths[i], p.widths[i + 1], name_of(p.activation_after(i)),
+        name_of(p.is_last(i) ? DType::f32 : p.dtype), reference_epilogue(p.matmul(i).epilogue, p.out_dtype));
     reference.launches.push_back(
         strided_launch(entry, fmt::format("batch * {}", p.widths[i + 1]), chain_arguments(p, i)));
   }
@@ -90,14 +90,15 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
     if (p.bias) bias_bytes += p.widths[i + 1] * size_of(p.output_type(i));
   }
   const std::int64_t row_bytes = p.widths.front() * size_of(p.dtype) + p.widths.back() * size_of(p.out_dtype);
-  return {
+  Layer layer = {
       .dynamic = "batch",
       .dynamic_size = p.batch,
       .constants = {{"dtype", name_of(p.dtype)},
                     {"out_dtype", name_of(p.out_dtype)},
                     {"layers", static_cast<std::int64_t>(p.layers())},
                     {"has_bias", p.bias},
-                    {"activation", name_of(p.activation)}},
+                    {"activation", name_of(p.activation)},
+                    {"overlap", p.overlap}},
       .args = arguments(p),
       .reference = network_reference(p),
       .tolerance = network_tolerance(p),
@@ -109,6 +110,10 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = name_of(p.dtype),
       .families = describe_families(p),
   };
+  add_epilogue(layer, p.epilogue, p.out_dtype,
+               {.rows = {"batch"}, .channels = p.widths.back(), .inner = 1, .image_size = p.widths.back()},
+               fmt::format("b{}", p.layers() - 1));
+  return layer;
 }
 
 }  // namespace
@@ -118,7 +123,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
   return {
       .name = "mlp",
       .help = "Linear layers with an activation between them",
-      .keys =
+      .keys = with_epilogue_keys(
           {
               dtype_key(),
               out_dtype_key(),
@@ -129,6 +134,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
               activation_key(Activation::relu, "Applied after every layer but the last"),
               {.name = "bias", .type = "boolean", .help = "Give every layer a bias", .fallback = true},
           },
+          "Add an input that is shaped like the output to the last layer's sums"),
       .examples = {R"({"dtype": "f16", "batch": 10000, "widths": [784, 128, 10]})",
                    R"({"dtype": "tf32", "batch": 10000, "widths": [784, 128, 10]})"},
       .describe = mlp::describe,

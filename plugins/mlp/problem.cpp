@@ -16,7 +16,15 @@ Problem parse_problem(const Json& json) {
       .widths = keys.integers("widths"),
       .bias = keys.boolean("bias"),
       .activation = read_activation(keys),
+      .epilogue = read_epilogue(json, read_out_dtype(keys), /*keeps_bias=*/true),
+      .overlap = keys.boolean("overlap"),
   };
+  for (const EpilogueOperand& operand : p.epilogue.operands) {
+    if (operand.kind == OperandKind::image_channel)
+      keys.reject(
+          "operands",
+          fmt::format("has '{}' for each image, but an MLP has only rows; make it \"output\"", operand.name));
+  }
   if (p.widths.size() < 2)
     keys.reject("widths", "needs the input's width and then each layer's, as in [784, 128, 10]");
   if (p.layers() > max_layers) {

@@ -11,7 +11,8 @@ namespace tilesmith::plugin::mlp {
 
 /// Linear layers with the activation after all but the last. Hidden values are rounded to `dtype`.
 /// Buffers, in order: x [batch, widths[0]]; for each layer i, w<i> [widths[i + 1], widths[i]] and, with
-/// `bias`, b<i> [widths[i + 1]]; y [batch, widths.back()]. A bias has the type of its layer's output.
+/// `bias`, b<i> [widths[i + 1]]; the epilogue's operands; y [batch, widths.back()]. A bias has the type of
+/// its layer's output.
 struct Problem {
   DType dtype;
   DType out_dtype;  ///< Never tf32.
@@ -19,7 +20,9 @@ struct Problem {
   std::vector<std::int64_t> widths;
   bool bias;
   Activation activation;
-  Gpu gpu;  ///< Only the families have it.
+  Epilogue epilogue;  ///< Of the last layer.
+  bool overlap;       ///< Every launch may overlap the previous kernel.
+  Gpu gpu;            ///< Only the families have it.
 
   std::size_t layers() const { return widths.size() - 1; }
   bool is_last(std::size_t layer) const { return layer + 1 == layers(); }
@@ -36,7 +39,13 @@ struct Problem {
             .batch_count = 1,
             .transpose_b = true,
             .bias = bias,
-            .activation = activation_after(layer)};
+            .activation = activation_after(layer),
+            .epilogue = is_last(layer) ? epilogue : Epilogue{}};
+  }
+  /// What a layer's kernel takes for its bias.
+  std::string finish_argument(std::size_t layer) const {
+    const std::string name = "b" + std::to_string(layer);
+    return is_last(layer) ? epilogue.argument(name) : name;
   }
 
   // The widest that any layer reads, writes, or passes to the next (0 with a single layer).

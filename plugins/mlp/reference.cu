@@ -14,17 +14,18 @@ __device__ inline float round_as(Rounding type, double value) {
 }
 
 template <class In, class Weight, class Bias, int Inputs, int Outputs, reference::Activation Kind,
-          Rounding Type>
+          Rounding Type, class Finish = const Bias*>
 __global__ void mlp_reference(reference::Index batch,
-                              const In* x,       // [batch, Inputs]
-                              const Weight* w,   // [Outputs, Inputs]
-                              const Bias* bias,  // [Outputs], or null
-                              float* y) {        // [batch, Outputs]
+                              const In* x,                                  // [batch, Inputs]
+                              const Weight* w,                              // [Outputs, Inputs]
+                              typename reference::Just<Finish>::Type bias,  // [Outputs], null, or an Epilogue
+                              float* y) {                                   // [batch, Outputs]
   using namespace reference;
   for (Index task = thread_index(); task < batch * Outputs; task += thread_count()) {
     const Index row = task / Outputs, unit = task % Outputs;
-    double sum = bias ? widen(bias[unit]) : 0.0;
+    double sum = 0;
     for (Index k = 0; k < Inputs; ++k) sum += widen(x[row * Inputs + k]) * widen(w[unit * Inputs + k]);
-    y[task] = round_as(Type, activate(Kind, sum));
+    y[task] =
+        round_as(Type, activate(Kind, finish(sum, bias, {.output = task, .row = row, .channel = unit})));
   }
 }

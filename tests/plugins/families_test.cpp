@@ -28,15 +28,19 @@ class Families : public Sandbox {
     }
     config +=
         "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 3\nn = 72\nk = 2000\n"
+        "residual = true\nweights = true\noverlap = true\n"
         "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n";
     config +=
         "[[layer]]\nname = 'conv2d/last'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = "
         "3\nchannels = 16\n"
         "height = 21\nwidth = 19\nfilters = 16\nfilter_size = 3\nsweep = { groups = [1, 16] }\n"
+        "overlap = true\nepilogue = 'gelu(acc * s + c) * r + i - o'\n"
+        "operands = { s = 'scalar', c = 'channel', r = 'row', i = 'image_channel', o = 'output' }\n"
         "[[layer]]\nname = 'conv2d/stem'\nplugin = 'conv2d'\ndtype = 'bf16'\nbatch = 3\nchannels = 8\nheight "
         "= 21\n"
         "width = 19\nfilters = 16\nfilter_size = 3\npool = { size = 3, stride = 2, padding = 1 }\n"
-        "[[layer]]\nname = 'mlp/few'\nplugin = 'mlp'\ndtype = 'f16'\nbatch = 5\nwidths = [72, 48, 10]\n";
+        "[[layer]]\nname = 'mlp/few'\nplugin = 'mlp'\ndtype = 'f16'\nbatch = 5\nwidths = [72, 48, 10]\n"
+        "residual = true\noverlap = true\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
                                        "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;

@@ -5,7 +5,7 @@
 
 namespace tilesmith::host_kernel::conv2d {
 
-bool NHWC;
+bool NHWC, X_NHWC;
 reference::Index CHANNELS, HEIGHT, WIDTH, FILTERS, GROUPS, CONV_H, CONV_W, OUT_H, OUT_W;
 reference::Index FILTER_H, FILTER_W, STRIDE_H, STRIDE_W, DILATION_H, DILATION_W, PAD_TOP, PAD_LEFT;
 reference::Index POOL_H, POOL_W, POOL_STRIDE_H, POOL_STRIDE_W, POOL_PAD_TOP, POOL_PAD_LEFT;
@@ -123,7 +123,7 @@ void check_both_layouts(const Case& p) {
   define_macros(p, sums, expected);
   for (const bool channels_last : {false, true}) {
     SCOPED_TRACE(channels_last ? "nhwc" : "nchw");
-    NHWC = channels_last;
+    NHWC = X_NHWC = channels_last;
     const auto stored_x = x.stored<Element>(NHWC), stored_w = w.stored<Element>(NHWC);
     std::vector<float> y(expected.values.size(), NAN);
     launch([&] {

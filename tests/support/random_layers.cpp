@@ -33,12 +33,13 @@ class LayerDice {
     keys +=
         fmt::format("k = {}\n", chance(0.25) ? 64 * between(1, most_k / 64) : side(most_k, layout != "tn"));
     return keys +
-           fmt::format("batch_count = {}\noverlap = {}\n", chance(0.7) ? 1 : between(2, 4), chance(0.2));
+           fmt::format("batch_count = {}\nweights = {}\n", chance(0.7) ? 1 : between(2, 4), chance(0.5));
   }
 
   /// Small and of any type; narrow with several tiles for each SM; with few rows; or wide.
   std::string mlp() {
     const double kind = random_.unit();
+    has_images_ = false;
     const bool is_tall = kind < 0.25, is_short = !is_tall && kind < 0.5, is_wide = kind >= 0.8;
     const std::string keys = is_tall || is_short ? common({"f16", "bf16"}) : common();
     const int widest = is_wide ? 1500 : is_tall ? (chance(0.7) ? 130 : 400) : chance(0.3) ? 700 : 150;
@@ -66,17 +67,22 @@ class LayerDice {
     const int groups = is_depthwise ? 2 * size(100) : has_few || chance(0.7) ? 1 : between(2, 6);
     const bool is_nhwc = chance(has_few || has_many || is_depthwise ? 0.75 : 0.25);
     keys += fmt::format("layout = '{}'\ngroups = {}\n", is_nhwc ? "nhwc" : "nchw", groups);
+    if (chance(has_few ? 0.3 : 0.05)) keys += fmt::format("input_layout = '{}'\n", is_nhwc ? "nchw" : "nhwc");
     const auto [channels, filters] =
         is_depthwise ? std::pair(1, chance(0.85) ? 1 : 2)
         : has_few    ? std::pair(chance(0.6) ? between(1, 4) : size(32), size(chance(0.8) ? 40 : 300))
         : !has_many  ? std::pair(size(groups == 1 ? 40 : 9), size(groups == 1 ? 40 : 9))
         : groups > 1 ? std::pair(8 * between(1, 5), chance(0.5) ? 8 << between(0, 4) : size(100))
-                     : std::pair(8 * between(1, chance(0.5) ? 12 : 64), size(300));
+                     : std::pair(8 * between(1, chance(0.5) ? 12 : 64),
+                                 has_operands_ && chance(0.6) ? 8 * between(1, 40) : size(300));
     keys += fmt::format("channels = {}\nfilters = {}\n", groups * channels, groups * filters);
 
     const int longest = has_many && channels > 96 ? 15 : has_few && chance(0.2) ? 150 : 37;
-    const std::int64_t terms =
-        add_windows(keys, longest, is_depthwise ? 0.1 : 0.4) * groups * std::max(channels, 8) * filters;
+    const std::int64_t terms = add_windows(keys, longest,
+                                           has_operands_  ? 0
+                                           : is_depthwise ? 0.2
+                                                          : 0.6) *
+                               groups * std::max(channels, 8) * filters;
     // With many images, a persistent block has several tiles.
     return keys + fmt::format("batch = {}\n", affordable(chance(0.35) ? between(30, 900) : size(9), terms));
   }
@@ -129,14 +135,35 @@ class LayerDice {
   std::string common(const std::vector<std::string>& dtypes = {"f32", "tf32", "f16", "bf16"}) {
     std::string keys = fmt::format("dtype = '{}'\n", one_of(dtypes));
     if (chance(0.2)) keys += fmt::format("out_dtype = '{}'\n", one_of({"f32", "f16", "bf16"}));
-    keys += fmt::format("bias = {}\n", chance(0.5));
+    keys += fmt::format("overlap = {}\n", chance(0.5));
+    has_operands_ = chance(0.5);
+    if (has_operands_ && chance(0.5)) return keys + epilogue();
+    keys += fmt::format("bias = {}\nresidual = {}\n", chance(0.5), has_operands_);
     return keys + fmt::format("activation = '{}'\n",
                               one_of({"none", "none", "none", "relu", "relu", "relu", "tanh", "sigmoid",
                                       "silu", "gelu", "gelu_tanh", "relu6", "hardswish", "hardsigmoid",
                                       "leaky_relu", "mish", "quick_gelu"}));
   }
 
+  /// Its terms each have an operand of any kind.
+  std::string epilogue() {
+    std::string text = "acc";
+    std::vector<std::string> operands;
+    for (int i = chance(0.1) ? 0 : between(1, 4); i > 0; --i) {
+      text = fmt::format(fmt::runtime(one_of(
+                             {"{0} + v{1}", "({0}) * v{1}", "v{1} - silu({0})", "clamp({0}, -2, 3) + v{1}"})),
+                         text, i);
+      const std::string kind =
+          one_of({"scalar", "channel", "row", has_images_ ? "image_channel" : "row", "output", "output"});
+      operands.push_back(fmt::format("v{} = {{ kind = '{}'{} }}", i, kind,
+                                     kind != "output" && chance(0.3) ? ", dtype = 'f32'" : ""));
+    }
+    if (operands.empty()) text = "acc if acc > 0 else acc / 4";
+    return fmt::format("epilogue = '{}'\noperands = {{ {} }}\n", text, fmt::join(operands, ", "));
+  }
+
   Random& random_;
+  bool has_images_ = true, has_operands_ = false;
 };
 
 }  // namespace

@@ -27,6 +27,7 @@ struct Destination {
   i64 pitch;
   i64 rows_left;
   int columns_left;
+  i64 first_output = 0;  ///< The corner's index in the layer's output, if the epilogue has operands.
 };
 
 /// Finishes the sums, the first of which is for `first_channel`, and writes them in packets of `Vector`.
@@ -47,10 +48,12 @@ __device__ __forceinline__ void store_sums(Tile sums, Finish finish, int first_c
 #pragma unroll 2
     for (int row = threadIdx.x / across; row < rows; row += down) {
       const auto values = load_packet<Vector>(sums.at(row, column));
+      OperandValues operands[Vector];
+      finish.load(operands, to.first_output + row * to.pitch + column);
       Packet<Out, Vector> result;
 #pragma unroll
       for (int i = 0; i < Vector; ++i)
-        result.at[i] = from_float<Out>(finish(values.at[i], to_float(offsets.at[i]), scale));
+        result.at[i] = from_float<Out>(finish(values.at[i], to_float(offsets.at[i]), scale, operands[i]));
       Out* const address = to.corner + row * to.pitch + column;
       if constexpr (Global) {
         store_global_packet(address, result);

@@ -62,6 +62,11 @@ __device__ __forceinline__ void load_bulk(SharedAddress to, const void* from, un
 #undef BULK_LOAD
 }
 
+/// The same into L2.
+__device__ __forceinline__ void prefetch_bulk(const void* from, unsigned bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
 /// True in one lane of the warp. Unlike a test of the lane, it lets the compiler keep a copy's operands in
 /// uniform registers, which makes starting it quicker.
 __device__ __forceinline__ bool is_elected() {

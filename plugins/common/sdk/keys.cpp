@@ -55,13 +55,13 @@ KeyReader KeyReader::table(const std::string& name, const std::vector<std::strin
     }
   }
   KeyReader reader(at(name));
-  reader.parent_ = name;
+  reader.parent_ = parent_.empty() ? name : parent_ + "." + name;
   return reader;
 }
 
 void KeyReader::reject(const std::string& name, const std::string& complaint) const {
   if (parent_.empty()) throw BadProblem(name, fmt::format("{} {}", name, complaint));
-  throw BadProblem(parent_, fmt::format("{}.{} {}", parent_, name, complaint));
+  throw BadProblem(parent_.substr(0, parent_.find('.')), fmt::format("{}.{} {}", parent_, name, complaint));
 }
 
 const Json& KeyReader::at(const std::string& name) const {

@@ -95,7 +95,8 @@ std::vector<Table> start_candidates(const Problem& p, const Choices& choices) {
 }  // namespace depthwise
 
 std::optional<Family> depthwise_family(const Problem& p) {
-  if (!p.nhwc || p.group_channels() > 1 || p.pooled() || !p.has_small_windows()) return std::nullopt;
+  if (!p.nhwc || !p.x_nhwc || p.group_channels() > 1 || p.pooled() || !p.has_small_windows())
+    return std::nullopt;
   const depthwise::Choices choices = depthwise::choices_for(p);
   std::vector<Table> starts = depthwise::start_candidates(p, choices);
   if (starts.empty()) return std::nullopt;
@@ -134,7 +135,9 @@ std::optional<Family> depthwise_family(const Problem& p) {
       .start = std::move(starts),
       .scratch = {{.name = "packed", .type = "f32", .shape = {"packed_size"}, .role = "packed"}},
       .prepare = {strided_launch("conv2d_pack_taps", "packed_size", {"w", "packed"})},
-      .launches = {{.entry = "conv2d_depthwise", .args = {"batch", "x", "packed", "bias", "y"}}},
+      .launches = {{.entry = "conv2d_depthwise",
+                    .args = {"batch", "x", "packed", p.epilogue.argument(), "y"},
+                    .overlap = overlap_if(p.overlap)}},
   };
 }
 

@@ -7,10 +7,12 @@
 //
 // With a dilation, a strip's outputs are SPACING apart, so that they still share their inputs. Counted in
 // taps, each is then SHIFT further on than the one before.
+#include "common/device/optional_overlap.cuh"
 #include "conv2d/geometry.cuh"
 #include "conv2d/raw_packet.cuh"
 
-static_assert(NHWC && sizeof(Offset) == 4, "it needs NHWC, and offsets within an image that fit in 32 bits");
+static_assert(NHWC && X_NHWC && sizeof(Offset) == 4,
+              "it needs NHWC, and offsets within an image that fit in 32 bits");
 static_assert(group_channels == 1 && !pooled, "a filter must have one channel, and no pool after it");
 static_assert(FILTERS % THREAD_F == 0 && (THREAD_F % group_filters == 0 || group_filters % THREAD_F == 0),
               "a thread's filters must be whole groups, or lie in one");
@@ -33,7 +35,7 @@ class Strip {
  public:
   __device__ __forceinline__ Strip(const DTYPE* x, OUT_DTYPE* y, const float* packed, Finish finish,
                                    unsigned index)
-      : finish_(finish) {
+      : first_output_(y), finish_(finish) {
     zeros_ = reinterpret_cast<const DTYPE*>(packed + ZEROS_START);
     filter_ = next_digit<FILTERS / THREAD_F>(index) * THREAD_F;
     column_ = strip_start<SPACING_W, THREAD_W>(next_digit<STRIPS_ACROSS>(index));
@@ -132,21 +134,22 @@ class Strip {
 #pragma unroll
     for (int j = 0; j < THREAD_W; ++j) {
       const int across = j * SPACING_W;
-      const auto output = [&](int f) { return finish_(sums[j][f]); };
+      const bool exists = has_row & is_inside<OUT_W>(column_ + across, across, last_column + across);
+      OperandValues operands[THREAD_F];
+      finish_.load(operands, exists ? row + i64{across} * FILTERS - first_output_ : 0);
+      const auto output = [&](int f) { return finish_(sums[j][f], operands[f]); };
       Packet<OUT_DTYPE, THREAD_F> outputs;
       if constexpr (THREAD_F == 1) outputs.at[0] = from_float<OUT_DTYPE>(output(0));
 #pragma unroll
       for (int f = 1; f < THREAD_F; f += 2) {
         store_packet(outputs.at + f - 1, pair_from_floats<OUT_DTYPE>(output(f - 1), output(f)));
       }
-      if (has_row & is_inside<OUT_W>(column_ + across, across, last_column + across)) {
-        store_global_packet(row + i64{across} * FILTERS, outputs);
-      }
+      if (exists) store_global_packet(row + i64{across} * FILTERS, outputs);
     }
   }
 
   const DTYPE *x_, *zeros_;
-  OUT_DTYPE* y_;
+  OUT_DTYPE *y_, *first_output_;
   Finish finish_;
   int filter_, row_, column_;
   Packet<float, THREAD_F> weights_[FILTER_H * FILTER_W];
@@ -160,10 +163,12 @@ __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   const unsigned index = blockIdx.x * THREADS + threadIdx.x;
   if (index >= batch * (FILTERS / THREAD_F * STRIPS_ACROSS * STRIPS_DOWN)) return;
   Strip strip(x, y, packed, operands, index);
+  if constexpr (OVERLAP) strip.load_weights(packed);
+  wait_if_overlapping();
   Inputs inputs[DEPTH];
 #pragma unroll
   for (int step = 0; step < DEPTH; ++step) strip.request(inputs[step], step);
-  strip.load_weights(packed);
+  if constexpr (!OVERLAP) strip.load_weights(packed);
   __syncwarp();  // Keeps those loads here, so that all their waits overlap.
 
   // The first and last steps are unrolled, so the compiler drops their work for rows outside the strip.

@@ -93,7 +93,7 @@ std::vector<Table> start_candidates(const Problem& p, const Choices& choices) {
 }  // namespace direct
 
 std::optional<Family> direct_family(const Problem& p) {
-  if (p.nhwc || !p.has_small_windows() || p.pool_y.pad_before > 0 || p.pool_x.pad_before > 0) {
+  if (p.nhwc || p.x_nhwc || !p.has_small_windows() || p.pool_y.pad_before > 0 || p.pool_x.pad_before > 0) {
     return std::nullopt;
   }
   const direct::Choices choices = direct::choices_for(p);
@@ -137,7 +137,8 @@ std::optional<Family> direct_family(const Problem& p) {
       .prepare = {strided_launch("conv2d_pack_steps", "filter_tiles * tile_weights", {"w", "packed"})},
       .launches = {{.entry = "conv2d_direct",
                     .shared_memory = "shared_bytes",
-                    .args = {"batch", "x", "packed", "bias", "y"}}},
+                    .args = {"batch", "x", "packed", p.epilogue.argument(), "y"},
+                    .overlap = overlap_if(p.overlap)}},
   };
 }
 

@@ -6,11 +6,12 @@
 // the same pixels, with different filters.
 //
 // The loop's step is STEP_H x STEP_W taps of one channel: a whole filter, or one of its rows or columns.
-#include "common/device/async_copy.cuh"
+#include "common/device/optional_overlap.cuh"
 #include "conv2d/geometry.cuh"
 #include "conv2d/raw_packet.cuh"
 
-static_assert(!NHWC && sizeof(Offset) == 4, "it needs NCHW, and offsets within an image that fit in 32 bits");
+static_assert(!NHWC && !X_NHWC && sizeof(Offset) == 4,
+              "it needs NCHW, and offsets within an image that fit in 32 bits");
 static_assert(POOL_PAD_TOP == 0 && POOL_PAD_LEFT == 0, "every sum of a pool window must exist");
 static_assert(FILTER_H % STEP_H == 0 && FILTER_W % STEP_W == 0, "steps must divide the filter");
 
@@ -183,30 +184,34 @@ __device__ __forceinline__ void accumulate(Sums& sums, const Window& window, con
 __device__ __forceinline__ void store_outputs(OUT_DTYPE* y, const Sums& sums, Finish finish, Tile tile) {
   constexpr int vector = widest_packet<OUT_DTYPE>(THREAD_W, OUT_W);
   constexpr int last_row = (row_tiles - 1) * THREAD_H, last_column = (column_tiles - 1) * THREAD_W;
-  y += tile.image * out_image_size + output_offset(tile.filter(), tile.row, tile.column);
+  const i64 corner = tile.image * out_image_size + output_offset(tile.filter(), tile.row, tile.column);
+  y += corner;
 #pragma unroll
   for (int f = 0; f < THREAD_F; ++f) {
 #pragma unroll
     for (int pixel = 0; pixel < THREAD_H * THREAD_W; pixel += vector) {
       const int i = pixel / THREAD_W, j = pixel % THREAD_W;
+      const auto exists = [&] {
+        return tile.has_filter(f) & is_inside<OUT_H>(tile.row + i, i, last_row + i) &
+               is_inside<OUT_W>(tile.column + j, j, last_column + j);
+      };
+      OperandValues operands[vector];
+      finish.load(operands, exists() ? corner + output_offset(f, i, j) : 0);
       Packet<OUT_DTYPE, vector> outputs;
 #pragma unroll
       for (int k = 0; k < vector; ++k) {
         outputs.at[k] = max_pool([&](int r, int s) {
-          return finish(sums[i * POOL_STRIDE_H + r][(j + k) * POOL_STRIDE_W + s][f]);
+          return finish(sums[i * POOL_STRIDE_H + r][(j + k) * POOL_STRIDE_W + s][f], operands[k]);
         });
       }
-      if (tile.has_filter(f) & is_inside<OUT_H>(tile.row + i, i, last_row + i) &
-          is_inside<OUT_W>(tile.column + j, j, last_column + j)) {
-        store_global_packet(y + output_offset(f, i, j), outputs);
-      }
+      if (exists()) store_global_packet(y + output_offset(f, i, j), outputs);
     }
   }
 }
 
 __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    conv2d_direct(i64 batch, const DTYPE* __restrict__ x, const float* __restrict__ packed,
-                  Finish::Argument operands, OUT_DTYPE* __restrict__ y) {
+    conv2d_direct(i64 batch, Unaliased<const DTYPE> x, const float* __restrict__ packed,
+                  Finish::Argument operands, Unaliased<OUT_DTYPE> y) {
   float* weights = reinterpret_cast<float*>(shared_memory());
   request_weights(weights, packed);
   weights += threadIdx.x / 32 % WARPS_F * tile_weights;
@@ -218,6 +223,7 @@ __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
       x + tile.image * image_size + input_offset(tile.group() * group_channels, tile.top(), tile.left());
   asm("" : "+l"(corner));  // Or each step would work this out again.
 
+  wait_if_overlapping();
   Cursor cursor;
   Window next;
   next.load(corner, tile, cursor);

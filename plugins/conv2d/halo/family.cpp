@@ -39,6 +39,7 @@ Options options_of(const Problem& p) {
                                               p.out_height() * p.out_width() <= 128 ? p.batch : 1),
                      .splits = {1, 2, 3, 4, 8},
                      .plane_stages = {2, 3, 4, 6, 8, 12},
+                     .operand_stages = stages_operand(p) ? Sizes{1, 2} : Sizes{0},
                      .halo_h = halos_of(p.filter_y),
                      .halo_w = halos_of(p.filter_x)};
   for (const auto filters : up_to_covering({64, 128, 256}, p.filters)) {
@@ -106,12 +107,18 @@ void add_shared_memory(Family& family, const Problem& p) {
                                "SPLITS",
                                "pixels",
                                "(TILE_N * box_h * box_w)",
-                               "(reach_h * box_w + reach_w)"};
+                               "(reach_h * box_w + reach_w)",
+                               "slabs",
+                               "(TILE_N * staged_h * box_w)",
+                               "staged_tiles"};
   append(family.let, {{"line_bytes", memory.line_bytes().text},
                       {"step_bytes", memory.step_bytes().text},
                       {"most_stages", memory.most_stages("device_shared_memory", "PLANE_STAGES").text}});
   append(family.macros,
          {{"staged_pixels", memory.staged_pixels().text},
+          {"staged_tiles", stages_operand(p) ? Value("OPERAND_STAGES") : Value(0)},
+          {"staged_h", "box_h if TILE_N > 1 else TILE_H"},
+          {"staged_f", fmt::format("16 if SPLITS > 1 else {}", 128 / size_of(p.out_dtype))},
           {"plane_bytes", memory.plane_bytes().text},
           {"weight_stages", "steps if steps <= min(most_stages, 64) else min(most_stages, 16)"},
           {"ring_stages", "PLANE_STAGES + weight_stages"}});
@@ -132,7 +139,8 @@ void add_repacking(Family& family, const Problem& p) {
   family.launches.push_back({.entry = "conv2d_repack",
                              .grid = {"repack_blocks"},
                              .block = {256},
-                             .args = {"batch", "x", "x_copy"}});
+                             .args = {"batch", "x", "x_copy"},
+                             .overlap = p.overlap});
 }
 
 void add_product(Family& family, const Problem& p, bool repacks) {
@@ -142,13 +150,21 @@ void add_product(Family& family, const Problem& p, bool repacks) {
                                                     .swizzle = "line_bytes",
                                                     .tf32 = p.dtype == DType::tf32,
                                                     .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}});
+  if (stages_operand(p)) {
+    family.scratch.push_back(
+        {.name = "operand_map",
+         .tensor_map = TensorMap{.buffer = p.epilogue.staged_name(),
+                                 .box = {"TILE_N", "staged_h", "box_w", "staged_f"},
+                                 .swizzle = fmt::format("staged_f * {}", size_of(p.out_dtype))}});
+  }
   family.launches.push_back({.entry = "conv2d_halo",
                              .grid = {"blocks"},
                              .block = {"threads"},
                              .shared_memory = "shared_bytes",
-                             .args = {"batch", "x_map", "packed", "bias", "y"},
+                             .args = {"batch", "x_map", "packed", p.epilogue.argument(), "y",
+                                      stages_operand(p) ? "operand_map" : "y"},
                              .cluster = {"cluster_size"},
-                             .overlap = repacks});
+                             .overlap = repacks || p.overlap});
 }
 
 std::vector<Rule> constraints(const Starts& starts) {
@@ -169,6 +185,8 @@ std::vector<Rule> constraints(const Starts& starts) {
       {"SPLITS == 1 or blocks <= 2 * device_sms", "the tiles alone keep the GPU busy"},
       {"rounds > 1 or not PING_PONG", "taking turns needs several tiles for a block"},
       {"PLANE_STAGES <= max(rounds * tile_planes, 2)", "further stages would stay empty"},
+      {"staged_tiles < 2 or rounds > (2 if PING_PONG else 1)",
+       "a second stage of the operand would stay empty"},
       {"most_stages >= min(steps, 3)", "three stages of weights must fit in shared memory"},
       {"SHARERS == 1 or weight_stages < steps", "weights that stay are not worth sharing"},
       {"not EVICT_X or (filter_tiles == 1 and reach_h + reach_w == 0 and tile_planes == chunks)",
@@ -186,7 +204,7 @@ std::optional<Family> halo_family(const Problem& p) {
   if (starts.candidates.empty()) return std::nullopt;
 
   const std::int64_t padded_channels = round_up(p.channels, widest_packet(p.dtype));
-  const bool repacks = !p.nhwc || padded_channels != p.channels;
+  const bool repacks = !p.x_nhwc || padded_channels != p.channels;
   Family family = {
       .name = "halo",
       .source = "conv2d/halo/kernel.cu",
@@ -217,6 +235,8 @@ std::optional<Family> halo_family(const Problem& p) {
                    .role = "packed"}},
       .prepare = {strided_launch("conv2d_pack_halo_weights", "packed_chunks", {"w", "packed"})},
   };
+  if (halo::stages_operand(p))
+    family.params.insert(family.params.end() - 2, param("OPERAND_STAGES", options.operand_stages));
   halo::add_side(family, 'h', p.filter_y, p.pool_y, p.height);
   halo::add_side(family, 'w', p.filter_x, p.pool_x, p.width);
   halo::add_schedule(family, p);

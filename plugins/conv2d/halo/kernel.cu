@@ -12,7 +12,7 @@ static_assert(SPLITS == 1 || SHARERS == 1, "a cluster has one purpose");
 
 struct Plan {
   SKELETON_MEMBERS();
-  static constexpr int strips = TILE_F / 16, slabs = SLABS, lag = 0;
+  static constexpr int strips = TILE_F / 16, slabs = SLABS, lag = 0, staged_tiles = STAGED_TILES;
   using SlabSums = ::SlabSums;
 };
 
@@ -22,6 +22,13 @@ static_assert(Planes::bytes + Weights::bytes <= Plan::buffers_start, "too little
 
 /// Weights that fit their ring are loaded once, and stay for all tiles.
 constexpr bool weights_stay = WEIGHT_STAGES == steps;
+
+/// With OVERLAP, the ring's first lap of weights is requested before the wait.
+constexpr int early_steps = OVERLAP ? smaller(WEIGHT_STAGES, steps) : 0;
+
+using Staged = hopper::StagedOperand<Plan, PixelSlot, 4 * CONSUMERS / writing_warps>;
+/// Without `staged_tiles`, a second pointer to y takes the map's place.
+using MapOfOperand = Select<(STAGED_TILES > 0), TensorMap, OUT_DTYPE*>::Type;
 
 /// Padding after a row or an image is left out of the box where that before the next one can serve. The last
 /// has no next, and reads what follows the box.
@@ -36,12 +43,39 @@ __device__ __forceinline__ void clear_after_boxes(char* planes, int thread, int 
 
 // ---- The producer
 
+constexpr int share_bytes = step_bytes / SHARERS;
+
+/// What this block loads of the first step's weights.
+__device__ __forceinline__ const char* first_share_of(const DTYPE* packed, Schedule schedule) {
+  return reinterpret_cast<const char*>(packed) +
+         i64{schedule.filter_tile * SPLITS + schedule.split} * steps * step_bytes +
+         schedule.sharer * share_bytes;
+}
+
+__device__ __forceinline__ void load_step(const Weights& weights, const Weights::Position& step,
+                                          const char* share, Schedule schedule) {
+  weights.claim(step);
+  load_bulk<(SHARERS > 1)>(weights.at(step) + schedule.sharer * share_bytes, share, share_bytes,
+                           weights.full(step), (1 << SHARERS) - 1);
+}
+
+/// It never blocks. The blocks that have the same weights take turns to ask L2 for the steps after the first
+/// lap.
+__device__ __forceinline__ void preload(const DTYPE* packed, Weights weights, Schedule schedule) {
+  constexpr unsigned alike_apart = Schedule::cluster_size * FILTER_TILES;
+  const char* const first = first_share_of(packed, schedule);
+#pragma unroll 1
+  for (unsigned step = 0; step < early_steps; ++step)
+    load_step(weights, {step}, first + step * step_bytes, schedule);
+#pragma unroll 1
+  for (int step = early_steps + blockIdx.x / alike_apart; step < smaller(steps, 128);
+       step += gridDim.x / alike_apart)
+    prefetch_bulk(first + step * step_bytes, share_bytes);
+}
+
 __device__ __forceinline__ void produce(const TensorMap& x, const DTYPE* packed, Planes planes,
                                         Weights weights, Schedule schedule) {
-  constexpr int share_bytes = step_bytes / SHARERS;
-  const char* const first_share = reinterpret_cast<const char*>(packed) +
-                                  i64{schedule.filter_tile * SPLITS + schedule.split} * steps * step_bytes +
-                                  schedule.sharer * share_bytes;
+  const char* const first_share = first_share_of(packed, schedule);
   const int first_channel = first_channel_of(schedule.filter_tile) + schedule.split * CHUNKS * TILE_C;
 
   Planes::Position plane;
@@ -61,9 +95,8 @@ __device__ __forceinline__ void produce(const TensorMap& x, const DTYPE* packed,
           plane.advance();
         }
         if (weights_stay && turn > 0) return;
-        weights.claim(step);
-        load_bulk<(SHARERS > 1)>(weights.at(step) + schedule.sharer * share_bytes, share, share_bytes,
-                                 weights.full(step), (1 << SHARERS) - 1);
+        if (!OVERLAP || turn > 0 || share >= first_share + early_steps * step_bytes)
+          load_step(weights, step, share, schedule);
         share += step_bytes;
         step.advance();
       });
@@ -137,8 +170,50 @@ struct Consumer {
   }
 };
 
-__global__ void __launch_bounds__(THREADS, 1) conv2d_halo(i64 batch, const __grid_constant__ TensorMap x,
-                                                          const DTYPE* packed, Finish finish, OUT_DTYPE* y) {
+/// Keeps this warp's slots of the staged operand on their way.
+template <class Map>
+struct OperandSupply {
+  const Map& map;
+  const hopper::Skeleton<Plan>& block;
+  Schedule schedule;
+  Staged staged{block.warp / writing_warps};
+
+  __device__ __forceinline__ void start(const SlabWriter& writer) const {
+    if constexpr (is_staged) {
+      if (requests())
+        staged.start(block.first_turn(), [this](unsigned turn, int slab) { request(turn, slab); });
+      writer.meet();
+    }
+  }
+
+  __device__ __forceinline__ PixelSlot wait(unsigned turn, int slab) const {
+    if constexpr (is_staged) return staged.wait(turn, slab);
+    return {};
+  }
+
+  __device__ __forceinline__ void refill(unsigned turn, int slab) const {
+    if constexpr (is_staged && SPLITS == 1) {
+      if (requests()) request(turn + Staged::lead, slab);
+      __syncwarp();
+    }
+  }
+
+  static constexpr bool is_staged = is_same<Map, TensorMap>;
+
+  __device__ bool requests() const { return block.warp % writing_warps == 0 && is_elected(); }
+
+  __device__ __forceinline__ void request(unsigned turn, int slab) const {
+    const int strip = block.strip_of(slab);
+    if (!schedule.has(turn) || !block.inbox.owns(strip)) return;
+    const Tile tile = schedule.tile(turn);
+    const int filter = schedule.filter_tile * TILE_F + 16 * strip;
+    staged.load<4>(turn, slab, map, {filter, tile.column, tile.row, tile.image}, staged_box_pixels);
+  }
+};
+
+__global__ void __launch_bounds__(THREADS, 1)
+    conv2d_halo(i64 batch, const __grid_constant__ TensorMap x, const DTYPE* packed, Finish finish,
+                OUT_DTYPE* y, const __grid_constant__ MapOfOperand map_of_operand) {
   const auto planes = hopper::Skeleton<Plan>::first_ring<Planes>();
   const Weights weights{planes.stages + Planes::bytes, planes.barriers + Planes::barrier_bytes};
   const Schedule schedule(batch);
@@ -153,24 +228,37 @@ __global__ void __launch_bounds__(THREADS, 1) conv2d_halo(i64 batch, const __gri
   if (SHARES_PADDING && warp > 0 && warp < 4) clear_after_boxes(shared_memory(), threadIdx.x - 32, 96);
   __syncthreads();
   if (Schedule::cluster_size > 1) sync_cluster<Schedule::cluster_size>();
-  if constexpr (REPACKS) wait_for_previous_kernel();
+  if constexpr (REPACKS && !OVERLAP) wait_for_previous_kernel();
 
   const auto load = [&] {
+    if constexpr (OVERLAP) {
+      if (block.is_producer()) preload(packed, weights, schedule);
+      __syncwarp();
+      wait_for_previous_kernel();
+    }
     if (block.is_producer()) produce(x, packed, planes, weights, schedule);
   };
   block.play(load, [&] {
-    const SlabWriter writer(batch, finish, y, block.buffer<CONSUMERS, SlabWriter::warpgroup_bytes>(warp / 4),
+    const SlabWriter writer(batch, finish, y,
+                            block.buffer<CONSUMERS, SlabWriter::warpgroup_bytes, Staged::bytes>(warp / 4),
                             3 + warp / 4);
     const int first_filter = schedule.filter_tile * TILE_F + 64 * block.first_slab();
     float biases[SLABS][2] = {};
+    FilterOperands operands[SLABS];
 #pragma unroll
-    for (int i = 0; HAS_BIAS && i < 2 * SLABS; ++i) {
+    for (int i = 0; i < 2 * SLABS; ++i) {
       const int filter = first_filter + i / 2 * 64 + warp % 4 * 16 + i % 2 * 8 + threadIdx.x % 32 / 4;
       biases[i / 2][i % 2] = finish.offset(smaller(filter, FILTERS - 1));
+      operands[i / 2].load(finish, i % 2, filter);
     }
+    if constexpr (OVERLAP) wait_for_previous_kernel();
+
+    const OperandSupply<MapOfOperand> supply{map_of_operand, block, schedule};
+    supply.start(writer);
     block.take_tiles(schedule, Consumer{planes, weights, block.first_slab()}, [&](unsigned turn) {
       return [&, turn](const SlabSums& sums, int slab, int) {
-        writer.store(sums, biases[slab], schedule.tile(turn), first_filter + 64 * slab);
+        writer.store(sums, biases[slab], operands[slab], schedule.tile(turn), first_filter + 64 * slab,
+                     supply.wait(turn, slab), [&] { supply.refill(turn, slab); });
       };
     });
   });

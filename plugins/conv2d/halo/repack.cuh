@@ -2,7 +2,7 @@
 // PADDED_CHANNELS, which fill whole packets.
 #pragma once
 
-#include "common/device/overlap.cuh"
+#include "common/device/optional_overlap.cuh"
 #include "conv2d/geometry.cuh"
 
 constexpr int repack_threads = 256;
@@ -10,10 +10,11 @@ constexpr int repack_threads = 256;
 /// A thread makes two packets, which fill a sector, so that both its loads and its stores use all that they
 /// move.
 __global__ void __launch_bounds__(repack_threads)
-    conv2d_repack(i64 batch, const DTYPE* __restrict__ x, DTYPE* __restrict__ copy) {
+    conv2d_repack(i64 batch, Unaliased<const DTYPE> x, Unaliased<DTYPE> copy) {
   constexpr int vector = 16 / sizeof(DTYPE), plane = HEIGHT * WIDTH,
                 pixel_sectors = ceil_div(PADDED_CHANNELS, 2 * vector);
-  let_next_kernel_start();
+  if constexpr (OVERLAP) wait_for_previous_kernel();
+  if constexpr (!OVERLAP) let_next_kernel_start();
 
   // A warp has neighbouring pixels, and neighbouring warps have the next channels.
   const i64 warp = i64{blockIdx.x} * (repack_threads / 32) + threadIdx.x / 32;

@@ -21,12 +21,14 @@ struct Roles {
   std::int64_t tile_f, tile_c, consumers;
   bool ping_pong;
   std::int64_t splits, sharers;
+
+  std::int64_t slabs() const { return tile_f / 64 / (ping_pong ? 1 : consumers); }
 };
 
 struct Estimate {
   Box box;
   Roles roles;
-  std::int64_t plane_stages;
+  std::int64_t plane_stages, operand_stages;
 };
 
 /// How much L2 holds a kernel back is hard to tell, so the starts come from both ends.
@@ -98,12 +100,13 @@ struct Traffic {
   }
 };
 
-Traffic traffic_of(const Problem& p, const Box& b, const Roles& r) {
+Traffic traffic_of(const Problem& p, const Box& b, const Roles& r, std::int64_t operand_stages) {
   const std::int64_t chunks = ceil_div(channels_under(p, r.tile_f), r.tile_c * r.splits);
   return {.planes = chunks * b.y.planes * b.x.planes,
           .steps = chunks * p.filter_y.size * p.filter_x.size,
           .memory = {p, r.tile_f, r.tile_c, r.consumers, r.splits, b.pixels, b.images * b.y.box * b.x.box,
-                     b.y.reach * b.x.box + b.x.reach}};
+                     b.y.reach * b.x.box + b.x.reach, r.slabs(),
+                     b.images * (b.images > 1 ? b.y.box : b.y.outputs) * b.x.box, operand_stages}};
 }
 
 /// The stages of planes that let both rings look furthest ahead, in tiles, and how far that is.
@@ -123,17 +126,18 @@ std::pair<std::int64_t, double> best_stages(const Traffic& t, const Sizes& choic
   return best;
 }
 
-void offer(Rankings& rankings, const Problem& p, const Options& options, const Box& b, const Roles& r) {
-  const std::int64_t slabs = r.tile_f / 64 / (r.ping_pong ? 1 : r.consumers), cluster = r.splits * r.sharers;
+void offer(Rankings& rankings, const Problem& p, const Options& options, const Box& b, const Roles& r,
+           std::int64_t operand_stages) {
+  const std::int64_t slabs = r.slabs(), cluster = r.splits * r.sharers;
   const std::int64_t tiles = ceil_div(p.batch, b.images) * b.y.tiles * b.x.tiles,
                      filter_tiles = ceil_div(p.filters, r.tile_f);
   const std::int64_t blocks = round_up(tiles, r.sharers) * filter_tiles * r.splits;
   const std::int64_t lanes = std::max<std::int64_t>(p.gpu.sms / (filter_tiles * cluster), 1);
   const std::int64_t rounds = r.splits > 1 ? 1 : ceil_div(ceil_div(tiles, r.sharers), lanes);
   if (slabs * b.pixels > 384 || blocks >= 1 << 30 || (r.ping_pong && rounds == 1) ||
-      (r.splits > 1 && blocks > p.gpu.sms))
+      (r.splits > 1 && blocks > p.gpu.sms) || (operand_stages == 2 && rounds <= (r.ping_pong ? 2 : 1)))
     return;
-  const Traffic t = traffic_of(p, b, r);
+  const Traffic t = traffic_of(p, b, r, operand_stages);
   const auto [plane_stages, lead] = best_stages(t, options.plane_stages, rounds);
   const bool stay = t.weights_stay(plane_stages);
   if (plane_stages == 0 || (stay && r.sharers > 1)) return;
@@ -147,36 +151,45 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
       std::max({tensor_clocks(real(64 * b.pixels), 32 * instructions),
                 shared_memory_clocks(32 * instructions * real(64 + b.pixels) + (x_bytes + w_bytes)),
                 real(t.steps) * 110});
-  const double epilogue = real(slabs) * (250 + real(b.pixels) * (r.splits > 1 ? 7 : 5));
-  const double main = std::max({products, (x_bytes + w_bytes) / image_intake, 1500 / lead});
-  const double tile = r.ping_pong ? std::max(main, (main + epilogue) / 2) : main + epilogue;
+  const std::int64_t large = p.epilogue.large_operands();
+  const double operand_bytes =
+      real(large * t.memory.operand_pixels * r.tile_f * size_of(p.out_dtype) / r.splits);
+  const double epilogue = real(slabs) * (250 + real(b.pixels * ((r.splits > 1 ? 7 : 5) + large)));
+  const double main = std::max({products, (x_bytes + w_bytes + operand_bytes) / image_intake, 1500 / lead});
+  // An only slot is refilled at the end of its epilogue, and the next one then waits for memory.
+  const double own =
+      operand_stages * slabs == 1 && rounds > 1 ? std::max(main, 1500.0) + epilogue : main + epilogue;
+  const double tile = r.ping_pong ? std::max(main, own / 2) : own;
 
   const double waves = real(p.gpu.waves(std::min(blocks, lanes * filter_tiles * cluster), cluster));
   const double sm = waves * real(rounds) * tile + (r.ping_pong ? epilogue : 0);
   const double l2 =
-      p.gpu.l2_clocks_for_bytes(real(blocks) * (x_bytes + w_bytes / real(r.sharers))) + epilogue;
+      p.gpu.l2_clocks_for_bytes(real(blocks) * (x_bytes + operand_bytes + w_bytes / real(r.sharers))) +
+      epilogue;
   const double memory = p.gpu.memory_clocks_by_tma(p.data_bytes());
   const double start = real(box_bytes + step_bytes) / 25 + (r.splits > 1 ? 1200 : r.sharers > 1 ? 500 : 0);
   const Sizes kind{r.tile_f, r.consumers, r.ping_pong, r.splits, r.sharers};
-  rankings.by_sm.add({b, r, plane_stages}, start + sm, kind, b.pixels);
-  rankings.with_memory.add({b, r, plane_stages}, start + std::max({sm, l2, memory}) + 0.15 * (sm + l2), kind,
-                           b.pixels);
+  rankings.by_sm.add({b, r, plane_stages, operand_stages}, start + sm, kind, b.pixels);
+  rankings.with_memory.add({b, r, plane_stages, operand_stages},
+                           start + std::max({sm, l2, memory}) + 0.15 * (sm + l2), kind, b.pixels);
 }
 
 Table candidate_of(const Estimate& e) {
-  return {{"TILE_W", e.box.x.outputs},
-          {"TILE_H", e.box.y.outputs},
-          {"TILE_N", e.box.images},
-          {"HALO_W", e.box.x.has_halo},
-          {"HALO_H", e.box.y.has_halo},
-          {"TILE_F", e.roles.tile_f},
-          {"CONSUMERS", e.roles.consumers},
-          {"PING_PONG", e.roles.ping_pong},
-          {"TILE_C", e.roles.tile_c},
-          {"SPLITS", e.roles.splits},
-          {"SHARERS", e.roles.sharers},
-          {"PLANE_STAGES", e.plane_stages},
-          {"EVICT_X", false}};
+  Table table = {{"TILE_W", e.box.x.outputs},
+                 {"TILE_H", e.box.y.outputs},
+                 {"TILE_N", e.box.images},
+                 {"HALO_W", e.box.x.has_halo},
+                 {"HALO_H", e.box.y.has_halo},
+                 {"TILE_F", e.roles.tile_f},
+                 {"CONSUMERS", e.roles.consumers},
+                 {"PING_PONG", e.roles.ping_pong},
+                 {"TILE_C", e.roles.tile_c},
+                 {"SPLITS", e.roles.splits},
+                 {"SHARERS", e.roles.sharers},
+                 {"PLANE_STAGES", e.plane_stages},
+                 {"EVICT_X", false}};
+  if (e.operand_stages > 0) table.emplace_back("OPERAND_STAGES", e.operand_stages);
+  return table;
 }
 
 }  // namespace
@@ -192,8 +205,8 @@ Starts choose_starts(const Problem& p, const Options& options) {
   std::vector<Box> boxes = boxes_of(p, options);
   std::ranges::stable_sort(boxes, std::greater(), [](const Box& box) { return box.x.outputs; });
   Rankings rankings;
-  for_each_combination([&](const Box& b, const Roles& r) { offer(rankings, p, options, b, r); }, boxes,
-                       roles_of(p, options));
+  for_each_combination([&](const auto&... choice) { offer(rankings, p, options, choice...); }, boxes,
+                       roles_of(p, options), options.operand_stages);
 
   // A few boxes for each way to use the warps and the cluster.
   const Variety variety{.most = 8, .most_of_a_kind = 2, .most_slowdown = 1.4, .skips_twins = true};

@@ -10,23 +10,35 @@ namespace tilesmith::plugin::conv2d::halo {
 
 /// The values that a problem offers for the parameters of the same names.
 struct Options {
-  Sizes tile_w, tile_h, tile_n, tile_f, tile_c, splits, plane_stages;
+  Sizes tile_w, tile_h, tile_n, tile_f, tile_c, splits, plane_stages, operand_stages;
   std::vector<bool> halo_h, halo_w;
 };
+
+/// Whether the epilogue has a large operand that TMA can address.
+inline bool stages_operand(const Problem& p) {
+  return p.epilogue.large_operands() > 0 && p.nhwc && p.filters * size_of(p.out_dtype) % 16 == 0;
+}
 
 /// A block's shared memory. A plane holds a box of `box_pixels`, whose taps read `reach` past the `pixels`.
 template <class Number>
 struct Memory {
   const Problem& p;
   Number tile_f, tile_c, consumers, splits, pixels, box_pixels, reach;
+  Number slabs, operand_pixels, operand_stages;  ///< A box of the staged operand has `operand_pixels`.
 
   Number line_bytes() const { return tile_c * size_of(p.dtype); }
   Number step_bytes() const { return tile_f * line_bytes(); }
   Number plane_bytes() const { return round_up(larger(box_pixels, pixels + reach) * line_bytes(), 1024); }
   Number staged_pixels() const { return p.pooled() ? pixels : smaller(pixels, 64); }
+  Number operand_bytes() const {
+    return consumers * slabs * round_up(operand_pixels, 8) * (64 * size_of(p.out_dtype));
+  }
   hopper::Layout<Number> layout() const {
     const Number pixel_bytes = 64 * size_of(p.out_dtype) + either(splits > 1, 64, 16);
-    return {consumers * staged_pixels() * pixel_bytes, tile_f, pixels, splits};
+    Number buffer_bytes = consumers * staged_pixels() * pixel_bytes;
+    if (stages_operand(p))
+      buffer_bytes = buffer_bytes + hopper::staged_operand_bytes(operand_stages, operand_bytes());
+    return {buffer_bytes, tile_f, pixels, splits};
   }
   /// The stages of weights that fit in `budget` beside those of the planes.
   Number most_stages(const Number& budget, const Number& plane_stages) const {

@@ -3,14 +3,12 @@
 // again.
 #pragma once
 
-#include "conv2d/halo/layout.cuh"
+#include "conv2d/halo/operands.cuh"
 
 using SlabSums = float[PIXELS / 2];
 
-/// The warps of a warpgroup write whole lines together. If the sum is split, each warp works alone, since its
-/// block may not own the others' strips.
 class SlabWriter {
-  static constexpr int warps = SPLITS > 1 ? 1 : 4, threads = 32 * warps, width = 16 * warps;
+  static constexpr int warps = writing_warps, threads = 32 * warps, width = 16 * warps;
   static constexpr int pitch = width + 16 / sizeof(OUT_DTYPE);  // Keeps 8 pixels in different banks.
   static constexpr int vector = widest_packet<OUT_DTYPE>(NHWC ? FILTERS : 0);
   static constexpr unsigned pixel_packets = width / vector, pixels_at_once = threads / pixel_packets;
@@ -27,9 +25,17 @@ class SlabWriter {
         buffer_(reinterpret_cast<OUT_DTYPE*>(buffer) +
                 threadIdx.x % warpgroup_threads / threads * STAGED_PIXELS * pitch) {}
 
-  /// `biases` are those of this lane's two filters.
-  __device__ __forceinline__ void store(const SlabSums& sums, const float (&biases)[2], Tile tile,
-                                        int slab_filter) const {
+  __device__ void meet() const {
+    if constexpr (warps == 1) __syncwarp();
+    if constexpr (warps > 1) wait_at_named_barrier<threads>(barrier_);
+  }
+
+  /// `biases` and `operands` are those of this lane's two filters. `refill` is called once all have read
+  /// `slot`.
+  template <class Refill>
+  __device__ __forceinline__ void store(const SlabSums& sums, const float (&biases)[2],
+                                        const FilterOperands& operands, Tile tile, int slab_filter,
+                                        PixelSlot slot, Refill refill) const {
     // Neighbouring threads follow the innermost axis of y.
     const int in_buffer = (NHWC ? threadIdx.x : threadIdx.x / pixels_at_once) % pixel_packets * vector;
     const int filter = slab_filter + threadIdx.x % warpgroup_threads / threads * width + in_buffer;
@@ -40,8 +46,11 @@ class SlabWriter {
     for (int first = 0; first < PIXELS; first += STAGED_PIXELS) {
       const int count = smaller(STAGED_PIXELS, PIXELS - first);
       meet();
-      stage(sums, biases, first, count);
+      stage(sums, biases, first, count, [&](auto& values, int pixel) {
+        if constexpr (Finish::has_expression) operands.take(values, finish_, batch_, tile, pixel, slot);
+      });
       meet();
+      if (first + count == PIXELS) refill();
       if constexpr (pooled) {
         move_pooled(to, buffer_ + in_buffer, tile);
       } else {
@@ -85,22 +94,21 @@ class SlabWriter {
     return NHWC ? thread % threads / pixel_packets : thread % pixels_at_once;
   }
 
-  __device__ void meet() const {
-    if constexpr (warps == 1) __syncwarp();
-    if constexpr (warps > 1) wait_at_named_barrier<threads>(barrier_);
-  }
-
-  __device__ __forceinline__ void stage(const SlabSums& sums, const float (&biases)[2], int first,
-                                        int count) const {
+  template <class TakeOperands>
+  __device__ __forceinline__ void stage(const SlabSums& sums, const float (&biases)[2], int first, int count,
+                                        TakeOperands take_operands) const {
     const int lane = threadIdx.x % 32;
     OUT_DTYPE* const strip = buffer_ + threadIdx.x / 32 % warps * 16;
 #pragma unroll
     for (int pixel = 0; pixel < count; pixel += 8) {
+      OperandValues operands[4][1];
+      take_operands(operands, first + pixel);
       Packet<OUT_DTYPE, 2> pairs[2];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         const auto finished = [&](int i) {
-          return finish_(sums[(first + pixel) / 2 + 2 * half + i], biases[half]);
+          return finish_(sums[(first + pixel) / 2 + 2 * half + i], biases[half], 1,
+                         operands[2 * half + i][0]);
         };
         pairs[half] = pair_from_floats<OUT_DTYPE>(finished(0), finished(1));
       }

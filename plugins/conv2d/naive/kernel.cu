@@ -36,7 +36,8 @@ __global__ void __launch_bounds__(THREADS)
   w += filter * filter_size;
   const Finish finish(operands);
   const float offset = finish.offset(filter);
-  y[image * out_image_size + output_offset(filter, out_row, out_column)] = max_pool([&](int i, int j) {
-    return finish(convolve(x, w, window_row(out_row, i), window_column(out_column, j)), offset);
+  const i64 output = image * out_image_size + output_offset(filter, out_row, out_column);
+  y[output] = max_pool([&](int i, int j) {
+    return finish.at(output, convolve(x, w, window_row(out_row, i), window_column(out_column, j)), offset);
   });
 }

@@ -40,7 +40,7 @@ void add_product(Family& family) {
           {"line_columns", "ceil_div(PATCH_W * TILE_F, 8) * 8"},
           {"patch_rows", "ceil_div(out_h, PATCH_H)"},
           {"bands", "ceil_div(patches_across, BAND_W)"},
-          {"line_runs", "1 if nhwc else channels"},
+          {"line_runs", "1 if x_nhwc else channels"},
           {"step_lines", "PATCH_H * pool_stride_h * stride_h"},
           {"patch_lines",
            "((PATCH_H - 1) * pool_stride_h + pool_h - 1) * stride_h + (filter_h - 1) * dilation_h + 1"},
@@ -75,8 +75,8 @@ void add_shared_memory(Family& family, const Problem& p) {
        {"pitch_words",
         fmt::format("([pitch for pitch in range(band_words, band_words + 32, vector // 2) if {}] + "
                     "[band_words])[0]",
-                    p.nhwc ? "(step_lines * pitch - BAND_W * (step_words + gap_words)) % 32 == 0"
-                           : "11 <= pitch % 32 <= 21")},
+                    p.x_nhwc ? "(step_lines * pitch - BAND_W * (step_words + gap_words)) % 32 == 0"
+                             : "11 <= pitch % 32 <= 21")},
        {"stage_bytes", "ceil_div(stage_lines * line_runs * pitch_words, 4) * 16"},
        {"threads", "32 * TEAM_WARPS * TEAMS"},
        {"shared_bytes",
@@ -134,7 +134,8 @@ std::optional<Family> describe(const Problem& p, Instruction instruction) {
                     .grid = {"filter_tiles * min(ceil_div(batch * image_patches, tile_patches), "
                              "max(device_sms // filter_tiles, 1))"},
                     .shared_memory = "shared_bytes",
-                    .args = {"batch", "x", "packed", "bias", "y"}}},
+                    .args = {"batch", "x", "packed", p.epilogue.argument(), "y"},
+                    .overlap = overlap_if(p.overlap)}},
   };
   add_product(family);
   add_shared_memory(family, p);

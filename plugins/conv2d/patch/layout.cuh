@@ -91,7 +91,7 @@ __device__ inline DTYPE weight_at(const DTYPE* w, int filter_tile, int column, i
   const int left = (pixel_of(output) * POOL_STRIDE_W + column / LINE_COLUMNS % POOL_W) * STRIDE_W;
   const int run = term / (2 * RUN_WORDS), element = term % (2 * RUN_WORDS) - SKEW % 2;
   const int down = run / LINE_RUNS - top_of(column), across = element / run_channels - left;
-  const int channel = NHWC ? element % CHANNELS : run % CHANNELS;
+  const int channel = X_NHWC ? element % CHANNELS : run % CHANNELS;
 
   const auto is_tap = [](int at, int dilation, int size) {
     return at >= 0 && at % dilation == 0 && at / dilation < size;

@@ -3,6 +3,7 @@
 // ahead, and each warp then gathers PASSES strips of 16 patches from them into registers.
 #pragma once
 
+#include "common/device/optional_overlap.cuh"
 #include "conv2d/patch/lines.cuh"
 #include "conv2d/patch/writer.cuh"
 
@@ -88,8 +89,8 @@ __device__ __forceinline__ void multiply_strip(StripSums& sums, const unsigned* 
 
 template <class Instruction>
 __global__ void __launch_bounds__(THREADS, 1)
-    conv2d_patch(i64 batch, const DTYPE* __restrict__ x, const DTYPE* __restrict__ packed,
-                 Finish::Argument operands, OUT_DTYPE* __restrict__ y) {
+    conv2d_patch(i64 batch, Unaliased<const DTYPE> x, const DTYPE* __restrict__ packed,
+                 Finish::Argument operands, Unaliased<OUT_DTYPE> y) {
   const Finish finish(operands);
   const int warp = uniform_warp_index(), team = warp / TEAM_WARPS;
   const int filter_tile = blockIdx.x % FILTER_TILES;
@@ -114,6 +115,7 @@ __global__ void __launch_bounds__(THREADS, 1)
 
   request_weights(memory, packed, filter_tile);
   commit_copies();
+  wait_if_overlapping();
 #pragma unroll 1
   for (int turn = 0; turn < STAGES - 1; ++turn) request(turn);
   float* const biases = reinterpret_cast<float*>(memory + weight_bytes);

@@ -21,7 +21,7 @@ bool trims(const Problem& p, const Shape& s) {
 
 std::optional<Shape> shape_of(const Problem& p, std::int64_t patch_h, std::int64_t patch_w,
                               std::int64_t tile_f) {
-  const std::int64_t line_runs = p.nhwc ? 1 : p.channels, run_channels = p.channels / line_runs;
+  const std::int64_t line_runs = p.x_nhwc ? 1 : p.channels, run_channels = p.channels / line_runs;
   Shape s = {.patch_h = patch_h,
              .patch_w = patch_w,
              .tile_f = tile_f,
@@ -49,7 +49,7 @@ Lines lines_of(const Problem& p, const Shape& s, std::int64_t band_w, std::int64
   const std::int64_t patch_rows = ceil_div(p.out_height(), s.patch_h),
                      rows = ceil_div(tile_patches - 1, band_w);
   const std::int64_t halo = std::max<std::int64_t>(s.patch_lines - s.step_lines, 0),
-                     line_runs = p.nhwc ? 1 : p.channels;
+                     line_runs = p.x_nhwc ? 1 : p.channels;
   const double row_lines = real(s.step_lines) + real(halo) / real(patch_rows);
   return {
       .most_runs = line_runs * (rows * s.step_lines + s.patch_lines + ceil_div(rows, patch_rows) * halo),
@@ -62,7 +62,7 @@ std::int64_t most_teams(const Problem& p, const Shape& s, const Lines& lines, st
                         Instruction instruction) {
   const std::int64_t gaps =
       s.step_elements % 16 == 0 ? 16 * ceil_div(lines.run_bytes, 2 * s.step_elements) : 0;
-  const std::int64_t team_bytes = 2 * lines.most_runs * (lines.run_bytes + gaps + (p.nhwc ? 128 : 96)) +
+  const std::int64_t team_bytes = 2 * lines.most_runs * (lines.run_bytes + gaps + (p.x_nhwc ? 128 : 96)) +
                                   team_warps * 16 * (s.line_columns + 8) * size_of(p.out_dtype);
   const std::int64_t room =
       (instruction == Instruction::wgmma ? p.gpu.shared_per_block : p.gpu.shared_up_to(99 << 10)) - 1024 -
@@ -101,7 +101,7 @@ void offer(Ranking<Estimate>& ranking, const Problem& p, const Shape& s, std::in
   if (teams < 1 || ceil_div(across, ceil_div(across, band_w)) != band_w || tiles * tile_patches >= 1 << 30)
     return;
 
-  const std::int64_t packet_bytes = 2 * widest_packet(p.dtype, p.nhwc ? p.width * p.channels : p.width);
+  const std::int64_t packet_bytes = 2 * widest_packet(p.dtype, p.x_nhwc ? p.width * p.channels : p.width);
   const double copies = lines.usual_runs * real(lines.run_bytes) / real(packet_bytes * 2 * tile_patches);
   const std::int64_t rounds = p.gpu.waves(tiles * filter_tiles), busy_teams = std::min(teams, rounds);
   // Other warps hide a warp's waits, and other teams a team's.

@@ -24,6 +24,7 @@ class StripWriter {
   __device__ StripWriter(OUT_DTYPE* y, Finish finish, int first_filter, const float* biases, char* buffer)
       : y_(y + output_offset(first_filter, 0, 0)),
         finish_(finish),
+        first_filter_(first_filter),
         filters_left_(FILTERS - first_filter),
         biases_(biases),
         buffer_(reinterpret_cast<OUT_DTYPE*>(buffer)) {}
@@ -39,9 +40,15 @@ class StripWriter {
                                                            : pixels_left * FILTERS;
 #pragma unroll
     for (int line = 0; line < PATCH_H; ++line) {
-      stage_line(sums, line);
-      __syncwarp();
       const bool has_line = exists && (OUT_H % PATCH_H == 0 || row + line < OUT_H);
+      if constexpr (Finish::has_expression) {
+        stage_line_with_operands(sums, line,
+                                 first_image * out_image_size + output_offset(first_filter_, line, 0), offset,
+                                 has_line ? room : 0);
+      } else {
+        stage_line(sums, line, finish_);
+      }
+      __syncwarp();
       move_line(y_ + first_image * out_image_size + output_offset(0, line, 0), offset, has_line ? room : 0);
       __syncwarp();
     }
@@ -49,8 +56,9 @@ class StripWriter {
 
  private:
   /// `first` is the sum at the start of the pool window.
-  __device__ __forceinline__ float pool(const StripSums& sums, int first, float bias) const {
-    const auto finished = [&](float sum) { return finish_.with_merged_relu(sum, bias); };
+  __device__ __forceinline__ static float pool(const StripSums& sums, int first, float bias,
+                                               const auto& finish) {
+    const auto finished = [&](float sum) { return finish.with_merged_relu(sum, bias); };
     float best;
 #pragma unroll
     for (int i = 0; i < pool_window; ++i) {
@@ -61,7 +69,7 @@ class StripWriter {
     return Finish::commutes_with_pool ? finished(best) : best;
   }
 
-  __device__ __forceinline__ void stage_line(const StripSums& sums, int line) const {
+  __device__ __forceinline__ void stage_line(const StripSums& sums, int line, const auto& finish) const {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int left = 0; left < LINE_COLUMNS; left += 8) {
@@ -69,9 +77,39 @@ class StripWriter {
       const auto bias = HAS_BIAS ? load_packet<2>(biases_ + column) : Packet<float, 2>{};
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const auto output = [&](int j) { return pool(sums, first + 2 * half + j, bias.at[j]); };
+        const auto output = [&](int j) { return pool(sums, first + 2 * half + j, bias.at[j], finish); };
         store_packet(buffer_ + (lane / 4 + 8 * half) * pitch + column,
                      pair_from_floats<OUT_DTYPE>(output(0), output(1)));
+      }
+    }
+  }
+
+  /// `corner` is the index in y of the `line` that `move_line` gets, with the same `offset` and `room`.
+  __device__ __forceinline__ void stage_line_with_operands(const StripSums& sums, int line, i64 corner,
+                                                           unsigned offset, int room) const {
+    constexpr int count = smaller(vector, 2);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int patch = threadIdx.x % 32 / 4 + 8 * half, patch_room = __shfl_sync(~0U, room, patch);
+      const i64 first = corner + __shfl_sync(~0U, offset, patch);
+#pragma unroll
+      for (int left = 0; left < LINE_COLUMNS; left += 8) {
+        const int column = left + threadIdx.x % 4 * 2;
+        float outputs[2];
+#pragma unroll
+        for (int j = 0; j < 2; j += count) {
+          const int run = NHWC ? 0 : (column + j) / run_outputs, in_run = column + j - run * run_outputs;
+          OperandValues operands[count];
+          finish_.load(operands, in_run < patch_room && run < filters_left_
+                                     ? first + output_offset(run, 0, 0) + in_run
+                                     : 0);
+#pragma unroll
+          for (int k = j; k < j + count; ++k) {
+            outputs[k] = finish_(sums[(line * LINE_COLUMNS + left) / 2 + 2 * half + k],
+                                 HAS_BIAS ? biases_[column + k] : 0.0f, 1, operands[k - j]);
+          }
+        }
+        store_packet(buffer_ + patch * pitch + column, pair_from_floats<OUT_DTYPE>(outputs[0], outputs[1]));
       }
     }
   }
@@ -93,7 +131,7 @@ class StripWriter {
 
   OUT_DTYPE* y_;
   Finish finish_;
-  int filters_left_;
+  int first_filter_, filters_left_;
   const float* biases_;
   OUT_DTYPE* buffer_;
 };

@@ -33,6 +33,7 @@ void add_pool(Family& family, const Problem& p) {
   std::ranges::replace(family.launches.back().args, std::string("y"), std::string("unpooled"));
   family.launches.push_back(strided_launch(
       "conv2d_pool", "batch * filters // late_vector * late_out_h * late_out_w", {"batch", "unpooled", "y"}));
+  family.launches.back().overlap = overlap_if(p.overlap);
 }
 
 }  // namespace

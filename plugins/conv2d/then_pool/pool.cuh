@@ -1,14 +1,16 @@
 // Pools what a kernel without a pool has written. That kernel has the usual names, so these begin with LATE.
 #pragma once
 
+#include "common/device/optional_overlap.cuh"
 #include "conv2d/geometry.cuh"
 
 /// A thread pools one packet of neighbouring filters, or in NCHW one element.
 __global__ void __launch_bounds__(256)
-    conv2d_pool(i64 batch, const OUT_DTYPE* __restrict__ unpooled, OUT_DTYPE* __restrict__ y) {
+    conv2d_pool(i64 batch, Unaliased<const OUT_DTYPE> unpooled, Unaliased<OUT_DTYPE> y) {
   constexpr int vector = LATE_VECTOR, pixel_packets = NHWC ? FILTERS / vector : 1;
   constexpr i64 plane_size = i64{CONV_H} * CONV_W * pixel_packets * vector;
   const i64 packets = batch * FILTERS * LATE_OUT_H * LATE_OUT_W / vector;
+  wait_if_overlapping();
 
   // The last images come first, as they may still be in L2.
   const i64 threads = i64{gridDim.x} * blockDim.x;

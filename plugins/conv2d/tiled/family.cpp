@@ -80,7 +80,7 @@ void offer_tiling(Ranking<Estimate>& ranking, const Problem& p, const Tiling& t)
   const double filter_row = real(p.filter_x.size * (thread_sums + 3 * ceil_div(t.thread_f, 4)) + 2 * window);
   const double barriers = 150 * real(p.group_channels() / t.tile_c + 1);
   const double compute = real(warps) * (real(p.group_channels() * p.filter_y.size) * filter_row + barriers);
-  const double scatter = p.nhwc && t.tile_g * t.tile_c < std::min<std::int64_t>(p.channels, 8) ? 3 : 1;
+  const double scatter = p.x_nhwc && t.tile_g * t.tile_c < std::min<std::int64_t>(p.channels, 8) ? 3 : 1;
   const double moves =
       real(t.tile_g * p.group_channels()) * (20 * scatter * patch_h * patch_w + 2 * weights) + 8 * staged;
 
@@ -170,7 +170,8 @@ std::optional<Family> tiled_family(const Problem& p) {
       .prepare = {strided_launch("conv2d_pack_weights", "packed_size", {"w", "packed"})},
       .launches = {{.entry = "conv2d_tiled",
                     .shared_memory = "shared_bytes",
-                    .args = {"x", "packed", "bias", "y"}}},
+                    .args = {"x", "packed", p.epilogue.argument(), "y"},
+                    .overlap = overlap_if(p.overlap)}},
   };
 
   std::int64_t fewest_workers = 64;

@@ -3,7 +3,7 @@
 // A block makes TILE_H x TILE_W outputs of one image, for TILE_F filters in each of TILE_G groups, and takes
 // their channels TILE_C at a time. A thread sums a run of THREAD_W pixels in one row for THREAD_F filters, so
 // each input that it reads serves FILTER_W x THREAD_F terms, and each weight THREAD_W.
-#include "common/device/async_copy.cuh"
+#include "common/device/optional_overlap.cuh"
 #include "conv2d/geometry.cuh"
 
 static_assert(sizeof(Offset) == 4, "offsets within an image must fit in 32 bits");
@@ -79,19 +79,19 @@ __device__ __forceinline__ void load_weights(float* weights, const float* packed
 }
 
 /// Reads the patch in the order of x, as f32, with zeros outside the image.
-__device__ __forceinline__ void load_patch(float* patch, const DTYPE* __restrict__ x, Tile tile,
+__device__ __forceinline__ void load_patch(float* patch, Unaliased<const DTYPE> x, Tile tile,
                                            int first_channel) {
   constexpr unsigned planes = TILE_G * TILE_C;
   constexpr bool adjacent_planes = TILE_G == 1 || TILE_C == group_channels;
-  constexpr int vector = NHWC ? widest_packet<DTYPE>(CHANNELS, adjacent_planes ? planes : TILE_C) : 1;
+  constexpr int vector = X_NHWC ? widest_packet<DTYPE>(CHANNELS, adjacent_planes ? planes : TILE_C) : 1;
   constexpr unsigned packets = planes / vector * PATCH_H * PATCH_W;
   const int top = tile.sum_row() * STRIDE_H - PAD_TOP, left = tile.sum_column() * STRIDE_W - PAD_LEFT;
   x += tile.image * image_size + input_offset(tile.group * group_channels + first_channel, 0, 0);
 
 #pragma unroll 8
   for (unsigned i = threadIdx.x; i < packets; i += THREADS) {
-    const unsigned plane = NHWC ? i % (planes / vector) * vector : i / (PATCH_H * PATCH_W);
-    const unsigned pixel = NHWC ? i / (planes / vector) : i % (PATCH_H * PATCH_W);
+    const unsigned plane = X_NHWC ? i % (planes / vector) * vector : i / (PATCH_H * PATCH_W);
+    const unsigned pixel = X_NHWC ? i / (planes / vector) : i % (PATCH_H * PATCH_W);
     const int row = pixel / PATCH_W, column = pixel % PATCH_W;
     const int channel = adjacent_planes ? plane : plane / TILE_C * group_channels + plane % TILE_C;
     const bool present = in_image(top + row, left + column);
@@ -170,7 +170,7 @@ __device__ constexpr Axes in_output_order(int filter, int row, int column) {
 
 /// The tile's `index`-th output, counted in the order of y. Without a pool, it is made from `sum`.
 __device__ __forceinline__ OUT_DTYPE output_at(const float* staged, Finish finish, Tile tile, unsigned index,
-                                               float sum) {
+                                               float sum, const OperandValues& operands) {
   const int filter = NHWC ? index % tile_filters : index / (TILE_H * TILE_W);
   const unsigned pixel = NHWC ? index / tile_filters : index % (TILE_H * TILE_W);
   return max_pool([&](int i, int j) {
@@ -178,12 +178,12 @@ __device__ __forceinline__ OUT_DTYPE output_at(const float* staged, Finish finis
               column = window_column(tile.out_column + pixel % TILE_W, j);
     if constexpr (pooled)
       sum = staged[staged_offset(filter, row - tile.sum_row(), column - tile.sum_column())];
-    return finish(sum);
+    return finish(sum, operands);
   });
 }
 
 /// Writes the tile in the order of y, in the widest packets that stay aligned.
-__device__ __forceinline__ void store_outputs(OUT_DTYPE* __restrict__ y, const float* staged, Finish finish,
+__device__ __forceinline__ void store_outputs(Unaliased<OUT_DTYPE> y, const float* staged, Finish finish,
                                               Tile tile) {
   constexpr Axes whole = in_output_order(FILTERS, OUT_H, OUT_W),
                  box = in_output_order(tile_filters, TILE_H, TILE_W);
@@ -196,7 +196,9 @@ __device__ __forceinline__ void store_outputs(OUT_DTYPE* __restrict__ y, const f
   const Axes left =
       in_output_order(filter_tiles > 1 ? group_filters - tile.filter_in_group() : tile_filters,
                       smaller(OUT_H - tile.out_row, TILE_H), smaller(OUT_W - tile.out_column, TILE_W));
-  y += tile.image * out_image_size + output_offset(tile.filter(), tile.out_row, tile.out_column);
+  const i64 corner =
+      tile.image * out_image_size + output_offset(tile.filter(), tile.out_row, tile.out_column);
+  y += corner;
 
   constexpr int unroll = pooled ? 1 : 4;
 #pragma unroll unroll
@@ -206,20 +208,22 @@ __device__ __forceinline__ void store_outputs(OUT_DTYPE* __restrict__ y, const f
         contiguous ? rest < left.middle * box.inner : middle < left.middle && inner < left.inner;
     if (outer >= left.outer || !in_slab) continue;
 
+    const int place =
+        outer * (whole.middle * whole.inner) + (contiguous ? rest : middle * whole.inner + inner);
+    OperandValues operands[vector];
+    finish.load(operands, corner + place);
     Packet<OUT_DTYPE, vector> result;
 #pragma unroll
     for (int j = 0; j < vector; ++j)
-      result.at[j] =
-          output_at(staged, finish, tile, i + j, pooled ? 0 : load_packet<vector>(staged + i).at[j]);
-    store_global_packet(
-        y + (outer * (whole.middle * whole.inner) + (contiguous ? rest : middle * whole.inner + inner)),
-        result);
+      result.at[j] = output_at(staged, finish, tile, i + j,
+                               pooled ? 0 : load_packet<vector>(staged + i).at[j], operands[j]);
+    store_global_packet(y + place, result);
   }
 }
 
 __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    conv2d_tiled(const DTYPE* __restrict__ x, const float* __restrict__ packed, Finish::Argument operands,
-                 OUT_DTYPE* __restrict__ y) {
+    conv2d_tiled(Unaliased<const DTYPE> x, const float* __restrict__ packed, Finish::Argument operands,
+                 Unaliased<OUT_DTYPE> y) {
   float* const weights = reinterpret_cast<float*>(shared_memory());
   float* const patch = weights + weights_size;
   float* const staged = weights;
@@ -236,6 +240,7 @@ __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     for (int i = 0; i < THREAD_W; ++i) sums[i][f] = offset;
   }
 
+  wait_if_overlapping<THREADS>(packed, GROUPS * filter_tiles * filter_size * filter_slots * sizeof(float));
 #pragma unroll 1
   for (int channel = 0; channel < group_channels; channel += TILE_C) {
     load_weights(weights, packed, tile, channel);

@@ -1,3 +1,4 @@
+#include "plugins/common/layer.hpp"
 #include "plugins/gemm/launches.hpp"
 
 namespace tilesmith::plugin::gemm {
@@ -23,12 +24,12 @@ std::optional<Family> gemv_family(const Problem& p) {
                       {"STEPS * (BLOCK_M + BLOCK_N) <= 20", "a turn's loads must fit in registers"}},
       .valid_when = {{"alignment >= 16", "rows are read in packets of 16 bytes"},
                      {"ceil_div(m, BLOCK_M) < 2**16", "tiles of rows are numbered along the grid's y"}},
-      .scratch = {finish_argument()},
+      .scratch = {finish_argument(p)},
       .launches = {{.entry = "gemm_gemv",
                     .grid = {"ceil_div(n, BLOCK_N)", "ceil_div(m, BLOCK_M)", "batch_count"},
                     .block = {"32 * WARPS"},
                     .args = plain_arguments(),
-                    .overlap = overlap_if_asked(p)}},
+                    .overlap = overlap_if(p.overlap)}},
   };
   const std::int64_t height = heights.back();
   for (const std::int64_t width : up_to_covering(widths, 4)) {

@@ -1,7 +1,6 @@
 // For one row of A or very few, at the speed of memory, in f32 multiply-adds. A block's threads lie side by
 // side along BLOCK_N rows of B, so that memory is read in long runs.
-#include "common/device/async_copy.cuh"
-#include "common/device/overlap.cuh"
+#include "common/device/optional_overlap.cuh"
 #include "gemm/finish.cuh"
 
 constexpr int threads = 32 * WARPS, lane_terms = 16 / sizeof(DTYPE), step_terms = threads * lane_terms;
@@ -61,6 +60,8 @@ __global__ void __launch_bounds__(threads, 1)
   const int row = threadIdx.x / BLOCK_N, column = threadIdx.x % BLOCK_N;
   a += (matrix * m + first_row) * K;
   b += (matrix * N + first_column) * K;
+  if constexpr (OVERLAP && B_IS_WEIGHTS)
+    prefetch_weights(b, i64{smaller(last_b + 1, BLOCK_N)} * K * sizeof(DTYPE), threadIdx.x, threads);
   wait_for_previous_kernel();
   const float scale = finish.scale(), offset = finish.offset(first_column + smaller(column, last_b));
 
@@ -70,7 +71,7 @@ __global__ void __launch_bounds__(threads, 1)
     take_turn(sums, a, last_a, b, last_b, term + threadIdx.x * lane_terms);
 
   const float sum = add_across_block(sums);
+  const i64 output = (matrix * m + first_row + row) * N + first_column + column;
   if (row <= last_a && column <= last_b)
-    c[(matrix * m + first_row + row) * N + first_column + column] =
-        from_float<OUT_DTYPE>(finish(sum, offset, scale));
+    c[output] = from_float<OUT_DTYPE>(finish.at(output, sum, offset, scale));
 }

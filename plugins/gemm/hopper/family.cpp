@@ -20,7 +20,15 @@ Reading reading_of(const Problem& p, std::int64_t rows, bool stored_k_major) {
 }
 
 Product product_of(const Problem& p) {
-  return {p, reading_of(p, p.m, !p.transpose_a), reading_of(p, p.n, p.transpose_b)};
+  Product product{p, reading_of(p, p.m, !p.transpose_a), reading_of(p, p.n, p.transpose_b)};
+  product.preloads_b = p.weights && p.overlap;
+  return product;
+}
+
+/// Whether a call begins with a launch that copies operands.
+bool repacks_in_call(const Problem& p) {
+  const Product product = product_of(p);
+  return product.a.is_padded || (product.b.is_padded && !p.weights);
 }
 
 /// Whether TMA and wgmma can read both operands as they are.
@@ -29,13 +37,13 @@ bool reads_in_place(const Problem& p) {
   return !product.a.is_padded && !product.b.is_padded;
 }
 
-/// The workspaces of repack.cuh, and its launch.
+/// The copies of repack.cuh, and its launches.
 void add_repacking(Family& family, const Problem& p, const Options& options) {
   const std::int64_t lines = ceil_div(p.k, options.line_terms);
   const Product product = product_of(p);
   std::string tiles = "0";
-  for (const auto& [operand, copy, rows] :
-       {std::tuple{product.a, "a_copy", "m"}, {product.b, "b_copy", "n"}}) {
+  for (const auto& [operand, copy, rows, is_packed] :
+       {std::tuple{product.a, "a_copy", "m", false}, {product.b, "b_copy", "n", p.weights}}) {
     if (!operand.is_padded) {
       family.scratch.push_back(null_pointer(copy));
       continue;
@@ -43,9 +51,15 @@ void add_repacking(Family& family, const Problem& p, const Options& options) {
     family.scratch.push_back({.name = copy,
                               .type = storage_of(p.dtype),
                               .shape = {"batch_count", rows, lines * options.line_terms},
-                              .role = "workspace"});
-    tiles += fmt::format(" + batch_count * ceil_div({}, 64) * {}", rows, lines);
+                              .role = is_packed ? "packed" : "workspace"});
+    const std::string own_tiles = fmt::format("batch_count * ceil_div({}, 64) * {}", rows, lines);
+    if (is_packed) {
+      family.prepare.push_back({.entry = "pack_b", .grid = {own_tiles}, .block = {256}, .args = {"b", copy}});
+    } else {
+      tiles += " + " + own_tiles;
+    }
   }
+  if (!repacks_in_call(p)) return;
   family.let.emplace_back("repacked_tiles", tiles);
   family.valid_when.push_back(
       {"repacked_tiles < 2**31", "the blocks that repack are numbered along x alone"});
@@ -64,15 +78,22 @@ void add_product(Family& family, const Problem& p, const Options& options) {
   append(family.macros, {{"a_is_k_major", a.is_k_major},
                          {"b_is_k_major", b.is_k_major},
                          {"repacks_a", a.is_padded},
-                         {"repacks_b", b.is_padded},
-                         {"has_map_of_c", has_map_of_c}});
+                         {"repacks_b", b.is_padded && !p.weights},
+                         {"packs_b", b.is_padded && p.weights},
+                         {"preloads_b", product.preloads_b},
+                         {"has_map_of_c", has_map_of_c},
+                         {"has_map_of_operand", options.can_stage_operand}});
   append(family.scratch, {{.name = "a_map", .tensor_map = map_of_a(product, a.is_padded ? "a_copy" : "a")},
                           {.name = "b_map", .tensor_map = map_of_b(product, b.is_padded ? "b_copy" : "b")}});
   if (has_map_of_c) family.scratch.push_back({.name = "c_map", .tensor_map = map_of_c(output)});
+  if (options.can_stage_operand)
+    family.scratch.push_back({.name = "operand_map", .tensor_map = map_of_c(p.epilogue.staged_name())});
   if (!a.is_k_major) family.valid_when.push_back({"m % 8 == 0", "TMA needs rows of a multiple of 16 bytes"});
-  family.launches.push_back(product_launch(
-      "gemm_wgmma", {"m", "a_map", "b_map", "b", "finish", output, has_map_of_c ? "c_map" : output},
-      p.overlap || !reads_in_place(p)));
+  family.launches.push_back(
+      product_launch("gemm_wgmma",
+                     {"m", "a_map", "b_map", "b", "finish", output, has_map_of_c ? "c_map" : output,
+                      options.can_stage_operand ? "operand_map" : output},
+                     p.overlap || repacks_in_call(p)));
 }
 
 /// Of `gemm/<name>/kernel.cu`, which is built on product.cuh. It searches these counts of `parts` of k.
@@ -88,7 +109,7 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
                    .constraints = constraints(starts),
                    .valid_when = {{"alignment >= 16", "TMA needs it"}, numbered_in_32_bits()},
                    .start = starts,
-                   .scratch = {finish_argument()}};
+                   .scratch = {finish_argument(p)}};
   add_tiling(family, product);
   add_shared_memory(family, product, options);
   if (!reads_in_place(p)) add_repacking(family, p, options);

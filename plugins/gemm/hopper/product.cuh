@@ -10,18 +10,21 @@ struct Gemm : hopper::ProductDefaults {
   using Out = OUT_DTYPE;
   using Finish = ::Finish;
   static constexpr int n = N, k = K, pitch = N, batch_count = BATCH_COUNT;
-  static constexpr bool a_is_k_major = A_IS_K_MAJOR, b_is_k_major = B_IS_K_MAJOR;
+  static constexpr bool a_is_k_major = A_IS_K_MAJOR, b_is_k_major = B_IS_K_MAJOR, preloads_b = PRELOADS_B;
 };
 
 DEFINE_TILING()
 using Plan = hopper::Plan<Gemm, Tiling>;
 
-/// Where TMA cannot address C, its place is taken by a second pointer.
+/// Where TMA cannot address C, or the epilogue has no operand for it, another pointer to C takes the map's
+/// place.
 using MapOfC = Select<HAS_MAP_OF_C, TensorMap, Plan::Stored*>::Type;
+using MapOfOperand = Select<HAS_MAP_OF_OPERAND, TensorMap, Plan::Stored*>::Type;
 
 __global__ void __launch_bounds__(THREADS, 1)
     gemm_wgmma(i64 m, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-               const DTYPE* plain_b, Finish finish, Plan::Stored* c,
-               const __grid_constant__ MapOfC map_of_c) {
-  hopper::run_product<Plan>(m, a, b, plain_b, finish, c, map_of_c, [] {});
+               const DTYPE* plain_b, Finish finish, Plan::Stored* c, const __grid_constant__ MapOfC map_of_c,
+               const __grid_constant__ MapOfOperand map_of_operand) {
+  hopper::run_product<Plan>(
+      m, a, b, plain_b, finish, c, map_of_c, [] {}, map_of_operand);
 }

@@ -1,4 +1,5 @@
-// Copies the operands that TMA or wgmma cannot read as they are to workspaces. It runs on every call.
+// Copies the operands that TMA or wgmma cannot read as they are to workspaces, on every call. A B of weights
+// is copied only once.
 #pragma once
 
 #include "common/device/hopper/repack.cuh"
@@ -16,3 +17,9 @@ __global__ void __launch_bounds__(Repack::threads)
     Repack::copy_tile<TRANSPOSE_B>(blockIdx.x - tiles_of_a, N, b, b_copy);
   }
 }
+
+#if PACKS_B
+__global__ void __launch_bounds__(Repack::threads) pack_b(const DTYPE* b, DTYPE* b_copy) {
+  Repack::copy_tile<TRANSPOSE_B>(blockIdx.x, N, b, b_copy);
+}
+#endif

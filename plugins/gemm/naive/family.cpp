@@ -10,7 +10,7 @@ std::optional<Family> naive_family(const Problem& p) {
   Family family = {
       .name = "naive",
       .let = {{"blocks", "batch_count * ceil_div(m, BLOCK_Y) * ceil_div(n, BLOCK_X)"}},
-      .scratch = {finish_argument()},
+      .scratch = {finish_argument(p)},
       .launches = {{.entry = "gemm_naive",
                     .grid = folded_grid("blocks"),
                     .block = {"BLOCK_X", "BLOCK_Y"},

@@ -21,5 +21,6 @@ __global__ void __launch_bounds__(THREADS)
     sum = fmaf(to_float(a[TRANSPOSE_A ? k * m : k]), to_float(b[TRANSPOSE_B ? k : k * N]), sum);
   }
   const float scale = finish.scale();
-  c[(matrix * m + row) * N + column] = from_float<OUT_DTYPE>(finish(sum, finish.offset(column), scale));
+  const i64 output = (matrix * m + row) * N + column;
+  c[output] = from_float<OUT_DTYPE>(finish.at(output, sum, finish.offset(column), scale));
 }

@@ -62,12 +62,12 @@ std::optional<Family> skinny_family(const Problem& p) {
                       {"shared_bytes <= device_shared_memory", "the warps' sums must fit in shared memory"}},
       .valid_when = tiled_validity("blocks"),
       .start = start_candidates(p, heights.back(), widths, steps),
-      .scratch = {finish_argument()},
+      .scratch = {finish_argument(p)},
       .launches = {{.entry = "gemm_skinny",
                     .block = {"32 * WARPS"},
                     .shared_memory = "shared_bytes",
                     .args = plain_arguments(),
-                    .overlap = overlap_if_asked(p)}},
+                    .overlap = overlap_if(p.overlap)}},
   };
 }
 

@@ -2,9 +2,8 @@
 // along k. Both operands go straight from global memory to mma.sync, with B as the side of 16 rows. A lane's
 // 16 bytes hold other terms than mma.sync expects, but the same ones in both operands, which is all that a
 // sum needs.
-#include "common/device/async_copy.cuh"
 #include "common/device/mma.cuh"
-#include "common/device/overlap.cuh"
+#include "common/device/optional_overlap.cuh"
 #include "gemm/finish.cuh"
 
 constexpr int lane_terms = 16 / sizeof(DTYPE), step_terms = 4 * lane_terms, turn_terms = STEPS * step_terms;
@@ -80,6 +79,10 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   const int first_column = blockIdx.x / tiles_m % tiles_n * BLOCK_N, column = threadIdx.x % BLOCK_N;
   const Rows<groups_m> rows_a(a + matrix * m * K, first_row, m);
   const Rows<groups_n> rows_b(b + matrix * N * K, first_column, N);
+  if constexpr (OVERLAP && B_IS_WEIGHTS) {
+    prefetch_weights(b + (matrix * N + first_column) * K,
+                     i64{smaller(N - first_column, BLOCK_N)} * K * sizeof(DTYPE), threadIdx.x, 32 * WARPS);
+  }
   wait_for_previous_kernel();
   const float scale = finish.scale(), offset = finish.offset(smaller(first_column + column, N - 1));
 
@@ -96,7 +99,7 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     float sum = 0;
 #pragma unroll
     for (int warp = 0; warp < WARPS; ++warp) sum += shared[(warp * BLOCK_M + row) * pitch + column];
-    c[(matrix * m + first_row + row) * N + first_column + column] =
-        from_float<OUT_DTYPE>(finish(sum, offset, scale));
+    const i64 output = (matrix * m + first_row + row) * N + first_column + column;
+    c[output] = from_float<OUT_DTYPE>(finish.at(output, sum, offset, scale));
   }
 }

@@ -94,6 +94,7 @@ std::optional<Family> latency_family(const Problem& p) {
                     .cluster = {"CLUSTER"}}},
   };
   if (family.start.empty()) return std::nullopt;
+  complete_launch(family, p);
   add_packed_network(family, p, packed_bytes);
   return family;
 }

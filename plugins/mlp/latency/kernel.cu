@@ -87,6 +87,7 @@ struct Worker {
   OUT_DTYPE* y;
   int rows;
   unsigned warp, lane;
+  const FinishOutput& finish;
 
   template <int Layer = 0>
   __device__ __forceinline__ void run_from() const {
@@ -251,17 +252,24 @@ struct Worker {
     constexpr int outputs = width(LAYERS);
     const int row = lane % 4 * 2, unit = 16 * tile + lane / 4;
     OUT_DTYPE* const corner = y + unsigned(row * outputs + unit);
+    // All loads go first, so that their latencies overlap.
+    OperandValues operands[4 * groups][1];
+#pragma unroll
+    for (int i = 0; i < 4 * groups; ++i) {
+      const i64 own_row = blockIdx.x / CLUSTER * ROWS + smaller(row + i / 4 * 8 + i % 2, rows - 1);
+      finish.load(operands[i], own_row * outputs + smaller(unit + i % 4 / 2 * 8, outputs - 1));
+    }
 #pragma unroll
     for (int i = 0; i < 4 * groups; ++i) {
       const int down = i / 4 * 8 + i % 2, across = i % 4 / 2 * 8;
-      const OUT_DTYPE value = from_float<OUT_DTYPE>(FinishOutput()(sums[i / 4][i % 4]));
+      const OUT_DTYPE value = from_float<OUT_DTYPE>(finish(sums[i / 4][i % 4], operands[i][0]));
       if (row + down < rows && unit + across < outputs) corner[down * outputs + across] = value;
     }
   }
 };
 
 __global__ void __launch_bounds__(32 * WARPS, 1)
-    mlp_latency(i64 batch, const DTYPE* x, const char* packed, OUT_DTYPE* y) {
+    mlp_latency(i64 batch, const DTYPE* x, const char* packed, OUT_DTYPE* y, FinishOutput finish) {
   constexpr int inputs = width(0), outputs = width(LAYERS);
   const unsigned warp = uniform_warp_index();
   // The last warp has the least to do in the first layer.
@@ -272,8 +280,11 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
   }
   __syncwarp();
   if (CLUSTER > 1) arrive_in_cluster();
+  constexpr int first_layer_bytes = packed_bytes_before(1);
+  wait_if_overlapping<32 * WARPS>(packed, first_layer_bytes);
 
   const unsigned row = blockIdx.x / CLUSTER * ROWS;
   const int rows = static_cast<int>(batch) - row;
-  Worker{x + i64{row} * inputs, packed, y + i64{row} * outputs, rows, warp, threadIdx.x % 32}.run_from();
+  Worker{x + i64{row} * inputs, packed, y + i64{row} * outputs, rows, warp, threadIdx.x % 32, finish}
+      .run_from();
 }

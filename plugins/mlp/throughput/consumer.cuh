@@ -45,9 +45,10 @@ class Turns {
 class Consumer {
  public:
   /// The warp's first slab begins at `row`.
-  __device__ Consumer(const DTYPE* x, OUT_DTYPE* y, int batch, int warp, int row, int stride)
+  __device__ Consumer(const DTYPE* x, OUT_DTYPE* y, const FinishOutput& finish, int batch, int warp, int row,
+                      int stride)
       : reader_(shared_memory() + Memory::readers_start + warp * RowReader::bytes, x, batch, row, stride),
-        writer_(shared_memory() + Memory::writers_start + warp * RowWriter::bytes, y, batch),
+        writer_(shared_memory() + Memory::writers_start + warp * RowWriter::bytes, y, finish, batch),
         turns_(warp / 4),
         group_(warp / 4) {}
 
@@ -55,6 +56,7 @@ class Consumer {
     next_panel_ = k_major_descriptor(Memory::at(Memory::weights_start));
     next_bias_ = reinterpret_cast<const float*>(shared_memory() + Memory::biases_start) + lane_ % 4 * 2;
     if (HAS_BIAS && is_first_tile_) Memory::biases_landed().wait(0);
+    writer_.expect(row);
 
     Inputs<1> hidden;
     run_passes<0>(hidden, 0, [&](Sums<0>& sums) {

@@ -181,7 +181,8 @@ double cost(const Problem& p, const Layout& layout, const Candidate& c) {
   const double slab_products = tensor_clocks(64, real(layout.weight_bytes()));
   const std::int64_t resident = layout.resident_bytes[c.streamed];
   const std::int64_t loaded =
-      resident + rounds * (layout.weight_bytes() - resident) + slabs * 128 * p.widths[0];
+      resident + rounds * (layout.weight_bytes() - resident) +
+      slabs * (128 * p.widths[0] + 64 * output_row_bytes(p) * p.epilogue.large_operands());
   const std::int64_t pauses = 300 * std::ssize(p.widths) + c.slabs * layout.bias_bytes;
 
   // Tensor cores, memory, and one consumer's path through the layers.
@@ -289,6 +290,7 @@ std::optional<Family> throughput_family(const Problem& p) {
     family.scratch.push_back({.name = "x_map", .tensor_map = TensorMap{"x", {"box_rows", 64}, 128}});
   add_threads(family, layout);
   add_shared_memory(family, layout);
+  complete_launch(family, p);
   add_packed_network(family, p, layout.weight_bytes() + layout.bias_bytes);
   return family;
 }

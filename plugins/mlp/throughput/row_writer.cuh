@@ -13,12 +13,22 @@ class RowWriter {
   static constexpr int pass_units = units_of(last_layer);
   static constexpr int bytes = BUFFER_Y ? SLABS * strip_size * sizeof(OUT_DTYPE) : 0;
 
-  __device__ RowWriter(char* buffer, OUT_DTYPE* y, int batch)
-      : buffer_(reinterpret_cast<OUT_DTYPE*>(buffer)), y_(y), batch_(batch) {}
+  __device__ RowWriter(char* buffer, OUT_DTYPE* y, const FinishOutput& finish, int batch)
+      : buffer_(reinterpret_cast<OUT_DTYPE*>(buffer)), y_(y), finish_(finish), batch_(batch) {}
+
+  /// Before the first layer of the warp's rows.
+  __device__ __forceinline__ void expect(int first_row) const {
+#pragma unroll
+    for (int row = first_row; row < first_row + 64 * SLABS; row += 64) {
+      prefetch_operands<FinishOutput::per_output, OUT_DTYPE, outputs>(
+          finish_, i64{row} * outputs, outputs, smaller(batch_ - row, 16), outputs, lane_, 32);
+    }
+  }
 
   /// Takes the passes of the warp's rows in order.
-  __device__ __forceinline__ void write(const float (&sums)[SLABS][pass_units / 2], int first_row, int pass) {
+  __device__ __forceinline__ void write(float (&sums)[SLABS][pass_units / 2], int first_row, int pass) {
     const int row = lane_ / 4, unit = pass * pass_units + lane_ % 4 * OUTPUT_RUN;
+    if constexpr (FinishOutput::has_expression) finish(sums, first_row + row, unit);
     OUT_DTYPE* const corner = (BUFFER_Y ? buffer_ : y_ + i64{first_row} * outputs) + (row * outputs + unit);
 #pragma unroll
     for (int half = 0; half < 2 * SLABS; ++half) {
@@ -34,10 +44,31 @@ class RowWriter {
   }
 
  private:
+  /// In place and before any store, so that the operands' loads can overlap. `row` and `unit` are the lane's
+  /// first.
+  __device__ __forceinline__ void finish(float (&sums)[SLABS][pass_units / 2], int row, int unit) const {
+    constexpr int count = widest_packet<OUT_DTYPE>(outputs, OUTPUT_RUN);
+#pragma unroll
+    for (int half = 0; half < 2 * SLABS; ++half) {
+      const i64 first = i64{smaller(row + half / 2 * 64 + half % 2 * 8, batch_ - 1)} * outputs;
+#pragma unroll
+      for (int i = 0; i < pass_units / 4; i += count) {
+        const int across = i / OUTPUT_RUN * 4 * OUTPUT_RUN + i % OUTPUT_RUN;
+        OperandValues operands[count];
+        finish_.load(operands, first + smaller(unit + across, outputs - count));
+#pragma unroll
+        for (int j = 0; j < count; ++j) {
+          float& sum = sums[half / 2][(i + j) / 2 * 4 + half % 2 * 2 + (i + j) % 2];
+          sum = finish_(sum, operands[j]);
+        }
+      }
+    }
+  }
+
   /// A row's pairs of sums are four registers apart.
   static __device__ __forceinline__ void write_run(OUT_DTYPE* to, const float* sums, bool has_row,
                                                    int first_unit) {
-    const auto output = [&](int i) { return FinishOutput()(sums[i / 2 * 4 + i % 2]); };
+    const auto output = [&](int i) { return sums[i / 2 * 4 + i % 2]; };
     constexpr int count = widest_packet<OUT_DTYPE>(outputs, OUTPUT_RUN);
     Packet<OUT_DTYPE, 2> pairs[OUTPUT_RUN / 2];
 #pragma unroll
@@ -76,5 +107,6 @@ class RowWriter {
   }
 
   OUT_DTYPE *buffer_, *y_;
+  const FinishOutput& finish_;
   int batch_, lane_ = threadIdx.x % 32;
 };

@@ -104,7 +104,8 @@ class WgmmaChain {
     family_.launches.push_back({.entry = fmt::format("mlp_pad_inputs<{}>", p_.widths[0]),
                                 .grid = {blocks},
                                 .block = {256},
-                                .args = {"batch", "x", inputs_of(0)}});
+                                .args = {"batch", "x", inputs_of(0)},
+                                .overlap = p_.overlap});
   }
 
   void add_sliced_weights(std::size_t layer) {
@@ -129,9 +130,16 @@ class WgmmaChain {
 
     std::vector<std::string> args = {"batch", add_map("input_map", inputs),
                                      add_map("weight_map", hopper::map_of_b(product, numbered("sliced"))),
-                                     numbered("sliced"), numbered("b")};
+                                     numbered("sliced"), p_.finish_argument(layer)};
     if (p_.is_last(layer)) {
-      append(args, {"y", "y", "no_weights", "no_bytes"});
+      const bool stages = hopper::options_of(product).can_stage_operand;
+      family_.macros.emplace_back("has_map_of_operand", stages);
+      const auto add_operand_map = [&] {
+        TensorMap operand = hopper::map_of_c(p_.epilogue.staged_name());
+        operand.box.erase(operand.box.begin());
+        return add_map("operand_map", operand);
+      };
+      append(args, {"y", stages ? add_operand_map() : "y", "no_weights", "no_bytes"});
     } else {
       const std::string outputs = inputs_of(layer + 1);
       const std::string bytes =
@@ -144,7 +152,7 @@ class WgmmaChain {
         "mlp_wgmma_chain<Layer<{}, {}, From::{}, To::{}>, Tiling{}>", p_.widths[layer], p_.widths[layer + 1],
         reads_x(layer) ? "x" : "workspace", p_.is_last(layer) ? "y" : "workspace", tilings.suffix());
     family_.launches.push_back(
-        tilings.scoped(hopper::product_launch(entry, args, !family_.launches.empty())));
+        tilings.scoped(hopper::product_launch(entry, args, p_.overlap || !family_.launches.empty())));
   }
 
   void add_space() {

@@ -14,18 +14,20 @@ constexpr int line_terms = line_bytes / sizeof(DTYPE);
 enum class From { x, workspace };
 enum class To { y, workspace };
 
+/// The last layer has no map of C. It may have one of its epilogue's operand in that place.
 template <int Inputs, int Outputs, From Source, To Target>
 struct Layer : hopper::ProductDefaults {
   static constexpr bool is_hidden = Target == To::workspace;
   static constexpr int n = Outputs, k = Inputs, pitch = is_hidden ? round_up(n, line_terms) : n;
-  static constexpr int axes_of_a = Source == From::x ? 2 : 3;
-  static constexpr bool b_is_sliced = true, preloads_b = Source == From::workspace;
+  static constexpr int axes_of_a = Source == From::x ? 2 : 3, axes_of_c = is_hidden ? 3 : 2;
+  static constexpr bool b_is_sliced = true, preloads_b = Source == From::workspace || OVERLAP;
 
   using Element = DTYPE;
   using Rounded = typename Select<is_hidden, DTYPE, OUT_DTYPE>::Type;
   using Out = typename Select<is_same<Rounded, tf32>, float, Rounded>::Type;
-  using MapOfC = typename Select<is_hidden, TensorMap, Out*>::Type;
-  using Finish = Epilogue<Out, is_hidden ? Activation::ACTIVATION : Activation::none>;
+  using MapOfC = typename Select<is_hidden || HAS_MAP_OF_OPERAND, TensorMap, Out*>::Type;
+  using Finish = Epilogue<Out, is_hidden ? Activation::ACTIVATION : Activation::none, HAS_BIAS, Unscaled,
+                          typename Select<is_hidden, NoOperands, LayerOperands>::Type>;
   static constexpr bool rounds_to_tf32 = is_same<Rounded, tf32>;
 };
 
@@ -33,10 +35,8 @@ struct Layer : hopper::ProductDefaults {
 __device__ __forceinline__ void request_weights(const char* weights, unsigned bytes) {
   constexpr i64 piece = 4096;
 #pragma unroll 1
-  for (i64 at = blockIdx.x * piece; at < bytes; at += gridDim.x * piece) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(weights + at),
-                 "r"(static_cast<int>(smaller(piece, bytes - at))));
-  }
+  for (i64 at = blockIdx.x * piece; at < bytes; at += gridDim.x * piece)
+    prefetch_bulk(weights + at, static_cast<int>(smaller(piece, bytes - at)));
 }
 
 template <class L, class Tiling>
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(Tiling::threads, 1)
                     unsigned next_bytes) {
   const auto look_ahead = [=] { request_weights(next_weights, next_bytes); };
   hopper::run_product<hopper::Plan<L, Tiling>>(batch, inputs, weights, plain_weights, finish, outputs,
-                                               map_of_outputs, look_ahead);
+                                               map_of_outputs, look_ahead, map_of_outputs);
 }
 
 /// For an x whose rows TMA cannot address.

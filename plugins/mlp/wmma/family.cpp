@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "plugins/common/layer.hpp"
 #include "plugins/common/spaces/product.hpp"
-#include "plugins/mlp/problem.hpp"
+#include "plugins/mlp/fused.hpp"
 
 namespace tilesmith::plugin::mlp {
 
@@ -47,6 +46,7 @@ std::optional<Family> wmma_family(const Problem& p) {
   family.scratch = {
       {.name = "weights", .type = storage_of(p.dtype), .shape = {sum(weight_counts)}, .role = "packed"},
       {.name = "biases", .type = "f32", .shape = {sum(bias_counts)}, .role = "packed"}};
+  complete_launch(family, p);
 
   const std::int64_t buffers = p.layers() == 2 ? 1 : 2;
   const ProductShape shape = {

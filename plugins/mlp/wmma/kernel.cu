@@ -27,7 +27,7 @@ __device__ __forceinline__ DTYPE* hidden_values(int layer) {
 /// Computes `Layer` from `inputs`, and then the layers after it. `y` starts at the block's first row.
 template <int Layer, class Inputs>
 __device__ __forceinline__ void run_from(const Inputs& inputs, const DTYPE* weights, const float* biases,
-                                         OUT_DTYPE* y, i64 rows_left) {
+                                         OUT_DTYPE* y, i64 rows_left, FinishOutput finish) {
   constexpr bool last = Layer == LAYERS - 1;
   constexpr int depth = padded_width(Layer), units = last ? width(Layer + 1) : padded_width(Layer + 1);
   constexpr int tile_units = smaller(BLOCK_N, round_up(units, WARPS_N * WMMA_N));
@@ -42,8 +42,10 @@ __device__ __forceinline__ void run_from(const Inputs& inputs, const DTYPE* weig
     const MatrixOperand<DTYPE, tile_units, depth, true, VECTOR_B> tile(weights + first_weight, units, unit);
     const auto sums = BlockProduct::multiply<true>(inputs, tile);
     if constexpr (last) {
-      const Destination<OUT_DTYPE> to{y + unit, units, rows_left, units - unit};
-      store_sums<widest_packet<OUT_DTYPE>(units)>(sums, FinishOutput(biases + first_bias), unit, to);
+      const Destination<OUT_DTYPE> to{y + unit, units, rows_left, units - unit,
+                                      i64{blockIdx.x} * BLOCK_M * units + unit};
+      finish.bias = biases + first_bias;
+      store_sums<widest_packet<OUT_DTYPE>(units)>(sums, finish, unit, to);
     } else {
       const Destination<DTYPE, false> to{hidden_values(Layer) + unit, HIDDEN_PITCH, BLOCK_M, units - unit};
       store_sums<4>(sums, FinishHidden(biases + first_bias), unit, to);
@@ -59,30 +61,24 @@ __device__ __forceinline__ void run_from(const Inputs& inputs, const DTYPE* weig
       __syncthreads();
     }
     const ResidentOperand<DTYPE, BLOCK_M, units, HIDDEN_PITCH> hidden{hidden_values(Layer)};
-    run_from<Layer + 1>(hidden, weights, biases, y, rows_left);
-  }
-}
-
-/// Shares out the cache lines of a buffer among the grid's threads.
-__device__ __forceinline__ void prefetch(const void* buffer, i64 bytes) {
-  for (i64 at = (i64{blockIdx.x} * THREADS + threadIdx.x) * 128; at < bytes;
-       at += i64{gridDim.x} * THREADS * 128) {
-    prefetch_to_l2(static_cast<const char*>(buffer) + at);
+    run_from<Layer + 1>(hidden, weights, biases, y, rows_left, finish);
   }
 }
 
 __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    mlp_wmma(i64 batch, const DTYPE* __restrict__ x, const DTYPE* __restrict__ weights,
-             const float* __restrict__ biases, OUT_DTYPE* __restrict__ y) {
+    mlp_wmma(i64 batch, Unaliased<const DTYPE> x, const DTYPE* __restrict__ weights,
+             const float* __restrict__ biases, Unaliased<OUT_DTYPE> y, FinishOutput finish) {
   // All blocks reach each layer at about the same time, and would all wait for DRAM there.
   constexpr i64 weight_count = weights_before(LAYERS), bias_count = biases_before(LAYERS);
-  prefetch(weights, weight_count * sizeof(DTYPE));
-  if constexpr (HAS_BIAS) prefetch(biases, bias_count * sizeof(float));
+  const i64 thread = i64{blockIdx.x} * THREADS + threadIdx.x, threads = i64{gridDim.x} * THREADS;
+  prefetch_weights(weights, weight_count * sizeof(DTYPE), thread, threads);
+  if constexpr (HAS_BIAS) prefetch_weights(biases, bias_count * sizeof(float), thread, threads);
+  wait_if_overlapping();
 
   constexpr int inputs = width(0), outputs = width(LAYERS);
   const i64 row = i64{blockIdx.x} * BLOCK_M;
   const MatrixOperand<DTYPE, BLOCK_M, inputs, true, VECTOR_A> rows(x, batch, row);
-  run_from<0>(rows, weights, biases, y + row * outputs, batch - row);
+  run_from<0>(rows, weights, biases, y + row * outputs, batch - row, finish);
 }
 
 template <int Layer, class Bias>

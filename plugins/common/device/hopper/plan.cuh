@@ -18,6 +18,7 @@ enum class Store { direct, tma, realigned };
     static constexpr bool persistent = PERSISTENT##suffix, evicts_b = EVICT_B##suffix;            \
     static constexpr hopper::Store store = hopper::Store::STORE##suffix;                          \
     static constexpr int store_n = STORE_N##suffix, threads = THREADS##suffix;                    \
+    static constexpr int staged_tiles = STAGED_TILES##suffix, staged_n = STAGED_N##suffix;        \
   };
 
 /// A product derives from this, and has:
@@ -26,7 +27,7 @@ enum class Store { direct, tma, realigned };
 ///   n, k            m is an argument.
 ///   pitch           Of C. Columns from n on are written as zeros.
 struct ProductDefaults {
-  static constexpr int batch_count = 1, axes_of_a = 3;
+  static constexpr int batch_count = 1, axes_of_a = 3, axes_of_c = 3;
   static constexpr bool a_is_k_major = true, b_is_k_major = true;
   static constexpr bool rounds_to_tf32 = false;  ///< In a C of f32.
 

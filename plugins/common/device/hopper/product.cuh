@@ -9,12 +9,13 @@
 namespace hopper {
 
 /// The whole body of a kernel for the Plan `P`. The maps must be its `__grid_constant__` parameters; that of
-/// C is used only by Store::tma. The producer calls `after_loads` once it has started its last load.
-template <class P, class MapOfC, class Callback>
+/// C is used only by Store::tma, and that of the epilogue's operand only with `staged_tiles`. The producer
+/// calls `after_loads` once it has started its last load.
+template <class P, class MapOfC, class Callback, class MapOfOperand = int>
 __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const TensorMap& b,
                                             const typename P::Element* plain_b, typename P::Finish finish,
                                             typename P::Stored* c, const MapOfC& map_of_c,
-                                            Callback after_loads) {
+                                            Callback after_loads, const MapOfOperand& map_of_operand = {}) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
   const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m))};
   const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
@@ -25,6 +26,7 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     a.prefetch();
     b.prefetch();
     if constexpr (P::store == Store::tma) map_of_c.prefetch();
+    if constexpr (P::staged_tiles > 0) map_of_operand.prefetch();
   };
   block.set_up(prefetch_maps, [&](int readers) { ring.init(readers * Schedule<P>::partners); });
   const Tile first = warp > 0 ? schedule.tile(0) : Tile{};  // For the producer, while it waits anyway.
@@ -46,8 +48,26 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
   block.play(load, [&] {
     constexpr int writing_warps = smaller(P::strips, 4);  // In each warpgroup.
     const int buffer = P::strips < 4 ? warp / 4 * P::strips + warp % 4 : warp;
-    Writer<P> writer(static_cast<int>(m), finish, c,
-                     block.template buffer<writing_warps * P::consumers, Writer<P>::warp_bytes>(buffer));
+    using Staged = StagedOperand<P, StripSlot<P>, writing_warps * P::consumers>;
+    Writer<P> writer(
+        static_cast<int>(m), finish, c,
+        block.template buffer<writing_warps * P::consumers, Writer<P>::warp_bytes, Staged::bytes>(buffer));
+
+    const Staged staged(buffer);
+    const auto request = [&](unsigned turn, int slab) {
+      if constexpr (P::staged_tiles > 0) {
+        const int strip = block.strip_of(slab);
+        if (!schedule.has(turn) || !block.inbox.owns(strip)) return;
+        const Tile tile = schedule.tile(turn);
+        staged.template load<P::axes_of_c>(turn, slab, map_of_operand,
+                                           {tile.column, tile.row + 16 * strip, tile.output}, 16);
+      }
+    };
+    if constexpr (P::staged_tiles > 0) {
+      if (warp % 4 < writing_warps && is_elected()) staged.start(block.first_turn(), request);
+      __syncwarp();
+    }
+
     const Consumer<P> consumer{
         ring, warp / 4,
         typename P::SliceA{ring.stages + block.first_slab() * P::SliceA::slab_bytes}.descriptor(),
@@ -55,7 +75,16 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     block.take_tiles(schedule, consumer, [&](unsigned turn) {
       const Tile tile = schedule.tile(turn);
       writer.expect(tile);
-      return [&, tile](const auto& sums, int, int strip) { writer.store(sums, map_of_c, tile, strip); };
+      return [&, tile, turn](const auto& sums, int slab, int strip) {
+        if constexpr (P::staged_tiles > 0) {
+          writer.store(sums, map_of_c, tile, strip, staged.wait(turn, slab));
+          __syncwarp();
+          if (P::persistent && is_elected()) request(turn + Staged::lead, slab);
+          __syncwarp();
+        } else {
+          writer.store(sums, map_of_c, tile, strip, {});
+        }
+      };
     });
   });
 }

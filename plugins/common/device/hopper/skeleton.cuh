@@ -52,11 +52,11 @@ struct Skeleton : Roles<P::consumers, P::trades_registers ? traded_registers<P::
     return {shared_address(shared_memory()), shared_address(shared_memory() + P::barriers_start)};
   }
 
-  /// One of `Count` buffers for outputs.
-  template <int Count, int Bytes>
+  /// One of `Count` buffers for outputs, after `Taken` bytes that have another use.
+  template <int Count, int Bytes, int Taken = 0>
   __device__ static char* buffer(int which) {
-    static_assert(P::buffers_start + Count * Bytes <= P::inbox_start, "too little shared memory");
-    return shared_memory() + P::buffers_start + which * Bytes;
+    static_assert(P::buffers_start + Taken + Count * Bytes <= P::inbox_start, "too little shared memory");
+    return shared_memory() + P::buffers_start + Taken + which * Bytes;
   }
 
   /// `init_rings` gets the number of this block's warps that read each stage.
@@ -71,6 +71,8 @@ struct Skeleton : Roles<P::consumers, P::trades_registers ? traded_registers<P::
   }
 
   __device__ int first_slab() const { return this->warp / 4 % P::tile_sharers * P::slabs; }
+  __device__ int strip_of(int slab) const { return 4 * (first_slab() + slab) + this->warp % 4; }
+  __device__ unsigned first_turn() const { return P::ping_pong ? this->warp / 4 : 0; }
 
   /// A consumer's loop. The compute stage has `skip_tile()`, which passes over the other consumer's stages,
   /// and `multiply(sums, on_last_start)`. `finish(turn)` is called before a tile's products, and returns what
@@ -78,8 +80,7 @@ struct Skeleton : Roles<P::consumers, P::trades_registers ? traded_registers<P::
   template <class Schedule, class Compute, class Finish>
   __device__ __forceinline__ void take_tiles(Schedule schedule, Compute compute, Finish finish) const {
     const int warp = this->warp, group = warp / 4;
-    const auto strip_of = [&](int slab) { return 4 * (first_slab() + slab) + warp % 4; };
-    for (unsigned turn = P::ping_pong ? group : 0; schedule.has(turn); turn += P::ping_pong ? 2 : 1) {
+    for (unsigned turn = first_turn(); schedule.has(turn); turn += P::ping_pong ? 2 : 1) {
       const auto store = finish(turn);
       if (P::ping_pong && turn > 0) {
         compute.skip_tile();

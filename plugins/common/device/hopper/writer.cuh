@@ -1,8 +1,8 @@
 // Takes a warp's strips of 16 rows to C or, if k is in `parts`, their bare sums to a workspace.
 #pragma once
 
-#include "common/device/epilogue.cuh"
 #include "common/device/hopper/schedule.cuh"
+#include "common/device/hopper/strip_operands.cuh"
 #include "common/device/strip_store.cuh"
 
 namespace hopper {
@@ -51,7 +51,8 @@ class Writer {
   using Buffered = typename Select<P::store == Store::tma, TmaStripStore<Stored, P::store_n>,
                                    RealigningStripStore<Stored, P::pitch, P::store_n>>::Type;
   using Buffer = typename Select<P::store == Store::direct, NoBuffer, Buffered>::Type;
-  static constexpr bool adds_bias = HAS_BIAS && P::parts == 1;
+  static constexpr bool adds_bias = HAS_BIAS && P::parts == 1,
+                        has_operands = Finish::has_expression && P::parts == 1;
 
  public:
   static constexpr int warp_bytes = Buffer::bytes;
@@ -62,22 +63,27 @@ class Writer {
 
   __device__ void expect(const Tile& tile) {
     if constexpr (adds_bias) biases_.request(finish_.bias, tile.column);
+    if constexpr (has_operands) operands_.expect(finish_, m_, tile);
   }
 
   template <class Map>
   __device__ __forceinline__ void store(const float (&sums)[P::block_n / 2], const Map& map, const Tile& tile,
-                                        int strip) {
+                                        int strip, StripSlot<P> staged) {
     const int row = tile.row + 16 * strip;
     if (row >= m_) return;
+    typename StripOperands<P>::Strip operands;
+    if constexpr (has_operands) operands.begin(finish_, m_, tile, row);
     Packet<Out, 2> offsets{};
     const auto pair = [&](int i) {
       if constexpr (P::parts > 1) {
         return pair_from_floats<Stored>(sums[2 * i], sums[2 * i + 1]);
       } else {
         if (adds_bias && i % 2 == 0) offsets = biases_.in_group(i / 2);
+        OperandValues values[2];
+        if constexpr (has_operands) operands.take(values, i, finish_, operands_, staged);
         const auto finished = [&](int j) {
           const int column = tile.column + i / 2 * 8 + threadIdx.x % 4 * 2 + j;
-          float value = finish_(sums[2 * i + j], to_float(offsets.at[j]), scale_);
+          float value = finish_(sums[2 * i + j], to_float(offsets.at[j]), scale_, values[j]);
           if constexpr (P::rounds_to_tf32) value = from_float<tf32>(value).value;
           return P::pitch > P::n && column >= P::n ? 0.0f : value;
         };
@@ -102,6 +108,7 @@ class Writer {
   Stored* c_;
   Buffer buffer_;
   Biases<P> biases_;
+  StripOperands<P> operands_;
 };
 
 }  // namespace hopper

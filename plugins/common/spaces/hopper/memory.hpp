@@ -22,6 +22,12 @@ struct Layout {
   Number other_bytes() const { return buffer_bytes + inbox_bytes() + 8; }
 };
 
+/// Of device/hopper/staged_operand.cuh, for so many `tiles` of `tile_bytes` in each of its turns.
+template <class Number>
+Number staged_operand_bytes(const Number& tiles, const Number& tile_bytes) {
+  return tiles * tile_bytes + either(tiles > 0, 1024, 0);
+}
+
 /// Of device/hopper/product.cuh: one line of terms for each row of A and B.
 template <class Number>
 Number slice_bytes(const Number& height, const Number& width, bool b_is_k_major) {

@@ -26,6 +26,7 @@ struct Options {
   bool b_is_k_major;                          ///< As the kernel reads it, after any repacking.
   bool a_straddles_lines, b_straddles_lines;  ///< Its rows are no multiple of 128 bytes.
   bool reads_b_once;                          ///< Or could, since one cluster can have all rows.
+  bool can_stage_operand;                     ///< The epilogue has a large one, and TMA can address it.
   std::int64_t line_terms;
   std::int64_t stored_bytes;  ///< Of an element of C, or of a part's sums.
   Sizes heights, widths, splits, parts, prefetches;

@@ -17,22 +17,27 @@ TensorMap map_of_operand(const Product& p, const std::string& buffer, const std:
 
 std::vector<Param> parameters(const Product& p, const Options& options) {
   const std::int64_t line = options.line_terms;
-  return {param("BLOCK_M", options.heights),
-          {"CONSUMERS", {1, 2, 3}},
-          {"PING_PONG", {false, true}},
-          param("BLOCK_N", options.widths),
-          {"CLUSTER_M", {1, 2, 4}},
-          {"CLUSTER_N", {1, 2, 4}},
-          param("SPLITS", options.splits),
-          param("PARTS", options.parts),
-          {"PERSISTENT", {false, true}},
-          param("BLOCK_K", up_to_covering({line, 2 * line, 4 * line}, p.k)),
-          param("STORE", options.stores),
-          {"STAGES", {3, 4, 6, 8, "max"}},
-          {"LAG", {0, 1, 2, 3}},
-          {"BAND", {1, 4, 8, 16}},
-          param("PREFETCH", options.prefetches),
-          {"EVICT_B", options.reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
+  std::vector<Param> params = {
+      param("BLOCK_M", options.heights),
+      {"CONSUMERS", {1, 2, 3}},
+      {"PING_PONG", {false, true}},
+      param("BLOCK_N", options.widths),
+      {"CLUSTER_M", {1, 2, 4}},
+      {"CLUSTER_N", {1, 2, 4}},
+      param("SPLITS", options.splits),
+      param("PARTS", options.parts),
+      {"PERSISTENT", {false, true}},
+      param("BLOCK_K", up_to_covering({line, 2 * line, 4 * line}, p.k)),
+      param("STORE", options.stores),
+      {"STAGES", {3, 4, 6, 8, "max"}},
+      {"LAG", {0, 1, 2, 3}},
+      {"BAND", {1, 4, 8, 16}},
+      param("PREFETCH", options.prefetches),
+      {"EVICT_B", options.reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
+  // It comes before the parameters whose constraints depend on it.
+  if (options.can_stage_operand)
+    params.insert(std::ranges::find(params, "STAGES", &Param::name), {"OPERAND_STAGES", {0, 1, 2}});
+  return params;
 }
 
 void add_tiling(Family& family, const Product& p) {
@@ -78,8 +83,15 @@ void add_shared_memory(Family& family, const Product& p, const Options& options,
        {"most_stages",
         fmt::format("min(({} - other_bytes) // stage_bytes, 16 if PERSISTENT else max(steps, 2))", budget)}});
   append(family.macros, {{"store_n", "min(BLOCK_N, 128) if STORE == 'realigned' else tma_columns"},
+                         {"staged_tiles", options.can_stage_operand ? Value("OPERAND_STAGES") : Value(0)},
+                         {"staged_n", "tma_columns"},
                          {"ring_stages", "most_stages if STAGES == 'max' else STAGES"}});
-  const Formula buffer_bytes = "(min(BLOCK_M // tile_sharers // 16, 4) * CONSUMERS * buffer_bytes)";
+  Formula buffer_bytes = "(min(BLOCK_M // tile_sharers // 16, 4) * CONSUMERS * buffer_bytes)";
+  if (options.can_stage_operand) {
+    const Formula tile_bytes =
+        Formula("(CONSUMERS // tile_sharers * BLOCK_M * BLOCK_N)") * options.stored_bytes;
+    buffer_bytes = buffer_bytes + staged_operand_bytes<Formula>("OPERAND_STAGES", tile_bytes);
+  }
   add_layout(family, "ring_stages * (stage_bytes - 16)", {buffer_bytes, "BLOCK_M", "BLOCK_N", "SPLITS"},
              "8192 - slice_bytes");
 }
@@ -113,6 +125,8 @@ std::vector<Rule> constraints(const std::vector<Table>& starts) {
       {"LAG == 0 or (tile_sharers > 1 and SPLITS == 1 and LAG < ring_stages <= steps and dtype != 'e4m3')",
        "a consumer can only lag behind another on the same tile, by less than a ring, in a sum that is "
        "longer"},
+      {"staged_tiles < 2 or (PERSISTENT and rounds > CONSUMERS // tile_sharers)",
+       "a second stage of the operand would stay empty"},
       {"BAND == 8 or (rounds > 1 and cluster_rows > min(BAND, 8))",
        "this band deals out the same tiles together"},
   };

@@ -52,7 +52,9 @@ class Model {
     const double step =
         std::max({products, real(128 * lines) / matrix_intake, served}) + served / 10 + real(lines) / 4;
     const double memory =
-        gpu_.memory_clocks_by_tma(real(p_.batch_count) * real(p_.m + p_.n) * real(p_.k * size_of(p_.dtype)));
+        gpu_.memory_clocks_by_tma(real(p_.batch_count) * real(p_.m + p_.n) * real(p_.k * size_of(p_.dtype)) +
+                                  real(p_.batch_count) * real(p_.m) *
+                                      real(p_.n * size_of(p_.out_dtype) * p_.epilogue.large_operands()));
     // Over many rounds power sets the clock, and the SMs that idle in the last one leave theirs to the
     // others.
     const double paid_rounds =
@@ -63,7 +65,10 @@ class Model {
     const double area = real(g.height * g.width);
     const bool is_slow = options_.stores.front() != "tma" ||
                          (p_.activation != Activation::none && p_.activation != Activation::relu);
-    const double epilogue = area / (is_slow ? 8 : 24) * real(g.ping_pong ? 2 : rounds);
+    // Plain loads of an operand are waited for in turn.
+    const std::int64_t unstaged = p_.epilogue.large_operands() - (operand_stages(g) > 0 ? 1 : 0);
+    const double epilogue = (area / (is_slow ? 8 : 24) + area / 10 * real(g.parts == 1 ? unstaged : 0)) *
+                            real(g.ping_pong ? 2 : rounds);
     const double in_cluster = g.splits > 1 ? area / 10 : 0;
     const double in_workspace =
         g.parts > 1 ? launch_clocks + gpu_.l2_clocks_for_lines(area / 8 * real(blocks(g) / g.splits)) : 0;
@@ -78,22 +83,24 @@ class Model {
         options_.reads_b_once && stages(g, 2) >= 5 && p_.k % (2 * line * pieces) == 0 && steps(g) >= 16;
     const bool lags = g.consumers > 1 && !g.ping_pong && pieces == 1 && !doubles && !p_.is_scaled() &&
                       stages(g) <= 6 && steps(g) >= 12;
-    return {{"BLOCK_M", g.height},
-            {"BLOCK_N", g.width},
-            {"CONSUMERS", g.consumers},
-            {"PING_PONG", g.ping_pong},
-            {"CLUSTER_M", g.cluster_m},
-            {"CLUSTER_N", g.cluster_n},
-            {"SPLITS", g.splits},
-            {"PARTS", g.parts},
-            {"PERSISTENT", g.splits == 1},
-            {"BLOCK_K", doubles ? 2 * line : line},
-            {"STORE", options_.stores.front()},
-            {"STAGES", "max"},
-            {"LAG", lags ? std::min<std::int64_t>(3, stages(g) - 1) : 0},
-            {"PREFETCH", std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back())},
-            {"BAND", 8},
-            {"EVICT_B", options_.reads_b_once}};
+    Table table = {{"BLOCK_M", g.height},
+                   {"BLOCK_N", g.width},
+                   {"CONSUMERS", g.consumers},
+                   {"PING_PONG", g.ping_pong},
+                   {"CLUSTER_M", g.cluster_m},
+                   {"CLUSTER_N", g.cluster_n},
+                   {"SPLITS", g.splits},
+                   {"PARTS", g.parts},
+                   {"PERSISTENT", g.splits == 1},
+                   {"BLOCK_K", doubles ? 2 * line : line},
+                   {"STORE", options_.stores.front()},
+                   {"STAGES", "max"},
+                   {"LAG", lags ? std::min<std::int64_t>(3, stages(g) - 1) : 0},
+                   {"PREFETCH", std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back())},
+                   {"BAND", 8},
+                   {"EVICT_B", options_.reads_b_once}};
+    if (options_.can_stage_operand) table.emplace_back("OPERAND_STAGES", operand_stages(g));
+    return table;
   }
 
  private:
@@ -112,14 +119,28 @@ class Model {
            read_width(g) / g.cluster_m * (b_straddles ? 2 : 1);
   }
   /// With room for four of the largest buffers for each consumer, so the space may allow more.
-  std::int64_t stages(const Guess& g, std::int64_t slices = 1) const {
+  std::int64_t stages_beside(const Guess& g, std::int64_t staged_tiles, std::int64_t slices = 1) const {
     constexpr std::int64_t widest = 128, most_padded_n = 3;
     const std::int64_t buffer = options_.stores.front() == "realigned"
                                     ? realigned_buffer_bytes(widest, most_padded_n)
                                     : tma_buffer_bytes(widest);
-    const Layout<std::int64_t> layout{4 * g.consumers * buffer, g.height, g.width, g.splits};
+    const Layout<std::int64_t> layout{
+        4 * g.consumers * buffer + staged_operand_bytes(staged_tiles, staged_tile_bytes(g)), g.height,
+        g.width, g.splits};
     return (gpu_.shared_per_block - layout.other_bytes()) /
            with_barriers(slices * slice_bytes(g.height, g.width, options_.b_is_k_major));
+  }
+  std::int64_t stages(const Guess& g, std::int64_t slices = 1) const {
+    return stages_beside(g, operand_stages(g), slices);
+  }
+  std::int64_t staged_tile_bytes(const Guess& g) const {
+    return (g.ping_pong ? 2 : 1) * g.height * g.width * options_.stored_bytes;
+  }
+  /// Enough to keep memory busy, as far as the ring can spare them.
+  std::int64_t operand_stages(const Guess& g) const {
+    if (!options_.can_stage_operand || stages_beside(g, 1) < (steps(g) > 8 ? 4 : 3)) return 0;
+    const bool wants_two = staged_tile_bytes(g) < 48 << 10 && g.splits == 1 && blocks(g) > 4 * gpu_.sms;
+    return wants_two && stages_beside(g, 2) >= 4 ? 2 : 1;
   }
   std::int64_t steps(const Guess& g) const {
     return ceil_div(p_.k, options_.line_terms * g.splits * g.parts);
