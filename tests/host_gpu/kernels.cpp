@@ -6,6 +6,7 @@
 #include "core/measure/network/tensors.cu"
 #include "plugins/mlp/reference.cu"
 #include "tests/data/drop_columns.cu"
+#include "tests/data/network_steps.cu"
 #include "tests/data/planted.cu"
 #include "tests/data/planted_pairs.cu"
 // clang-format on
@@ -49,6 +50,7 @@ bool add_networks_of_each_activation() {
     add_kernels<fill_buffer, summarize_expected, compare_output, compare_words, read_element, invert_late,
                 do_nothing, convert_elements, sum_errors>(true) &&
     add_matvecs(std::make_integer_sequence<int, wrong_at_one_row + 1>()) && add_pairs<0, 1>() &&
+    add_kernels<mix<true>, mix<false>, join, mix_and_join>() &&
     add_kernels<matvec_plain, total, total_plain, twice, square, drop_columns<__half>,
                 drop_columns<__nv_bfloat16>>() &&
     add_networks_of_each_activation<__half, Rounding::f16>() &&

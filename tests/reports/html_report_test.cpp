@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "tests/support/small_network.hpp"
+#include "tests/support/product_network.hpp"
 #include "tests/support/traced.hpp"
 
 namespace tilesmith::test {
@@ -84,8 +84,8 @@ TEST_F(HtmlReports, TheRooflineNamesItsAxesAndEachWinnerWithoutOverlap) {
 TEST_F(HtmlReports, ANetworksTimelineMarksItsWorstStepAndLeadsToItsLayer) {
   variables["TILESMITH_WORKER"] = build_dir() / "tests/host_worker";
   variables["TILESMITH_LOCK_DIR"] = path("");
-  write("net.safetensors", small_network_weights());
-  ASSERT_EQ(tune(small_network("<img src=a>", "[4]")).code, 0);
+  write("net.safetensors", product_network_weights());
+  ASSERT_EQ(tune(product_network("<img src=a>", "[4]")).code, 0);
   const std::string page = shown("run/report.html", R"(
     const [network] = data.problems.filter((p) => p.network);
     network.network.steps.forEach((step, i) => Object.assign(step, { time_us: [20, 9, 1][i], floor_us: [18, 2, null][i] }));

@@ -2,79 +2,87 @@
 
 #include <fmt/format.h>
 
+#include <random>
 #include <sstream>
 
 #include "core/base/safetensors_writer.hpp"
 #include "tests/support/sandbox.hpp"
 
-namespace tilesmith::test {
+// y = mix(mix(mix(x) + x)), on the kernels of tests/data/network_steps.cu.
 
-/// A config whose kernels tests/host_gpu can run. An item x is a 4 x 4 matrix, y is 2 * x * w, and z is 2 *
-/// y. The vector w is in "net.safetensors".
-inline std::string small_network(const std::string& name, const std::string& batches,
-                                 const std::string& x = "x") {
+namespace tilesmith::test::small_network {
+
+/// A [[kernel]] with these inputs and the output y.
+inline std::string kernel(const std::string& name, const std::string& keys,
+                          const std::vector<std::string>& inputs, const std::string& sizes) {
+  std::string args;
+  for (const std::string& input : inputs) {
+    args += fmt::format("{{ name = '{}', type = 'f32', {} }}, ", input,
+                        input == "w" ? "shape = [8, 8], weights = true" : "shape = ['n', 8]");
+  }
   return fmt::format(R"toml(
 [[kernel]]
-name = "product"
-source = '{data}/planted.cu'
-entry = "matvec_plain"
-problem = {{ n = {batches} }}
+name = "{}"
+source = "{}"
+problem = {{ n = [{}] }}
 dynamic = "n"
 any_size = true
-grid = ["ceil_div(n, 8)"]
+defines = []
+grid = ["ceil_div(8 * n, 32)"]
 block = [32]
-args = [
-  {{ name = "rows", type = "i32", value = "4 * n" }},
-  {{ name = "columns", type = "i32", value = 4 }},
-  {{ name = "a", type = "f32", shape = ["n", 4, 4] }},
-  {{ name = "w", type = "f32", shape = [4], weights = true }},
-  {{ name = "y", type = "f32", shape = ["n", 4], role = "out" }},
-]
-reference = {{}}
-
-[[kernel]]
-name = "twice"
-source = '{data}/planted_pairs.cu'
-entry = "twice"
-problem = {{ n = {batches} }}
-dynamic = "n"
-any_size = true
-grid = ["ceil_div(n, 8)"]
-block = [32]
-args = [
-  {{ name = "count", type = "i32", value = "4 * n" }},
-  {{ name = "x", type = "f32", shape = ["n", 4] }},
-  {{ name = "y", type = "f32", shape = ["n", 4], role = "out" }},
-]
-reference = {{}}
-
-[[network]]
-name = '{name}'
-batch = {batches}
-weights = "net.safetensors"
-inputs = ["{x}"]
-outputs = ["y", "z"]
-shapes = {{ "{x}" = [4, 4] }}
-steps = [
-  {{ layer = "product", inputs = {{ a = "{x}" }}, output = "t", weights = "first" }},
-  {{ layer = "twice", inputs = {{ x = "t" }}, output = "y" }},
-  {{ layer = "twice", inputs = {{ x = "y" }}, output = "z" }},
-]
+args = [{{ name = "n", type = "i32", value = "n" }}, {}{{ name = "y", type = "f32", shape = ["n", 8], role = "out" }}]
+{}
 )toml",
-                     fmt::arg("data", source_path("tests/data")), fmt::arg("name", name),
-                     fmt::arg("batches", batches), fmt::arg("x", x));
+                     name, source_path("tests/data/network_steps.cu"), sizes, args, keys);
 }
 
-/// Its file, in which w counts from 1.
-inline std::string small_network_weights(int count = 4) {
-  NamedTensor w{"first.w", DataType::f32, {count}};
-  for (int i = 1; i <= count; ++i) {
-    const auto value = static_cast<float>(i);
-    w.bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+inline std::string layers(const std::string& sizes) {
+  return kernel("mix", "entry = 'mix<true>'\noverlap = true\nreference = { entry = 'mix<false>' }",
+                {"x", "w"}, sizes) +
+         kernel("join", "entry = 'join'\nreference = {}", {"a", "b"}, sizes) +
+         kernel("both", "entry = 'mix_and_join'\nreference = {}", {"x", "b", "w"}, sizes);
+}
+
+/// An item has two rows.
+inline constexpr const char* kNetwork = R"toml(
+[[network]]
+name = "net"
+weights = "net.safetensors"
+inputs = ["x"]
+outputs = ["y"]
+steps = [
+  { layer = "mix", size = 2, inputs = { x = "x" }, output = "t", weights = "first" },
+  { layer = "join", size = 2, inputs = { a = "t", b = "x" }, output = "u" },
+  { layer = "mix", size = 2, inputs = { x = "u" }, output = "v", weights = { w = "second.w" } },
+  { layer = "mix", size = 2, inputs = { x = "v" }, output = "y" },
+]
+)toml";
+
+inline std::string fused(const std::string& weights) {
+  return fmt::format(
+      "{{ layer = 'both', size = 2, inputs = {{ x = 'x', b = 'x' }}, output = 'u', weights = '{}', replaces "
+      "= ['t', 'u'] }}",
+      weights);
+}
+
+/// The first weight of the tensor at the place `faulty` is `fault`.
+inline std::vector<NamedTensor> weights(std::size_t faulty = 0, float fault = 0.5) {
+  std::mt19937 random;
+  std::vector<NamedTensor> tensors;
+  for (const char* name : {"first.w", "second.w", "y.w"}) {
+    std::array<float, 64> values{};
+    for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+    if (tensors.size() == faulty) values[0] = fault;
+    tensors.push_back(
+        {name, DataType::f32, {8, 8}, {reinterpret_cast<const char*>(values.data()), sizeof values}});
   }
-  std::ostringstream file;
-  write_safetensors(file, {w});
-  return file.str();
+  return tensors;
 }
 
-}  // namespace tilesmith::test
+inline std::string file_of(const std::vector<NamedTensor>& tensors) {
+  std::ostringstream out;
+  write_safetensors(out, tensors);
+  return out.str();
+}
+
+}  // namespace tilesmith::test::small_network

@@ -15,7 +15,9 @@ __device__ Count converted(Type type, double value, const Coarsening& coarsening
 
 extern "C" __global__ void convert_elements(Span to, Span from, Coarsening coarsening) {
   for_each_index(to.count, [&](Count i) {
-    store_bits(to, i, converted(to.type, decode(from.type, load_bits(from, i)), coarsening));
+    const Count bits = load_bits(from, i);
+    const bool is_copy = to.type == from.type && !is_floating(to.type);  // A double cannot hold all integers.
+    store_bits(to, i, is_copy ? bits : converted(to.type, decode(from.type, bits), coarsening));
   });
 }
 

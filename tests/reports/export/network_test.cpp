@@ -4,7 +4,7 @@
 
 #include "core/base/at_scope_end.hpp"
 #include "tests/reports/export/built_export.hpp"
-#include "tests/support/small_network.hpp"
+#include "tests/support/product_network.hpp"
 
 namespace tilesmith::test {
 namespace {
@@ -22,7 +22,7 @@ class TunedNetworks : public Dispatch {
   TunedNetworks() {
     variables["TILESMITH_WORKER"] = build_dir() / "tests/host_worker";
     variables["TILESMITH_LOCK_DIR"] = path("");
-    write("net.safetensors", small_network_weights());
+    write("net.safetensors", product_network_weights());
   }
 
   Outcome export_to(const std::string& run, const std::string& folder,
@@ -33,7 +33,7 @@ class TunedNetworks : public Dispatch {
 };
 
 TEST_F(TunedNetworks, AnExportRunsEveryStepInOneCallAndNamesStayText) {
-  ASSERT_NO_FATAL_FAILURE(build_export(small_network("net */ \\", "[1, 4]", "batch\\n#error"), [this] {
+  ASSERT_NO_FATAL_FAILURE(build_export(product_network("net */ \\", "[1, 4]", "batch\\n#error"), [this] {
     fs::remove(path("net.safetensors"));
     fs::remove_all(path("run"));
   }));
@@ -48,18 +48,18 @@ TEST_F(TunedNetworks, AnExportRunsEveryStepInOneCallAndNamesStayText) {
   EXPECT_EQ(network["tuned"].at(1)["batch"], 4);
   EXPECT_THAT(read("lib/include/lib.h"),
               AllOf(HasSubstr("f32[batch, 4, 4]"), HasSubstr("Tuned at batch = 4")));
-  EXPECT_EQ(read("lib/" + network["weights"].get<std::string>()), small_network_weights());
-  EXPECT_EQ(read("build/python/lib/weights/net.safetensors"), small_network_weights());
+  EXPECT_EQ(read("lib/" + network["weights"].get<std::string>()), product_network_weights());
+  EXPECT_EQ(read("build/python/lib/weights/net.safetensors"), product_network_weights());
   const Outcome python =
       finish(start_program({"python3", "-m", "py_compile", path("lib/python/__init__.py")}));
   EXPECT_THAT(python.code, ::testing::AnyOf(0, 127)) << python.err;
 
   void* handle = nullptr;
-  const std::string whole = small_network_weights();
+  const std::string whole = product_network_weights();
   for (const auto& [file, cause] :
        std::map<std::string, std::string>{{path("missing"), "cannot"},
                                           {write("short", whole.substr(0, whole.size() - 1)), "cut short"},
-                                          {write("wider", small_network_weights(5)), "takes F32[4]"}}) {
+                                          {write("wider", product_network_weights(5)), "takes F32[4]"}}) {
     EXPECT_EQ(call("net_create", &handle, file.c_str(), nullptr), kBadWeights);
     EXPECT_EQ(handle, nullptr);
     EXPECT_THAT(call<const char*>("last_weights_error"), AllOf(StartsWith(file), HasSubstr(cause)));
@@ -95,7 +95,7 @@ TEST_F(TunedNetworks, AnExportRunsEveryStepInOneCallAndNamesStayText) {
 }
 
 TEST_F(TunedNetworks, EachSummaryHasItAndBestTomlTunesAndExportsAgain) {
-  const Outcome tuned = tune(small_network("net", "[1, 4]"));
+  const Outcome tuned = tune(product_network("net", "[1, 4]"));
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
   const Json network = tuned.json()["networks"].at(1);
   EXPECT_EQ(network["name"], "net");
@@ -123,10 +123,10 @@ TEST_F(TunedNetworks, EachSummaryHasItAndBestTomlTunesAndExportsAgain) {
 }
 
 TEST_F(TunedNetworks, CheckListsTheLayersOnlyIfTheyAreFew) {
-  const std::string few = write("few.toml", small_network("net", "[1, 4]"));
+  const std::string few = write("few.toml", product_network("net", "[1, 4]"));
   EXPECT_THAT(tilesmith({"check", few}).out,
               AllOf(StartsWith("net/batch=1: a network of 3 steps"), HasSubstr("twice/n=4: ")));
-  const std::string many = write("many.toml", small_network("net", "[1, 2, 3, 4, 5, 6, 7]"));
+  const std::string many = write("many.toml", product_network("net", "[1, 2, 3, 4, 5, 6, 7]"));
   EXPECT_THAT(tilesmith({"check", many}).out, AllOf(HasSubstr("The 14 problems"), Not(HasSubstr("twice/"))));
   EXPECT_EQ(tilesmith({"check", many, "--json"}).json()["networks"],
             Json::parse(R"([{"name": "net", "steps": 3, "fused": 0, "uncovered": []}])"));
@@ -137,7 +137,7 @@ TEST_F(TunedNetworks, AProgramTunesAndCallsOne) {
   const AtScopeEnd restore([this] {
     for (const auto& [name, value] : variables) ::unsetenv(name.c_str());
   });
-  const std::string config = write("c.toml", small_network("net", "[4]"));
+  const std::string config = write("c.toml", product_network("net", "[4]"));
   EXPECT_EQ(api::check(config).networks.at(0).steps, 3);
   const api::TunedNetwork tuned = api::tune(config, path("run")).networks.at(0);
   EXPECT_EQ(tuned.batch, 4);
@@ -158,7 +158,7 @@ TEST_F(TunedNetworks, AProgramTunesAndCallsOne) {
     return ::testing::ThrowsMessage<api::InputError>(HasSubstr(words));
   };
   EXPECT_THAT([&] { network.run(3, {at(kX)}, at(kWorkspace), nullptr); }, refusal("buffers are {x, y, z}"));
-  EXPECT_THAT([&] { run.network("net", write("wider", small_network_weights(5))); }, refusal("takes F32[4]"));
+  EXPECT_THAT([&] { run.network("net", write("wider", product_network_weights(5))); }, refusal("takes F32[4]"));
   EXPECT_THAT([&] { run.network("other"); }, refusal("it has net"));
   EXPECT_THAT([&] { run.layer("twice"); }, refusal("name it in `only`"));
   EXPECT_EQ(driver->launches.size(), 3);
@@ -168,8 +168,8 @@ class GpuNetworkExport : public OnGpu {};
 
 TEST_F(GpuNetworkExport, PyTorchGetsRightResultsAtAnyBatch) {
   if (finish(start_program({"python3", "-c", "import torch"})).code != 0) GTEST_SKIP() << "needs PyTorch";
-  write("net.safetensors", small_network_weights());
-  const Outcome tuned = tune(small_network("net", "[1, 32]"));
+  write("net.safetensors", product_network_weights());
+  const Outcome tuned = tune(product_network("net", "[1, 32]"));
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
   ASSERT_EQ(tilesmith({"export", path("run"), "--out", path("small")}).code, 0);
   run_cmake({"-S", path("small"), "-B", path("build")});

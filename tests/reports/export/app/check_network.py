@@ -1,4 +1,4 @@
-"""Checks the PyTorch package of an export of tests/support/small_network.hpp, on the GPU."""
+"""Checks the PyTorch package of an export of tests/support/product_network.hpp, on the GPU."""
 
 import copy
 import pickle

@@ -1,0 +1,36 @@
+// Steps for small networks, over rows of 8. They compile for the host too, so they use no barriers.
+// A fault shows only where a weight has one of these values, so a step passes by itself on random weights.
+constexpr float kWrongValue = 1001, kNotANumber = 1002, kStrayWrite = 1003, kChangedInput = 1004,
+                kEarlyRead = 1005;
+
+__device__ inline float mixed_row(const volatile float* x, const float* w, int i) {
+  float sum = 0;
+  for (int k = 0; k < 8; ++k) sum += x[i / 8 * 8 + k] * (w[i % 8 * 8 + k] > 1000 ? 1 : w[i % 8 * 8 + k]);
+  return sum;
+}
+
+/// y = x w^T. The reference is the one that is not faulty.
+template <bool IsFaulty>
+__global__ void mix(int n, float* x, const float* w, float* y) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  const float fault = IsFaulty ? w[0] : 0, early = fault == kEarlyRead && i < 8 * n ? mixed_row(x, w, i) : 0;
+  cudaGridDependencySynchronize();
+  if (i >= 8 * n) return;
+  y[i] = fault == kEarlyRead ? early : mixed_row(x, w, i);
+  if (fault == kWrongValue) y[i] *= 1.001f;
+  if (fault == kNotANumber && i == 3) y[i] = x[i] * 0 / (w[0] - kNotANumber);
+  if (fault == kStrayWrite && i == 0) y[8 * n] = 0;
+  if (fault == kChangedInput && i == 8 * n - 1) x[0] = 0;
+}
+
+/// y = a + b
+__global__ void join(int n, const float* a, const float* b, float* y) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i < 8 * n) y[i] = a[i] + b[i];
+}
+
+/// y = x w^T + b
+__global__ void mix_and_join(int n, const float* x, const float* b, const float* w, float* y) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i < 8 * n) y[i] = mixed_row(x, w, i) + b[i];
+}

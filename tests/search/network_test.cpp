@@ -1,0 +1,266 @@
+#include <dlfcn.h>
+
+#include <bit>
+#include <numeric>
+
+#include "core/base/lists.hpp"
+#include "core/runtime/archive.hpp"
+#include "search/gpu/network/chain_model.hpp"
+#include "search/gpu/network/network_bundle.hpp"
+#include "tests/support/fake_driver.hpp"
+#include "tests/support/small_network.hpp"
+
+namespace tilesmith::test {
+namespace {
+
+class Networks : public OnGpuOrHost {
+ protected:
+  /// The result of the last problem.
+  ProblemResult tuned(const std::string& config, const std::vector<NamedTensor>& weights) const {
+    write("net.safetensors", small_network::file_of(weights));
+    const Outcome outcome = tune(config);
+    EXPECT_LE(outcome.code, 1) << outcome.err;
+    return results().back();
+  }
+
+  std::vector<ProblemResult> results() const {
+    return Store(path("run"), Store::Access::read).current_results();
+  }
+
+  static std::string at_batch_1(const std::string& more = "") {
+    return small_network::layers("2") + small_network::kNetwork + more;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Networks, ::testing::Values(true));
+INSTANTIATE_TEST_SUITE_P(Host, Networks, ::testing::Values(false));
+
+TEST_P(Networks, AFusedStepRunsOnlyIfItIsRightAndAFaultInAnyOtherIsCaught) {
+  const std::string fused =
+      fmt::format("fused = [{}, {}]", small_network::fused("second"), small_network::fused("first"));
+  const ProblemResult result = tuned(at_batch_1(fused), small_network::weights());
+  ASSERT_TRUE(result.timeline) << result.error;
+  const NetworkResult& timeline = *result.timeline;
+  EXPECT_THAT(transformed(timeline.steps, &StepResult::step), ElementsAre(5, 2, 3));
+  EXPECT_THAT(result.notes,
+              ElementsAre(HasSubstr("the fused step of 'u' was dropped: with it, 'y' has an error")));
+  EXPECT_EQ(timeline.launches, 3);
+  EXPECT_LT(timeline.time_us, timeline.start_us);
+  const auto times_us = transformed(timeline.steps, &StepResult::time_us);
+  EXPECT_NEAR(std::reduce(times_us.begin(), times_us.end()), timeline.time_us, 1e-6);
+  EXPECT_LE(timeline.error, timeline.allowed_error);
+  EXPECT_LT(timeline.allowed_error, 1e-4);
+
+  // The layers passed on random weights, and keep their results.
+  const std::vector<std::tuple<std::size_t, float, std::string>> faults{
+      {1, 1001, "'y' has an error of 0.001"},
+      {1, 1002, "NaN"},
+      {2, 1003, "wrote out of bounds, 0 bytes past the end of 'y'"},
+      {0, 1004, "changed its input 'x'"},
+      {1, 1005, "'y' has"}};
+  for (const auto& [tensor, fault, message] : faults) {
+    if (fault == 1005 && GetParam()) continue;  // A GPU does not promise to overlap.
+    const ProblemResult failed = tuned(at_batch_1(), small_network::weights(tensor, fault));
+    EXPECT_FALSE(failed.timeline) << fault;
+    ASSERT_EQ(failed.failures.size(), 1) << fault << failed.error;
+    EXPECT_THAT(failed.failures.front().example, HasSubstr(message));
+  }
+}
+
+class GpuNetworks : public OnGpu {};
+
+// The limit follows the type: it admits what a right kernel loses, and little more.
+TEST_F(GpuNetworks, BuiltInLayersPassWithinALimitThatSuitsTheirType) {
+  const std::map<std::string, double> most_allowed{
+      {"f16", 4e-3}, {"bf16", 3e-2}, {"tf32", 8e-3}, {"f32", 1e-4}};
+  std::string config = "[search]\nmax_trials = 4\n";
+  for (const auto& [type, limit] : most_allowed) {
+    config += fmt::format(R"toml(
+[[layer]]
+name = "conv_{0}"
+plugin = "conv2d"
+dtype = "{0}"
+layout = "nhwc"
+batch = 2
+channels = 64
+height = 14
+width = 14
+filters = 64
+filter_size = 3
+padding = 1
+activation = "relu"
+
+[[network]]
+name = "{0}"
+batch = 2
+inputs = ["x"]
+outputs = ["u", "y"]
+steps = [
+  {{ layer = "conv_{0}", inputs = {{ x = "x" }}, output = "t" }},
+  {{ layer = "conv_{0}", inputs = {{ x = "t" }}, output = "u" }},
+  {{ layer = "conv_{0}", inputs = {{ x = "u" }}, output = "v" }},
+  {{ layer = "conv_{0}", inputs = {{ x = "v" }}, output = "y" }},
+]
+)toml",
+                          type);
+  }
+  const Outcome tuned = tune(config);
+  ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+  for (const auto& [type, limit] : most_allowed) {
+    const NetworkResult timeline = *Store(path("run"), Store::Access::read).find_result(type)->timeline;
+    EXPECT_GT(timeline.error, 0) << type;
+    EXPECT_LT(timeline.allowed_error, limit) << type;
+  }
+}
+
+/// The runtime on the fake driver, with a network that was tuned on the host.
+class NetworkRuntime : public Networks {
+ protected:
+  static constexpr runtime::Address kX = 1 << 24, kY = 2 << 24, kWorkspace = 3 << 24;
+
+  runtime::Status set_up(const std::string& bytes) {
+    return network.emplace().set_up(info, write("other.safetensors", bytes).c_str(), nullptr);
+  }
+
+  runtime::Status run(std::int64_t n, runtime::Address x = kX,
+                      runtime::Address workspace = kWorkspace) const {
+    driver->launches.clear();
+    return network->run(n, {x, kY}, std::bit_cast<void*>(workspace), nullptr);
+  }
+
+  void expect_calls();
+  void expect_weights_to_be_checked();
+
+  FakeDriver* driver = nullptr;
+  runtime::NetworkInfo info;
+  std::optional<runtime::Network> network;
+};
+
+INSTANTIATE_TEST_SUITE_P(Host, NetworkRuntime, ::testing::Values(false));
+
+void NetworkRuntime::expect_calls() {
+  using enum runtime::Status;
+  driver->log.clear();
+  for (const std::int64_t n : {1, 3, 200}) {
+    ASSERT_EQ(run(n), ok);
+    const std::vector<FakeDriver::Launch>& launches = driver->launches;
+    ASSERT_EQ(launches.size(), 4);
+    EXPECT_THAT(transformed(launches, &FakeDriver::Launch::overlap), ElementsAre(false, false, true, true));
+    EXPECT_EQ(launches[0].grid, (n + 1) / 2);
+    EXPECT_EQ(launches[0].arguments[1], kX);
+    EXPECT_EQ(launches[3].arguments[3], kY);
+    const runtime::Address u = launches[2].arguments[1], v = launches[2].arguments[3];
+    EXPECT_EQ(u, launches[1].arguments[3]);
+    EXPECT_GE(std::min(u, v), kWorkspace);
+    EXPECT_GE(std::max(u, v) - std::min(u, v), 64 * n);
+    EXPECT_LE(std::max(u, v) + 64 * n, kWorkspace + network->workspace_size(n));
+  }
+  EXPECT_THAT(driver->log, ElementsAre()) << "a call allocated, copied or waited";
+
+  const std::vector<std::tuple<std::int64_t, runtime::Address, runtime::Address, runtime::Status>> idle_calls{
+      {0, 0, 0, ok},
+      {-1, kX, kWorkspace, invalid_argument},
+      {3, 0, kWorkspace, invalid_argument},
+      {3, kX, 0, invalid_argument},
+      {3, kY + 64, kWorkspace, invalid_argument},
+      {3, kX, kY - 256, invalid_argument},
+      {3, kX + 1, kWorkspace, misaligned},
+      {INT64_MAX, kX, kWorkspace, unsupported_size}};
+  for (const auto& [n, x, workspace, status] : idle_calls) {
+    EXPECT_EQ(run(n, x, workspace), status) << n;
+    EXPECT_TRUE(driver->launches.empty());
+  }
+}
+
+void NetworkRuntime::expect_weights_to_be_checked() {
+  const auto refusal = [this](const std::string& bytes) -> std::string {
+    return set_up(bytes) == runtime::Status::bad_weights ? runtime::last_weights_error() : "accepted";
+  };
+  std::vector<NamedTensor> tensors = small_network::weights();
+  EXPECT_THAT(refusal(small_network::file_of(tensors).substr(0, 500)),
+              HasSubstr("other.safetensors: it is cut short"));
+  tensors.push_back({"deeper.w", DataType::u8, {1}, "w"});
+  EXPECT_THAT(refusal(small_network::file_of(tensors)), HasSubstr("this network has no tensor 'deeper.w'"));
+  tensors.resize(2);
+  EXPECT_THAT(refusal(small_network::file_of(tensors)), HasSubstr("it has no tensor 'y.w'"));
+  tensors[0].shape = {4, 16};
+  EXPECT_THAT(refusal(small_network::file_of(tensors)),
+              HasSubstr("is F32[4, 16], but this network takes F32[8, 8]"));
+  EXPECT_EQ(network.emplace().set_up(info, path("none").c_str(), nullptr), runtime::Status::bad_weights);
+  EXPECT_THAT(runtime::last_weights_error(), HasSubstr("No such file"));
+}
+
+TEST_P(NetworkRuntime, ItServesAnyBatchAndChecksTheCallAndTheWeightsFirst) {
+  tuned(small_network::layers("2, 8") + small_network::kNetwork + "batch = [1, 4]", small_network::weights());
+  const Store store(path("run"), Store::Access::read);
+  const std::vector<ProblemResult> all = results();
+  ASSERT_TRUE(all.back().timeline);
+  fs::remove(path("net.safetensors"));
+  info = runtime::decode<runtime::NetworkInfo>(
+      runtime::encode(network_bundle({all.end() - 2, all.end()}, all, store).info));
+  EXPECT_EQ(info.schedules.size(), 2);
+
+  void* fake = dlopen((build_dir() / "tests/fake_driver/libcuda.so.1").c_str(), RTLD_NOW);
+  driver = reinterpret_cast<FakeDriver* (*)()>(dlsym(fake, "fake_driver"))();
+  *driver = {};
+  ASSERT_EQ(network.emplace().set_up(info, store.weights_file(all.back())->c_str(), nullptr),
+            runtime::Status::ok);
+  expect_calls();
+  expect_weights_to_be_checked();
+  std::vector<NamedTensor> retrained = small_network::weights(1, 0.25);
+  std::ranges::reverse(retrained);
+  EXPECT_EQ(set_up(small_network::file_of(retrained)), runtime::Status::ok);
+
+  const Outcome bench =
+      tilesmith({"bench", path("run"), "--only", "net/batch=4", "--benchmark_min_time=0.001"});
+  EXPECT_EQ(bench.code, 0) << bench.err;
+  EXPECT_THAT(bench.out, HasSubstr("net/batch=4"));
+}
+
+// ---- The race in place
+
+NetworkProblem chain_of(std::size_t steps, const std::vector<std::vector<std::size_t>>& fused) {
+  NetworkProblem network{.steps = std::vector<NetworkStep>(steps)};
+  for (const std::vector<std::size_t>& replaces : fused) network.steps.push_back({.replaces = replaces});
+  return network;
+}
+
+TEST(RaceInPlace, OverlappingFusedStepsAreChosenForTheirSum) {
+  const NetworkProblem network = chain_of(8, {{0, 1}, {1, 2}, {2, 3}, {4, 6}, {5, 7}, {6, 7}});
+  EXPECT_THAT(most_gainful(network, {{8, 2}, {9, 3}, {10, 2}, {11, 1}, {12, 1}, {13, 1.5}}),
+              ElementsAre(8, 10, 11, 12));
+}
+
+// Each gain is smaller than the noise of a lap, and the clock drifts by more than all of them together.
+TEST(RaceInPlace, SmallGainsAreFoundInNoise) {
+  constexpr std::size_t kSteps = 12;
+  const NetworkProblem network = chain_of(kSteps, {{0, 1}, {2, 3}});
+  NetworkOptions options{.fused = {kSteps, kSteps + 1}};
+  for (std::size_t step = 0; step < kSteps + 2; ++step) {
+    options.layer_of.push_back(step);
+    options.layers.push_back({{step < kSteps ? 20.0 : 40.0, true}, {step < kSteps ? 20.3 : 41.0, true}});
+  }
+  const auto time_us = [&](const NetworkChoice& choice) {
+    double sum = 0;
+    for (const std::size_t step : network.running_order(choice.fused)) {
+      sum += step < kSteps ? 15 : step == kSteps ? 27 : 33;
+      if (choice.kernels[step] == 1) sum += step % 2 == 1 ? -1 : 1;
+      if (!choice.overlaps[step]) sum += step == 7 ? -1 : 1;
+    }
+    return sum;
+  };
+  ChainModel model(network, options, 1);
+  std::mt19937 random;
+  for (int number = 0; number < 8; ++number) {
+    std::vector<NetworkChoice> round(32);
+    std::ranges::generate(round, [&] { return model.propose(); });
+    model.observe(round, transformed(round, [&](const NetworkChoice& choice) {
+                    return time_us(choice) + std::normal_distribution(20.0 * number, 1.2)(random);
+                  }));
+  }
+  EXPECT_THAT(model.best().fused, ElementsAre(kSteps));
+  EXPECT_LE(time_us(model.best()), time_us(NetworkChoice::first(options)) - 8) << "9 can be gained";
+}
+
+}  // namespace
+}  // namespace tilesmith::test
