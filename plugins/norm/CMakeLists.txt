@@ -1,0 +1,1 @@
+tilesmith_plugin(norm FAMILIES portable team)

@@ -1,0 +1,1 @@
+tilesmith_plugin(pointwise FAMILIES portable vector transpose interleave)

@@ -1,0 +1,119 @@
+#include "plugins/common/sdk/plugin.hpp"
+
+#include <fmt/ranges.h>
+
+#include "plugins/pointwise/checking.hpp"
+#include "plugins/pointwise/sources.hpp"
+#include "pointwise_families.hpp"
+
+namespace tilesmith::plugin::pointwise {
+namespace {
+
+Table constants(const Problem& p) {
+  std::vector<std::string> narrow, wide, reads;
+  for (const std::vector<std::size_t>& parts : p.given.variables) {
+    narrow.push_back(fmt::format("values[{}].at[i]", narrow.size()));
+    wide.push_back(fmt::format("values[{}]", wide.size()));
+    reads.push_back(fmt::format("variable<{}>(buffers, point)", fmt::join(parts, ", ")));
+  }
+  return {{"dtype", name_of(p.dtype)},
+          {"item", p.item()},
+          {"input_count", std::ssize(p.given.inputs)},
+          // For the kernels.
+          {"axes", std::ssize(p.merged.shape)},
+          {"sides", fmt::to_string(fmt::join(p.merged.shape, ", "))},
+          {"sources", source_types(p.merged)},
+          {"kernel_code", p.expression.kernel_code(narrow)},
+          // For the reference.
+          {"rank", std::ssize(p.given.shape)},
+          {"shape", fmt::to_string(fmt::join(p.given.shape, ", "))},
+          {"concat_axis", static_cast<std::int64_t>(p.given.concat_axis.value_or(0))},
+          {"inputs", reference_inputs(p.given)},
+          {"variables", fmt::to_string(fmt::join(reads, ", "))},
+          {"reference_code", p.expression.reference_code(wide)}};
+}
+
+std::vector<Expr> buffer_shape(const Sizes& item, bool has_batch) {
+  std::vector<Expr> shape(item.begin(), item.end());
+  if (has_batch) shape.insert(shape.begin(), "batch");
+  return shape;
+}
+
+std::vector<Argument> arguments(const Problem& p, const std::vector<formula::Bounds>& ranges) {
+  std::vector<Argument> args = {{.name = "batch", .type = "i64", .value = "batch"}};
+  for (std::size_t i = 0; i < ranges.size(); ++i) {
+    const Input& input = p.given.inputs[i];
+    args.push_back({.name = input.name,
+                    .type = input.type.name,
+                    .shape = buffer_shape(input.shape, !input.weights),
+                    .magnitude = (ranges[i].high - ranges[i].low) / 2,
+                    .centre = (ranges[i].high + ranges[i].low) / 2,
+                    .weights = input.weights});
+  }
+  args.push_back(
+      {.name = "y", .type = name_of(p.dtype), .shape = buffer_shape(p.given.shape, true), .role = "out"});
+  return args;
+}
+
+/// Only the elements that are read count.
+std::string bytes_moved(const Problem& p) {
+  std::int64_t each = p.item() * size_of(p.dtype), once = 0;
+  for (const Input& input : p.given.inputs) {
+    std::int64_t read = 1;
+    for (const Side& side : input.sides) {
+      if (side.stride != 0) read *= std::min(side.extent, side.length * (side.form == Form::linear ? 2 : 1));
+    }
+    (input.weights ? once : each) += std::min(read, volume(input.shape)) * input.type.bytes;
+  }
+  return fmt::format("batch * {} + {}", each, once);
+}
+
+Layer describe(const Json& keys, const tilesmith_device& device) {
+  const Problem p = parse_problem(keys, device);
+  const Checking checking = choose_checking(p);
+  return {.dynamic = "batch",
+          .dynamic_size = p.batch,
+          .constants = constants(p),
+          .args = arguments(p, checking.ranges),
+          .reference = reference_of(p),
+          .tolerance = checking.tolerance,
+          .has_exact_check = false,  // There is no sum in which a term could hide.
+          .sum_length = 1,
+          .flops = fmt::format("{}.0 * batch * item", p.expression.operations()),
+          .bytes = bytes_moved(p),
+          .precision = "f32",
+          .families = describe_families(p)};
+}
+
+}  // namespace
+}  // namespace tilesmith::plugin::pointwise
+
+tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
+  return {
+      .name = "pointwise",
+      .help =
+          "An expression over broadcast inputs, or a copy: transpose, slice, concat, pad, resize or gather",
+      .keys = operator_keys(
+          "Type of y",
+          {{.name = "batch", .type = "integer", .help = "Items", .dynamic = true},
+           {.name = "shape", .type = "any", .help = "The sizes of one item of y"},
+           {.name = "inputs",
+            .type = "any",
+            .help = "A list of { name, shape, dtype, weights, strides, offset, extent, pad, resize, gather, "
+                    "range }"},
+           {.name = "concat",
+            .type = "any",
+            .help = "{ axis, inputs }: joins those inputs. The expression calls the result concat",
+            .optional = true},
+           {.name = "expression",
+            .type = "string",
+            .help = "Each element of y, from the inputs' names. By default, a copy",
+            .optional = true}}),
+      .examples = {R"({"dtype": "f16", "batch": 32, "shape": [224, 224, 3],
+                       "inputs": [{"name": "x", "shape": [3, 224, 224], "strides": [224, 1, 50176]}]})",
+                   R"({"dtype": "f16", "batch": 32, "shape": [3136, 64],
+                       "inputs": [{"name": "x", "shape": [64, 3136], "strides": [1, 3136]}]})"},
+      .describe = pointwise::describe,
+      .files = pointwise::kernel_files,
+  };
+}

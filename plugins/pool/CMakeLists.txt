@@ -1,0 +1,1 @@
+tilesmith_plugin(pool FAMILIES portable window global)
