@@ -12,7 +12,9 @@
 #include "cli/progress_line.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/scratch_folder.hpp"
 #include "core/config/schema.hpp"
+#include "models/import_network.hpp"
 #include "reports/benchmark_report.hpp"
 #include "reports/check_summary.hpp"
 #include "reports/comparison_summary.hpp"
@@ -88,6 +90,42 @@ std::optional<double> duration_of(const char* flag, const std::optional<std::str
   }
 }
 
+importing::ImportOptions& import_options(Flags& flags) {
+  importing::ImportOptions& options = flags.import;
+  options.module = prefix() / "lib/tilesmith/onnx.so";
+  options.fuses_pools = !contains(flags.unfused, "pool");
+  options.fuses_mlps = !contains(flags.unfused, "mlp");
+  options.fuses_blocks = !contains(flags.unfused, "block");
+  for (const std::string& text : flags.dims) {
+    const auto [name, size] = parse_dim(text);
+    if (options.sizes.emplace(name, size).first->second != size)
+      throw InputError(fmt::format("--dim gives '{}' two sizes; give it one", name));
+  }
+  duration_of("--total-budget", options.total_budget);  // The config gets it as it was written.
+  return options;
+}
+
+bool names_a_model(const Flags& flags) {
+  if (extension_of(flags.config) == ".onnx") return true;
+  const importing::ImportOptions& options = flags.import;
+  if (options.batches.empty() && options.dtype.empty() && options.layout.empty() && !options.total_budget &&
+      flags.dims.empty() && flags.unfused.empty())
+    return false;
+  throw InputError(
+      fmt::format("{}: --batch, --dim, --dtype, --layout, --no-fuse and --total-budget are for an .onnx "
+                  "model; set a config's keys in the config",
+                  flags.config));
+}
+
+/// Writes the model's network to `folder`. That config then takes the model's place among the flags.
+void import_for(const std::string& command, Flags& flags, const fs::path& folder) {
+  importing::ImportOptions& options = import_options(flags);
+  options.model = flags.config;
+  options.out = folder / "model.toml";
+  print_notes(importing::import_network_for(command, options)["notes"]);
+  flags.config = options.out;
+}
+
 Config tuning_config(Flags& flags) {
   flags.search.budget_s = duration_of("--budget", flags.budget);
   return load_tuning_config(flags.config, environment_of(flags), flags.search);
@@ -96,6 +134,8 @@ Config tuning_config(Flags& flags) {
 /// Rank 0 prints its errors and gives the job's exit code.
 ExitCode assist(Flags& flags) {
   try {
+    std::optional<ScratchFolder> folder;  // Only rank 0 writes to the run.
+    if (names_a_model(flags)) import_for("tune", flags, folder.emplace().path());
     assist_tuning(tuning_config(flags), environment_of(flags), flags.tune);
   } catch (const std::exception& error) {
     flags.tune.cluster->send(report_of(error));
@@ -105,8 +145,11 @@ ExitCode assist(Flags& flags) {
 
 }  // namespace
 
-void print_json_error(const std::string& message) {
-  std::cout << document({{"error", message}});
+void print_json_error(const std::exception& error) {
+  Json json{{"error", error.what()}};
+  if (const auto* nodes = dynamic_cast<const importing::UncoveredNodes*>(&error))
+    json["networks"] = Json::array({{{"name", "model"}, {"steps", 0}, {"uncovered", nodes->names}}});
+  std::cout << document(json);
 }
 
 ExitCode init_config(Flags& flags) {
@@ -131,6 +174,7 @@ ExitCode tune(Flags& flags) {
     options.cluster = &cluster.emplace(*launch, prefix());
   if (cluster && !cluster->leads()) return assist(flags);
 
+  if (names_a_model(flags)) import_for("tune", flags, options.out);
   const Config config = tuning_config(flags);
   print_notes(config.notes());
   TuneOutputs outputs(config, options);
@@ -161,6 +205,8 @@ ExitCode tune(Flags& flags) {
 }
 
 ExitCode check(Flags& flags) {
+  std::optional<ScratchFolder> folder;
+  if (names_a_model(flags)) import_for("check", flags, folder.emplace().path());
   const Config config = load_config(flags.config, environment_of(flags));
   const auto checks = check_config(config, environment_of(flags), flags.check);
   std::cout << (flags.json ? document(check_summary_json(checks)) : check_summary_text(checks));
@@ -290,16 +336,13 @@ ExitCode trace_program(Flags& flags) {
 }
 
 ExitCode import_onnx(Flags& flags) {
-  importing::ImportOptions& options = flags.import;
-  options.module = prefix() / "lib/tilesmith/onnx.so";
-  options.fuses_pools = !contains(flags.unfused, "pool");
-  options.fuses_mlps = !contains(flags.unfused, "mlp");
-  for (const std::string& text : flags.dims) {
-    const auto [name, size] = parse_dim(text);
-    if (options.sizes.emplace(name, size).first->second != size)
-      throw InputError(fmt::format("--dim gives '{}' two sizes; give it one", name));
+  const importing::ImportOptions& options = import_options(flags);
+  if (flags.as_network) {
+    const Json summary = importing::import_network(options);
+    std::cout << (flags.json ? document(summary) : network_summary_text(summary));
+    std::cerr << fmt::format("Wrote {}\n", options.out.string());
+    return kDone;
   }
-  duration_of("--total-budget", options.total_budget);  // The config gets it as it was written.
   const Json summary = importing::import_model(options);
   std::cout << (flags.json ? document(summary) : import_summary_text(summary, flags.all_nodes));
   if (summary["layers"].empty()) {

@@ -41,7 +41,7 @@ struct Flags {
 
   importing::ImportOptions import;
   std::vector<std::string> dims, unfused;
-  bool all_nodes = false;
+  bool all_nodes = false, as_network = false;
 
   init::InitOptions init;
   CheckOptions check;
@@ -69,6 +69,6 @@ ExitCode schema(Flags& flags);
 ExitCode completion(Flags& flags);
 
 /// With --json, standard output is one document even when the command fails.
-void print_json_error(const std::string& message);
+void print_json_error(const std::exception& error);
 
 }  // namespace tilesmith::cli

@@ -91,7 +91,7 @@ class CommandLine {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
       if (assists || app_.exit(error) == 0) return kDone;  // Rank 0 speaks for all.
-      if (has("--json")) print_json_error(error.what());
+      if (has("--json")) print_json_error(error);
       return kBadInput;
     }
     if (assists) flags_.json = false;
@@ -116,7 +116,7 @@ class CommandLine {
 
   int fail(const std::exception& error, ExitCode code) const {
     std::cerr << "error: " << error.what() << '\n';
-    if (flags_.json) print_json_error(error.what());
+    if (flags_.json) print_json_error(error);
     return code;
   }
 
@@ -137,10 +137,31 @@ class CommandLine {
     return command.add_option("--device", flags_.device, "The GPU to use [0]")->check(CLI::Range(0, 1023));
   }
 
+  /// How to import an ONNX model.
+  void add_model_flags(CLI::App& command) {
+    importing::ImportOptions& options = flags_.import;
+    add_repeatable(command, "--batch", options.batches, "Batch sizes, such as 1,32 [the model's, or 1]")
+        ->delimiter(',')
+        ->check(CLI::Range(1, 1 << 19));
+    add_repeatable(command, "--dim", flags_.dims, "A symbolic dimension, as NAME=SIZE; can be repeated");
+    command.add_option("--dtype", options.dtype, "The layers' type [the model's]")
+        ->transform(CLI::IsMember({"f32", "tf32", "f16", "bf16"}, CLI::ignore_case))
+        ->transform(CLI::Transformer(data_type_aliases(), CLI::ignore_case).description(""));
+    command.add_option("--layout", options.layout, "The convolutions' layout [nchw for f32, else nhwc]")
+        ->transform(CLI::IsMember({"nchw", "nhwc"}, CLI::ignore_case));
+    add_repeatable(command, "--no-fuse", flags_.unfused,
+                   "Leave pools apart, the layers of MLPs, or those of blocks")
+        ->delimiter(',')
+        ->transform(CLI::IsMember({"pool", "mlp", "block"}, CLI::ignore_case));
+    command.add_option("--total-budget", options.total_budget,
+                       "Search time for all layers together, such as 6m");
+  }
+
   CLI::App& add_config_command(const std::string& name, const std::string& help, const std::string& example,
                                Command command) {
     CLI::App& added = add_command(name, help, example, command);
-    added.add_option("config", flags_.config, "A TOML config, or a T1 file")->required();
+    added.add_option("config", flags_.config, "A TOML config, a T1 file or an ONNX model")->required();
+    add_model_flags(added);
     added.add_option("-j,--jobs", flags_.environment.jobs, "Compile processes [one for each core]")
         ->check(CLI::Range(1, 1024));
     return added;
@@ -263,26 +284,17 @@ class CommandLine {
 
   void add_import() {
     importing::ImportOptions& options = flags_.import;
-    CLI::App& command = add_command("import", "Write the config for an ONNX model's layers",
+    CLI::App& command = add_command("import", "Write the config for an ONNX model or for its layers",
                                     "model.onnx --batch 1,32 --dtype f16 --out layers.toml", import_onnx);
     command.add_option("model", options.model, "An .onnx file")->required();
     command.add_option("-o,--out", options.out, "The .toml file to write")->required();
-    add_repeatable(command, "--batch", options.batches, "Batch sizes, such as 1,32 [the model's, or 1]")
-        ->delimiter(',')
-        ->check(CLI::Range(1, 1 << 19));
-    add_repeatable(command, "--dim", flags_.dims, "A symbolic dimension, as NAME=SIZE; can be repeated");
-    command.add_option("--dtype", options.dtype, "The layers' type [the model's]")
-        ->transform(CLI::IsMember({"f32", "tf32", "f16", "bf16"}, CLI::ignore_case))
-        ->transform(CLI::Transformer(data_type_aliases(), CLI::ignore_case).description(""));
-    command.add_option("--layout", options.layout, "The convolutions' layout [nchw for f32, else nhwc]")
-        ->transform(CLI::IsMember({"nchw", "nhwc"}, CLI::ignore_case));
-    add_repeatable(command, "--no-fuse", flags_.unfused, "Leave pools apart, or the layers of MLPs")
-        ->delimiter(',')
-        ->transform(CLI::IsMember({"pool", "mlp"}, CLI::ignore_case));
-    command.add_option("--total-budget", options.total_budget,
-                       "Search time for all layers together, such as 6m");
-    command.add_flag("--weights", options.writes_weights, "Write the weights too, and verify with them");
-    command.add_flag("--all", flags_.all_nodes, "Give each node that is left alone its own line");
+    add_model_flags(command);
+    CLI::Option* network = command.add_flag("--network", flags_.as_network,
+                                            "Write the whole model as one network, with its weights");
+    command.add_flag("--weights", options.writes_weights, "Write the weights too, and verify with them")
+        ->excludes(network);
+    command.add_flag("--all", flags_.all_nodes, "Give each node that is left alone its own line")
+        ->excludes(network);
     command.add_flag("--force", options.replace, "Replace a config that is already there");
   }
 

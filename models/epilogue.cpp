@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <span>
 
 #include "core/base/error.hpp"
 #include "models/site.hpp"
@@ -25,28 +24,18 @@ bool is_plain_batch_norm(const Network& network, const Node& node, const Shape& 
   return fits;
 }
 
-struct ScaleAndShift {
-  double scale, shift;
-};
-
 /// What a node does to each channel. `operand` is the constant of an Add, Sub, Mul or Div.
 std::vector<ScaleAndShift> effects_of(const Network& network, const Node& node, const std::string& operand,
                                       std::size_t channels) {
+  static const std::map<std::string, char> signs{{"Add", '+'}, {"Sub", '-'}, {"Mul", '*'}, {"Div", '/'}};
   std::vector<std::vector<float>> constants;
   for (const std::string& name :
        operand.empty() ? std::vector(node.inputs.begin() + 1, node.inputs.begin() + 5) : std::vector{operand})
     constants.push_back(network.constant(name).values);
+  if (operand.empty()) return batch_norm_effects(node, constants);
   std::vector<ScaleAndShift> effects;
-  for (std::size_t channel = 0; channel < channels; ++channel) {
-    const auto at = [&](std::size_t i) -> double { return constants[i][channel % constants[i].size()]; };
-    double scale = node.op == "Mul" ? at(0) : node.op == "Div" ? 1 / at(0) : 1;
-    double shift = node.op == "Add" ? at(0) : node.op == "Sub" ? -at(0) : 0;
-    if (operand.empty()) {
-      scale = at(0) / std::sqrt(at(3) + node.number("epsilon", 1e-5));
-      shift = at(1) - scale * at(2);
-    }
-    effects.push_back({scale, shift});
-  }
+  for (std::size_t channel = 0; channel < channels; ++channel)
+    effects.push_back(effect_of(signs.at(node.op), constants[0][channel % constants[0].size()]));
   return effects;
 }
 
@@ -57,18 +46,6 @@ bool has_finite_scales(const Network& network, const Node& node, const std::stri
                              [](const ScaleAndShift& effect) { return std::isfinite(effect.scale); });
 } catch (const InputError&) {
   return true;  // External values need be there only when the weights are written.
-}
-
-Affine folded(Affine affine, const Network& network, const Node& node, const std::string& operand) {
-  const std::size_t row = affine.weights.values.size() / affine.bias.size();
-  const auto effects = effects_of(network, node, operand, affine.bias.size());
-  for (std::size_t channel = 0; channel < effects.size(); ++channel) {
-    const auto [scale, shift] = effects[channel];
-    for (float& weight : std::span(affine.weights.values).subspan(channel * row, row))
-      weight = static_cast<float>(weight * scale);
-    affine.bias[channel] = static_cast<float>(affine.bias[channel] * scale + shift);
-  }
-  return affine;
 }
 
 /// False if the next node is no scale or shift that the layer can take.
@@ -94,7 +71,9 @@ bool fuse_affine(const Network& network, Site& site, const Shape& shape, std::si
     return false;
   }
   site.weights.back() = [before = site.weights.back(), &network, node, operand] {
-    return folded(before(), network, *node, operand);
+    Affine affine = before();
+    affine.fold(effects_of(network, *node, operand, affine.bias.size()));
+    return affine;
   };
   if (!scales) site.keys["bias"] = true;
   site.fused[node] = shifts ? "bias" : "folded into the weights";
@@ -104,16 +83,32 @@ bool fuse_affine(const Network& network, Site& site, const Shape& shape, std::si
 
 }  // namespace
 
-const Shape& usable_shape(const Network& network, const std::string& name) {
+std::vector<ScaleAndShift> batch_norm_effects(const Node& node,
+                                              const std::vector<std::vector<float>>& statistics) {
+  std::vector<ScaleAndShift> effects;
+  for (std::size_t channel = 0; channel < statistics[0].size(); ++channel) {
+    const auto at = [&](std::size_t i) -> double { return statistics[i][channel]; };
+    const double scale = at(0) / std::sqrt(at(3) + node.number("epsilon", 1e-5));
+    effects.push_back({scale, at(1) - scale * at(2)});
+  }
+  return effects;
+}
+
+const Shape& known_shape(const Network& network, const std::string& name) {
   const Tensor& tensor = network.tensor(name);
   if (!tensor.shape)
     throw LeftAlone("the shape of '" + name + "' could not be inferred" +
                     (tensor.why_no_shape.empty() ? "" : ": " + tensor.why_no_shape));
-  if (tensor.dtype.empty()) throw LeftAlone("'" + name + "' is not of f32, f16 or bf16");
-  const auto is_usable = [](std::int64_t side) { return side > 0 && side <= 1 << 30; };
-  if (!std::ranges::all_of(*tensor.shape, is_usable) || count_of(*tensor.shape) > std::int64_t{1} << 44)
-    throw LeftAlone("'" + name + "' is empty, or too large");
   return *tensor.shape;
+}
+
+const Shape& usable_shape(const Network& network, const std::string& name) {
+  const Shape& shape = known_shape(network, name);
+  if (network.tensor(name).dtype.empty()) throw LeftAlone("'" + name + "' is not of f32, f16 or bf16");
+  const auto is_usable = [](std::int64_t side) { return side > 0 && side <= 1 << 30; };
+  if (!std::ranges::all_of(shape, is_usable) || count_of(shape) > std::int64_t{1} << 44)
+    throw LeftAlone("'" + name + "' is empty, or too large");
+  return shape;
 }
 
 void fuse_activation(const Network& network, Site& site) {

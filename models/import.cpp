@@ -4,10 +4,7 @@
 
 #include "core/base/lists.hpp"
 #include "core/base/npy.hpp"
-#include "core/base/outputs.hpp"
-#include "core/base/system_library.hpp"
-#include "core/base/text.hpp"
-#include "core/config/toml.hpp"
+#include "models/import_files.hpp"
 #include "models/layer_list.hpp"
 #include "models/sizes.hpp"
 
@@ -42,6 +39,11 @@ Site site_of(const Network& network, const Node& node, const ImportChoices& choi
   return node.op == "Conv" ? convolution_site(network, node, choices) : product_site(network, node);
 }
 
+struct BatchSizes {
+  std::int64_t batch;
+  std::int64_t inferred_batch;  ///< Another one if the model's batch is fixed.
+};
+
 /// For a model whose batch is fixed. Only rows, images and matrices that plainly follow the batch can grow.
 void scale_batch(const Network& network, Site& site, const BatchSizes& sizes) {
   const auto varies = [&](const std::string& input) { return network.varies(input); };
@@ -59,10 +61,9 @@ void scale_batch(const Network& network, Site& site, const BatchSizes& sizes) {
 
 class Importer {
  public:
-  Importer(const Model& model, const ImportOptions& options) : model_(model), options_(options) {}
+  explicit Importer(const ImportOptions& options) : options_(options) {}
 
-  void add_batch(const BatchSizes& sizes) {
-    const Network network(model_, model_.graph(sizes.sizes));
+  void add_batch(const Network& network, const BatchSizes& sizes) {
     if (nodes_.empty()) list_nodes(network);
     for (const std::string& note : network.notes()) add_once(notes_, note);
     for (const Site& site : find_sites(network, sizes)) add_site(network, site);
@@ -162,7 +163,6 @@ class Importer {
     for (const auto& [node, reason] : site.refused) explain(network, *node, reason);
   }
 
-  const Model& model_;
   const ImportOptions& options_;
   LayerList layers_;
   Json nodes_ = Json::array();
@@ -172,69 +172,49 @@ class Importer {
   std::map<fs::path, std::string> weight_files_;  ///< Nothing is written until all has been read.
 };
 
-void require_free_place(const ImportOptions& options) {
-  const std::string out = options.out.string();
-  if (extension_of(options.out) != ".toml") throw InputError("--out " + out + ": name a .toml file");
-  require_folder_of(options.out);
-  for (const fs::path& path : {options.out, options.out.parent_path() / weights_folder(options)}) {
-    require_no_input(path, {options.model});
-    if (fs::exists(fs::symlink_status(path)) && !options.replace &&
-        (path == options.out || options.writes_weights))
-      throw InputError(path.string() + " exists; use another --out, or add --force");
-  }
-}
-
-/// --force replaces a file or a link, but nothing else, and no part of the model.
-void require_replaceable(const fs::path& file, const Paths& model_files) {
-  require_no_input(file, model_files);
-  if (fs::exists(file) && !fs::is_regular_file(file))
-    throw InputError(file.string() +
-                     " is in the way, and it is not a plain file; move it, or write elsewhere");
-}
-
 }  // namespace
 
 Json import_model(const ImportOptions& options) {
-  require_free_place(options);
-  const SystemLibrary module(options.module.string(),
-                             "build tilesmith where CMake finds ONNX, and keep its libraries installed");
-  std::unique_ptr<const Model> model;
-  std::optional<Importer> importer;
+  Paths places{options.out};
+  if (options.writes_weights) places.push_back(options.out.parent_path() / weights_folder(options));
+  require_free_places(options, places);
+  Importer importer(options);
+  Paths model_files;
   std::vector<std::string> notes;
-  try {
-    model.reset(module.function<decltype(&tilesmith_open_onnx)>("tilesmith_open_onnx")(options.model));
-    importer.emplace(*model, options);
-    for (const BatchSizes& sizes : choose_sizes(*model, options, notes)) importer->add_batch(sizes);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", options.model.string(), error.what()));
-  }
+  with_model(options, [&](const Model& model) {
+    model_files = model.files();
+    const InputSizes sizes = choose_sizes(model, options, notes);
+    if (sizes.is_fixed() && sizes.batches != Shape{sizes.own_batch})
+      notes.push_back(
+          fmt::format("the model's batch is fixed at {}, so each layer's rows or images are scaled from that",
+                      sizes.own_batch));
+    for (const std::int64_t batch : sizes.batches)
+      importer.add_batch(Network(model, model.graph(sizes.at(batch), /*folds_tables=*/false)),
+                         {batch, sizes.is_fixed() ? sizes.own_batch : batch});
+  });
 
-  importer->add_notes(notes);
-  const Json layers = importer->layers();
+  importer.add_notes(notes);
+  const Json layers = importer.layers();
   if (std::ranges::any_of(layers, [](const Json& layer) { return layer.value("layout", "") == "nhwc"; })) {
     notes.emplace_back(
         "the convolutions are nhwc, and the model is nchw: transpose the images that go in, and an output "
         "before it is flattened. No speed-up counts that; with --layout nchw there is none to do");
   }
   if (!layers.empty()) {
-    const Paths model_files = model->files();
     require_replaceable(options.out, model_files);
-    for (const auto& [file, bytes] : importer->weight_files())
+    for (const auto& [file, bytes] : importer.weight_files())
       require_replaceable(options.out.parent_path() / file, model_files);
-    for (const auto& [file, bytes] : importer->weight_files()) {
+    for (const auto& [file, bytes] : importer.weight_files()) {
       fs::create_directories((options.out.parent_path() / file).parent_path());
       write_atomically(options.out.parent_path() / file, bytes, false);
     }
-    Json config = Json::object();
-    if (options.total_budget) config["search"] = {{"total_budget", *options.total_budget}};
-    config["layer"] = layers;
-    write_atomically(options.out, "# Written by `tilesmith import`.\n" + format_toml(config));
+    write_atomically(options.out, config_text(options, "import", {{"layer", layers}}));
   }
   return {{"model", options.model.string()},
           {"config", layers.empty() ? Json() : Json(options.out.string())},
           {"notes", notes},
           {"layers", layers},
-          {"nodes", importer->nodes()}};
+          {"nodes", importer.nodes()}};
 }
 
 }  // namespace tilesmith::importing

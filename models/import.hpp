@@ -17,7 +17,7 @@ struct ImportOptions {
   std::map<std::string, std::int64_t> sizes;  ///< Of symbolic dimensions.
   std::string dtype, layout;                  ///< Empty to follow the model.
   std::optional<std::string> total_budget;
-  bool fuses_pools = true, fuses_mlps = true;
+  bool fuses_pools = true, fuses_mlps = true, fuses_blocks = true;
   bool writes_weights = false;
   bool replace = false;
 };

@@ -7,15 +7,16 @@
 #include "core/base/lists.hpp"
 
 namespace tilesmith::importing {
-namespace {
+
+const char* dynamic_key(const std::string& plugin) {
+  return plugin == "gemm" ? "m" : plugin == "norm" ? "rows" : "batch";
+}
 
 std::string unused_name(const std::string& wish, std::set<std::string>& used) {
   std::string name = wish;
   for (int number = 2; !used.insert(name).second; ++number) name = wish + "-" + std::to_string(number);
   return name;
 }
-
-}  // namespace
 
 std::string site_name(const Node& node, std::set<std::string>& used) {
   std::string path = node.name, name;
@@ -31,7 +32,7 @@ std::string site_name(const Node& node, std::set<std::string>& used) {
 }
 
 std::string LayerList::add(const std::string& name, const std::string& plugin, Json keys, const Json& files) {
-  const char* dynamic = plugin == "gemm" ? "m" : "batch";
+  const char* dynamic = dynamic_key(plugin);
   const Json size = std::exchange(keys[dynamic], Json::array());
   const auto [place, is_new] = by_keys_.try_emplace(plugin + nlohmann::json(keys).dump(), tables_.size());
   if (is_new) {
@@ -57,7 +58,7 @@ Json LayerList::tables() const {
     std::size_t occurrences = 1;
     for (const auto& [size, sites] : sites_[place]) occurrences = std::max(occurrences, sites.size());
     if (occurrences > 1) table["occurrences"] = occurrences;
-    Json& sizes = table[table["plugin"] == "gemm" ? "m" : "batch"];
+    Json& sizes = table[dynamic_key(table["plugin"])];
     if (sizes.size() == 1) sizes = Json(sizes[0]);
     if (table.contains("files") && table["files"].size() == 1) table["files"] = Json(table["files"][0]);
   }

@@ -20,6 +20,12 @@ class LayerList {
   std::set<std::string> names_;
 };
 
+/// `wish`, or else "WISH-2" and so on. It is added to `used`.
+std::string unused_name(const std::string& wish, std::set<std::string>& used);
+
+/// The key of a built-in plugin's dynamic size.
+const char* dynamic_key(const std::string& plugin);
+
 /// "encoder.layer.0.query" for "/encoder/layer.0/query/MatMul". It is safe as a file's name, and new in
 /// `used`.
 std::string site_name(const Node& node, std::set<std::string>& used);

@@ -8,19 +8,11 @@
 #include <string>
 #include <vector>
 
-// A model as plain data. Only the module in onnx/ links the ONNX library, and only `import` loads it.
+#include "models/view.hpp"
+
+// A model as plain data. Only the module in onnx/ links the ONNX library, and it is loaded on first use.
 
 namespace tilesmith::importing {
-
-using Shape = std::vector<std::int64_t>;
-
-/// A count that is too large to hold gives the largest.
-inline std::int64_t count_of(const Shape& shape) {
-  std::int64_t count = 1;
-  for (const std::int64_t side : shape)
-    count = __builtin_mul_overflow(count, side, &count) ? INT64_MAX : count;
-  return count;
-}
 
 struct Node {
   std::string name;
@@ -51,14 +43,17 @@ struct Tensor {
   bool is_stored = false;  ///< The model holds its values.
   bool has_quantized_type = false;
   std::string why_no_shape;
+  std::string other_type;                     ///< "bool", "u8", "i8", "i32" or "i64". Empty for any other.
+  std::optional<std::vector<double>> values;  ///< If the arithmetic of shapes gives them.
 };
 
 /// At one size of its inputs. Nodes come after those that they read from.
 struct Graph {
   std::vector<Node> nodes;
   std::map<std::string, Tensor> tensors;
-  std::set<std::string> inputs;  ///< Those that a caller must give.
-  std::set<std::string> outputs;
+  std::vector<std::string> inputs;  ///< Those that a caller must give.
+  std::vector<std::string> outputs;
+  int opset = 0;
   std::vector<std::string> notes;  ///< On what had to be assumed.
 };
 
@@ -77,8 +72,9 @@ class Model {
 
   virtual std::map<std::string, std::vector<Side>> input_sides() const = 0;
 
-  /// `sizes` has one for each name among those sides.
-  virtual Graph graph(const std::map<std::string, std::int64_t>& sizes) const = 0;
+  /// `sizes` has one for each name among those sides. With `folds_tables`, the arithmetic of shapes is
+  /// followed into large tensors too, such as indices and a detector's grid.
+  virtual Graph graph(const std::map<std::string, std::int64_t>& sizes, bool folds_tables) const = 0;
 
   /// Of a tensor that `is_stored`. Throws an InputError if they are missing or cut short.
   virtual std::vector<float> values(const std::string& tensor) const = 0;

@@ -7,20 +7,6 @@
 
 namespace tilesmith::importing {
 
-Array Array::transposed(const Shape& order) const {
-  Shape strides(shape.size(), 1);
-  for (std::size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
-  Array result{{}, std::vector<float>(values.size())};
-  for (const std::int64_t axis : order) result.shape.push_back(shape[axis]);
-  for (std::int64_t to = 0; to < std::ssize(values); ++to) {
-    std::int64_t from = 0, rest = to;
-    for (std::size_t axis = order.size(); axis-- > 0; rest /= result.shape[axis])
-      from += rest % result.shape[axis] * strides[order[axis]];
-    result.values[to] = values[from];
-  }
-  return result;
-}
-
 Shape transpose_order(const Node& node, std::size_t rank) {
   Shape reversed(rank);
   std::iota(reversed.rbegin(), reversed.rend(), 0);
@@ -29,7 +15,7 @@ Shape transpose_order(const Node& node, std::size_t rank) {
 }
 
 Network::Network(const Model& model, Graph graph)
-    : model_(model), graph_(std::move(graph)), varying_(graph_.inputs) {
+    : model_(model), graph_(std::move(graph)), varying_(graph_.inputs.begin(), graph_.inputs.end()) {
   for (const auto& [name, tensor] : graph_.tensors) {
     if (tensor.is_stored && !tensor.dtype.empty()) constants_.insert(name);
     if (tensor.has_quantized_type && !varies(name)) quantized_.insert(name);

@@ -1,16 +1,9 @@
 #pragma once
 
+#include "models/array.hpp"
 #include "models/model.hpp"
 
 namespace tilesmith::importing {
-
-struct Array {
-  Shape shape;
-  std::vector<float> values;
-
-  /// Its axes in this `order`, which names each once.
-  Array transposed(const Shape& order) const;
-};
 
 /// A graph, with who makes and who reads each tensor.
 class Network {
@@ -21,6 +14,9 @@ class Network {
 
   const std::vector<Node>& nodes() const { return graph_.nodes; }
   const std::vector<std::string>& notes() const { return graph_.notes; }
+  const std::vector<std::string>& inputs() const { return graph_.inputs; }
+  const std::vector<std::string>& outputs() const { return graph_.outputs; }
+  int opset() const { return graph_.opset; }
   std::size_t place_of(const Node& node) const { return &node - graph_.nodes.data(); }
   const Tensor& tensor(const std::string& name) const;
   const Node* maker(const std::string& name) const;

@@ -5,18 +5,13 @@
 
 #include "core/base/json.hpp"
 #include "models/network.hpp"
+#include "models/window.hpp"
 
 namespace tilesmith::importing {
 
 /// A node that no layer can stand for. The message says why.
 struct LeftAlone : std::runtime_error {
   using std::runtime_error::runtime_error;
-};
-
-/// Stored weights with one row for each output channel, and a bias. What follows them can be folded in.
-struct Affine {
-  Array weights;
-  std::vector<float> bias;
 };
 
 /// A place in the network where one layer does the work of some nodes.
@@ -43,6 +38,18 @@ struct ImportChoices {
 Site convolution_site(const Network& network, const Node& node, const ImportChoices& choices);
 Site product_site(const Network& network, const Node& node);
 
+/// How a Conv or a pool with a window of this `size` slides over an `input` of one or two spatial dimensions.
+/// Throws LeftAlone.
+Window window_of(const Node& node, const Shape& input, const Shape& size);
+/// The same for a Conv with weights of the shape `w`, which must fit its input.
+Window filter_of(const Node& node, const Shape& x, const Shape& w);
+
+/// What a BatchNormalization does to each channel, given its scale, bias, mean and variance.
+std::vector<ScaleAndShift> batch_norm_effects(const Node& node,
+                                              const std::vector<std::vector<float>>& statistics);
+
+/// Throws LeftAlone if it could not be inferred.
+const Shape& known_shape(const Network& network, const std::string& name);
 /// The shape of a tensor that a layer could read or write. Throws LeftAlone if there is none.
 const Shape& usable_shape(const Network& network, const std::string& name);
 

@@ -8,8 +8,13 @@
 
 namespace tilesmith::importing {
 
-std::vector<BatchSizes> choose_sizes(const Model& model, const ImportOptions& options,
-                                     std::vector<std::string>& notes) {
+std::map<std::string, std::int64_t> InputSizes::at(std::int64_t batch) const {
+  std::map<std::string, std::int64_t> sizes = others;
+  for (const std::string& name : batch_names) sizes[name] = batch;
+  return sizes;
+}
+
+InputSizes choose_sizes(const Model& model, const ImportOptions& options, std::vector<std::string>& notes) {
   std::set<std::string> batch_names;
   std::set<std::int64_t> fixed_batches;
   std::string batch_by_dim;
@@ -51,15 +56,7 @@ std::vector<BatchSizes> choose_sizes(const Model& model, const ImportOptions& op
       is_fixed && fixed_batches.size() == 1 ? std::max<std::int64_t>(*fixed_batches.begin(), 1) : 1;
   const std::set<std::int64_t> batches =
       options.batches.empty() ? std::set{own} : std::set(options.batches.begin(), options.batches.end());
-  if (is_fixed && batches != std::set{own})
-    notes.push_back(fmt::format(
-        "the model's batch is fixed at {}, so each layer's rows or images are scaled from that", own));
-  std::vector<BatchSizes> all;
-  for (const std::int64_t batch : batches) {
-    for (const std::string& name : batch_names) sizes[name] = batch;
-    all.push_back({batch, sizes, is_fixed ? own : batch});
-  }
-  return all;
+  return {{batches.begin(), batches.end()}, own, batch_names, sizes};
 }
 
 }  // namespace tilesmith::importing

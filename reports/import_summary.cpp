@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/base/text.hpp"
 #include "reports/text_table.hpp"
@@ -38,6 +39,34 @@ std::string import_summary_text(const Json& summary, bool all) {
              "Of {} nodes, {} are tuned as {} layers, {} are fused into those, and {} are left alone.\n",
              summary["nodes"].size(), counts["tuned"], summary["layers"].size(), counts["fused"],
              counts["left alone"]);
+}
+
+std::string network_summary_text(const Json& summary) {
+  const Json& network = summary["network"];
+  std::map<std::string, Json> layers;
+  for (const Json& layer : summary["layers"]) layers[layer["name"]] = layer;
+  std::map<std::string, std::pair<int, std::set<std::string>>> by_plugin;
+  for (const char* list : {"steps", "fused"}) {
+    for (const Json& step : network.value(list, Json::array())) {
+      const std::string plugin = layers.at(step["layer"])["plugin"];
+      auto& [steps, names] = by_plugin[step.contains("replaces") ? plugin + " (fused)" : plugin];
+      ++steps;
+      names.insert(step["layer"]);
+    }
+  }
+  std::vector<std::vector<std::string>> rows{{"Plugin", "Steps", "Layers"}};
+  for (const auto& [plugin, uses] : by_plugin)
+    rows.push_back({plugin, std::to_string(uses.first), std::to_string(uses.second.size())});
+  std::string text = format_table(rows, "<>>") + '\n';
+  for (const char* list : {"inputs", "outputs"}) {
+    for (const Json& port : network[list]) {
+      const std::string name = port;
+      text += fmt::format("{} {}: [batch, {}]\n", *list == 'i' ? "Input" : "Output", name,
+                          fmt::join(network["shapes"][name].get<std::vector<std::int64_t>>(), ", "));
+    }
+  }
+  for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", printable(note));
+  return text + fmt::format("The network runs the whole model in {} steps.\n", network["steps"].size());
 }
 
 }  // namespace tilesmith

@@ -10,4 +10,7 @@ namespace tilesmith {
 /// same reason share a line.
 std::string import_summary_text(const Json& summary, bool all);
 
+/// What `import_network` gives, for a terminal.
+std::string network_summary_text(const Json& summary);
+
 }  // namespace tilesmith

@@ -45,6 +45,8 @@ Element compute(const Node& node, const std::vector<Number>& in) {
   if (op == "Div") return a / b;
   if (op == "Equal") return a == b ? 1 : 0;
   if (op == "Where") return a != 0 ? b : in.at(2);
+  if (op == "Less") return a < b ? 1 : 0;
+  if (op == "Greater") return a > b ? 1 : 0;
   if (op != "Mod") throw NotFolded();
   const Number rest = std::fmod(a, b);
   return node.number("fmod", 0) == 0 && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
@@ -60,6 +62,7 @@ class Folder {
     const std::string& op = node_.op;
     if (keep_order.contains(op)) return values(0).at(place);
     if (op == "Shape") return shape(0).at(from_end(node_.number("start", 0), rank(0), rank(0)) + place);
+    if (op == "Size") return count_of(shape(0));
     if (op == "ConstantOfShape") return node_.number("value", 0);
     if (op == "Range") return values(0).at(0) + place * values(2).at(0);
     if (op == "Transpose") return transposed(index);
@@ -156,8 +159,7 @@ class Folder {
 
 std::optional<Elements> fold(const Node& node, const std::vector<Operand>& operands,
                              const Operand& output) try {
-  if (!output.shape || count_of(*output.shape) > kMostFolded || !is_plain_type(output.type))
-    return std::nullopt;
+  if (!output.shape || !is_plain_type(output.type)) return std::nullopt;
   const Shape& shape = *output.shape;
   const Folder folder(node, operands);
   Elements values;

@@ -6,6 +6,8 @@ namespace tilesmith::importing {
 
 /// A tensor with at most this many elements may be part of a shape's arithmetic.
 inline constexpr std::int64_t kMostFolded = 64;
+/// And one with this many may be a table that is made with the same arithmetic.
+inline constexpr std::int64_t kMostInTable = 1 << 18;
 
 /// What is known of a tensor before the model runs.
 struct Operand {

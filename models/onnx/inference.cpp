@@ -13,14 +13,15 @@ using onnx::TensorProto;
 class Inference {
  public:
   Inference(const onnx::ModelProto& model, const StoredTensors& stored,
-            const std::map<std::string, std::int64_t>& sizes, const std::filesystem::path& folder)
-      : model_(model), sizes_(sizes) {
+            const std::map<std::string, std::int64_t>& sizes, const std::filesystem::path& folder,
+            std::int64_t most_folded)
+      : model_(model), sizes_(sizes), most_folded_(most_folded) {
     for (const auto* list : {&model.graph().value_info(), &model.graph().output()}) {
       for (const onnx::ValueInfoProto& value : *list) recorded_[value.name()] = &value;
     }
     for (const onnx::ValueInfoProto& input : model.graph().input()) {
       known_[input.name()] = known_of(input);
-      if (!stored.contains(input.name())) graph_.inputs.insert(input.name());
+      if (!stored.contains(input.name())) graph_.inputs.push_back(input.name());
       if (!known_[input.name()].shape)
         known_[input.name()].why_no_shape = fmt::format("the input '{}' has none", input.name());
     }
@@ -28,7 +29,8 @@ class Inference {
       Known& known =
           known_[name] = {{tensor.data_type(), Shape(tensor.dims().begin(), tensor.dims().end())}, true};
       const bool is_at_hand = is_integer_type(known.type) || tensor.data_location() != TensorProto::EXTERNAL;
-      if (is_plain_type(known.type) && is_at_hand && count_of(*known.shape) <= kMostFolded)
+      const std::int64_t most = is_integer_type(known.type) ? most_folded : kMostFolded;
+      if (is_plain_type(known.type) && is_at_hand && count_of(*known.shape) <= most)
         known.values = elements_of<Element>(tensor, folder);
     }
   }
@@ -39,10 +41,12 @@ class Inference {
       if (!node.outputs.empty() && !known_[node.output()].is_stored) infer(proto, node);
     }
     for (const auto& [name, known] : known_) {
-      graph_.tensors[name] = {dtype_name(known.type), known.shape, known.is_stored,
-                              is_quantized_type(known.type), known.why_no_shape};
+      graph_.tensors[name] = {dtype_name(known.type),        known.shape,        known.is_stored,
+                              is_quantized_type(known.type), known.why_no_shape, other_type_name(known.type)};
+      if (known.values) graph_.tensors[name].values.emplace(known.values->begin(), known.values->end());
     }
-    for (const auto& output : model_.graph().output()) graph_.outputs.insert(output.name());
+    for (const auto& output : model_.graph().output()) graph_.outputs.push_back(output.name());
+    graph_.opset = opset_of(model_);
     return std::move(graph_);
   }
 
@@ -94,7 +98,7 @@ class Inference {
     }
     Known& output = known_[node.output()];
     if (!output.shape) return;
-    output.values = fold(node, operands, output);
+    if (count_of(*output.shape) <= most_folded_) output.values = fold(node, operands, output);
     if (const std::string doubt = doubt_about(node, operands, *output.shape); !doubt.empty()) {
       graph_.notes.push_back(
           fmt::format("the {} '{}' is sized as ONNX defines it: {}. Check that your runtime agrees", node.op,
@@ -128,6 +132,7 @@ class Inference {
 
   const onnx::ModelProto& model_;
   const std::map<std::string, std::int64_t>& sizes_;
+  std::int64_t most_folded_;
   std::map<std::string, const onnx::ValueInfoProto*> recorded_;  ///< By the exporter.
   bool records_are_stale_ = false;
   std::map<std::string, Known> known_;
@@ -148,8 +153,9 @@ std::vector<Side> sides_of(const onnx::ValueInfoProto& value) {
 }
 
 Graph infer_graph(const onnx::ModelProto& model, const StoredTensors& stored,
-                  const std::map<std::string, std::int64_t>& sizes, const std::filesystem::path& folder) {
-  return Inference(model, stored, sizes, folder).run();
+                  const std::map<std::string, std::int64_t>& sizes, const std::filesystem::path& folder,
+                  std::int64_t most_folded) {
+  return Inference(model, stored, sizes, folder, most_folded).run();
 }
 
 }  // namespace tilesmith::importing

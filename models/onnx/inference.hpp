@@ -7,9 +7,11 @@ namespace tilesmith::importing {
 /// By name: the initializers that no caller replaces, and the outputs of Constant nodes.
 using StoredTensors = std::map<std::string, onnx::TensorProto>;
 
-/// Gives each tensor its type and shape, at these `sizes` of the symbolic sides.
+/// Gives each tensor its type and shape, at these `sizes` of the symbolic sides. Those of up to
+/// `most_folded` elements get their values too, if these follow from shapes and small constants.
 Graph infer_graph(const onnx::ModelProto& model, const StoredTensors& stored,
-                  const std::map<std::string, std::int64_t>& sizes, const std::filesystem::path& folder);
+                  const std::map<std::string, std::int64_t>& sizes, const std::filesystem::path& folder,
+                  std::int64_t most_folded);
 
 /// An unnamed side is called "TENSOR:AXIS".
 std::vector<Side> sides_of(const onnx::ValueInfoProto& value);

@@ -90,11 +90,13 @@ class OnnxModel final : public Model {
     return sides;
   }
 
-  Graph graph(const std::map<std::string, std::int64_t>& sizes) const override {
-    const auto infer = [&] { return infer_graph(model_, stored_, sizes, folder_); };
+  Graph graph(const std::map<std::string, std::int64_t>& sizes, bool folds_tables) const override {
+    const auto infer = [&] {
+      return infer_graph(model_, stored_, sizes, folder_, folds_tables ? kMostInTable : kMostFolded);
+    };
     if (crashes(infer)) throw InputError("one of its nodes is malformed; onnx.checker may say which");
     Graph graph = infer();
-    for (const std::string& name : with_default_) graph.inputs.erase(name);
+    for (const std::string& name : with_default_) std::erase(graph.inputs, name);
     graph.notes.insert(graph.notes.begin(), notes_.begin(), notes_.end());
     return graph;
   }

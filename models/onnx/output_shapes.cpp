@@ -54,7 +54,8 @@ void add_operand(onnx::GraphProto& graph, const std::string& name, const Operand
   type.set_elem_type(operand.type);
   auto& shape = *type.mutable_shape();
   for (const std::int64_t side : *operand.shape) shape.add_dim()->set_dim_value(side);
-  if (!operand.values || operand.type == TensorProto::FLOAT16 || operand.type == TensorProto::BFLOAT16)
+  if (!operand.values || std::ssize(*operand.values) > kMostFolded || operand.type == TensorProto::FLOAT16 ||
+      operand.type == TensorProto::BFLOAT16)
     return;
   TensorProto& constant = *graph.add_initializer();
   constant.set_name(name);

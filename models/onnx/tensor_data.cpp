@@ -70,6 +70,15 @@ std::string dtype_name(int type) {
   return names.contains(type) ? names.at(type) : "";
 }
 
+std::string other_type_name(int type) {
+  static const std::map<int, std::string> names{{TensorProto::BOOL, "bool"},
+                                                {TensorProto::UINT8, "u8"},
+                                                {TensorProto::INT8, "i8"},
+                                                {TensorProto::INT32, "i32"},
+                                                {TensorProto::INT64, "i64"}};
+  return names.contains(type) ? names.at(type) : "";
+}
+
 template <class Number>
 std::vector<Number> elements_of(const TensorProto& tensor, const std::filesystem::path& folder) {
   const inspector::Type type = plain_types().at(tensor.data_type());
@@ -84,6 +93,12 @@ std::vector<Number> elements_of(const TensorProto& tensor, const std::filesystem
   const bool is_external = tensor.data_location() == TensorProto::EXTERNAL && count < std::size_t{1} << 40U;
   const std::string external = is_external ? external_bytes(tensor, folder, count * width) : "";
   const std::string& raw = is_external ? external : tensor.raw_data();
+  if (std::is_same_v<Number, float> && type == inspector::Type::f32 && values.empty() &&
+      raw.size() == count * width && !raw.empty()) {
+    values.resize(count);
+    std::memcpy(values.data(), raw.data(), raw.size());
+    return values;
+  }
   for (std::size_t at = 0; at + width <= raw.size(); at += width) {
     std::uint64_t bits = 0;
     std::memcpy(&bits, &raw[at], width);

@@ -23,5 +23,7 @@ bool is_integer_type(int type);
 bool is_quantized_type(int type);
 /// As `Tensor::dtype`.
 std::string dtype_name(int type);
+/// As `Tensor::other_type`.
+std::string other_type_name(int type);
 
 }  // namespace tilesmith::importing

@@ -1,0 +1,147 @@
+#include "models/graph/network_config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstring>
+
+#include "core/base/error.hpp"
+#include "core/base/lists.hpp"
+#include "models/graph/steps.hpp"
+#include "models/layer_list.hpp"
+#include "models/rounding.hpp"
+
+namespace tilesmith::importing::graph {
+namespace {
+
+constexpr const char* kNetworkName = "model";
+
+template <class Element, class Encode>
+std::string encoded(const std::vector<float>& values, const Encode& encode) {
+  std::string bytes(values.size() * sizeof(Element), '\0');
+  char* to = bytes.data();
+  for (const float value : values) {
+    const Element element = encode(value);
+    std::memcpy(to, &element, sizeof element);
+    to += sizeof element;
+  }
+  return bytes;
+}
+
+NamedTensor stored_tensor(const std::string& name, const Weights& weights) {
+  const std::string& dtype = weights.dtype;
+  const std::vector<float>& values = weights.array.values;
+  NamedTensor tensor{name, Json(dtype).get<DataType>(), weights.array.shape};
+  if (dtype == "f32" || dtype == "i32") {
+    tensor.bytes = dtype == "f32" ? encoded<float>(values, [](float value) { return value; })
+                                  : encoded<std::int32_t>(
+                                        values, [](float value) { return static_cast<std::int32_t>(value); });
+    return tensor;
+  }
+  const double largest = largest_in(dtype);
+  const auto round = dtype == "f16" ? f16_bits : bf16_bits;
+  tensor.bytes = encoded<std::uint16_t>(values, [&](float value) {
+    if (std::abs(value) > largest && std::isfinite(value) && std::isinf(rounded_to(dtype, value))) {
+      throw InputError(fmt::format("the weights '{}' hold {}, which is too large for {}; use --dtype {}",
+                                   name, value, dtype, dtype == "f16" ? "bf16 or f32" : "f32"));
+    }
+    return round(value);
+  });
+  return tensor;
+}
+
+/// An export's functions take a model's inputs and outputs by these names.
+std::string identifier_for(const std::string& name, const char* kind) {
+  std::string plain = name;
+  std::ranges::replace_if(
+      plain, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+  plain.erase(0, plain.find_first_not_of('_'));
+  return plain.empty() || std::isdigit(static_cast<unsigned char>(plain[0])) != 0
+             ? fmt::format("{}_{}", kind, plain)
+             : plain;
+}
+
+class NetworkWriter {
+ public:
+  NetworkWriter(Graph& graph, const Shape& batches) : graph_(graph), batches_(batches) {}
+
+  NetworkConfig write(const Choices& choices, const std::string& weights_file) && {
+    Json& network =
+        config_.network = {{"name", kNetworkName}, {"batch", batches_}, {"weights", weights_file}};
+    Json shapes = Json::object();
+    std::erase_if(graph_.inputs, [&](const Port& port) { return graph_.readers(port.tensor).empty(); });
+    if (graph_.inputs.empty())
+      throw InputError("its outputs do not depend on its inputs, so there is nothing to run");
+    network["inputs"] = name_ports(graph_.inputs, "input", shapes);
+    network["outputs"] = name_ports(graph_.outputs, "output", shapes);
+    network["shapes"] = shapes;
+    for (Operation& operation : graph_.operations) {
+      operation.name = unused_name(operation.name, used_names_);
+      names_.try_emplace(operation.output, operation.name);
+      const Step step = step_of(graph_, operation, choices);
+      Json table = step_table(operation.name, step, {{"y", operation.output}});
+      for (const Weights& weights : step.weights)
+        config_.weights.push_back(stored_tensor(operation.name + "." + weights.buffer, weights));
+      if (!step.weights.empty()) table["weights"] = operation.name;
+      network["steps"].push_back(table);
+    }
+    if (config_.weights.empty()) network.erase("weights");
+    config_.layers = layers_.tables();
+    return std::move(config_);
+  }
+
+ private:
+  Json name_ports(const std::vector<Port>& ports, const char* kind, Json& shapes) {
+    Json names = Json::array();
+    for (const Port& port : ports) {
+      std::string name = identifier_for(port.name, kind);
+      while (shapes.contains(name)) name += '_';
+      if (name != port.name)
+        config_.notes.push_back(
+            fmt::format("the {} '{}' is called '{}' in the network", kind, port.name, name));
+      used_names_.insert(name);
+      names.push_back(names_[port.tensor] = name);
+      shapes[name] = port.shape;
+    }
+    return names;
+  }
+
+  /// Adds the step's layer too, at each batch.
+  Json step_table(const std::string& name, const Step& step, const std::vector<Binding>& outputs) {
+    const auto tensors = [&](const std::vector<Binding>& bindings) {
+      Json table = Json::object();
+      for (const Binding& binding : bindings) table[binding.buffer] = names_.at(binding.tensor);
+      return table;
+    };
+    Json keys = step.keys, table{{"layer", ""}, {"inputs", tensors(step.inputs)}};
+    keys["overlap"] = true;
+    const std::int64_t size = keys.at(dynamic_key(step.plugin));
+    for (const std::int64_t batch : batches_) {
+      keys[dynamic_key(step.plugin)] = size * batch;
+      table["layer"] = layers_.add(name, step.plugin, keys, Json::object());
+    }
+    table[outputs.size() == 1 ? "output" : "outputs"] =
+        outputs.size() == 1 ? Json(names_.at(outputs[0].tensor)) : tensors(outputs);
+    if (size != 1) table["size"] = size;
+    return table;
+  }
+
+  Graph& graph_;
+  const Shape& batches_;
+  NetworkConfig config_;
+  LayerList layers_;
+  std::map<TensorId, std::string> names_;
+  std::set<std::string> used_names_{kNetworkName};
+};
+
+}  // namespace
+
+NetworkConfig network_config(Graph graph, const Choices& choices, const Shape& batches,
+                             const std::string& weights_file) {
+  lower(graph, choices);
+  return NetworkWriter(graph, batches).write(choices, weights_file);
+}
+
+}  // namespace tilesmith::importing::graph

@@ -1,0 +1,19 @@
+#include "models/graph/passes.hpp"
+
+namespace tilesmith::importing::graph {
+
+void lower(Graph& graph, const Choices& choices) {
+  graph.remove_unused();
+  find_norms(graph);
+  fold_padding(graph);
+  choose_layouts(graph, choices);
+  fold_scales(graph);
+  // An epilogue is free, so layers take what they can first. Merging then gives them the formulas that fork
+  // and join.
+  fuse_epilogues(graph);
+  if (choices.fuses_pools) fuse_pools(graph);
+  merge_pointwise(graph);
+  fuse_epilogues(graph);
+}
+
+}  // namespace tilesmith::importing::graph

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "models/graph/graph.hpp"
+
+namespace tilesmith::importing::graph {
+
+struct Choices {
+  /// Of the convolutions. Empty for nchw in f32, and nhwc in the types that tensor cores take.
+  std::string layout;
+  bool uses_tf32 = false;
+  bool fuses_pools = true, fuses_mlps = true, fuses_blocks = true;
+};
+
+/// Runs the passes below, after which each operation is one step of a network.
+void lower(Graph& graph, const Choices& choices);
+
+/// Turns each layer norm or RMS norm that is written out, as means and arithmetic, into one operation.
+void find_norms(Graph& graph);
+
+/// Moves a padding of zeros into the convolution or the average pool after it.
+void fold_padding(Graph& graph);
+
+/// Gives each tensor its place in memory. Views become the strides of their readers, and a copy is added only
+/// where a reader needs its input dense.
+void choose_layouts(Graph& graph, const Choices& choices);
+
+/// Folds constant scales and shifts of the channels, such as a batch norm, into the weights before them.
+void fold_scales(Graph& graph);
+
+/// Makes pointwise operations the epilogues of the layers before them.
+void fuse_epilogues(Graph& graph);
+
+/// Makes a max pool part of the convolution before it.
+void fuse_pools(Graph& graph);
+
+/// Joins each chain of pointwise operations and copies into one.
+void merge_pointwise(Graph& graph);
+
+}  // namespace tilesmith::importing::graph

@@ -1,0 +1,143 @@
+#include "models/graph/steps.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "core/base/lists.hpp"
+
+namespace tilesmith::importing::graph {
+namespace {
+
+/// Says it with `activation` and `residual` where they can, as the kernels and the vendors are fastest with
+/// those.
+bool add_plain_epilogue(const Operation& layer, Step& step) {
+  const Formula x = Formula::input(0), skip = Formula::input(1);
+  const Formula& sum = layer.formula.is_activation() ? layer.formula.arguments[0] : layer.formula;
+  const bool has_residual = (sum == x + skip || sum == skip + x) && layer.inputs[1].method == "output";
+  if (sum != x && !has_residual) return false;
+  if (!layer.affine.bias.empty()) step.keys["bias"] = true;
+  if (has_residual) {
+    step.keys["residual"] = true;
+    step.inputs.push_back({"residual", layer.inputs[1].tensor});
+  }
+  if (layer.formula.is_activation()) step.keys["activation"] = layer.formula.op;
+  return true;
+}
+
+void add_expression(const Graph& graph, const Operation& layer, Step& step) {
+  static const std::map<std::string, std::string> stems{
+      {"output", "skip"}, {"channel", "constant"}, {"row", "row"}, {"image_channel", "gate"}};
+  std::vector<std::string> names{"acc"};
+  std::vector<Formula> variables{Formula::input(0)};
+  Json operands = Json::object();
+  if (!layer.affine.bias.empty()) {
+    operands["bias"] = "channel";
+    variables[0] = variables[0] + Formula::input(layer.inputs.size());
+  }
+  for (std::size_t place = 1; place < layer.inputs.size(); ++place) {
+    const Use& use = layer.inputs[place];
+    const std::string& stem = stems.at(use.method);
+    const std::string name = operands.contains(stem) ? fmt::format("{}{}", stem, place) : stem;
+    names.push_back(name);
+    variables.push_back(Formula::input(place));
+    if (use.method == "channel") {
+      std::vector<float> values = graph.tensors[use.tensor].constant->viewed(use.view).values;
+      operands[name] = {{"kind", "channel"}, {"dtype", "f32"}};
+      step.weights.push_back({name, "f32", {{std::ssize(values)}, std::move(values)}});
+    } else {
+      operands[name] = use.method;
+      step.inputs.push_back({name, use.tensor});
+    }
+  }
+  names.emplace_back("bias");
+  step.keys["epilogue"] = layer.formula.with(variables).text(names);
+  if (!operands.empty()) step.keys["operands"] = operands;
+}
+
+Step layer_step(const Graph& graph, Operation& layer, const Choices& choices) {
+  static const std::map<Kind, std::array<const char*, 3>> names{{Kind::convolution, {"conv2d", "x", "w"}},
+                                                                {Kind::linear, {"gemm", "a", "b"}},
+                                                                {Kind::norm, {"norm", "x", "scale"}},
+                                                                {Kind::pool, {"pool", "x", ""}}};
+  const auto [plugin, input, weights] = names.at(layer.kind);
+  const std::string &dtype = graph.tensors[layer.inputs[0].tensor].dtype,
+                    &out_dtype = graph.tensors[layer.output].dtype;
+  const bool multiplies = layer.kind == Kind::convolution || layer.kind == Kind::linear;
+  Step step{plugin,
+            {{"dtype", multiplies && choices.uses_tf32 ? "tf32" : dtype}},
+            {{input, layer.inputs[0].tensor}}};
+  if (out_dtype != dtype) step.keys["out_dtype"] = out_dtype;
+  step.keys.update(layer.keys);
+  Affine& affine = layer.affine;
+  if (!affine.weights.values.empty()) {
+    if (!multiplies) step.keys["scale"] = true;
+    step.weights.push_back({weights, dtype, std::move(affine.weights)});
+  }
+  if (!affine.bias.empty())
+    step.weights.push_back({"bias", out_dtype, {{std::ssize(affine.bias)}, affine.bias}});
+  if (!add_plain_epilogue(layer, step)) add_expression(graph, layer, step);
+  return step;
+}
+
+/// Adds the input to the step, and gives its table.
+Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t place, Step& step) {
+  constexpr std::int64_t kMostKeptInF32 = 1 << 16;
+  const Use& use = operation.inputs[place];
+  const Tensor& tensor = graph.tensors[use.tensor];
+  const std::string name = fmt::format("x{}", place), &own_type = graph.tensors[operation.output].dtype;
+  View once = use.view;  // Without its broadcasts.
+  for (std::size_t axis = 0; axis < once.shape.size() && use.method.empty(); ++axis)
+    once.shape[axis] = once.strides[axis] == 0 ? 1 : once.shape[axis];
+
+  Json table{{"name", name}};
+  std::string dtype = tensor.dtype;
+  if (tensor.constant || once.is_dense(graph.count(use.tensor))) {
+    if (once.shape != graph.shape(operation)) table["shape"] = once.shape;
+  } else {
+    table["shape"] =
+        tensor.shape.empty() || tensor.shape.size() > 8 ? Shape{graph.count(use.tensor)} : tensor.shape;
+    table["strides"] = use.view.strides;
+    if (use.view.offset != 0) table["offset"] = use.view.offset;
+    if (!use.method.empty()) table["extent"] = use.view.shape;
+  }
+  if (tensor.constant) {
+    const bool is_indices = place == 1 && operation.inputs[0].method == "gather";
+    dtype = is_indices ? "i32" : count_of(once.shape) <= kMostKeptInF32 ? "f32" : own_type;
+    table["weights"] = true;
+    step.weights.push_back({name, dtype, tensor.constant->viewed(once)});
+  } else {
+    step.inputs.push_back({name, use.tensor});
+  }
+  if (dtype != own_type) table["dtype"] = dtype;
+  if (use.method == "gather") table["gather"] = {{"axis", operation.axes[0]}, {"indices", "x1"}};
+  if (!use.settings.is_null()) table[use.method == "pad" ? "pad" : "resize"] = use.settings;
+  return table;
+}
+
+Step pointwise_step(const Graph& graph, const Operation& operation) {
+  Step step{
+      "pointwise",
+      {{"dtype", graph.tensors[operation.output].dtype}, {"batch", 1}, {"shape", graph.shape(operation)}}};
+  Json inputs = Json::array(), parts = Json::array();
+  std::vector<std::string> names;
+  for (std::size_t place = 0; place < operation.inputs.size(); ++place) {
+    inputs.push_back(pointwise_input(graph, operation, place, step));
+    const bool is_part = operation.inputs[place].method == "part";
+    names.push_back(is_part ? "concat" : inputs.back()["name"].get<std::string>());
+    if (is_part) parts.push_back(inputs.back()["name"]);
+  }
+  if (!operation.formula.op.empty()) step.keys["expression"] = operation.formula.text(names);
+  if (!parts.empty()) step.keys["concat"] = {{"axis", operation.axes[0]}, {"inputs", parts}};
+  step.keys["inputs"] = inputs;
+  return step;
+}
+
+}  // namespace
+
+Step step_of(const Graph& graph, Operation& operation, const Choices& choices) {
+  return operation.kind == Kind::pointwise ? pointwise_step(graph, operation)
+                                           : layer_step(graph, operation, choices);
+}
+
+}  // namespace tilesmith::importing::graph

@@ -1,0 +1,192 @@
+#include "models/translate/translate.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/lists.hpp"
+#include "models/layer_list.hpp"
+#include "models/translate/translator.hpp"
+
+namespace tilesmith::importing {
+namespace {
+
+const Rules& all_rules() {
+  static const Rules all = [] {
+    Rules rules = elementwise_rules();
+    rules.merge(copy_rules());
+    rules.merge(layer_rules());
+    return rules;
+  }();
+  return all;
+}
+
+class ModelTranslator {
+ public:
+  ModelTranslator(const Items& items, const std::string& dtype)
+      : items_(items), network_(items.network()), dtype_(dtype) {}
+
+  Translation run() && {
+    find_needed();
+    for (const std::string& name : network_.inputs())
+      attempt(name, "input", {name}, [&] { add_input(name); });
+    for (const Node& node : network_.nodes()) {
+      if (is_needed(node) && !done_.contains(&node))
+        attempt(node.title(), node.op, node.outputs, [&] { add_node(node); });
+    }
+    for (const std::string& name : network_.outputs()) attempt(name, "output", {}, [&] { add_output(name); });
+    result_.graph = std::move(builder_.graph());
+    return std::move(result_);
+  }
+
+ private:
+  bool is_known(const std::string& name) const {
+    return network_.is_constant(name) || items_.is_folded(name);
+  }
+
+  bool is_needed(const Node& node) const {
+    return std::ranges::any_of(
+        node.outputs, [&](const std::string& name) { return needed_.contains(name) && !is_known(name); });
+  }
+
+  void find_needed() {
+    needed_.insert(network_.outputs().begin(), network_.outputs().end());
+    for (std::size_t place = network_.nodes().size(); place-- > 0;) {
+      const Node& node = network_.nodes()[place];
+      if (is_needed(node)) needed_.insert(node.inputs.begin(), node.inputs.end());
+      needed_.erase("");
+    }
+  }
+
+  /// After a failure, stand-ins take the place of the `results`, so that the later nodes are judged too.
+  void attempt(const std::string& name, const std::string& op, const std::vector<std::string>& results,
+               const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const LeftAlone& reason) {
+      if (!is_consequence_) result_.uncovered.push_back({name, op, reason.what()});
+      for (const std::string& result : results) {
+        lost_.insert(result);
+        if (network_.tensor(result).shape)
+          tensors_[result] = builder_.graph().add({item_or_whole(result), "f32"});
+      }
+    }
+    is_consequence_ = false;
+  }
+
+  Shape item_or_whole(const std::string& name) const try {
+    return items_.shape(name);
+  } catch (const LeftAlone&) {
+    return *network_.tensor(name).shape;
+  }
+
+  /// The caller's tensors have the batch first. Without a batch, a first axis of 1 counts as one.
+  graph::Port port_of(const std::string& name) const {
+    const Tensor& tensor = network_.tensor(name);
+    graph::Port port{name, 0, items_.shape(name), tensor.dtype.empty() ? tensor.other_type : tensor.dtype};
+    const std::optional<std::size_t> axis = items_.batch_axis(name);
+    if (items_.has_batch() && (!axis || count_of(port.shape, 0, *axis) != 1))
+      throw LeftAlone("its first axis is not the batch; export the model with a batch of 1");
+    if (count_of(port.shape) == 0) throw LeftAlone("it is empty");
+    if (!port.shape.empty() && port.shape[0] == 1) port.shape.erase(port.shape.begin());
+    if (port.shape.empty()) port.shape = {1};
+    return port;
+  }
+
+  void add_input(const std::string& name) {
+    if (!needed_.contains(name)) return;
+    graph::Port port = port_of(name);
+    if (port.dtype.empty() || port.dtype == "bool")
+      throw LeftAlone("it is not of f32, f16, bf16, u8, i8, i32 or i64");
+    port.tensor = tensors_[name] = builder_.graph().add({items_.shape(name), port.dtype});
+    builder_.graph().inputs.push_back(port);
+  }
+
+  void add_output(const std::string& name) {
+    if (lost_.contains(name) || contains(builder_.graph().outputs, name, &graph::Port::name)) return;
+    usable_shape(network_, name);
+    graph::Port port = port_of(name);
+    port.tensor = Translator(items_, builder_, tensors_, Node()).tensor(name);
+    builder_.graph().outputs.push_back(port);
+  }
+
+  void begin(const Node& node, const std::string& output) {
+    const std::string& own = network_.tensor(output).dtype;
+    std::set<std::string> none;
+    builder_.begin(site_name(node, none), !dtype_.empty() ? dtype_ : own.empty() ? "f32" : own);
+  }
+
+  /// True if `node` begins an activation that a layer knows by name, however it is written.
+  bool add_activation(const Node& node) {
+    for (const std::string& name : node.inputs) {
+      if (!tensors_.contains(name) || network_.tensor(name).dtype.empty() || network_.readers(name).empty() ||
+          *network_.readers(name).begin() != &node)
+        continue;
+      std::map<const Node*, std::string> refused;
+      const std::optional<ActivationMatch> match = match_activation(network_, name, refused);
+      if (!match) continue;
+      begin(node, match->output);
+      tensors_[match->output] =
+          builder_.pointwise(graph::call(match->name, Formula::input(0)), {tensors_[name]});
+      done_.insert(match->nodes.begin(), match->nodes.end());
+      return true;
+    }
+    return false;
+  }
+
+  void add_node(const Node& node) {
+    const auto rule = all_rules().find(node.op);
+    if (rule == all_rules().end()) {
+      throw LeftAlone(node.op.find("uantize") != std::string::npos ? "no plugin takes quantized values"
+                      : node.captures.empty()                      ? "no plugin has this operator"
+                                                                   : "a network has no branches or loops");
+    }
+    // A stand-in has no values, and may have no shape.
+    is_consequence_ = std::ranges::any_of(node.inputs, [&](const std::string& name) {
+      return lost_.contains(name) &&
+             (!tensors_.contains(name) || network_.tensor(name).dtype.empty() || !network_.varies(name));
+    });
+    if (!node.fault.empty()) throw LeftAlone(node.fault);
+    if (network_.opset() < 7) throw LeftAlone("its opset is older than 7; export the model with a later one");
+    for (const std::string& name : node.outputs) {
+      if (needed_.contains(name) &&
+          (count_of(items_.shape(name)) == 0 || count_of(items_.shape(name)) > std::int64_t{1} << 40))
+        throw LeftAlone(fmt::format("'{}' is empty, or too large", name));
+    }
+    if (add_activation(node)) return;
+    begin(node, node.output());
+    Translator translator(items_, builder_, tensors_, node);
+    const std::size_t first = builder_.graph().operations.size();
+    translator.define(node.output(), rule->second(translator));
+    const Tensor& output = network_.tensor(node.output());
+    const bool only_moves =
+        std::ranges::all_of(builder_.graph().operations.begin() + static_cast<std::ptrdiff_t>(first),
+                            builder_.graph().operations.end(),
+                            [](const graph::Operation& each) { return each.kind == graph::Kind::view; });
+    if (output.dtype.empty() && output.other_type != "bool" &&
+        (!only_moves || builder_.values(tensors_[node.output()]) != nullptr))
+      throw LeftAlone("it gives integers or doubles, and the plugins compute in f32");
+    for (const std::string& name : node.outputs) {
+      if (needed_.contains(name) && !tensors_.contains(name))
+        throw LeftAlone(fmt::format("no plugin gives its output '{}'", name));
+    }
+  }
+
+  const Items& items_;
+  const Network& network_;
+  const std::string& dtype_;
+  graph::Builder builder_;
+  std::map<std::string, TensorId> tensors_;
+  std::set<std::string> needed_, lost_;
+  std::set<const Node*> done_;
+  bool is_consequence_ = false;  ///< Whether the node at hand may fail only because an earlier one did.
+  Translation result_;
+};
+
+}  // namespace
+
+Translation translate(const Items& items, const std::string& dtype) {
+  return ModelTranslator(items, dtype).run();
+}
+
+}  // namespace tilesmith::importing
