@@ -49,6 +49,7 @@ void add_trials(Json& json, const std::vector<Trial>& trials) {
 Json result_data(const ProblemResult& result) {
   Json json = problem_json(result);
   json.update({{"finished", true},
+               {"in_network", result.is_in_network},
                {"candidates", result.candidates},
                {"objective_metrics", result.objective_metrics},
                {"flops", result.flops},

@@ -121,7 +121,7 @@ function networkSection({ network, notes }, open) {
     document.getElementById("problem").scrollIntoView();
   };
   return [
-    paragraph(bold(micros(network.time_us)), " ", html("span", { class: "faint" }, facts.filter(Boolean).join(" · "))),
+    paragraph(bold(micros(network.time_us)), " · ", html("span", { class: "faint" }, facts.filter(Boolean).join(" · "))),
     notes.map((note) => paragraph(`Note: ${note}`)),
     timeline(steps, jump),
     gapFigures(steps),

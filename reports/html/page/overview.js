@@ -91,7 +91,7 @@ function sweep(layer, problems, key, varied) {
 
 /** A figure for each number that alone sets some of a layer's problems apart: within a run, or else from run to run. */
 function sweeps(problems) {
-  const won = problems.filter((p) => p.best);
+  const won = problems.filter((p) => p.best && !p.in_network);
   const layers = grouped(won, (p) => p.name.replace(/\/\w+=.*/s, "")).filter(([, own]) => own.length > 1);
   return layers.slice(0, MOST_BARS).map(([layer, own]) => {
     const differs = (key) => new Set(own.map((p) => JSON.stringify(p.sizes[key]))).size > 1;
