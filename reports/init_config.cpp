@@ -11,6 +11,7 @@
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
 #include "core/config/toml.hpp"
+#include "core/kernel/texture.hpp"
 
 namespace tilesmith::init {
 namespace {
@@ -82,6 +83,7 @@ class Drafter {
     add("default", default_, guess("the candidate that you run today" + guessed_values(/*fixed=*/false)));
     add("grid", grid(block_), guess("a thread for each element"));
     add("block", block_, guess("threads in a block"));
+    if (sketch_.syncs_grid) add("cap_grid", true, guess("it loops over a grid whose blocks all run at once"));
     if (uses("extern __shared__"))
       add("shared_memory", std::int64_t{48} * 1024 - sketch_.static_shared_bytes,
           guess("the bytes of the extern __shared__ array"));
@@ -204,11 +206,35 @@ class Drafter {
 
   /// To the compiler, these are plain integers.
   static bool is_texture(const Argument& argument) {
-    return boost::contains(argument.declared.text, "cudaTextureObject_t") ||
+    return !argument.traits.texture_reads.empty() ||
+           boost::contains(argument.declared.text, "cudaTextureObject_t") ||
            boost::contains(argument.declared.text, "cudaSurfaceObject_t");
   }
 
+  /// Adds a buffer and its texture. False unless the kernel's code shows what kind of texture that is.
+  bool add_texture(const Argument& argument, const std::string& name) {
+    const std::vector<std::string>& reads = argument.traits.texture_reads;
+    Buffer texels{.name = name + "_texels", .shape = {1}};
+    while (texels.shape.size() < 4 && !implied_texture(texels, reads)) texels.shape.push_back(1);
+    const std::optional<Texture> texture = implied_texture(texels, reads);
+    if (!texture || argument.traits.kind != KernelParameter::Kind::integer) return false;
+    while (contains(names_, texels.name)) texels.name += '_';
+    Json shape = sizes_;
+    if (shape.size() != texels.shape.size())
+      shape = texels.shape.size() == 1 ? Json{fmt::format("{}", fmt::join(sizes_, " * "))}
+                                       : Json(std::vector(texels.shape.size(), 64));
+    const Json buffer{
+        {"name", texels.name}, {"type", misread(*texture, texels, reads) ? "i32" : "f32"}, {"shape", shape}};
+    Json table{{"name", name},  {"type", "texture"}, {"buffer", texels.name},
+               {"channels", 1}, {"filter", "point"}, {"address", "clamp"}};
+    if (texture->layered) table["layered"] = true;
+    text_ += fmt::format("  {},{}\n  {},{}\n", toml_value(buffer), guess("type and shape"), toml_value(table),
+                         guess("as your host code sets them"));
+    return true;
+  }
+
   void add_argument(const Argument& argument, const std::string& name) {
+    if (add_texture(argument, name)) return;
     const Elements elements = elements_of(argument.type);
     Json table{{"name", name}, {"type", elements.type}};
     std::string comment;
@@ -219,12 +245,15 @@ class Drafter {
       table["shape"] = elements.extents.empty() ? std::vector{1} : elements.extents;
       table["constant"] = argument.declared.name;
       comment = guess("random values; give a `range` or a `file` if they will not do");
-    } else if (argument.traits.is_pointer && elements.pointers == 1 && !elements.type.empty()) {
+    } else if (argument.traits.is_pointer && elements.pointers <= 2 && !elements.type.empty()) {
+      const bool is_table = elements.pointers == 2;
       table["shape"] = sizes_;
+      if (is_table && sizes_.size() == 1) table["shape"] = {2, sizes_.front()};
       for (const int extent : elements.extents) table["shape"].push_back(extent);
       // With `inout`, whatever the kernel does to a buffer is compared.
       table["role"] = argument.traits.is_const ? "in" : argument.declared.only_assigned ? "out" : "inout";
       comment = guess(argument.traits.is_const ? "shape" : "shape and role");
+      if (is_table) comment += "; the kernel gets a pointer to each row";
     } else if (elements.type.empty() || !elements.extents.empty() || elements.pointers > 0 ||
                is_texture(argument)) {
       table["type"] = "?";

@@ -1,5 +1,7 @@
 #include "core/compile/attempt.hpp"
 
+#include <algorithm>
+
 #include "core/compile/diagnostics.hpp"
 #include "core/compile/ptx.hpp"
 #include "core/compile/signature.hpp"
@@ -18,7 +20,8 @@ std::int64_t number_before(std::string_view text, std::string_view phrase) {
 /// Reads the resources of the kernel named `symbol` from the verbose log of ptxas.
 KernelInfo parse_ptxas_log(std::string_view log, const std::string& symbol) {
   constexpr std::string_view kHeading = "Compiling entry function '";
-  const std::size_t start = log.find(std::string(kHeading) + symbol + "'");
+  // With link-time optimisation, the linker compiles it once more.
+  const std::size_t start = log.rfind(std::string(kHeading) + symbol + "'");
   if (start == std::string_view::npos) return {.symbol = symbol};
   // What a kernel calls in other files counts only once it is linked.
   const std::size_t linked = log.find("nvlink info    : Function properties for '" + symbol + "'");
@@ -32,6 +35,12 @@ KernelInfo parse_ptxas_log(std::string_view log, const std::string& symbol) {
 }
 
 }  // namespace
+
+bool lacks_device_runtime(const Binary& binary) {
+  return std::ranges::any_of(binary.undefined, [](const std::string& name) {
+    return name.starts_with("__cuda") || (name.starts_with("cuda") && std::isupper(name[4]) != 0);
+  });
+}
 
 std::vector<std::string> name_expressions(const Program& program) {
   std::vector<std::string> expressions = program.entries;

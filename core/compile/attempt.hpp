@@ -17,6 +17,9 @@ Attempt run_nvrtc(const Program& program, const Route& route);
 /// Needs `toolkit().nvcc`. It also links, if the program has several files.
 Attempt run_nvcc(const Program& program, const Route& route);
 
+/// True if it calls the device runtime, as a launch from the device does, and is not yet linked to it.
+bool lacks_device_runtime(const Binary& binary);
+
 /// The expressions whose lowered names `describe_code` asks for. A template is instantiated by being named.
 std::vector<std::string> name_expressions(const Program& program);
 

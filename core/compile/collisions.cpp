@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "core/base/lists.hpp"
+#include "core/compile/scan/lists.hpp"
 #include "core/compile/scan/outline.hpp"
 
 namespace tilesmith {
@@ -124,8 +125,10 @@ std::vector<Stretch> reached_code(const scan::Outline& outline, const Program& p
                                   std::string_view skipped) {
   std::multimap<std::string_view, Stretch> unreached;
   for (const scan::Declaration& one : outline.declarations()) {
+    // The entry replaces the defaults of a kernel's template.
+    const auto items = outline.is_kernel(one) ? scan::template_items(one) : std::vector<scan::Span>();
     for (const std::string_view name : one.names)
-      unreached.emplace(name, Stretch{one.code, one.begin, one.end, &one});
+      unreached.emplace(name, Stretch{one.code, items.empty() ? one.begin : items.back().end, one.end, &one});
   }
   for (const auto& [name, macros] : outline.macros().all()) {
     for (const scan::Macro* macro : macros)

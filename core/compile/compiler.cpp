@@ -14,6 +14,7 @@
 #include "core/compile/compiler.hpp"
 #include "core/compile/diagnostics.hpp"
 #include "core/compile/flags.hpp"
+#include "core/compile/template_entries.hpp"
 #include "core/compile/toolkit.hpp"
 
 namespace tilesmith {
@@ -27,10 +28,9 @@ class Course {
  public:
   Course(const Program& program, bool with_nvcc) : program_(program) {
     route_.nvcc = with_nvcc ? "nvcc" : "";
-    const auto run = with_nvcc ? run_nvcc : run_nvrtc;
-    last_ = run(program, route_);
+    last_ = attempt();
     while (!last_.binary && program.sources->is_users && adjust()) {
-      Attempt next = run(program, route_);
+      Attempt next = attempt();
       if (next.binary || first_error(next.log) != first_error(last_.log)) collisions_.merge(suspects_);
       last_ = std::move(next);
     }
@@ -38,12 +38,13 @@ class Course {
 
   const std::string& log() const { return last_.log; }
   bool succeeded() const { return last_.binary.has_value(); }
+  bool needs_linking() const { return succeeded() && lacks_device_runtime(*last_.binary); }
 
   /// `notes` join the warnings.
   Compiled result(std::vector<std::string> notes = {}) const {
     if (!succeeded()) return {.errors = errors()};
     Binary binary = *last_.binary;
-    binary.route = {binary.route.nvcc, route_.constants, route_.int128};
+    binary.route = {binary.route.nvcc, route_.constants, route_.int128, route_.relocatable};
     for (const auto& [name, place] : collisions_) {
       notes.push_back(
           fmt::format("{}: the source has a '{}' of its own. The parameter is a global constant here, which "
@@ -58,6 +59,7 @@ class Course {
   std::string errors() const {
     std::string text = explain_failure(program_, log());
     for (const auto& [name, place] : macros_at_errors(program_, first_error(log()))) {
+      if (const auto reason = fixed_by_entry(program_, name)) return *reason;
       if (!collisions_.contains(name) && !is_fixed_by_kernel(program_, name)) continue;
       if (is_final(program_, log())) break;
       text += fmt::format(
@@ -70,14 +72,27 @@ class Course {
   }
 
  private:
+  Attempt attempt() const {
+    Program completed = program_;
+    completed.entries = completed_entries(program_, route_.constants);
+    Attempt made = (route_.nvcc.empty() ? run_nvrtc : run_nvcc)(completed, route_);
+    if (!made.binary) return made;
+    const std::map<std::string, KernelInfo> kernels = std::exchange(made.binary->kernels, {});
+    for (std::size_t i = 0; i < program_.entries.size(); ++i)
+      made.binary->kernels[program_.entries[i]] = kernels.at(completed.entries[i]);
+    return made;
+  }
+
   bool adjust() {
     suspects_.clear();
     if (route_.nvcc.empty() && !route_.int128 && log().find("--device-int128") != std::string::npos)
       return route_.int128 = true;
+    if (!route_.relocatable && log().find("requires separate compilation mode") != std::string::npos)
+      return route_.relocatable = true;
     if (is_final(program_, log())) return false;
     for (const auto& [name, place] : macros_at_errors(program_, log())) {
       if (contains(route_.constants, name) || !seems_declared(*program_.sources, name) ||
-          is_fixed_by_kernel(program_, name))
+          is_fixed_by_kernel(program_, name) || fixed_by_entry(program_, name))
         continue;
       route_.constants.push_back(name);
       suspects_.emplace(name, place);
@@ -135,12 +150,20 @@ class RepeatedErrors {
 
 Compiled compile_with_either(const Program& program) {
   const bool has_nvcc = !toolkit().nvcc.empty();
-  if (const bool links = !program.sources->linked.empty(); links || program.compiler == Compiler::nvcc) {
-    const char* cause = links ? "`source` lists several files" : "`compiler` asks for it";
+  const auto with_nvcc = [&](const std::string& cause) -> Compiled {
     if (!has_nvcc) return {.errors = fmt::format("nvcc is needed, as {}; {}", cause, kHowToGetNvcc)};
     return Course(program, true).result({fmt::format("nvcc compiled it, as {}", cause)});
-  }
+  };
+  if (!program.sources->linked.empty())
+    return with_nvcc(fmt::format("it is linked with {}", fmt::join(program.sources->linked, ", ")));
+  if (program.compiler == Compiler::nvcc) return with_nvcc("`compiler` asks for it");
   const Course nvrtc(program, false);
+  if (nvrtc.needs_linking()) {
+    if (program.may_use_nvcc()) return with_nvcc("it is linked with the device runtime");
+    return {.errors =
+                "it calls the device runtime, which only nvcc links; use it in a [[kernel]] without compiler "
+                "= \"nvrtc\""};
+  }
   if (nvrtc.succeeded() || !program.may_use_nvcc() || is_final(program, nvrtc.log())) return nvrtc.result();
   if (!has_nvcc) {
     return {.errors = fmt::format("{}{}\nIf this source builds with nvcc, {}", nvrtc.errors(),

@@ -65,8 +65,6 @@ std::vector<std::string> with_single_ptxas_options(const std::vector<std::string
 std::optional<std::string_view> reason_to_drop(const std::string& flag) {
   if (is_option(flag, "-arch --gpu-architecture -gencode --generate-code -code --gpu-code"))
     return "the architecture follows the GPU";
-  if (is_option(flag, "-dlto --dlink-time-opt -lto --lto -gen-opt-lto --gen-opt-lto"))
-    return "each file is optimised as a whole, and files are linked without link-time optimisation";
   if (!header_path_in(flag).empty()) return "headers are found through `include_dirs`";
   static const std::regex host_form(R"(-O[0-3s]?(=\d)?|-L.*|-l(?!ineinfo$).*|-t\d+)");
   constexpr std::string_view kOfHost =
@@ -124,6 +122,9 @@ SortedFlags sort_flags(const std::vector<std::string>& flags) {
   SortedFlags sorted;
   bool has_standard = false;
   for (const std::string& flag : with_single_ptxas_options(join_operands(flags))) {
+    const bool is_lto = is_option(flag, "-dlto --dlink-time-opt -lto --lto -gen-opt-lto --gen-opt-lto");
+    sorted.optimises_at_link = sorted.optimises_at_link || is_lto || flag.find("=lto_") != std::string::npos;
+    if (is_lto) continue;
     if (const auto reason = reason_to_drop(flag)) {
       sorted.notes.push_back(fmt::format("{} is dropped, as {}", flag, *reason));
       continue;

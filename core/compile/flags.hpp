@@ -21,6 +21,7 @@ struct SortedFlags {
   std::string directives;          ///< For nvcc, which would give a macro's text to a shell.
   std::vector<std::string> notes;  ///< On the options that neither compiler gets.
   bool is_relocatable = false;
+  bool optimises_at_link = false;  ///< -dlto, which neither list has.
 };
 
 /// Each compiler gets -std=c++20 unless the flags choose a standard.

@@ -6,6 +6,7 @@
 
 #include "core/base/lists.hpp"
 #include "core/compile/attempt.hpp"
+#include "core/compile/diagnostics.hpp"
 #include "core/compile/flags.hpp"
 #include "core/compile/scratch_folder.hpp"
 #include "core/compile/standalone.hpp"
@@ -87,7 +88,9 @@ class NvccRun {
       link.push_back(stem + ".cubin");
     }
     const bool links = is_relocatable() && !wants_ptx;
-    if (links && !nvcc(link)) return std::nullopt;
+    const bool wants_lto = links && units > 1 && flags_.optimises_at_link;
+    const bool has_lto = wants_lto && link_optimised(units);
+    if (links && !has_lto && !nvcc(link)) return std::nullopt;
     const auto code =
         wants_ptx ? all_ptx + '\0' : read_file(folder_.path() / (links ? "linked.cubin" : "unit0.cubin"));
     if (!code || names_.size() < expressions_.size()) return refuse("these `flags` give no machine code");
@@ -95,6 +98,10 @@ class NvccRun {
       return names_.at(index_in(expressions_, expression));
     });
     if (links) binary.undefined.clear();
+    if (lacks_device_runtime(binary)) return refuse("the device runtime cannot be linked into PTX");
+    if (wants_lto && !has_lto)
+      binary.warnings.push_back("the files are linked without -dlto, as that fails: " +
+                                first_error(lto_log_));
     binary.route.nvcc = release_of(all_ptx);
     return binary;
   }
@@ -104,7 +111,9 @@ class NvccRun {
     return std::nullopt;
   }
 
-  bool is_relocatable() const { return flags_.is_relocatable || !program_.sources->linked.empty(); }
+  bool is_relocatable() const {
+    return flags_.is_relocatable || route_.relocatable || !program_.sources->linked.empty();
+  }
 
   void write_sources() {
     FileMap files = standalone_source(program_, route_);
@@ -117,10 +126,45 @@ class NvccRun {
     }
   }
 
+  std::vector<std::string> compile_command(const char* phase, std::size_t unit,
+                                           const std::string& output) const {
+    return {phase,
+            "--expt-relaxed-constexpr",
+            "--extended-lambda",
+            "-Xcompiler=-idirafter," + root_.string(),
+            root_ / unit_file(unit),
+            "-o",
+            output};
+  }
+
+  /// It runs the linker itself, because nvcc looks for libnvvm only where a system's toolkit has it.
+  bool link_optimised(std::size_t units) {
+    const fs::path root = fs::canonical(toolkit().nvcc).parent_path().parent_path();
+    std::vector<std::string> link{
+        root / "bin/nvlink", "--arch=" + program_.target, "-dlto", "-v", "-Xptxas=-v", "-o", "linked.cubin",
+        "-lcudadevrt"};
+    for (const char* folder : {"lib", "lib64", "targets/x86_64-linux/lib", "targets/sbsa-linux/lib"})
+      link.push_back("-L" + (root / folder).string());
+    link.push_back("-nvvmpath=" + (fs::exists(root / "nvvm/lib64") ? root / "nvvm" : root).string());
+    static const std::regex for_ptxas("-Xptxas=.*|--?maxrregcount=.*");
+    for (const std::string& flag : flags_.nvcc) {
+      const std::string spelt = std::regex_replace(flag, std::regex("^--ptxas-options"), "-Xptxas");
+      if (std::regex_match(spelt, for_ptxas)) link.push_back(spelt);
+    }
+    for (std::size_t unit = 0; unit < units; ++unit) {
+      std::vector<std::string> command =
+          compile_command("-ltoir", unit, link.emplace_back(fmt::format("unit{}.ltoir", unit)));
+      command.emplace_back("-dlto");
+      if (!nvcc(command, lto_log_)) return false;
+    }
+    lto_log_.clear();  // It repeats the compiler's warnings.
+    if (!folder_.run(link, lto_log_)) return false;
+    log_ += lto_log_;
+    return true;
+  }
+
   std::optional<std::string> compile_to_ptx(std::size_t unit, const std::string& output) {
-    if (!nvcc({"-ptx", "--expt-relaxed-constexpr", "--extended-lambda",
-               "-Xcompiler=-idirafter," + root_.string(), root_ / unit_file(unit), "-o", output}))
-      return std::nullopt;
+    if (!nvcc(compile_command("-ptx", unit, output))) return std::nullopt;
     std::string ptx = read_file(folder_.path() / output).value_or("");
     boost::erase_all(ptx, folder_.path().string() + "/");  // In the line information.
     names_.merge(take_names(ptx));
@@ -128,12 +172,14 @@ class NvccRun {
     return ptx;
   }
 
-  bool nvcc(std::vector<std::string> command) {
+  bool nvcc(std::vector<std::string> command) { return nvcc(std::move(command), log_); }
+
+  bool nvcc(std::vector<std::string> command, std::string& log) {
     command.insert(command.begin(),
                    {toolkit().nvcc, "-arch=" + program_.target, "-Wno-deprecated-gpu-targets"});
     if (is_relocatable()) command.emplace_back("-rdc=true");
     command.insert(command.end(), flags_.nvcc.begin(), flags_.nvcc.end());
-    return folder_.run(command, log_);
+    return folder_.run(command, log);
   }
 
   const Program& program_;
@@ -143,7 +189,7 @@ class NvccRun {
   std::map<std::size_t, std::string> names_;
   ScratchFolder folder_;
   fs::path root_;
-  std::string log_;
+  std::string log_, lto_log_;
 };
 
 }  // namespace

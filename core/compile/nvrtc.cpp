@@ -60,6 +60,7 @@ NvrtcProgram create_nvrtc_program(const Program& program, const Route& route) {
 std::vector<std::string> nvrtc_options(const Program& program, const Route& route) {
   std::vector<std::string> options{"-arch=" + program.target, "-default-device", "--ptxas-options=-v"};
   if (route.int128) options.emplace_back("--device-int128");
+  if (route.relocatable) options.emplace_back("-rdc=true");
   // A hit in the driver's cache would come without the ptxas log.
   if (toolkit().version >= 12090) options.emplace_back("--no-cache");
   for (const auto& dir : toolkit().include_dirs) options.push_back("-I" + dir.string());

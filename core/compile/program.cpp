@@ -19,15 +19,17 @@ TILESMITH_JSON_FIELDS(Binary, cubin, kernels, symbols, symbol_bytes, undefined, 
 TILESMITH_JSON_FIELDS(Compiled, binary, errors, timed_out, seconds)
 
 std::string Program::key() const {
-  static const std::string probe = digest(signature_probe());
+  // Stored trials have this in their keys. It is the digest of a signature probe, which changes no kernel.
+  constexpr const char* kSalt = "848a64d37901a2b70f1550b1b1474834";
   Json parts =
-      Json::array({sources->digest, defines, entries, flags, target, symbols, probe, toolkit().identity});
+      Json::array({sources->digest, defines, entries, flags, target, symbols, kSalt, toolkit().identity});
   if (compiler != Compiler::automatic) parts.push_back(compiler);
   return digest(json_text(parts));
 }
 
 std::string Program::cache_key() const {
-  return sources->is_users && may_use_nvcc() ? digest(key() + toolkit().nvcc_identity) : key();
+  static const std::string probe = digest(signature_probe());
+  return digest(key() + probe + (may_use_nvcc() ? toolkit().nvcc_identity : ""));
 }
 
 void to_json(Json& json, const Program& value) {

@@ -7,7 +7,7 @@ struct __nv_bfloat16;
 namespace __tilesmith {
 
 // A type's code is 32 * size + 16 * const + 8 * pointer + kind. A pointer has the size and kind of its
-// pointee. KernelParameter::Kind has the same kinds.
+// pointee. KernelParameter::Kind has the same kinds. Each table of pointers on the way there adds `__table`.
 enum : unsigned {
   __other,
   __integer,
@@ -16,7 +16,8 @@ enum : unsigned {
   __f16,
   __bf16,
   __pointer = 8,
-  __const_data = 16
+  __const_data = 16,
+  __table = 1 << 24
 };
 
 template <unsigned _Code>
@@ -64,6 +65,14 @@ template <class _Type>
 struct __rows : __pointee<_Type> {};
 template <class _Type, size_t _Size>
 struct __rows<_Type[_Size]> : __rows<_Type> {};
+
+#define __TILESMITH_TABLE(_Qualifiers) \
+  template <class _Type>               \
+  struct __pointee<_Type * _Qualifiers> : __is<__rows<_Type>::__code + __table> {};
+__TILESMITH_TABLE()
+__TILESMITH_TABLE(const)
+__TILESMITH_TABLE(__restrict__)
+__TILESMITH_TABLE(const __restrict__)
 
 template <class _Type>
 struct __parameter : __is<32 * sizeof(_Type) + __element<_Type>::__code % 32> {};

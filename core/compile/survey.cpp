@@ -40,13 +40,18 @@ class KernelWalk {
   KernelWalk(const ptx::Module& module, std::string_view kernel) : module_(module) { reach(kernel); }
 
   std::map<std::string_view, Access> accesses;
-  bool waits = false, arrives = false;
+  bool waits = false, arrives = false, launches = false;
+  /// The opcodes that read a texture, by the name of the parameter that it came in, or else by "".
+  std::map<std::string_view, std::vector<std::string>> texture_reads;
 
  private:
   /// The variables that each name may point into.
   using Targets = std::map<std::string_view, Symbols>;
 
   void reach(std::string_view symbol) {
+    launches = launches ||
+               (symbol.starts_with("__cudaCDP") && symbol.find("LaunchDevice") != std::string_view::npos) ||
+               symbol.starts_with("cudaLaunchDevice");
     if (const auto function = module_.functions.find(symbol); function != module_.functions.end()) {
       if (reached_.insert(symbol).second) walk(ptx::parse_body(function->second));
     } else if (module_.variables.contains(symbol) && accesses.try_emplace(symbol).second) {
@@ -58,6 +63,7 @@ class KernelWalk {
   }
 
   void walk(const std::vector<ptx::Instruction>& code) {
+    note_texture_reads(code);
     Targets targets;
     for (const auto& [opcode, operands] : code) {
       waits = waits || opcode == "griddepcontrol.wait";
@@ -73,6 +79,20 @@ class KernelWalk {
     }
     for (const ptx::Instruction& instruction : code) {
       if (!computes(instruction)) note_accesses(instruction, targets);
+    }
+  }
+
+  void note_texture_reads(const std::vector<ptx::Instruction>& code) {
+    std::map<std::string_view, std::string_view> parameters;  // That each register was loaded from.
+    for (const auto& [opcode, operands] : code) {
+      const auto address = std::ranges::find_if(operands, &ptx::Operand::is_address);
+      if (address == operands.end()) continue;
+      if (opcode.starts_with("ld.param")) {
+        for (auto loaded = operands.begin(); loaded != address; ++loaded)
+          parameters[loaded->name] = address->name;
+      } else if (opcode.starts_with("tex.") || opcode.starts_with("tld4.")) {
+        add_once(texture_reads[parameters[address->name]], std::string(opcode));
+      }
     }
   }
 
@@ -141,6 +161,16 @@ void survey_code(const Program& program, std::string_view ptx, Binary& binary) {
   for (auto& [entry, kernel] : binary.kernels) {
     KernelWalk walk(module, kernel.symbol);
     kernel.waits_for_previous = walk.waits;
+    kernel.launches_kernels = walk.launches;
+    const std::string prefix = kernel.symbol + "_param_";
+    for (const auto& [parameter, opcodes] : walk.texture_reads) {
+      const std::size_t place =
+          parameter.starts_with(prefix) ? ptx::number_of(parameter.substr(prefix.size())) : SIZE_MAX;
+      for (const std::string& opcode : opcodes)
+        add_once(
+            place < kernel.parameters.size() ? kernel.parameters[place].texture_reads : kernel.texture_reads,
+            opcode);
+    }
     const Access barrier = walk.accesses[kGridBarrier];
     kernel.syncs_grid = barrier.writes || (barrier.escapes && walk.arrives);
     for (const auto& [symbol, access] : walk.accesses) {

@@ -8,6 +8,7 @@
 
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/definers.hpp"
 #include "core/config/array_files.hpp"
 #include "core/config/detail/source_text.hpp"
 #include "core/config/json_reader.hpp"
@@ -106,9 +107,9 @@ class ProblemReader {
       if (size.is_list() && size.key() == table.string_or("dynamic", "")) axes.push_back(size);
     }
     // A library's headers take seconds to read, and the reference and each size ask for them again.
-    std::map<std::array<std::vector<std::string>, 3>, std::shared_ptr<const Sources>> known;
+    std::map<std::pair<std::array<std::vector<std::string>, 3>, bool>, std::shared_ptr<const Sources>> known;
     const SourceFinder find_sources = [this, &known](const SourceRequest& request) {
-      auto& sources = known[{request.files, request.include_dirs, request.macros}];
+      auto& sources = known[{{request.files, request.include_dirs, request.macros}, request.is_relocatable}];
       if (sources) return sources;
       std::vector<std::filesystem::path> include_dirs;
       for (const std::string& dir : request.include_dirs) {
@@ -119,8 +120,9 @@ class ProblemReader {
       }
       const auto files =
           transformed(request.files, [this](const std::string& file) { return folder_ / file; });
+      const auto read = request.is_relocatable ? read_relocatable_sources : read_sources;
       return sources = std::make_shared<const Sources>(
-                 read_sources(files.front(), include_dirs, {files.begin() + 1, files.end()}, request.macros));
+                 read(files.front(), include_dirs, {files.begin() + 1, files.end()}, request.macros));
     };
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem{.families = {read_description(table, device_, find_sources, point.values)},

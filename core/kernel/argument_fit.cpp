@@ -6,6 +6,7 @@
 
 #include "core/base/enum_names.hpp"
 #include "core/compile/diagnostics.hpp"
+#include "core/kernel/texture.hpp"
 
 namespace tilesmith {
 namespace {
@@ -43,7 +44,48 @@ bool takes_buffer(const KernelParameter& parameter, const Buffer& buffer) {
   return (parameter.kind == ParameterKind::integer && raw_bits) || holds(parameter, buffer.type);
 }
 
+/// To the compiler, a texture object is a plain integer.
+bool may_be_texture(const KernelParameter& parameter) {
+  return !parameter.is_pointer && parameter.bytes == 8 &&
+         (parameter.kind == ParameterKind::integer || parameter.kind == ParameterKind::other);
+}
+
+const std::vector<std::string>& reads_of(const KernelParameter& parameter, const KernelInfo& kernel) {
+  return parameter.texture_reads.empty() ? kernel.texture_reads : parameter.texture_reads;
+}
+
+/// Null unless the argument is a buffer's address.
+const Buffer* plain_buffer(const LaunchArgument& arg, const Plan& plan) {
+  return arg.bits || arg.map || arg.via || !arg.fields.empty() ? nullptr : plan.find_buffer(arg.name);
+}
+
+void fit_argument(LaunchArgument& arg, const KernelParameter& parameter, const KernelInfo& kernel,
+                  const Plan& plan) {
+  const std::vector<std::string>& reads = reads_of(parameter, kernel);
+  if (const Buffer* buffer = plain_buffer(arg, plan)) {
+    // A kernel may fill a scratch buffer with pointers itself.
+    if (parameter.tables == 1 && buffer->shape.size() > 1 && !is_scratch(buffer->role))
+      arg.via = {.buffers = {arg.name}, .by_rows = true};
+    const bool is_texture = may_be_texture(parameter) &&
+                            (parameter.kind == ParameterKind::integer || !parameter.texture_reads.empty());
+    if (const auto texture = is_texture ? implied_texture(*buffer, reads) : std::nullopt)
+      arg.via = {.buffers = {arg.name}, .texture = texture};
+  }
+  const auto fit_texture = [&](LaunchArgument& each) {
+    if (each.via && each.via->texture)
+      each.via->texture = fitted(*each.via->texture, *plan.find_buffer(each.via->buffers.front()), reads);
+  };
+  fit_texture(arg);
+  std::ranges::for_each(arg.fields, fit_texture);
+}
+
 std::string parameter_text(const KernelParameter& parameter) {
+  if (!parameter.texture_reads.empty() && may_be_texture(parameter)) return "a texture";
+  if (parameter.tables > 0) {
+    KernelParameter entry = parameter;
+    --entry.tables;
+    return "a table in which each entry is " + parameter_text(entry);
+  }
   const char* qualifier = parameter.is_const ? "const " : "";
   if (parameter.kind == ParameterKind::other) {
     return parameter.is_pointer ? fmt::format("a pointer{}", parameter.is_const ? " to const" : "")
@@ -68,6 +110,40 @@ std::string misfit_text(const Launch& launch, std::size_t place, const KernelPar
                      parameter_text(parameter), launch.args[place].name, given);
 }
 
+/// For an argument that is a texture or a table, or that should be one.
+std::optional<std::string> misfit_indirection(const Plan& plan, const Launch& launch, std::size_t place,
+                                              const KernelInfo& kernel) {
+  const KernelParameter& parameter = kernel.parameters[place];
+  const LaunchArgument& arg = launch.args[place];
+  const auto misfit = [&](const std::string& given) { return misfit_text(launch, place, parameter, given); };
+  for (const LaunchArgument& each : arg.fields.empty() ? std::vector{arg} : arg.fields) {
+    if (!each.via || !each.via->texture) continue;
+    if (arg.fields.empty() && !may_be_texture(parameter)) return misfit("a texture");
+    const Buffer& buffer = *plan.find_buffer(each.via->buffers.front());
+    if (const auto reason = misread(*each.via->texture, buffer, reads_of(parameter, kernel)))
+      return fmt::format("the texture '{}' does not suit {}: {}", each.name, launch.entry, *reason);
+  }
+  if (arg.via && !arg.via->texture) {
+    // A `void*`, or a class that wraps a pointer, may be a table too.
+    if (parameter.tables > 1 || (parameter.tables == 0 && parameter.kind != ParameterKind::other))
+      return misfit("a table of pointers to buffers");
+    for (const std::string& name : arg.via->buffers) {
+      const Buffer& buffer = *plan.find_buffer(name);
+      if (!takes_buffer(parameter, buffer))
+        return misfit(fmt::format("a table that points to '{}', of type {}", name, name_of(buffer.type)));
+    }
+  }
+  const Buffer* buffer = plain_buffer(arg, plan);
+  if (buffer != nullptr && parameter.tables > 0 && !is_scratch(buffer->role))
+    return misfit(R"(a buffer; give it a first axis with a row for each pointer, or use type = "pointers")");
+  if (!arg.via && arg.fields.empty() && may_be_texture(parameter) && !parameter.texture_reads.empty())
+    return misfit(
+        buffer == nullptr
+            ? R"(which is none; use type = "texture")"
+            : R"(whose shape does not show how it is read; use type = "texture", with its `channels`)");
+  return std::nullopt;
+}
+
 /// `filler` is the buffer that is copied to the variable, if any.
 std::optional<std::string> unfilled(const std::string& entry, const VariableUse& variable,
                                     const Buffer* filler) {
@@ -90,7 +166,13 @@ std::optional<std::string> unfilled(const std::string& entry, const VariableUse&
 
 Plan fitted(Plan plan, const Binary& binary) {
   for (auto* launches : {&plan.prepare, &plan.launches}) {
-    for (Launch& launch : *launches) launch.cooperative |= binary.kernels.at(launch.entry).syncs_grid;
+    for (Launch& launch : *launches) {
+      const KernelInfo& kernel = binary.kernels.at(launch.entry);
+      launch.cooperative |= kernel.syncs_grid;
+      if (kernel.launches_kernels && !launch.device_launches) launch.device_launches = 0;
+      for (std::size_t place = 0; place < std::min(launch.args.size(), kernel.parameters.size()); ++place)
+        fit_argument(launch.args[place], kernel.parameters[place], kernel, plan);
+    }
   }
   return plan;
 }
@@ -116,13 +198,6 @@ std::optional<std::string> unmet_need(const Plan& plan, const Binary& binary) {
   }
   for (const Launch* launch : plan.all_launches()) {
     const KernelInfo& kernel = binary.kernels.at(launch->entry);
-    if (kernel.syncs_grid) {
-      return fmt::format(
-          "{} calls grid.sync(), which needs a cooperative launch, and that is not supported; split the "
-          "kernel "
-          "there, and list both parts in `launches`",
-          launch->entry);
-    }
     for (const VariableUse& variable : kernel.variables) {
       if (written.contains(variable.symbol)) continue;
       if (auto reason = unfilled(launch->entry, variable, fillers[variable.symbol])) return reason;
@@ -142,7 +217,8 @@ std::optional<std::string> missing_wait(const Plan& plan, const Binary& binary) 
   return std::nullopt;
 }
 
-std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binary) {
+std::optional<std::string> misfit_argument(const Plan& described, const Binary& binary) {
+  const Plan plan = fitted(described, binary);
   // One launch may read an output that another one writes.
   std::map<std::string, std::string> as_const;
   std::set<std::string> writable;
@@ -155,6 +231,12 @@ std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binar
     for (std::size_t place = 0; place < parameters.size(); ++place) {
       const KernelParameter& parameter = parameters[place];
       const LaunchArgument& arg = launch->args[place];
+      if (auto reason = misfit_indirection(plan, *launch, place, binary.kernels.at(launch->entry)))
+        return reason;
+      if (arg.via) {
+        if (!arg.via->texture) writable.insert(arg.via->buffers.begin(), arg.via->buffers.end());
+        continue;
+      }
       if (!arg.fields.empty()) {
         const std::int64_t bytes = arg.layout().back();
         if (parameter.is_pointer || parameter.kind != ParameterKind::other || parameter.bytes != bytes)

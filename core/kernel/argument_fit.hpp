@@ -11,14 +11,13 @@ Plan fitted(Plan plan, const Binary& binary);
 
 /// Why the plan's arguments do not fit the parameters of its kernels, if so. A kernel whose parameters were
 /// not recorded fits anything.
-std::optional<std::string> misfit_argument(const Plan& plan, const Binary& binary);
+std::optional<std::string> misfit_argument(const Plan& described, const Binary& binary);
 
 /// A kernel that overlaps and does not wait is right when it is checked alone, and wrong behind another.
 std::optional<std::string> missing_wait(const Plan& plan, const Binary& binary);
 
-/// What the plan's kernels need and no launch gives them, if anything: a symbol from another file, a
-/// cooperative launch, or the contents of a variable. A reference that reads the same zeros as the kernel
-/// would agree with it.
+/// What the plan's kernels need and no launch gives them, if anything: a symbol from another file, or the
+/// contents of a variable. A reference that reads the same zeros as the kernel would agree with it.
 std::optional<std::string> unmet_need(const Plan& plan, const Binary& binary);
 
 }  // namespace tilesmith

@@ -30,6 +30,10 @@ class ArgumentReader {
       arg.map = read_tensor_map(field);
     } else if (kind == "struct") {
       arg.fields = read_fields(field);
+    } else if (kind == "texture") {
+      arg.via = read_texture(field);
+    } else if (kind == "pointers") {
+      arg.via = read_pointers(field);
     } else {
       read_scalar_or_buffer(field, arg);
     }
@@ -44,8 +48,10 @@ class ArgumentReader {
     std::vector<std::size_t> places;
     for (const Field& name : field.at("fields").items()) {
       const ArgumentRule& member = args_[places.emplace_back(find_argument(name, args_))];
-      if (!member.value && !member.is_buffer())
-        name.fail("a field is a scalar or a buffer; list those of an inner struct in its place");
+      if (member.map || !member.fields.empty())
+        name.fail(
+            "a field is a scalar, a buffer, a texture or a table; list those of an inner struct in its "
+            "place");
     }
     if (places.empty()) field.at("fields").fail("expected the names of earlier arguments");
     return places;
@@ -72,6 +78,67 @@ class ArgumentReader {
     return map;
   }
 
+  const ArgumentRule& earlier_buffer(const Field& name) const {
+    const ArgumentRule& buffer = args_[find_argument(name, args_)];
+    if (!buffer.is_buffer() || buffer.shape.empty())
+      name.fail("expected an earlier buffer with at least one axis");
+    return buffer;
+  }
+
+  Indirection read_pointers(const Field& field) const {
+    field.allow_only(keys_of("pointers"));
+    Indirection table{.by_rows = field.find("rows").has_value()};
+    if (table.by_rows == !field.items_of("buffers").empty())
+      field.fail(
+          "give either `buffers`, for a pointer to each, or `rows`, for a pointer to each row of one buffer");
+    for (const Field& name : table.by_rows ? std::vector{field.at("rows")} : field.items_of("buffers"))
+      table.buffers.push_back(earlier_buffer(name).name);
+    return table;
+  }
+
+  Indirection read_texture(const Field& field) const {
+    field.allow_only(keys_of("texture"));
+    const ArgumentRule& buffer = earlier_buffer(field.at("buffer"));
+    const auto filter = field.find("filter");
+    Texture texture{.interpolates = filter && filter->as_choice({"point", "linear"}) == "linear",
+                    .normalized_coordinates = field.bool_or("normalized_coordinates", false),
+                    .normalized_values = field.bool_or("normalized_values", false),
+                    .layered = field.bool_or("layered", false),
+                    .array = field.bool_or("array", false)};
+    if (const auto channels = field.find("channels")) {
+      texture.channels = channels->as_integer(1, size_of(buffer.type) == 8 ? 2 : 4);
+      const Formula& last = buffer.shape.back();
+      if (texture.channels == 3)
+        channels->fail("a texel has 1, 2 or 4 channels; pad the buffer's last axis to 4");
+      if (texture.channels > 1 && (!last.variables().empty() || last.integer({}) != texture.channels))
+        channels->fail(fmt::format("the last axis of '{}' must be this number", buffer.name));
+    }
+    const int axes =
+        static_cast<int>(buffer.shape.size()) - (texture.layered ? 1 : 0) - (texture.channels > 1 ? 1 : 0);
+    if (axes < 1 || axes > (texture.layered ? 2 : 3))
+      field.at("buffer").fail(
+          "besides any channels, a texture has one to three axes, or layers of one or two");
+    if (texture.normalized_values && (is_floating(buffer.type) || size_of(buffer.type) > 2))
+      field.at("normalized_values").fail("only 8-bit and 16-bit integers can be read as floats");
+    if (texture.interpolates && buffer.type != DataType::f32 && buffer.type != DataType::f16 &&
+        !texture.normalized_values)
+      filter->fail("only f32, f16 and integers with `normalized_values` can be interpolated");
+    if (const auto address = field.find("address")) read_address_modes(*address, axes, texture);
+    return {.buffers = {buffer.name}, .texture = texture};
+  }
+
+  static void read_address_modes(const Field& field, std::size_t axes, Texture& texture) {
+    for (const Field& item : field.items()) {
+      const AddressMode mode = texture.address.emplace_back(item.as_enum<AddressMode>());
+      // The driver would clamp instead.
+      if ((mode == AddressMode::wrap || mode == AddressMode::mirror) && !texture.normalized_coordinates)
+        item.fail("this mode needs normalized_coordinates = true");
+    }
+    if (texture.address.size() == 1) texture.address = std::vector(axes, texture.address.front());
+    if (texture.address.size() != axes)
+      field.fail(fmt::format("expected one mode, or one for each of {} axes", axes));
+  }
+
   void read_scalar_or_buffer(const Field& field, ArgumentRule& arg) const {
     static const std::vector<std::string> either = [] {
       std::vector<std::string> keys = keys_of("buffer");
@@ -88,6 +155,7 @@ class ArgumentReader {
       read_scalar(field, arg);
     } else {
       read_buffer(field, arg);
+      read_combination(field, arg);
       read_origin(field, arg);
       read_view(field, arg);
     }
@@ -122,6 +190,38 @@ class ArgumentReader {
     arg.low = read_end(ends[0]);
     arg.high = read_end(ends[1]);
     arg.has_range = true;
+  }
+
+  /// Candidates whose outputs differ in shape are compared on what their callers would make of them.
+  void read_combination(const Field& field, ArgumentRule& arg) const {
+    const auto follows = [this](const Formula& side) { return uses_params(side); };
+    const auto how = field.find("combine"), checked = field.find("checked_shape");
+    const bool is_shaped = !is_scratch(arg.role) && std::ranges::any_of(arg.shape, follows);
+    if (!is_shaped && !how && !checked) return;
+    if (arg.role != Role::out && (arg.role != Role::inout || arg.fill != Fill::zeros)) {
+      (is_shaped ? field.at("shape")
+       : how     ? *how
+                 : *checked)
+          .fail(is_shaped ? "all candidates share this input, so it cannot depend on a parameter; for "
+                            "scratch memory use role = \"workspace\""
+                          : "this is for an `out` buffer, or an `inout` one with fill = \"zeros\"");
+    }
+    if (how && checked) how->fail("give either this or `checked_shape`");
+    arg.combine = checked ? Combine::crop
+                  : how   ? *from_name<Combine>(how->as_choice({"sum", "max", "min"}))
+                          : Combine::sum;
+    if (checked) {
+      arg.combined_shape =
+          transformed(checked->items(), [this](const Field& side) { return Formula(side, scope_); });
+      if (std::ranges::any_of(arg.combined_shape, follows))
+        checked->fail("this is the same for all candidates, so it cannot depend on a parameter");
+      if (arg.combined_shape.size() != 1 && arg.combined_shape.size() != arg.shape.size())
+        checked->fail("expected a size for each axis, or one count of leading elements");
+      return;
+    }
+    for (const Formula& side : arg.shape)
+      arg.combined_shape.push_back((is_shaped ? follows(side) : arg.combined_shape.empty()) ? Formula(1)
+                                                                                            : side);
   }
 
   /// Where a buffer's contents come from, and where they go.
@@ -179,7 +279,7 @@ class ArgumentReader {
       }
       return formula;
     };
-    for (const Field& side : field.items_of("shape")) arg.shape.push_back(contents(side));
+    for (const Field& side : field.items_of("shape")) arg.shape.emplace_back(side, scope_);
     arg.low = Formula(is_floating(arg.type) ? -1 : 0);
     arg.high = Formula(is_floating(arg.type) || arg.type == DataType::boolean ? 1 : 100);
     if (const auto range = field.find("range")) read_range(*range, arg, contents);

@@ -111,7 +111,8 @@ Workload Description::workload(const Assignment& reference_values, std::int64_t 
                 .cache = cache};
   for (const Buffer& buffer : made.buffers) {
     if (!is_output(buffer.role)) continue;
-    Tolerance tolerance = default_tolerance(buffer.type, precision, sum_length.number(all));
+    Tolerance tolerance = default_tolerance(find_in(kernel.args, buffer.name, &ArgumentRule::name)->type,
+                                            precision, sum_length.number(all));
     if (rtol) tolerance.rtol = rtol->number(all);
     if (atol) tolerance = {.rtol = tolerance.rtol, .atol = atol_gain * atol->number(all)};
     made.tolerances[buffer.name] = tolerance;

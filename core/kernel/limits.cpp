@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "core/kernel/argument_fit.hpp"
+#include "core/kernel/texture.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -74,6 +77,16 @@ std::optional<std::string> bad_tensor_map(const Launch& launch, const DeviceInfo
   return std::nullopt;
 }
 
+std::optional<std::string> bad_texture(const std::vector<LaunchArgument>& args, const Plan& plan) {
+  for (const LaunchArgument& arg : args) {
+    if (auto reason = bad_texture(arg.fields, plan)) return reason;
+    if (!arg.via || !arg.via->texture) continue;
+    if (auto reason = oversized(*arg.via->texture, *plan.find_buffer(arg.via->buffers.front())))
+      return reason;
+  }
+  return std::nullopt;
+}
+
 /// Nothing if the toolkit's calculator does not know this architecture.
 std::optional<int> blocks_per_sm(const Launch& launch, const KernelInfo& kernel, const DeviceInfo& device) {
   cudaOccDeviceProp properties;
@@ -106,6 +119,16 @@ std::optional<int> blocks_per_sm(const Launch& launch, const KernelInfo& kernel,
   return result.activeBlocksPerMultiprocessor;
 }
 
+/// The driver has the last word, as clusters and other processes may leave less room.
+std::optional<std::string> not_resident(const Launch& launch, std::int64_t room) {
+  const std::int64_t blocks =
+      (launch.cap_grid ? launch.cluster[0] : launch.grid[0]) * launch.grid[1] * launch.grid[2];
+  if ((!launch.cooperative && !launch.cap_grid) || blocks <= room) return std::nullopt;
+  return fmt::format("all {} blocks of {} must run at once, and the GPU has room for {}{}", blocks,
+                     launch.entry, room,
+                     launch.cap_grid ? "" : "; if it loops over the grid, set cap_grid = true");
+}
+
 }  // namespace
 
 std::optional<std::string> exceeded_limit(const Plan& plan, const DeviceInfo& device) {
@@ -124,15 +147,21 @@ std::optional<std::string> exceeded_limit(const Plan& plan, const DeviceInfo& de
   return std::nullopt;
 }
 
-std::optional<std::string> exceeded_limit(const Plan& plan, const Binary& binary, const DeviceInfo& device) {
+std::optional<std::string> exceeded_limit(const Plan& described, const Binary& binary,
+                                          const DeviceInfo& device) {
+  const Plan plan = fitted(described, binary);
   for (const Launch* launch : plan.all_launches()) {
     const KernelInfo& kernel = binary.kernels.at(launch->entry);
     if (auto reason = too_much_shared(launch->shared_memory + kernel.static_shared_bytes, device))
       return reason;
-    if (blocks_per_sm(*launch, kernel, device) == 0) {
+    if (auto reason = bad_texture(launch->args, plan)) return reason;
+    const std::optional<int> blocks = blocks_per_sm(*launch, kernel, device);
+    if (blocks == 0) {
       return fmt::format("{} threads of {} registers do not fit an SM", volume(launch->block),
                          kernel.registers);
     }
+    if (auto reason = blocks ? not_resident(*launch, std::int64_t{*blocks} * device.sms) : std::nullopt)
+      return reason;
   }
   return std::nullopt;
 }

@@ -13,7 +13,8 @@ namespace tilesmith {
 std::optional<std::string> exceeded_limit(const Plan& plan, const DeviceInfo& device);
 
 /// The same, from the registers and static shared memory that the compiler reported.
-std::optional<std::string> exceeded_limit(const Plan& plan, const Binary& binary, const DeviceInfo& device);
+std::optional<std::string> exceeded_limit(const Plan& described, const Binary& binary,
+                                          const DeviceInfo& device);
 
 /// The most that any timed launch of a plan uses, and the least occupancy that one can reach.
 struct Resources {

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "core/base/lists.hpp"
+#include "core/kernel/texture.hpp"
+#include "core/runtime/rare_driver.hpp"
 
 namespace tilesmith {
 namespace {
@@ -13,14 +15,23 @@ using runtime::Operation;
 using runtime::Source;
 using runtime::Term;
 
+/// The driver's code for the channels of a texture. It has none of 64 bits, so those count as two of 32.
+std::uint32_t channel_format(DataType type) {
+  constexpr std::uint32_t kFloat = 0x20, kHalf = 0x10, kSignedByte = 8, kUnsignedByte = 1;
+  if (type == DataType::f32 || type == DataType::f16) return type == DataType::f32 ? kFloat : kHalf;
+  const bool is_signed = type == DataType::f64 || (!is_floating(type) && limits_of(type).first < 0);
+  return (is_signed ? kSignedByte : kUnsignedByte) + std::min<std::int64_t>(size_of(type) / 2, 2);
+}
+
 /// Makes one of a kernel's two plans. Whatever the GPU would refuse becomes one of its conditions or bounds.
 class PlanLowering {
  public:
-  PlanLowering(const Lowering& lowering, Unknowns unknowns, runtime::Plan& plan)
+  PlanLowering(const Lowering& lowering, Unknowns unknowns, runtime::Kernel& kernel, runtime::Plan& plan)
       : args_(lowering.recipe.args),
         variables_(lowering.variables),
         unknowns_(std::move(unknowns)),
         sources_(lowering.sources),
+        kernel_(kernel),
         plan_(plan),
         terms_(plan.formulas) {}
 
@@ -33,11 +44,17 @@ class PlanLowering {
                                  .cluster = extent(rule.cluster, {8, 8, 8}),
                                  .threads = terms_.product(1, all_of(rule.block)),
                                  .shared_bytes = term(rule.shared_memory),
-                                 .overlaps = tuned.overlap};
+                                 .overlaps = tuned.overlap,
+                                 .is_cooperative = tuned.cooperative,
+                                 .caps_grid = tuned.cap_grid};
     bounded(terms_.product(1, all_of(rule.cluster)), 1, 8);
     for (std::size_t axis = 0; axis < 3; ++axis) require_multiple(launch.grid[axis], launch.cluster[axis]);
     for (std::size_t i = 0; i < rule.args.size(); ++i)
       launch.offsets.push_back(offset_of(rule.args[i], tuned.args[i]));
+    launch.textures = std::exchange(textures_, {});
+    if (tuned.device_launches) reserve_launches(rule, tuned);
+    // The texture cache would keep what it read too early. The other two need the GPU in a known state.
+    if (!launch.textures.empty() || tuned.cooperative || tuned.device_launches) launch.overlaps = false;
     plan_.launches.push_back(std::move(launch));
   }
 
@@ -76,6 +93,23 @@ class PlanLowering {
     return terms;
   }
 
+  /// Room takes memory, so only so much is reserved on a guess. It serves any size that needs no more.
+  void reserve_launches(const LaunchRule& rule, const Launch& tuned) {
+    constexpr double kLeastRoom = 1 << 14, kMostGuessed = 1 << 16;
+    const bool is_guess = *tuned.device_launches == 0;
+    const double count =
+        is_guess ? static_cast<double>(volume(tuned.grid)) * static_cast<double>(volume(tuned.block))
+                 : static_cast<double>(*tuned.device_launches);
+    const auto room =
+        static_cast<std::int64_t>(std::max(kLeastRoom, is_guess ? std::min(count, kMostGuessed) : count));
+    kernel_.device_launches = std::max<std::size_t>(kernel_.device_launches, room);
+    if (!is_guess && rule.device_launches) bounded(term(*rule.device_launches), 0, room);
+    if (is_guess && count <= kMostGuessed)
+      bounded(
+          terms_.product(1, {terms_.product(1, all_of(rule.grid)), terms_.product(1, all_of(rule.block))}), 1,
+          room);
+  }
+
   Source source_of(std::size_t place) {
     constexpr std::int64_t kMostScratchBytes = std::int64_t{1} << 56;
     const ArgumentRule& arg = args_[place];
@@ -89,7 +123,10 @@ class PlanLowering {
 
   /// Launches that share an argument share its bytes too.
   std::uint32_t offset_of(std::size_t place, const LaunchArgument& tuned) {
-    if (offsets_.contains(place)) return offsets_[place];
+    // Each launch binds its own textures, and one may take as a table what another takes as it is.
+    const auto is_indirect = [](const LaunchArgument& arg) { return arg.via.has_value(); };
+    const bool is_shared = !is_indirect(tuned) && std::ranges::none_of(tuned.fields, is_indirect);
+    if (is_shared && offsets_.contains(place)) return offsets_[place];
     const ArgumentRule& arg = args_[place];
     const std::vector<std::int64_t> layout = tuned.layout();
     const std::int64_t unit = arg.map ? 128 : 8;
@@ -102,13 +139,17 @@ class PlanLowering {
     }
     for (std::size_t i = 0; i < arg.fields.size(); ++i)
       add_word(arg.fields[i], tuned.fields[i], offset + layout[i]);
-    return offsets_[place] = offset;
+    if (is_shared) offsets_[place] = offset;
+    return offset;
   }
 
-  /// An address or a scalar.
+  /// An address, a scalar or a texture.
   void add_word(std::size_t place, const LaunchArgument& tuned, std::uint32_t offset) {
     const ArgumentRule& arg = args_[place];
     const auto bytes = static_cast<std::uint32_t>(tuned.bytes());
+    if (tuned.via && tuned.via->texture)
+      return add_texture(*tuned.via->texture, place_of(tuned.via->buffers.front()), offset);
+    if (tuned.via) return plan_.passed.push_back({offset, bytes, add_table(*tuned.via)});
     if (!arg.value || arg.runtime) return plan_.passed.push_back({offset, bytes, source_of(place)});
     const Residual residual = arg.value->specialize(variables_, unknowns_);
     if (residual.is_constant()) {
@@ -127,6 +168,67 @@ class PlanLowering {
               most < 0x1p63 ? static_cast<std::int64_t>(most) : INT64_MAX);
     }
     plan_.computed.push_back({offset, bytes, value, format_of(arg.type)});
+  }
+
+  std::size_t place_of(const std::string& buffer) const {
+    return index_in(args_, buffer, &ArgumentRule::name);
+  }
+
+  void add_texture(const Texture& texture, std::size_t place, std::uint32_t offset) {
+    const ArgumentRule& buffer = args_[place];
+    const std::size_t rank = buffer.shape.size(), dimensions = dimensions_of(texture, rank);
+    const bool gives_integers =
+        buffer.type != DataType::f32 && buffer.type != DataType::f16 && !texture.normalized_values;
+    runtime::Plan::Texture made{
+        .offset = offset,
+        .texel_bytes = static_cast<std::uint32_t>(texture.channels * size_of(buffer.type)),
+        .buffer = source_of(place),
+        .format = channel_format(buffer.type),
+        .channels = static_cast<std::uint32_t>(texture.channels * (size_of(buffer.type) == 8 ? 2 : 1)),
+        .filter = texture.interpolates ? 1U : 0U,
+        .flags = (gives_integers ? runtime::kTextureOfIntegers : 0) |
+                 (texture.normalized_coordinates ? runtime::kTextureNormalized : 0),
+        .array_flags = texture.layered                    ? runtime::kArrayLayered
+                       : texture.array && dimensions == 2 ? runtime::kArrayGather
+                                                          : 0,
+        .needs_array = needs_array(texture, rank)};
+    const auto axes = axes_of(texture, rank);
+    for (std::size_t side = 0; side < 3; ++side) {
+      const auto lengths =
+          transformed(axes[side], [&](std::size_t axis) { return term(buffer.shape[axis]); });
+      made.sides[side] = lengths.empty()
+                             ? terms_.constant(0)
+                             : bounded(terms_.product(1, lengths), 1, most_sides(texture, rank)[side]);
+      const bool is_given = side < texture.address.size();
+      made.address_modes[side] =
+          static_cast<std::uint32_t>(is_given ? texture.address[dimensions - 1 - side] : AddressMode::clamp);
+    }
+    textures_.push_back(made);
+  }
+
+  /// Gives its memory. `prepare` steps have no workspace, so theirs lies among the packed buffers.
+  Source add_table(const Indirection& via) {
+    const auto [known, is_new] = tables_.try_emplace({via.buffers, via.by_rows});
+    if (!is_new) return known->second;
+    runtime::Plan::Table table{.rows = terms_.constant(1), .stride = terms_.constant(0)};
+    for (const std::string& buffer : via.buffers) table.buffers.push_back(source_of(place_of(buffer)));
+    if (via.by_rows) {
+      const ArgumentRule& buffer = args_[place_of(via.buffers.front())];
+      const std::vector<Term> sides = all_of(buffer.shape);
+      table.rows = bounded(sides.front(), 0, INT32_MAX);
+      table.stride =
+          bounded(terms_.product(size_of(buffer.type), {sides.begin() + 1, sides.end()}), 0, INT64_MAX);
+    }
+    const Term bytes =
+        terms_.product(std::ssize(via.buffers) * std::int64_t{sizeof(runtime::Address)}, {table.rows});
+    if (&plan_ == &kernel_.prepare) {
+      table.memory = {Source::Kind::packed, kernel_.packed_bytes};
+      kernel_.packed_bytes += runtime::aligned(terms_.value(bytes)->integer());
+    } else {
+      table.memory = {Source::Kind::workspace, plan_.workspace.size()};
+      plan_.workspace.push_back(bytes);
+    }
+    return known->second = plan_.tables.emplace_back(std::move(table)).memory;
   }
 
   void add_map(const TensorMapRule& rule, std::uint32_t offset) {
@@ -161,10 +263,13 @@ class PlanLowering {
   Variables variables_;
   Unknowns unknowns_;
   std::map<std::size_t, Source> sources_;
+  runtime::Kernel& kernel_;
   runtime::Plan& plan_;
   Terms terms_;
   std::map<std::size_t, std::uint32_t> offsets_;
-  std::set<std::size_t> met_;  ///< The workspaces so far.
+  std::set<std::size_t> met_;                     ///< The workspaces so far.
+  std::vector<runtime::Plan::Texture> textures_;  ///< Of the launch that is being added.
+  std::map<std::pair<std::vector<std::string>, bool>, Source> tables_;
 };
 
 }  // namespace
@@ -181,7 +286,8 @@ runtime::Kernel lower(Lowering lowering, const Plan& tuned) {
         lowering.sources.try_emplace(place, Source{Source::Kind::packed, kernel.packed_bytes}).second)
       kernel.packed_bytes += runtime::aligned(bytes);
   }
-  PlanLowering prepare(lowering, {}, kernel.prepare), run(lowering, lowering.unknowns, kernel.run);
+  PlanLowering prepare(lowering, {}, kernel, kernel.prepare),
+      run(lowering, lowering.unknowns, kernel, kernel.run);
   for (const Residual& condition : lowering.conditions) run.require(condition);
   std::size_t function = 0;
   for (std::size_t i = 0; i < recipe.prepare.size(); ++i)

@@ -37,6 +37,7 @@ class DescriptionReader {
     read_candidates();
     if (read_space_only()) return std::move(made_);
     made_.kernel = read_recipe({table_}, scope_, made_.params, find_sources);
+    require_known_parts();
     read_reference(find_sources);
     read_tolerance();
     read_work();
@@ -136,6 +137,29 @@ class DescriptionReader {
     made_.evidence = Evidence::recording;
     made_.precision = "f32";
     return true;
+  }
+
+  /// Adding up is a weak check for anything but partial sums, so it is assumed only of one part for each
+  /// block.
+  void require_known_parts() const {
+    const std::vector<Field> fields = table_.at("args").items();
+    for (std::size_t place = 0; place < fields.size(); ++place) {
+      const ArgumentRule& arg = made_.kernel.args[place];
+      if (arg.combine != Combine::sum || fields[place].find("combine")) continue;
+      const Plan plan = made_.kernel.plan(made_.variables(made_.first_values()));
+      const Buffer& parts = *plan.find_buffer(arg.name);
+      const auto has_a_block_for_each = [&](const Launch& launch) {
+        const auto fits = [&](std::int64_t blocks) {
+          return parts.count() == blocks * parts.combined().count();
+        };
+        return fits(volume(launch.grid)) || std::ranges::any_of(launch.grid, fits);
+      };
+      if (std::ranges::none_of(plan.launches, has_a_block_for_each)) {
+        fields[place].at("shape").fail(
+            "this follows a parameter, so say how candidates are compared: combine = \"sum\", \"max\" or "
+            "\"min\" for partial results, or `checked_shape` for the part that is not padding");
+      }
+    }
   }
 
   void read_reference(const SourceFinder& find_sources) {

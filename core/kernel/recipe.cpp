@@ -38,6 +38,18 @@ Extent extent_of(const std::vector<Formula>& sizes, Variables variables) {
   return extent;
 }
 
+Combination combination_of(const ArgumentRule& rule, const Buffer& parts, Variables variables) {
+  const Buffer whole{.shape = transformed(rule.combined_shape,
+                                          [&](const Formula& side) { return side.integer(variables); })};
+  for (std::size_t axis = 0; rule.combine == Combine::crop && axis < whole.shape.size(); ++axis) {
+    const std::int64_t most = whole.shape.size() == parts.shape.size() ? parts.shape[axis] : parts.count();
+    if (whole.shape[axis] < 0 || whole.shape[axis] > most)
+      rule.combined_shape[axis].fail(
+          fmt::format("'{}' has {} elements there, and not {}", rule.name, most, whole.shape[axis]));
+  }
+  return {*rule.combine, whole.shape};
+}
+
 Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
   constexpr double kMostElements = 0x1p56;  // Far beyond any GPU, and its bytes still fit 64 bits.
   Buffer buffer{.name = rule.name,
@@ -59,6 +71,7 @@ Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
     if (count > kMostElements)
       side.fail(fmt::format("'{}' does not fit any GPU; use smaller sizes", rule.name));
   }
+  if (rule.combine) buffer.combination = combination_of(rule, buffer, variables);
   return buffer;
 }
 
@@ -71,7 +84,7 @@ LaunchArgument argument_of(const ArgumentRule& arg, const std::vector<ArgumentRu
     for (const Formula& step : arg.map->steps) map.steps.push_back(step.integer(variables));
     return {.name = buffer.name, .type = buffer.type, .map = map};
   }
-  LaunchArgument made{.name = arg.name, .type = arg.type};
+  LaunchArgument made{.name = arg.name, .type = arg.type, .via = arg.via};
   if (arg.value)
     made.bits =
         arg.value->evaluate(variables, [&](const Value& value) { return encode_scalar(arg.type, value); });
@@ -85,7 +98,11 @@ Launch launch_of(const LaunchRule& rule, const std::vector<ArgumentRule>& args, 
                 .block = extent_of(rule.block, variables),
                 .cluster = extent_of(rule.cluster, variables),
                 .shared_memory = rule.shared_memory.integer(variables),
-                .overlap = rule.overlap.holds(variables)};
+                .overlap = rule.overlap.holds(variables),
+                .cooperative = rule.cooperative.holds(variables),
+                .cap_grid = rule.cap_grid.holds(variables)};
+  if (rule.device_launches)
+    launch.device_launches = std::max<std::int64_t>(rule.device_launches->integer(variables), 1);
   for (const std::size_t place : rule.args) launch.args.push_back(argument_of(args[place], args, variables));
   return launch;
 }
@@ -118,7 +135,7 @@ Program Recipe::program(Variables variables, const std::string& target) const {
 std::vector<Buffer> Recipe::shared_buffers(Variables variables) const {
   std::vector<Buffer> buffers;
   for (const ArgumentRule& arg : args) {
-    if (arg.is_buffer() && !is_scratch(arg.role)) buffers.push_back(buffer_of(arg, variables));
+    if (arg.is_buffer() && !is_scratch(arg.role)) buffers.push_back(buffer_of(arg, variables).combined());
   }
   return buffers;
 }

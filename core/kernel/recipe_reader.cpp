@@ -108,16 +108,17 @@ class RecipeReader {
     const Field source = inherited_or_fail(tables_, "source");
     read_flags();
     read_defines();
-    const SourceRequest request{transformed(source.items(), &Field::as_string),
-                                transformed(inherited_items(tables_, "include_dirs"), &Field::as_string),
-                                possible_macros()};
+    SourceRequest request{transformed(source.items(), &Field::as_string),
+                          transformed(inherited_items(tables_, "include_dirs"), &Field::as_string),
+                          possible_macros(), is_relocatable()};
     if (request.files.empty()) source.fail("expected a file, or a list of files");
-    recipe_.sources = source.blame([&] { return find_sources(request); });
     if (const auto compiler = inherited(tables_, "compiler")) {
       recipe_.compiler = *from_name<Compiler>(compiler->as_choice({"auto", "nvrtc", "nvcc"}));
       if (recipe_.compiler == Compiler::nvrtc && request.files.size() > 1)
         compiler->fail("only nvcc links several files; remove this key");
     }
+    request.is_relocatable = request.is_relocatable && recipe_.compiler != Compiler::nvrtc;
+    recipe_.sources = source.blame([&] { return find_sources(request); });
     recipe_.args = read_arguments(inherited_or_fail(tables_, "args").items(), scope_, params_.size());
     for (const Field& field : inherited_items(tables_, "prepare"))
       recipe_.prepare.push_back(read_preparation(field));
@@ -182,6 +183,12 @@ class RecipeReader {
     return texts;
   }
 
+  bool is_relocatable() const {
+    const SortedFlags sorted =
+        sort_flags(transformed(recipe_.flags, [](const TextPattern& flag) { return flag.texts.front(); }));
+    return sorted.is_relocatable || sorted.optimises_at_link;
+  }
+
   /// An include may be spelt with any of these.
   std::vector<std::string> possible_macros() const {
     std::vector<std::string> lines;
@@ -211,6 +218,9 @@ class RecipeReader {
     LaunchRule rule{.grid = read_extent(inherited_or_fail(tables, "grid")),
                     .block = read_extent(inherited_or_fail(tables, "block"))};
     const Field entry = inherited_or_fail(tables, "entry");
+    // A reference with an `entry` of its own may have no loop over a capped grid.
+    const std::vector<Field> same_kernel =
+        tables.front().find("entry") ? std::vector{tables.front()} : tables;
     const auto [texts, holes] = split_entry(entry);
     rule.entry.texts = texts;
     for (const Expression& hole : holes) rule.entry.holes.push_back(compile_time(entry, hole));
@@ -218,6 +228,13 @@ class RecipeReader {
     if (const auto shared = inherited(tables, "shared_memory")) rule.shared_memory = Formula(*shared, scope_);
     if (const auto overlap = tables.front().find("overlap"))
       rule.overlap = compile_time(*overlap, overlap->as_expression());
+    for (const auto& [key, member] :
+         {std::pair{"cooperative", &LaunchRule::cooperative}, {"cap_grid", &LaunchRule::cap_grid}}) {
+      if (const auto field = inherited(same_kernel, key))
+        rule.*member = compile_time(*field, field->as_expression());
+    }
+    if (const auto count = inherited(same_kernel, "device_launches"))
+      rule.device_launches = Formula(*count, scope_);
 
     if (args) {
       for (const Field& arg : args->items()) rule.args.push_back(find_argument(arg, recipe_.args));
@@ -225,8 +242,9 @@ class RecipeReader {
     }
     // Some reach the kernel in another way.
     for (std::size_t place = 0; place < recipe_.args.size(); ++place) {
-      const auto carries_it = [place](const ArgumentRule& arg) {
-        return (arg.map && arg.map->buffer == place) || contains(arg.fields, place);
+      const auto carries_it = [&](const ArgumentRule& arg) {
+        return (arg.map && arg.map->buffer == place) || contains(arg.fields, place) ||
+               (arg.via && contains(arg.via->buffers, recipe_.args[place].name));
       };
       if (recipe_.args[place].constant.empty() && std::ranges::none_of(recipe_.args, carries_it))
         rule.args.push_back(place);
@@ -242,9 +260,13 @@ class RecipeReader {
   /// It is not timed, so it may not touch what changes from call to call.
   LaunchRule read_preparation(const Field& field) const {
     LaunchRule rule = read_listed_launch(field);
+    const auto stays = [this](const std::string& name) {
+      const ArgumentRule& arg = *find_in(recipe_.args, name, &ArgumentRule::name);
+      return !arg.runtime && (arg.value || arg.role == Role::packed || arg.weights);
+    };
     for (const std::size_t place : rule.args) {
       const ArgumentRule& arg = recipe_.args[place];
-      if (arg.runtime || (!arg.value && arg.role != Role::packed && !arg.weights)) {
+      if (!std::ranges::all_of(arg.via ? arg.via->buffers : std::vector{arg.name}, stays)) {
         field.fail(
             fmt::format("'{}' is neither weights nor packed; leave it out of this step's `args`", arg.name));
       }
@@ -255,7 +277,8 @@ class RecipeReader {
   void read_launches() {
     for (const Field& table : tables_) {
       if (const auto launches = table.find("launches")) {
-        for (const char* key : {"entry", "grid", "block", "cluster", "shared_memory", "overlap"}) {
+        for (const char* key : {"entry", "grid", "block", "cluster", "shared_memory", "overlap",
+                                "cooperative", "cap_grid", "device_launches"}) {
           if (const auto stray = table.find(key))
             stray->fail("with `launches`, move this key into each launch");
         }

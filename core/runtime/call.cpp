@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "range.hpp"
+#include "table_writer.hpp"
+#include "textures.hpp"
 
 namespace tilesmith_export {
 namespace {
@@ -22,6 +24,10 @@ bool all_bounds(const Plan& plan, const Module& module, const Holds& holds) {
   return true;
 }
 
+bool must_be_resident(const Plan::Launch& launch) {
+  return launch.is_cooperative || launch.caps_grid;
+}
+
 std::uint64_t bits_in(Format format, Number value) {
   if (format == Format::f32) return bits_of(static_cast<float>(value.real()));
   return format == Format::f64 ? bits_of(value.real()) : bits_of(value.integer());
@@ -38,7 +44,7 @@ Call::Call(const Plan& plan, const Module& module)
       mapped_(plan.maps.size()) {
   plan.arguments.copy(argument(0), plan.arguments.size());
   for (const Plan::Launch& step : plan.launches) {
-    Launch& launch = launches_.emplace_back(Launch{{}, {{kLaunchCluster, {}}, {kLaunchOverlap, {1}}}, {}});
+    Launch& launch = launches_.emplace_back(Launch{});
     for (const std::size_t offset : step.offsets) launch.arguments.push_back(argument(offset));
     launch.arguments.push_back(nullptr);
   }
@@ -56,6 +62,9 @@ Call::Call(const Plan& plan, const Module& module)
     return terms_[term].is_within(low, high);
   };
   if (!all_bounds(plan_, module_, holds)) return false;
+  for (std::size_t i = 0; i < launches_.size(); ++i) {
+    if (must_be_resident(plan_.launches[i]) && !fit_grid(plan_.launches[i], launches_[i])) return false;
+  }
   for (std::size_t i = 0; i < plan_.workspace.size(); ++i)
     parts_[i + 1] = parts_[i] + aligned(whole(plan_.workspace[i]));
   return true;
@@ -65,19 +74,38 @@ void Call::lay_out() {
   for (const Plan::Computed& scalar : plan_.computed)
     put(scalar.offset, scalar.bytes, bits_in(scalar.format, terms_[scalar.value]));
   std::fill(mapped_.begin(), mapped_.end(), 0);
-  Launch* launch = launches_.data();
-  for (const Plan::Launch& step : plan_.launches) {
-    unsigned* const cluster = launch->attributes[0].values;
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      launch->config.grid[axis] = whole(step.grid[axis]);
-      launch->config.block[axis] = whole(step.block[axis]);
-      cluster[axis] = whole(step.cluster[axis]);
-    }
-    launch->config.shared_bytes = whole(step.shared_bytes);
-    launch->config.attributes = launch->attributes + (cluster[0] * cluster[1] * cluster[2] > 1 ? 0 : 1);
-    ++launch;
+  for (std::size_t i = 0; i < launches_.size(); ++i) {
+    if (!must_be_resident(plan_.launches[i])) lay_out(plan_.launches[i], launches_[i]);
   }
   is_laid_out_ = true;
+}
+
+void Call::lay_out(const Plan::Launch& step, Launch& launch) const {
+  LaunchAttribute* next = launch.attributes;
+  next->id = kLaunchCluster;
+  unsigned* const cluster = next->values;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    launch.config.grid[axis] = whole(step.grid[axis]);
+    launch.config.block[axis] = whole(step.block[axis]);
+    cluster[axis] = whole(step.cluster[axis]);
+  }
+  if (cluster[0] * cluster[1] * cluster[2] > 1) ++next;
+  if (step.is_cooperative) *next++ = {kLaunchCooperative, {1}};
+  if (step.overlaps) *next = {kLaunchOverlap, {1}};
+  launch.config.shared_bytes = whole(step.shared_bytes);
+  launch.config.attributes = launch.attributes;
+  launch.config.attribute_count = launch.fixed_attributes = next - launch.attributes;
+}
+
+/// False if the GPU cannot run all blocks at once, even after any cap.
+bool Call::fit_grid(const Plan::Launch& step, Launch& launch) const {
+  lay_out(step, launch);
+  unsigned* const grid = launch.config.grid;
+  std::int64_t most =
+      module_.resident_blocks(module_.functions()[step.function], launch.config) / grid[1] / grid[2];
+  most -= most % whole(step.cluster[0]);
+  if (step.caps_grid && most > 0) grid[0] = std::min<std::int64_t>(grid[0], most);
+  return grid[0] <= most;
 }
 
 // ---- Launching
@@ -120,6 +148,31 @@ void Call::encode(const Plan::Map& map, Address address) {
                                     sides, strides, box, steps, 0, pattern, promotion, 0));
 }
 
+void Call::write_tables(const Bindings& bindings, Stream stream) const {
+  for (const Plan::Table& table : plan_.tables) {
+    const std::uint64_t rows = whole(table.rows), stride = whole(table.stride);
+    for (std::size_t first = 0; first < table.buffers.size(); first += TableWriter::kMostBuffers) {
+      const std::size_t count = std::min(table.buffers.size() - first, TableWriter::kMostBuffers);
+      TableWriter::Job job{
+          find(table.memory, bindings) + first * rows * sizeof(Address), count * rows, rows, stride, {}};
+      for (std::size_t i = 0; i < count; ++i) job.buffers[i] = find(table.buffers[first + i], bindings);
+      module_.table_writer().write(job, stream);
+    }
+  }
+}
+
+void Call::launch_with_textures(const Plan::Launch& step, Launch& launch, const Bindings& bindings) {
+  Textures::Use use(module_.textures(), launch.config.stream);
+  for (const Plan::Texture& texture : step.textures) {
+    std::array<std::size_t, 3> sides{};
+    for (std::size_t axis = 0; axis < 3; ++axis) sides[axis] = whole(texture.sides[axis]);
+    put(texture.offset, 8, use.bind(texture, sides, find(texture.buffer, bindings)));
+  }
+  check(driver()->launch(&launch.config, module_.functions()[step.function].handle, launch.arguments.data(),
+                         nullptr));
+  use.finish();
+}
+
 void Call::enqueue(const Bindings& bindings, Stream stream, bool may_overlap,
                    const std::function<void()>* before_overlap) {
   const Driver& cuda = *driver();
@@ -133,14 +186,23 @@ void Call::enqueue(const Bindings& bindings, Stream stream, bool may_overlap,
   for (const auto& [buffer, term] : plan_.cleared) {
     if (whole(term) > 0) check(cuda.set_bytes(find(buffer, bindings), 0, whole(term), stream));
   }
+  if (!plan_.tables.empty()) {
+    write_tables(bindings, stream);
+    may_overlap = false;  // It may reach its weights through a table.
+  }
   Launch* launch = launches_.data();
   for (const Plan::Launch& step : plan_.launches) {
     const bool overlaps = std::exchange(may_overlap, true) && step.overlaps;
     if (overlaps && before_overlap != nullptr) (*before_overlap)();
     LaunchConfig& config = launch->config;
     config.stream = stream;
-    config.attribute_count = (config.attributes == launch->attributes ? 1 : 0) + (overlaps ? 1 : 0);
-    check(cuda.launch(&config, module_.functions()[step.function].handle, launch->arguments.data(), nullptr));
+    config.attribute_count = launch->fixed_attributes + (overlaps ? 1 : 0);
+    if (step.textures.empty()) {
+      check(
+          cuda.launch(&config, module_.functions()[step.function].handle, launch->arguments.data(), nullptr));
+    } else {
+      launch_with_textures(step, *launch, bindings);
+    }
     ++launch;
   }
 }
@@ -168,6 +230,7 @@ Forecast::Forecast(const Plan& plan, const Module& module, std::int64_t low, std
     const Range& value = terms[term];
     return require(value >= least && value <= most && (value.is_whole() ? Range(true) : value % 1 == 0));
   });
+  if (std::any_of(plan.launches.begin(), plan.launches.end(), must_be_resident)) is_certain = false;
   for (const Term bytes : plan.workspace)
     workspace_bytes += kFullAlignment * std::ceil(terms[bytes].high.real() / kFullAlignment);
 }

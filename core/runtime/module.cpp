@@ -3,6 +3,9 @@
 #include <map>
 #include <mutex>
 
+#include "table_writer.hpp"
+#include "textures.hpp"
+
 namespace tilesmith_export {
 namespace {
 
@@ -11,6 +14,13 @@ int device_attribute(int attribute) {
   check(driver()->get_context_device(&device));
   check(driver()->get_device_attribute(&value, attribute, device));
   return value;
+}
+
+/// Launches from the device fail without a word once too many wait. The limit is the whole context's.
+void make_room_for_launches(std::size_t count) {
+  std::size_t room = 0;
+  check(rare_driver().get_limit(&room, kLimitDeviceLaunches));
+  if (room < count) check(rare_driver().set_limit(kLimitDeviceLaunches, count));
 }
 
 }  // namespace
@@ -33,6 +43,11 @@ std::shared_ptr<const Module> Module::load(const Kernel& kernel, bool share) {
 }
 
 Module::Module(const Kernel& kernel, bool is_native) : is_native_(is_native) {
+  check(driver()->get_context(&context_));
+  if (kernel.device_launches > 0) make_room_for_launches(kernel.device_launches);
+  if (!kernel.prepare.tables.empty() || !kernel.run.tables.empty())
+    table_writer_ = std::make_shared<TableWriter>();
+  textures_ = std::make_shared<Textures>();
   const Image& image = is_native ? kernel.cubin : kernel.ptx;
   check(driver()->load_module(module_.receiver(driver()->unload_module), image.code.c_str()));
   CUmod_st* const module = module_.get();
@@ -51,6 +66,23 @@ Module::Module(const Kernel& kernel, bool is_native) : is_native_(is_native) {
     std::size_t bytes = 0;
     check(driver()->get_global(&constants_.emplace_back(), &bytes, module, symbol.c_str()));
   }
+}
+
+std::int64_t Module::resident_blocks(const Function& function, const LaunchConfig& config) const {
+  const ContextScope scope(context_);
+  int count = 0, device = 0, sms = 0;
+  if (config.attribute_count > 0 && config.attributes->id == kLaunchCluster) {
+    const unsigned* const cluster = config.attributes->values;
+    LaunchConfig clusters = config;
+    clusters.attribute_count = 1;
+    rare_driver().count_clusters(&count, function.handle, &clusters);
+    return std::int64_t{count} * cluster[0] * cluster[1] * cluster[2];
+  }
+  const auto threads = static_cast<int>(config.block[0] * config.block[1] * config.block[2]);
+  rare_driver().count_blocks_per_sm(&count, function.handle, threads, config.shared_bytes);
+  driver()->get_context_device(&device);
+  driver()->get_device_attribute(&sms, kDeviceSms, device);
+  return std::int64_t{count} * sms;
 }
 
 }  // namespace tilesmith_export

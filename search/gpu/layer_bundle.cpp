@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "core/base/lists.hpp"
 #include "core/kernel/argument_fit.hpp"
 
 namespace tilesmith {
@@ -31,6 +32,24 @@ runtime::Number as_held(DataType type, const Formula& formula) {
 }
 
 }  // namespace
+
+TunedProblem shaped_like_winner(TunedProblem problem) {
+  if (problem.result.finalists.empty() || problem.families.size() != 1 ||
+      !problem.families.front().has_shaped_output())
+    return problem;
+  Description& family = problem.families.front();
+  const Candidate& winner = *problem.result.finalists.front().candidate;
+  const Description all = family;
+  // A recording may have the parameters in another order.
+  family = all.shaped_like(transformed(all.params, [&](const Parameter& param) {
+    return winner.values.at(index_in(winner.names, param.name));
+  }));
+  if (all.portable && all.shaped_like(*all.portable).first_values() != family.first_values()) {
+    family.portable.reset();
+    problem.result.portable.reset();
+  }
+  return problem;
+}
 
 runtime::LayerInfo describe_layer(const Description& family) {
   runtime::LayerInfo layer{.is_idle_at_zero = is_idle_at_zero(family)};

@@ -22,6 +22,10 @@ struct TunedProblem {
   std::string layer_name() const { return tilesmith::layer_name(result.name, families.front()); }
 };
 
+/// If an output's shape follows a parameter, callers pass the winner's shape. A portable kernel with another
+/// shape is left out.
+TunedProblem shaped_like_winner(TunedProblem problem);
+
 /// What the caller passes, which all families of a layer share. It has no kernels yet.
 runtime::LayerInfo describe_layer(const Description& family);
 

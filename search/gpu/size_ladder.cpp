@@ -160,12 +160,7 @@ class Ladder {
 
 bool claims_size(const Stage& stage, const Candidate& candidate, std::int64_t size) {
   if (!stage.problem().find_family(candidate.family)->is_valid_at(candidate.values, size)) return false;
-  try {
-    if (size > stage.tuned_size()) stage.build(candidate, size);
-    return true;
-  } catch (const CandidateFault&) {
-    return false;  // An export heeds the device's limits too.
-  }
+  return size <= stage.tuned_size() || stage.can_launch(candidate, size);  // An export heeds the limits too.
 }
 
 std::vector<std::string> climb_sizes(Stage& stage, std::vector<Placing*> placings) {

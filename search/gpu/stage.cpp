@@ -114,6 +114,15 @@ Build Stage::build(const Candidate& candidate, std::int64_t size) const {
   return make_build(*problem_.find_family(candidate.family), candidate.values, size, rig_.info());
 }
 
+bool Stage::can_launch(const Candidate& candidate, std::int64_t size) const try {
+  const Build made = build(candidate, size);
+  const auto compiled = compiled_.find(made.program.key());
+  return compiled == compiled_.end() ||
+         !exceeded_limit(made.plan, binary_of(compiled->second.get()), rig_.info());
+} catch (const CandidateFault&) {
+  return false;
+}
+
 Entrant Stage::enter(const Candidate& candidate, std::int64_t size) {
   load(size);
   return enter(build(candidate, size));

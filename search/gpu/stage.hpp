@@ -49,6 +49,10 @@ class Stage {
 
   Build build(const Candidate& candidate, std::int64_t size) const;
 
+  /// False if the GPU cannot launch it. Once it is compiled, this knows of textures and cooperative grids
+  /// too.
+  bool can_launch(const Candidate& candidate, std::int64_t size) const;
+
   /// Loads the workload, then compiles and verifies the candidate.
   Entrant enter(const Candidate& candidate, std::int64_t size);
 

@@ -12,54 +12,8 @@
 namespace tilesmith::init {
 namespace {
 
+using scan::Span;
 using scan::TokenList;
-
-struct Span {
-  std::size_t begin = 0, end = 0;
-};
-
-/// On one line, and without comments.
-std::string spell(const TokenList& code, Span span) {
-  std::string text;
-  for (std::size_t place = span.begin; place < span.end; ++place) {
-    if (place > span.begin && code[place - 1].text.end() != code[place].text.begin()) text += ' ';
-    text += code[place].text;
-  }
-  return text;
-}
-
-/// The items of the list that the `(` or `<` at `open` begins.
-std::vector<Span> list_items(const TokenList& code, std::size_t open) {
-  std::vector<Span> items;
-  int angles = 0;
-  for (std::size_t begin = open + 1, place = begin; place < code.size(); place = code.after(place)) {
-    angles += code[place] == "<" ? 1 : code[place] == ">" ? -1 : 0;
-    const bool is_last = angles < 0 || code[place] == ")" || code[place] == ";";
-    if (!is_last && (angles > 0 || code[place] != ",")) continue;
-    if (place > begin) items.push_back({begin, place});
-    if (is_last) break;
-    begin = place + 1;
-  }
-  return items;
-}
-
-bool is_name(const scan::Token& token) {
-  return token.is_word() && !scan::is_keyword(token.text) && !token.text.starts_with("__restrict");
-}
-
-Declared read_declared(const TokenList& code, Span item) {
-  std::size_t end = item.begin;
-  while (end < item.end && code[end] != "=") end = code.after(end);
-  // The name comes last, except in `x[4]` and `(*x)[4]`.
-  std::size_t last = item.begin;
-  for (std::size_t place = last; place < end && code[place] != "["; ++place) {
-    if (code[place] != ")") last = place;
-  }
-  const bool is_named = last > item.begin && is_name(code[last]) && code[last - 1] != "::";
-  return {.name = std::string(is_named ? code[last].text : ""),
-          .text = spell(code, {item.begin, end}),
-          .fallback = spell(code, {end + 1, item.end})};
-}
 
 bool is_only_assigned(const scan::Declaration& kernel, std::string_view name) {
   const TokenList& code = *kernel.code;
@@ -147,13 +101,11 @@ KernelHead read_head(const scan::Outline::File& file, const scan::Declaration& k
   const auto line = 1 + std::count(file.text.data(), name.data(), '\n');
   KernelHead head{.name = kernel.scope + std::string(name), .place = fmt::format("{}:{}", file.name, line)};
   std::size_t place = kernel.begin;
-  for (; code[place].text.data() != name.data(); ++place) {
-    if (code[place] != "template" || !head.template_parameters.empty()) continue;
-    for (const Span item : list_items(code, place + 1))
-      head.template_parameters.push_back(read_declared(code, item));
-  }
+  while (code[place].text.data() != name.data()) ++place;
+  for (const Span item : template_items(kernel))
+    head.template_parameters.push_back({read_parameter(code, item)});
   for (const Span item : list_items(code, place + 1)) {
-    Declared& parameter = head.parameters.emplace_back(read_declared(code, item));
+    Declared& parameter = head.parameters.emplace_back(Declared{read_parameter(code, item)});
     parameter.only_assigned = is_only_assigned(kernel, parameter.name);
   }
   return head;
@@ -181,9 +133,6 @@ KernelUses find_uses(const Sources& sources, const KernelHead& head) {
     for (const scan::Declaration& declaration : file.declarations) {
       if (defines_kernel(outline, declaration) && read_head(file, declaration).place == head.place)
         reach_words(outline, declaration, uses.words);
-      if (declaration.token(0) != "enum" || declaration.parent != nullptr) continue;
-      const std::string name(declaration.token(is_name(declaration.token(1)) ? 1 : 2).text);
-      uses.enums[name] = declaration.scope + name;
     }
   }
   for (const scan::Outline::File& file : outline.files())
@@ -202,15 +151,6 @@ std::string number_behind(std::string_view text, const std::string& name) {
       number = whole_number(code, {place + 2, place + 3});
   }
   return number.empty() ? name : number;
-}
-
-std::vector<std::string> template_arguments(std::string_view text, std::string_view name) {
-  const TokenList code = scan::lex(text).code;
-  for (std::size_t place = 0; place < code.size(); ++place) {
-    if (code[place] == name && code[place + 1] == "<")
-      return transformed(list_items(code, place + 1), [&](Span item) { return spell(code, item); });
-  }
-  return {};
 }
 
 bool has_word(const std::string& text, const std::string& word) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/compile/scan/lists.hpp"
 #include "core/compile/sources.hpp"
 
 // What only the text of a source can tell: where its kernels are, and the names in them.
@@ -11,10 +12,7 @@
 namespace tilesmith::init {
 
 /// A parameter of a kernel, or of its template.
-struct Declared {
-  std::string name;            ///< Empty if it has none.
-  std::string text;            ///< As it is written, up to any `=`.
-  std::string fallback;        ///< What follows the `=`.
+struct Declared : scan::Parameter {
   bool only_assigned = false;  ///< Each use in the body has the form `name[...] =`.
 };
 
@@ -32,17 +30,12 @@ struct KernelUses {
   std::set<std::string> words;
   /// The macros that may be worth tuning, each with the whole number that the source always gives it.
   std::vector<std::pair<std::string, std::string>> numbers;
-  /// Each enum outside a class, and its name with namespaces.
-  std::map<std::string, std::string> enums;
 };
 
 /// The kernels that the files define, with those of the main file first.
 std::vector<KernelHead> find_kernels(const Sources& sources);
 
 KernelUses find_uses(const Sources& sources, const KernelHead& head);
-
-/// The template arguments in the first `name<...>` of `text`.
-std::vector<std::string> template_arguments(std::string_view text, std::string_view name);
 
 /// The number in the first `#define name 16` or `name = 16` of `text`, or else `name` itself.
 std::string number_behind(std::string_view text, const std::string& name);

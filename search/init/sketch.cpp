@@ -12,9 +12,12 @@
 #include "core/base/text.hpp"
 #include "core/compile/ptx.hpp"
 #include "core/kernel/device_info.hpp"
+#include "search/init/template_probe.hpp"
 
 namespace tilesmith::init {
 namespace {
+
+using scan::template_arguments;
 
 /// Tried in turn for the numbers that nothing gives, as a `static_assert` may refuse some.
 constexpr std::array kTrialNumbers{"4", "32", "128", "1"};
@@ -51,7 +54,9 @@ class Sketcher {
     read_source();
     pick_kernel();
     made_.uses = find_uses(*made_.sources, made_.head);
-    read_arguments(find_values());
+    const KernelInfo kernel = find_values();
+    if (has_asked_) adopt_values(kernel);
+    read_arguments(kernel);
     return std::move(made_);
   }
 
@@ -110,14 +115,16 @@ class Sketcher {
     std::vector<Knob> knobs;
     for (std::size_t place = 0; place < parameters.size(); ++place) {
       const Declared& parameter = parameters[place];
-      const bool is_type = parameter.text.starts_with("class") || parameter.text.starts_with("typename");
+      const bool is_type =
+          kinds_ && place < kinds_->is_type.size()
+              ? kinds_->is_type[place]
+              : parameter.text.starts_with("class") || parameter.text.starts_with("typename");
       Knob knob{.name = parameter.name};
       const auto is_in_fallback = [&](const Knob& earlier) {
         return has_word(parameter.fallback, earlier.name);
       };
-      const std::string type = parameter.text.substr(0, parameter.text.rfind(' '));
-      const auto enumeration = made_.uses.enums.find(type.substr(type.rfind(':') + 1));
-      const bool is_enum = enumeration != made_.uses.enums.end();
+      const bool has_default =
+          !parameter.fallback.empty() || (parameter.text.empty() && kinds_ && place >= kinds_->required);
       if (place < asked.size()) {
         knob.value = asked[place];
       } else if (given_.contains(knob.name)) {
@@ -127,20 +134,49 @@ class Sketcher {
       } else if (is_literal(parameter.fallback) || (trusts_source && !parameter.fallback.empty() &&
                                                     std::ranges::none_of(knobs, is_in_fallback))) {
         knob.value = parameter.fallback;
-      } else if (!parameter.fallback.empty()) {
+      } else if (has_default) {
         break;  // The compiler fills in this default, and those after it.
       } else {
-        knob.value = is_type                              ? "float"
-                     : is_enum                            ? "0"
-                     : parameter.text.starts_with("bool") ? "false"
-                                                          : number;
+        knob.value = !is_type ? number : kinds_ ? kinds_->type : "float";
         knob.is_guess = true;
       }
       knob.is_fixed = knob.name.empty() || !is_literal(knob.value);
-      if (is_enum) knob.cast = enumeration->second;
       knobs.push_back(std::move(knob));
     }
     return knobs;
+  }
+
+  /// If the text shows another count of parameters than the compiler does, they get names by their places.
+  void ask_for_kinds() {
+    has_asked_ = true;
+    const TemplateProbe probe(made_.head);
+    Compiled compiled;
+    do {
+      choose_knobs(kTrialNumbers.front(), true);
+      compiled = compile({}, {TemplateProbe::kAnswers}, probe.code());
+    } while (!compiled.binary && learn_macros(compiled.errors));
+    if (compiled.binary) kinds_ = probe.read(probed_type(*compiled.binary, TemplateProbe::kAnswers));
+    std::vector<Declared>& written = made_.head.template_parameters;
+    const auto is_pack = [](const Declared& parameter) {
+      return parameter.text.find("...") != std::string::npos;
+    };
+    if (!kinds_ || kinds_->is_type.size() <= written.size() || std::ranges::any_of(written, is_pack)) return;
+    written.clear();
+    while (written.size() < kinds_->is_type.size())
+      written.push_back({{.name = fmt::format("TEMPLATE_{}", written.size() + 1)}});
+  }
+
+  /// The kernel's symbol has each value with its type, also where the source gave a name or a formula.
+  void adopt_values(const KernelInfo& kernel) {
+    const auto arguments = template_arguments(ptx::source_name(kernel.symbol), made_.head.short_name());
+    for (std::size_t place = 0; place < std::min(arguments.size(), made_.knobs.size()); ++place) {
+      Knob& knob = made_.knobs[place];
+      const std::optional<CompiledValue> compiled = read_compiled_value(arguments[place]);
+      if (!compiled || knob.is_macro) continue;
+      knob.value = compiled->value;
+      knob.cast = compiled->enumeration;
+      knob.is_fixed = knob.name.empty();
+    }
   }
 
   void choose_knobs(const std::string& number, bool trusts_source) {
@@ -155,12 +191,17 @@ class Sketcher {
       add_macro(name, is_used_as_type(*made_.sources, name) ? "float" : number, true);
   }
 
-  /// With `has_holes`, it is as a config has it.
-  std::string entry(bool has_holes) const {
+  /// A trial leaves the types of its numbers to the compiler.
+  enum class Form { plain, trial, for_config };
+
+  std::string entry(Form form = Form::plain) const {
     const KernelHead& head = made_.head;
     std::vector<std::string> values;
     for (const Knob& knob : made_.knobs) {
-      const std::string value = has_holes && !knob.is_fixed ? "{" + knob.name + "}" : knob.value;
+      std::string value = form == Form::for_config && !knob.is_fixed ? "{" + knob.name + "}" : knob.value;
+      const bool is_deduced = values.size() < head.template_parameters.size() &&
+                              has_word(head.template_parameters[values.size()].text, "auto");
+      if (form == Form::trial && is_literal(value) && !is_deduced) value = any_value(value, knob.is_guess);
       if (!knob.is_macro)
         values.push_back(knob.cast.empty() ? value : fmt::format("{}({})", knob.cast, value));
     }
@@ -171,8 +212,11 @@ class Sketcher {
                        head.name);
   }
 
-  Compiled compile(std::vector<std::string> entries, const std::vector<std::string>& typed = {}) {
-    Program program{.sources = made_.sources,
+  Compiled compile(std::vector<std::string> entries, const std::vector<std::string>& typed = {},
+                   const std::string& code = "") {
+    Program program{.sources = has_asked_ ? std::make_shared<const Sources>(
+                                                with_code(*made_.sources, kAnyValueCode + code))
+                                          : made_.sources,
                     .entries = std::move(entries),
                     .target = target_,
                     .symbols = transformed(typed, type_probe)};
@@ -198,6 +242,8 @@ class Sketcher {
 
   /// Leaves the knobs at values with which the kernel compiles.
   KernelInfo find_values() {
+    if (!has_asked_ && !made_.head.template_parameters.empty()) ask_for_kinds();
+    const Form form = has_asked_ ? Form::trial : Form::plain;
     std::string failure;
     for (const char* number : kTrialNumbers) {
       for (const bool trusts_source : {true, false}) {  // Its names may mean nothing outside their place.
@@ -205,12 +251,18 @@ class Sketcher {
         do {
           choose_knobs(number, trusts_source);
           if (!tried_.insert(values_text()).second) break;
-          compiled = compile({entry(false)});
+          compiled = compile({entry(form)});
         } while (!compiled.binary && !compiled.errors.starts_with("`entry`") &&
                  learn_macros(compiled.errors));
-        if (compiled.binary) return compiled.binary->kernels.at(entry(false));
+        if (compiled.binary) return compiled.binary->kernels.at(entry(form));
+        if (!has_asked_ &&
+            compiled.errors.find("function template") != std::string::npos) {  // A macro hides it.
+          ask_for_kinds();
+          return find_values();
+        }
         if (failure.empty())
-          failure = fmt::format("{} does not compile:\n{}", values_text(), compiled.errors);
+          failure =
+              fmt::format("{} does not compile:\n{}", values_text(), without_any_values(compiled.errors));
       }
     }
     if (made_.head.place.empty() && !made_.kernels.empty() &&
@@ -225,7 +277,7 @@ class Sketcher {
   }
 
   std::string values_text() const {
-    std::string text = entry(false);
+    std::string text = entry();
     for (const Knob& knob : made_.knobs) {
       if (knob.is_macro) text += fmt::format(" -D{}={}", knob.name, knob.value);
     }
@@ -233,14 +285,13 @@ class Sketcher {
   }
 
   void read_arguments(const KernelInfo& kernel) {
-    std::vector<std::string> typed{"+" + entry(false)};
+    std::vector<std::string> typed{"+" + entry()};
     for (const VariableUse& variable : kernel.variables) {
       if (variable.is_read && !variable.is_written && variable.start != VariableUse::Start::initialised)
         typed.push_back(variable.name);
     }
     const Compiled compiled = compile({}, typed);
-    if (!compiled.binary)
-      fail(fmt::format("cannot find the types of {}:\n{}", entry(false), compiled.errors));
+    if (!compiled.binary) fail(fmt::format("cannot find the types of {}:\n{}", entry(), compiled.errors));
 
     // "void (*)(int, float*)" has its parameters in the second pair of brackets.
     const std::string pointer = probed_type(*compiled.binary, typed[0]);
@@ -250,12 +301,13 @@ class Sketcher {
     for (std::size_t place = 0; place < types.size(); ++place)
       made_.arguments.push_back({declared[place], types[place], kernel.parameters.at(place)});
     for (std::size_t place = 1; place < typed.size(); ++place) {
-      made_.arguments.push_back({.declared = {.name = typed[place]},
+      made_.arguments.push_back({.declared = {{.name = typed[place]}},
                                  .type = probed_type(*compiled.binary, typed[place]),
                                  .is_variable = true});
     }
-    made_.entry = entry(true);
+    made_.entry = entry(Form::for_config);
     made_.static_shared_bytes = kernel.static_shared_bytes;
+    made_.syncs_grid = kernel.syncs_grid;
   }
 
   const InitOptions& options_;
@@ -264,6 +316,8 @@ class Sketcher {
   std::map<std::string, std::string> given_;
   std::vector<std::string> undefined_;
   std::set<std::string> tried_;
+  bool has_asked_ = false;
+  std::optional<TemplateProbe::Kinds> kinds_;
   Sketch made_;
 };
 

@@ -39,6 +39,7 @@ struct Sketch {
   std::vector<Knob> knobs;
   std::vector<Argument> arguments;
   std::int64_t static_shared_bytes = 0;
+  bool syncs_grid = false;
   std::shared_ptr<const Sources> sources;
 };
 

@@ -18,11 +18,7 @@ bool may_have_needs(const Recipe& recipe) {
     const std::string& flag = pattern.texts.front();
     return flag == "-dc" || flag.starts_with("-rdc") || flag.find("device-c") != std::string::npos;
   };
-  const auto is_cooperative = [](const std::string& header) {
-    return header.starts_with("cooperative_groups");
-  };
   return !recipe.sources->linked.empty() || std::ranges::any_of(recipe.flags, is_relocatable) ||
-         std::ranges::any_of(recipe.sources->toolkit_headers, is_cooperative) ||
          scan::Outline(recipe.sources->files).has_device_variable();
 }
 

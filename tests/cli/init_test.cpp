@@ -100,7 +100,7 @@ TEST_F(Init, EachGuessIsMarked) {
 TEST_F(Init, WhatCannotBeGuessedStopsTheConfig) {
   const Json summary = init(R"(
     struct Pair { int a, b; };
-    __global__ void k(Pair p, void* raw, float** table, cudaTextureObject_t image, float3 v, float* y) {})",
+    __global__ void k(Pair p, void* raw, float*** table, cudaTextureObject_t image, float3 v, float* y) {})",
                             {"--json"})
                            .json();
   EXPECT_EQ(summary["to_fill_in"], Json::parse("[12, 13, 14, 15, 16]"));
@@ -160,6 +160,29 @@ TEST_F(Init, AnEnumIsTunedAsANumber) {
       table("namespace n { enum class Mode { a, b }; template <Mode M> __global__ void k(float* y) {} }");
   EXPECT_EQ(kernel["entry"], "n::k<n::Mode({M})>");
   EXPECT_EQ(kernel["params"]["M"], Json::array({0}));
+}
+
+TEST_F(Init, TheCompilerTellsWhatATemplateTakes) {
+  Json kernel = table(R"(
+    struct Tile { enum Order { rows, columns }; };
+    using Flag = bool;
+    template <class T> concept Whole = T(1) / T(2) == 0;
+    constexpr int kWidth = 3 * 16;
+    template <Whole T, Tile::Order ORDER, Flag FAST, auto DEPTH, unsigned WIDTH = kWidth> __global__ void k(T* y) {})");
+  EXPECT_EQ(kernel["entry"], "k<int, Tile::Order({ORDER}), {FAST}, {DEPTH}, {WIDTH}>");
+  EXPECT_EQ(kernel["default"],
+            Json::parse(R"({"ORDER": 0, "FAST": false, "DEPTH": 4, "WIDTH": 48, "BLOCK": 256})"));
+  kernel = table("#define MAKE(name) template <class T, int N> __global__ void name(T* y) {}\nMAKE(k)",
+                 {"--kernel", "k"});
+  EXPECT_EQ(kernel["entry"], "k<float, {TEMPLATE_2}>");
+}
+
+TEST_F(Init, TexturesAndTablesAreGuessed) {
+  const Json kernel = table(
+      "__global__ void k(int width, int height, unsigned long long image, float** rows) { **rows = "
+      "tex2D<int>(image, 0, 0); }");
+  EXPECT_THAT(column(kernel["args"], "type"), ElementsAre("i32", "i32", "i32", "texture", "f32"));
+  EXPECT_EQ(kernel["args"][2]["shape"], Json::array({"height", "width"}));
 }
 
 TEST_F(Init, MacrosBecomeParametersOnlyWhereThatKeepsTheirMeaning) {

@@ -1,4 +1,5 @@
 // The kernels that the host can run as a GPU: the verifier's own, and those that the tests plant faults in.
+#include "core/runtime/table_writer.hpp"
 #include "tests/host_gpu/cuda_on_host.hpp"
 
 // clang-format off
@@ -7,9 +8,17 @@
 #include "plugins/mlp/reference.cu"
 #include "tests/data/drop_columns.cu"
 #include "tests/data/network_steps.cu"
+#include "tests/data/parts.cu"
 #include "tests/data/planted.cu"
 #include "tests/data/planted_pairs.cu"
 // clang-format on
+
+/// The runtime has this kernel as PTX.
+extern "C" void write_pointer_table(tilesmith_export::TableWriter::Job job) {
+  const std::uint64_t i = std::uint64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (i < job.entries)
+    std::bit_cast<std::uint64_t*>(job.table)[i] = job.buffers[i / job.rows] + i % job.rows * job.stride;
+}
 
 namespace {
 
@@ -51,6 +60,9 @@ bool add_networks_of_each_activation() {
                 do_nothing, convert_elements, sum_errors>(true) &&
     add_matvecs(std::make_integer_sequence<int, wrong_at_one_row + 1>()) && add_pairs<0, 1>() &&
     add_kernels<mix<true>, mix<false>, join, mix_and_join>() &&
+    add_kernels<block_parts<0>, block_parts<1>, block_parts<2>, block_parts<3>, block_parts<4>,
+                count_positive, padded_rows<0>, padded_rows<1>, write_pointer_table, weigh_rows,
+                weigh_dense_rows, subtract_through, subtract>() &&
     add_kernels<matvec_plain, total, total_plain, twice, square, drop_columns<__half>,
                 drop_columns<__nv_bfloat16>>() &&
     add_networks_of_each_activation<__half, Rounding::f16>() &&

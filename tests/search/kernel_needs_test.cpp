@@ -75,17 +75,30 @@ TEST_F(KernelNeeds, SoMustADeviceVariableThatIsOnlyRead) {
             "");
 }
 
-TEST_F(KernelNeeds, NothingIsLinkedAndNoLaunchIsCooperative) {
+TEST_F(KernelNeeds, AFunctionThatNoFileDefinesIsNamed) {
   for (const char* flags : {"flags = []", "flags = ['-rdc=true']"}) {
     EXPECT_THAT(error_of("__device__ float curve(float);", "y[i] = curve(y[i]);", flags),
                 AllOf(HasSubstr("'curve(float)', which is declared but not defined"), HasSubstr("#include")));
     EXPECT_EQ(error_of("", R"(printf("a"); assert(i); free(malloc(i)); y[i] /= y[1];)", flags), "");
   }
   EXPECT_EQ(error_of("", "y[i] = 1;", "flags = ['-dlto']"), "");
-  const std::string groups = "#include <cooperative_groups.h>\nusing cooperative_groups::this_grid;";
+}
+
+TEST_F(KernelNeeds, OnlyAGridThatSynchronisesMustRunAtOnce) {
+  const auto report = [this](const std::string& body, const std::string& flags) {
+    write("k.cu",
+          "#include <cooperative_groups.h>\nusing cooperative_groups::this_grid;\n__global__ void k(float* "
+          "y) {" +
+              body + "}");
+    std::string config = table("k", flags);
+    config.replace(config.find("[1]"), 3, "[100000]");
+    return tilesmith({"check", write("c.toml", config), "--compile", "1"}).out;
+  };
   for (const char* flags : {"flags = []", "flags = ['-G']"}) {
-    EXPECT_THAT(error_of(groups, "y[i] = 1; this_grid().sync();", flags), HasSubstr("k calls grid.sync()"));
-    EXPECT_EQ(error_of(groups, "y[this_grid().thread_rank()] = i;", flags), "");
+    EXPECT_THAT(report("*y = 1; this_grid().sync();", flags),
+                HasSubstr("all 100000 blocks of k must run at once"));
+    EXPECT_THAT(report("y[this_grid().thread_rank()] = 1;", flags),
+                AllOf(HasSubstr("compiled"), Not(HasSubstr("at once"))));
   }
 }
 

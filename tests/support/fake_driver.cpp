@@ -90,6 +90,7 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) return give(value, state.arch / 10);
   if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) return give(value, state.arch % 10);
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return give(value, 10);
   return attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN ? give(value, state.shared_bytes)
                                                                             : CUDA_ERROR_INVALID_VALUE;
 }
@@ -213,6 +214,64 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
               ", steps ", steps[1], " x ", steps[0]);
 }
 
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction function, int threads,
+                                                     std::size_t shared_bytes) {
+  return give(blocks, 128 / threads);
+}
+CUresult cuCtxGetLimit(std::size_t* value, CUlimit limit) {
+  return give(value, 2048);
+}
+CUresult cuCtxSetLimit(CUlimit limit, std::size_t value) {
+  return limit == CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT ? note("room for ", value, " launches")
+                                                            : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return CUDA_SUCCESS;
+}
+CUresult cuEventQuery(CUevent event) {
+  return CUDA_SUCCESS;
+}
+
+CUresult cuArray3DCreate(CUarray* array, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
+  give(array, std::uintptr_t{0xA44A});
+  return note("array of ", shape->Width, " x ", shape->Height, " x ", shape->Depth, ", ", shape->NumChannels,
+              " of ", shape->Format, ", flags ", shape->Flags);
+}
+CUresult cuArrayDestroy(CUarray array) {
+  return CUDA_SUCCESS;
+}
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* copy, CUstream stream) {
+  if (copy->srcMemoryType != CU_MEMORYTYPE_DEVICE || copy->dstMemoryType != CU_MEMORYTYPE_ARRAY ||
+      reinterpret_cast<std::uintptr_t>(copy->dstArray) != 0xA44A || copy->srcHeight != copy->Height)
+    return CUDA_ERROR_INVALID_VALUE;
+  return note("copy ", copy->Height, " x ", copy->Depth, " rows of ", copy->WidthInBytes, " bytes, ",
+              copy->srcPitch, " apart, from ", std::hex, copy->srcDevice);
+}
+
+CUresult cuTexObjectCreate(CUtexObject* texture, const CUDA_RESOURCE_DESC* resource,
+                           const CUDA_TEXTURE_DESC* sampling, const CUDA_RESOURCE_VIEW_DESC* view) {
+  if (resource->flags != 0 || sampling->reserved[11] != 0) return CUDA_ERROR_INVALID_VALUE;
+  state.textures.insert(*texture = ++state.textures_made);
+  std::ostringstream memory;
+  const auto add_texels = [&memory](const auto& kind) {
+    memory << std::hex << " at " << kind.devPtr << ", " << kind.numChannels << " of " << kind.format;
+  };
+  if (const auto& linear = resource->res.linear; resource->resType == CU_RESOURCE_TYPE_LINEAR) {
+    memory << linear.sizeInBytes << " bytes";
+    add_texels(linear);
+  } else if (const auto& rows = resource->res.pitch2D; resource->resType == CU_RESOURCE_TYPE_PITCH2D) {
+    memory << rows.width << " x " << rows.height << " by " << rows.pitchInBytes;
+    add_texels(rows);
+  }
+  const CUaddress_mode* modes = sampling->addressMode;
+  return note("texture of ", memory.str(), ", modes ", modes[0], modes[1], modes[2], ", filter ",
+              sampling->filterMode, ", flags ", sampling->flags);
+}
+CUresult cuTexObjectDestroy(CUtexObject texture) {
+  state.textures.erase(texture);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
   const std::lock_guard lock(recording);
   if (config->sharedMemBytes > std::max(48U << 10, state.shared_opt_ins[function]))
@@ -228,6 +287,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
             {}};
   for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = attribute.value.clusterDim.x;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+      launch.cooperative = attribute.value.cooperative == 1;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
       launch.overlap = attribute.value.programmaticStreamSerializationAllowed == 1;
   }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@ struct FakeDriver {
     unsigned grid, block, cluster, shared_bytes;
     std::uintptr_t stream, context;
     std::vector<std::uint64_t> arguments;
-    bool overlap = false;
+    bool overlap = false, cooperative = false;
   };
 
   int arch = 90;
@@ -28,6 +29,8 @@ struct FakeDriver {
   std::vector<std::string> events;                 ///< Each wait for one, and each record.
   std::map<const void*, unsigned> shared_opt_ins;  ///< By function.
   std::list<std::vector<char>> pinned;
+  std::set<std::uint64_t> textures;  ///< Those that exist. They are numbered from 1.
+  std::uint64_t textures_made = 0;
 
   std::vector<std::string> log;  ///< Loading, memory and waiting.
   std::vector<Launch> launches;

@@ -101,7 +101,8 @@ class TestDevice final : public Device {
   Entrant enter(const Plan& plan, const Binary& binary) override {
     if (!loaded_) throw Error("the host did not restore the workload");
     const Buffer& expected = workload_.buffers.back();
-    if (const Buffer* output = plan.find_buffer(expected.name); output && output->count() != expected.count())
+    if (const Buffer* output = plan.find_buffer(expected.name);
+        output && output->combined().count() != expected.count())
       throw Error("the workload is that of another problem or size");
     const Lane lane{scalar(plan, "time", 100), scalar(plan, "efficiency", 1),
                     static_cast<Fault>(scalar(plan, "fault", 0)),

@@ -90,7 +90,8 @@ Check::Check(Bench& bench, const Check* ordinary, InputSet inputs, bool keeps_in
     write_input(place, copy.get());
     truths_[place].input = std::move(copy);
   }
-  Outputs outputs = run_reference();
+  std::map<std::string, double> scales;
+  Outputs outputs = run_reference(0, nullptr, &scales);
   for (std::size_t place = 0; place < truths_.size(); ++place) {
     if (!outputs[place]) continue;
     Buffer form = outputs[place]->buffer();
@@ -99,6 +100,9 @@ Check::Check(Bench& bench, const Check* ordinary, InputSet inputs, bool keeps_in
       bench.inspector.load(file->second, outputs[place].emplace(bench.inspector, form, 1).address(0));
     }
     expect(place, *std::move(outputs[place]));
+    // A sum may be near zero by chance, while its parts were rounded at their own size.
+    Tolerance& tolerance = truths_[place].tolerance;
+    tolerance.atol += tolerance.rms_share * scales[form.name];
   }
 }
 
@@ -127,7 +131,8 @@ void Check::write_input(std::size_t place, CUdeviceptr address, double nudge) co
 }
 
 // The reference runs between guard bands too: if it strays, nothing that it gives can be trusted.
-Check::Outputs Check::run_reference(double nudge, const std::function<void(const BufferSet&)>& alter) const {
+Check::Outputs Check::run_reference(double nudge, const std::function<void(const BufferSet&)>& alter,
+                                    std::map<std::string, double>* scales) const {
   const auto& [inspector, workload, reference, buffers] = *bench_;
   Outputs outputs(buffers.size());
   BufferSet addresses = bench_->addresses(0);
@@ -135,7 +140,9 @@ Check::Outputs Check::run_reference(double nudge, const std::function<void(const
     const Buffer& buffer = workload.buffers[place];
     CUdeviceptr& address = addresses[place].second;
     if (is_output(buffer.role))
-      address = outputs[place].emplace(inspector, *workload.reference.find_buffer(buffer.name), 1).address(0);
+      address = outputs[place]
+                    .emplace(inspector, workload.reference.find_buffer(buffer.name)->combined(), 1)
+                    .address(0);
     if (is_input(buffer.role)) {
       write_input(place, address, nudge);
     } else {
@@ -149,9 +156,12 @@ Check::Outputs Check::run_reference(double nudge, const std::function<void(const
       make_kernel_runnable(inspector, workload.reference, reference, 1);
   runnable->pass_scalars(inputs_.scalars);
   runnable->prepare(addresses, 0);
+  runnable->reset_own_outputs();
   runnable->enqueue(addresses, 0);
   inspector.context().synchronize();
   bench_->check_guards(*runnable);
+  const std::map<std::string, double> combined = runnable->combine_own_outputs(addresses);
+  if (scales != nullptr) *scales = combined;
   for (const std::optional<GuardedBuffer>& output : outputs) {
     if (output) output->check_guards();
   }
@@ -295,11 +305,16 @@ void Check::compare(bool is_vendor) const {
       const auto difference = truth.expected->compare(address, tolerance);
       if (!difference) continue;
       const auto& [elements, found, expected, rtol, atol] = *difference;
+      const auto& combination = bench_->workload.reference.find_buffer(buffer.name)->combination;
       throw CandidateFault(
           Status::wrong,
-          fmt::format("{} is {}, but should be {}; {} of {} elements differ on {} (rtol {:.2g}, atol {:.2g})",
-                      element_name(buffer, elements.first), found, expected, elements.count, buffer.count(),
-                      inputs_.name, rtol, atol));
+          fmt::format(
+              "{} is {}, but should be {}; {} of {} elements differ on {} (rtol {:.2g}, atol {:.2g}){}",
+              element_name(buffer, elements.first), found, expected, elements.count, buffer.count(),
+              inputs_.name, rtol, atol,
+              combination && combination->how != Combine::crop
+                  ? fmt::format(R"(. That is with combine = "{}")", name_of(combination->how))
+                  : ""));
     }
     const CUdeviceptr original = copy_of_input(place);
     if (const auto changed =

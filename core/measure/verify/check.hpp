@@ -59,7 +59,9 @@ class Check {
 
   CUdeviceptr copy_of_input(std::size_t place) const;
   void write_input(std::size_t place, CUdeviceptr address, double nudge = 0) const;
-  Outputs run_reference(double nudge = 0, const std::function<void(const BufferSet&)>& alter = nullptr) const;
+  /// `scales` gets those of the outputs that were combined.
+  Outputs run_reference(double nudge = 0, const std::function<void(const BufferSet&)>& alter = nullptr,
+                        std::map<std::string, double>* scales = nullptr) const;
   bool is_repeated_in(const Outputs& again) const;
   void expect(std::size_t place, GuardedBuffer output);
   Tolerance tolerance_of(std::size_t place) const;

@@ -48,9 +48,11 @@ std::string Fixture::cache_state(std::size_t sets_used) const {
 
 double Fixture::run_and_compare(Runnable& runnable, const Check& check) const {
   const EventTimer timer(context_);
+  runnable.reset_own_outputs();
   timer.around([&] { runnable.enqueue(buffers(0), 0); });
   context_.synchronize();
   check_guards(runnable);
+  runnable.combine_own_outputs(buffers(0));
   // A baseline is not held to the exact check, but that run warms it up.
   if (!runnable.is_vendor() || !check.inputs().exact) check.compare(runnable.is_vendor());
   return timer.microseconds();
@@ -73,6 +75,7 @@ void Fixture::verify_aligned_to(Runnable& runnable, std::int64_t alignment) {
     for (GuardedBuffer& guarded : bench_.buffers) {
       const bool moves = contains(chosen, &guarded);
       guarded.shift(moves ? std::max(alignment, size_of(guarded.buffer().type)) : 0);
+      runnable.misalign_own_output(guarded.buffer().name, moves ? alignment : 0);
     }
   };
   std::vector<GuardedBuffer*> movable;
@@ -103,8 +106,10 @@ void Fixture::verify_as_left(Runnable& runnable) const {
 void Fixture::verify_waits(Runnable& runnable) const {
   ordinary_->reset(0);
   runnable.prepare(buffers(0), 0);
+  runnable.reset_own_outputs();
   runnable.enqueue_on_late_buffers(buffers(0));
   check_guards(runnable);
+  runnable.combine_own_outputs(buffers(0));
   ordinary_->compare(runnable.is_vendor());
 }
 

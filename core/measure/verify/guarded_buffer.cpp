@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "core/kernel/description.hpp"
 #include "core/kernel/status.hpp"
+#include "core/runtime/textures.hpp"
 
 namespace tilesmith {
 namespace {
@@ -26,7 +26,7 @@ GuardedBuffer::GuardedBuffer(const Inspector& inspector, Buffer buffer, std::siz
     : inspector_(&inspector),
       buffer_(std::move(buffer)),
       sets_(sets),
-      stride_(round_up(buffer_.bytes(), kBufferAlignment)),
+      stride_(round_up(buffer_.bytes(), tilesmith_export::kTextureAlignment)),
       pattern_(next_guard_pattern()) {
   if (sets == 1 && inspector.guard_bytes() == 0) stride_ = buffer_.bytes();
   const std::int64_t bytes =

@@ -1,5 +1,8 @@
 #include "core/measure/verify/runnable.hpp"
 
+#include "core/base/lists.hpp"
+#include "core/measure/verify/combination.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -9,9 +12,9 @@ class KernelRunnable final : public Runnable {
       : inspector_(inspector), loaded_(std::move(plan), binary) {
     // Packed weights rotate with the sets, as the weights do. An application has one workspace too.
     for (const Buffer& buffer : loaded_.plan().buffers) {
-      if (!is_scratch(buffer.role)) continue;
+      if (!is_scratch(buffer.role) && !buffer.combination) continue;
       const GuardedBuffer& made =
-          scratch_.emplace_back(inspector, buffer, buffer.role == Role::packed ? sets : 1);
+          scratch_.emplace_back(inspector, buffer, buffer.role == Role::workspace ? 1 : sets);
       inspector.poison(buffer, made.address(0));
     }
   }
@@ -31,6 +34,35 @@ class KernelRunnable final : public Runnable {
     for (const GuardedBuffer& scratch : scratch_) scratch.check_guards();
   }
 
+  void reset_own_outputs() override {
+    for (const GuardedBuffer& own : scratch_) {
+      if (own.buffer().role == Role::out) inspector_.poison(own.buffer(), own.address(0));
+      if (own.buffer().role == Role::inout) inspector_.fill(own.buffer(), own.address(0));
+    }
+  }
+
+  void misalign_own_output(const std::string& name, std::int64_t alignment) override {
+    for (GuardedBuffer& own : scratch_) {
+      if (own.buffer().name == name)
+        own.shift(alignment > 0 ? std::max(alignment, size_of(own.buffer().type)) : 0);
+    }
+  }
+
+  std::map<std::string, double> combine_own_outputs(const BufferSet& buffers) const override {
+    std::map<std::string, double> scales;
+    for (const GuardedBuffer& own : scratch_) {
+      const Buffer& parts = own.buffer();
+      if (!parts.combination) continue;
+      std::string bytes(parts.bytes(), '\0');
+      if (!bytes.empty()) inspector_.context().download(bytes.data(), own.address(0), parts.bytes());
+      const Combined whole = combine(parts, bytes);
+      inspector_.context().upload(find_in(buffers, parts.name, &BufferSet::value_type::first)->second,
+                                  whole.bytes);
+      scales[parts.name] = whole.scale;
+    }
+    return scales;
+  }
+
   void pass_scalars(const std::map<std::string, double>& values) override { loaded_.pass_scalars(values); }
 
   void enqueue_on_late_buffers(const BufferSet& buffers) override {
@@ -48,20 +80,22 @@ class KernelRunnable final : public Runnable {
     inspector_.context().synchronize();
   }
 
-  std::size_t launch_count() const override { return loaded_.plan().launches.size(); }
+  std::size_t launch_count() const override { return loaded_.launch_count(); }
 
  private:
   BufferSet with_scratch(const BufferSet& buffers, std::size_t set) const {
     BufferSet all;
     for (const GuardedBuffer& scratch : scratch_)
       all.emplace_back(scratch.buffer().name, scratch.address(set));
-    all.insert(all.end(), buffers.begin(), buffers.end());
+    for (const auto& buffer : buffers) {
+      if (!contains(all, buffer.first, &BufferSet::value_type::first)) all.push_back(buffer);
+    }
     return all;
   }
 
   const Inspector& inspector_;
   LoadedPlan loaded_;
-  std::vector<GuardedBuffer> scratch_;
+  std::vector<GuardedBuffer> scratch_;  ///< And the outputs whose shapes are its own.
 };
 
 }  // namespace

@@ -5,7 +5,11 @@
 #include <algorithm>
 
 #include "core/base/lists.hpp"
+#include "core/gpu/context.hpp"
+#include "core/kernel/argument_fit.hpp"
 #include "core/kernel/scalar.hpp"
+#include "core/kernel/status.hpp"
+#include "core/runtime/table_writer.hpp"
 
 namespace tilesmith {
 namespace {
@@ -32,7 +36,7 @@ struct FixedRecipe {
   }
 
   std::size_t add(ArgumentRule rule, const LaunchArgument& input) {
-    if (!rule.map && rule.fields.empty()) {
+    if (rule.is_buffer() || rule.value) {
       sources[recipe.args.size()] = {runtime::Source::Kind::input, inputs.size()};
       inputs.push_back(input);
     }
@@ -42,6 +46,7 @@ struct FixedRecipe {
 
   std::size_t place_of(const LaunchArgument& arg) {
     if (arg.bits) return add({.type = arg.type, .value = Formula(), .runtime = true}, arg);
+    if (arg.via) return add({.via = arg.via}, arg);
     ArgumentRule rule;
     for (const LaunchArgument& field : arg.fields) rule.fields.push_back(place_of(field));
     if (!arg.fields.empty()) return add(rule, arg);
@@ -69,16 +74,29 @@ struct FixedRecipe {
 
 }  // namespace
 
-LoadedPlan::LoadedPlan(Plan plan, const Binary& binary) : plan_(std::move(plan)) {
+LoadedPlan::LoadedPlan(Plan plan, const Binary& binary) : plan_(fitted(std::move(plan), binary)) {
   FixedRecipe fixed(plan_);
   inputs_ = std::move(fixed.inputs);
   kernel_ = lower({.recipe = fixed.recipe, .sources = fixed.sources}, plan_);
   kernel_.cubin = image_of(plan_, binary, 0);
   in_runtime("loading the kernel", [&] { module_.emplace(kernel_, /*is_native=*/true); });
   if (!prepare_.emplace(kernel_.prepare, *module_).resize(1, 1) ||
-      !run_.emplace(kernel_.run, *module_).resize(1, 1))
-    throw Error(
-        "a launch has more threads or shared memory than its kernel allows; check its __launch_bounds__");
+      !run_.emplace(kernel_.run, *module_).resize(1, 1)) {
+    const std::string reason = "a launch has more threads or shared memory than its kernel allows";
+    if (std::ranges::any_of(plan_.all_launches(), &Launch::cooperative))
+      throw CandidateFault(Status::pruned, reason + ", or more blocks than can run at once");
+    throw Error(reason + "; check its __launch_bounds__");
+  }
+  // All other scratch memory is the caller's.
+  if (kernel_.packed_bytes > 0) prepare_tables_ = allocate(static_cast<std::int64_t>(kernel_.packed_bytes));
+  if (run_->workspace_bytes() > 0) run_tables_ = allocate(static_cast<std::int64_t>(run_->workspace_bytes()));
+}
+
+std::size_t LoadedPlan::launch_count() const {
+  std::size_t count = plan_.launches.size();
+  for (const runtime::Plan::Table& table : kernel_.run.tables)
+    count += (table.buffers.size() - 1) / runtime::TableWriter::kMostBuffers + 1;
+  return count;
 }
 
 std::vector<std::uint64_t> LoadedPlan::inputs_from(const BufferSet& buffers) const {
@@ -97,15 +115,19 @@ std::vector<std::uint64_t> LoadedPlan::inputs_from(const BufferSet& buffers) con
 }
 
 void LoadedPlan::prepare(const BufferSet& buffers, CUstream stream) {
-  in_runtime("preparing the weights",
-             [&] { prepare_->prepare(kernel_, {inputs_from(buffers).data()}, stream); });
+  in_runtime("preparing the weights", [&] {
+    prepare_->prepare(kernel_, {.inputs = inputs_from(buffers).data(), .packed = prepare_tables_.get()},
+                      stream);
+  });
 }
 
 void LoadedPlan::enqueue(const BufferSet& buffers, CUstream stream,
                          const std::function<void()>& before_overlap) {
   const auto* before = before_overlap ? &before_overlap : nullptr;
-  in_runtime("launching",
-             [&] { run_->enqueue({inputs_from(buffers).data()}, stream, /*may_overlap=*/true, before); });
+  in_runtime("launching", [&] {
+    run_->enqueue({.inputs = inputs_from(buffers).data(), .workspace = run_tables_.get()}, stream,
+                  /*may_overlap=*/true, before);
+  });
 }
 
 }  // namespace tilesmith

@@ -3,6 +3,7 @@
 
 #include "core/base/lists.hpp"
 #include "core/compile/flags.hpp"
+#include "core/compile/machine_code.hpp"
 #include "core/compile/scan/expansion.hpp"
 #include "core/compile/toolkit.hpp"
 #include "core/kernel/device_info.hpp"
@@ -113,6 +114,20 @@ TEST_F(SharedNames, AConstantThatTheKernelReachesIsRefused) {
     EXPECT_EQ(compile_here(program(text + calls, {{"TILE", "32"}})).errors, "") << text;
 }
 
+TEST_F(SharedNames, AKernelsTemplateGetsTheParameterOrIsRefused) {
+  const auto symbol_or_error = [this](const std::string& head, const std::string& entry) {
+    Program tuned = program("template <" + head + "> __global__ void k() {}", {{"TILE", "32"}});
+    tuned.entries = {entry};
+    const Compiled compiled = compile_here(tuned);
+    return compiled.binary ? compiled.binary->kernels.at(entry).symbol : compiled.errors;
+  };
+  for (const char* entry : {"k", "k<>", "k<TILE>", "k<32>"})
+    EXPECT_EQ(symbol_or_error("int TILE = 16", entry), "_Z1kILi32EEvv") << entry;
+  EXPECT_EQ(symbol_or_error("class T, int A = 2, int TILE = 4 * 4", "k<float>"), "_Z1kIfLi2ELi32EEvv");
+  EXPECT_THAT(symbol_or_error("class T, int TILE", "k<float, 16>"),
+              HasSubstr("that `entry` sets to 16; write {TILE} there"));
+}
+
 TEST_F(Frameworks, AnExtensionNeedsNoPyTorch) {
   const std::string includes =
       "#include <torch/library.h>\n#include <c10/cuda/CUDAGuard.h>\n#include <nvtx3/nvtx3.hpp>\n";
@@ -151,7 +166,7 @@ TEST_F(NvccFlags, EachIsTranslatedOrDroppedWithANote) {
   ASSERT_TRUE(compiled.binary) << compiled.errors;
   EXPECT_THAT(compiled.binary->warnings,
               ElementsAre(StartsWith("-O3 is dropped"), StartsWith("-Xcompiler=-fPIC is"),
-                          StartsWith("-gencode="), StartsWith("-lcublas is"), StartsWith("-dlto is")));
+                          StartsWith("-gencode="), StartsWith("-lcublas is")));
   EXPECT_THAT(sort_flags(flagged.flags).nvcc,
               ElementsAre("-Xptxas=-v", "-Xptxas=-O2", "-lineinfo", "-maxrregcount=32", "--use_fast_math",
                           "-std=c++20"));
@@ -302,6 +317,23 @@ TEST_F(RealConfigs, SeveralFilesAreLinkedTunedAndExported) {
   write("lib/curve.cu", "");
   EXPECT_THAT(check("source = ['k.cu', 'lib/curve.cu']").out,
               HasSubstr("'curve(float)', which is declared but not defined"));
+}
+
+TEST_F(RealConfigs, RelocatableCodeIsLinkedWithTheOneFileThatDefinesItsFunction) {
+  if (toolkit().nvcc.empty()) GTEST_SKIP() << "nvcc is not installed";
+  write("k.cu", "__device__ float curve(float);\n__global__ void k(float* y) { *y = curve(*y); }");
+  write("curve.cu", "__device__ float curve(float x) { return x * x; }");
+  write("private.cu", "static __device__ float curve(float x) { return x; }");
+  const std::string keys = "source = 'k.cu'\nflags = ['-rdc=true', '-dlto']";
+  const Problem problem = problems(table(keys)).at(0);
+  const Description& family = problem.families.front();
+  const Compiled compiled =
+      compile_here(family.kernel.program(family.variables(family.first_values()), "sm_80"));
+  ASSERT_TRUE(compiled.binary) << compiled.errors;
+  EXPECT_THAT(compiled.binary->warnings, ElementsAre(HasSubstr("linked with curve.cu")));
+  EXPECT_TRUE(machine_code(compiled.binary->cubin, "_Z5curvef").empty()) << "it is inlined";
+  write("other.cu", read("curve.cu"));
+  EXPECT_THAT(problems(table(keys)).at(0).families.front().kernel.sources->linked, ElementsAre());
 }
 
 TEST_F(RealConfigs, AMissingNvccIsNamed) {

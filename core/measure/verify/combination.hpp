@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/kernel/plan.hpp"
+
+namespace tilesmith {
+
+struct Combined {
+  std::string bytes;  ///< Of `Buffer::combined`.
+  double scale = 0;   ///< For sums, the RMS that parts of these sizes and of random signs would give.
+};
+
+/// `bytes` are those of `parts`, which has a `combination`. Throws a CandidateFault if a part is unwritten.
+Combined combine(const Buffer& parts, const std::string& bytes);
+
+}  // namespace tilesmith
