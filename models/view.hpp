@@ -8,17 +8,16 @@ namespace tilesmith::importing {
 
 using Shape = std::vector<std::int64_t>;
 
-/// A count that is too large to hold gives the largest.
-inline std::int64_t count_of(const Shape& shape) {
+/// The elements in the axes from `first` up to `last`. A count that is too large to hold gives the largest.
+inline std::int64_t count_of(const Shape& shape, std::size_t first, std::size_t last) {
   std::int64_t count = 1;
-  for (const std::int64_t side : shape)
-    count = __builtin_mul_overflow(count, side, &count) ? INT64_MAX : count;
+  for (std::size_t axis = first; axis < last; ++axis)
+    count = __builtin_mul_overflow(count, shape[axis], &count) ? INT64_MAX : count;
   return count;
 }
 
-/// That of the axes from `first` up to `last`.
-inline std::int64_t count_of(const Shape& shape, std::size_t first, std::size_t last) {
-  return count_of(Shape(shape.data() + first, shape.data() + last));
+inline std::int64_t count_of(const Shape& shape) {
+  return count_of(shape, 0, shape.size());
 }
 
 /// first, first + 1, ... up to `last`.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "core/base/lists.hpp"
 #include "core/base/statistics.hpp"
