@@ -11,7 +11,7 @@ namespace {
 
 class Cache : public WithCompiler {
  protected:
-  /// An entry of `fill` takes this much of the disk, and is slightly shorter.
+  /// An entry of `fill` takes this much of the disk: two blocks, the second partly filled.
   static constexpr std::uint64_t kEntryBytes = 8192;
 
   static std::string key(int i) { return digest(std::to_string(i)); }
@@ -22,7 +22,7 @@ class Cache : public WithCompiler {
   /// Dates the entries in the past, in the order of their numbers.
   void fill(const CompileCache& cache, int first, int end) const {
     for (int i = first; i < end; ++i) {
-      cache.keep(key(i), {.binary = Binary{.cubin = std::vector<std::uint8_t>(8000)}});
+      cache.keep(key(i), {.binary = Binary{.cubin = std::vector<std::uint8_t>(6000)}});
       std::error_code evicted;
       fs::last_write_time(path(place(i)), fs::file_time_type::clock::now() - std::chrono::hours(9000 - i),
                           evicted);
