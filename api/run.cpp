@@ -80,7 +80,8 @@ void require_size(const exports::Layer& layer, std::int64_t n) {
 
 /// A layer or a network.
 template <class Part>
-const Part& part_named(const std::vector<Part>& all, const std::string& name, const char* kind, const char* advice = "") {
+const Part& part_named(const std::vector<Part>& all, const std::string& name, const char* kind,
+                       const char* advice = "") {
   const Part* found = find_in(all, name, &Part::name);
   if (found == nullptr) {
     throw InputError(fmt::format("this run has no {} called '{}'; it has {}{}", kind, name,
@@ -162,8 +163,9 @@ std::vector<std::string> Run::notes() const {
 }
 
 Layer Run::layer(const std::string& name, const std::vector<const void*>& weights, Stream stream) const {
-  const exports::Layer& found = part_named(state_->bundle.layers, name, "winner",
-     state_->bundle.networks.empty() ? "" : ". To load a layer that only networks run, name it in `only`");
+  const exports::Layer& found = part_named(
+      state_->bundle.layers, name, "winner",
+      state_->bundle.networks.empty() ? "" : ". To load a layer that only networks run, name it in `only`");
   require_count(found, found.weights, "weights", weights.size());
   const auto made = std::make_shared<Layer::State>();
   made->layer = {state_, &found};

@@ -211,14 +211,19 @@ class Drafter {
            boost::contains(argument.declared.text, "cudaSurfaceObject_t");
   }
 
+  /// For an argument that the kernel does not have.
+  std::string derived_name(std::string name) const {
+    while (contains(names_, name)) name += '_';
+    return name;
+  }
+
   /// Adds a buffer and its texture. False unless the kernel's code shows what kind of texture that is.
   bool add_texture(const Argument& argument, const std::string& name) {
     const std::vector<std::string>& reads = argument.traits.texture_reads;
-    Buffer texels{.name = name + "_texels", .shape = {1}};
+    Buffer texels{.name = derived_name(name + "_texels"), .shape = {1}};
     while (texels.shape.size() < 4 && !implied_texture(texels, reads)) texels.shape.push_back(1);
     const std::optional<Texture> texture = implied_texture(texels, reads);
     if (!texture || argument.traits.kind != KernelParameter::Kind::integer) return false;
-    while (contains(names_, texels.name)) texels.name += '_';
     Json shape = sizes_;
     if (shape.size() != texels.shape.size())
       shape = texels.shape.size() == 1 ? Json{fmt::format("{}", fmt::join(sizes_, " * "))}
@@ -253,7 +258,11 @@ class Drafter {
       // With `inout`, whatever the kernel does to a buffer is compared.
       table["role"] = argument.traits.is_const ? "in" : argument.declared.only_assigned ? "out" : "inout";
       comment = guess(argument.traits.is_const ? "shape" : "shape and role");
-      if (is_table) comment += "; the kernel gets a pointer to each row";
+      if (is_table) {
+        text_ += fmt::format("  {},{}\n", toml_value(table), comment);
+        table = {{"name", derived_name(name + "_table")}, {"type", "pointers"}, {"rows", name}};
+        comment = guess("a pointer to each row");
+      }
     } else if (elements.type.empty() || !elements.extents.empty() || elements.pointers > 0 ||
                is_texture(argument)) {
       table["type"] = "?";

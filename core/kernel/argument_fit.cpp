@@ -63,9 +63,6 @@ void fit_argument(LaunchArgument& arg, const KernelParameter& parameter, const K
                   const Plan& plan) {
   const std::vector<std::string>& reads = reads_of(parameter, kernel);
   if (const Buffer* buffer = plain_buffer(arg, plan)) {
-    // A kernel may fill a scratch buffer with pointers itself.
-    if (parameter.tables == 1 && buffer->shape.size() > 1 && !is_scratch(buffer->role))
-      arg.via = {.buffers = {arg.name}, .by_rows = true};
     const bool is_texture = may_be_texture(parameter) &&
                             (parameter.kind == ParameterKind::integer || !parameter.texture_reads.empty());
     if (const auto texture = is_texture ? implied_texture(*buffer, reads) : std::nullopt)
@@ -134,8 +131,13 @@ std::optional<std::string> misfit_indirection(const Plan& plan, const Launch& la
     }
   }
   const Buffer* buffer = plain_buffer(arg, plan);
-  if (buffer != nullptr && parameter.tables > 0 && !is_scratch(buffer->role))
-    return misfit(R"(a buffer; give it a first axis with a row for each pointer, or use type = "pointers")");
+  // A kernel may fill a scratch buffer with pointers itself.
+  if (buffer != nullptr && parameter.tables > 0 && !is_scratch(buffer->role)) {
+    return misfit(fmt::format(
+        R"(a buffer of numbers; for a pointer to each of its rows, add {{ name = "{0}_table", type = )"
+        R"("pointers", rows = "{0}" }} after it, or list several buffers in `buffers` instead of `rows`)",
+        arg.name));
+  }
   if (!arg.via && arg.fields.empty() && may_be_texture(parameter) && !parameter.texture_reads.empty())
     return misfit(
         buffer == nullptr

@@ -6,7 +6,7 @@
 namespace tilesmith {
 
 /// With what the kernels' code shows that they need, and the description need not say: a cooperative launch,
-/// room for launches from the device, and a buffer as a texture or as a table of its rows.
+/// room for launches from the device, and a buffer as a texture.
 Plan fitted(Plan plan, const Binary& binary);
 
 /// Why the plan's arguments do not fit the parameters of its kernels, if so. A kernel whose parameters were

@@ -93,21 +93,18 @@ class PlanLowering {
     return terms;
   }
 
-  /// Room takes memory, so only so much is reserved on a guess. It serves any size that needs no more.
+  /// The room is the context's, so a candidate is verified with the most that any other has asked for. A
+  /// guess is therefore the same for all, or an export could drop launches that were never dropped in tuning.
   void reserve_launches(const LaunchRule& rule, const Launch& tuned) {
-    constexpr double kLeastRoom = 1 << 14, kMostGuessed = 1 << 16;
+    constexpr std::int64_t kLeastRoom = 1 << 11, kGuessedRoom = 1 << 16;
     const bool is_guess = *tuned.device_launches == 0;
-    const double count =
-        is_guess ? static_cast<double>(volume(tuned.grid)) * static_cast<double>(volume(tuned.block))
-                 : static_cast<double>(*tuned.device_launches);
-    const auto room =
-        static_cast<std::int64_t>(std::max(kLeastRoom, is_guess ? std::min(count, kMostGuessed) : count));
+    const std::int64_t room = is_guess ? kGuessedRoom : std::max(kLeastRoom, *tuned.device_launches);
     kernel_.device_launches = std::max<std::size_t>(kernel_.device_launches, room);
     if (!is_guess && rule.device_launches) bounded(term(*rule.device_launches), 0, room);
-    if (is_guess && count <= kMostGuessed)
-      bounded(
-          terms_.product(1, {terms_.product(1, all_of(rule.grid)), terms_.product(1, all_of(rule.block))}), 1,
-          room);
+    if (is_guess && volume(tuned.grid) <= room / volume(tuned.block)) {
+      const Term blocks = terms_.product(1, all_of(rule.grid));
+      bounded(terms_.product(1, {blocks, terms_.product(1, all_of(rule.block))}), 1, room);
+    }
   }
 
   Source source_of(std::size_t place) {

@@ -139,22 +139,29 @@ class DescriptionReader {
     return true;
   }
 
+  /// Nothing if these values give no plan, as a constraint may rule them out.
+  std::optional<bool> has_a_part_for_each_block(const std::string& name, const Assignment& values) const try {
+    const Plan plan = made_.kernel.plan(made_.variables(values));
+    const Buffer& parts = *plan.find_buffer(name);
+    const auto fits = [&](std::int64_t blocks) { return parts.count() == blocks * parts.combined().count(); };
+    return std::ranges::any_of(plan.launches, [&](const Launch& launch) {
+      return fits(volume(launch.grid)) || std::ranges::any_of(launch.grid, fits);
+    });
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+
   /// Adding up is a weak check for anything but partial sums, so it is assumed only of one part for each
-  /// block.
+  /// block. One candidate could fit that by chance.
   void require_known_parts() const {
     const std::vector<Field> fields = table_.at("args").items();
     for (std::size_t place = 0; place < fields.size(); ++place) {
       const ArgumentRule& arg = made_.kernel.args[place];
       if (arg.combine != Combine::sum || fields[place].find("combine")) continue;
-      const Plan plan = made_.kernel.plan(made_.variables(made_.first_values()));
-      const Buffer& parts = *plan.find_buffer(arg.name);
-      const auto has_a_block_for_each = [&](const Launch& launch) {
-        const auto fits = [&](std::int64_t blocks) {
-          return parts.count() == blocks * parts.combined().count();
-        };
-        return fits(volume(launch.grid)) || std::ranges::any_of(launch.grid, fits);
-      };
-      if (std::ranges::none_of(plan.launches, has_a_block_for_each)) {
+      const auto first = has_a_part_for_each_block(arg.name, made_.first_values());
+      const auto last = has_a_part_for_each_block(
+          arg.name, transformed(made_.params, [](const Parameter& param) { return param.values.back(); }));
+      if (!first.value_or(last.has_value()) || !last.value_or(true)) {
         fields[place].at("shape").fail(
             "this follows a parameter, so say how candidates are compared: combine = \"sum\", \"max\" or "
             "\"min\" for partial results, or `checked_shape` for the part that is not padding");

@@ -38,16 +38,19 @@ Extent extent_of(const std::vector<Formula>& sizes, Variables variables) {
   return extent;
 }
 
-Combination combination_of(const ArgumentRule& rule, const Buffer& parts, Variables variables) {
-  const Buffer whole{.shape = transformed(rule.combined_shape,
-                                          [&](const Formula& side) { return side.integer(variables); })};
+Combination combination_of(const ArgumentRule& rule, Variables variables) {
+  return {*rule.combine,
+          transformed(rule.combined_shape, [&](const Formula& side) { return side.integer(variables); })};
+}
+
+void require_room_to_crop(const ArgumentRule& rule, const Buffer& parts) {
+  const Combination& whole = *parts.combination;
   for (std::size_t axis = 0; rule.combine == Combine::crop && axis < whole.shape.size(); ++axis) {
     const std::int64_t most = whole.shape.size() == parts.shape.size() ? parts.shape[axis] : parts.count();
     if (whole.shape[axis] < 0 || whole.shape[axis] > most)
       rule.combined_shape[axis].fail(
           fmt::format("'{}' has {} elements there, and not {}", rule.name, most, whole.shape[axis]));
   }
-  return {*rule.combine, whole.shape};
 }
 
 Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
@@ -71,7 +74,10 @@ Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
     if (count > kMostElements)
       side.fail(fmt::format("'{}' does not fit any GPU; use smaller sizes", rule.name));
   }
-  if (rule.combine) buffer.combination = combination_of(rule, buffer, variables);
+  if (rule.combine) {
+    buffer.combination = combination_of(rule, variables);
+    require_room_to_crop(rule, buffer);
+  }
   return buffer;
 }
 
@@ -135,7 +141,13 @@ Program Recipe::program(Variables variables, const std::string& target) const {
 std::vector<Buffer> Recipe::shared_buffers(Variables variables) const {
   std::vector<Buffer> buffers;
   for (const ArgumentRule& arg : args) {
-    if (arg.is_buffer() && !is_scratch(arg.role)) buffers.push_back(buffer_of(arg, variables).combined());
+    if (!arg.is_buffer() || is_scratch(arg.role)) continue;
+    // The parts' own shape is left alone, as these values of the parameters may not give one.
+    buffers.push_back(
+        arg.combine
+            ? Buffer{.name = arg.name, .type = arg.type, .combination = combination_of(arg, variables)}
+                  .combined()
+            : buffer_of(arg, variables));
   }
   return buffers;
 }

@@ -71,7 +71,8 @@ std::map<std::string, std::string> exported_names(const ByName& all, const std::
 Choice choose_problems(const Store& store, const std::vector<ProblemResult>& results,
                        const std::vector<std::string>& only) {
   ByName all;
-  for (const ProblemResult& result : results) all[result.name] = {result, store.descriptions(result)};
+  for (const ProblemResult& result : results)
+    all[result.name] = shaped_like_winner({result, store.descriptions(result)});
   const std::vector<std::string> current = store.current_problems();
   const Names left_out = only.empty() ? left_to_networks(all) : Names();
 

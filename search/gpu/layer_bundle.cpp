@@ -34,7 +34,7 @@ runtime::Number as_held(DataType type, const Formula& formula) {
 }  // namespace
 
 TunedProblem shaped_like_winner(TunedProblem problem) {
-  if (problem.result.finalists.empty() || problem.families.size() != 1 ||
+  if (problem.result.finalists.empty() || problem.result.is_composite() || problem.families.size() != 1 ||
       !problem.families.front().has_shaped_output())
     return problem;
   Description& family = problem.families.front();

@@ -155,7 +155,8 @@ class Sketcher {
       choose_knobs(kTrialNumbers.front(), true);
       compiled = compile({}, {TemplateProbe::kAnswers}, probe.code());
     } while (!compiled.binary && learn_macros(compiled.errors));
-    if (compiled.binary) kinds_ = probe.read(probed_type(*compiled.binary, TemplateProbe::kAnswers));
+    if (compiled.binary)
+      kinds_ = probe.read(compiled.binary->symbols.at(type_probe(TemplateProbe::kAnswers)));
     std::vector<Declared>& written = made_.head.template_parameters;
     const auto is_pack = [](const Declared& parameter) {
       return parameter.text.find("...") != std::string::npos;

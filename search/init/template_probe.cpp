@@ -83,11 +83,14 @@ std::string TemplateProbe::code() const {
 }
 
 std::optional<TemplateProbe::Kinds> TemplateProbe::read(const std::string& answers) const {
-  const std::vector<std::string> taken = scan::template_arguments(answers, "__codes");
+  // The name is too long to demangle. Each answer is an `unsigned` argument in it, "Lj0E" or "Lj1E".
+  std::vector<bool> taken;
+  for (std::size_t at = 0; (at = answers.find("Lj", at)) != std::string::npos; at += 2)
+    taken.push_back(answers[at + 2] == '1');
   for (std::size_t type = 0; type < kProbedTypes.size(); ++type) {
     std::optional<Kinds> kinds;
     for (std::size_t place = 0; place < lists_.size(); ++place) {  // From the shortest to the longest.
-      if (!taken.at(place * kProbedTypes.size() + type).starts_with('1')) continue;
+      if (!taken.at(place * kProbedTypes.size() + type)) continue;
       if (!kinds) kinds = Kinds{.required = lists_[place].size(), .type = kProbedTypes[type]};
       kinds->is_type = lists_[place];
     }

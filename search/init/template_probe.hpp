@@ -24,7 +24,7 @@ class TemplateProbe {
     std::size_t required = 0;   ///< The others have defaults, or are a pack.
     std::string type;           ///< One that the type parameters accept.
   };
-  /// Nothing if the template takes none of the lists.
+  /// `answers` is a lowered name with that type in it. Nothing if the template takes none of the lists.
   std::optional<Kinds> read(const std::string& answers) const;
 
  private:

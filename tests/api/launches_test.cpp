@@ -89,13 +89,13 @@ TEST_F(SpecialLaunches, ATextureIsMadeOnceForABufferAndCopiedOnlyIfItMustBe) {
       "['border', 'wrap'], normalized_coordinates = true, normalized_values = true },"));
   const auto calls_of = [&](int n, std::uint64_t a) {
     driver->log.clear();
-    layer.run(n, {address(a), address(0x2000), address(0x4000)}, nullptr, nullptr);
+    layer.run(n, {address(a), address(0x2000), address(0x40000)}, nullptr, nullptr);
     return driver->log;
   };
   EXPECT_THAT(calls_of(64, 0x1000),
               ElementsAre("texture of 256 bytes at 1000, 1 of 20, modes 111, filter 0, flags 0",
                           "texture of 64 x 3 by 256 at 2000, 4 of 1, modes 031, filter 1, flags 2"));
-  EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(1, 2, 0x4000));
+  EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(1, 2, 0x40000));
   EXPECT_THAT(calls_of(64, 0x1000), ElementsAre());
   const std::string box = "copy 3 x 1 rows of 20 bytes, 20 apart, from 2000";
   EXPECT_THAT(calls_of(5, 0x1010), IsSupersetOf<std::string>({"copy 20 from 1010 to a000",
@@ -111,9 +111,9 @@ TEST_F(SpecialLaunches, ATextureIsMadeOnceForABufferAndCopiedOnlyIfItMustBe) {
 }
 
 TEST_F(SpecialLaunches, ATableIsWrittenIntoTheWorkspace) {
-  const api::Layer layer =
-      load(config("__global__ void k(const float* const __restrict__* rows, float* y) {}",
-                  "{ name = 'x', type = 'f32', shape = ['n', 3] },"));
+  const api::Layer layer = load(config(
+      "__global__ void k(const float* const __restrict__* rows, float* y) {}",
+      "{ name = 'x', type = 'f32', shape = ['n', 3] }, { name = 't', type = 'pointers', rows = 'x' },"));
   EXPECT_GE(layer.workspace_size(100), 800);
   layer.run(100, {address(0x1000), address(0x4000)}, address(0x8000), nullptr);
   EXPECT_EQ(driver->launches.at(0).symbol, "write_pointer_table");
@@ -152,10 +152,17 @@ TEST_F(SpecialLaunches, WhatCannotBeReadOneWayIsRefused) {
   EXPECT_THAT(refusal(config(fetch, texture("f32", ", address = 'wrap'"))),
               HasSubstr("needs normalized_coordinates"));
   EXPECT_THAT(refusal(config(fetch, texture("f32", ", channels = 4"))), HasSubstr("last axis of 'x'"));
-  EXPECT_THAT(refusal(config(table, buffer("f32", "8"))), HasSubstr("a row for each pointer"));
-  EXPECT_THAT(refusal(config(table, buffer("f64", "2, 8"))), HasSubstr("points to 'x', of type f64"));
+  EXPECT_THAT(refusal(config(table, buffer("f32", "2, 8"))), HasSubstr(R"(type = "pointers", rows = "x")"));
+  EXPECT_THAT(
+      refusal(config(table, buffer("f64", "2, 8") + "{ name = 't', type = 'pointers', rows = 'x' },")),
+      HasSubstr("points to 'x', of type f64"));
   const std::string keys = "params = { B = [2, 4] }\ngrid = [1]";
   EXPECT_THAT(refusal(config(plain, "", keys, "shape = ['n + B']")), HasSubstr("`checked_shape`"));
+  EXPECT_THAT(refusal(config(plain, "", "params = { B = [1, 4] }\ngrid = [1]", "shape = ['n', 'B']")),
+              HasSubstr("`checked_shape`"));
+  EXPECT_EQ(refusal(config(plain, "", "params = { B = [0, 4] }\nconstraints = ['B > 0']\ngrid = ['n // B']",
+                           "shape = ['n // B']")),
+            "accepted");
   EXPECT_THAT(refusal(config(plain, buffer("f32", "'B'"), keys)),
               HasSubstr("all candidates share this input"));
 }

@@ -181,7 +181,7 @@ TEST_F(Init, TexturesAndTablesAreGuessed) {
   const Json kernel = table(
       "__global__ void k(int width, int height, unsigned long long image, float** rows) { **rows = "
       "tex2D<int>(image, 0, 0); }");
-  EXPECT_THAT(column(kernel["args"], "type"), ElementsAre("i32", "i32", "i32", "texture", "f32"));
+  EXPECT_THAT(column(kernel["args"], "type"), ElementsAre("i32", "i32", "i32", "texture", "f32", "pointers"));
   EXPECT_EQ(kernel["args"][2]["shape"], Json::array({"height", "width"}));
 }
 

@@ -12,7 +12,7 @@ namespace tilesmith::test {
 /// A config whose kernels tests/host_gpu can run. An item x is a 4 x 4 matrix, y is 2 * x * w, and z is 2 *
 /// y. The vector w is in "net.safetensors".
 inline std::string product_network(const std::string& name, const std::string& batches,
-                                 const std::string& x = "x") {
+                                   const std::string& x = "x") {
   return fmt::format(R"toml(
 [[kernel]]
 name = "product"

@@ -89,11 +89,12 @@ source = "parts.cu"
 entry = "weigh_rows"
 grid = [1]
 block = [64]
-reference = { entry = "weigh_dense_rows" }
+reference = { launches = [{ entry = "weigh_dense_rows", grid = [1], block = [64], args = ["rows", "n", "x", "y"] }] }
 args = [
   { name = "rows", type = "i32", value = 300 },
   { name = "n", type = "i32", value = 51 },
-  { name = "table", type = "f32", shape = [300, 51] },
+  { name = "x", type = "f32", shape = [300, 51] },
+  { name = "table", type = "pointers", rows = "x" },
   { name = "y", type = "f32", shape = [51], role = "out" },
 ]
 

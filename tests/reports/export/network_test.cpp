@@ -158,7 +158,8 @@ TEST_F(TunedNetworks, AProgramTunesAndCallsOne) {
     return ::testing::ThrowsMessage<api::InputError>(HasSubstr(words));
   };
   EXPECT_THAT([&] { network.run(3, {at(kX)}, at(kWorkspace), nullptr); }, refusal("buffers are {x, y, z}"));
-  EXPECT_THAT([&] { run.network("net", write("wider", product_network_weights(5))); }, refusal("takes F32[4]"));
+  EXPECT_THAT([&] { run.network("net", write("wider", product_network_weights(5))); },
+              refusal("takes F32[4]"));
   EXPECT_THAT([&] { run.network("other"); }, refusal("it has net"));
   EXPECT_THAT([&] { run.layer("twice"); }, refusal("name it in `only`"));
   EXPECT_EQ(driver->launches.size(), 3);
