@@ -121,6 +121,13 @@ Table pool_constants(const Problem& p) {
   };
 }
 
+Table late_pool_constants(const Problem& p) {
+  return {{"late_pool_h", p.pool_y.size},      {"late_pool_w", p.pool_x.size},
+          {"late_stride_h", p.pool_y.stride},  {"late_stride_w", p.pool_x.stride},
+          {"late_pad_h", p.pool_y.pad_before}, {"late_pad_w", p.pool_x.pad_before},
+          {"late_out_h", p.out_height()},      {"late_out_w", p.out_width()}};
+}
+
 Problem parse_problem(const Json& json) {
   const KeyReader keys(json);
   Problem p = {

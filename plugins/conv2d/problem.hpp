@@ -35,6 +35,11 @@ struct Problem {
   bool overlap;  ///< The first launch may overlap the previous kernel.
   Gpu gpu;       ///< Only the families have it.
 
+  Problem without_pool() const {
+    Problem unpooled = *this;
+    unpooled.pool_y = unpooled.pool_x = {};
+    return unpooled;
+  }
   bool pooled() const { return !pool_y.is_identity() || !pool_x.is_identity(); }
   std::int64_t conv_height() const { return filter_y.outputs(height); }
   std::int64_t conv_width() const { return filter_x.outputs(width); }
@@ -60,6 +65,10 @@ Problem parse_problem(const Json& keys);
 
 /// The layer's constants that depend on its pool.
 Table pool_constants(const Problem& problem);
+
+/// Those of a kernel that sees the layer without its pool, and pools by code of its own. They begin with
+/// LATE.
+Table late_pool_constants(const Problem& problem);
 
 /// Families that leave the pool to a second launch. There are none unless its windows overlap or are padded,
 /// where a fused kernel computes sums several times, or does not fit.

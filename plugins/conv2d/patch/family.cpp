@@ -5,13 +5,14 @@
 
 namespace tilesmith::plugin::conv2d {
 namespace patch {
-namespace {
 
 bool fits(const Problem& p) {
   constexpr std::int64_t most_channels = 48, most_filters = 4096, longest_window = 64;
   return p.groups == 1 && size_of(p.dtype) == 2 && p.channels <= most_channels && p.filters <= most_filters &&
          p.pool_y.pad_before == 0 && p.pool_x.pad_before == 0 && p.has_small_windows(longest_window);
 }
+
+namespace {
 
 Options options_of(const Problem& p) {
   Options options = {.patch_h = up_to_covering({1, 2, 3, 4}, p.out_height()),
@@ -38,6 +39,7 @@ void add_product(Family& family) {
   append(family.macros,
          {{"filter_tiles", "ceil_div(filters, TILE_F)"},
           {"line_columns", "ceil_div(PATCH_W * TILE_F, 8) * 8"},
+          {"packet_columns", false},
           {"patch_rows", "ceil_div(out_h, PATCH_H)"},
           {"bands", "ceil_div(patches_across, BAND_W)"},
           {"line_runs", "1 if x_nhwc else channels"},

@@ -53,7 +53,9 @@ __device__ constexpr int place_of_word(int word) {
 constexpr int pool_window = POOL_H * POOL_W, line_outputs = PATCH_W * TILE_F;
 constexpr int columns = PATCH_H * pool_window * LINE_COLUMNS;
 
+/// A lane's sums are pairs of columns. With PACKET_COLUMNS, four of its pairs are 8 neighbouring filters.
 __device__ constexpr int filter_of(int output) {
+  if (PACKET_COLUMNS) return output / 32 * 32 + output % 8 / 2 * 8 + output % 32 / 8 * 2 + output % 2;
   return NHWC ? output % TILE_F : output / PATCH_W;
 }
 __device__ constexpr int pixel_of(int output) {

@@ -21,6 +21,15 @@ class Lines {
         first_line_(first.band % BANDS * band_lines + first.row * STEP_LINES),
         runs_((last.line() + PATCH_LINES - first.line()) * LINE_RUNS) {}
 
+  /// The rest, after the first lines, which `head` has.
+  __device__ Lines without(const Lines& head) const {
+    Lines rest = *this;
+    rest.stage_ += head.runs_ * PITCH_WORDS;
+    rest.first_line_ += head.runs_ / LINE_RUNS;
+    rest.runs_ -= head.runs_;
+    return rest;
+  }
+
   /// `last` is the last element of x.
   __device__ __forceinline__ void request(const DTYPE* last) const {
     for_each_run([last](Run run) {

@@ -11,6 +11,9 @@ enum class Instruction { mma, wgmma };
 
 inline constexpr std::int64_t max_steps = 64, max_burst = 10, least_trimmed_steps = 8;
 
+/// Whether layout.cuh can make a product of it.
+bool fits(const Problem& problem);
+
 /// The values that a problem offers for the parameters of the same names.
 struct Options {
   Sizes patch_h, patch_w, tile_f, band_w;

@@ -2,9 +2,7 @@
 // a line at a time, so that neighbouring lanes write neighbouring packets.
 #pragma once
 
-#include "conv2d/patch/layout.cuh"
-
-using StripSums = float[columns / 2];
+#include "conv2d/patch/multiply.cuh"
 
 class StripWriter {
   static constexpr int pitch = LINE_COLUMNS | 8;  // Keeps the rows of a fragment in different banks.

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "conv2d_families.hpp"
 #include "plugins/common/layer.hpp"
@@ -16,16 +15,8 @@ bool is_costly_to_fuse(const Window& pool) {
 void add_pool(Family& family, const Problem& p) {
   family.source = fmt::format("conv2d/then_pool/{}.cu", family.name);
   family.name += "_then_pool";
-  append(family.macros,
-         {{"late_vector", p.nhwc ? std::gcd<std::int64_t>(p.filters, 16 / size_of(p.out_dtype)) : 1},
-          {"late_pool_h", p.pool_y.size},
-          {"late_pool_w", p.pool_x.size},
-          {"late_stride_h", p.pool_y.stride},
-          {"late_stride_w", p.pool_x.stride},
-          {"late_pad_h", p.pool_y.pad_before},
-          {"late_pad_w", p.pool_x.pad_before},
-          {"late_out_h", p.out_height()},
-          {"late_out_w", p.out_width()}});
+  family.macros.emplace_back("late_vector", p.nhwc ? widest_packet(p.out_dtype, p.filters) : 1);
+  append(family.macros, late_pool_constants(p));
   family.scratch.push_back({.name = "unpooled",
                             .type = storage_of(p.out_dtype),
                             .shape = {"batch", "filters * conv_h * conv_w"},
@@ -40,8 +31,7 @@ void add_pool(Family& family, const Problem& p) {
 
 std::vector<Family> then_pool_families(const Problem& problem) {
   if (!is_costly_to_fuse(problem.pool_y) && !is_costly_to_fuse(problem.pool_x)) return {};
-  Problem unpooled = problem;
-  unpooled.pool_y = unpooled.pool_x = {};
+  const Problem unpooled = problem.without_pool();
   std::vector<Family> families =
       fitting_families(unpooled, direct_family, patch_mma_family, patch_wgmma_family, halo_family);
   for (Family& family : families) {
