@@ -1,11 +1,12 @@
 // Runs random candidates of every family on random problems. TILESMITH_SWEEP_PROBLEMS sets the problems for
-// each family, TILESMITH_SWEEP_SEED the seed, and TILESMITH_SWEEP_FAMILIES a list of the only families to
-// run.
+// each family, TILESMITH_SWEEP_SEED the seed, TILESMITH_SWEEP_FAMILIES a list of the only families to run,
+// and TILESMITH_SWEEP_MATCH a regular expression that each problem's config must contain.
 #pragma once
 
 #include <fmt/format.h>
 
 #include <deque>
+#include <regex>
 
 #include "core/measure/gpu_device.hpp"
 #include "search/gpu/stage.hpp"
@@ -23,6 +24,16 @@ inline int sweep_setting(const char* name, int fallback) {
 inline bool is_chosen(const std::string& family) {
   const char* list = std::getenv("TILESMITH_SWEEP_FAMILIES");
   return list == nullptr || fmt::format(",{},", list).find("," + family + ",") != std::string::npos;
+}
+
+template <class Draw>
+std::string matching_config(const Draw& draw) {
+  const char* text = std::getenv("TILESMITH_SWEEP_MATCH");
+  const std::regex pattern(text != nullptr ? text : "");
+  for (int draws = 0; draws < 10'000; ++draws) {
+    if (std::string config = draw(); std::regex_search(config, pattern)) return config;
+  }
+  throw std::runtime_error("no problem matches TILESMITH_SWEEP_MATCH");
 }
 
 class GpuSweep : public OnGpu {
@@ -127,7 +138,7 @@ class GpuSweep : public OnGpu {
     std::deque<std::unique_ptr<Case>> queue;
     for (int draws = 0; !queue.empty() || (any_wanted() && draws < 40 * goal + 100);) {
       if (queue.size() < 2 * pool_.size() && any_wanted() && draws++ < 40 * goal + 100) {
-        if (auto item = draw(make_layer(plugin, random_), wanted)) {
+        if (auto item = draw(matching_config([&] { return make_layer(plugin, random_); }), wanted)) {
           for (const Entry& entry : item->entries) ++under_way[entry.family->name];
           queue.push_back(std::move(item));
         }

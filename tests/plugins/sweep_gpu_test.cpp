@@ -53,6 +53,18 @@ TEST_F(GpuSweep, MlpIsRightOnRandomProblems) {
   sweep("mlp");
 }
 
+TEST_F(GpuSweep, PoolIsRightOnRandomProblems) {
+  sweep("pool");
+}
+
+TEST_F(GpuSweep, NormIsRightOnRandomProblems) {
+  sweep("norm");
+}
+
+TEST_F(GpuSweep, PointwiseIsRightOnRandomProblems) {
+  sweep("pointwise");
+}
+
 TEST_F(GpuSweep, ASampleIsCleanUnderMemcheck) {
   expect_clean_under("memcheck");
 }

@@ -6,17 +6,19 @@
 #include <algorithm>
 #include <set>
 
+#include "tests/support/layer_dice.hpp"
+
 namespace tilesmith::test {
 namespace {
 
-class LayerDice {
+class LayerDice : Dice {
  public:
-  explicit LayerDice(Random& random) : random_(random) {}
+  using Dice::Dice;
 
   /// Small and mostly odd; with a long k; the same with few rows; or with several tiles for each SM.
   std::string gemm() {
     std::string keys = common({"f32", "tf32", "f16", "f16", "bf16", "e4m3"});
-    const double kind = random_.unit();
+    const double kind = unit();
     const bool is_skinny = kind < 0.2, is_deep = kind<0.45, is_large = kind> 0.7;
     const bool is_aligned = chance(is_deep || is_large ? 0.75 : 0.3);
     const std::string layout = chance(is_skinny ? 0.8 : 0.3) ? "nt" : one_of({"nt", "nn", "tn", "tt"});
@@ -38,7 +40,7 @@ class LayerDice {
 
   /// Small and of any type; narrow with several tiles for each SM; with few rows; or wide.
   std::string mlp() {
-    const double kind = random_.unit();
+    const double kind = unit();
     has_images_ = false;
     const bool is_tall = kind < 0.25, is_short = !is_tall && kind < 0.5, is_wide = kind >= 0.8;
     const std::string keys = is_tall || is_short ? common({"f16", "bf16"}) : common();
@@ -59,7 +61,8 @@ class LayerDice {
 
   /// Small and of any type; with few channels of 16 bits; with many channels; or depthwise.
   std::string conv2d() {
-    const double kind = random_.unit();
+    if (chance(0.08)) return stem();
+    const double kind = unit();
     const bool has_few = kind < 0.25, has_many = !has_few && kind < 0.5, is_depthwise = kind >= 0.8;
     std::string keys = has_few    ? common({"f16", "bf16"})
                        : has_many ? common({"f16", "f16", "bf16", "tf32"})
@@ -88,6 +91,22 @@ class LayerDice {
   }
 
  private:
+  /// Few channels, and pool windows of 3 that are 2 apart.
+  std::string stem() {
+    std::string keys = fmt::format("dtype = '{}'\nlayout = 'nhwc'\n", one_of({"f16", "bf16"}));
+    keys += fmt::format("input_layout = '{}'\n", one_of({"nchw", "nhwc"}));
+    keys += fmt::format("activation = '{}'\n", activation());
+    for (const char* key : {"bias", "overlap"}) keys += fmt::format("{} = {}\n", key, chance(0.5));
+    const std::vector padding{between(0, 1), between(0, 1)};
+    keys += fmt::format("pool = {{ size = 3, stride = 2, padding = {} }}\n", padding);
+    const std::vector<std::tuple<const char*, int, int, int>> ranges{
+        {"batch", 1, 12, 1},   {"channels", 1, 4, 1},    {"height", 16, 120, 1}, {"width", 8, 150, 2},
+        {"filters", 1, 12, 8}, {"filter_size", 1, 7, 1}, {"stride", 1, 2, 2},    {"padding", 0, 3, 1}};
+    for (const auto& [key, low, high, step] : ranges)
+      keys += fmt::format("{} = {}\n", key, step * between(low, high));
+    return keys;
+  }
+
   /// Adds the image's sides, the filter and the pool. Gives about the taps of all positions in one image.
   std::int64_t add_windows(std::string& keys, int longest, double pooled_share) {
     const int pool = chance(pooled_share) ? between(2, 3) : 1;
@@ -120,18 +139,6 @@ class LayerDice {
     return std::clamp<std::int64_t>(4'000'000'000 / terms_of_each, 1, batch);
   }
 
-  bool chance(double share) { return random_.unit() < share; }
-  int between(int low, int high) { return low + static_cast<int>(random_.below(high - low + 1)); }
-  std::string one_of(const std::vector<std::string>& choices) {
-    return choices[random_.below(choices.size())];
-  }
-
-  /// Some sizes are multiples of 8, since only those reach the vector loads.
-  int size(int most) {
-    if (chance(0.08)) return 1;
-    return chance(0.3) ? 8 * between(1, std::max(1, most / 8)) : between(1, most) | 1;
-  }
-
   std::string common(const std::vector<std::string>& dtypes = {"f32", "tf32", "f16", "bf16"}) {
     std::string keys = fmt::format("dtype = '{}'\n", one_of(dtypes));
     if (chance(0.2)) keys += fmt::format("out_dtype = '{}'\n", one_of({"f32", "f16", "bf16"}));
@@ -139,10 +146,7 @@ class LayerDice {
     has_operands_ = chance(0.5);
     if (has_operands_ && chance(0.5)) return keys + epilogue();
     keys += fmt::format("bias = {}\nresidual = {}\n", chance(0.5), has_operands_);
-    return keys + fmt::format("activation = '{}'\n",
-                              one_of({"none", "none", "none", "relu", "relu", "relu", "tanh", "sigmoid",
-                                      "silu", "gelu", "gelu_tanh", "relu6", "hardswish", "hardsigmoid",
-                                      "leaky_relu", "mish", "quick_gelu"}));
+    return keys + fmt::format("activation = '{}'\n", activation());
   }
 
   /// Its terms each have an operand of any kind.
@@ -162,7 +166,6 @@ class LayerDice {
     return fmt::format("epilogue = '{}'\noperands = {{ {} }}\n", text, fmt::join(operands, ", "));
   }
 
-  Random& random_;
   bool has_images_ = true, has_operands_ = false;
 };
 
@@ -170,12 +173,15 @@ class LayerDice {
 
 std::string random_layer(const std::string& plugin, Random& random) {
   LayerDice dice(random);
-  const std::string keys = plugin == "gemm" ? dice.gemm() : plugin == "mlp" ? dice.mlp() : dice.conv2d();
+  const std::string keys = plugin == "gemm"     ? dice.gemm()
+                           : plugin == "mlp"    ? dice.mlp()
+                           : plugin == "conv2d" ? dice.conv2d()
+                                                : random_operator_keys(plugin, random);
   return fmt::format("[[layer]]\nname = 'random'\nplugin = '{}'\n{}", plugin, keys);
 }
 
 bool needs_hopper(const std::string& family) {
-  const std::set<std::string> families{"wgmma", "wgmma_split_k", "repacked",   "patch_wgmma",
+  const std::set<std::string> families{"wgmma", "wgmma_split_k", "repacked",   "patch_wgmma", "patch_sliding",
                                        "halo",  "wgmma_chain",   "throughput", "latency"};
   return families.contains(family.substr(0, family.find("_then_pool")));
 }
