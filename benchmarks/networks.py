@@ -70,6 +70,7 @@ def tune_and_load(options: argparse.Namespace, case: Case) -> tuple[Forward, flo
     tune += ["--batch", ",".join(map(str, case.targets)), "--cache-dir", "cache", "--winners-dir", "winners"]
     tuning = measure(tune, folder)
     (folder / "tune.json").write_text(tuning.output)
+    (folder / "tune.log").write_text(tuning.errors)
     measure([options.tilesmith, "export", "run", "--out", package], folder)
     measure(["cmake", "-S", package, "-B", "build"], folder)
     measure(["cmake", "--build", "build", "--parallel", str(os.cpu_count())], folder)
