@@ -1,0 +1,55 @@
+// The stages of the fused blocks' references. Each sums in f64, and keeps its results as f32.
+#pragma once
+
+#include "../reference.cuh"
+
+namespace reference {
+
+/// The value that a buffer of `Element` would hold.
+template <class Element>
+__device__ float rounded_as(double value) {
+  return static_cast<float>(static_cast<Element>(static_cast<float>(value)));
+}
+
+/// y = activation(x w^T + bias + residual), rounded as a `Stored` would be.
+template <class In, class Weight, class Stored, int Inputs, int Outputs, Activation Kind>
+__global__ void linear_reference(Index rows,
+                                 const In* x,             // [rows, Inputs]
+                                 const Weight* w,         // [Outputs, Inputs]
+                                 const Weight* bias,      // [Outputs]
+                                 const Weight* residual,  // [rows, Outputs], or null
+                                 float* y) {              // [rows, Outputs]
+  for (Index task = thread_index(); task < rows * Outputs; task += thread_count()) {
+    const Index row = task / Outputs, unit = task % Outputs;
+    double sum = widen(bias[unit]) + (residual ? widen(residual[task]) : 0.0);
+    for (Index k = 0; k < Inputs; ++k) sum += widen(x[row * Inputs + k]) * widen(w[unit * Inputs + k]);
+    y[task] = rounded_as<Stored>(activate(Kind, sum));
+  }
+}
+
+#ifdef FILTER_SIZE
+/// y = activation(depthwise(x, w) + bias), rounded as the weights are.
+template <class In, class Weight, int Channels, Activation Kind>
+__global__ void depthwise_reference(Index batch,
+                                    const In* x,         // [batch, HEIGHT, WIDTH, Channels]
+                                    const Weight* w,     // [Channels, FILTER_SIZE, FILTER_SIZE]
+                                    const Weight* bias,  // [Channels]
+                                    float* y) {          // [batch, OUT_H, OUT_W, Channels]
+  for (Index task = thread_index(); task < batch * OUT_H * OUT_W * Channels; task += thread_count()) {
+    const Index channel = task % Channels, column = task / Channels % OUT_W;
+    const Index row = task / Channels / OUT_W % OUT_H, image = task / Channels / OUT_W / OUT_H;
+    double sum = widen(bias[channel]);
+    for (Index r = 0; r < FILTER_SIZE; ++r) {
+      for (Index s = 0; s < FILTER_SIZE; ++s) {
+        const Index in_row = row * STRIDE + r - PAD_TOP, in_column = column * STRIDE + s - PAD_LEFT;
+        if (in_row < 0 || in_row >= HEIGHT || in_column < 0 || in_column >= WIDTH) continue;
+        sum += widen(x[((image * HEIGHT + in_row) * WIDTH + in_column) * Channels + channel]) *
+               widen(w[(channel * FILTER_SIZE + r) * FILTER_SIZE + s]);
+      }
+    }
+    y[task] = rounded_as<Weight>(activate(Kind, sum));
+  }
+}
+#endif
+
+}  // namespace reference

@@ -1,0 +1,69 @@
+// The 16-bit values between the stages of a fused block.
+#pragma once
+
+#include "common/device/activation.cuh"
+#include "common/device/depthwise/warp.cuh"
+
+static_assert(sizeof(DTYPE) == 2, "the fused blocks take f16 and bf16");
+
+using Pair = typename Select<is_same<DTYPE, f16>, __half2, __nv_bfloat162>::Type;
+/// Eight neighbouring channels of one pixel.
+using Chunk = Packet<DTYPE, 8>;
+
+__device__ __forceinline__ int lane_index() {
+  return threadIdx.x % 32;
+}
+
+template <class Value>
+__device__ __forceinline__ Value& as(char* bytes) {
+  return *reinterpret_cast<Value*>(bytes);
+}
+template <class Value>
+__device__ __forceinline__ const Value& as(const char* bytes) {
+  return *reinterpret_cast<const Value*>(bytes);
+}
+
+__device__ __forceinline__ unsigned rounded_pair(float first, float second) {
+  return same_bits<unsigned>(pair_from_floats<DTYPE>(first, second));
+}
+
+/// Activates two sums and rounds them. A block has so many that the most common activations get a shorter way.
+template <Activation Kind>
+__device__ __forceinline__ unsigned hidden_pair(float first, float second) {
+  if constexpr (Kind == Activation::relu) {
+    return rounded_pair(larger_or_nan(first, 0.0f), larger_or_nan(second, 0.0f));
+  } else if constexpr (Kind == Activation::relu6) {
+    return same_bits<unsigned>(__hmin2_nan(same_bits<Pair>(hidden_pair<Activation::relu>(first, second)),
+                                           same_bits<Pair>(rounded_pair(6, 6))));
+  } else if constexpr (Kind == Activation::silu) {
+    // One special function in place of two. Its error is no more than that of rounding the sum to f16.
+    const auto silu = [](float half) { return fmaf(half, rough_tanh(half), half); };
+    return rounded_pair(silu(0.5f * first), silu(0.5f * second));
+  } else {
+    return rounded_pair(activate<Kind>(first), activate<Kind>(second));
+  }
+}
+
+/// Calls `visit` with this thread's share of the indices below `Count`.
+template <int Count, int Threads, class Visitor>
+__device__ __forceinline__ void for_each_in_block(Visitor visit) {
+#pragma unroll 4
+  for (int first = 0; first < Count; first += Threads) {
+    if (Count % Threads == 0 || first + threadIdx.x < Count) visit(first + threadIdx.x);
+  }
+}
+
+/// The lanes that share a row, when `Threads` sum `Rows` rows of `Terms` terms.
+__device__ constexpr int lanes_for_row(int rows, int terms, int threads) {
+  int lanes = 1;
+  while (lanes < 32 && lanes < terms && 2 * lanes * rows <= threads) lanes *= 2;
+  return lanes;
+}
+
+/// Each of `Lanes` neighbouring lanes gets their sum. The whole warp calls this.
+template <int Lanes>
+__device__ __forceinline__ float sum_over_lanes(float value) {
+#pragma unroll
+  for (int distance = Lanes / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(~0U, value, distance);
+  return value;
+}

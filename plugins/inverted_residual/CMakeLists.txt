@@ -1,0 +1,1 @@
+tilesmith_plugin(inverted_residual FAMILIES naive fused gated)

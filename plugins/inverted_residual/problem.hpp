@@ -1,0 +1,36 @@
+#pragma once
+
+#include "plugins/common/depthwise.hpp"
+#include "plugins/common/spaces/cost_model.hpp"
+
+namespace tilesmith::plugin::inverted_residual {
+
+/// A 1x1 expansion, a depthwise filter, squeeze-and-excite and a 1x1 projection, of which the first and the
+/// third are optional. Each has a bias, and its values are rounded to `dtype`. See docs/blocks.md.
+struct Problem {
+  DType dtype;
+  std::int64_t batch, channels, hidden, filters;
+  std::int64_t squeeze;  ///< 0 without squeeze-and-excite.
+  Depthwise filter;
+  bool expands, residual, overlap;
+  Activation activation, squeeze_activation, gate_activation, out_activation;
+  Gpu gpu;  ///< Only the families have it.
+
+  bool gated() const { return squeeze > 0; }
+  std::int64_t slices() const { return ceil_div(hidden, 16); }
+  std::int64_t units() const { return ceil_div(filters, 16); }
+};
+
+std::vector<Key> problem_keys();
+Problem parse_problem(const Json& keys);
+
+/// The launches that run the block layer by layer, and their workspaces: the reference's, or the naive family's.
+Reference layer_by_layer(const Problem& p, bool is_reference);
+
+/// What the block is checked on, and the error that a right kernel can show.
+std::vector<Argument> arguments(const Problem& p);
+Tolerance block_tolerance(const Problem& p);
+std::optional<Tolerance> exact_block_tolerance(const Problem& p);
+std::vector<ExactInputs> inputs_for_every_tap(const Problem& p);
+
+}  // namespace tilesmith::plugin::inverted_residual
