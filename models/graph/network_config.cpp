@@ -9,7 +9,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/lists.hpp"
-#include "models/graph/steps.hpp"
+#include "models/graph/blocks.hpp"
 #include "models/layer_list.hpp"
 #include "models/rounding.hpp"
 
@@ -77,6 +77,8 @@ class NetworkWriter {
     network["inputs"] = name_ports(graph_.inputs, "input", shapes);
     network["outputs"] = name_ports(graph_.outputs, "output", shapes);
     network["shapes"] = shapes;
+    const std::vector<Block> blocks =
+        find_blocks(graph_, choices);  // While the operations have their weights.
     for (Operation& operation : graph_.operations) {
       operation.name = unused_name(operation.name, used_names_);
       names_.try_emplace(operation.output, operation.name);
@@ -87,6 +89,7 @@ class NetworkWriter {
       if (!step.weights.empty()) table["weights"] = operation.name;
       network["steps"].push_back(table);
     }
+    for (const Block& block : blocks) network["fused"].push_back(block_table(block));
     if (config_.weights.empty()) network.erase("weights");
     config_.layers = layers_.tables();
     return std::move(config_);
@@ -125,6 +128,20 @@ class NetworkWriter {
     table[outputs.size() == 1 ? "output" : "outputs"] =
         outputs.size() == 1 ? Json(names_.at(outputs[0].tensor)) : tensors(outputs);
     if (size != 1) table["size"] = size;
+    return table;
+  }
+
+  Json block_table(const Block& block) {
+    const auto name_of_step = [&](TensorId output) { return graph_.maker(output)->name; };
+    const std::string name = unused_name(name_of_step(block.replaces.front()) + ".block", used_names_);
+    Json table = step_table(name, block.step, block.outputs);
+    for (const auto& [buffer, step, buffer_of_step] : block.shared)
+      table["weights"][buffer] = name_of_step(step) + "." + buffer_of_step;
+    for (const Weights& weights : block.step.weights) {
+      config_.weights.push_back(stored_tensor(name + "." + weights.buffer, weights));
+      table["weights"][weights.buffer] = config_.weights.back().name;
+    }
+    table["replaces"] = transformed(block.replaces, [&](TensorId output) { return names_.at(output); });
     return table;
   }
 

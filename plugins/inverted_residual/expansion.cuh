@@ -1,7 +1,7 @@
 // The first 1x1 convolution. One warp expands all of a tile's inputs into the planes of one slice.
 #pragma once
 
-#include "common/device/depthwise/planes.cuh"
+#include "common/device/blocks/planes.cuh"
 
 /// A lane's part of B for one slice, which is packed as [step of 16 terms][lane], and then its 16 biases.
 struct ExpandWeights {
@@ -40,7 +40,8 @@ __global__ void pack_expansion(int slices, const DTYPE* w, const DTYPE* bias, DT
 struct Expansion {
   static constexpr int groups = ceil_div(MOST_INPUTS, 16);  ///< Of 16 inputs, the rows of an mma.
   static constexpr unsigned short nowhere = 0xFFFF;
-  static_assert(PLANE_BYTES < nowhere && INPUT_PITCH % 32 == 16, "a place has 16 bits, and rows use all banks");
+  static_assert(PLANE_BYTES < nowhere && INPUT_PITCH % 32 == 16,
+                "a place has 16 bits, and rows use all banks");
 
   char* inputs;
   char* places;  ///< Those of the inputs g and g + 8 of a group share a word.
@@ -57,7 +58,8 @@ struct Expansion {
     for_each_in_block<MOST_INPUTS * chunks, 32 * WARPS>([&](unsigned i) {
       const int pixel = i / chunks, chunk = i % chunks;
       if (pixel < tile.inputs())
-        copy_async<16>(inputs + pixel * INPUT_PITCH + 16 * chunk, tile.address_of(x, tile.input(pixel)) + 8 * chunk);
+        copy_async<16>(inputs + pixel * INPUT_PITCH + 16 * chunk,
+                       tile.address_of(x, tile.input(pixel)) + 8 * chunk);
     });
   }
 

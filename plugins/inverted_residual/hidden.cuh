@@ -2,22 +2,16 @@
 // Each warp takes whole slices through both stages, so the warps never wait for each other in between.
 #pragma once
 
-#include "common/device/depthwise/filter.cuh"
+#include "common/device/blocks/filter.cuh"
 #include "common/device/overlap.cuh"
 #include "inverted_residual/expansion.cuh"
 
-/// The block brings a run of weights into L2.
-__device__ __forceinline__ void prefetch_run(const char* first, int bytes) {
-#pragma unroll 1
-  for (int i = 128 * threadIdx.x; i < bytes; i += 128 * blockDim.x) prefetch_to_l2(first + i);
-}
-
 /// Waits for the previous kernel, and calls `take` with the number and the `Filtered` of each of the warp's
-/// slices. `copy_more` starts one group of copies that may take until then.
-template <class Copier, class Taker>
+/// slices. The thread's earlier copies land before the first call.
+template <class Taker>
 __device__ __forceinline__ void for_each_hidden_slice(const Tile& tile, int first_slice, const DTYPE* x,
                                                       const char* expansions, const char* filters,
-                                                      Copier copy_more, Taker take) {
+                                                      Taker take) {
   static_assert(WARPS <= SLICES, "each warp has a first slice");
   const int warp = uniform_warp_index();
   char* regions = shared_memory() + REGIONS_AT;
@@ -37,13 +31,11 @@ __device__ __forceinline__ void for_each_hidden_slice(const Tile& tile, int firs
   wait_for_previous_kernel();
   if constexpr (EXPANDS) expansion.copy_inputs(tile, x);
   commit_copies();
-  copy_more();
-  commit_copies();
   if constexpr (EXPANDS) expansion.fill_places(tile);
   if constexpr (!EXPANDS) load_planes(regions, tile, x, first_slice);
 #pragma unroll 1
   for (int slice = warp; slice < SLICES; slice += WARPS) clear_padding(regions + slice * REGION_BYTES, tile);
-  wait_for_copies<1>();
+  wait_for_copies<0>();
   __syncthreads();
 
   // The next slice's weights load into the registers of a stage that has just ended.

@@ -29,20 +29,22 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
   const std::int64_t expand_terms = p.expands ? p.channels : 0;
   const double products = real(p.hidden) * (real(f.in_pixels() * expand_terms + 2 * p.squeeze) +
                                             real(f.out_pixels()) * real(f.taps() + p.filters));
-  const std::int64_t biases = p.hidden * (1 + (p.expands ? 1 : 0) + (p.gated() ? 1 : 0)) + p.squeeze + p.filters;
+  const std::int64_t biases =
+      p.hidden * (1 + (p.expands ? 1 : 0) + (p.gated() ? 1 : 0)) + p.squeeze + p.filters;
   const std::int64_t weights = p.hidden * (expand_terms + f.taps() + 2 * p.squeeze + p.filters) + biases;
   return {
       .dynamic = "batch",
       .dynamic_size = p.batch,
       .constants = constants(p),
       .args = arguments(p),
-      .reference = layer_by_layer(p, /*is_reference=*/true),
-      .tolerance = block_tolerance(p),
-      .exact_tolerance = exact_block_tolerance(p),
+      .reference = reference_of(p),
+      .tolerance = tolerance_of(p),
+      .exact_tolerance = exact_block_tolerance(tolerance_of(p), p.has_whole_values()),
       .exact_inputs = inputs_for_every_tap(p),
       .sum_length = std::max({expand_terms, f.taps(), p.hidden}),
       .flops = fmt::format("2.0 * batch * {}", products),
-      .bytes = fmt::format("2 * (batch * {} + {})", f.in_pixels() * p.channels + f.out_pixels() * p.filters, weights),
+      .bytes = fmt::format("2 * (batch * {} + {})", f.in_pixels() * p.channels + f.out_pixels() * p.filters,
+                           weights),
       .precision = name_of(p.dtype),
       .families = describe_families(p),
   };

@@ -3,30 +3,17 @@
 namespace tilesmith::plugin::inverted_residual {
 namespace {
 
-Key named_activation_key(std::string name, std::optional<Activation> fallback, std::string help) {
-  Key key = activation_key(fallback.value_or(Activation::none), std::move(help));
-  key.name = std::move(name);
-  key.optional = !fallback;
-  if (!fallback) key.fallback.reset();
+Key squeeze_activation_key() {
+  Key key = activation_key({}, "Applied after the squeeze. By default, activation");
+  key.name = "squeeze_activation";
+  key.optional = true;
+  key.fallback.reset();
   return key;
 }
 
-/// It takes only `choices`, of which the first is the default.
-Key narrow_activation_key(std::string name, std::vector<std::string> choices, std::string help) {
-  return {.name = std::move(name), .type = "choice", .help = std::move(help), .fallback = choices.front(), .choices = choices};
-}
-
-Key out_activation_key() {
-  return narrow_activation_key("out_activation", {"none", "relu", "relu6"}, "Applied last, after the residual");
-}
-
 Key gate_activation_key() {
-  return narrow_activation_key("gate_activation", {"sigmoid", "hardsigmoid"}, "Turns the excitation into gates");
-}
-
-Activation read_named_activation(const KeyReader& keys, const Key& key) {
-  const std::vector<std::string> all = activation_key({}, "").choices;
-  return static_cast<Activation>(std::ranges::find(all, key.choices[keys.choice(key.name, key.choices)]) - all.begin());
+  return narrow_activation_key("gate_activation", {"sigmoid", "hardsigmoid"},
+                               "Turns the excitation into gates");
 }
 
 }  // namespace
@@ -35,21 +22,26 @@ std::vector<Key> problem_keys() {
   std::vector<Key> keys = depthwise_keys();
   append(keys,
          {{.name = "stride", .type = "integer", .help = "Of the depthwise filter", .fallback = 1},
-          {.name = "expand", .type = "boolean", .help = "Start with a 1x1 convolution", .fallback = true},
-          {.name = "hidden", .type = "integer", .help = "Channels of the depthwise filter. By default, channels", .optional = true},
+          switch_key("expand", "Start with a 1x1 convolution", true),
+          {.name = "hidden",
+           .type = "integer",
+           .help = "Channels of the depthwise filter. By default, channels",
+           .optional = true},
           {.name = "filters", .type = "integer", .help = "Channels of the output"},
           activation_key(Activation::relu6, "Applied after the expansion and after the depthwise filter"),
-          {.name = "residual", .type = "boolean", .help = "Add the input to the output", .fallback = false},
+          switch_key("residual", "Add the input to the output"),
           out_activation_key(),
-          {.name = "squeeze", .type = "integer", .help = "Adds squeeze-and-excite through this many channels", .optional = true},
-          named_activation_key("squeeze_activation", std::nullopt, "Applied after the squeeze. By default, activation"),
+          {.name = "squeeze",
+           .type = "integer",
+           .help = "Adds squeeze-and-excite through this many channels",
+           .optional = true},
+          squeeze_activation_key(),
           gate_activation_key()});
   return keys;
 }
 
 Problem parse_problem(const Json& json) {
   const KeyReader keys(json);
-  const auto squeeze_key = named_activation_key(keys.has("squeeze_activation") ? "squeeze_activation" : "activation", {}, "");
   const Problem p = {
       .dtype = read_half_dtype(keys),
       .batch = keys.integer("batch", 1, max_elements),
@@ -62,26 +54,29 @@ Problem parse_problem(const Json& json) {
       .residual = keys.boolean("residual"),
       .overlap = keys.boolean("overlap"),
       .activation = read_activation(keys),
-      .squeeze_activation = read_named_activation(keys, squeeze_key),
+      .squeeze_activation = keys.has("squeeze_activation")
+                                ? read_named_activation(keys, squeeze_activation_key())
+                                : read_activation(keys),
       .gate_activation = read_named_activation(keys, gate_activation_key()),
       .out_activation = read_named_activation(keys, out_activation_key()),
   };
   const Depthwise& f = p.filter;
   if (!p.expands && p.hidden != p.channels)
-    keys.reject("hidden", fmt::format("must equal channels without expand; leave it out, or use {}", p.channels));
+    keys.reject("hidden",
+                fmt::format("must equal channels without expand; leave it out, or use {}", p.channels));
   if (p.residual && (p.filters != p.channels || f.out_height != f.height || f.out_width != f.width)) {
-    keys.reject("residual", fmt::format("needs an output shaped like the input, but {} x {} x {} gives {} x {} x {}", f.height,
-                                        f.width, p.channels, f.out_height, f.out_width, p.filters));
+    keys.reject("residual",
+                fmt::format("needs an output shaped like the input, but {} x {} x {} gives {} x {} x {}",
+                            f.height, f.width, p.channels, f.out_height, f.out_width, p.filters));
   }
   if (!p.gated() && keys.has("squeeze_activation"))
     keys.reject("squeeze_activation", "needs squeeze-and-excite; give squeeze a width too");
-  for (const auto& [key, width] : {std::pair{"channels", p.channels}, {"filters", p.filters}, {"hidden", p.hidden}}) {
-    check_buffer_size("an activation", {{"batch", p.batch}, {"height", std::max(f.height, f.out_height)},
-                                        {"width", std::max(f.width, f.out_width)}, {key, width}});
+  for (const auto& [key, width] :
+       {std::pair{"channels", p.channels}, {"filters", p.filters}, {"hidden", p.hidden}}) {
+    check_depthwise_sizes(f, p.batch, key, width);
     check_buffer_size("a weight matrix", {{key, width}, {"hidden", p.hidden}});
   }
   check_buffer_size("a weight matrix", {{"squeeze", p.squeeze}, {"hidden", p.hidden}});
-  check_buffer_size("the depthwise filter", {{"filter_size", f.taps()}, {"hidden", p.hidden}});
   return p;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "plugins/common/depthwise.hpp"
-#include "plugins/common/spaces/cost_model.hpp"
+#include "plugins/common/blocks/depthwise.hpp"
 
 namespace tilesmith::plugin::inverted_residual {
 
@@ -17,6 +16,7 @@ struct Problem {
   Gpu gpu;  ///< Only the families have it.
 
   bool gated() const { return squeeze > 0; }
+  bool has_whole_values() const { return has_trait(activation, Trait::keeps_integers) && !gated(); }
   std::int64_t slices() const { return ceil_div(hidden, 16); }
   std::int64_t units() const { return ceil_div(filters, 16); }
 };
@@ -24,13 +24,11 @@ struct Problem {
 std::vector<Key> problem_keys();
 Problem parse_problem(const Json& keys);
 
-/// The launches that run the block layer by layer, and their workspaces: the reference's, or the naive family's.
-Reference layer_by_layer(const Problem& p, bool is_reference);
+Reference reference_of(const Problem& p);
 
 /// What the block is checked on, and the error that a right kernel can show.
 std::vector<Argument> arguments(const Problem& p);
-Tolerance block_tolerance(const Problem& p);
-std::optional<Tolerance> exact_block_tolerance(const Problem& p);
+Tolerance tolerance_of(const Problem& p);
 std::vector<ExactInputs> inputs_for_every_tap(const Problem& p);
 
 }  // namespace tilesmith::plugin::inverted_residual

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "common/device/barrier.cuh"
-#include "common/device/depthwise/values.cuh"
+#include "common/device/blocks/values.cuh"
 #include "common/device/epilogue.cuh"
 
 /// Packed as [block of filters][slice][unit][lane].
@@ -26,7 +26,8 @@ struct WarpShare {
   int groups, units;
 };
 
-/// The share that takes the fewest clocks of shared memory and tensor cores, among those that fit the registers.
+/// The share that takes the fewest clocks of shared memory and tensor cores, among those that fit the
+/// registers.
 __device__ constexpr WarpShare best_share(int groups, int units, int warps) {
   WarpShare best = {};
   int least = 1 << 30;
@@ -34,7 +35,8 @@ __device__ constexpr WarpShare best_share(int groups, int units, int warps) {
     for (int across = 1; down * across <= warps; ++across) {
       const WarpShare share = {ceil_div(groups, down), ceil_div(units, across)};
       const int size = share.groups * share.units, busy = down * across;
-      const int clocks = 4 * busy * (share.groups + share.units) + 13 * ceil_div(busy, 4) * size + 1000 * larger(size - 6, 0);
+      const int clocks = 4 * busy * (share.groups + share.units) + 13 * ceil_div(busy, 4) * size +
+                         1000 * larger(size - 6, 0);
       if (clocks < least) least = clocks, best = share;
     }
   }
@@ -73,7 +75,8 @@ class Projection {
 #pragma unroll
     for (int i = 0; i < own_pieces; ++i) {
       const int offset = offset_of(own_piece(i));
-      if constexpr (RESIDUAL) residuals_[i] = same_bits<Chunk>(load_or_zero<8>(x + image_start_ + offset, offset >= 0));
+      if constexpr (RESIDUAL)
+        residuals_[i] = same_bits<Chunk>(load_or_zero<8>(x + image_start_ + offset, offset >= 0));
     }
   }
 
@@ -112,7 +115,8 @@ class Projection {
       const int offset = offset_of(piece);
       if (offset < 0) continue;
       const float4 total = CLUSTER > 1 ? gathered(i) : summed(i);
-      const auto biases = as<Packet<DTYPE, 4>>(shared_memory() + BIASES_AT + 32 * piece.unit + lane_index() % 4 * 8);
+      const auto biases =
+          as<Packet<DTYPE, 4>>(shared_memory() + BIASES_AT + 32 * piece.unit + lane_index() % 4 * 8);
       const auto output = [&](float sum, int j) {
         return Epilogue<DTYPE, Activation::OUT_ACTIVATION, true>()(
             RESIDUAL ? sum + to_float(residuals_[i].at[j]) : sum, to_float(biases.at[j]));
@@ -129,7 +133,7 @@ class Projection {
   static constexpr int warps_across = ceil_div(UNITS, share.units);
   static constexpr int busy_warps = ceil_div(groups, share.groups) * warps_across;
   static constexpr int summed_pieces = 2 * share.groups * share.units;
-  static constexpr int own_pieces = CLUSTER > 1 ? ceil_div(pieces, CLUSTER * Warps) : summed_pieces;
+  static constexpr int own_pieces = CLUSTER > 1 ? ceil_div(pieces, CLUSTER* Warps) : summed_pieces;
 
   struct Piece {
     int eight, unit;
@@ -137,8 +141,12 @@ class Projection {
     __device__ bool exists() const { return eight < eights && unit < UNITS; }
   };
 
-  __device__ int first_group() const { return warp_ / warps_across * share.groups; }
-  __device__ int first_unit() const { return warp_ % warps_across * share.units; }
+  __device__ int first_group() const {
+    return warp_ / warps_across * share.groups;
+  }
+  __device__ int first_unit() const {
+    return warp_ % warps_across * share.units;
+  }
 
   __device__ Piece summed_piece(int i) const {
     return {2 * first_group() + i / share.units, first_unit() + i % share.units};
@@ -159,18 +167,23 @@ class Projection {
 
   /// Of the lane's part of a piece in an image of y, or -1.
   __device__ int offset_of(Piece piece) const {
-    const int pixel = 8 * piece.eight + lane_index() / 4, filter = first_filter_ + 16 * piece.unit + lane_index() % 4 * 4;
+    const int pixel = 8 * piece.eight + lane_index() / 4,
+              filter = first_filter_ + 16 * piece.unit + lane_index() % 4 * 4;
     const int output = outputs_(pixel);
-    return pixel < Pixels && piece.unit < UNITS && filter < FILTERS && output >= 0 ? output * FILTERS + filter : -1;
+    return pixel < Pixels && piece.unit < UNITS && filter < FILTERS && output >= 0 ? output * FILTERS + filter
+                                                                                   : -1;
   }
 
   __device__ static void scale(unsigned (&a)[4], const char* gates) {
 #pragma unroll
     for (int i = 0; i < 4; ++i)
-      a[i] = same_bits<unsigned>(__hmul2(same_bits<Pair>(a[i]), as<Pair>(gates + i / 2 * 16 + lane_index() % 4 * 4)));
+      a[i] = same_bits<unsigned>(
+          __hmul2(same_bits<Pair>(a[i]), as<Pair>(gates + i / 2 * 16 + lane_index() % 4 * 4)));
   }
 
-  __device__ static Barrier delivered() { return {shared_address(shared_memory())}; }
+  __device__ static Barrier delivered() {
+    return {shared_address(shared_memory())};
+  }
 
   /// The inbox lies over the operands, as [own piece][block][lane].
   __device__ static char* inbox(int own, int block) {
@@ -184,7 +197,8 @@ class Projection {
     for (int i = 0; i < summed_pieces; ++i) {
       const Piece piece = summed_piece(i);
       const unsigned number = piece.eight * UNITS + piece.unit;
-      if (piece.exists()) delivered().send(number % CLUSTER, shared_address(inbox(number / CLUSTER, rank_)), summed(i));
+      if (piece.exists())
+        delivered().send(number % CLUSTER, shared_address(inbox(number / CLUSTER, rank_)), summed(i));
     }
     delivered().template wait</*FromCluster=*/true>(0);
   }

@@ -1,11 +1,12 @@
 // The block, layer by layer in f64. Hidden values are kept as f32, but rounded as `dtype` would be.
-#include "../common/device/depthwise/reference.cuh"
+#include "../common/device/blocks/reference.cuh"
+
+namespace reference {
 
 template <int Channels>
-__global__ void mean_reference(reference::Index batch,
+__global__ void mean_reference(Index batch,
                                const float* values,  // [batch, OUT_H, OUT_W, Channels]
                                float* means) {       // [batch, Channels]
-  using namespace reference;
   const Index pixels = Index{OUT_H} * OUT_W;
   for (Index task = thread_index(); task < batch * Channels; task += thread_count()) {
     double sum = 0;
@@ -16,11 +17,13 @@ __global__ void mean_reference(reference::Index batch,
 }
 
 template <class Stored, int Channels>
-__global__ void gate_reference(reference::Index batch,
+__global__ void gate_reference(Index batch,
                                const float* gates,  // [batch, Channels]
                                float* values) {     // [batch, OUT_H, OUT_W, Channels]
-  using namespace reference;
   const Index image_length = Index{OUT_H} * OUT_W * Channels;
   for (Index task = thread_index(); task < batch * image_length; task += thread_count())
-    values[task] = rounded_as<Stored>(widen(values[task]) * gates[task / image_length * Channels + task % Channels]);
+    values[task] =
+        rounded_as<Stored>(widen(values[task]) * gates[task / image_length * Channels + task % Channels]);
 }
+
+}  // namespace reference

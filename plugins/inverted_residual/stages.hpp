@@ -2,14 +2,15 @@
 
 // The sizes and the costs of hidden.cuh and projection.cuh, which both fast families are made of.
 
-#include "plugins/common/spaces/planes.hpp"
+#include "plugins/common/blocks/planes.hpp"
 #include "plugins/inverted_residual/problem.hpp"
 
 namespace tilesmith::plugin::inverted_residual {
 
 inline bool fits_stages(const Problem& p) {
   constexpr std::int64_t most_expanded = 320;  // A lane keeps a quarter as many words of weights.
-  return p.channels % 8 == 0 && p.hidden % 8 == 0 && p.filters % 8 == 0 && (!p.expands || p.channels <= most_expanded) &&
+  return p.channels % 8 == 0 && p.hidden % 8 == 0 && p.filters % 8 == 0 &&
+         (!p.expands || p.channels <= most_expanded) &&
          fits_planes(p.filter, std::max({p.channels, p.hidden, p.filters}));
 }
 
@@ -27,10 +28,13 @@ struct HiddenLayout {
 
   HiddenLayout(NamedSizes<Number>& name, const Problem& p, const Number& tile_h, const Number& tile_w,
                const Number& block_slices, const Number& rounds, const Number& start)
-      : slices(block_slices), warps(name("warps", ceil_div(slices, rounds))), planes(name, p.filter, tile_h, tile_w, slices) {
+      : slices(block_slices),
+        warps(name("warps", ceil_div(slices, rounds))),
+        planes(name, p.filter, tile_h, tile_w, slices) {
     const Number rows = p.expands ? round_up(planes.most_inputs, 16) : 0;
     const Number pitch = name("input_pitch", 16 * (p.channels / 8 | 1));
-    const Number inputs_at = name("inputs_at", name("regions_at", round_up(start, 128)) + slices * planes.region_bytes);
+    const Number inputs_at =
+        name("inputs_at", name("regions_at", round_up(start, 128)) + slices * planes.region_bytes);
     end = name("places_at", inputs_at + rows * pitch) + 2 * rows;
     // With several rounds, one stage's weights stay in registers while the other runs.
     const std::int64_t weights = expansion_bytes(p) / 128;
@@ -46,8 +50,8 @@ struct ProjectionLayout {
   Number end = 0;        ///< Of the weights.
   Number inbox_end = 0;  ///< The inbox lies over the weights and all that follows them.
 
-  ProjectionLayout(NamedSizes<Number>& name, const Problem& p, const Number& block_pixels, const Number& blocks,
-                   const Number& columns)
+  ProjectionLayout(NamedSizes<Number>& name, const Problem& p, const Number& block_pixels,
+                   const Number& blocks, const Number& columns)
       : pixels(block_pixels),
         steps(name("steps", ceil_div(p.slices(), blocks))),
         units(name("units", ceil_div(p.units(), columns))),
@@ -75,6 +79,7 @@ Cost hidden_cost(const Problem& p, const HiddenLayout<std::int64_t>& layout);
 Cost projection_cost(const ProjectionLayout<std::int64_t>& layout, std::int64_t warps);
 
 /// Adds the packed buffers of the stages, and the launches that fill them. The arguments are expressions.
-void add_packed_stages(Family& family, const Problem& p, const std::string& slices, const std::string& columns);
+void add_packed_stages(Family& family, const Problem& p, const std::string& slices,
+                       const std::string& columns);
 
 }  // namespace tilesmith::plugin::inverted_residual

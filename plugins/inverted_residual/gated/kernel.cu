@@ -1,8 +1,8 @@
 // The block with squeeze-and-excite, whose gates need the mean of a whole image, in two launches.
 //
-// The first stores the hidden values as [image][slice][pixel][16]. The squeeze is linear up to its activation,
-// so each block also stores its own part of the squeeze's sums. The second launch adds those parts, works out the
-// gates of its own channels, and projects.
+// The first stores the hidden values as [image][slice][pixel][16]. The squeeze is linear up to its
+// activation, so each block also stores its own part of the squeeze's sums. The second launch adds those
+// parts, works out the gates of its own channels, and projects.
 #include "inverted_residual/hidden.cuh"
 #include "inverted_residual/projection.cuh"
 
@@ -42,7 +42,8 @@ __device__ __forceinline__ void store_channel_sums(float* to, float (&sums)[8]) 
     const bool keeps_upper = (lane_index() & 4 * count) != 0;
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      const float kept = keeps_upper ? sums[count + i] : sums[i], given = keeps_upper ? sums[i] : sums[count + i];
+      const float kept = keeps_upper ? sums[count + i] : sums[i],
+                  given = keeps_upper ? sums[i] : sums[count + i];
       sums[i] = kept + __shfl_xor_sync(~0U, given, 4 * count);
     }
   }
@@ -51,21 +52,21 @@ __device__ __forceinline__ void store_channel_sums(float* to, float (&sums)[8]) 
 }
 
 __global__ void __launch_bounds__(32 * WARPS, MIN_BLOCKS)
-    inverted_residual_squeeze(const DTYPE* x, const char* expansions, const char* filters, const DTYPE* squeeze_w,
-                              DTYPE* hidden, float* parts) {
+    inverted_residual_squeeze(const DTYPE* x, const char* expansions, const char* filters,
+                              const DTYPE* squeeze_w, DTYPE* hidden, float* parts) {
   const Tile tile(blockIdx.x / SPLITS);
   const int split = blockIdx.x % SPLITS, first_slice = split * SLICES;
   char* weights = shared_memory();  // [SQUEEZE][16 * SLICES]
   char* channel_sums = shared_memory() + CHANNEL_SUMS_AT;
 
-  const auto copy_weights = [&] {
-    for_each_in_block<SQUEEZE * 2 * SLICES, 32 * WARPS>([&](unsigned i) {
-      const int channel = 16 * first_slice + i % (2 * SLICES) * 8;
-      copy_async<16>(weights + 16 * i, squeeze_w + i / (2 * SLICES) * HIDDEN + smaller(channel, HIDDEN - 8), channel < HIDDEN);
-    });
-  };
+  for_each_in_block<SQUEEZE * 2 * SLICES, 32 * WARPS>([&](unsigned i) {
+    const int channel = 16 * first_slice + i % (2 * SLICES) * 8;
+    copy_async<16>(weights + 16 * i, squeeze_w + i / (2 * SLICES) * HIDDEN + smaller(channel, HIDDEN - 8),
+                   channel < HIDDEN);
+  });
   const auto store = [&](int slice, const Filtered& filtered) {
-    DTYPE* to = hidden + (tile.image * all_slices + first_slice + slice) * image_pixels * 16 + 8 * filtered.half();
+    DTYPE* to =
+        hidden + (tile.image * all_slices + first_slice + slice) * image_pixels * 16 + 8 * filtered.half();
     float sums[8] = {};
     filtered.for_each([&](int row, int column, Packet<unsigned, 4> words) {
       if (!tile.has_output(row, column) || first_slice + slice >= all_slices) return;
@@ -76,16 +77,20 @@ __global__ void __launch_bounds__(32 * WARPS, MIN_BLOCKS)
     });
     store_channel_sums(&as<float>(channel_sums + 64 * slice), sums);
   };
-  for_each_hidden_slice(tile, first_slice, x, expansions, filters, copy_weights, store);
+  for_each_hidden_slice(tile, first_slice, x, expansions, filters, store);
 
-  wait_for_copies<0>();
   __syncthreads();
   sum_rows<SQUEEZE, 2 * SLICES, 32 * WARPS>(
-      [&](int row, int chunk) { return dot(weights + 32 * SLICES * row + 16 * chunk, channel_sums + 32 * chunk); },
-      [&](int row, float sum) { parts[(tile.image * SQUEEZE + row) * squeeze_parts + tile.number * SPLITS + split] = sum; });
+      [&](int row, int chunk) {
+        return dot(weights + 32 * SLICES * row + 16 * chunk, channel_sums + 32 * chunk);
+      },
+      [&](int row, float sum) {
+        parts[(tile.image * SQUEEZE + row) * squeeze_parts + tile.number * SPLITS + split] = sum;
+      });
 }
 
-/// Each channel's row of weights is padded to whole chunks, and followed by a chunk that starts with its bias.
+/// Each channel's row of weights is padded to whole chunks, and followed by a chunk that starts with its
+/// bias.
 template <int Hidden>
 __global__ void pack_excitation(int length, const DTYPE* w, const DTYPE* bias, DTYPE* packed) {
   for_each_in_grid(length, [&](int i) {
@@ -109,15 +114,17 @@ __device__ __forceinline__ void copy_hidden_values(const DTYPE* image, int first
   for_each_in_block<STEPS * 2 * ROWS, gate_threads>([&](unsigned i) {
     const int step = i / (2 * ROWS), row = i / 2 % ROWS, half = i % 2, slice = first_slice + step;
     if (first_pixel + row >= image_pixels) return;
-    copy_async<16>(shared_memory() + VALUES_AT + (2 * step + half) * RUN_BYTES + 16 * row,
-                   image + (smaller(slice, all_slices - 1) * image_pixels + first_pixel + row) * 16 + 8 * half,
-                   slice < all_slices);
+    copy_async<16>(
+        shared_memory() + VALUES_AT + (2 * step + half) * RUN_BYTES + 16 * row,
+        image + (smaller(slice, all_slices - 1) * image_pixels + first_pixel + row) * 16 + 8 * half,
+        slice < all_slices);
   });
 }
 
 __global__ void __launch_bounds__(gate_threads, GATE_MIN_BLOCKS)
-    inverted_residual_excite(const DTYPE* x, const DTYPE* hidden, const float* parts, const DTYPE* squeeze_bias,
-                             const char* excitations, const char* projections, const DTYPE* project_bias, DTYPE* y) {
+    inverted_residual_excite(const DTYPE* x, const DTYPE* hidden, const float* parts,
+                             const DTYPE* squeeze_bias, const char* excitations, const char* projections,
+                             const DTYPE* project_bias, DTYPE* y) {
   constexpr int runs = ceil_div(image_pixels, ROWS);
   const int rank = blockIdx.x % CLUSTER, column = blockIdx.x / CLUSTER % COLUMNS;
   const int first_pixel = blockIdx.x / CLUSTER / COLUMNS % runs * ROWS;
@@ -126,7 +133,8 @@ __global__ void __launch_bounds__(gate_threads, GATE_MIN_BLOCKS)
   char* squeezed = shared_memory() + SQUEEZED_AT;  // In f32. It starts as the biases.
   char* gates = shared_memory() + GATES_AT;
 
-  Projection<ROWS, GATE_WARPS, 2 * RUN_BYTES, RUN_BYTES, RunOutputs> projection(image, 16 * UNITS * column, {first_pixel});
+  Projection<ROWS, GATE_WARPS, 2 * RUN_BYTES, RUN_BYTES, RunOutputs> projection(image, 16 * UNITS * column,
+                                                                                {first_pixel});
   for_each_in_block<STEPS * excite_pitch, gate_threads>([&](int i) {
     copy_async<16>(excite_weights + 16 * i, excitations + 16 * (rank * STEPS * excite_pitch + i));
   });
@@ -144,13 +152,16 @@ __global__ void __launch_bounds__(gate_threads, GATE_MIN_BLOCKS)
       [&](int row, int part) { return parts[(image * SQUEEZE + row) * squeeze_parts + part]; },
       [&](int row, float sum) {
         float& value = as<float>(squeezed + 4 * row);
-        value = to_float(from_float<DTYPE>(activate<Activation::SQUEEZE_ACTIVATION>(fmaf(sum, 1.0f / image_pixels, value))));
+        value = to_float(from_float<DTYPE>(
+            activate<Activation::SQUEEZE_ACTIVATION>(fmaf(sum, 1.0f / image_pixels, value))));
       });
   wait_for_copies<1>();
   __syncthreads();
 
   sum_rows<16 * STEPS, squeeze_chunks, gate_threads>(
-      [&](int row, int chunk) { return dot(excite_weights + row * excite_pitch + 16 * chunk, squeezed + 32 * chunk); },
+      [&](int row, int chunk) {
+        return dot(excite_weights + row * excite_pitch + 16 * chunk, squeezed + 32 * chunk);
+      },
       [&](int row, float sum) {
         const float bias = to_float(as<DTYPE>(excite_weights + row * excite_pitch + 16 * squeeze_chunks));
         as<DTYPE>(gates + 2 * row) = from_float<DTYPE>(activate<Activation::GATE_ACTIVATION>(sum + bias));

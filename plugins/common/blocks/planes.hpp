@@ -1,32 +1,15 @@
 #pragma once
 
-// The tiles, the shared memory and the cost of the depthwise filter in device/depthwise.
+// The tiles, the shared memory and the cost of the depthwise filter in device/blocks.
 
-#include "plugins/common/depthwise.hpp"
-#include "plugins/common/spaces/cost_model.hpp"
-#include "plugins/common/spaces/formula.hpp"
+#include "plugins/common/blocks/depthwise.hpp"
 
 namespace tilesmith::plugin {
 
-/// Gives names to the sizes of a layout. As formulas they become the kernel's macros, and as integers they serve
-/// the cost model.
-template <class Number>
-struct NamedSizes {
-  Table macros;
-
-  Number operator()(const char* name, const Number& value) {
-    if constexpr (std::same_as<Number, Formula>) {
-      macros.emplace_back(name, value.text);
-      return {name};
-    } else {
-      return value;
-    }
-  }
-};
-
 /// The blocks that an SM can hold.
 template <class Number>
-Number resident_blocks(const Gpu& gpu, const Number& warps, const Number& registers, const Number& shared_bytes) {
+Number resident_blocks(const Gpu& gpu, const Number& warps, const Number& registers,
+                       const Number& shared_bytes) {
   const Number by_registers = 4 * smaller(512 / round_up(registers, 8), 16) / warps;
   return smaller(by_registers, smaller(gpu.shared_per_sm / (shared_bytes + 1024), 32));
 }
@@ -98,14 +81,17 @@ struct PlaneLayout {
     name("tap_bytes", tap_bytes(f));
     registers = tap_bytes(f) / 64 + f.size * (tap_pairs(f) + 4) + 8 * strip + 24;
 
-    // An ldmatrix reads four pairs of each of two bands. The second four must fall in the banks that the first
-    // leave free.
+    // An ldmatrix reads four pairs of each of two bands. The second four must fall in the banks that the
+    // first leave free.
     const Number pitch = name("pitch_bytes", 16 * ((ceil_div(tile_w, 2) - 1) * f.stride + tap_pairs(f)));
-    const Number skew = name("skew_bytes", f.stride == 1 ? up_to_offset(strip * pitch, 64) - strip * pitch : 16);
+    const Number skew =
+        name("skew_bytes", f.stride == 1 ? up_to_offset(strip * pitch, 64) - strip * pitch : 16);
     const Number rows = (bands * strip - 1) * f.stride + f.size;
-    const Number plane = name("plane_bytes", up_to_offset(rows * pitch + (rows - 1) / (strip * f.stride) * skew, 32));
+    const Number plane =
+        name("plane_bytes", up_to_offset(rows * pitch + (rows - 1) / (strip * f.stride) * skew, 32));
     const Number half = name("half_bytes", 16 * round_up(pixels, 16) + 64);
-    region_bytes = name("region_bytes", up_to_offset(larger(4 * plane, 2 * half), either(slices > 4, 16, either(slices > 2, 32, 64))));
+    region_bytes = name("region_bytes", up_to_offset(larger(4 * plane, 2 * half),
+                                                     either(slices > 4, 16, either(slices > 2, 32, 64))));
   }
 
  private:
@@ -117,17 +103,21 @@ struct PlaneLayout {
   /// The most inputs of any tile along one axis.
   static Number longest_span(const Depthwise& f, const Number& count, const Number& tile, std::int64_t length,
                              std::int64_t padding) {
-    const Number window = (tile - 1) * f.stride + f.size, last_start = (count - 1) * tile * f.stride - padding;
-    return smaller(either(count > 2, window, larger(window - padding, smaller(window, length - last_start))), length);
+    const Number window = (tile - 1) * f.stride + f.size,
+                 last_start = (count - 1) * tile * f.stride - padding;
+    return smaller(either(count > 2, window, larger(window - padding, smaller(window, length - last_start))),
+                   length);
   }
 };
 
 /// For filtering one slice and storing its outputs.
 inline Load filter_load(const Depthwise& f, std::int64_t strip, Activation kind) {
   const std::int64_t pairs = tap_pairs(f), rows = (strip - 1) * f.stride + f.size, whole = pairs / 2;
-  const Load plane = {.tensor = real(strip * f.size) * (real(whole) * mma_clocks + real(pairs % 2) * half_mma_clocks),
-                      .shared = real(2 * rows * pairs + 2 * strip),
-                      .issue = issue_clocks(real((strip * f.size + rows) * ceil_div(pairs, 2) + f.size * pairs + 3 * strip + 25))};
+  const Load plane = {
+      .tensor = real(strip * f.size) * (real(whole) * mma_clocks + real(pairs % 2) * half_mma_clocks),
+      .shared = real(2 * rows * pairs + 2 * strip),
+      .issue =
+          issue_clocks(real((strip * f.size + rows) * ceil_div(pairs, 2) + f.size * pairs + 3 * strip + 25))};
   return 4 * (plane + real(strip) * activation_load(kind));
 }
 
@@ -136,7 +126,8 @@ inline Load plane_load(std::int64_t inputs) {
   return {.shared = 0.8 * real(inputs), .issue = 0.3 * real(inputs)};
 }
 
-/// The clocks of a launch. A block has a `load`, takes in `bytes` from L2, and would last `alone` on an idle SM.
+/// The clocks of a launch. A block has a `load`, takes in `bytes` from L2, and would last `alone` on an idle
+/// SM.
 inline double grid_clocks(const Gpu& gpu, std::int64_t blocks, std::int64_t cluster, std::int64_t resident,
                           const Load& load, double bytes, double alone) {
   const std::int64_t turns = gpu.waves(blocks, cluster);
@@ -146,7 +137,8 @@ inline double grid_clocks(const Gpu& gpu, std::int64_t blocks, std::int64_t clus
 }
 
 inline std::vector<Rule> plane_constraints() {
-  return {{"strip <= 8", "a lane keeps a strip's outputs in registers"},
+  return {{"device_arch >= 80", "it needs mma.sync and cp.async"},
+          {"strip <= 8", "a lane keeps a strip's outputs in registers"},
           {"warps <= 24", "more warps would have too few registers"},
           {"ROUNDS == 1 or ceil_div(slices, ROUNDS - 1) > warps", "fewer rounds need no more warps"},
           {"shared_bytes <= device_shared_memory", "a block's slices of the tile must fit in shared memory"},
@@ -154,29 +146,48 @@ inline std::vector<Rule> plane_constraints() {
 }
 
 /// The same for the start candidates.
-inline bool meets_plane_constraints(const Gpu& gpu, std::int64_t strip, std::int64_t slices, std::int64_t rounds,
-                                    std::int64_t shared_bytes, std::int64_t min_blocks) {
+inline bool meets_plane_constraints(const Gpu& gpu, std::int64_t strip, std::int64_t slices,
+                                    std::int64_t rounds, std::int64_t shared_bytes, std::int64_t min_blocks) {
   const std::int64_t warps = ceil_div(slices, rounds);
   return strip <= 8 && warps <= 24 && (rounds == 1 || ceil_div(slices, rounds - 1) > warps) &&
          shared_bytes <= gpu.shared_per_block && min_blocks >= 1;
 }
 
-/// The sizes of cluster that leave no block without a slice.
-inline Sizes cluster_sizes(const Gpu& gpu, std::int64_t slices) {
-  Sizes sizes = {1, 2, 3, 4, 6, 8};
-  std::erase_if(sizes, [&](std::int64_t size) {
-    return size > 1 && (gpu.arch < 90 || (size - 1) * ceil_div(slices, size) >= slices);
-  });
-  return sizes;
+/// The family `fused`, in which a cluster takes a tile and its blocks share the slices. `offer` ranks a
+/// choice of the parameters, if it is possible. The `launch` needs only its entry and arguments.
+template <class Problem, class Offer>
+std::optional<Family> tile_family(const Problem& p, Table macros, const Offer& offer, Launch launch) {
+  const Sizes heights = tile_heights(p.filter), widths = tile_widths(p.filter);
+  const Sizes clusters = cluster_sizes(p.gpu, p.slices()), rounds = up_to_covering({1, 2, 3, 4}, p.slices());
+  Ranking<Table> ranking;
+  for_each_combination([&](auto... values) { offer(ranking, p, values...); }, heights, widths, clusters,
+                       rounds);
+  std::vector<Table> start = ranking.best({.most = 8});
+  if (start.empty()) return std::nullopt;
+
+  launch.block = {"32 * warps"};
+  launch.shared_memory = "shared_bytes";
+  launch.cluster = {"CLUSTER"};
+  launch.overlap = overlap_if(p.overlap);
+  return Family{.name = "fused",
+                .params = {param("TILE_H", heights), param("TILE_W", widths), param("CLUSTER", clusters),
+                           param("ROUNDS", rounds)},
+                .let = {{"blocks", "batch * tiles_down * tiles_across * CLUSTER"}},
+                .macros = std::move(macros),
+                .constraints = plane_constraints(),
+                .valid_when = tiled_validity("blocks"),
+                .start = std::move(start),
+                .launches = {std::move(launch)}};
 }
 
 /// Adds the buffer `packed_taps` for so many `slices` (an expression), and the launch that fills it.
-inline void add_packed_taps(Family& family, std::int64_t channels, const std::string& slices, std::string w,
-                            std::string bias) {
-  append(family.scratch, {{.name = "packed_slices", .type = "i32", .value = slices},
-                          {.name = "packed_taps", .type = "u8", .shape = {slices + " * tap_bytes"}, .role = "packed"}});
-  family.prepare.push_back(strided_launch(fmt::format("pack_taps<{}>", channels), slices + " * tap_bytes // 2",
-                                          {"packed_slices", std::move(w), std::move(bias), "packed_taps"}));
+inline void add_packed_taps(Family& family, std::int64_t channels, const std::string& slices) {
+  append(family.scratch,
+         {{.name = "packed_slices", .type = "i32", .value = slices},
+          {.name = "packed_taps", .type = "u8", .shape = {slices + " * tap_bytes"}, .role = "packed"}});
+  family.prepare.push_back(strided_launch(fmt::format("pack_taps<{}>", channels),
+                                          slices + " * tap_bytes // 2",
+                                          {"packed_slices", "depthwise_w", "depthwise_bias", "packed_taps"}));
 }
 
 }  // namespace tilesmith::plugin

@@ -1,37 +1,39 @@
 // The layers of a fused block as plain launches, with one thread for each output. They serve any sizes.
 #pragma once
 
-#include "common/device/epilogue.cuh"
+#include "common/device/activation.cuh"
+#include "common/device/numeric.cuh"
 
-/// `residual` may be null.
-template <class In, int Inputs, int Outputs, Activation Kind>
-__global__ void naive_linear(i64 rows, const In* x, const DTYPE* w, const DTYPE* bias, const DTYPE* residual,
-                             DTYPE* y) {
-  const Epilogue<DTYPE, Kind, true> finish(bias);
+/// `scale` and `residual` may be null.
+template <class In, class Weight, class Out, int Inputs, int Outputs, Activation Kind>
+__global__ void naive_linear(i64 rows, const In* x, const Weight* w, const Weight* bias, const float* scale,
+                             const Weight* residual, Out* y) {
   for_each_in_grid(rows * Outputs, [&](i64 task) {
     const i64 row = task / Outputs, unit = task % Outputs;
-    float sum = residual ? to_float(residual[task]) : 0.0f;
+    float sum = to_float(bias[unit]);
 #pragma unroll 4
-    for (int k = 0; k < Inputs; ++k) sum = fmaf(to_float(x[row * Inputs + k]), to_float(w[unit * Inputs + k]), sum);
-    y[task] = from_float<DTYPE>(finish(sum, finish.offset(unit)));
+    for (int k = 0; k < Inputs; ++k)
+      sum = fmaf(to_float(x[row * Inputs + k]), to_float(w[unit * Inputs + k]), sum);
+    if (scale) sum *= scale[unit];
+    if (residual) sum += to_float(residual[task]);
+    y[task] = from_float<Out>(activate<Kind>(sum));
   });
 }
 
 #ifdef FILTER_SIZE
-template <int Channels, Activation Kind>
-__global__ void naive_depthwise(i64 batch, const DTYPE* x, const DTYPE* w, const DTYPE* bias, DTYPE* y) {
-  const Epilogue<DTYPE, Kind, true> finish(bias);
+template <class In, class Weight, int Channels, Activation Kind>
+__global__ void naive_depthwise(i64 batch, const In* x, const Weight* w, const Weight* bias, Weight* y) {
   for_each_in_grid(batch * OUT_H * OUT_W * Channels, [&](i64 task) {
     const i64 channel = task % Channels, pixel = task / Channels, image = pixel / OUT_W / OUT_H;
     const i64 top = pixel / OUT_W % OUT_H * STRIDE - PAD_TOP, left = pixel % OUT_W * STRIDE - PAD_LEFT;
-    float sum = 0;
+    float sum = to_float(bias[channel]);
     for (i64 row = larger<i64>(top, 0); row < smaller<i64>(top + FILTER_SIZE, HEIGHT); ++row) {
       for (i64 column = larger<i64>(left, 0); column < smaller<i64>(left + FILTER_SIZE, WIDTH); ++column) {
         sum = fmaf(to_float(x[((image * HEIGHT + row) * WIDTH + column) * Channels + channel]),
                    to_float(w[(channel * FILTER_SIZE + row - top) * FILTER_SIZE + column - left]), sum);
       }
     }
-    y[task] = from_float<DTYPE>(finish(sum, finish.offset(channel)));
+    y[task] = from_float<Weight>(activate<Kind>(sum));
   });
 }
 #endif

@@ -22,10 +22,10 @@ __device__ __forceinline__ void load_matrices(unsigned (&words)[2], const char* 
 /// `multiply_add` over 8 terms in place of 16.
 template <class Element>
 __device__ __forceinline__ void multiply_add_half(float (&sums)[4], const unsigned (&a)[2], unsigned b) {
-#define HALF_MMA(types)                                                                         \
-  asm("mma.sync.aligned.m16n8k8.row.col.f32." types                                             \
-      ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"                                \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                              \
+#define HALF_MMA(types)                                            \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32." types                \
+      ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"   \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
       : "r"(a[0]), "r"(a[1]), "r"(b))
   if constexpr (is_same<Element, f16>) HALF_MMA("f16.f16");
   if constexpr (is_same<Element, bf16>) HALF_MMA("bf16.bf16");

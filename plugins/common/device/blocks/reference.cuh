@@ -11,18 +11,21 @@ __device__ float rounded_as(double value) {
   return static_cast<float>(static_cast<Element>(static_cast<float>(value)));
 }
 
-/// y = activation(x w^T + bias + residual), rounded as a `Stored` would be.
+/// y = activation((x w^T + bias) * scale + residual), rounded as a `Stored` would be.
 template <class In, class Weight, class Stored, int Inputs, int Outputs, Activation Kind>
 __global__ void linear_reference(Index rows,
                                  const In* x,             // [rows, Inputs]
                                  const Weight* w,         // [Outputs, Inputs]
                                  const Weight* bias,      // [Outputs]
+                                 const float* scale,      // [Outputs], or null
                                  const Weight* residual,  // [rows, Outputs], or null
                                  float* y) {              // [rows, Outputs]
   for (Index task = thread_index(); task < rows * Outputs; task += thread_count()) {
     const Index row = task / Outputs, unit = task % Outputs;
-    double sum = widen(bias[unit]) + (residual ? widen(residual[task]) : 0.0);
+    double sum = widen(bias[unit]);
     for (Index k = 0; k < Inputs; ++k) sum += widen(x[row * Inputs + k]) * widen(w[unit * Inputs + k]);
+    if (scale) sum *= scale[unit];
+    if (residual) sum += widen(residual[task]);
     y[task] = rounded_as<Stored>(activate(Kind, sum));
   }
 }

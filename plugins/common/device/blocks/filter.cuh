@@ -1,19 +1,20 @@
 // A depthwise filter on the tensor cores. One warp filters one slice of a tile, a plane at a time.
 //
 // An mma's 8 columns are 2 neighbouring outputs of 4 channels, and its 16 terms are 4 neighbouring inputs of
-// those channels. So B holds one row of taps twice, shifted, among zeros. The 16 rows of A are slots: each is a
-// pair of columns in one of the tile's bands. A slot walks down STRIP outputs, and reads each input row once.
+// those channels. So B holds one row of taps twice, shifted, among zeros. The 16 rows of A are slots: each is
+// a pair of columns in one of the tile's bands. A slot walks down STRIP outputs, and reads each input row
+// once.
 #pragma once
 
-#include "common/device/depthwise/planes.cuh"
+#include "common/device/blocks/planes.cuh"
 
 /// The pairs of inputs in a row that two neighbouring outputs read.
 constexpr int tap_pairs = ceil_div(STRIDE + FILTER_SIZE, 2);
 
 /// A lane's part of B for every plane, row and pair, and the biases of the channels that it sums.
 ///
-/// Only one of two neighbouring lanes has a tap, and only in one half of its word. So they share a word, which
-/// holds the taps of two planes. A slice is packed as [packet][16 lanes], and then its 16 biases.
+/// Only one of two neighbouring lanes has a tap, and only in one half of its word. So they share a word,
+/// which holds the taps of two planes. A slice is packed as [packet][16 lanes], and then its 16 biases.
 struct Taps {
   static constexpr int words = 2 * FILTER_SIZE * tap_pairs, packets = ceil_div(words, 4);
   static constexpr int bytes = 256 * packets + 32;
@@ -24,14 +25,17 @@ struct Taps {
 
   __device__ __forceinline__ void load(const char* slice) {
 #pragma unroll
-    for (int i = 0; i < packets; ++i) packed[i] = load_or_zero<16>(slice + 256 * i + lane_index() / 2 * 16, true);
+    for (int i = 0; i < packets; ++i)
+      packed[i] = load_or_zero<16>(slice + 256 * i + lane_index() / 2 * 16, true);
     biases = same_bits<Chunk>(load_or_zero<16>(slice + 256 * packets + lane_index() % 2 * 16, true));
   }
 
   __device__ __forceinline__ unsigned fragment(int plane, int row, int pair) const {
     const int word = (plane / 2 * FILTER_SIZE + row) * tap_pairs + pair, channel = lane_index() / 4 % 4;
     const unsigned half = plane % 2 == 0 ? 0x10 : 0x32;
-    const unsigned selector = channel / 2 != lane_index() % 2 ? 0x4444 : channel % 2 == 0 ? 0x4400 | half : half << 8 | 0x44;
+    const unsigned selector = channel / 2 != lane_index() % 2 ? 0x4444
+                              : channel % 2 == 0              ? 0x4400 | half
+                                                              : half << 8 | 0x44;
     return __byte_perm(packed[word / 4].at[word % 4], 0, selector);
   }
 };
@@ -95,15 +99,16 @@ struct Filtered {
 
 /// Adds one row of inputs to the outputs that it reaches, `Pairs` pairs of it from `first_pair` on.
 template <int Pairs>
-__device__ __forceinline__ void add_inputs(float (&sums)[STRIP][4], const char* inputs, int input_row, int first_pair,
-                                           const unsigned (&taps)[FILTER_SIZE][tap_pairs]) {
+__device__ __forceinline__ void add_inputs(float (&sums)[STRIP][4], const char* inputs, int input_row,
+                                           int first_pair, const unsigned (&taps)[FILTER_SIZE][tap_pairs]) {
   unsigned a[2 * Pairs];
   load_matrices(a, inputs + 16 * (first_pair + (Pairs == 2 ? lane_index() / 16 : 0)));
 #pragma unroll
   for (int step = 0; step < STRIP; ++step) {
     const int row = input_row - step * STRIDE;
     if (row < 0 || row >= FILTER_SIZE) continue;
-    if constexpr (Pairs == 2) multiply_add<DTYPE>(sums[step], a, {taps[row][first_pair], taps[row][first_pair + 1]});
+    if constexpr (Pairs == 2)
+      multiply_add<DTYPE>(sums[step], a, {taps[row][first_pair], taps[row][first_pair + 1]});
     if constexpr (Pairs == 1) multiply_add_half<DTYPE>(sums[step], a, taps[row][first_pair]);
   }
 }
@@ -132,7 +137,8 @@ __device__ __forceinline__ Filtered filter_slice(const char* region, const Taps&
     }
 #pragma unroll
     for (int i = 0; i < 2 * STRIP; ++i)
-      filtered.chunks[i / 2][i % 2].at[plane] = hidden_pair<Kind>(sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
+      filtered.chunks[i / 2][i % 2].at[plane] =
+          hidden_pair<Kind>(sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
   }
   return filtered;
 }

@@ -1,11 +1,11 @@
-// A tile's input to the depthwise filter, in shared memory. `PlaneLayout` in spaces/depthwise.hpp sizes it.
+// A tile's input to the depthwise filter, in shared memory. `PlaneLayout` in blocks/planes.hpp sizes it.
 //
 // A slice is 16 channels, and has a region of its own. The region holds four planes of [row][column][4].
 // Plane p has the channels 2p, 2p + 1, 8 + 2p and 9 + 2p, which one lane of an mma holds together.
 // Once the slice is filtered, its outputs take the planes' place, as two halves of [pixel][8].
 #pragma once
 
-#include "common/device/depthwise/values.cuh"
+#include "common/device/blocks/values.cuh"
 
 constexpr int tile_pixels = TILE_H * TILE_W;
 
@@ -24,7 +24,8 @@ struct Span {
   int first_output, first_input;
   int before, length;
 
-  __device__ Span(int tile, int tile_length, int image_length, int padding) : first_output(tile * tile_length) {
+  __device__ Span(int tile, int tile_length, int image_length, int padding)
+      : first_output(tile * tile_length) {
     const int start = first_output * STRIDE - padding;
     first_input = larger(start, 0);
     before = first_input - start;
@@ -55,7 +56,9 @@ struct Tile {
     return {row, pixel - row * across.length};
   }
 
-  __device__ int place_of(Input at) const { return place_in_plane(down.before + at.row, across.before + at.column); }
+  __device__ int place_of(Input at) const {
+    return place_in_plane(down.before + at.row, across.before + at.column);
+  }
 
   __device__ const DTYPE* address_of(const DTYPE* x, Input at) const {
     const DTYPE* first = x + ((image * HEIGHT + down.first_input) * WIDTH + across.first_input) * CHANNELS;
@@ -95,10 +98,12 @@ __device__ __forceinline__ void clear_padding(char* region, const Tile& tile) {
 }
 
 /// The block fills its regions straight from x, from `first_slice` on. Channels past the end are zeros.
-__device__ __forceinline__ void load_planes(char* regions, const Tile& tile, const DTYPE* x, int first_slice) {
+__device__ __forceinline__ void load_planes(char* regions, const Tile& tile, const DTYPE* x,
+                                            int first_slice) {
   // A thread keeps to one chunk of channels, and has several pixels in flight.
   constexpr int chunks = 2 * SLICES, pixels_at_once = 32 * WARPS / chunks;
-  constexpr int turns = ceil_div(MOST_INPUTS, pixels_at_once), in_flight = ceil_div(turns, ceil_div(turns, 10));
+  constexpr int turns = ceil_div(MOST_INPUTS, pixels_at_once),
+                in_flight = ceil_div(turns, ceil_div(turns, 10));
   static_assert(pixels_at_once > 0, "each chunk needs a thread");
   const int chunk = threadIdx.x % chunks, channel = 16 * first_slice + 8 * chunk;
   char* planes = regions + chunk / 2 * REGION_BYTES + chunk % 2 * 4;
@@ -109,7 +114,8 @@ __device__ __forceinline__ void load_planes(char* regions, const Tile& tile, con
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
       const int pixel = first + i * pixels_at_once;
-      words[i] = load_or_zero<16>(tile.address_of(x, tile.input(pixel)) + channel, pixel < inputs && channel < CHANNELS);
+      words[i] = load_or_zero<16>(tile.address_of(x, tile.input(pixel)) + channel,
+                                  pixel < inputs && channel < CHANNELS);
     }
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {

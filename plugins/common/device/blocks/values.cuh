@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/device/activation.cuh"
-#include "common/device/depthwise/warp.cuh"
+#include "common/device/blocks/warp.cuh"
 
 static_assert(sizeof(DTYPE) == 2, "the fused blocks take f16 and bf16");
 
@@ -27,7 +27,8 @@ __device__ __forceinline__ unsigned rounded_pair(float first, float second) {
   return same_bits<unsigned>(pair_from_floats<DTYPE>(first, second));
 }
 
-/// Activates two sums and rounds them. A block has so many that the most common activations get a shorter way.
+/// Activates two sums and rounds them. A block has so many that the most common activations get a shorter
+/// way.
 template <Activation Kind>
 __device__ __forceinline__ unsigned hidden_pair(float first, float second) {
   if constexpr (Kind == Activation::relu) {
@@ -51,6 +52,13 @@ __device__ __forceinline__ void for_each_in_block(Visitor visit) {
   for (int first = 0; first < Count; first += Threads) {
     if (Count % Threads == 0 || first + threadIdx.x < Count) visit(first + threadIdx.x);
   }
+}
+
+/// The block brings a run of weights into L2.
+__device__ __forceinline__ void prefetch_run(const void* first, int bytes) {
+#pragma unroll 1
+  for (int i = 128 * threadIdx.x; i < bytes; i += 128 * blockDim.x)
+    prefetch_to_l2(static_cast<const char*>(first) + i);
 }
 
 /// The lanes that share a row, when `Threads` sum `Rows` rows of `Terms` terms.

@@ -1,0 +1,241 @@
+#include <set>
+
+#include "core/base/lists.hpp"
+#include "models/graph/passes/block_layer.hpp"
+
+// Each pattern grows a block from one operation. The limits on sizes are those of the plugins' fast kernels,
+// which docs/blocks.md lists. Beyond them a block could not win its race.
+
+namespace tilesmith::importing::graph {
+namespace {
+
+class BlockFinder {
+ public:
+  explicit BlockFinder(const Graph& graph) : graph_(graph) {}
+
+  /// The blocks replace different steps, so all of them can run together.
+  std::vector<Block> find(const Choices& choices) && {
+    if (choices.fuses_blocks) add_all(&BlockFinder::depthwise_norm);
+    if (choices.fuses_blocks) add_all(&BlockFinder::inverted_residual);
+    if (choices.fuses_blocks && choices.fuses_mlps) add_all(&BlockFinder::linear_pair);
+    return std::move(blocks_);
+  }
+
+ private:
+  using Form = BlockLayer::Form;
+  using Layer = std::optional<BlockLayer>;
+
+  void add_all(std::optional<Block> (BlockFinder::*pattern)(const Operation&) const) {
+    for (const Operation& operation : graph_.operations) {
+      if (std::optional<Block> block = (this->*pattern)(operation)) {
+        taken_.insert(block->replaces.begin(), block->replaces.end());
+        blocks_.push_back(std::move(*block));
+      }
+    }
+  }
+
+  /// The fast kernels move 8 channels at a time.
+  static bool has_whole_packets(const Layer& layer) {
+    return layer && layer->inputs % 8 == 0 && layer->outputs % 8 == 0;
+  }
+
+  Layer layer_of(const Operation* operation, Form form) const {
+    return operation == nullptr || taken_.contains(operation->output)
+               ? std::nullopt
+               : BlockLayer::of(graph_, operation, form);
+  }
+
+  /// The layer that takes the tensor as its input, in rows of this `width`, and in no other way.
+  Layer layer_after(TensorId tensor, std::int64_t width, Form form, const Operation* reader) const {
+    const Layer layer = layer_of(reader, form);
+    return layer && layer->input() == tensor && layer->residual != tensor && layer->inputs == width
+               ? layer
+               : std::nullopt;
+  }
+
+  Layer sole_layer_after(TensorId tensor, std::int64_t width, Form form = Form::linear) const {
+    return layer_after(tensor, width, form, graph_.sole_reader(tensor));
+  }
+
+  Layer filter_of(const Operation& operation, std::int64_t most_stride) const {
+    const Layer filter = layer_of(&operation, Form::depthwise);
+    const bool fits = has_whole_packets(filter) && filter->only_activates() && filter->outputs <= 8192 &&
+                      operation.window.size[0] <= 7 && operation.window.stride[0] <= most_stride;
+    return fits ? filter : std::nullopt;
+  }
+
+  /// False if the layer's activation is none that a block can end with.
+  static bool end_with(Block& block, const BlockLayer& last) {
+    block.step.keys["filters"] = last.outputs;
+    if (last.residual) block.step.keys["residual"] = true;
+    if (last.activation != "none") block.step.keys["out_activation"] = last.activation;
+    add_layer(block, last, "project");
+    block.outputs.insert(block.outputs.begin(), {"y", last.output()});
+    return last.activation == "none" || last.activation == "relu" || last.activation == "relu6";
+  }
+
+  // ---- The patterns
+
+  std::optional<Block> depthwise_norm(const Operation& operation) const {
+    const Layer filter = filter_of(operation, 1);
+    if (!filter || filter->activation != "none" || filter->outputs < 16) return std::nullopt;
+    const Layer norm = sole_layer_after(filter->output(), filter->outputs, Form::layer_norm);
+    if (!norm || norm->operation->has_epilogue()) return std::nullopt;
+
+    Block block = begin_block(graph_, "depthwise_norm", *filter);
+    block.step.keys["channels"] = filter->outputs;
+    add_filter_keys(block, *filter);
+    if (const Json& keys = norm->operation->keys; keys.contains("epsilon"))
+      block.step.keys["epsilon"] = keys["epsilon"];
+    add_layer(block, *filter, "depthwise");
+    add_layer(block, *norm, "scale", "bias");
+    block.outputs = {{"y", norm->output()}};
+    return block;
+  }
+
+  std::optional<Block> inverted_residual(const Operation& operation) const {
+    const Layer filter = filter_of(operation, 2);
+    if (!filter) return std::nullopt;
+    const Layer expand = expansion_before(*filter);
+    const BlockLayer& first = expand ? *expand : *filter;
+    Block block = begin_block(graph_, "inverted_residual", first);
+    Json& keys = block.step.keys;
+    keys["channels"] = first.inputs;
+    add_filter_keys(block, *filter);
+    keys.update(expand ? Json{{"hidden", filter->outputs}} : Json{{"expand", false}});
+    keys["activation"] = filter->activation;
+    if (expand) add_layer(block, *expand, "expand");
+    add_layer(block, *filter, "depthwise");
+    if (graph_.sole_reader(filter->output()) == nullptr && !add_excitation(block, *filter))
+      return std::nullopt;
+
+    const Layer project = sole_layer_after(block.replaces.back(), filter->outputs);
+    if (!has_whole_packets(project) || !project->scale.empty()) return std::nullopt;
+    const Shape& sides = graph_.shape(operation);
+    const bool keeps_shape =
+        keys["height"] == sides[1] && keys["width"] == sides[2] && project->outputs == first.inputs;
+    if (project->residual && (project->residual != first.input() || !keeps_shape)) return std::nullopt;
+    return end_with(block, *project) ? std::optional(block) : std::nullopt;
+  }
+
+  Layer expansion_before(const BlockLayer& filter) const {
+    const Layer expand = layer_of(graph_.maker(filter.input()), Form::linear);
+    const bool fits = has_whole_packets(expand) && graph_.sole_reader(filter.input()) != nullptr &&
+                      expand->only_activates() && expand->activation == filter.activation &&
+                      expand->outputs == filter.inputs && expand->inputs <= 320;
+    return fits ? expand : std::nullopt;
+  }
+
+  /// Adds the steps from the filter's mean to the product with the gates. False if there are none.
+  bool add_excitation(Block& block, const BlockLayer& filter) const {
+    const std::vector<const Operation*> readers = graph_.readers(filter.output());
+    if (readers.size() != 2 || graph_.is_output(filter.output()) || !is_mean(*readers[0], filter))
+      return false;
+    block.replaces.push_back(readers[0]->output);
+    if (!add_gate_mlp(block, filter.outputs) && !add_gate_layers(block, filter.outputs)) return false;
+    const TensorId gates = block.replaces.back();
+    block.replaces.push_back(readers[1]->output);
+    const Json& keys = block.step.keys;
+    return keys["squeeze"] <= 256 &&
+           (keys["gate_activation"] == "sigmoid" || keys["gate_activation"] == "hardsigmoid") &&
+           graph_.sole_reader(gates) == readers[1] && is_gating(*readers[1], filter, gates);
+  }
+
+  /// The two layers between the means and the gates, if they have become one step.
+  bool add_gate_mlp(Block& block, std::int64_t channels) const {
+    const Operation* mlp = graph_.sole_reader(block.replaces.back());
+    if (mlp == nullptr || !mlp->keys.contains("widths")) return false;
+    const Shape widths = mlp->keys["widths"];
+    if (widths != Shape{channels, widths[1], channels} || !mlp->formula.is_activation() ||
+        mlp->formula.operations() != 1 || graph_.tensors[mlp->output].dtype != block.step.keys["dtype"])
+      return false;
+    block.step.keys.update({{"squeeze", widths[1]},
+                            {"squeeze_activation", mlp->keys["activation"]},
+                            {"gate_activation", mlp->formula.op}});
+    for (const auto& [buffer, own_name] :
+         {std::pair{"squeeze_w", "w0"}, {"squeeze_bias", "b0"}, {"excite_w", "w1"}, {"excite_bias", "b1"}})
+      block.shared.push_back({buffer, mlp->output, own_name});
+    block.replaces.push_back(mlp->output);
+    return true;
+  }
+
+  bool add_gate_layers(Block& block, std::int64_t channels) const {
+    const Layer squeeze = sole_layer_after(block.replaces.back(), channels);
+    const Layer excite = squeeze ? sole_layer_after(squeeze->output(), squeeze->outputs) : std::nullopt;
+    if (!squeeze || !excite || !squeeze->only_activates() || !excite->only_activates() ||
+        excite->outputs != channels)
+      return false;
+    block.step.keys.update({{"squeeze", squeeze->outputs},
+                            {"squeeze_activation", squeeze->activation},
+                            {"gate_activation", excite->activation}});
+    add_layer(block, *squeeze, "squeeze");
+    add_layer(block, *excite, "excite");
+    return true;
+  }
+
+  /// Whether the operation averages each channel of each of the filter's images.
+  static bool is_mean(const Operation& pool, const BlockLayer& filter) {
+    const Json &keys = pool.keys, &images = filter.operation->keys.at("batch");
+    return pool.kind == Kind::pool && keys.at("kind") == "average" && keys.at("size") == "global" &&
+           keys.at("layout") == "nhwc" && keys.at("batch") == images && keys.at("channels") == filter.outputs;
+  }
+
+  /// Whether the operation multiplies each channel of each of the filter's images by its gate.
+  bool is_gating(const Operation& product, const BlockLayer& filter, TensorId gates) const {
+    const Formula a = Formula::input(0), b = Formula::input(1);
+    if (product.inputs.size() != 2 || (product.formula != a * b && product.formula != b * a) ||
+        !reads_in_order(graph_, product, filter.output()))
+      return false;
+    const std::int64_t images = graph_.count(gates) / filter.outputs;
+    const std::optional<View> walk = find_in(product.inputs, gates, &Use::tensor)
+                                         ->view.along({images, filter.rows / images, filter.outputs}, {0, 2});
+    return walk && walk->is_dense(graph_.count(gates));
+  }
+
+  std::optional<Block> linear_pair(const Operation& operation) const {
+    const Layer expand = layer_of(&operation, Form::linear);
+    if (!has_whole_packets(expand) || !expand->scale.empty() || expand->inputs > 512) return std::nullopt;
+    const TensorId hidden = expand->output();
+    // A block runs in the place of its last step, so any other readers must come after that one.
+    const std::vector<const Operation*> readers = graph_.readers(hidden);
+    const Layer project =
+        layer_after(hidden, expand->outputs, Form::linear, readers.empty() ? nullptr : readers[0]);
+    if (!has_whole_packets(project) || project->outputs > 256 || expand->outputs > 16384 ||
+        expand->outputs <= std::max(expand->inputs, project->outputs))
+      return std::nullopt;
+
+    Block block = begin_block(graph_, "linear_pair", *expand);
+    Step& step = block.step;
+    step.keys.update({{"batch", expand->rows},
+                      {"channels", expand->inputs},
+                      {"hidden", expand->outputs},
+                      {"activation", expand->activation}});
+    if (expand->residual) {
+      step.keys["skip"] = true;
+      step.inputs.push_back({"skip", *expand->residual});
+    }
+    if (graph_.sole_reader(hidden) == nullptr) {
+      step.keys["keep_hidden"] = true;
+      block.outputs.push_back({"h", hidden});
+    }
+    if (!project->scale.empty()) {
+      step.keys["scale"] = true;
+      step.weights.push_back({"scale", "f32", {{project->outputs}, project->scale}});
+    }
+    if (project->residual) step.inputs.push_back({"residual", *project->residual});
+    add_layer(block, *expand, "expand");
+    return end_with(block, *project) ? std::optional(block) : std::nullopt;
+  }
+
+  const Graph& graph_;
+  std::vector<Block> blocks_;
+  std::set<TensorId> taken_;  ///< The outputs of the steps that those replace.
+};
+
+}  // namespace
+
+std::vector<Block> find_blocks(const Graph& graph, const Choices& choices) {
+  return BlockFinder(graph).find(choices);
+}
+
+}  // namespace tilesmith::importing::graph

@@ -1,0 +1,1 @@
+tilesmith_plugin(depthwise_norm FAMILIES naive fused)

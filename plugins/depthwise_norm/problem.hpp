@@ -1,0 +1,20 @@
+#pragma once
+
+#include "plugins/common/blocks/depthwise.hpp"
+
+namespace tilesmith::plugin::depthwise_norm {
+
+/// A depthwise filter, whose outputs are rounded to `dtype`, and then a layer norm over each pixel's
+/// channels. See docs/blocks.md.
+struct Problem {
+  DType dtype;
+  std::int64_t batch, channels;
+  Depthwise filter;
+  double epsilon;
+  bool overlap;
+  Gpu gpu;
+
+  std::int64_t slices() const { return ceil_div(channels, 16); }
+};
+
+}  // namespace tilesmith::plugin::depthwise_norm

@@ -1,0 +1,1 @@
+tilesmith_plugin(linear_pair FAMILIES naive streamed)

@@ -1,0 +1,2 @@
+// One launch for each layer.
+#include "common/device/blocks/naive.cuh"

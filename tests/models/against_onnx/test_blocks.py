@@ -1,0 +1,136 @@
+"""Each fused step of an imported network computes what the steps that it replaces do."""
+
+import collections
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import interpreter
+import numpy as np
+import random_networks as pieces
+from cases import TILESMITH
+from interpreter import ACTIVATIONS
+from test_networks import import_network, inputs_of
+
+
+def linear(x, buffers, name):
+    bias = buffers.pop(f"{name}_bias")
+    return x @ buffers.pop(f"{name}_w").reshape(len(bias), -1).T + bias
+
+
+def depthwise(layer, x, buffers):
+    """From and to [batch, height, width, channels]."""
+    size = layer["filter_size"]
+    geometry = layer.get("stride", 1), layer.get("padding", size // 2), 1
+    patches = interpreter.windows(x.transpose(0, 3, 1, 2), size, *geometry, 0)
+    sums = np.einsum("nchwrs,crs->nhwc", patches, buffers.pop("depthwise_w").reshape(-1, size, size))
+    return sums + buffers.pop("depthwise_bias")
+
+
+def images(layer, buffers):
+    return buffers.pop("x").reshape(-1, layer["height"], layer["width"], layer["channels"])
+
+
+def inverted_residual(layer, buffers):
+    x, activate = images(layer, buffers), ACTIVATIONS[layer["activation"]]
+    y = activate(linear(x, buffers, "expand")) if layer.get("expand", True) else x
+    y = activate(depthwise(layer, y, buffers))
+    if "squeeze" in layer:
+        means = y.mean((1, 2), keepdims=True)
+        squeezed = ACTIVATIONS[layer["squeeze_activation"]](linear(means, buffers, "squeeze"))
+        y = y * ACTIVATIONS[layer["gate_activation"]](linear(squeezed, buffers, "excite"))
+    y = linear(y, buffers, "project") + (x if layer.get("residual") else 0)
+    return ACTIVATIONS[layer.get("out_activation", "none")](y)
+
+
+def depthwise_norm(layer, buffers):
+    y = depthwise(layer, images(layer, buffers), buffers)
+    y = (y - y.mean(3, keepdims=True)) / np.sqrt(y.var(3, keepdims=True) + layer["epsilon"])
+    return y * buffers.pop("scale") + buffers.pop("bias")
+
+
+def linear_pair(layer, buffers):
+    def add(y, key):
+        return y + buffers.pop(key).reshape(y.shape) if layer.get(key) else y
+
+    h = linear(buffers.pop("x").reshape(-1, layer["channels"]), buffers, "expand")
+    h = ACTIVATIONS[layer["activation"]](add(h, "skip"))
+    y = linear(h, buffers, "project") * (buffers.pop("scale") if layer.get("scale") else 1)
+    y = ACTIVATIONS[layer.get("out_activation", "none")](add(y, "residual"))
+    return {"y": y, "h": h} if layer.get("keep_hidden") else y
+
+
+interpreter.PLUGINS |= {each.__name__: each for each in (inverted_residual, depthwise_norm, linear_pair)}
+
+
+def bottlenecks(net, x):
+    """Two in a row, so that one's tail meets the other's head."""
+    for _ in range(2):
+        y = net.like(pieces.conv(net, x, 8, 1), "Relu")
+        y = net.like(pieces.conv(net, y, 8, 3), "Relu")
+        x = net.like(net.like(pieces.conv(net, y, net.shapes[x][0], 1), "Add", x), "Relu")
+    return x
+
+
+def gated_block(net, x):
+    """It may be padded on one side only, or gate the wrong tensor."""
+    channels, height, width = net.shapes[x]
+    expanded = net.like(pieces.conv(net, x, 24, 1), "HardSwish")
+    pads = net.choice([[1] * 4, [0, 2, 2, 0]])
+    y = net.keep(
+        net.node("Conv", expanded, net.weights([24, 1, 3, 3], 9), pads=pads, group=24), [24, height, width]
+    )
+    y = net.like(y, "HardSwish")
+    means = net.keep(net.node("GlobalAveragePool", y), [24, 1, 1])
+    gates = net.like(pieces.conv(net, net.like(pieces.conv(net, means, 5, 1), "Relu"), 24, 1), "Sigmoid")
+    y = pieces.conv(net, net.like(y if net.maybe(0.8) else expanded, "Mul", gates), channels, 1)
+    return net.like(y, "Add", x if net.maybe(0.7) else net.twin(y))
+
+
+class BlockNetwork(pieces.RandomNetwork):
+    """Any tensor may be an output too, which keeps a block from hiding it."""
+
+    def __init__(self, name):
+        pieces.Case.__init__(self, name, 21)
+        self.shapes, self.widths, self.exact_batch = {}, (8, 16), False
+        shape = [16, *self.sides(2, 4, 6)]
+        x = self.keep(self.input([pieces.BATCH, *shape]), shape)
+        for piece in self.sample([pieces.convnext, pieces.inverted_residual, bottlenecks, gated_block], 3):
+            x = piece(self, x)
+        self.outputs = list({x, self.choice(list(self.shapes)[1:])} - set(self.feeds))
+        self.outputs.sort()
+
+
+class Blocks(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def test_fused_steps_compute_what_they_replace(self):
+        seen = collections.Counter()
+        for number in range(12):
+            case = BlockNetwork(f"blocks{number}")
+            network = import_network(self.folder, case.model(), "--dtype", "f16")
+            tensors = network.run(inputs_of(network, case.feeds))
+            for step in network.table.get("fused", []):
+                layer = network.layers[step["layer"]]
+                seen.update([layer["plugin"], *layer])
+                for name, values in network.run_step(step, tensors, pieces.BATCH).items():
+                    atol = 4e-3 * max(1, abs(tensors[name]).max())
+                    np.testing.assert_allclose(values, tensors[name], rtol=0, atol=atol, err_msg=str(step))
+            if number < 3:  # The reader of networks accepts the steps, their tensors and their weights.
+                subprocess.run(
+                    [TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE
+                )
+        # Fusing nothing would also be right.
+        plugins = "inverted_residual depthwise_norm linear_pair"
+        for key in f"{plugins} squeeze expand padding skip keep_hidden scale residual out_activation".split():
+            self.assertGreater(seen[key], 0, key)
+
+    def test_blocks_can_be_left_out(self):
+        model = BlockNetwork("blocks").model()
+        self.assertIn("fused", import_network(self.folder, model, "--dtype", "f16").table)
+        for flags in (["f16", "--no-fuse", "block"], ["f16", "--layout", "nchw"], ["f32"]):
+            network = import_network(self.folder, model, "--dtype", *flags)
+            plugins = {layer["plugin"] for layer in network.layers.values()}
+            self.assertNotIn("inverted_residual", plugins)

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "search/space/random.hpp"
+
+namespace tilesmith::test {
+
+/// Most widths are multiples of 8, since only those reach the fused kernels.
+class BlockDice {
+ public:
+  explicit BlockDice(Random& random) : random_(random) {}
+
+  std::string keys_of(const std::string& plugin) {
+    const std::string keys =
+        fmt::format("dtype = '{}'\n", one_of({"f16", "f16", "bf16"})) + flag("overlap", chance(0.5));
+    return keys + (plugin == "linear_pair"      ? linear_pair()
+                   : plugin == "depthwise_norm" ? depthwise_norm()
+                                                : inverted_residual());
+  }
+
+ private:
+  std::string inverted_residual() {
+    const bool is_wide = chance(0.3), expands = chance(0.75), residual = chance(0.35);
+    const int channels = width(is_wide ? 200 : 48);
+    std::string keys =
+        images(is_wide ? 15 : 60, residual) + number("channels", channels) + flag("expand", expands);
+    if (expands) keys += number("hidden", width(is_wide ? 1200 : 200));
+    keys += flag("residual", residual) + number("stride", residual ? 1 : between(1, 2));
+    keys += number("filters", residual ? channels : width(is_wide ? 320 : 64));
+    if (chance(0.5)) {
+      keys += number("squeeze", between(1, is_wide ? 150 : 20));
+      keys += fmt::format("gate_activation = '{}'\n", one_of({"sigmoid", "hardsigmoid"}));
+      if (chance(0.3)) keys += "squeeze_activation = 'relu'\n";
+    }
+    return keys + activations();
+  }
+
+  std::string depthwise_norm() {
+    const bool is_wide = chance(0.3);
+    return images(is_wide ? 15 : 60, chance(0.6)) + number("channels", 16 + width(is_wide ? 1100 : 200)) +
+           fmt::format("epsilon = {}\n", one_of({"1e-6", "1e-5", "0.1"}));
+  }
+
+  /// With many rows, a block has several tiles.
+  std::string linear_pair() {
+    const bool is_tall = chance(0.3);
+    std::string keys = number("batch", is_tall ? between(10'000, 80'000) : between(1, 700));
+    keys += number("channels", width(is_tall ? 130 : 512));
+    keys += number("hidden", width(is_tall ? 400 : 1100));
+    keys += number("filters", width(chance(0.5) ? 100 : 256));
+    for (const char* key : {"skip", "keep_hidden", "scale", "residual"}) keys += flag(key, chance(0.5));
+    return keys + activations();
+  }
+
+  std::string images(int longest, bool keeps_shape) {
+    const int size = keeps_shape || chance(0.7) ? 1 + 2 * between(chance(0.9) ? 1 : 0, 3) : between(1, 7);
+    std::string keys = number("batch", between(1, chance(0.7) ? 3 : 20)) + number("filter_size", size);
+    for (const char* side : {"height", "width"})
+      keys += number(side, between(keeps_shape ? 1 : size, longest));
+    if (keeps_shape || chance(0.5)) return keys;
+    keys += "padding = [";
+    for (int side = 0; side < 4; ++side) keys += fmt::format("{}, ", between(0, size - 1));
+    return keys + "]\n";
+  }
+
+  std::string activations() {
+    const std::string keys =
+        fmt::format("out_activation = '{}'\n", one_of({"none", "none", "relu", "relu6"}));
+    return keys +
+           fmt::format("activation = '{}'\n", one_of({"relu", "relu", "relu6", "relu6", "silu", "silu",
+                                                      "gelu", "hardswish", "none", "leaky_relu", "tanh"}));
+  }
+
+  static std::string number(const char* key, int value) { return fmt::format("{} = {}\n", key, value); }
+  static std::string flag(const char* key, bool value) { return fmt::format("{} = {}\n", key, value); }
+
+  bool chance(double share) { return random_.unit() < share; }
+  int between(int low, int high) { return low + static_cast<int>(random_.below(high - low + 1)); }
+  std::string one_of(const std::vector<std::string>& choices) {
+    return choices[random_.below(choices.size())];
+  }
+  int width(int most) {
+    if (chance(0.05)) return between(1, most);
+    return chance(0.3) ? 32 * between(1, most / 32) : 8 * between(1, most / 8);
+  }
+
+  Random& random_;
+};
+
+/// A valid `[[layer]]` of a fused block's plugin.
+inline std::string random_block(const std::string& plugin, Random& random) {
+  return fmt::format("[[layer]]\nname = 'random'\nplugin = '{}'\n{}", plugin,
+                     BlockDice(random).keys_of(plugin));
+}
+
+}  // namespace tilesmith::test
