@@ -23,6 +23,7 @@
 #include "reports/import_summary.hpp"
 #include "reports/init_summary.hpp"
 #include "reports/listings.hpp"
+#include "reports/network_summary.hpp"
 #include "reports/profile/profile_json.hpp"
 #include "reports/profile/profile_text.hpp"
 #include "reports/report_file.hpp"
@@ -196,9 +197,10 @@ ExitCode tune(Flags& flags) {
   ExitCode code = kDone;
   for (const ProblemResult& result : run.problems) {
     if (!result.finalists.empty()) continue;
-    remarks << fmt::format("error: {} has no winner: {}\n", result.name,
+    const bool is_needed = !is_only_fused(result, run.problems);
+    remarks << fmt::format("{}: {} has no winner: {}\n", is_needed ? "error" : "note", result.name,
                            result.error.substr(0, result.error.find('\n')));
-    code = kFailed;
+    if (is_needed) code = kFailed;
   }
   if (code == kDone) remarks << fmt::format("The winners are in {}\n", (options.out / "best.toml").string());
   return code;

@@ -24,6 +24,7 @@ Json step_json(const NetworkStep& step, const StepResult& result) {
           {"family", result.kernel.family},
           {"params", result.kernel.params()},
           {"overlaps", result.overlaps},
+          {"prefetched", result.prefetched},
           {"launches", result.launches},
           {"time_us", result.time_us},
           {"alone_us", result.alone_us},
@@ -50,6 +51,19 @@ std::string worst_steps(const NetworkProblem& network, const std::vector<StepRes
 }
 
 }  // namespace
+
+bool is_only_fused(const ProblemResult& part, const std::vector<ProblemResult>& all) {
+  bool is_fused = false;
+  for (const ProblemResult& result : all) {
+    if (!result.network) continue;
+    for (const NetworkStep& step : result.network->steps) {
+      if (step.problem != part.name) continue;
+      if (!step.is_fused()) return false;
+      is_fused = true;
+    }
+  }
+  return is_fused;
+}
 
 Json network_json(const ProblemResult& result) {
   const NetworkResult timeline = result.timeline.value_or(NetworkResult());

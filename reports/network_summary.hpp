@@ -15,6 +15,9 @@ bool folds_parts(const Problems& problems) {
          static_cast<std::size_t>(std::ranges::count_if(problems, is_part)) > kMostListedParts;
 }
 
+/// Whether only fused steps run this problem, so that the networks among `all` can do without it.
+bool is_only_fused(const ProblemResult& part, const std::vector<ProblemResult>& all);
+
 /// For the result of a network. Its figures are null if it has no winner.
 Json network_json(const ProblemResult& result);
 

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <span>
 
@@ -27,6 +28,19 @@ std::string elements_text(const Buffer& item) {
 
 bool uses_tensor(const NetworkStep::Places& places, std::size_t tensor) {
   return std::ranges::any_of(places, [tensor](const auto& entry) { return entry.second == tensor; });
+}
+
+/// A plugin tests one layer on weights up to 1. A few such layers in a row would overflow f16, so a network's
+/// random weights keep the size of the values that pass through.
+std::vector<Buffer> scaled_for_depth(std::vector<Buffer> weights, const Description& family) {
+  const double terms = family.sum_length.number(family.variables(family.first_values()));
+  for (Buffer& buffer : weights) {
+    if (buffer.shape.size() < 2 || !is_floating(buffer.type) || buffer.low != -1 || buffer.high != 1)
+      continue;
+    buffer.high = std::sqrt(3 / std::max(terms, 3.0));
+    buffer.low = -buffer.high;
+  }
+  return weights;
 }
 
 class NetworkReader {
@@ -207,7 +221,9 @@ class NetworkReader {
     step.outputs = bind("outputs", buffers.outputs, writes);
     step.name = table.find("output") ? table.at("output").as_string()
                                      : table.at("outputs").members().front().as_string();
-    step.weights = weights_.bind(table, step, buffers.resident);
+    step.weights = weights_.bind(
+        table, step,
+        problem.layer ? scaled_for_depth(buffers.resident, problem.families.front()) : buffers.resident);
     problem.is_in_network = true;
     parts_.push_back(&problem);
     made_.steps.push_back(std::move(step));

@@ -8,8 +8,9 @@
 
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/config/arena.hpp"
 #include "core/config/layer.hpp"
-#include "core/kernel/link.hpp"
+#include "core/config/network_link.hpp"
 #include "core/kernel/reading/document.hpp"
 #include "core/kernel/reading/keys.hpp"
 
@@ -17,6 +18,13 @@ namespace tilesmith {
 namespace {
 
 constexpr std::int64_t kMostItems = INT32_MAX, kMostThreads = 256, kMostChunks = 1024, kMostLayers = 256;
+
+/// What `layers` calls a layer, a kernel or a network, and what an export calls any problem.
+std::string name_without_size(const Problem& problem) {
+  return problem.pipeline  ? problem.pipeline->name
+         : problem.network ? problem.network->name
+                           : layer_name(problem.name, problem.families.front());
+}
 
 class PipelineReader {
  public:
@@ -33,6 +41,7 @@ class PipelineReader {
     // The fixture and the copies alone, and three chains: the layers alone, the baseline and a finalist.
     made_.item_bytes = 6 * links_.front().input.bytes() + 4 * links_.back().output.bytes();
     for (const Link& link : links_) made_.item_bytes += 3 * link.output.bytes();
+    made_.item_bytes += 3 * static_cast<std::int64_t>(arena_bytes_);
     choose_chunks();
   }
 
@@ -69,16 +78,18 @@ class PipelineReader {
       }
     };
     for (const Problem& problem : problems_) {
-      if (problem.is_composite()) continue;
+      if (problem.pipeline) continue;
       const Description& family = problem.families.front();
-      const std::string name = layer_name(problem.name, family);
+      const std::string name = name_without_size(problem);
       if (names.empty() || names.back() != name) names.push_back(name);
       if (name != field.as_string()) continue;
       blaming([&] {
-        const Link own = link_of(family);
+        const Link own = problem.network ? link_of(*problem.network) : link_of(family);
         if (link && Json(own) != Json(*link)) throw InputError("its sizes differ in their weights or items");
         link = own;
       });
+      if (problem.network && made_.problems.back().empty())
+        arena_bytes_ += plan_arena(*problem.network, problem.network->running_order({})).bytes;
       tuned_sizes_.insert(family.size);
       made_.problems.back().push_back(problem.name);
     }
@@ -94,13 +105,13 @@ class PipelineReader {
   void require_own_name() const {
     for (const Problem& problem : problems_) {
       const auto& other = problem.pipeline;
-      if ((other ? other->name : layer_name(problem.name, problem.families.front())) != made_.name) continue;
+      if (name_without_size(problem) != made_.name) continue;
       if (other && other->layers == made_.layers && other->shuffles == made_.shuffles &&
           other->pinned != made_.pinned)
         continue;
       table_.find("name").value_or(table_).fail(
           fmt::format("there is already a {} named '{}'; give this pipeline another `name`",
-                      other ? "pipeline" : "layer", made_.name));
+                      problem.is_composite() ? problem.kind() : "layer", made_.name));
     }
   }
 
@@ -207,6 +218,7 @@ class PipelineReader {
   const std::vector<Problem>& problems_;
   PipelineProblem made_;
   std::vector<Link> links_;
+  std::size_t arena_bytes_ = 0;  ///< Of its networks, for one item.
   std::set<std::int64_t> tuned_sizes_;
 };
 

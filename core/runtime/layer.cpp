@@ -91,7 +91,10 @@ void Layer::allocate() {
     loaded.packed = std::exchange(total, total + aligned(loaded.kernel->packed_bytes));
   if (total > 0) check(driver()->allocate(memory_.receiver(driver()->free), total));
   for (Address& address : weights_) address += memory_.get();
-  for (Loaded& loaded : kernels_) loaded.packed += memory_.get();
+  for (Loaded& loaded : kernels_) {
+    loaded.packed += memory_.get();
+    loaded.weights_read = weights_read_by(loaded);
+  }
 }
 
 Layer::~Layer() {
@@ -104,6 +107,32 @@ Layer::~Layer() {
 }
 
 // ---- Weights
+
+std::vector<Extent> Layer::weights_read_by(const Loaded& loaded) const {
+  const Plan& plan = loaded.kernel->run;
+  std::vector<Extent> extents;
+  const auto add = [&extents](Address start, std::size_t bytes) {
+    if (bytes == 0) return;
+    if (extents.empty() || extents.back().start + extents.back().bytes != start)
+      extents.push_back({start, 0});
+    extents.back().bytes += aligned(bytes);
+  };
+  for (std::size_t place = 0; place < weights_.size(); ++place) {
+    const auto is_it = [place](Source source) {
+      return source.kind == Source::Kind::weight && source.place == place;
+    };
+    if (std::any_of(plan.passed.begin(), plan.passed.end(), [&](auto& use) { return is_it(use.source); }) ||
+        std::any_of(plan.maps.begin(), plan.maps.end(), [&](auto& map) { return is_it(map.buffer); }))
+      add(weights_[place], info_->weight_bytes(place));
+  }
+  add(loaded.packed, loaded.kernel->packed_bytes);
+  return extents;
+}
+
+const std::vector<Extent>& Layer::weights_read(std::int64_t n) const {
+  const Loaded* loaded = take(n, kFullAlignment)->loaded;
+  return (loaded != nullptr ? *loaded : kernels_.front()).weights_read;
+}
 
 void Layer::copy_weights(std::size_t place, Address from, Stream stream) const {
   if (const std::size_t bytes = info_->weight_bytes(place); bytes > 0)

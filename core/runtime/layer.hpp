@@ -47,10 +47,12 @@ class Layer {
   Status run_with(std::initializer_list<const void*> weights, std::int64_t n,
                   std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const;
 
-  // For pipelines.
+  // For pipelines and networks.
   CUctx_st* context() const { return context_; }
-  const LayerInfo& info() const { return *info_; }
+  bool is_stateless() const { return info_->is_stateless; }
   Status validate(std::int64_t n, const std::uint64_t* inputs) const;
+  /// The weights that a call with aligned buffers reads, packed or not.
+  const std::vector<Extent>& weights_read(std::int64_t n) const;
 
  private:
   struct Loaded {
@@ -58,6 +60,7 @@ class Layer {
     std::shared_ptr<const Module> module;
     mutable Call prepare;  ///< Under `preparing_`.
     Address packed = 0;
+    std::vector<Extent> weights_read{};
   };
 
   /// All that follows from the size and the alignment of a recent call.
@@ -79,6 +82,7 @@ class Layer {
   static constexpr std::size_t kRecentCalls = 19;
 
   void allocate();
+  std::vector<Extent> weights_read_by(const Loaded& loaded) const;
   void copy_weights(std::size_t place, Address from, Stream stream) const;
   void prepare(const Loaded& loaded, const Address* weights, Stream stream) const;
   std::size_t workspace_at(std::int64_t n) const;

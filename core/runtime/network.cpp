@@ -52,6 +52,9 @@ Status Network::set_up_steps(const NetworkInfo& info, const Find& find_weights, 
     if (status != Status::ok) return status;
     widest = std::max<std::size_t>(widest, step.size);
   }
+  context_ = layers_.front().context();
+  const ContextScope scope(context_);
+  if (info.prefetches) prefetcher_.load();
   for (const NetworkInfo::Port& port : info.ports) widest = std::max(widest, port.item_bytes);
   for (const NetworkInfo::Schedule& schedule : info.schedules) widest = std::max(widest, schedule.item_bytes);
   most_items_ = static_cast<std::int64_t>((std::size_t{1} << 60) / widest);
@@ -91,6 +94,17 @@ Status Network::set_up_with(const NetworkInfo& info, const std::vector<const voi
   return set_up_steps(info, pick_weights, stream);
 }
 
+Network::~Network() {
+  if (context_ == nullptr) return;
+  const ContextScope scope(context_);
+  layers_.clear();  // They wait for the GPU.
+  prefetcher_ = {};
+}
+
+bool Network::is_stateless() const {
+  return std::all_of(layers_.begin(), layers_.end(), [](const Layer& layer) { return layer.is_stateless(); });
+}
+
 // ---- The workspace: the arena, and then one place for the scratch of every step
 
 std::size_t Network::workspace_size(const NetworkInfo::Schedule& schedule, std::int64_t n) const {
@@ -112,16 +126,14 @@ std::size_t Network::workspace_size(std::int64_t n) const {
 
 // ---- Checking a call
 
-/// The addresses that one step reads and writes. Without `ports`, aligned ones stand in for them.
+/// The addresses that one step reads and writes.
 struct Network::Arguments {
   // NOLINTNEXTLINE(*-member-init): clearing all of `values` would cost more than filling the few in use.
   Arguments(const NetworkInfo& info, const NetworkInfo::Schedule& schedule, std::size_t step, std::int64_t n,
             const std::uint64_t* ports, Address arena) {
     std::uint64_t* next = values;
-    for (const std::size_t tensor : info.steps[step].tensors) {
-      const bool is_passed = tensor < info.ports.size() && ports != nullptr;
-      *next++ = is_passed ? ports[tensor] : arena + schedule.offsets[tensor] * n;
-    }
+    for (const std::size_t tensor : info.steps[step].tensors)
+      *next++ = tensor < info.ports.size() ? ports[tensor] : arena + schedule.offsets[tensor] * n;
   }
 
   std::uint64_t values[kMostStepTensors];
@@ -173,10 +185,10 @@ Status Network::choose(std::int64_t n, const std::uint64_t* ports,
   }
 }
 
-Status Network::check_size(std::int64_t n) const {
+Status Network::validate(std::int64_t n, const std::uint64_t* ports) const {
   if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
   const NetworkInfo::Schedule* schedule = nullptr;
-  return choose(n, nullptr, schedule);
+  return choose(n, ports, schedule);
 }
 
 // ---- Calling
@@ -197,13 +209,26 @@ Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first
   const ContextScope scope(context());
   const Address arena = aligned(workspace), scratch = arena + schedule.item_bytes * n;
   for (std::size_t place = first; place < last; ++place) {
-    const auto [step, may_overlap] = schedule.entries[place];
-    const Arguments arguments(*info_, schedule, step, n, ports, arena);
-    const Status status = layers_[step].enqueue(info_->steps[step].size * n, arguments.values, scratch,
-                                                stream, may_overlap && place > first);
+    const NetworkInfo::Schedule::Entry& entry = schedule.entries[place];
+    const bool may_overlap = entry.may_overlap && place > first;
+    const Arguments arguments(*info_, schedule, entry.step, n, ports, arena);
+    Status status = may_overlap && entry.prefetched > 0 ? prefetch(&entry, n, stream) : Status::ok;
+    if (status == Status::ok)
+      status = layers_[entry.step].enqueue(info_->steps[entry.step].size * n, arguments.values, scratch,
+                                           stream, may_overlap);
     if (status != Status::ok) return status;
   }
   return Status::ok;
+}
+
+Status Network::prefetch(const NetworkInfo::Schedule::Entry* first, std::int64_t n, Stream stream) const {
+  Prefetcher::Job job;
+  for (const auto* entry = first; entry < first + first->prefetched; ++entry)
+    job.add(layers_[entry->step].weights_read(info_->steps[entry->step].size * n));
+  return catching_failures([&] {
+    prefetcher_.launch(job, stream);
+    return Status::ok;
+  });
 }
 
 }  // namespace tilesmith_export

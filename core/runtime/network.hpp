@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "layer.hpp"
+#include "prefetcher.hpp"
 
 namespace tilesmith_export {
 
@@ -40,8 +41,10 @@ struct NetworkInfo {
     struct Entry {
       std::size_t step;
       bool may_overlap;
+      std::size_t prefetched =
+          0;  ///< A launch before it asks for the weights of so many entries, from it on.
 
-      auto fields() { return std::tie(step, may_overlap); }
+      auto fields() { return std::tie(step, may_overlap, prefetched); }
     };
 
     std::int64_t batch = 1;
@@ -58,8 +61,9 @@ struct NetworkInfo {
   std::vector<LayerInfo> layers;
   std::vector<Step> steps;
   std::vector<Schedule> schedules;
+  bool prefetches = false;  ///< Only then does `prefetched` count.
 
-  auto fields() { return std::tie(ports, stored, unused, layers, steps, schedules); }
+  auto fields() { return std::tie(ports, stored, unused, layers, steps, schedules, prefetches); }
 };
 
 /// The file and the cause behind this thread's latest Status::bad_weights.
@@ -68,6 +72,11 @@ const char* last_weights_error();
 /// A network's kernels and weights on one GPU. Threads can share it, each with a workspace of its own.
 class Network {
  public:
+  Network() = default;
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  ~Network();
+
   /// One of these, once and first. `info` must outlive the network. They may throw a DriverFailure.
   Status set_up(const NetworkInfo& info, const char* weights_path, Stream stream);
   /// `stored` has an address, on the host or the GPU, for each of `info.stored`. The weights are copied.
@@ -83,10 +92,10 @@ class Network {
   }
 
   // For pipelines.
-  CUctx_st* context() const { return layers_.front().context(); }
-  const NetworkInfo& info() const { return *info_; }
-  /// Whether a call with aligned buffers finds a kernel for every step.
-  Status check_size(std::int64_t n) const;
+  CUctx_st* context() const { return context_; }
+  bool is_stateless() const;
+  /// Whether the call finds a kernel for every step.
+  Status validate(std::int64_t n, const std::uint64_t* ports) const;
 
   // For the tuner, which tries schedules that are not in `info`.
   std::size_t workspace_size(const NetworkInfo::Schedule& schedule, std::int64_t n) const;
@@ -99,11 +108,14 @@ class Network {
 
   template <class Find>
   Status set_up_steps(const NetworkInfo& info, const Find& find_weights, Stream stream);
+  Status prefetch(const NetworkInfo::Schedule::Entry* first, std::int64_t n, Stream stream) const;
   bool has_room(std::int64_t n, const std::uint64_t* ports, Address workspace) const;
   Status validate(const NetworkInfo::Schedule& schedule, std::int64_t n, const std::uint64_t* ports) const;
   Status choose(std::int64_t n, const std::uint64_t* ports, const NetworkInfo::Schedule*& chosen) const;
 
   const NetworkInfo* info_ = nullptr;
+  CUctx_st* context_ = nullptr;
+  Prefetcher prefetcher_;
   std::deque<Layer> layers_;     ///< For each step.
   std::int64_t most_items_ = 0;  ///< Up to here, no size or count of bytes overflows.
 };

@@ -5,6 +5,12 @@
 
 namespace tilesmith_export {
 
+/// Device memory whose address and size are multiples of 16.
+struct Extent {
+  Address start;
+  std::uint64_t bytes;
+};
+
 /// Memory that a call uses. A size that is no count of bytes reaches to the end of the address space.
 struct Span {
   Span(Address start, Number bytes, bool is_written)

@@ -51,19 +51,19 @@ struct Pipeline::Route {
 Status Pipeline::set_up(const PipelineInfo& info, const std::vector<Chain::Link>& links) {
   info_ = &info;
   Schedule pinned = info.for_pinned, pageable = info.for_pageable;
-  for (const auto& [layer, resident] : links) {
-    if (layer == nullptr || layer->context() != links.front().layer->context() ||
-        std::count(resident.begin(), resident.end(), nullptr) != 0)
+  for (const Chain::Link& link : links) {
+    if (link.context == nullptr || link.context != links.front().context ||
+        std::count(link.resident.begin(), link.resident.end(), nullptr) != 0)
       return Status::invalid_argument;
     // Graphs cannot take turns on a layer's state, so only one chunk may be under way.
-    if (!layer->info().is_stateless) pinned.buffers = pageable.buffers = 1;
+    if (!link.is_stateless) pinned.buffers = pageable.buffers = 1;
   }
   chain_ = Chain(info.stages, links);
   for (const Schedule& schedule : {pinned, pageable}) {
     if (const Status status = chain_.check_size(schedule.chunk); status != Status::ok) return status;
   }
 
-  context_ = links.front().layer->context();
+  context_ = links.front().context;
   const ContextScope scope(context_);
   if (!info.gather.cubin.code.empty()) {
     gather_ = Module::load(info.gather, true);
@@ -100,9 +100,9 @@ Pipeline::~Pipeline() {
 // ---- A chunk
 
 Chain::Chain(const std::vector<StageInfo>& stages, const std::vector<Link>& links) {
-  for (const auto& [layer, resident] : links) {
-    Stage stage{stages[stages_.size()], layer, {}};
-    for (auto next = resident.begin(); stage.inputs.size() < resident.size() + 2;) {
+  for (const Link& link : links) {
+    Stage stage{stages[stages_.size()], link, {}};
+    for (auto next = link.resident.begin(); stage.inputs.size() < link.resident.size() + 2;) {
       const bool streams = stage.inputs.size() == stage.input || stage.inputs.size() == stage.output;
       stage.inputs.push_back(streams ? kFullAlignment : bits_of(*next++));
     }
@@ -112,7 +112,7 @@ Chain::Chain(const std::vector<StageInfo>& stages, const std::vector<Link>& link
 
 Status Chain::check_size(std::int64_t items) const {
   for (const Stage& stage : stages_) {
-    if (const Status status = stage.layer->validate(items, stage.inputs.data()); status != Status::ok)
+    if (const Status status = stage.link.validate(items, stage.inputs.data()); status != Status::ok)
       return status;
   }
   return Status::ok;
@@ -121,7 +121,7 @@ Status Chain::check_size(std::int64_t items) const {
 std::size_t Chain::scratch_bytes(std::int64_t items) const {
   std::size_t bytes = kFullAlignment;  // The driver allocates no empty buffer.
   for (const Stage& stage : stages_) {
-    bytes += aligned(stage.layer->workspace_size(items));
+    bytes += aligned(stage.link.workspace_size(items));
     if (&stage != &stages_.back()) bytes += aligned(items * stage.output_bytes);
   }
   return bytes;
@@ -135,8 +135,8 @@ void Chain::enqueue(std::int64_t items, Address x, Address y, Address scratch, S
     std::vector<std::uint64_t> inputs = stage.inputs;
     inputs[stage.input] = x;
     inputs[stage.output] = x = &stage == &stages_.back() ? y : take(items * stage.output_bytes);
-    const Address workspace = take(stage.layer->workspace_size(items));
-    if (stage.layer->enqueue(items, inputs.data(), workspace, stream) != Status::ok)
+    const Address workspace = take(stage.link.workspace_size(items));
+    if (stage.link.enqueue(items, inputs.data(), workspace, stream) != Status::ok)
       throw DriverFailure{last_driver_result()};  // All else was checked before the first chunk.
   }
 }

@@ -7,7 +7,7 @@
 
 namespace tilesmith_export {
 
-/// A layer in a pipeline. Its other inputs stay on the GPU.
+/// A layer or a network in a pipeline. Its other inputs stay on the GPU.
 struct StageInfo {
   std::size_t input, output;  ///< Their places among the layer's inputs.
   std::size_t output_bytes;   ///< Of one item.
@@ -25,11 +25,25 @@ struct PipelineInfo {
 Status allocate_pinned(void** memory, std::size_t bytes);
 void free_pinned(void* memory);
 
-/// Layers of which each reads what the one before it writes.
+/// Layers or networks, of which each reads what the one before it writes.
 class Chain {
  public:
   struct Link {
-    const Layer* layer;
+    /// `part` is a Layer or a Network. The type is erased, so that an export needs the code of those it has.
+    template <class Part>
+    Link(const Part* part, std::vector<const void*> others)
+        : context(part != nullptr ? part->context() : nullptr),
+          is_stateless(part == nullptr || part->is_stateless()),
+          validate([part](auto... arguments) { return part->validate(arguments...); }),
+          workspace_size([part](std::int64_t items) { return part->workspace_size(items); }),
+          enqueue([part](auto... arguments) { return part->enqueue(arguments...); }),
+          resident(std::move(others)) {}
+
+    CUctx_st* context;  ///< Null if `part` was.
+    bool is_stateless;
+    std::function<Status(std::int64_t, const std::uint64_t*)> validate;
+    std::function<std::size_t(std::int64_t)> workspace_size;
+    std::function<Status(std::int64_t, const std::uint64_t*, Address, Stream)> enqueue;
     std::vector<const void*> resident;  ///< Its inputs that do not stream.
   };
 
@@ -44,7 +58,7 @@ class Chain {
 
  private:
   struct Stage : StageInfo {
-    const Layer* layer;
+    Link link;
     std::vector<std::uint64_t> inputs;
   };
 

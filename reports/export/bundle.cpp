@@ -7,6 +7,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/lists.hpp"
+#include "core/config/network_link.hpp"
 #include "core/kernel/argument_fit.hpp"
 #include "core/runtime/archive.hpp"
 #include "reports/export/choice.hpp"
@@ -101,6 +102,7 @@ class BundleGatherer {
     }
     network.info = std::move(made.info);
     bundle_.networks.push_back(std::move(network));
+    first_networks_.push_back(*batches.front().network);
   }
 
   void add_layer(const std::string& name, std::vector<TunedProblem> problems) {
@@ -202,16 +204,12 @@ class BundleGatherer {
     auto pipeline = std::ranges::find(bundle_.pipelines, problem.name, &Pipeline::name);
     Pipeline made{.name = problem.name};
     for (const std::string& name : problem.layers) {
-      const auto layer = std::ranges::find(bundle_.layers, name, &Layer::name);
-      if (layer == bundle_.layers.end())
+      if (!add_stage(made, name))
         return bundle_.notes.push_back(fmt::format("{} is left out, as its layer {} is", result.name, name));
-      add_stage(made, layer - bundle_.layers.begin());
     }
     if (pipeline == bundle_.pipelines.end()) {
       made.id = identifier_of(made.name);
-      if (std::ranges::any_of(made.stages, [this](const Stage& stage) {
-            return !bundle_.layers[stage.layer].info.is_stateless;
-          })) {
+      if (std::ranges::any_of(made.stages, [this](const Stage& stage) { return has_state(stage); })) {
         bundle_.notes.push_back(
             made.name + " runs one chunk at a time, as one of its layers writes a __device__ variable");
       }
@@ -223,10 +221,23 @@ class BundleGatherer {
         {problem.pinned ? "pinned" : "pageable", *winner.candidate, problem.items, winner.time_us()});
   }
 
-  void add_stage(Pipeline& pipeline, std::size_t layer) const {
-    const Link link = link_of(first_families_[layer]);
+  /// False if the bundle lacks it.
+  bool add_stage(Pipeline& pipeline, const std::string& name) const {
+    const std::size_t layer = index_in(bundle_.layers, name, &Layer::name);
+    const std::size_t network = index_in(bundle_.networks, name, &Network::name);
+    const bool is_network = network < bundle_.networks.size();
+    if (!is_network && layer == bundle_.layers.size()) return false;
+    const Link link = is_network ? link_of(first_networks_[network]) : link_of(first_families_[layer]);
     if (pipeline.stages.empty()) pipeline.x_bytes = link.input.bytes();
-    pipeline.stages.push_back({stage_of(link, bundle_.layers[layer].info), layer});
+    pipeline.stages.push_back(is_network ? Stage{stage_of(link), network, is_network}
+                                         : Stage{stage_of(link, bundle_.layers[layer].info), layer});
+    return true;
+  }
+
+  bool has_state(const Stage& stage) const {
+    const auto is_stateful = [](const Layer& layer) { return !layer.info.is_stateless; };
+    return stage.is_network ? std::ranges::any_of(network_layers_[stage.place], is_stateful)
+                            : is_stateful(bundle_.layers[stage.place]);
   }
 
   Kernel make_gather(const std::string& pipeline) {
@@ -312,7 +323,8 @@ class BundleGatherer {
   const Store& store_;
   CompilePool pool_;
   Bundle bundle_;
-  std::vector<Description> first_families_;  ///< For each of its layers.
+  std::vector<Description> first_families_;     ///< For each of its layers.
+  std::vector<NetworkProblem> first_networks_;  ///< For each of its networks.
   /// The layers of each network, which lends them their `info` until they have their PTX.
   std::vector<std::vector<Layer>> network_layers_;
 };

@@ -65,9 +65,10 @@ struct Network : Signature {
   std::string exported_weights() const { return "weights/" + id + ".safetensors"; }
 };
 
-/// A layer in a pipeline.
+/// A layer or a network in a pipeline.
 struct Stage : runtime::StageInfo {
-  std::size_t layer = 0;  ///< Its place in the bundle.
+  std::size_t place = 0;  ///< Among the bundle's layers, or its networks.
+  bool is_network = false;
 };
 
 /// The problems that differ only in the caller's kind of memory.
@@ -99,6 +100,10 @@ struct Bundle {
   std::vector<std::string> notes;
   std::set<std::string> problems;  ///< Those that its layers come from.
 
+  const Signature& part_of(const Stage& stage) const {
+    if (stage.is_network) return networks[stage.place];
+    return layers[stage.place];
+  }
   bool is_verified(const Signature& part) const {
     return !replayed && (part.evidence == Evidence::reference || part.evidence == Evidence::files);
   }

@@ -112,8 +112,8 @@ class InterfaceWriter {
   }
 
   void add_pipeline(const Pipeline& pipeline) {
-    const Layer& first = bundle_.layers[pipeline.stages.front().layer];
-    const Layer& last = bundle_.layers[pipeline.stages.back().layer];
+    const Signature& first = bundle_.part_of(pipeline.stages.front());
+    const Signature& last = bundle_.part_of(pipeline.stages.back());
     const Parameter &x = first.inputs[pipeline.stages.front().input],
                     &y = last.inputs[pipeline.stages.back().output];
     std::string notes = fmt::format("//   x  {} of {}, for {} = count\n//   y  {} of {}\n//\n", x.id,
@@ -126,7 +126,7 @@ class InterfaceWriter {
     std::vector<std::vector<std::string>> links(pipeline.stages.size());
     for (const auto& [id, stage, resident] : pipeline_arguments(bundle_, pipeline)) {
       const std::string layer_type =
-          fmt::format("{}_{}_t", library_, bundle_.layers[pipeline.stages[stage].layer].id);
+          fmt::format("{}_{}_t", library_, bundle_.part_of(pipeline.stages[stage]).id);
       parameters += fmt::format(
           ", const {}* {}", resident != nullptr ? c_type(resident->type, library_) : layer_type, c_name(id));
       links[stage].push_back(c_name(id));
@@ -231,7 +231,7 @@ std::vector<PipelineArgument> pipeline_arguments(const Bundle& bundle, const Pip
   Namer namer;
   for (std::size_t place = 0; place < pipeline.stages.size(); ++place) {
     const Stage& stage = pipeline.stages[place];
-    const Layer& layer = bundle.layers[stage.layer];
+    const Signature& layer = bundle.part_of(stage);
     arguments.push_back({namer(layer.id), place});
     for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
       if (i != stage.input && i != stage.output)

@@ -95,7 +95,7 @@ FileMap kernel_files(const Kernel& kernel) {
 /// Whether the library needs this file of the runtime.
 bool is_needed(const Bundle& bundle, const std::string& path) {
   static const scan::Words for_pipelines = scan::words_in("pipeline row_copier streamer"),
-                           for_networks = scan::words_in("network safetensors");
+                           for_networks = scan::words_in("network prefetcher safetensors");
   const std::string stem = fs::path(path).stem().string();
   if (for_pipelines.contains(stem)) return !bundle.pipelines.empty();
   return !for_networks.contains(stem) || !bundle.networks.empty();

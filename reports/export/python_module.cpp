@@ -138,15 +138,15 @@ std::string network_class(const std::string& library, const Network& network, co
       "    exported_weights = " + (network.weights_file ? json_text(network.exported_weights()) : "None"));
 }
 
-std::string pipeline_class(const Bundle& bundle, const Pipeline& pipeline, const std::string& name,
-                           const std::vector<std::string>& classes) {
+std::string pipeline_class(const Bundle& bundle, const Pipeline& pipeline, const std::string& name) {
+  const auto class_of = [&](const Stage& stage) { return class_name_of(bundle.part_of(stage).name); };
   const std::vector<PipelineArgument> arguments = pipeline_arguments(bundle, pipeline);
   const auto declared = [&](const PipelineArgument& argument) {
     return argument.id + ": " +
-           (argument.resident != nullptr ? "torch.Tensor" : classes[pipeline.stages[argument.stage].layer]);
+           (argument.resident != nullptr ? "torch.Tensor" : class_of(pipeline.stages[argument.stage]));
   };
   const auto stage_spec = [&](const Stage& stage) {
-    return fmt::format("_binding.Stage({}, {}, {})", classes[stage.layer], stage.input, stage.output);
+    return fmt::format("_binding.Stage({}, {}, {})", class_of(stage), stage.input, stage.output);
   };
   return fmt::format(
       R"(
@@ -181,19 +181,17 @@ from . import _binding
 _library = _binding.Library("{}")
 )",
                                  provenance(bundle), bundle.name);
-  std::vector<std::string> classes;
   std::string by_name;
   const auto name_class = [&](const auto& item) {
-    classes.push_back(class_name_of(item.name));
-    by_name +=
-        fmt::format("    {}: {},\n", json_text(item.name), classes.back());  // Python reads JSON's strings.
-    return classes.back();
+    std::string name = class_name_of(item.name);
+    by_name += fmt::format("    {}: {},\n", json_text(item.name), name);  // Python reads JSON's strings.
+    return name;
   };
   for (const Layer& layer : bundle.layers) text += layer_class(bundle.name, layer, name_class(layer));
-  for (const Pipeline& pipeline : bundle.pipelines)
-    text += pipeline_class(bundle, pipeline, name_class(pipeline), classes);
   for (const Network& network : bundle.networks)
     text += network_class(bundle.name, network, name_class(network));
+  for (const Pipeline& pipeline : bundle.pipelines)
+    text += pipeline_class(bundle, pipeline, name_class(pipeline));
   return text + fmt::format("\n\n# By their names in the config.\nby_name = {{\n{}}}\n", by_name);
 }
 

@@ -66,7 +66,7 @@ Json summary_json(const Bundle& bundle) {
   Json pipelines = Json::array();
   for (const Pipeline& pipeline : bundle.pipelines) {
     Json stages = Json::array(), schedules = Json::array();
-    for (const Stage& stage : pipeline.stages) stages.push_back(bundle.layers[stage.layer].name);
+    for (const Stage& stage : pipeline.stages) stages.push_back(bundle.part_of(stage).name);
     for (const auto& [memory, candidate, items, time_us] : pipeline.winners) {
       schedules.push_back(candidate);
       schedules.back().update({{"memory", memory}, {"items", items}, {"time_us", time_us}});

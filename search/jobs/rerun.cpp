@@ -57,8 +57,7 @@ void Rerun::load_network(const ProblemResult& result) {
   const NetworkBundle bundle = network_bundle({result}, store_.current_results(), store_);
   NetworkWorkload workload = workload_of(*result.network, bundle.info);
   if (workload.file) workload.file->path = store_.weights_file(result)->string();
-  for (const std::vector<NetworkKernel>& kernels : bundle.kernels)
-    workload.bits_vary = workload.bits_vary || !kernels.front().family().deterministic;
+  workload.bits_vary = bundle.bits_vary();
   rig_.device().load_network(workload);
   schedule_ = entry_of(bundle.info.schedules.front());
   schedule_.runs = runs_in_a_lap(result.timeline->time_us);

@@ -95,6 +95,26 @@ double withheld_s(const Usage& usage, bool is_automatic) {
   return seconds;
 }
 
+struct NetworkUse {
+  std::size_t batch = 0;  ///< Its place among the network's batches.
+  double steps = 0;
+};
+
+/// By problem, its first use in a network.
+std::map<std::string, NetworkUse> network_uses(const std::vector<const Problem*>& problems) {
+  std::map<std::string, NetworkUse> uses;
+  std::map<std::string, std::size_t> batches;
+  for (const Problem* problem : problems) {
+    if (!problem->network) continue;
+    const std::size_t batch = batches[problem->network->name]++;
+    std::map<std::string, NetworkUse> own;
+    for (const NetworkStep& step : problem->network->steps)
+      ++own.try_emplace(step.problem, NetworkUse{batch}).first->second.steps;
+    uses.merge(own);
+  }
+  return uses;
+}
+
 }  // namespace
 
 void assist_tuning(const Config& config, const Environment& environment, const TuneOptions& options) {
@@ -140,13 +160,15 @@ const SearchSettings& TuneJob::settings_of(const Problem& problem) const {
   return problem.is_composite() ? composite_settings_ : settings_;
 }
 
-// The first size of each layer makes one model, the second size another, and so on.
+// The first size of each layer makes one model, the second size another, and so on. A network may run a layer
+// at several sizes, so there its batches count.
 std::vector<Budget::Account> TuneJob::accounts(const Winners& winners) const {
   std::map<std::string, double> stored_us;
   for (const ProblemResult& result : store_->current_results()) {
     if (!result.finalists.empty()) stored_us[result.name] = result.finalists.front().time_us();
   }
   std::map<std::string, std::size_t> sizes;
+  const std::map<std::string, NetworkUse> uses = network_uses(chosen_);
   return transformed(chosen_, [&](const Problem* problem) {
     const Description& family = problem->families.front();
     Budget::Account account{
@@ -156,6 +178,10 @@ std::vector<Budget::Account> TuneJob::accounts(const Winners& winners) const {
                         ? roofline_us(backend_->source().device, family.flops, family.bytes, family.precision)
                         : std::nullopt,
         .is_composite = problem->is_composite()};
+    if (const auto use = uses.find(problem->name); use != uses.end()) {
+      account.model = use->second.batch;
+      if (problem->occurrences == 1) account.occurrences = use->second.steps;
+    }
     if (const auto stored = stored_us.find(problem->name); stored != stored_us.end()) {
       account.best_us = stored->second;
       account.spent_s = store_->search_seconds(problem->name);

@@ -13,7 +13,7 @@ TILESMITH_JSON_FIELDS(Placing, name, label, candidate, samples_us, cache, metric
                       serves_other_sizes, serves_larger_sizes, least_size, largest_size, alignment)
 TILESMITH_JSON_FIELDS(FailureGroup, status, count, example)
 TILESMITH_JSON_FIELDS(PipelineLimit, copy_us, compute_us)
-TILESMITH_JSON_FIELDS(StepResult, step, kernel, overlaps, time_us, alone_us, floor_us, launches)
+TILESMITH_JSON_FIELDS(StepResult, step, kernel, overlaps, time_us, alone_us, floor_us, launches, prefetched)
 TILESMITH_JSON_FIELDS(NetworkResult, steps, time_us, start_us, floor_us, launches, workspace_bytes, error,
                       allowed_error)
 TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, device, compiler, replayed,

@@ -107,6 +107,7 @@ struct StepResult {
   double alone_us = 0;    ///< What that kernel took in its layer's own race.
   std::optional<double> floor_us;
   std::int64_t launches = 0;
+  std::size_t prefetched = 0;  ///< One of its launches prefetches the weights of so many steps, from it on.
 };
 TILESMITH_DECLARE_JSON(StepResult);
 

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "tests/support/product_network.hpp"
+#include "tests/support/small_network.hpp"
 #include "tests/support/traced.hpp"
 
 namespace tilesmith::test {
@@ -84,8 +84,8 @@ TEST_F(HtmlReports, TheRooflineNamesItsAxesAndEachWinnerWithoutOverlap) {
 TEST_F(HtmlReports, ANetworksTimelineMarksItsWorstStepAndLeadsToItsLayer) {
   variables["TILESMITH_WORKER"] = build_dir() / "tests/host_worker";
   variables["TILESMITH_LOCK_DIR"] = path("");
-  write("net.safetensors", product_network_weights());
-  ASSERT_EQ(tune(product_network("<img src=a>", "[4]")).code, 0);
+  write("net.safetensors", small_network::file_of());
+  ASSERT_EQ(tune(small_network::with_two_outputs("<img src=a>", "4")).code, 0);
   const std::string page = shown("run/report.html", R"(
     const [network] = data.problems.filter((p) => p.network);
     network.network.steps.forEach((step, i) => Object.assign(step, { time_us: [20, 9, 1][i], floor_us: [18, 2, null][i] }));
@@ -99,7 +99,7 @@ TEST_F(HtmlReports, ANetworksTimelineMarksItsWorstStepAndLeadsToItsLayer) {
     main.append(`ranks ${steps.map((g) => g.lastChild.textContent)}, gaps ${gaps}, `);
     main.append(`opens ${document.querySelector("[aria-label=Problem]").value}`);
   )" + std::string(kUseEverything));
-  EXPECT_THAT(page, HasSubstr("ranks 2,1,3, gaps 2,7,1, opens twice"));
+  EXPECT_THAT(page, HasSubstr("ranks 2,1,3, gaps 2,7,1, opens join"));
   EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity")));
 }
 

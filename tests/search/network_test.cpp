@@ -53,11 +53,11 @@ TEST_P(Networks, AFusedStepRunsOnlyIfItIsRightAndAFaultInAnyOtherIsCaught) {
 
   // The layers passed on random weights, and keep their results.
   const std::vector<std::tuple<std::size_t, float, std::string>> faults{
-      {1, 1001, "'y' has an error of 0.001"},
+      {1, 1001, "the first step to go wrong writes 'v', with an error of 0.001"},
       {1, 1002, "NaN"},
       {2, 1003, "wrote out of bounds, 0 bytes past the end of 'y'"},
       {0, 1004, "changed its input 'x'"},
-      {1, 1005, "'y' has"}};
+      {1, 1005, "no step goes wrong without overlap"}};
   for (const auto& [tensor, fault, message] : faults) {
     if (fault == 1005 && GetParam()) continue;  // A GPU does not promise to overlap.
     const ProblemResult failed = tuned(at_batch_1(), small_network::weights(tensor, fault));
@@ -89,6 +89,7 @@ filters = 64
 filter_size = 3
 padding = 1
 activation = "relu"
+overlap = true
 
 [[network]]
 name = "{0}"
@@ -129,6 +130,7 @@ class NetworkRuntime : public Networks {
   }
 
   void expect_calls();
+  void expect_prefetches();
   void expect_weights_to_be_checked();
 
   FakeDriver* driver = nullptr;
@@ -172,6 +174,23 @@ void NetworkRuntime::expect_calls() {
   }
 }
 
+void NetworkRuntime::expect_prefetches() {
+  info.prefetches = true;
+  info.schedules.front().entries.at(2).prefetched = 2;
+  for (const int arch : {90, 80}) {
+    driver->arch = arch;
+    for (runtime::LayerInfo& layer : info.layers) layer.kernels.front().cubin.arch = arch;
+    ASSERT_EQ(set_up(small_network::file_of()), runtime::Status::ok);
+    ASSERT_EQ(run(1), runtime::Status::ok);
+    const std::vector<FakeDriver::Launch>& launches = driver->launches;
+    ASSERT_EQ(launches.size(), arch == 90 ? 5 : 4) << "only Hopper has the instructions";
+    if (arch == 80) continue;
+    EXPECT_EQ(launches[2].symbol, "prefetch_extents");
+    EXPECT_TRUE(launches[2].overlap && launches[3].overlap);
+    EXPECT_EQ(launches[2].arguments.at(0), launches[3].arguments.at(2));
+  }
+}
+
 void NetworkRuntime::expect_weights_to_be_checked() {
   const auto refusal = [this](const std::string& bytes) -> std::string {
     return set_up(bytes) == runtime::Status::bad_weights ? runtime::last_weights_error() : "accepted";
@@ -210,6 +229,7 @@ TEST_P(NetworkRuntime, ItServesAnyBatchAndChecksTheCallAndTheWeightsFirst) {
   std::vector<NamedTensor> retrained = small_network::weights(1, 0.25);
   std::ranges::reverse(retrained);
   EXPECT_EQ(set_up(small_network::file_of(retrained)), runtime::Status::ok);
+  expect_prefetches();
 
   const Outcome bench =
       tilesmith({"bench", path("run"), "--only", "net/batch=4", "--benchmark_min_time=0.001"});
@@ -229,6 +249,13 @@ TEST(RaceInPlace, OverlappingFusedStepsAreChosenForTheirSum) {
   const NetworkProblem network = chain_of(8, {{0, 1}, {1, 2}, {2, 3}, {4, 6}, {5, 7}, {6, 7}});
   EXPECT_THAT(most_gainful(network, {{8, 2}, {9, 3}, {10, 2}, {11, 1}, {12, 1}, {13, 1.5}}),
               ElementsAre(8, 10, 11, 12));
+}
+
+TEST(RaceInPlace, PrefetchesStartWhereAStepOverlapsAndStayNearTheirLimit) {
+  const std::vector<StepWeights> steps{{50, false}, {30, true},  {60, false}, {20, false}, {150, true},
+                                       {900, true}, {100, true}, {5, true},   {0, true}};
+  EXPECT_THAT(plan_prefetches(steps, 100), ElementsAre(0, 2, 0, 0, 1, 0, 1, 0, 0));
+  EXPECT_THAT(plan_prefetches(steps, 0), ::testing::Each(0));
 }
 
 // Each gain is smaller than the noise of a lap, and the clock drifts by more than all of them together.

@@ -8,7 +8,7 @@
 #include "core/base/safetensors_writer.hpp"
 #include "tests/support/sandbox.hpp"
 
-// y = mix(mix(mix(x) + x)), on the kernels of tests/data/network_steps.cu.
+// Networks on the kernels of tests/data/network_steps.cu.
 
 namespace tilesmith::test::small_network {
 
@@ -36,14 +36,18 @@ args = [{{ name = "n", type = "i32", value = "n" }}, {}{{ name = "y", type = "f3
                      name, source_path("tests/data/network_steps.cu"), sizes, args, keys);
 }
 
-inline std::string layers(const std::string& sizes) {
+inline std::string unfused_layers(const std::string& sizes) {
   return kernel("mix", "entry = 'mix<true>'\noverlap = true\nreference = { entry = 'mix<false>' }",
                 {"x", "w"}, sizes) +
-         kernel("join", "entry = 'join'\nreference = {}", {"a", "b"}, sizes) +
+         kernel("join", "entry = 'join'\nreference = {}", {"a", "b"}, sizes);
+}
+
+inline std::string layers(const std::string& sizes) {
+  return unfused_layers(sizes) +
          kernel("both", "entry = 'mix_and_join'\nreference = {}", {"x", "b", "w"}, sizes);
 }
 
-/// An item has two rows.
+/// y = mix(mix(mix(x) + x)). An item has two rows.
 inline constexpr const char* kNetwork = R"toml(
 [[network]]
 name = "net"
@@ -57,6 +61,26 @@ steps = [
   { layer = "mix", size = 2, inputs = { x = "v" }, output = "y" },
 ]
 )toml";
+
+/// A whole config, where y = 2 * mix(x) and z = 2 * y. An item is one row, which callers see as 2 x 4.
+inline std::string with_two_outputs(const std::string& name, const std::string& batches,
+                                    const std::string& x = "x") {
+  return unfused_layers(batches) + fmt::format(R"toml(
+[[network]]
+name = '{0}'
+batch = [{1}]
+weights = "net.safetensors"
+inputs = ["{2}"]
+outputs = ["y", "z"]
+shapes = {{ "{2}" = [2, 4] }}
+steps = [
+  {{ layer = "mix", inputs = {{ x = "{2}" }}, output = "t", weights = "first" }},
+  {{ layer = "join", inputs = {{ a = "t", b = "t" }}, output = "y" }},
+  {{ layer = "join", inputs = {{ a = "y", b = "y" }}, output = "z" }},
+]
+)toml",
+                                               name, batches, x);
+}
 
 inline std::string fused(const std::string& weights) {
   return fmt::format(
@@ -79,7 +103,7 @@ inline std::vector<NamedTensor> weights(std::size_t faulty = 0, float fault = 0.
   return tensors;
 }
 
-inline std::string file_of(const std::vector<NamedTensor>& tensors) {
+inline std::string file_of(const std::vector<NamedTensor>& tensors = weights()) {
   std::ostringstream out;
   write_safetensors(out, tensors);
   return out.str();

@@ -16,7 +16,9 @@
 #include <thread>
 #include <utility>
 
+#include "core/measure/network/workload.hpp"
 #include "core/measure/pipeline/chain.hpp"
+#include "core/runtime/archive.hpp"
 #include "core/worker/server.hpp"
 #include "tests/support/fake_driver.hpp"
 #include "tests/support/fault.hpp"
@@ -184,12 +186,15 @@ class TestDevice final : public Device {
     return {lanes_.size() - 1};
   }
 
-  void load_network(const NetworkWorkload& /*workload*/) override {
-    throw Error("tests/host_gpu runs networks");
-  }
-  Entrant enter_network(const NetworkEntry& /*entry*/) override { throw Error("no network is loaded"); }
-  NetworkVerdict verify_network(const NetworkEntry& /*entry*/) override {
-    throw Error("no network is loaded");
+  // Any schedule passes, and a step takes 10 us. tests/host_gpu runs networks for real.
+  void load_network(const NetworkWorkload& /*workload*/) override { clear(); }
+  NetworkVerdict verify_network(const NetworkEntry& /*entry*/) override { return {}; }
+  Entrant enter_network(const NetworkEntry& entry) override {
+    const auto schedule = runtime::decode<runtime::NetworkInfo::Schedule>(
+        std::string(entry.schedule.begin(), entry.schedule.end()));
+    lanes_.push_back(
+        {.time_us = 10 * static_cast<double>(entry.timed_steps.value_or(schedule.entries.size()))});
+    return {lanes_.size() - 1};
   }
 
   Lap lap(std::size_t id) override {

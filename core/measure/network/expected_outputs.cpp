@@ -20,6 +20,11 @@ double rms_error(const inspector::ErrorSums& sums) {
                    (sums.squares > 0 ? sums.squares : static_cast<double>(sums.finite)));
 }
 
+// The unfused network may be exact by luck, where another right one rounds its output.
+double allowed_error(DataType type, const inspector::ErrorSums& unfused) {
+  return kErrorFactor * std::max(rms_error(unfused), unit_roundoff(type) / 2);
+}
+
 /// One pass through the unfused steps. It keeps each tensor only for as long as it is needed.
 class ReferencePass {
  public:
@@ -33,20 +38,27 @@ class ReferencePass {
 
   /// Gives the network's outputs.
   std::map<std::size_t, DrawnTensor> run(bool rounds) {
-    for (std::size_t step = 0; step < workload_.steps.size(); ++step) {
-      try {
-        run_step(workload_.steps[step], rounds);
-      } catch (const Error& error) {
-        throw Error(fmt::format("the reference of '{}': {}", workload_.steps[step].name, error.what()));
-      }
-      std::erase_if(values_, [&](const auto& value) {
-        return workload_.tensors[value.first].role != Role::out && last_readers_[value.first] <= step;
-      });
-    }
+    for (std::size_t step = 0; step < workload_.steps.size(); ++step) advance(step, rounds);
+    forget_before(workload_.steps.size());
     return std::exchange(values_, {});
   }
 
+  /// Runs the next step, and gives the tensors that are then alive.
+  const std::map<std::size_t, DrawnTensor>& advance(std::size_t step, bool rounds) try {
+    forget_before(step);
+    run_step(workload_.steps[step], rounds);
+    return values_;
+  } catch (const Error& error) {
+    throw Error(fmt::format("the reference of '{}': {}", workload_.steps[step].name, error.what()));
+  }
+
  private:
+  void forget_before(std::size_t step) {
+    std::erase_if(values_, [&](const auto& value) {
+      return workload_.tensors[value.first].role != Role::out && last_readers_[value.first] < step;
+    });
+  }
+
   /// Null if the step gives this buffer no contents.
   const DrawnTensor* source_of(const ReferenceStep& step, const std::string& buffer) const {
     if (step.weights.contains(buffer)) return &weights_.at(step.weights.at(buffer));
@@ -117,10 +129,7 @@ ExpectedOutputs::ExpectedOutputs(const Context& context, const NetworkWorkload& 
       throw Error(fmt::format(
           "on random inputs, the unfused network overflows its types on the way to '{}'; use bf16 or f32",
           item.name));
-    // The unfused network may be exact by luck, where another right one rounds its output.
-    const double least_error = unit_roundoff(item.type) / 2;
-    outputs_.emplace(tensor,
-                     Output{item, std::move(exact), kErrorFactor * std::max(rms_error(sums), least_error)});
+    outputs_.emplace(tensor, Output{item, std::move(exact), allowed_error(item.type, sums)});
   }
 }
 
@@ -149,6 +158,31 @@ NetworkVerdict ExpectedOutputs::judge(const Errors& errors) const {
       worst = {error, output.allowed_error};
   }
   return worst;
+}
+
+std::string first_wrong_step(const Context& context, const NetworkWorkload& workload,
+                             const std::vector<DrawnTensor>& inputs, const std::vector<DrawnTensor>& weights,
+                             const std::function<void(std::size_t step)>& run_step,
+                             const std::function<CUdeviceptr(std::size_t tensor)>& address_of) {
+  const TensorKernels kernels(context, workload.tensor_kernels);
+  ReferencePass exact_pass(context, kernels, workload, inputs, weights);
+  ReferencePass rounded_pass(context, kernels, workload, inputs, weights);
+  for (std::size_t step = 0; step < workload.steps.size(); ++step) {
+    const auto& exact = exact_pass.advance(step, /*rounds=*/false);
+    const auto& rounded = rounded_pass.advance(step, /*rounds=*/true);
+    run_step(step);
+    for (const auto& [buffer, tensor] : workload.steps[step].outputs) {
+      const Buffer& item = workload.tensors[tensor];
+      inspector::ErrorSums ours{}, unfused{};
+      kernels.add_errors(item.type, address_of(tensor), exact.at(tensor), 0, ours);
+      kernels.add_errors(item.type, rounded.at(tensor).address(0), exact.at(tensor), 0, unfused);
+      if (rms_error(ours) <= allowed_error(item.type, unfused)) continue;
+      return fmt::format(
+          "the first step to go wrong writes '{}', with an error of {:.3g} where {:.3g} is allowed",
+          item.name, rms_error(ours), allowed_error(item.type, unfused));
+    }
+  }
+  return {};
 }
 
 }  // namespace tilesmith

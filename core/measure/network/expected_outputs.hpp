@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "core/measure/device.hpp"
 #include "core/measure/network/tensor_kernels.hpp"
 #include "core/measure/network/workload.hpp"
@@ -33,5 +35,12 @@ class ExpectedOutputs {
   TensorKernels kernels_;
   std::map<std::size_t, Output> outputs_;  ///< By tensor.
 };
+
+/// Runs the unfused steps beside the references, on the first draw, and says at which the error first passes
+/// its limit. Empty if it never does. `run_step` runs one, and `address_of` finds a tensor that it wrote.
+std::string first_wrong_step(const Context& context, const NetworkWorkload& workload,
+                             const std::vector<DrawnTensor>& inputs, const std::vector<DrawnTensor>& weights,
+                             const std::function<void(std::size_t step)>& run_step,
+                             const std::function<CUdeviceptr(std::size_t tensor)>& address_of);
 
 }  // namespace tilesmith

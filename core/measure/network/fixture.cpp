@@ -37,25 +37,27 @@ std::vector<DrawnTensor> stored_weights(const Inspector& inspector, const Networ
   });
 }
 
-/// The ratio of two errors is erratic over a few elements, so small outputs are checked on several inputs.
+/// The ratio of two errors is erratic over a few elements, and the errors of one item share their causes. So
+/// small outputs and batches are checked on several inputs.
 std::int64_t draws_for(const NetworkWorkload& workload) {
-  constexpr std::int64_t kEnoughElements = 128, kMostDraws = 32;
+  constexpr std::int64_t kEnoughElements = 128, kEnoughItems = 4, kMostDraws = 32;
   std::int64_t fewest = kEnoughElements;
   for (const Buffer& item : workload.tensors) {
     if (item.role == Role::out) fewest = std::min(fewest, item.count() * workload.batch);
   }
-  return std::min(round_up(kEnoughElements, fewest) / fewest, kMostDraws);
+  return std::clamp(round_up(kEnoughElements, fewest) / fewest,
+                    round_up(kEnoughItems, workload.batch) / workload.batch, kMostDraws);
 }
 
 }  // namespace
 
 NetworkFixture::NetworkFixture(const Inspector& inspector, const NetworkWorkload& workload)
-    : inspector_(inspector), batch_(workload.batch), bits_vary_(workload.bits_vary) {
+    : inspector_(inspector), workload_(workload), batch_(workload.batch) {
   add_ports(workload);
-  const std::vector<DrawnTensor> weights = stored_weights(inspector, workload);
-  if (!workload.steps.empty()) expected_.emplace(context(), workload, inputs_, weights);
+  weights_ = stored_weights(inspector, workload);
+  if (!workload.steps.empty()) expected_.emplace(context(), workload, inputs_, weights_);
   const auto addresses = transformed(
-      weights, [](const DrawnTensor& stored) { return std::bit_cast<const void*>(stored.address(0)); });
+      weights_, [](const DrawnTensor& stored) { return std::bit_cast<const void*>(stored.address(0)); });
   in_runtime("loading the network", [&] {
     info_ = decoded<runtime::NetworkInfo>(workload.bundle);
     check_status(network_.set_up_with(info_, addresses, context().stream()), "loading the network");
@@ -118,10 +120,28 @@ NetworkVerdict NetworkFixture::verify(const NetworkEntry& entry) const {
         inspector_.compare_bits(ports_[i].buffer(), addresses_[i], inputs_[i].address(0)))
       throw CandidateFault(Status::wrong, fmt::format("changed its input '{}'", ports_[i].buffer().name));
   }
-  NetworkVerdict verdict = expected_ ? expected_->judge(errors) : NetworkVerdict();
-  if (!bits_vary_) check_replays(schedule, graph, workspace);
+  NetworkVerdict verdict = expected_ ? judge(errors, schedule, workspace) : NetworkVerdict();
+  if (!workload_.bits_vary) check_replays(schedule, graph, workspace);
   verdict.workspace_bytes = bytes;
   return verdict;
+}
+
+NetworkVerdict NetworkFixture::judge(const ExpectedOutputs::Errors& errors, const Schedule& schedule,
+                                     const GuardedBuffer& workspace) const try {
+  return expected_->judge(errors);
+} catch (const CandidateFault& fault) {
+  if (schedule.entries.size() != workload_.steps.size()) throw;  // Its fused steps are the suspects.
+  const auto run_step = [&](std::size_t step) { enqueue(schedule, step, step + 1, workspace.address(0)); };
+  const auto address_of = [&](std::size_t tensor) -> CUdeviceptr {
+    return tensor < addresses_.size()
+               ? addresses_[tensor]
+               : runtime::aligned(workspace.address(0)) + schedule.offsets[tensor] * batch_;
+  };
+  poison(workspace);
+  const std::string culprit = first_wrong_step(context(), workload_, inputs_, weights_, run_step, address_of);
+  throw CandidateFault(
+      fault.status(),
+      fmt::format("{}; {}", fault.what(), culprit.empty() ? "no step goes wrong without overlap" : culprit));
 }
 
 void NetworkFixture::check_replays(Schedule schedule, const GraphExec& graph,

@@ -40,14 +40,16 @@ class NetworkFixture {
   void enqueue(const Schedule& schedule, std::size_t first, std::size_t last, CUdeviceptr workspace) const;
   void set_inputs(std::int64_t draw) const;
   void poison(const GuardedBuffer& workspace) const;
+  NetworkVerdict judge(const ExpectedOutputs::Errors& errors, const Schedule& schedule,
+                       const GuardedBuffer& workspace) const;
   void check_replays(Schedule schedule, const GraphExec& graph, const GuardedBuffer& workspace) const;
 
   const Inspector& inspector_;
+  NetworkWorkload workload_;
   std::int64_t batch_;
-  bool bits_vary_;
   tilesmith_export::NetworkInfo info_;
   tilesmith_export::Network network_;
-  std::vector<DrawnTensor> inputs_;
+  std::vector<DrawnTensor> inputs_, weights_;
   std::vector<GuardedBuffer> ports_;
   std::vector<std::uint64_t> addresses_;  ///< Of the ports.
   std::optional<ExpectedOutputs> expected_;

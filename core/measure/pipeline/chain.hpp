@@ -3,10 +3,11 @@
 #include <deque>
 
 #include "core/measure/pipeline/workload.hpp"
+#include "core/runtime/network.hpp"
 
 namespace tilesmith {
 
-/// A pipeline's layers, loaded by the runtime as an export would load them.
+/// A pipeline's layers and networks, loaded by the runtime as an export would load them.
 class LoadedChain {
  public:
   /// `resident` has the addresses of each link's `resident` buffers.
@@ -21,15 +22,22 @@ class LoadedChain {
   runtime::Chain chain() const { return {info_.stages, links_}; }
 
  private:
+  template <class Info, class Part>
   struct Loaded {
-    std::string name;
-    runtime::LayerInfo info;
-    runtime::Layer layer;
+    Info info;
+    Part part;
   };
+
+  void add_layer(const LayerBundle& bundle, const Link& link, const std::vector<const void*>& resident,
+                 runtime::Stream stream);
+  void add_network(const LayerBundle& bundle, const Link& link, const std::vector<const void*>& resident,
+                   runtime::Stream stream);
 
   std::int64_t items_;
   runtime::PipelineInfo info_;
-  std::deque<Loaded> layers_;
+  std::deque<Loaded<runtime::LayerInfo, runtime::Layer>> layers_;
+  std::deque<Loaded<runtime::NetworkInfo, runtime::Network>> networks_;
+  std::vector<std::string> names_;  ///< For each link.
   std::vector<runtime::Chain::Link> links_;
 };
 

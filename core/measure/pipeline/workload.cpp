@@ -6,7 +6,7 @@ namespace tilesmith {
 
 FileMap embedded_core_kernels();
 
-TILESMITH_JSON_FIELDS(LayerBundle, name, bytes)
+TILESMITH_JSON_FIELDS(LayerBundle, name, bytes, is_network, weights_file)
 TILESMITH_JSON_FIELDS(PipelineWorkload, links, layers, files, items, arch, gather, tolerance)
 TILESMITH_JSON_ENUM(PipelinePart)
 TILESMITH_JSON_FIELDS(PipelineEntry, part, pinned, chunk, buffers, graph, threads)
@@ -27,6 +27,10 @@ runtime::StageInfo stage_of(const Link& link, const runtime::LayerInfo& layer) {
     return std::ranges::find(layer.inputs, buffer.name, &runtime::Operand::name) - layer.inputs.begin();
   };
   return {place(link.input), place(link.output), static_cast<std::size_t>(link.output.bytes())};
+}
+
+runtime::StageInfo stage_of(const Link& link) {
+  return {0, 1, static_cast<std::size_t>(link.output.bytes())};
 }
 
 }  // namespace tilesmith

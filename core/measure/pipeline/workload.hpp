@@ -15,10 +15,14 @@ Program gather_program(const std::string& target);
 runtime::Image gather_image(const Binary& binary, int arch);
 
 runtime::StageInfo stage_of(const Link& link, const runtime::LayerInfo& layer);
+/// Of a network, which has one input and one output.
+runtime::StageInfo stage_of(const Link& link);
 
 struct LayerBundle {
   std::string name;
-  std::vector<std::uint8_t> bytes;  ///< An encoded runtime::LayerInfo.
+  std::vector<std::uint8_t> bytes;  ///< An encoded runtime::LayerInfo or runtime::NetworkInfo.
+  bool is_network = false;
+  std::string weights_file;  ///< A network's. Without one, its weights are its link's `resident` buffers.
 };
 TILESMITH_DECLARE_JSON(LayerBundle);
 

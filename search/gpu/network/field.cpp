@@ -12,6 +12,9 @@
 namespace tilesmith {
 namespace {
 
+/// Fewer prefetches add fewer launches, but take more of L2 from the activations.
+constexpr std::array<std::size_t, 3> kPrefetchBytes{2 << 20, 6 << 20, 16 << 20};
+
 template <class T>
 std::vector<std::uint8_t> encoded(const T& value) {
   const std::string bytes = runtime::encode(value);
@@ -60,6 +63,25 @@ NetworkField::NetworkField(const Problem& problem, const std::vector<ProblemResu
     first_steps_.push_back(info_.steps.size());
     for (const Contender& contender : contenders_[layer]) add_step(info_, contender.layer, step);
   }
+  std::size_t all_bytes = 0;
+  for (const StepWeights& step : weights_of(NetworkChoice::first(options_))) all_bytes += step.bytes;
+  for (const std::size_t bytes : kPrefetchBytes) {
+    if (2 * all_bytes >= bytes) options_.prefetch_bytes.push_back(bytes);
+  }
+  info_.prefetches = options_.prefetch_bytes.size() > 1;
+}
+
+std::vector<StepWeights> NetworkField::weights_of(const NetworkChoice& choice) const {
+  std::vector<StepWeights> steps;
+  for (const std::size_t step : network_.running_order(choice.fused)) {
+    const std::size_t layer = options_.layer_of[step];
+    StepWeights made{.overlaps = !steps.empty() && choice.overlaps[step] &&
+                                 options_.layers[layer][choice.kernels[layer]].can_overlap};
+    for (const auto& [buffer, stored] : network_.steps[step].weights)
+      made.bytes += network_.weights[stored].bytes();
+    steps.push_back(made);
+  }
+  return steps;
 }
 
 std::vector<NetworkField::Contender> NetworkField::contenders_of(const Problem& part,
@@ -87,27 +109,33 @@ NetworkWorkload NetworkField::workload() const {
 
 NetworkEntry NetworkField::entry(const NetworkChoice& choice) const {
   const std::vector<std::size_t> order = network_.running_order(choice.fused);
-  const auto entry_for = [&](std::size_t step) {
-    return runtime::NetworkInfo::Schedule::Entry{first_steps_[step] + choice.kernels[options_.layer_of[step]],
-                                                 choice.overlaps[step]};
-  };
-  return entry_of(make_schedule(network_, order, transformed(order, entry_for)));
+  const std::vector<std::size_t> prefetched = plan_prefetches(weights_of(choice), choice.prefetch_bytes);
+  std::vector<runtime::NetworkInfo::Schedule::Entry> entries;
+  entries.reserve(order.size());
+  for (const std::size_t step : order) {
+    entries.push_back({first_steps_[step] + choice.kernels[options_.layer_of[step]], choice.overlaps[step],
+                       prefetched[entries.size()]});
+  }
+  return entry_of(make_schedule(network_, order, std::move(entries)));
 }
 
 NetworkResult NetworkField::describe(const NetworkChoice& choice) const {
+  const std::vector<StepWeights> weights = weights_of(choice);
+  const std::vector<std::size_t> prefetched = plan_prefetches(weights, choice.prefetch_bytes);
   NetworkResult made;
   for (const std::size_t step : network_.running_order(choice.fused)) {
     const std::size_t layer = options_.layer_of[step];
     const Placing& placing = contenders_[layer][choice.kernels[layer]].placing;
-    const std::vector<Launch>& launches = placing.plan->launches;
-    made.steps.push_back(
-        {.step = step,
-         .kernel = *placing.candidate,
-         .overlaps = !made.steps.empty() && choice.overlaps[step] && launches.front().overlap,
-         .alone_us = placing.time_us(),
-         .floor_us = floors_us_[layer],
-         .launches = std::ssize(launches)});
-    made.launches += std::ssize(launches);
+    const std::size_t place = made.steps.size();
+    const std::int64_t launches = std::ssize(placing.plan->launches) + (prefetched[place] > 0 ? 1 : 0);
+    made.steps.push_back({.step = step,
+                          .kernel = *placing.candidate,
+                          .overlaps = weights[place].overlaps,
+                          .alone_us = placing.time_us(),
+                          .floor_us = floors_us_[layer],
+                          .launches = launches,
+                          .prefetched = prefetched[place]});
+    made.launches += launches;
     if (floors_us_[layer]) made.floor_us = made.floor_us.value_or(0) + *floors_us_[layer];
   }
   return made;

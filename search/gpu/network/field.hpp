@@ -29,6 +29,8 @@ class NetworkField {
     std::size_t layer = 0;  ///< In the bundle.
   };
 
+  /// For each step that runs.
+  std::vector<StepWeights> weights_of(const NetworkChoice& choice) const;
   std::vector<Contender> contenders_of(const Problem& part, const ProblemResult& result, const Store& store,
                                        bool winners_only);
 

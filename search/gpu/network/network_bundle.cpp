@@ -33,7 +33,8 @@ class NetworkGatherer {
 
       const auto [known, is_new] = steps_.try_emplace(settled.step, made_.info.steps.size());
       if (is_new) add_step(made_.info, layer, step);
-      entries.push_back({known->second, settled.overlaps});
+      entries.push_back({known->second, settled.overlaps, settled.prefetched});
+      made_.info.prefetches = made_.info.prefetches || settled.prefetched > 0;
     }
     made_.info.schedules.push_back(
         make_schedule(network, transformed(result.timeline->steps, &StepResult::step), std::move(entries)));
@@ -101,6 +102,11 @@ class NetworkGatherer {
 };
 
 }  // namespace
+
+bool NetworkBundle::bits_vary() const {
+  const auto varies = [](const NetworkKernel& kernel) { return !kernel.family().deterministic; };
+  return std::ranges::any_of(kernels, [&](const auto& layer) { return std::ranges::any_of(layer, varies); });
+}
 
 runtime::NetworkInfo outline_network(const NetworkProblem& network) {
   runtime::NetworkInfo info{.unused = network.unused};

@@ -21,6 +21,9 @@ struct NetworkBundle {
   runtime::NetworkInfo info;                        ///< Its kernels have cubins, and no PTX.
   std::vector<std::string> layer_names;             ///< For each of `info.layers`. Names may repeat.
   std::vector<std::vector<NetworkKernel>> kernels;  ///< Likewise, for each of that layer's kernels.
+
+  /// Some kernel is not deterministic.
+  bool bits_vary() const;
 };
 
 /// `batches` are the results, each with a winner, of one network. `results` are the store's current ones.

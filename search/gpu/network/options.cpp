@@ -4,6 +4,21 @@
 
 namespace tilesmith {
 
+std::vector<std::size_t> plan_prefetches(const std::vector<StepWeights>& steps, std::size_t most_bytes) {
+  constexpr std::size_t kMostSteps = 16;
+  std::vector<std::size_t> counts(steps.size());
+  for (std::size_t first = 0; most_bytes > 0 && first < steps.size();) {
+    std::size_t end = first + 1, bytes = steps[first].bytes;
+    while (end < std::min(steps.size(), first + kMostSteps) && bytes + steps[end].bytes <= most_bytes)
+      bytes += steps[end++].bytes;
+    const bool is_worth_a_launch =
+        steps[first].overlaps && bytes >= most_bytes / 8 && bytes <= 4 * most_bytes;
+    if (is_worth_a_launch) counts[first] = end - first;
+    first = is_worth_a_launch ? end : first + 1;
+  }
+  return counts;
+}
+
 // Sweeps over the steps. A partial choice is known by the steps ahead that it has claimed, and fused steps
 // are short, so there are few. Should there be many, only the best go on.
 std::vector<std::size_t> most_gainful(const NetworkProblem& network,

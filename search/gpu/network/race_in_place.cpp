@@ -32,13 +32,17 @@ class InPlaceRace {
   Finals run(Trial& trial, std::uint64_t seed) && {
     std::erase_if(options_.fused, [this](std::size_t step) { return !is_right_when_fused(step); });
     add_runner(first_);
-    NetworkChoice best = explore(seed);
+    NetworkChoice best = explore(seed, best_prefetch(first_));
+    best.prefetch_bytes = best_prefetch(best);
     const bool is_right = add_runner(best);
     // Where the model knew little, the layers' own winners may be better.
     best.kernels = first_.kernels;
     best.overlaps = first_.overlaps;
     // Fused steps that pass one by one may err too much together.
-    while (!add_runner(best) && !is_right) best.fused.resize(best.fused.size() / 2);
+    while (!add_runner(best) && !is_right) {
+      best.fused.resize(best.fused.size() / 2);
+      best.prefetch_bytes = 0;
+    }
 
     const Runner& winner = race();
     NetworkResult& timeline = finals_.timeline.emplace(field_.describe(winner.choice));
@@ -99,7 +103,19 @@ class InPlaceRace {
     return transformed(samples_us, median);
   }
 
-  NetworkChoice explore(std::uint64_t seed) {
+  std::size_t best_prefetch(NetworkChoice choice) {
+    constexpr std::size_t kLaps = 7;
+    if (options_.prefetch_bytes.size() == 1) return 0;
+    const auto entry_for = [&](std::size_t bytes) {
+      choice.prefetch_bytes = bytes;
+      return field_.entry(choice);
+    };
+    const std::vector<double> times_us =
+        time_in_turns(transformed(options_.prefetch_bytes, entry_for), kLaps);
+    return options_.prefetch_bytes[std::ranges::min_element(times_us) - times_us.begin()];
+  }
+
+  NetworkChoice explore(std::uint64_t seed, std::size_t prefetch_bytes) {
     constexpr std::size_t kLaps = 3, kTriesForEachOption = 6;
     constexpr double kLeastRounds = 6, kLeastInARound = 4, kMostInARound = 32;
     const auto round_size = static_cast<std::size_t>(
@@ -112,7 +128,10 @@ class InPlaceRace {
            tried += round_size) {
         std::vector<NetworkChoice> round(round_size);
         std::ranges::generate(round, [&] { return model.propose(); });
-        const auto entry_for = [this](const NetworkChoice& choice) { return field_.entry(choice); };
+        const auto entry_for = [&](NetworkChoice choice) {
+          choice.prefetch_bytes = prefetch_bytes;
+          return field_.entry(choice);
+        };
         model.observe(round, time_in_turns(transformed(round, entry_for), kLaps));
       }
     } catch (const CandidateFault& fault) {

@@ -6,9 +6,9 @@
 
 namespace tilesmith {
 
-/// Settles what shows only in the chain: each layer's kernel, each step's overlap, and the fused steps.
-/// `device` has the field loaded, and `trial` is that of its first choice. It gets the winner's samples.
-/// Throws a CandidateFault if not even the first choice passes.
+/// Settles what shows only in the chain: each layer's kernel, each step's overlap, the fused steps and the
+/// prefetches. `device` has the field loaded, and `trial` is that of its first choice. It gets the winner's
+/// samples. Throws a CandidateFault if not even the first choice passes.
 Finals race_in_place(RemoteDevice& device, const NetworkProblem& network, const NetworkField& field,
                      Trial& trial, std::uint64_t seed);
 

@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/digest.hpp"
+#include "core/base/lists.hpp"
+#include "core/config/network_link.hpp"
 #include "core/runtime/archive.hpp"
-#include "search/gpu/layer_bundle.hpp"
+#include "search/gpu/network/network_bundle.hpp"
 #include "search/loop/evaluator.hpp"
 
 namespace tilesmith {
@@ -29,6 +31,8 @@ class LayerGatherer {
     }
     if (by_size.empty())
       throw ProblemFailure(fmt::format("its layer '{}' has no winner; tune that first", name));
+    if (by_size.begin()->second.result.network)
+      return add_network(name, transformed(by_size, [](const auto& entry) { return entry.second.result; }));
     const TunedProblem &smallest = by_size.begin()->second, &largest = by_size.rbegin()->second;
     const Placing& first = smallest.result.finalists.front();
     const Description& family = smallest.family_of(first);
@@ -53,6 +57,22 @@ class LayerGatherer {
   TunedLayers take() { return std::move(made_); }
 
  private:
+  void add_network(const std::string& name, const std::vector<ProblemResult>& batches) {
+    const NetworkBundle bundle = network_bundle(batches, results_, store_);
+    const std::string bytes = runtime::encode(bundle.info);
+    const std::string file = store_.weights_file(batches.back()).value_or("").string();
+    made_.key = digest(made_.key + bytes + batches.back().fingerprint);
+    PipelineWorkload& workload = made_.workload;
+    workload.layers.push_back({name, {bytes.begin(), bytes.end()}, /*is_network=*/true, file});
+    workload.links.push_back(link_of(*batches.back().network));
+    workload.files.emplace_back();
+    bits_vary_ = bits_vary_ || bundle.bits_vary();
+    // Its limit is on the RMS of the errors, and single elements stray several times as far.
+    constexpr double kSpread = 8;
+    const double limit = kSpread * batches.back().timeline->allowed_error;
+    if (bits_vary_) workload.tolerance = {.rtol = limit, .rms_share = limit};
+  }
+
   runtime::Kernel& add_kernel(runtime::LayerInfo& layer, const TunedProblem& tuned, const Placing& placing) {
     const Description& family = tuned.family_of(placing);
     const Binary binary = store_.binary(placing.binary);

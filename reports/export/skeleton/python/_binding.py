@@ -444,9 +444,9 @@ class Network(Module):
 
 @dataclass(frozen=True)
 class Stage:
-    """A layer in a pipeline, and the places of the two buffers that stream."""
+    """A layer or a network in a pipeline, and the places of the two buffers that stream."""
 
-    layer: type[Layer]
+    layer: type[Module]
     input: int
     output: int
 
@@ -457,7 +457,7 @@ class Stage:
 
 
 class Pipeline:
-    """Streams a tensor in host memory through a chain of tuned layers, and back."""
+    """Streams a tensor in host memory through a chain of tuned layers or networks, and back."""
 
     library: ClassVar[Library]
     name: ClassVar[str]
@@ -466,7 +466,7 @@ class Pipeline:
 
     def __init__(self, arguments: Sequence[Any]) -> None:
         self._arguments = arguments  # They must outlive the handle.
-        self._layers: list[tuple[Layer, Handle]] = []
+        self._layers: list[tuple[Module, Handle]] = []
         given, values = iter(arguments), []
         for stage in self.stages:
             layer = next(given)
