@@ -132,5 +132,9 @@ foreach(name IN ITEMS blocks fusions networks sizes)
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/models/against_onnx/run.sh ${PROJECT_BINARY_DIR} test_${name})
   set_tests_properties(ImportsAgainstOnnx.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
+add_test(NAME GpuImportsAgainstOnnx.networks
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/models/against_onnx/run.sh ${PROJECT_BINARY_DIR} test_gpu_networks)
+set_tests_properties(GpuImportsAgainstOnnx.networks PROPERTIES
+  LABELS gpu RUN_SERIAL ON SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "needs a GPU" TIMEOUT 1800)
 
 add_subdirectory(package)

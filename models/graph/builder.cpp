@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "core/base/lists.hpp"
@@ -22,17 +23,33 @@ Array joined(const std::vector<Array>& parts, const Shape& sides, std::size_t ax
   return all;
 }
 
-/// The output of a view, a formula or a concat whose inputs are all constants.
+Array reduced(const Array& x, const Shape& sides, bool takes_max) {
+  // The axes that are reduced go last.
+  Shape order = axes_between(0, sides.size());
+  std::ranges::sort(order, {}, [&](std::int64_t axis) { return std::pair(sides[axis] == 1, axis); });
+  const std::vector<float> terms = x.transposed(order).values;
+  const std::int64_t count = std::ssize(terms) / count_of(sides);
+  Array result{sides, {}};
+  for (auto first = terms.begin(); first != terms.end(); first += count) {
+    const double mean = std::accumulate(first, first + count, 0.0) / static_cast<double>(count);
+    result.values.push_back(takes_max ? *std::max_element(first, first + count) : static_cast<float>(mean));
+  }
+  return result;
+}
+
+/// The output of a view, a formula, a concat or a reduction whose inputs are all constants.
 std::optional<Array> computed(const Graph& graph, const Operation& operation, const Shape& sides) {
   const auto is_known = [&](const Use& use) {
     return graph.tensors[use.tensor].constant && (use.method.empty() || use.method == "part");
   };
-  if ((operation.kind != Kind::view && operation.kind != Kind::pointwise) ||
+  if (!contains(std::array{Kind::view, Kind::pointwise, Kind::reduction}, operation.kind) ||
       !std::ranges::all_of(operation.inputs, is_known))
     return std::nullopt;
   auto inputs = transformed(
       operation.inputs, [&](const Use& use) { return graph.tensors[use.tensor].constant->viewed(use.view); });
   if (operation.kind == Kind::view) return std::move(inputs.front());
+  if (operation.kind == Kind::reduction)
+    return reduced(inputs.front(), sides, operation.keys["kind"] == "max");
   if (!operation.is_plain()) return joined(inputs, sides, operation.axes.front());
   const auto values = operation.formula.evaluate(transformed(inputs, &Array::values), count_of(sides));
   return Array{sides, {values.begin(), values.end()}};
@@ -271,6 +288,14 @@ TensorId Builder::reduction(TensorId x, const std::string& kind, const Shape& ax
   const Formula value = Formula::input(0);
   const std::int64_t count = count_of(picked(shape(x), axes));
   if (count == 1) return x;
+  // A few terms make a formula, which can join the one that computes them.
+  if (kind == "sum" && count <= 4 && axes.size() == 1) {
+    std::vector<TensorId> terms;
+    Formula sum = value;
+    for (std::int64_t term = 0; term < count; ++term) terms.push_back(slice(x, axes[0], term, 1));
+    for (std::size_t term = 1; term < terms.size(); ++term) sum = sum + Formula::input(term);
+    return pointwise(sum, terms);
+  }
   if (kind == "sum") return pointwise(value * static_cast<double>(count), {reduction(x, "average", axes)});
   if (kind == "min") return pointwise(-1 * value, {reduction(pointwise(-1 * value, {x}), "max", axes)});
   Shape sides = shape(x);

@@ -10,6 +10,16 @@ bool Operation::is_plain() const {
   return kind == Kind::pointwise && std::ranges::all_of(inputs, &std::string::empty, &Use::method);
 }
 
+void Operation::transpose(const Shape& order) {
+  for (std::int64_t& axis : axes) axis = static_cast<std::int64_t>(index_in(order, axis));
+  for (Use& use : inputs) {
+    use.view = use.view.transposed(order);
+    for (Json& list : use.settings) {
+      if (list.is_array()) list = transformed(order, [&](std::int64_t axis) { return list[axis]; });
+    }
+  }
+}
+
 TensorId Graph::add(Tensor tensor) {
   tensors.push_back(std::move(tensor));
   return tensors.size() - 1;

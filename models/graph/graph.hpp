@@ -38,6 +38,7 @@ enum class Kind {
   pointwise,    ///< The `formula` of its inputs. The variable of the first "part" stands for the concat.
   convolution,  ///< Of [images, channels, height, width], with `keys.groups`.
   linear,       ///< Along the last axis.
+  mlp,          ///< Linear layers: the `hidden` ones, and then the operation's own.
   pool,         ///< `keys.kind` of each `window` of such images.
   reduction,    ///< `keys.kind` over `axes`. It is laid out as a pool.
   norm,         ///< `keys.kind` over `axes`.
@@ -56,10 +57,15 @@ struct Operation {
   Affine affine;  ///< A norm's weights are its scale. Either part may be empty.
   Json keys =
       Json::object();  ///< After `choose_layouts`, the plugin's, for one item and without the epilogue.
+  std::vector<Affine> hidden;
 
   /// Whether it is pointwise, and reads each input with strides alone.
   bool is_plain() const;
   bool has_epilogue() const { return formula != Formula::input(0); }
+  bool has_only_activation() const { return formula.is_activation() && formula.operations() == 1; }
+
+  /// Keeps these axes of a pointwise operation, in this order.
+  void transpose(const Shape& order);
 };
 
 /// An input or an output of the model, as its caller sees one item of it.

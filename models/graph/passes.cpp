@@ -14,6 +14,8 @@ void lower(Graph& graph, const Choices& choices) {
   if (choices.fuses_pools) fuse_pools(graph);
   merge_pointwise(graph);
   fuse_epilogues(graph);
+  if (choices.fuses_mlps) fuse_mlps(graph);
+  absorb_transposes(graph);
 }
 
 }  // namespace tilesmith::importing::graph

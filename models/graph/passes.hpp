@@ -36,4 +36,10 @@ void fuse_pools(Graph& graph);
 /// Joins each chain of pointwise operations and copies into one.
 void merge_pointwise(Graph& graph);
 
+/// Joins small linear layers that have one row for each item, as in a squeeze-and-excite, into an MLP.
+void fuse_mlps(Graph& graph);
+
+/// Has a convolution write its channels first, where a copy would put them there.
+void absorb_transposes(Graph& graph);
+
 }  // namespace tilesmith::importing::graph

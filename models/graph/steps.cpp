@@ -69,6 +69,9 @@ Step layer_step(const Graph& graph, Operation& layer, const Choices& choices) {
             {{input, layer.inputs[0].tensor}}};
   if (out_dtype != dtype) step.keys["out_dtype"] = out_dtype;
   step.keys.update(layer.keys);
+  // A model stores it in f32, whose digits beyond the seventh are noise.
+  if (step.keys.contains("epsilon"))
+    step.keys["epsilon"] = Json::parse(fmt::format("{:e}", step.keys["epsilon"].get<float>()));
   Affine& affine = layer.affine;
   if (!affine.weights.values.empty()) {
     if (!multiplies) step.keys["scale"] = true;
@@ -77,6 +80,25 @@ Step layer_step(const Graph& graph, Operation& layer, const Choices& choices) {
   if (!affine.bias.empty())
     step.weights.push_back({"bias", out_dtype, {{std::ssize(affine.bias)}, affine.bias}});
   if (!add_plain_epilogue(layer, step)) add_expression(graph, layer, step);
+  return step;
+}
+
+Step mlp_step(const Graph& graph, Operation& mlp) {
+  const std::string &dtype = graph.tensors[mlp.inputs[0].tensor].dtype,
+                    &out_dtype = graph.tensors[mlp.output].dtype;
+  Step step{"mlp", {{"dtype", dtype}}, {{"x", mlp.inputs[0].tensor}}};
+  if (out_dtype != dtype) step.keys["out_dtype"] = out_dtype;
+  step.keys.update(mlp.keys);
+  if (mlp.has_epilogue()) step.keys["epilogue"] = mlp.formula.text({"acc"});
+  std::vector<Affine> layers = std::move(mlp.hidden);
+  layers.push_back(std::move(mlp.affine));
+  for (std::size_t i = 0; i < layers.size(); ++i) {
+    auto& [weights, bias] = layers[i];
+    bias.resize(weights.shape[0]);
+    step.weights.push_back({fmt::format("w{}", i), dtype, std::move(weights)});
+    step.weights.push_back(
+        {fmt::format("b{}", i), i + 1 < layers.size() ? dtype : out_dtype, {{std::ssize(bias)}, bias}});
+  }
   return step;
 }
 
@@ -136,6 +158,7 @@ Step pointwise_step(const Graph& graph, const Operation& operation) {
 }  // namespace
 
 Step step_of(const Graph& graph, Operation& operation, const Choices& choices) {
+  if (operation.kind == Kind::mlp) return mlp_step(graph, operation);
   return operation.kind == Kind::pointwise ? pointwise_step(graph, operation)
                                            : layer_step(graph, operation, choices);
 }

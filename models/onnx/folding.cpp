@@ -31,13 +31,17 @@ template <class Number>
 Element compute(const Node& node, const std::vector<Number>& in) {
   const std::string& op = node.op;
   const Number a = in.at(0);
-  if (op == "Cast" || op == "Expand") return a;
+  if (op == "Cast" || op == "CastLike" || op == "Expand") return a;
   if (op == "Floor") return std::floor(a);
   if (op == "Ceil") return std::ceil(a);
   if (op == "Sqrt") return std::sqrt(a);
   if (op == "Neg") return -a;
-  if (op == "Min") return std::ranges::min(in);
-  if (op == "Max") return std::ranges::max(in);
+  if (op == "Abs") return std::abs(a);
+  if (op == "Round") return std::nearbyint(a);
+  if (op == "Reciprocal") return 1 / a;
+  if (op == "Not") return a == 0 ? 1 : 0;
+  if (op == "Min" || op == "And") return std::ranges::min(in);
+  if (op == "Max" || op == "Or") return std::ranges::max(in);
   const Number b = in.at(1);
   if (op == "Add") return a + b;
   if (op == "Sub") return a - b;
@@ -47,6 +51,8 @@ Element compute(const Node& node, const std::vector<Number>& in) {
   if (op == "Where") return a != 0 ? b : in.at(2);
   if (op == "Less") return a < b ? 1 : 0;
   if (op == "Greater") return a > b ? 1 : 0;
+  if (op == "LessOrEqual") return a <= b ? 1 : 0;
+  if (op == "GreaterOrEqual") return a >= b ? 1 : 0;
   if (op != "Mod") throw NotFolded();
   const Number rest = std::fmod(a, b);
   return node.number("fmod", 0) == 0 && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
@@ -69,9 +75,11 @@ class Folder {
     if (op == "Slice") return sliced(index);
     if (op == "Gather") return gathered(index);
     if (op == "Concat") return concatenated(index);
+    if (op == "Clip") return std::min(std::max(values(0).at(place), bound(1, "min")), bound(2, "max"));
+    if (op == "ReduceProd") return product();
     Elements operands;
     for (std::size_t i = 0; i < in_.size(); ++i) operands.push_back(broadcast(i, index));
-    if (std::ranges::all_of(in_, is_integer_type, &Operand::type) || op == "Cast" || op == "Where")
+    if (std::ranges::all_of(in_, is_integer_type, &Operand::type) || op.starts_with("Cast") || op == "Where")
       return compute(node_, operands);
     return compute(node_, std::vector<double>(operands.begin(), operands.end()));
   }
@@ -102,11 +110,24 @@ class Folder {
   }
 
   Element broadcast(std::size_t input, const Shape& index) const {
-    if (node_.op == "Expand" && input == 1) return 0;  // It is the shape.
+    // These give only a shape or a type.
+    if ((node_.op == "Expand" || node_.op == "CastLike") && input == 1) return 0;
     Shape own = shape(input);
     for (std::size_t axis = 0; axis < own.size(); ++axis)
       own[axis] = own[axis] == 1 ? 0 : index.at(index.size() - own.size() + axis);
     return element(input, own);
+  }
+
+  /// Before opset 11, a Clip had attributes in place of its inputs.
+  Element bound(std::size_t input, const std::string& attribute) const {
+    if (!node_.input(input).empty()) return values(input).at(0);
+    return node_.number(attribute, input == 1 ? -HUGE_VAL : HUGE_VAL);
+  }
+
+  /// Only that of a whole list, such as the sides of a shape.
+  Element product() const {
+    if (rank(0) != 1 || node_.number("noop_with_empty_axes", 0) != 0) throw NotFolded();
+    return std::accumulate(values(0).begin(), values(0).end(), Element{1}, std::multiplies());
   }
 
   Element transposed(const Shape& index) const {

@@ -210,13 +210,55 @@ TensorId gather(Translator& t) {
   if (!t.items.is_folded(indices)) return t.build.gather(t.input(0), axis, t.input(1));
   const std::int64_t side = t.shape(0)[axis];
   Array picks{t.shape(1), {}};
-  for (const double pick : t.items.values(indices, is_strided ? side : 0)) {
+  for (const double pick : t.items.values(indices, {is_strided ? side : 0})) {
     const auto length = static_cast<double>(side);
     if (pick >= length || pick < (is_strided ? 0 : -length) || side > 1 << 24)
       throw LeftAlone("one of its indices is out of range");
     picks.values.push_back(static_cast<float>(pick < 0 ? pick + length : pick));
   }
   return t.build.gather(t.input(0), axis, t.build.constant(std::move(picks)));
+}
+
+/// PyTorch writes `y[..., a:b] = z` so. If the indices list such a slice in order, the result is a concat.
+TensorId scatter(Translator& t) {
+  const Shape sides = t.shape(0), index_sides = t.shape(1);
+  const auto depth = static_cast<std::size_t>(index_sides.empty() ? 0 : index_sides.back());
+  const auto batch = t.items.batch_axis(t.node.input(0));
+  const bool lists_items = batch && *batch < depth;
+  if (t.node.text("reduction", "none") != "none") throw LeftAlone("no plugin scatters with a reduction");
+  if (depth < 1 || depth > sides.size()) throw LeftAlone("its indices do not fit its input");
+  if (lists_items && !t.items.is_dynamic()) refuse_mixing_items();
+  if (batch.has_value() != t.items.batch_axis(t.node.input(2)).has_value()) refuse_mixing_items();
+  Shape steps(depth);
+  if (lists_items) steps[*batch] = sides[*batch];
+  const std::vector<double> indices = t.items.values(t.node.input(1), steps);
+  if (indices.empty()) return t.input(0);
+
+  Shape box = sides, first(sides.size());
+  std::size_t axis = 0;
+  for (std::size_t i = 0; i < depth; ++i) {
+    const double low = indices[i], high = indices[indices.size() - depth + i];
+    if (low < 0 || low > high || high >= static_cast<double>(sides[i])) continue;
+    first[i] = static_cast<std::int64_t>(low);
+    box[i] = static_cast<std::int64_t>(high - low) + 1;
+    if (box[i] != sides[i]) axis = i;
+  }
+  const Shape units = View::dense({box.begin(), box.begin() + index_sides.back()}).strides;
+  bool is_slice =
+      count_of(box) == count_of(t.shape(2)) && count_of(box) / box[axis] == count_of(sides) / sides[axis];
+  for (std::size_t place = 0; place < indices.size(); ++place) {
+    const std::size_t i = place % depth;
+    const auto row = static_cast<std::int64_t>(place / depth);
+    is_slice = is_slice && indices[place] == static_cast<double>(first[i] + row / units[i] % box[i]);
+  }
+  if (!is_slice) throw LeftAlone("its indices are not those of one slice along one axis, in order");
+
+  std::vector<TensorId> parts{t.build.reshape(t.input(2), box)};
+  const std::int64_t end = first[axis] + box[axis];
+  if (box != sides) t.axis(static_cast<double>(axis));
+  if (first[axis] > 0) parts.insert(parts.begin(), t.build.slice(t.input(0), axis, 0, first[axis]));
+  if (end < sides[axis]) parts.push_back(t.build.slice(t.input(0), axis, end, sides[axis] - end));
+  return t.build.concat(parts, axis);
 }
 
 TensorId move_blocks(Translator& t) {
@@ -260,6 +302,7 @@ Rules copy_rules() {
           {"Resize", resize},
           {"Upsample", resize},
           {"Gather", gather},
+          {"ScatterND", scatter},
           {"DepthToSpace", move_blocks},
           {"SpaceToDepth", move_blocks},
           {"ConstantOfShape", constant_of_shape}};

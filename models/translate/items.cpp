@@ -36,7 +36,7 @@ bool Items::is_folded(const std::string& name) const {
   return network_.tensor(name).values && (!is_dynamic() || many_->tensor(name).values);
 }
 
-std::vector<double> Items::values(const std::string& name, std::int64_t step) const {
+std::vector<double> Items::values(const std::string& name, const Shape& steps) const {
   if (!is_folded(name)) throw LeftAlone(fmt::format("its input '{}' must be a constant", name));
   const std::vector<double>& first = *network_.tensor(name).values;
   if (!is_dynamic() || (first.empty() && many_->tensor(name).values->empty())) return first;
@@ -45,7 +45,7 @@ std::vector<double> Items::values(const std::string& name, std::int64_t step) co
   const std::optional<std::size_t> axis = batch_axis(name);
   const std::int64_t run = count_of(own, axis.value_or(0), own.size()), items = axis ? batch_ : 1;
   for (std::int64_t place = 0; place < std::ssize(all); ++place) {
-    const std::int64_t item = place / run % items;
+    const std::int64_t item = place / run % items, step = steps[place % steps.size()];
     const double expected = first[place / run / items * run + place % run] + static_cast<double>(item * step);
     if (all[place] != expected && !(std::isnan(expected) && std::isnan(all[place])))
       throw LeftAlone(fmt::format("the values of '{}' depend on the batch", name));

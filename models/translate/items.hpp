@@ -25,8 +25,9 @@ class Items {
 
   /// Whether the arithmetic of shapes gives its values.
   bool is_folded(const std::string& name) const;
-  /// Those values, for the first item. From each item to the next, they must grow by `step`.
-  std::vector<double> values(const std::string& name, std::int64_t step = 0) const;
+  /// Those values, for the first item. From each item to the next, they must grow by the `steps`, which
+  /// repeat along the elements.
+  std::vector<double> values(const std::string& name, const Shape& steps = {0}) const;
   /// Whether a folded tensor's element is the same at every batch. It is not if it counts the items.
   bool is_steady(const std::string& name, std::size_t place) const;
 

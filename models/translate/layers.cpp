@@ -128,10 +128,27 @@ TensorId scale_and_shift(Translator& t, TensorId x,
   return t.has(2) ? t.build.pointwise(a + b, {x, operand(2)}) : x;
 }
 
+/// PyTorch writes the standardisation of a layer's weights as a batch norm in training mode.
+TensorId standardised_weights(Translator& t, const Shape& channel_sides) {
+  if (t.build.values(t.input(0)) == nullptr) throw LeftAlone("it is in training mode");
+  const Formula x = Formula::input(0), y = Formula::input(1);
+  Shape axes = axes_between(0, t.shape(0).size());
+  axes.erase(axes.begin() + 1);
+  const auto mean = [&](TensorId tensor) { return t.build.reduction(tensor, "average", axes); };
+  const TensorId centred = t.build.pointwise(x - y, {t.input(0), mean(t.input(0))});
+  const TensorId unit = t.build.pointwise(x / graph::call("sqrt", y + t.node.number("epsilon", 1e-5)),
+                                          {centred, mean(t.build.pointwise(x * x, {centred}))});
+  return scale_and_shift(t, unit, [&](std::size_t place) {
+    if (t.shape(place) != Shape{channel_sides[0]})
+      throw LeftAlone("its scale or bias does not fit its input");
+    return t.build.reshape(t.input(place), channel_sides);
+  });
+}
+
 TensorId batch_norm(Translator& t) {
-  if (t.node.number("training_mode", 0) != 0) throw LeftAlone("it is in training mode");
   Shape sides(t.shape(0).size() - t.axis(1), 1);
   sides[0] = t.shape(0)[1];
+  if (t.node.number("training_mode", 0) != 0) return standardised_weights(t, sides);
   std::vector<std::vector<float>> statistics;
   for (std::size_t place = 1; place < 5; ++place) {
     if (t.shape(place) != Shape{sides[0]}) throw LeftAlone("its statistics are not one for each channel");
@@ -184,6 +201,36 @@ TensorId group_norm(Translator& t) {
   });
 }
 
+TensorId lp_norm(Translator& t) {
+  const Formula x = Formula::input(0), total = Formula::input(1);
+  const double p = t.node.number("p", 2);
+  if (p != 1 && p != 2) throw LeftAlone("its p is neither 1 nor 2");
+  const Shape axes = t.axes({t.node.number("axis", -1)});
+  const TensorId sum = t.build.in_f32([&] {
+    return t.build.reduction(t.build.pointwise(p == 1 ? graph::call("abs", x) : x * x, {t.input(0)}), "sum",
+                             axes);
+  });
+  return t.build.pointwise(graph::call("if", total, x / (p == 1 ? total : graph::call("sqrt", total)), 0),
+                           {t.input(0), sum});
+}
+
+/// The mean of the squares of the neighbouring channels is a pool along them.
+TensorId local_response_norm(Translator& t) {
+  t.axes_from(1);
+  const Shape from = t.shape(0), rows{from[0], 1, from[1], count_of(from, 2, from.size())};
+  const std::int64_t size = t.node.integers("size", {0}).at(0);
+  if (size < 1 || size > 1024) throw LeftAlone("its size is not between 1 and 1024");
+  const Formula x = Formula::input(0), mean = Formula::input(1);
+  const TensorId means = t.build.in_f32([&] {
+    return t.build.pool(t.build.reshape(t.build.pointwise(x * x, {t.input(0)}), rows),
+                        {.size = {size, 1}, .padding = {(size - 1) / 2, size / 2, 0, 0}},
+                        {{"kind", "average"}, {"count_padding", true}}, rows);
+  });
+  const Formula base = t.node.number("bias", 1) + t.node.number("alpha", 1e-4) * mean;
+  return t.build.pointwise(x / graph::call("**", base, t.node.number("beta", 0.75)),
+                           {t.input(0), t.build.reshape(means, from)});
+}
+
 Rule softmax(const std::string& kind) {
   return [kind](Translator& t) {
     const Shape axes =
@@ -219,6 +266,8 @@ Rules layer_rules() {
       {"SimplifiedLayerNormalization", layer_norm("rms")},
       {"GroupNormalization", group_norm},
       {"InstanceNormalization", group_norm},
+      {"LpNormalization", lp_norm},
+      {"LRN", local_response_norm},
       {"Softmax", softmax("softmax")},
       {"LogSoftmax", softmax("log_softmax")}};
 }

@@ -188,6 +188,8 @@ class Layouts {
         return lay_out_convolution(operation);
       case Kind::linear:
         return lay_out_linear(operation);
+      case Kind::mlp:  // A later pass makes these.
+        return;
       case Kind::pool:
         return lay_out_pool(operation);
       case Kind::reduction:
@@ -235,13 +237,7 @@ class Layouts {
              axis != order.back();
     });
     Shape sides = picked(own, shown);
-    for (std::int64_t& axis : operation.axes) axis = static_cast<std::int64_t>(index_in(shown, axis));
-    for (Use& use : operation.inputs) {
-      use.view = use.view.transposed(shown);
-      for (Json& list : use.settings) {
-        if (list.is_array()) list = transformed(shown, [&](std::int64_t axis) { return list[axis]; });
-      }
-    }
+    operation.transpose(shown);
     if (operation.inputs[0].method == "part") split_concat(operation, sides);
     for (Use& use : operation.inputs) {
       const Use place =

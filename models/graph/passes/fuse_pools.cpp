@@ -8,8 +8,7 @@ void fuse_pools(Graph& graph) {
         pool.keys["kind"] != "max" || pool.keys["size"] == "global" ||
         pool.keys["layout"] != layer.keys["layout"])
       return false;
-    if (layer.has_epilogue() && !(layer.formula.is_activation() && layer.formula.operations() == 1))
-      return false;
+    if (layer.has_epilogue() && !layer.has_only_activation()) return false;
     const Json& keys = layer.keys;
     const Shape images{keys["batch"], keys["filters"], layer.window.places(0, keys["height"]),
                        layer.window.places(1, keys["width"])};

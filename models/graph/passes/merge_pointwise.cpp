@@ -27,6 +27,45 @@ bool merge_into_part(const Graph& graph, const Operation& maker, Operation& conc
   return true;
 }
 
+/// A concat that is a part of another, along the same axis.
+bool merge_concats(const Graph& graph, const Operation& maker, Operation& concat) {
+  const auto part = std::ranges::find(concat.inputs, maker.output, &Use::tensor);
+  if (maker.has_epilogue() || maker.axes != concat.axes || !part->settings.is_null() ||
+      part->view != View::dense(graph.shape(maker)) ||
+      std::ranges::count(concat.inputs, maker.output, &Use::tensor) != 1 ||
+      maker.inputs.size() + concat.inputs.size() > kMostMergedInputs)
+    return false;
+  // The formula knows a concat by its first part.
+  std::vector<Formula> variables;
+  const std::size_t place = part - concat.inputs.begin();
+  for (std::size_t i = 0; i < concat.inputs.size(); ++i)
+    variables.push_back(Formula::input(i <= place ? i : i + maker.inputs.size() - 1));
+  concat.formula = concat.formula.with(variables);
+  concat.inputs.insert(concat.inputs.erase(part), maker.inputs.begin(), maker.inputs.end());
+  return true;
+}
+
+/// Strides cannot see through a concat, a pad or a resize. If the `copy` only reorders the axes of one, it
+/// can be made in that order instead.
+bool merge_transpose(Graph& graph, Operation& maker, Operation& copy) {
+  const View stored = View::dense(graph.shape(maker)), walk = copy.inputs[0].view.coalesced();
+  const auto place_in_walk = [&](std::int64_t axis) {
+    std::size_t place = 0;
+    const std::int64_t stride = stored.strides[axis];
+    while (place < walk.shape.size() &&
+           (stride < walk.strides[place] || stride >= walk.strides[place] * walk.shape[place]))
+      ++place;
+    return std::pair(stored.shape[axis] == 1 ? 0 : place, axis);
+  };
+  Shape order = axes_between(0, stored.shape.size());
+  std::ranges::sort(order, {}, place_in_walk);
+  if (stored.transposed(order).coalesced() != walk) return false;
+  maker.transpose(order);
+  graph.tensors[copy.output].shape = picked(stored.shape, order);
+  Graph::replace_with_maker(copy, maker);
+  return true;
+}
+
 /// The `maker`'s inputs as the reader's `use` of its output sees them. Empty if strides cannot say that.
 std::vector<Use> seen_through(const Graph& graph, const Operation& maker, const Use& use) {
   // A reader that broadcasts would compute each value many times.
@@ -102,8 +141,12 @@ void merge_pointwise(Graph& graph) {
     if (maker.kind != Kind::pointwise || reader.kind != Kind::pointwise || has_method(maker, "gather") ||
         has_method(reader, "gather"))
       return false;
-    const bool is_part = find_in(reader.inputs, maker.output, &Use::tensor)->method == "part";
-    return is_part ? merge_into_part(graph, maker, reader) : merge(graph, maker, reader);
+    if (find_in(reader.inputs, maker.output, &Use::tensor)->method == "part")
+      return has_method(maker, "part") ? merge_concats(graph, maker, reader)
+                                       : merge_into_part(graph, maker, reader);
+    const bool is_copy = reader.is_plain() && !reader.has_epilogue();
+    return merge(graph, maker, reader) ||
+           (is_copy && !maker.is_plain() && merge_transpose(graph, maker, reader));
   });
 }
 

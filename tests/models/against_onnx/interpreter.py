@@ -121,6 +121,14 @@ def gemm(layer, buffers):
     return finish_rows(layer, a @ b.T, buffers)
 
 
+def mlp(layer, buffers):
+    x = buffers.pop("x")
+    for place, width in enumerate(layer["widths"][:-1]):
+        x = ACTIVATIONS[layer["activation"]](x).astype(TYPES[layer["dtype"]]) if place else x
+        x = x.reshape(-1, width) @ buffers.pop(f"w{place}").reshape(-1, width).T + buffers.pop(f"b{place}")
+    return evaluate(layer.get("epilogue", "acc"), {"acc": x})
+
+
 def pool(layer, buffers):
     x = images(buffers.pop("x"), layer["layout"], layer["channels"], layer["height"], layer["width"])
     size = list(x.shape[2:]) if layer["size"] == "global" else both(layer["size"])
@@ -208,7 +216,7 @@ def pointwise(layer, buffers):
     return np.broadcast_to(evaluate(text, variables), (batch, *shape))
 
 
-PLUGINS = {each.__name__: each for each in (conv2d, gemm, pool, norm, pointwise)}
+PLUGINS = {each.__name__: each for each in (conv2d, gemm, mlp, pool, norm, pointwise)}
 
 
 def read_weights(file):

@@ -1,5 +1,6 @@
 """Random convolutional networks, made of the pieces that models and their exporters use."""
 
+import itertools
 import math
 
 import numpy as np
@@ -49,20 +50,34 @@ class RandomNetwork(Case):
             self.keep(self.input([BATCH, *shape]), shape) if self.maybe(0.3) else conv(self, x, shape[0], 1)
         )
 
-    def model(self):
-        def port(name, shape=None):
-            return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
 
-        batch = BATCH if self.exact_batch else "batch"
-        inputs = [port(name, [batch, *values.shape[1:]]) for name, values in self.feeds.items()]
-        stored = [numpy_helper.from_array(values, name) for name, values in self.stored.items()]
-        graph = helper.make_graph(self.nodes, "random", inputs, list(map(port, self.outputs)), stored)
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+def model_of(nets):
+    def port(name, shape=None):
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+
+    nodes, inputs, outputs, stored = [], [], [], []
+    for net in nets:
+        batch = BATCH if net.exact_batch else "batch"
+        nodes += net.nodes
+        inputs += [port(name, [batch, *values.shape[1:]]) for name, values in net.feeds.items()]
+        outputs += map(port, net.outputs)
+        stored += [numpy_helper.from_array(values, name) for name, values in net.stored.items()]
+    graph = helper.make_graph(nodes, "random", inputs, outputs, stored)
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", nets[0].opset)])
+
+
+def side_by_side(prefix, count, channels):
+    """Several networks with a dynamic batch as one model, and its inputs."""
+    endless = (RandomNetwork(f"{prefix}{number}", channels=channels) for number in itertools.count())
+    nets = list(itertools.islice((net for net in endless if not net.exact_batch), count))
+    return model_of(nets), {name: values for net in nets for name, values in net.feeds.items()}
 
 
 def conv(net, x, filters, size, stride=1, groups=1):
     channels, *sides = net.shapes[x]
     operands = [net.weights([filters, channels // groups, size, size], channels // groups * size * size)]
+    if net.maybe(0.1):
+        operands[0] = net.node("Sub", operands[0], net.node("ReduceMean", operands[0], net.ints([0, 2])))
     operands += [net.weights([filters], 4)] * net.maybe(0.8)
     y = net.node("Conv", x, *operands, strides=[stride] * 2, pads=[size // 2] * 4, group=groups)
     return net.keep(y, [filters, *((side - 1) // stride + 1 for side in sides)])
@@ -123,7 +138,7 @@ def gate(net, x):
     """Squeeze-and-excite, or its like over the channels."""
     channels, height, width = net.shapes[x]
     if net.maybe(0.3):
-        op = net.choice(["ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2"])
+        op = net.choice(["ReduceMean", "ReduceMax", "ReduceMin", "ReduceL2", "ReduceSum"])
         weight = net.node("Sigmoid", net.node(op, x, net.ints(net.choice([[1], [2], [1, 3]]))))
         return net.like(conv(net, x, channels, 1) if net.maybe() else x, "Mul", weight)
     mean = net.node("GlobalAveragePool", x) if net.maybe() else net.node("ReduceMean", x, net.ints([-1, 2]))
@@ -150,7 +165,7 @@ def norm(net, x):
     channels, height, width = shape = net.shapes[x]
     learnt = [net.weights([channels]) for _ in range(2)]
     groups = net.choice([each for each in range(1, channels + 1) if channels % each == 0])
-    match net.randrange(5):
+    match net.randrange(6):
         case 0:
             return net.like(x, "GroupNormalization", *learnt, num_groups=groups, epsilon=0.1)
         case 1:
@@ -165,6 +180,12 @@ def norm(net, x):
             )
             y = net.node("Mul", net.node("Reshape", y, net.node("Shape", x)), net.weights([channels, 1, 1]))
             return net.keep(net.node("Add", y, net.weights([channels, 1, 1])), shape)
+        case 4 if net.maybe():
+            return net.like(x, "LRN", size=net.randint(2, 5), alpha=0.5)
+        case 4:
+            return net.like(
+                net.like(x, "Sigmoid"), "LpNormalization", p=net.randint(1, 2), axis=net.randint(1, 3)
+            )
         case 3:
             return scale(net, net.keep(written_out_norm(net, x, net.randint(1, 3)), shape))
     return net.like(x, net.choice(["Softmax", "LogSoftmax"]), axis=net.randint(1, 3))
@@ -198,7 +219,10 @@ def concat(net, x):
     shape, parts = list(net.shapes[x]), [x, net.twin(x), *[x] * net.maybe(0.1)]
     shape[axis - 1] *= len(parts)
     y = net.keep(net.node("Concat", *net.sample(parts, len(parts)), axis=axis - 4 * net.maybe()), shape)
-    return y if math.prod(shape) < 2000 else x
+    if net.maybe(0.3):
+        shape[axis - 1] += net.shapes[x][axis - 1]
+        y = net.keep(net.node("Concat", *net.sample([x, y], 2), axis=axis), shape)
+    return y if math.prod(shape) < 250 * max(net.widths) else x
 
 
 def cut(net, x):
@@ -216,6 +240,18 @@ def cut(net, x):
     start, end = (net.randint(0, side // 2), 99) if step > 0 else (-1, -99)
     shape[axis - 1] = len(range(side)[start:end:step])
     return net.keep(net.node("Slice", x, *(net.ints([each]) for each in (start, end, axis, step))), shape)
+
+
+def assign(net, x):
+    """`x[:, start:end] = z`, as torch.export writes it."""
+    if net.exact_batch:  # A fixed batch must stay the first axis.
+        return x
+    channels, *sides = net.shapes[x]
+    start = net.randrange(channels)
+    places = range(start, net.randint(start + 1, channels))
+    data, z = (net.node("Transpose", y, perm=[1, 0, 2, 3]) for y in (x, conv(net, x, len(places), 1)))
+    y = net.node("ScatterND", data, net.ints([[place] for place in places]), z)
+    return net.keep(net.node("Transpose", y, perm=[1, 0, 2, 3]), [channels, *sides])
 
 
 def shuffle(net, x):
@@ -293,5 +329,5 @@ def detector(net, x):
 
 
 PIECES = [layer] * 4 + [activation, scale, join, pool, gate, norm, convnext, inverted_residual]
-PIECES += [concat, cut, shuffle, pad, enlarge, attend]
+PIECES += [concat, cut, assign, shuffle, pad, enlarge, attend]
 HEADS = [classifier, detector, layer, activation]

@@ -14,9 +14,10 @@ from corrections import CORRECTED
 from interpreter import Network
 from onnx import printer, save
 from onnx.reference import ReferenceEvaluator
-from random_networks import RandomNetwork
+from random_networks import RandomNetwork, model_of, side_by_side
 
 COUNT = int(os.environ.get("TILESMITH_IMPORT_NETWORKS", "60"))
+TOLERANCES = {"f32": 5e-5, "f16": 2e-2, "bf16": 8 * 2e-2}  # As shares of an output's largest value.
 
 
 def tilesmith(folder, *arguments):
@@ -52,16 +53,18 @@ class Networks(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def test_random_networks_compute_what_their_nodes_do(self):
-        variants = [(["--layout", "nhwc"], 5e-5), (["--dtype", "f16"], 2e-2), ([], 5e-5)]
+        variants = [("f32", "--layout", "nhwc"), ("f16",), ("f32",), ("f16", "--layout", "nchw"), ("bf16",)]
         seen = collections.Counter()
         for number in range(COUNT):
-            case, (flags, tolerance) = RandomNetwork(f"net{number}"), variants[number % 3]
-            model = case.model()
+            case, flags = RandomNetwork(f"net{number}"), variants[number % len(variants)]
+            model = model_of([case])
             with self.subTest(case=case.name, flags=flags):
                 try:
-                    network = import_network(self.folder, model, *flags)
+                    network = import_network(self.folder, model, "--dtype", *flags)
                     tensors = network.run(inputs_of(network, case.feeds))
-                    assert_close(network.outputs(tensors), right_outputs(model, case.feeds), tolerance)
+                    assert_close(
+                        network.outputs(tensors), right_outputs(model, case.feeds), TOLERANCES[flags[0]]
+                    )
                 except Exception as error:
                     error.add_note(printer.to_text(model.graph).partition(">\n{")[2])
                     raise
@@ -70,5 +73,12 @@ class Networks(unittest.TestCase):
                         [layer["plugin"], *layer, *(key for x in layer.get("inputs", []) for key in x)]
                     )
         # Fusing nothing would also be right.
-        for key in "gemm norm pool residual epilogue out_dtype concat strides resize pad".split():
+        for (
+            key
+        ) in "gemm mlp norm pool input_layout residual epilogue out_dtype concat strides resize pad".split():
             self.assertGreater(seen[key], 0, key)
+
+    def test_the_plugins_take_every_step(self):
+        save(side_by_side("all", COUNT // 5, channels=(3, 8, 12, 16))[0], self.folder / "m.onnx")
+        done = tilesmith(self.folder, "check", "m.onnx", "--batch", "3", "--dtype", "f16")
+        self.assertEqual(done.returncode, 0, done.stderr)

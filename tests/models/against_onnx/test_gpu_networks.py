@@ -1,0 +1,74 @@
+"""Random networks, tuned and exported, compute on the GPU what ONNX's reference evaluator does."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+from call_export import open_gpu
+from cases import TILESMITH
+from interpreter import Network
+from onnx import save
+from random_networks import side_by_side
+from test_networks import TOLERANCES, assert_close, inputs_of, right_outputs
+
+COUNT = int(os.environ.get("TILESMITH_IMPORT_GPU_NETWORKS", "6"))
+SANITIZER = ["compute-sanitizer", "--error-exitcode", "9"]
+
+
+def run(folder, *command):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command}:\n{done.stdout[-8000:]}{done.stderr[-8000:]}"
+    return done.stdout
+
+
+def tune_and_build(folder, model, *flags):
+    """Gives the tuner's summary."""
+    quickly = ["--max-trials", "2", "--no-baselines", "--no-counters", "--fresh"]
+    summary = run(folder, TILESMITH, "tune", model, "--out", "run", *quickly, *flags)
+    run(folder, TILESMITH, "export", "run", "--out", "net")
+    run(folder, "cmake", "-S", "net", "-B", "build", "-DBUILD_SHARED_LIBS=ON", "-DCMAKE_BUILD_TYPE=Debug")
+    run(folder, "cmake", "--build", "build", "--target", "net", "--parallel", "4")
+    return summary
+
+
+def call_export(folder, inputs, like, launcher=()):
+    """The outputs, which have the shapes and types of those in `like`."""
+    ports = [np.ascontiguousarray(port) for port in [*inputs, *(np.full_like(y, np.nan) for y in like)]]
+    files = [folder / f"port{place}.npy" for place in range(len(ports))]
+    for file, port in zip(files, ports):
+        np.save(file, port.reshape(len(port), -1).view(np.uint8))
+    script, weights = Path(__file__).with_name("call_export.py"), folder / "run/model.safetensors"
+    run(folder, *launcher, sys.executable, script, folder / "build/libnet.so", weights, *files)
+    return [np.load(file).view(y.dtype).reshape(y.shape) for file, y in zip(files[len(inputs) :], like)]
+
+
+@unittest.skipUnless(open_gpu(), "needs a GPU")
+class GpuNetworks(unittest.TestCase):
+    def check(self, dtype):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        model, feeds = side_by_side(f"gpu_{dtype}_", COUNT, channels=(3, 8, 12, 16, 32, 64))
+        save(model, folder / "m.onnx")
+        print(tune_and_build(folder, "m.onnx", "--batch", "2", "--dtype", dtype), flush=True)
+        network = Network(folder / "run/model.toml")
+        untuned = {name: np.concatenate([x, -x[:1]]) for name, x in feeds.items()}
+        for given in (feeds, untuned):
+            right, inputs = right_outputs(model, given), inputs_of(network, given)
+            assert_close(call_export(folder, inputs, right), right, TOLERANCES[dtype])
+            print(f"{len(right)} outputs are right at batch {len(right[0])}", flush=True)
+        if not shutil.which(SANITIZER[0]):
+            self.skipTest("the results are right, but compute-sanitizer is not on the PATH")
+        assert_close(call_export(folder, inputs, right, SANITIZER), right, TOLERANCES[dtype])
+
+    def test_f32(self):
+        self.check("f32")
+
+    def test_f16(self):
+        self.check("f16")
+
+    def test_bf16(self):
+        self.check("bf16")
