@@ -263,6 +263,11 @@ class Drafter {
         table = {{"name", derived_name(name + "_table")}, {"type", "pointers"}, {"rows", name}};
         comment = guess("a pointer to each row");
       }
+    } else if (elements.type.empty() && !argument.is_variable && !argument.traits.is_pointer &&
+               argument.traits.bytes == 1) {
+      table["type"] = "u8";
+      table["value"] = 0;
+      comment = guess("a struct with no members");
     } else if (elements.type.empty() || !elements.extents.empty() || elements.pointers > 0 ||
                is_texture(argument)) {
       table["type"] = "?";

@@ -8,7 +8,7 @@
 
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
-#include "core/compile/host_code.hpp"
+#include "core/compile/frameworks.hpp"
 #include "core/compile/ptx.hpp"
 #include "core/compile/scan/outline.hpp"
 
@@ -65,6 +65,9 @@ std::string explain_entry(const Program& program, const std::string& entry, std:
   const std::string& file = program.sources->main;
   const std::vector<std::string> kernels = scan::Outline(program.sources->files).kernel_names();
   const std::string name = without_spaces(entry.substr(0, entry.find('<')));
+  if (contains(kernels, name) && !program.sources->linked.empty() && reason.ends_with("is undefined"))
+    return fmt::format("`entry` is '{}', but {} has no such kernel; put the kernel's file first in `source`",
+                       entry, file);
   if (kernels.empty() || contains(kernels, name)) {
     const bool several = reason.starts_with("cannot determine which instance of");
     const char* advice = !several ? ""

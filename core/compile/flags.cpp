@@ -115,7 +115,7 @@ std::string directive_in(const std::string& flag) {
 SortedFlags sort_flags(const std::vector<std::string>& flags) {
   constexpr std::string_view kAlwaysOn =
       "--expt-relaxed-constexpr -expt-relaxed-constexpr --extended-lambda -extended-lambda "
-      "--expt-extended-lambda -expt-extended-lambda";
+      "--expt-extended-lambda -expt-extended-lambda -Wno-deprecated-gpu-targets --Wno-deprecated-gpu-targets";
   constexpr std::string_view kOnlyNvrtc =
       "-default-device --device-as-default-execution-space -device-int128 --device-int128 -device-float128 "
       "--device-float128 -minimal --minimal -pch --pch -no-cache --no-cache";

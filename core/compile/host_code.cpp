@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/base/lists.hpp"
+#include "core/compile/frameworks.hpp"
 #include "core/compile/host_evidence.hpp"
 #include "core/compile/host_names.hpp"
 
@@ -69,6 +70,7 @@ class Sieve {
         return unless((!is_named || !is_constant(declaration)) && evidence_.in(declaration));
       case Kind::type:
       case Kind::alias:
+        if (declaration.token(1) == "namespace") return unless(evidence_.in(declaration));
         return unless(!is_named && !declaration.names.empty() && evidence_.in(declaration));
       default:
         return unless(is_host_block(declaration));
@@ -222,6 +224,9 @@ std::string without_host_code(const Outline& outline, const Outline::File& file,
 std::string without_host_bodies(const Outline& outline, const Outline::File& file, const Sieve& sieve) {
   Eraser eraser(file);
   for (const Declaration& function : file.declarations) {
+    // A block that registers a launcher would refer to the bodies.
+    if (function.kind == Kind::other && !function.parent && sieve.kept(function) == Kept::nothing)
+      eraser.erase(function.begin, function.end, "");
     if (function.kind != Kind::function || !function.has_body() || sieve.kept(function) == Kept::all)
       continue;
     if (function.parent && sieve.kept(*function.parent) != Kept::all) continue;
@@ -266,19 +271,6 @@ void record_host_fills(const TokenList& code, Sources& sources) {
 }
 
 }  // namespace
-
-std::vector<std::string> absent_headers(const Sources& sources) {
-  std::vector<std::string> headers;
-  for (const auto& [name, text] : sources.files) {
-    for (std::size_t at = 0; (at = text.find(kHostOnlyInclude, at)) != std::string::npos;) {
-      at += kHostOnlyInclude.size() + 1;
-      if (at >= text.size()) break;
-      const std::string header = text.substr(at, text.find_first_of("\">\n", at) - at);
-      if (is_framework_header(header)) add_once(headers, header);
-    }
-  }
-  return headers;
-}
 
 void hide_host_code(Sources& sources) {
   const FileMap written = sources.files;

@@ -17,7 +17,7 @@ bool continues_in_capitals(std::string_view word, const scan::Words& prefixes) {
 
 }  // namespace
 
-bool is_host_header(std::string_view header) {
+bool is_standard_host_header(std::string_view header) {
   static const scan::Words headers = scan::words_in(
       // C++
       "any atomic barrier bit bitset charconv chrono compare complex concepts condition_variable deque "
@@ -28,16 +28,21 @@ bool is_host_header(std::string_view header) {
       "unordered_set valarray variant vector version "
       // C and POSIX
       "cctype cerrno cfenv clocale csignal cstdarg ctime cwchar ctype.h dirent.h dlfcn.h errno.h fcntl.h "
-      "fenv.h getopt.h locale.h malloc.h memory.h mpi.h omp.h pthread.h signal.h stdarg.h stdbool.h "
+      "fenv.h getopt.h locale.h malloc.h memory.h omp.h pthread.h signal.h stdarg.h stdbool.h "
       "strings.h "
-      "sys/mman.h sys/resource.h sys/stat.h sys/time.h time.h unistd.h wchar.h "
-      // CUDA
+      "sys/mman.h sys/resource.h sys/stat.h sys/time.h time.h unistd.h wchar.h");
+  return headers.contains(header);
+}
+
+bool is_host_header(std::string_view header) {
+  static const scan::Words headers = scan::words_in(
       "cublas.h cublasLt.h cublas_v2.h cudaProfiler.h cudaTypedefs.h cuda_profiler_api.h cudnn.h cufft.h "
-      "curand.h cusolverDn.h cusparse.h nccl.h nvToolsExt.h nvml.h nvrtc.h "
+      "curand.h cusolverDn.h cusparse.h mpi.h nccl.h nvToolsExt.h nvml.h nvrtc.h "
       "thrust/copy.h thrust/device_ptr.h thrust/device_vector.h thrust/execution_policy.h thrust/fill.h "
       "thrust/host_vector.h thrust/reduce.h thrust/scan.h thrust/sequence.h thrust/sort.h "
       "thrust/transform.h");
-  return headers.contains(header) || header.starts_with("nvtx3/") || is_framework_header(header);
+  return is_standard_host_header(header) || headers.contains(header) || header.starts_with("nvtx3/") ||
+         is_framework_header(header);
 }
 
 bool is_framework_header(std::string_view header) {

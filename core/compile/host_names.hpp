@@ -6,7 +6,10 @@
 
 namespace tilesmith {
 
-/// True for a header such as "vector", "unistd.h" or "cublas_v2.h".
+/// True for a header of C++, C or POSIX that has no stand-in, such as "vector" or "unistd.h".
+bool is_standard_host_header(std::string_view header);
+
+/// True for those, and for a library's header such as "cublas_v2.h".
 bool is_host_header(std::string_view header);
 
 /// True for a header of PyTorch, pybind11 or Python, which a kernel's file has for its launcher.

@@ -8,6 +8,7 @@
 #include "core/compile/attempt.hpp"
 #include "core/compile/diagnostics.hpp"
 #include "core/compile/flags.hpp"
+#include "core/compile/frameworks.hpp"
 #include "core/compile/scratch_folder.hpp"
 #include "core/compile/standalone.hpp"
 #include "core/compile/toolkit.hpp"
@@ -124,17 +125,21 @@ class NvccRun {
       fs::create_directories(path.parent_path());
       write_atomically(path, text, /*flush=*/false);
     }
+    // Through links, as a folder's own name may mean something to nvcc's shell.
+    for (const std::string& target : framework_folders(*program_.sources)) {
+      const std::string link = fmt::format("framework{}", include_flags_.size());
+      fs::create_directory_symlink(target, folder_.path() / link);
+      include_flags_.push_back("-isystem=" + link);
+    }
+    include_flags_.push_back("-Xcompiler=-idirafter," + root_.string());
   }
 
   std::vector<std::string> compile_command(const char* phase, std::size_t unit,
                                            const std::string& output) const {
-    return {phase,
-            "--expt-relaxed-constexpr",
-            "--extended-lambda",
-            "-Xcompiler=-idirafter," + root_.string(),
-            root_ / unit_file(unit),
-            "-o",
-            output};
+    std::vector<std::string> command{
+        phase, "--expt-relaxed-constexpr", "--extended-lambda", root_ / unit_file(unit), "-o", output};
+    command.insert(command.end(), include_flags_.begin(), include_flags_.end());
+    return command;
   }
 
   /// It runs the linker itself, because nvcc looks for libnvvm only where a system's toolkit has it.
@@ -185,7 +190,7 @@ class NvccRun {
   const Program& program_;
   const Route& route_;
   SortedFlags flags_;
-  std::vector<std::string> expressions_;
+  std::vector<std::string> expressions_, include_flags_;
   std::map<std::size_t, std::string> names_;
   ScratchFolder folder_;
   fs::path root_;

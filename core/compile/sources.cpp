@@ -10,6 +10,7 @@
 #include "core/base/files.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/serialize.hpp"
+#include "core/compile/frameworks.hpp"
 #include "core/compile/host_code.hpp"
 #include "core/compile/host_names.hpp"
 #include "core/compile/scan/expansion.hpp"
@@ -66,8 +67,8 @@ class SourceCollector {
   };
   using Open = std::function<std::optional<File>(const fs::path&)>;
 
-  SourceCollector(Open open, std::vector<fs::path> include_dirs)
-      : open_(std::move(open)), include_dirs_(std::move(include_dirs)) {}
+  SourceCollector(Open open, std::vector<fs::path> include_dirs, std::vector<fs::path> frameworks = {})
+      : open_(std::move(open)), include_dirs_(std::move(include_dirs)), frameworks_(std::move(frameworks)) {}
 
   /// Nothing if `main` cannot be read.
   std::optional<Sources> collect(const fs::path& main, const std::vector<fs::path>& linked = {},
@@ -87,6 +88,7 @@ class SourceCollector {
       }
     } while (has_macro_include_ && has_new_definitions_);
     if (has_macro_include_) sources_.given_macros = given_macros;
+    if (uses_framework_) record_framework_folders(frameworks_, sources_);
     for (const std::string& name : absent_) aliases_.erase(name);
     sources_.files.merge(aliases_);
     return std::move(sources_);
@@ -144,7 +146,10 @@ class SourceCollector {
       has_macro_include_ = has_macro_include_ || literal.empty();
       const auto headers = literal.empty() ? scan::header_names(operand, definitions_) : std::set{literal};
       const auto is_known = [&](const std::string& header) {
-        return !header.empty() && (find_own(header, folder) || stand_in_for(bare(header)));
+        if (header.empty()) return false;
+        const std::string name = bare(header);
+        return find_in_framework(name) || find_own(header, folder) || stand_in_for(name) ||
+               is_standard_host_header(name);
       };
       const auto known = static_cast<std::size_t>(std::ranges::count_if(headers, is_known));
       if (known > 0 && known == headers.size()) {
@@ -165,7 +170,8 @@ class SourceCollector {
   /// The compiler must not find a file that the digest lacks. An `#error` is harmless in an inactive branch.
   std::string directive_for(std::string_view written, const fs::path& folder) {
     if (leading_header(written).empty()) return directive_for_macro(std::string(written), folder);
-    if (const auto name = resolve(written, folder)) return "#include <" + *name + ">";
+    if (const auto name = find_in_framework(bare(written)) ? std::nullopt : resolve(written, folder))
+      return "#include <" + *name + ">";
     if (is_host_header(bare(written)))
       return fmt::format("{}{}{}", kHostOnlyInclude, written, kEndOfHostOnly);
     return fmt::format("{}{}{}", kLostInclude, written, kEndOfLost);
@@ -193,6 +199,16 @@ class SourceCollector {
     return "#include " + macros;
   }
 
+  bool find_in_framework(const std::string& header) {
+    const auto has_it = [&](const fs::path& folder) {
+      std::error_code ignored;
+      return fs::is_regular_file(folder / header, ignored);
+    };
+    const bool is_found = is_framework_header(header) && std::ranges::any_of(frameworks_, has_it);
+    uses_framework_ = uses_framework_ || is_found;
+    return is_found;
+  }
+
   std::optional<std::string> find_own(std::string_view written, const fs::path& folder) {
     if (written[0] == '"') {
       if (auto found = add(folder / bare(written))) return found;
@@ -216,12 +232,12 @@ class SourceCollector {
   }
 
   Open open_;
-  std::vector<fs::path> include_dirs_;
+  std::vector<fs::path> include_dirs_, frameworks_;
   Sources sources_;
   FileMap aliases_;
   std::set<std::string> absent_;  // `__has_include` must not find an alias for these.
   scan::Definitions definitions_;
-  bool has_macro_include_ = false, has_new_definitions_ = false;
+  bool has_macro_include_ = false, has_new_definitions_ = false, uses_framework_ = false;
 };
 
 Sources with_digest(Sources sources) {
@@ -248,7 +264,8 @@ Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_
     const fs::path name = fs::canonical(path).lexically_relative(fs::canonical(main).parent_path());
     return SourceCollector::File{name.string(), *std::move(text)};
   };
-  std::optional<Sources> sources = SourceCollector(open, include_dirs).collect(main, linked, given_macros);
+  std::optional<Sources> sources = SourceCollector(open, include_dirs, find_framework_folders(include_dirs))
+                                       .collect(main, linked, given_macros);
   if (!sources) fail_to_read(main);
   sources->is_users = true;
   hide_host_code(*sources);

@@ -32,9 +32,11 @@ std::string type_probe(const std::string& name) {
   return fmt::format("::__tilesmith::__signature<decltype({})>", name);
 }
 
+/// Empty if the name is too long to demangle.
 std::string probed_type(const Binary& binary, const std::string& name) {
   const std::string probe = ptx::source_name(binary.symbols.at(type_probe(name)));
-  return template_arguments(probe, "__signature").at(0);
+  const std::vector<std::string> arguments = template_arguments(probe, "__signature");
+  return arguments.empty() ? "" : arguments.front();
 }
 
 class Sketcher {
@@ -270,11 +272,11 @@ class Sketcher {
         failure.find("no such kernel") != std::string::npos)
       fail_unknown(made_.head.name);
     fail(fmt::format(
-        "{}\nName a header's folder with -I, and give a macro or a template parameter with -D NAME=VALUE.{}",
+        "{}\nName a header's folder with -I, and give a macro or a template parameter with -D NAME=VALUE. "
+        "--kernel takes template arguments too, as in 'NAME<__half, 4>'.{}",
         failure,
-        made_.kernels.size() < 2
-            ? ""
-            : fmt::format(" --kernel picks one of: {}", fmt::join(kernel_names(), ", "))));
+        made_.kernels.size() < 2 ? ""
+                                 : fmt::format(" It picks one of: {}", fmt::join(kernel_names(), ", "))));
   }
 
   std::string values_text() const {
@@ -296,6 +298,8 @@ class Sketcher {
 
     // "void (*)(int, float*)" has its parameters in the second pair of brackets.
     const std::string pointer = probed_type(*compiled.binary, typed[0]);
+    if (pointer.empty())
+      fail(fmt::format("the types of {} are too long to read; write its config by hand", entry()));
     const auto types = template_arguments("list<" + pointer.substr(pointer.find(')') + 2), "list");
     std::vector<Declared> declared = made_.head.parameters;
     if (declared.size() != types.size()) declared.assign(types.size(), {});  // A macro or a pack hides some.

@@ -136,12 +136,25 @@ class ProblemChecker {
     for (const auto& [rule, removed] : family.effects())
       check.rules.push_back({rule->formula.text(), rule->why, removed});
     if (family.size() == 0) return check;
-    // A formula that fails for the first candidate is a mistake in the config, not a property of that
-    // candidate.
-    const std::vector<Value> variables = family.description().variables(family.values(family.at(0)));
-    family.description().kernel.plan(variables);
-    family.description().kernel.program(variables, device_.target);
+    require_sound_formulas(family);
     return check;
+  }
+
+  /// A formula that fails for some candidates prunes them. One that fails for all is a mistake in the config.
+  void require_sound_formulas(const FamilySpace& family) const {
+    constexpr std::size_t kMostTried = 64;
+    const Description& description = family.description();
+    const std::size_t tried = std::min(family.size(), kMostTried);
+    for (std::size_t i = tried; i-- > 0;) {
+      const auto variables = description.variables(family.values(family.at(i * family.size() / tried)));
+      try {
+        description.kernel.plan(variables);
+        description.kernel.program(variables, device_.target);
+        return;
+      } catch (const InputError&) {
+        if (i == 0) throw;
+      }
+    }
   }
 
   /// A seeded sample of each family, leaving out those that the device could not launch.

@@ -17,7 +17,8 @@ Outline::Outline(const FileMap& files) {
     file.declarations = split_declarations(code, macros_);
     for (const Declaration& declaration : file.declarations) {
       declarations_.emplace_back(declaration);
-      const bool borrowed = declaration.token(0) == "using" && declaration.token(2) == "::";
+      const bool borrowed = declaration.token(0) == "using" &&
+                            (declaration.token(1) == "namespace" || declaration.token(2) == "::");
       if (borrowed || declaration.kind == Declaration::Kind::specialization) continue;
       declared_.insert(declaration.names.begin(), declaration.names.end());
       if (declaration.scope == "std::" && !declaration.parent)

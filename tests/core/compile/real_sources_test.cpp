@@ -132,7 +132,8 @@ TEST_F(Frameworks, AnExtensionNeedsNoPyTorch) {
   const std::string includes =
       "#include <torch/library.h>\n#include <c10/cuda/CUDAGuard.h>\n#include <nvtx3/nvtx3.hpp>\n";
   EXPECT_EQ(errors_beside_k(
-                includes + "namespace py = pybind11;\nusing at::Tensor;\nusing namespace torch::indexing;\n"
+                includes + "namespace py = pybind11;\nusing at::Tensor;\nusing namespace "
+                           "torch::indexing;\nusing namespace at;\n"
                            "static const auto options = torch::TensorOptions();\n"
                            "Tensor run(const Tensor& x);\nat::Tensor twice(at::Tensor x) { return run(x); }\n"
                            "TORCH_LIBRARY(ops, m) { m.def(\"twice\", &twice); }\n"
@@ -142,6 +143,12 @@ TEST_F(Frameworks, AnExtensionNeedsNoPyTorch) {
       errors_beside_k("namespace at { float one() { return 1; } }\nfloat two() { return 2 * at::one(); }\n"
                       "__global__ void j(float* y) { *y = two(); }\nint main() {}"),
       "");
+}
+
+TEST_F(MacroIncludes, EveryStandardHeaderIsThere) {
+  EXPECT_EQ(errors_beside_k("#if !__has_include(<numbers>) || !__has_include(<unistd.h>) || "
+                            "__has_include(<absent.h>)\n#error wrong\n#endif\n"),
+            "");
 }
 
 TEST_F(NvccFlags, EachIsTranslatedOrDroppedWithANote) {
@@ -268,6 +275,24 @@ TEST_F(WithNvcc, TheErrorIsTheRealOne) {
               StartsWith("k.cu(3): error: identifier \"oops\""));
   EXPECT_THAT(compile_here(automatic("#include <torch/all.h>\n__global__ void k(at::Half* x) {}")).errors,
               AllOf(StartsWith("k.cu(2): error"), HasSubstr("<torch/all.h> was not found")));
+}
+
+// A framework's headers are host code that only nvcc can read, and only as they are written.
+TEST_F(WithNvcc, AnInstalledFrameworkIsReadOnlyIfDeviceCodeNeedsIt) {
+  write("include/ATen/ATen.h",
+        "#pragma once\n#include <string>\n#ifdef MOBILE\n#include <ATen/absent.h>\n#endif\n"
+        "namespace at { struct Half { short bits; }; struct Tensor { std::string name; }; }\n");
+  write("include/torch/csrc/api/include/torch/all.h", "#include <ATen/ATen.h>\n");
+  const auto compiled_with = [this](const char* type) {
+    return compile_here(automatic(fmt::format(
+        "#include <torch/all.h>\n__global__ void k({}* x) {{}}\nstatic at::Tensor run() {{ return {{}}; }}\n"
+        "PYBIND11_MODULE(name, m) {{ m.def(\"run\", &run); }}",
+        type)));
+  };
+  const Compiled plain = compiled_with("float"), typed = compiled_with("at::Half");
+  ASSERT_TRUE(plain.binary && typed.binary) << plain.errors << typed.errors;
+  EXPECT_EQ(plain.binary->route.nvcc, "");
+  EXPECT_THAT(typed.binary->route.nvcc, StartsWith("nvcc"));
 }
 
 TEST_F(WithNvcc, AHeaderThatNeitherFindsIsNamed) {
