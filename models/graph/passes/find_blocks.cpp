@@ -111,9 +111,9 @@ class BlockFinder {
 
     const Layer project = sole_layer_after(block.replaces.back(), filter->outputs);
     if (!has_whole_packets(project) || !project->scale.empty()) return std::nullopt;
-    const Shape& sides = graph_.shape(operation);
-    const bool keeps_shape =
-        keys["height"] == sides[1] && keys["width"] == sides[2] && project->outputs == first.inputs;
+    const bool keeps_shape = keys["height"] == operation.window.places(0, keys["height"]) &&
+                             keys["width"] == operation.window.places(1, keys["width"]) &&
+                             project->outputs == first.inputs;
     if (project->residual && (project->residual != first.input() || !keeps_shape)) return std::nullopt;
     return end_with(block, *project) ? std::optional(block) : std::nullopt;
   }

@@ -114,7 +114,7 @@ class Blocks(unittest.TestCase):
             tensors = network.run(inputs_of(network, case.feeds))
             for step in network.table.get("fused", []):
                 layer = network.layers[step["layer"]]
-                seen.update([layer["plugin"], *layer])
+                seen.update([layer["plugin"], *layer, *(f"{layer['plugin']}.{key}" for key in layer)])
                 for name, values in network.run_step(step, tensors, pieces.BATCH).items():
                     atol = 4e-3 * max(1, abs(tensors[name]).max())
                     np.testing.assert_allclose(values, tensors[name], rtol=0, atol=atol, err_msg=str(step))
@@ -123,8 +123,8 @@ class Blocks(unittest.TestCase):
                     [TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE
                 )
         # Fusing nothing would also be right.
-        plugins = "inverted_residual depthwise_norm linear_pair"
-        for key in f"{plugins} squeeze expand padding skip keep_hidden scale residual out_activation".split():
+        plugins = "inverted_residual.residual depthwise_norm linear_pair.residual"
+        for key in f"{plugins} squeeze expand padding skip keep_hidden scale out_activation".split():
             self.assertGreater(seen[key], 0, key)
 
     def test_blocks_can_be_left_out(self):
