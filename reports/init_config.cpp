@@ -42,18 +42,37 @@ struct Elements {
 };
 
 Elements elements_of(const std::string& cpp_type) {
-  static const std::map<std::string, std::string> names{
-      {"float", "f32"},          {"double", "f64"}, {"__half", "f16"},   {"__nv_bfloat16", "bf16"},
-      {"__nv_fp8_e4m3", "e4m3"}, {"bool", "bool"},  {"char", "i8"},      {"uchar", "u8"},
-      {"short", "i16"},          {"ushort", "u16"}, {"int", "i32"},      {"uint", "u32"},
-      {"long", "i64"},           {"ulong", "u64"},  {"longlong", "i64"}, {"ulonglong", "u64"}};
+  static const std::map<std::string, std::string> names{{"float", "f32"},
+                                                        {"double", "f64"},
+                                                        {"__half", "f16"},
+                                                        {"__nv_bfloat16", "bf16"},
+                                                        {"__nv_fp8_e4m3", "e4m3"},
+                                                        {"bool", "bool"},
+                                                        {"char", "i8"},
+                                                        {"uchar", "u8"},
+                                                        {"short", "i16"},
+                                                        {"ushort", "u16"},
+                                                        {"int", "i32"},
+                                                        {"uint", "u32"},
+                                                        {"long", "i64"},
+                                                        {"ulong", "u64"},
+                                                        {"longlong", "i64"},
+                                                        {"ulonglong", "u64"},
+                                                        {"c10::Half", "f16"},
+                                                        {"c10::BFloat16", "bf16"},
+                                                        {"cutlass::half_t", "f16"},
+                                                        {"cutlass::bfloat16_t", "bf16"}};
   static const std::regex noise(R"(\b(const|volatile|restrict|signed)\b|\[\d+\]|[ *()])"),
       extent(R"(\[(\d+)\])");
   Elements elements{.pointers = static_cast<int>(std::ranges::count(cpp_type, '*'))};
   for (std::sregex_iterator at(cpp_type.begin(), cpp_type.end(), extent), end; at != end; ++at)
     elements.extents.push_back(std::stoi(at->str(1)));
   std::string name = boost::replace_first_copy(std::regex_replace(cpp_type, noise, ""), "unsigned", "u");
-  if (!names.contains(name) && name.back() >= '1' && name.back() <= '4') {
+  static const std::regex complex(R"((?:[\w:]+::)?complex<(.+)>)");
+  if (std::smatch match; std::regex_match(name, match, complex)) {
+    elements.extents.push_back(2);
+    name = match.str(1);
+  } else if (!names.contains(name) && name.back() >= '1' && name.back() <= '4') {
     elements.extents.push_back(name.back() - '0');
     name.pop_back();
   }
@@ -75,7 +94,10 @@ class Drafter {
         "[[kernel]]\n";
     add("name", sketch_.head.short_name());
     const auto from_config = [&](const fs::path& path) { return path_text(path, folder); };
-    add("source", from_config(options.source));
+    Json files = Json::array({from_config(options.source)});
+    for (const std::string& linked : sketch_.sources->linked)
+      files.push_back(from_config(options.source.parent_path() / linked));
+    add("source", files.size() == 1 ? files[0] : files);
     if (!options.include_dirs.empty()) add("include_dirs", transformed(options.include_dirs, from_config));
     add("entry", sketch_.entry, guessed_values(/*fixed=*/true));
     add("problem", problem_, guess("put in your own sizes and values"));
@@ -223,7 +245,8 @@ class Drafter {
     Buffer texels{.name = derived_name(name + "_texels"), .shape = {1}};
     while (texels.shape.size() < 4 && !implied_texture(texels, reads)) texels.shape.push_back(1);
     const std::optional<Texture> texture = implied_texture(texels, reads);
-    if (!texture || argument.traits.kind != KernelParameter::Kind::integer) return false;
+    if (!texture || argument.traits.is_pointer || argument.traits.kind != KernelParameter::Kind::integer)
+      return false;
     Json shape = sizes_;
     if (shape.size() != texels.shape.size())
       shape = texels.shape.size() == 1 ? Json{fmt::format("{}", fmt::join(sizes_, " * "))}
@@ -250,9 +273,12 @@ class Drafter {
       table["shape"] = elements.extents.empty() ? std::vector{1} : elements.extents;
       table["constant"] = argument.declared.name;
       comment = guess("random values; give a `range` or a `file` if they will not do");
-    } else if (argument.traits.is_pointer && elements.pointers <= 2 && !elements.type.empty()) {
+    } else if (argument.traits.is_pointer && elements.pointers <= 2 && !elements.type.empty() &&
+               !is_texture(argument)) {
       const bool is_table = elements.pointers == 2;
       table["shape"] = sizes_;
+      // With several sizes, a block more likely has a row to itself.
+      if (argument.declared.one_for_each_block && sizes_.size() == 1) table["shape"] = grid(block_);
       if (is_table && sizes_.size() == 1) table["shape"] = {2, sizes_.front()};
       for (const int extent : elements.extents) table["shape"].push_back(extent);
       // With `inout`, whatever the kernel does to a buffer is compared.

@@ -27,6 +27,19 @@ std::size_t next_error(std::string_view log, std::size_t from) {
   return std::string_view::npos;
 }
 
+/// Each of the compiler's messages is a paragraph.
+std::string without_warnings(std::string_view log) {
+  std::string kept;
+  for (std::size_t from = 0, end = 0; from < log.size(); from = end + 2) {
+    end = std::min(log.find("\n\n", from), log.size());
+    const std::string_view message = log.substr(from, end - from);
+    const bool warns = message.substr(0, message.find('\n')).find(": warning") != std::string_view::npos ||
+                       message.starts_with("Remark:");
+    if (!warns || next_error(message, 0) != std::string_view::npos) kept.append(message) += "\n\n";
+  }
+  return kept.substr(0, kept.find_last_not_of('\n') + 1);
+}
+
 /// The log's first two errors. Warnings ahead of them, and the errors that they cause, would hide them.
 std::string first_errors(std::string_view log) {
   const std::size_t first = next_error(log, 0);
@@ -35,7 +48,7 @@ std::string first_errors(std::string_view log) {
   if (log.starts_with("ptxas") || log.starts_with("nvlink")) return first_error(log);
   const std::size_t second = next_error(log, log.find('\n'));
   log = log.substr(0, next_error(log, log.find('\n', second)));
-  return shorten(log.substr(0, log.find_last_not_of('\n') + 1), 2000);
+  return shorten(without_warnings(log), 2000);
 }
 
 /// What follows `phrase` in `text`, up to the character `end`. Empty without the phrase.
@@ -68,6 +81,10 @@ std::string explain_entry(const Program& program, const std::string& entry, std:
   if (contains(kernels, name) && !program.sources->linked.empty() && reason.ends_with("is undefined"))
     return fmt::format("`entry` is '{}', but {} has no such kernel; put the kernel's file first in `source`",
                        entry, file);
+  if (contains(kernels, name) && reason == fmt::format("identifier \"{}\" is undefined", name))
+    return fmt::format(
+        "`entry` is '{}', but an #if leaves that kernel out of {}; define the macro that it tests", entry,
+        file);
   if (kernels.empty() || contains(kernels, name)) {
     const bool several = reason.starts_with("cannot determine which instance of");
     const char* advice = !several ? ""

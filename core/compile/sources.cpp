@@ -250,13 +250,8 @@ Sources with_digest(Sources sources) {
   return sources;
 }
 
-}  // namespace
-
-TILESMITH_JSON_FIELDS(Sources, main, files, toolkit_headers, implied_headers, host_functions, host_filled,
-                      digest, is_users, linked, for_nvcc, given_macros)
-
-Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_dirs,
-                     const std::vector<fs::path>& linked, const std::vector<std::string>& given_macros) {
+Sources collect_from_disk(const fs::path& main, const std::vector<fs::path>& include_dirs,
+                          const std::vector<fs::path>& linked, const std::vector<std::string>& given_macros) {
   const auto open = [&main](const fs::path& path) -> std::optional<SourceCollector::File> {
     constexpr std::size_t kMostSourceBytes = 64 << 20;
     std::optional<std::string> text = read_file(path, kMostSourceBytes);
@@ -268,9 +263,25 @@ Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_
                                        .collect(main, linked, given_macros);
   if (!sources) fail_to_read(main);
   sources->is_users = true;
-  hide_host_code(*sources);
-  fit_stand_ins(*sources);
-  return with_digest(*std::move(sources));
+  return *std::move(sources);
+}
+
+}  // namespace
+
+TILESMITH_JSON_FIELDS(Sources, main, files, toolkit_headers, implied_headers, host_functions, host_filled,
+                      digest, is_users, linked, for_nvcc, given_macros)
+
+Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_dirs,
+                     const std::vector<fs::path>& linked, const std::vector<std::string>& given_macros) {
+  Sources sources = collect_from_disk(main, include_dirs, linked, given_macros);
+  hide_host_code(sources);
+  fit_stand_ins(sources);
+  return with_digest(std::move(sources));
+}
+
+Sources read_whole_sources(const fs::path& main, const std::vector<fs::path>& include_dirs,
+                           const std::vector<std::string>& given_macros) {
+  return with_digest(collect_from_disk(main, include_dirs, {}, given_macros));
 }
 
 Sources pick_sources(const std::string& main, const FileMap& files) {

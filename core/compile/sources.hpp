@@ -47,6 +47,11 @@ Sources read_sources(const std::filesystem::path& main,
                      const std::vector<std::filesystem::path>& linked = {},
                      const std::vector<std::string>& given_macros = {});
 
+/// With all of the host code, so only nvcc can compile it.
+Sources read_whole_sources(const std::filesystem::path& main,
+                           const std::vector<std::filesystem::path>& include_dirs,
+                           const std::vector<std::string>& given_macros);
+
 /// Picks from files in memory that were written for NVRTC. Their root is also the include path.
 Sources pick_sources(const std::string& main, const FileMap& files);
 

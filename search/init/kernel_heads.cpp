@@ -15,12 +15,14 @@ namespace {
 using scan::Span;
 using scan::TokenList;
 
-bool is_only_assigned(const scan::Declaration& kernel, std::string_view name) {
+/// Whether each use has the form `name[...] =`, and with `index` in the brackets unless that is empty.
+bool is_only_assigned(const scan::Declaration& kernel, std::string_view name, std::string_view index = "") {
   const TokenList& code = *kernel.code;
   bool is_used = false;
   for (std::size_t place = kernel.head_end; place < kernel.end; ++place) {
     if (code[place] != name || code[place - 1] == ".") continue;
     if (code[place + 1] != "[" || code[code.after(place + 1)] != "=") return false;
+    if (!index.empty() && spell(code, {place + 2, code.after(place + 1) - 1}) != index) return false;
     is_used = true;
   }
   return is_used;
@@ -107,6 +109,7 @@ KernelHead read_head(const scan::Outline::File& file, const scan::Declaration& k
   for (const Span item : list_items(code, place + 1)) {
     Declared& parameter = head.parameters.emplace_back(Declared{read_parameter(code, item)});
     parameter.only_assigned = is_only_assigned(kernel, parameter.name);
+    parameter.one_for_each_block = is_only_assigned(kernel, parameter.name, "blockIdx.x");
   }
   return head;
 }

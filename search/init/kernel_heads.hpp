@@ -13,7 +13,8 @@ namespace tilesmith::init {
 
 /// A parameter of a kernel, or of its template.
 struct Declared : scan::Parameter {
-  bool only_assigned = false;  ///< Each use in the body has the form `name[...] =`.
+  bool only_assigned = false;       ///< Each use in the body has the form `name[...] =`.
+  bool one_for_each_block = false;  ///< And the index is always `blockIdx.x`.
 };
 
 struct KernelHead {

@@ -10,7 +10,9 @@
 #include "core/base/interrupt.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
+#include "core/compile/definers.hpp"
 #include "core/compile/ptx.hpp"
+#include "core/compile/toolkit.hpp"
 #include "core/kernel/device_info.hpp"
 #include "search/init/template_probe.hpp"
 
@@ -77,10 +79,9 @@ class Sketcher {
     const std::optional<std::string> text = read_file(options_.source);
     if (!text) fail("cannot read it; name a .cu file");
     text_ = *text;
-    std::vector<std::string> macros;
-    for (const auto& [name, value] : given_) macros.push_back(fmt::format("#define {} {}", name, value));
+    for (const auto& [name, value] : given_) macros_.push_back(fmt::format("#define {} {}", name, value));
     made_.sources =
-        std::make_shared<const Sources>(read_sources(options_.source, options_.include_dirs, {}, macros));
+        std::make_shared<const Sources>(read_sources(options_.source, options_.include_dirs, {}, macros_));
     made_.kernels = find_kernels(*made_.sources);
   }
 
@@ -110,8 +111,9 @@ class Sketcher {
   std::vector<Knob> template_knobs(const std::string& number, bool trusts_source) const {
     const std::string name = made_.head.short_name();
     const auto asked = template_arguments(options_.kernel, name);
-    const auto launched = transformed(template_arguments(text_, name),
-                                      [this](const std::string& word) { return number_behind(text_, word); });
+    const auto spelt = transformed(template_arguments(text_, name),
+                                   [this](const std::string& word) { return number_behind(text_, word); });
+    const std::vector<std::string>& launched = trusts_source && !instance_.empty() ? instance_ : spelt;
     std::vector<Declared> parameters = made_.head.template_parameters;
     parameters.resize(std::max(parameters.size(), asked.size()));
     std::vector<Knob> knobs;
@@ -217,12 +219,15 @@ class Sketcher {
 
   Compiled compile(std::vector<std::string> entries, const std::vector<std::string>& typed = {},
                    const std::string& code = "") {
-    Program program{.sources = has_asked_ ? std::make_shared<const Sources>(
-                                                with_code(*made_.sources, kAnyValueCode + code))
-                                          : made_.sources,
-                    .entries = std::move(entries),
-                    .target = target_,
-                    .symbols = transformed(typed, type_probe)};
+    return compile_with_macros({.sources = has_asked_ ? std::make_shared<const Sources>(
+                                                            with_code(*made_.sources, kAnyValueCode + code))
+                                                      : made_.sources,
+                                .entries = std::move(entries),
+                                .target = target_,
+                                .symbols = transformed(typed, type_probe)});
+  }
+
+  Compiled compile_with_macros(Program program) {
     for (const Knob& knob : made_.knobs) {
       if (knob.is_macro) program.defines[knob.name] = knob.value;
     }
@@ -236,11 +241,39 @@ class Sketcher {
   /// a bug.
   bool learn_macros(const std::string& errors) {
     static const std::regex undefined(
-        R"re(identifier "([A-Z][A-Z0-9_]*|(?:block|tile)_size(?:_[xyz])?)" is undefined)re");
+        R"re(identifier "(_?[A-Z][A-Z0-9_]*|(?:block|tile)_size(?:_[xyz])?)" is undefined)re");
     const std::size_t known = undefined_.size();
     for (std::sregex_iterator at(errors.begin(), errors.end(), undefined), end; at != end; ++at)
       add_once(undefined_, at->str(1));
     return undefined_.size() > known;
+  }
+
+  /// A launch may compute its template arguments, or leave them to be deduced. nvcc shows what they came to.
+  bool learn_instance() {
+    if (toolkit().nvcc.empty() || std::ranges::none_of(made_.knobs, &Knob::is_guess) ||
+        made_.head.template_parameters.empty() || std::exchange(has_sought_instance_, true))
+      return false;
+    const Compiled whole = compile_with_macros({.sources = std::make_shared<const Sources>(read_whole_sources(
+                                                    options_.source, options_.include_dirs, macros_)),
+                                                .target = "compute" + target_.substr(target_.find('_')),
+                                                .compiler = Compiler::nvcc});
+    if (!whole.binary) return false;
+    const std::string code(whole.binary->cubin.begin(), whole.binary->cubin.end());
+    for (const auto& [symbol, body] : ptx::parse_module(code).functions) {
+      const std::string function = ptx::source_name(symbol);
+      if (instance_.empty() && function.starts_with("void " + made_.head.name + "<"))
+        instance_ = template_arguments(function, made_.head.short_name());
+    }
+    return !instance_.empty();
+  }
+
+  /// Adds the files nearby that define what the source only declares.
+  bool learn_linked_files(const std::string& errors) {
+    if (errors.find("declared but not defined") == std::string::npos || !made_.sources->linked.empty())
+      return false;
+    made_.sources = std::make_shared<const Sources>(
+        read_relocatable_sources(options_.source, options_.include_dirs, {}, macros_));
+    return !made_.sources->linked.empty() && tried_.erase(values_text()) > 0;
   }
 
   /// Leaves the knobs at values with which the kernel compiles.
@@ -255,8 +288,9 @@ class Sketcher {
           choose_knobs(number, trusts_source);
           if (!tried_.insert(values_text()).second) break;
           compiled = compile({entry(form)});
-        } while (!compiled.binary && !compiled.errors.starts_with("`entry`") &&
-                 learn_macros(compiled.errors));
+        } while (!compiled.binary &&
+                 ((!compiled.errors.starts_with("`entry`") && learn_macros(compiled.errors)) ||
+                  learn_linked_files(compiled.errors) || (trusts_source && learn_instance())));
         if (compiled.binary) return compiled.binary->kernels.at(entry(form));
         if (!has_asked_ &&
             compiled.errors.find("function template") != std::string::npos) {  // A macro hides it.
@@ -303,8 +337,13 @@ class Sketcher {
     const auto types = template_arguments("list<" + pointer.substr(pointer.find(')') + 2), "list");
     std::vector<Declared> declared = made_.head.parameters;
     if (declared.size() != types.size()) declared.assign(types.size(), {});  // A macro or a pack hides some.
-    for (std::size_t place = 0; place < types.size(); ++place)
-      made_.arguments.push_back({declared[place], types[place], kernel.parameters.at(place)});
+    for (std::size_t place = 0; place < types.size(); ++place) {
+      KernelParameter traits = kernel.parameters.at(place);
+      // A function that is not inlined may do the reading.
+      if (traits.texture_reads.empty() && has_word(declared[place].text, "cudaTextureObject_t"))
+        traits.texture_reads = kernel.texture_reads;
+      made_.arguments.push_back({declared[place], types[place], std::move(traits)});
+    }
     for (std::size_t place = 1; place < typed.size(); ++place) {
       made_.arguments.push_back({.declared = {{.name = typed[place]}},
                                  .type = probed_type(*compiled.binary, typed[place]),
@@ -319,9 +358,11 @@ class Sketcher {
   std::string target_, text_;
   CompilePool pool_;
   std::map<std::string, std::string> given_;
+  std::vector<std::string> macros_;  ///< A `#define` line for each of `given_`.
   std::vector<std::string> undefined_;
+  std::vector<std::string> instance_;  ///< The template arguments of one that the host code launches.
   std::set<std::string> tried_;
-  bool has_asked_ = false;
+  bool has_asked_ = false, has_sought_instance_ = false;
   std::optional<TemplateProbe::Kinds> kinds_;
   Sketch made_;
 };

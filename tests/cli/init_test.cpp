@@ -1,5 +1,6 @@
 #include <boost/algorithm/string/replace.hpp>
 
+#include "core/compile/toolkit.hpp"
 #include "core/config/toml.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -175,6 +176,36 @@ TEST_F(Init, TheCompilerTellsWhatATemplateTakes) {
   kernel = table("#define MAKE(name) template <class T, int N> __global__ void name(T* y) {}\nMAKE(k)",
                  {"--kernel", "k"});
   EXPECT_EQ(kernel["entry"], "k<float, {TEMPLATE_2}>");
+}
+
+TEST_F(Init, NvccTellsWhatALaunchDeducesAndLinksWhatIsMissing) {
+  if (toolkit().nvcc.empty()) GTEST_SKIP() << "nvcc is not installed";
+  EXPECT_EQ(table(R"(
+    template <int N> struct Size { static constexpr int value = N; };
+    template <class Tile> __global__ void k(Tile, float* y) { y[Tile::value] = 0; }
+    void run(float* y) { k<<<1, 1>>>(Size<3 * 16>{}, y); })")["entry"],
+            "k<Size<48>>");
+  write("curve.cu", "__device__ float curve(float v) { return v * v; }");
+  const Json files =
+      table("__device__ float curve(float);\n__global__ void k(float* y) { *y = curve(*y); }")["source"];
+  EXPECT_EQ(files, Json::array({path("k.cu"), path("curve.cu")}));
+}
+
+TEST_F(Init, PartsComplexNumbersAndIndirectReadsAreGuessed) {
+  const Json args = table(R"(
+    namespace my { template <class T> struct complex { T re, im; }; }
+    __device__ __noinline__ float at(cudaTextureObject_t t) { return tex1Dfetch<float>(t, _N_); }
+    __global__ void k(int n, const my::complex<double>* x, float* parts, cudaTextureObject_t t) {
+      parts[blockIdx.x] = x->re + at(t);
+    })")["args"];
+  EXPECT_THAT(column(args, "type"), ElementsAre("i32", "f64", "f32", "f32", "texture"));
+  EXPECT_EQ(args[1]["shape"], Json::array({"n", 2}));
+  EXPECT_EQ(args[2]["shape"], Json::array({"ceil_div(n, BLOCK)"}));
+}
+
+TEST_F(Init, AMacroThatWasNotReadIsNotTheKernelsName) {
+  EXPECT_THAT(init("#include <torch/all.h>\n__global__ void C10_LAUNCH_BOUNDS_1(256) k(float* y) {}").err,
+              HasSubstr("k.cu: k does not compile"));
 }
 
 TEST_F(Init, TexturesAndTablesAreGuessed) {

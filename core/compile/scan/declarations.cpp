@@ -60,6 +60,18 @@ class DeclarationReader {
     return macros_.contains(token.text) && macros_.can_give(token.text, marks);
   }
 
+  /// As in `void BOUNDS(256) name(...)`, with a macro from a header that was not read.
+  bool is_unknown_attribute() const {
+    const auto is_in_capitals = [](const Token& token) {
+      return token.text.find_first_of("abcdefghijklmnopqrstuvwxyz") == std::string_view::npos;
+    };
+    const std::size_t next = code_.after(place_ + 1);
+    const Token name = code_[next];
+    return specifiers_ > 0 && here().is_word() && is_in_capitals(here()) && name.is_word() &&
+           !is_in_capitals(name) && !is_keyword(name.text) && !is_attribute(name.text) &&
+           code_[next + 1] == "(";
+  }
+
   bool read_macro_call() {
     const Token name = here();
     if (!macros_.contains(name.text) && name != "_Pragma") return false;
@@ -87,7 +99,7 @@ class DeclarationReader {
                  gives_declarations(token)) {
         return read_other();
       } else if (code_[place_ + 1] == "(" &&
-                 (is_attribute(token.text) || macros_.has_parameters(token.text))) {
+                 (is_attribute(token.text) || macros_.has_parameters(token.text) || is_unknown_attribute())) {
         place_ = code_.after(place_ + 1);
         ++specifiers_;
       } else if (token == "<" && code_[place_ - 1].is_word()) {

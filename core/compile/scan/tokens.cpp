@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace tilesmith::scan {
@@ -33,6 +34,20 @@ TokenList pair_brackets(std::vector<Token> tokens) {
   return list;
 }
 
+/// The braces from `first` on that a later branch of the same `#if` must repeat: those that close an outer
+/// scope, and one that opens a scope at the very end.
+void note_loose_braces(const std::vector<Token>& code, std::size_t first, std::set<std::size_t>& loose) {
+  int depth = 0;
+  for (std::size_t place = first; place < code.size(); ++place) {
+    if (loose.contains(place)) continue;
+    if (code[place] == "{" ? place + 1 == code.size() : code[place] == "}" && depth == 0) {
+      loose.insert(place);
+    } else {
+      depth += code[place] == "{" ? 1 : code[place] == "}" ? -1 : 0;
+    }
+  }
+}
+
 /// The value of a condition, if it is the same in every NVRTC compile.
 std::optional<bool> known_condition(const std::vector<Token>& directive) {
   std::string text;
@@ -52,7 +67,6 @@ class Lexer {
   explicit Lexer(std::string_view text) : text_(text) {}
 
   Lexed run() && {
-    std::vector<Token> code;
     bool line_start = true;
     for (Token token; !(token = next()).text.empty();) {
       if (token == "#" && line_start) {
@@ -60,9 +74,16 @@ class Lexer {
         continue;
       }
       line_start = token == "\n";
-      if (!line_start && !branches_.back().skipped) code.push_back(token);
+      if (!line_start && !branches_.back().skipped) code_.push_back(token);
     }
-    lexed_.code = pair_brackets(std::move(code));
+    lexed_.code = pair_brackets(code_);
+    if (!lexed_.code.balanced && !repeated_.empty()) {
+      std::vector<Token> once;
+      for (std::size_t place = 0; place < code_.size(); ++place) {
+        if (!repeated_.contains(place)) once.push_back(code_[place]);
+      }
+      if (TokenList list = pair_brackets(std::move(once)); list.balanced) lexed_.code = std::move(list);
+    }
     return std::move(lexed_);
   }
 
@@ -71,6 +92,7 @@ class Lexer {
     int number = 0;
     bool skipped = false;
     bool rest_skipped = false;  // An earlier branch is sure to be taken, or the whole `#if` is skipped.
+    std::size_t first_token = 0;
   };
 
   bool at(std::string_view prefix) const { return text_.substr(place_).starts_with(prefix); }
@@ -154,10 +176,11 @@ class Lexer {
     if (words[1].text.starts_with("if")) {
       const std::optional<bool> known = known_condition(words);
       const bool outer = branches_.back().skipped;
-      branches_.push_back({++branch_count_, outer || known == false, outer || known == true});
+      branches_.push_back({++branch_count_, outer || known == false, outer || known == true, code_.size()});
     } else if (branches_.size() > 1 && words[1].text.starts_with("el")) {
-      branches_.back().number = ++branch_count_;
-      branches_.back().skipped = branches_.back().rest_skipped;
+      Branch& branch = branches_.back();
+      if (!branch.rest_skipped) note_loose_braces(code_, branch.first_token, repeated_);
+      branch = {++branch_count_, branch.rest_skipped, branch.rest_skipped, code_.size()};
     } else if (branches_.size() > 1 && words[1] == "endif") {
       branches_.pop_back();
     }
@@ -176,6 +199,8 @@ class Lexer {
   std::size_t place_ = 0;
   std::vector<Branch> branches_{1};
   int branch_count_ = 0;
+  std::vector<Token> code_;
+  std::set<std::size_t> repeated_;  ///< Places in `code_`.
   Lexed lexed_;
 };
 

@@ -33,7 +33,7 @@ struct Macro {
 };
 
 /// A file as written, with no macro expanded. It lacks the branches that NVRTC is sure to skip, such as `#if
-/// 0`.
+/// 0`. Of a brace that each branch of an `#if` repeats, it has only the last.
 struct Lexed {
   TokenList code;
   std::vector<Macro> macros;

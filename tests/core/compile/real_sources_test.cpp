@@ -145,6 +145,31 @@ TEST_F(Frameworks, AnExtensionNeedsNoPyTorch) {
       "");
 }
 
+TEST_F(Frameworks, EachBranchMayRepeatABrace) {
+  EXPECT_EQ(errors_beside_k(R"(
+#include <torch/all.h>
+namespace marlin {
+#if __CUDA_ARCH__ < 750
+__global__ void repack() {}
+}
+torch::Tensor repack(torch::Tensor x) { return x; }
+#else
+__global__ void repack(int* y) {
+#ifdef EVEN
+  if (*y % 2 == 0) {
+#else
+  if (*y > 0) {
+#endif
+    *y = 0;
+  }
+}
+}
+torch::Tensor repack(torch::Tensor x) { return x; }
+#endif
+)"),
+            "");
+}
+
 TEST_F(MacroIncludes, EveryStandardHeaderIsThere) {
   EXPECT_EQ(errors_beside_k("#if !__has_include(<numbers>) || !__has_include(<unistd.h>) || "
                             "__has_include(<absent.h>)\n#error wrong\n#endif\n"),
@@ -200,6 +225,18 @@ TEST_F(FirstErrors, ThoseOfPtxasAreOneLine) {
                     Not(HasSubstr("\n"))));
   EXPECT_THAT(errors_beside_k("__global__ void j() { asm volatile(\"nonsense.b32;\"); }"),
               AllOf(HasSubstr("nonsense"), Not(HasSubstr("\n"))));
+}
+
+TEST_F(FirstErrors, WarningsBetweenThemAreLeftOut) {
+  EXPECT_THAT(
+      errors_beside_k("__device__ int a() { return first; }\n__device__ int b(int x) { return x / 0; }\n"
+                      "__device__ int c() { return second; }\n"),
+      AllOf(HasSubstr("first"), HasSubstr("second"), Not(HasSubstr("warning"))));
+}
+
+TEST_F(FirstErrors, AKernelThatAConditionLeavesOutIsToldFromAMissingOne) {
+  EXPECT_THAT(compile_here(program("#ifdef FAST\n__global__ void k() {}\n#endif\n")).errors,
+              HasSubstr("an #if leaves that kernel out"));
 }
 
 class WithNvcc : public WithCompiler {
