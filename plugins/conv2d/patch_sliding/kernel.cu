@@ -59,7 +59,8 @@ class Walker {
   /// Of the sums in this row of the tile.
   __device__ __forceinline__ Columns convolve(int row) const {
     const int down = row * (STEP_LINES * LINE_RUNS * PITCH_WORDS);
-    StripSums sums;
+    // wgmma ignores these zeros. Without them, ptxas 13.0 takes one row's sums for another's.
+    StripSums sums = {};
     multiply_from<Wgmma, 0>(sums, corners_[0] + down, corners_[1] + down);
     const auto finished = [&](int i, int half) {
       const auto one = [&](int j) {
