@@ -119,13 +119,13 @@ class Consumer {
 #pragma unroll 1
     for (int chunk = 0; chunk < CHUNKS; ++chunk) {
       float sums[chunk_units / 2];
-      expand(sums, x, chunk);  // The previous projection ends with it.
+      expand(sums, x);  // The previous projection ends with it.
       release(Memory::expansions(), chunk_);
       if (chunk > 0) release(Memory::projections(), previous);
       if (chunk == CHUNKS - 1) Memory::rows().release(tile_);
 
       unsigned hidden[4][4];
-      activate_chunk(hidden, sums, {row, (cluster_rank() * CHUNKS + chunk) * chunk_units, batch_});
+      activate_chunk(hidden, sums, chunk, {row, (cluster_rank() * CHUNKS + chunk) * chunk_units, batch_});
       project(outputs, hidden, /*adds=*/chunk > 0);
       previous = chunk_;
       chunk_.advance();
@@ -143,15 +143,8 @@ class Consumer {
     if constexpr (!is_resident) ring.release(position);
   }
 
-  __device__ __forceinline__ void expand(float (&sums)[chunk_units / 2], Descriptor x, int chunk) const {
-#pragma unroll
-    for (int piece = 0; piece < 4; ++piece) {
-      const auto biases = load_packet<8>(Memory::vectors().expand_bias + chunk * chunk_units +
-                                         piece / 2 * 32 + lane_index() % 4 * 8);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) sums[sum_of_piece(piece, i)] = biases.at[i];
-    }
-    pin(sums);
+  /// The biases come later: ptxas would wait for the projection before it wrote them into the sums.
+  __device__ __forceinline__ void expand(float (&sums)[chunk_units / 2], Descriptor x) const {
     Memory::expansions().wait_until_full(chunk_);
     const Descriptor weights = k_major_descriptor(Memory::expansions().at(chunk_));
     begin_wgmma_group();
@@ -159,7 +152,7 @@ class Consumer {
     for (int term = 0; term < CHANNELS; term += 16) {
       const int offset = term / x_line_terms * x_panel_bytes + term % x_line_terms * 2;
       start_wgmma<DTYPE, true, true>(sums, (x + offset).bits<X_LINE_BYTES>(),
-                                     (weights + offset).bits<X_LINE_BYTES>(), true);
+                                     (weights + offset).bits<X_LINE_BYTES>(), /*adds=*/term > 0);
     }
     end_wgmma_group();
     wait_for_wgmma_groups<0>();
@@ -167,14 +160,17 @@ class Consumer {
   }
 
   __device__ __forceinline__ void activate_chunk(unsigned (&hidden)[4][4],
-                                                 const float (&sums)[chunk_units / 2],
+                                                 const float (&sums)[chunk_units / 2], int chunk,
                                                  const LanePieces<HIDDEN>& pieces) {
     if constexpr (HAS_SKIP) skips_.wait();
 #pragma unroll
     for (int piece = 0; piece < 4; ++piece) {
       const Chunk skips = HAS_SKIP ? skips_.read(piece) : Chunk{};
+      const auto biases = load_packet<8>(Memory::vectors().expand_bias + chunk * chunk_units +
+                                         piece / 2 * 32 + lane_index() % 4 * 8);
       const auto sum = [&](int i) {
-        return HAS_SKIP ? sums[sum_of_piece(piece, i)] + to_float(skips.at[i]) : sums[sum_of_piece(piece, i)];
+        const float biased = sums[sum_of_piece(piece, i)] + biases.at[i];
+        return HAS_SKIP ? biased + to_float(skips.at[i]) : biased;
       };
       Packet<unsigned, 4> words;
 #pragma unroll
