@@ -19,6 +19,11 @@ std::string shared_name(const TunedProblem& problem) {
                            : problem.layer_name();
 }
 
+/// A recording has only a network's time.
+bool lacks_schedule(const ProblemResult& result) {
+  return result.network && !result.timeline;
+}
+
 /// `only`, and the problems that its pipelines run.
 std::vector<std::string> with_their_layers(std::vector<std::string> only,
                                            const std::vector<std::string>& names, const ByName& all) {
@@ -35,7 +40,7 @@ std::vector<std::string> with_their_layers(std::vector<std::string> only,
 Names left_to_networks(const ByName& all) {
   Names in_networks, in_pipelines, wanted_layers;
   for (const auto& [name, problem] : all) {
-    if (problem.result.finalists.empty()) continue;
+    if (problem.result.finalists.empty() || lacks_schedule(problem.result)) continue;
     for (const std::string& part : problem.result.parts())
       (problem.result.network ? in_networks : in_pipelines).insert(part);
   }
@@ -86,6 +91,10 @@ Choice choose_problems(const Store& store, const std::vector<ProblemResult>& res
       continue;
     }
     const TunedProblem& problem = all.at(name);
+    if (lacks_schedule(problem.result)) {
+      choice.notes.push_back(name + " is left out, because a replay does not settle a network's steps");
+      continue;
+    }
     if (const auto& why = problem.families.front().space_only; why && !problem.result.is_composite())
       throw InputError(fmt::format("'{}' was replayed without a kernel to export: {}", name, *why));
     chosen.push_back(name);

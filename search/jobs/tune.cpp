@@ -16,6 +16,17 @@
 namespace tilesmith {
 namespace {
 
+/// The problems that `only` picks, and the layers of the networks among them.
+std::vector<const Problem*> select_for_tuning(const std::vector<Problem>& problems,
+                                              std::vector<std::string> only) {
+  if (only.empty()) return select_problems(problems, only);
+  for (const Problem* problem : select_problems(problems, only)) {
+    if (problem->network)
+      std::ranges::copy(transformed(problem->parts, &Problem::name), std::back_inserter(only));
+  }
+  return select_problems(problems, only);
+}
+
 /// It is bad input if no problem is left.
 Refusals refusals_of(const std::vector<const Problem*>& problems, CompilePool& pool) {
   Refusals refusals;
@@ -39,7 +50,7 @@ void for_each_at_once(std::size_t count, std::size_t most, const std::function<v
 
 void choose_stand_ins(std::vector<Problem>& problems, const TuneOptions& options, const DeviceInfo& device,
                       CompilePool& pool) {
-  const std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  const std::vector<const Problem*> chosen = select_for_tuning(problems, options.only);
   for_each_at_once(chosen.size(), pool.size(), [&](std::size_t i) {
     choose_stand_in(problems[chosen[i] - problems.data()], device, pool);
   });
@@ -58,8 +69,8 @@ Backends open_members(const Config& config, const Catalog& catalog, const Enviro
   CompilePool pool(environment.compile_options(config.settings.timeout_s));
   pool.submit(inspector_program(expected.target));  // After a long config, opening finds it in the cache.
   problems = config.problems(catalog, expected);
-  for (const Problem* problem : select_problems(problems, options.only)) problem->require_kernel();
-  refusals = refusals_of(select_problems(problems, options.only), pool);
+  for (const Problem* problem : select_for_tuning(problems, options.only)) problem->require_kernel();
+  refusals = refusals_of(select_for_tuning(problems, options.only), pool);
   auto choosing =
       std::async(std::launch::async, [&] { choose_stand_ins(problems, options, expected, pool); });
   members = open_gpus(environment, config.settings,
@@ -115,6 +126,20 @@ std::map<std::string, NetworkUse> network_uses(const std::vector<const Problem*>
   return uses;
 }
 
+std::vector<Budget::Rivalry> rivalries(const std::vector<const Problem*>& problems) {
+  std::map<std::string, std::size_t> places;
+  for (std::size_t i = 0; i < problems.size(); ++i) places[problems[i]->name] = i;
+  std::vector<Budget::Rivalry> all;
+  for (const Problem* problem : problems) {
+    if (!problem->network) continue;
+    const std::vector<NetworkStep>& steps = problem->network->steps;
+    const auto place_of = [&](std::size_t step) { return places.at(steps[step].problem); };
+    for (std::size_t step = problem->network->unfused_steps(); step < steps.size(); ++step)
+      all.push_back({place_of(step), transformed(steps[step].replaces, place_of)});
+  }
+  return all;
+}
+
 }  // namespace
 
 void assist_tuning(const Config& config, const Environment& environment, const TuneOptions& options) {
@@ -122,7 +147,7 @@ void assist_tuning(const Config& config, const Environment& environment, const T
   std::vector<Problem> problems;
   Refusals refusals;
   const Backends members = open_members(config, catalog, environment, options, problems, refusals);
-  const std::vector<const Problem*> chosen = select_problems(problems, options.only);
+  const std::vector<const Problem*> chosen = select_for_tuning(problems, options.only);
   check_spaces(*members.front(), chosen);
   serve_rank_0(*options.cluster, *members.front(), chosen, config.settings);
 }
@@ -135,7 +160,7 @@ TuneJob::TuneJob(const Config& config, const Environment& environment, const Tun
       winners_dir_(options.replay ? "" : environment.winners_dir) {
   for (const std::filesystem::path& path : options.warm_start) history_.add_file(path);
   Backends members = open_members(config, catalog_, environment, options, problems_, refusals_);
-  chosen_ = select_problems(problems_, options.only);
+  chosen_ = select_for_tuning(problems_, options.only);
   device_bytes_ = check_spaces(*members.front(), chosen_);
   if (members.size() == 1 && options.cluster == nullptr) {
     backend_ = std::move(members.front());
@@ -215,7 +240,7 @@ RunResult TuneJob::run(const ProgressListener& listener) {
   const Source& source = backend_->source();
   RunResult run{.device = source.device, .replayed = source.replayed(), .starting_s = watch_.seconds()};
   const Winners winners(winners_dir_, settings_, source);
-  Budget budget(settings_, source.replayed(), accounts(winners));
+  Budget budget(settings_, source.replayed(), accounts(winners), rivalries(chosen_));
   SearchClock clock([&] { return withheld_s(backend_->usage(), budget.is_automatic()); });
   FamilyStandings standings;
   std::atomic<std::size_t> searches = 0;

@@ -28,6 +28,12 @@ constexpr double kEvenShare = 0.3;
 /// No kernel is much quicker, whatever its roofline says.
 constexpr double kLaunchUs = 2;
 
+/// How much of its time counts for one side of a rivalry. More search rarely makes up for a factor of two.
+double hope(double own_us, double rival_us) {
+  return std::min(std::pow(rival_us / own_us, 4), 1.0);
+}
+constexpr double kLeastHope = 0.01;
+
 struct Portion {
   std::size_t problem;
   double weight, room_s;
@@ -47,12 +53,14 @@ void pour(std::vector<Portion> portions, double seconds, std::vector<Budget::All
 
 }  // namespace
 
-Budget::Budget(const SearchSettings& settings, bool is_replay, std::vector<Account> accounts)
+Budget::Budget(const SearchSettings& settings, bool is_replay, std::vector<Account> accounts,
+               std::vector<Rivalry> rivalries)
     : settings_(settings),
       is_automatic_(!is_replay && !settings.budget_s && !settings.total_budget_s && !settings.max_trials &&
                     settings.strategy != "exhaustive" && ranks_by_time_alone(settings) &&
                     costly_metrics(settings).empty()),
       accounts_(std::move(accounts)),
+      rivalries_(std::move(rivalries)),
       allowances_(accounts_.size()) {}
 
 std::optional<double> Budget::scouting_s() const {
@@ -106,11 +114,19 @@ std::vector<double> Budget::model_times() const {
     ++gap_count;
   }
   const double gap = std::exp(gaps / std::max(gap_count, 1.0));
-  std::vector<double> times;
+  std::vector<double> once_us, times;
   for (const Account& account : accounts_) {
     const double guess_us = account.floor_us ? gap * (*account.floor_us + kLaunchUs) : slowest_us;
-    times.push_back(account.occurrences * std::max(account.best_us.value_or(guess_us), 1e-3));
+    once_us.push_back(std::max(account.best_us.value_or(guess_us), 1e-3));
+    times.push_back(account.occurrences * once_us.back());
   }
+  for (const auto& [fused, separate] : rivalries_) {
+    double separate_us = 0;
+    for (const std::size_t i : separate) separate_us += once_us[i];
+    times[fused] -= once_us[fused] * (1 - hope(once_us[fused], separate_us));
+    for (const std::size_t i : separate) times[i] -= once_us[i] * (1 - hope(separate_us, once_us[fused]));
+  }
+  for (std::size_t i = 0; i < times.size(); ++i) times[i] = std::max(times[i], kLeastHope * once_us[i]);
   return times;
 }
 

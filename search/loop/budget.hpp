@@ -31,6 +31,12 @@ class Budget {
     bool is_finished = false;
   };
 
+  /// A step of a network that either `fused` runs, or all of `separate`. The loser's time does not matter.
+  struct Rivalry {
+    std::size_t fused;
+    std::vector<std::size_t> separate;
+  };
+
   struct Allowance {
     std::optional<double> seconds;  ///< Nothing means no limit.
     /// Only in the automatic budget: the trials that it gets even if they take longer.
@@ -38,7 +44,8 @@ class Budget {
   };
 
   /// The trials of a replay cost nothing, so it has no automatic budget.
-  Budget(const SearchSettings& settings, bool is_replay, std::vector<Account> accounts);
+  Budget(const SearchSettings& settings, bool is_replay, std::vector<Account> accounts,
+         std::vector<Rivalry> rivalries = {});
 
   bool is_automatic() const { return is_automatic_; }
 
@@ -58,6 +65,7 @@ class Budget {
   bool is_automatic_;
   std::mutex mutex_;
   std::vector<Account> accounts_;
+  std::vector<Rivalry> rivalries_;
   std::vector<Allowance> allowances_;
   std::optional<Stopwatch> divided_;  ///< Since the allowances were computed. Nothing if they are outdated.
 };

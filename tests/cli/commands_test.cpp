@@ -100,14 +100,17 @@ TEST_F(Commands, CheckKnowsCuptiNames) {
 
 TEST_F(Commands, PluginsListsKeysFamiliesAndParameters) {
   const Json plugins = tilesmith({"plugins", "--json"}).json()["plugins"];
-  ASSERT_EQ(plugins.size(), 3);
+  std::map<std::string, std::map<std::string, Json>> params;
   for (const Json& plugin : plugins) {
-    std::map<std::string, Json> families;
-    for (const Json& family : plugin["families"]) families[family["name"]] = family["params"];
-    EXPECT_TRUE(families.contains("naive") && families.contains("tiled")) << plugin["name"];
+    for (const Json& family : plugin["families"]) params[plugin["name"]][family["name"]] = family["params"];
+  }
+  EXPECT_EQ(params.size(), plugins.size()) << "each has a family";
+  for (const char* plugin : {"conv2d", "gemm", "mlp"}) {
+    const std::map<std::string, Json>& families = params.at(plugin);
+    EXPECT_TRUE(families.contains("naive") && families.contains("tiled")) << plugin;
     EXPECT_THAT(families.at("wmma")["WMMA_SHAPE"].get<std::vector<std::string>>(),
                 ::testing::UnorderedElementsAre("16x16x16", "32x8x16", "8x32x16", "16x16x8"))
-        << plugin["name"];
+        << plugin;
   }
 }
 

@@ -41,7 +41,7 @@ class Families : public Sandbox {
         "width = 19\nfilters = 16\nfilter_size = 3\npool = { size = 3, stride = 2, padding = 1 }\n"
         "[[layer]]\nname = 'conv2d/first'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = 3\n"
         "input_layout = 'nchw'\nchannels = 3\nheight = 21\nwidth = 20\nfilters = 16\nfilter_size = 3\n"
-        "stride = 2\npool = { size = 3, stride = 2 }\nfamilies = ['patch_sliding']\n"
+        "stride = 2\npool = { size = 3, stride = 2 }\nfamilies = ['naive', 'patch_sliding']\n"
         "[[layer]]\nname = 'mlp/few'\nplugin = 'mlp'\ndtype = 'f16'\nbatch = 5\nwidths = [72, 48, 10]\n"
         "residual = true\noverlap = true\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",

@@ -59,6 +59,17 @@ TEST_F(AutomaticBudget, GoesByTheRootOfEachProblemsShareOfItsModel) {
   EXPECT_NEAR(*budget.allowance(2).seconds, 6, 1e-9);
 }
 
+TEST_F(AutomaticBudget, GivesLittleToTheSideOfAFusionThatLoses) {
+  const SearchSettings plain = settings();
+  const auto seconds = [&](double fused_us, std::size_t problem) {
+    Budget budget(plain, false, {{.best_us = 10}, {.best_us = 10}, {.best_us = fused_us}}, {{2, {0, 1}}});
+    return *budget.allowance(problem).seconds;
+  };
+  EXPECT_NEAR(seconds(20, 2), std::sqrt(2) * seconds(20, 0), 1e-9) << "in a tie, each counts in full";
+  EXPECT_NEAR(seconds(10, 2), 4 * seconds(10, 0), 1e-9);
+  EXPECT_NEAR(seconds(40, 2), seconds(40, 0) / 2, 1e-9);
+}
+
 TEST_F(AutomaticBudget, GuessesFromTheRooflineWhatHasNoTimeYet) {
   const SearchSettings plain = settings();
   Budget budget(plain, false, {{.floor_us = 7, .best_us = 18}, {.floor_us = 14}});

@@ -67,6 +67,20 @@ TEST_P(Networks, AFusedStepRunsOnlyIfItIsRightAndAFaultInAnyOtherIsCaught) {
   }
 }
 
+TEST_P(Networks, OnlyANetworkTunesItsLayersTooAndAReplayExportsOnlyThose) {
+  write("net.safetensors", small_network::file_of(small_network::weights()));
+  const Outcome outcome = tune(at_batch_1(), {"--only", "net"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_TRUE(results().back().timeline);
+
+  const std::string recording = write("recording.json", read("run/recording.t4.json"));
+  fs::remove_all(path("run"));
+  ASSERT_EQ(tune(at_batch_1(), {"--only", "net", "--replay", recording}).code, 0);
+  const Outcome exported = tilesmith({"export", path("run"), "--out", path("lib")});
+  EXPECT_EQ(exported.code, 0) << exported.err;
+  EXPECT_THAT(exported.out, HasSubstr("a replay does not settle a network's steps"));
+}
+
 class GpuNetworks : public OnGpu {};
 
 // The limit follows the type: it admits what a right kernel loses, and little more.

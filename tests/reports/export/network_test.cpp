@@ -175,7 +175,7 @@ TEST_F(TunedNetworks, APipelineStreamsOne) {
   variables["TILESMITH_WORKER"] = build_dir() / "tests/test_worker";
   const std::string pipeline = R"toml(
 [pipeline]
-name = "stream"
+name = "feed"
 layers = ["net", "net"]
 items = 8
 memory = "pinned"
@@ -191,17 +191,17 @@ params = { CHUNK = [3], GRAPH = [false] }
 
   void *network = nullptr, *stream = nullptr;
   ASSERT_EQ(call("net_create", &network, path("net.safetensors").c_str(), nullptr), kOk);
-  EXPECT_EQ(call("stream_create", &stream, network, nullptr), kInvalidArgument);
-  ASSERT_EQ(call("stream_create", &stream, network, network), kOk);
+  EXPECT_EQ(call("feed_create", &stream, network, nullptr), kInvalidArgument);
+  ASSERT_EQ(call("feed_create", &stream, network, network), kOk);
   std::vector<float> x(std::size_t{16} * 4), y(x.size());
   driver->launches.clear();
-  ASSERT_EQ(call("stream_run", stream, std::int64_t{4}, x.data(), y.data()), kOk);
+  ASSERT_EQ(call("feed_run", stream, std::int64_t{4}, x.data(), y.data()), kOk);
   const std::vector<FakeDriver::Launch>& launches = driver->launches;
   ASSERT_EQ(launches.size(), 16) << "chunks of 3 and 1, through twice 4 steps";
   EXPECT_EQ(launches[0].grid, 2);
   EXPECT_EQ(launches[8].grid, 1);
   EXPECT_EQ(launches[4].arguments.at(1), launches[3].arguments.at(3));
-  call<void>("stream_destroy", stream);
+  call<void>("feed_destroy", stream);
   call<void>("net_destroy", network);
 }
 
