@@ -74,6 +74,12 @@ std::string longest_within(std::string_view expression, const std::vector<std::s
   return found;
 }
 
+/// The text has the kernel, but a condition or a macro keeps it from this compiler.
+bool misses_written_kernel(const Program& program, std::string_view error) {
+  return error.ends_with("is undefined") && contains(scan::Outline(program.sources->files).kernel_names(),
+                                                     text_after(error, "identifier \"", '"'));
+}
+
 std::string explain_entry(const Program& program, const std::string& entry, std::string_view reason) {
   const std::string& file = program.sources->main;
   const std::vector<std::string> kernels = scan::Outline(program.sources->files).kernel_names();
@@ -81,10 +87,11 @@ std::string explain_entry(const Program& program, const std::string& entry, std:
   if (contains(kernels, name) && !program.sources->linked.empty() && reason.ends_with("is undefined"))
     return fmt::format("`entry` is '{}', but {} has no such kernel; put the kernel's file first in `source`",
                        entry, file);
-  if (contains(kernels, name) && reason == fmt::format("identifier \"{}\" is undefined", name))
+  if (misses_written_kernel(program, reason))
     return fmt::format(
-        "`entry` is '{}', but an #if leaves that kernel out of {}; define the macro that it tests", entry,
-        file);
+        "`entry` is '{}', but the compiler does not see that kernel in {}; if it is inside an #if, define "
+        "the macro that it tests",
+        entry, file);
   if (kernels.empty() || contains(kernels, name)) {
     const bool several = reason.starts_with("cannot determine which instance of");
     const char* advice = !several ? ""
@@ -219,9 +226,9 @@ bool is_final(const Program& program, std::string_view log) {
   }
   // NVRTC may miss a function only because it was hidden.
   if (says("Unresolved extern")) return program.sources->host_functions.empty();
-  return error.starts_with("ptxas") || error.starts_with("nvlink") || error.starts_with("__nv_name_map") ||
-         says("static assertion failed") || says("size of an array") || says("array is too large") ||
-         says("division by zero");
+  if (error.starts_with("__nv_name_map")) return !misses_written_kernel(program, error);
+  return error.starts_with("ptxas") || error.starts_with("nvlink") || says("static assertion failed") ||
+         says("size of an array") || says("array is too large") || says("division by zero");
 }
 
 std::string lacked_header(std::string_view log) {

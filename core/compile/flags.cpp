@@ -70,13 +70,15 @@ std::optional<std::string_view> reason_to_drop(const std::string& flag) {
   constexpr std::string_view kOfHost =
       "--optimize -g --debug -pg --profile -Xcompiler --compiler-options -Xlinker --linker-options -ccbin "
       "--compiler-bindir -allow-unsupported-compiler --allow-unsupported-compiler --library --library-path "
-      "-shared --shared -cudart --cudart -fPIC -fopenmp -pthread -Wall -Wextra -march "
+      "-shared --shared -cudart --cudart -fPIC -fopenmp -pthread -Wall -Wextra -march -m64 --machine "
+      "-default-stream --default-stream "
       "-forward-unknown-to-host-compiler --forward-unknown-to-host-compiler";
   if (is_option(flag, kOfHost) || std::regex_match(flag, host_form)) return "it concerns only host code";
   constexpr std::string_view kOfBuild =
       "-c --compile -o --output-file -odir --output-directory -x --x -t --threads -v --verbose -keep --keep "
       "-keep-dir --keep-dir -save-temps --save-temps -cubin --cubin -ptx --ptx -fatbin --fatbin -Xfatbin "
-      "-run --run -optf --options-file -res-usage --resource-usage -MD -MMD -MF -MT";
+      "-run --run -optf --options-file -res-usage --resource-usage -MD -MMD -MF -MT "
+      "-src-in-ptx --source-in-ptx -compress-mode --compress-mode -no-compress --no-compress";
   if (is_option(flag, kOfBuild)) return "tilesmith runs the compiler's steps itself";
   return std::nullopt;
 }

@@ -120,6 +120,15 @@ std::optional<std::string> misfit_indirection(const Plan& plan, const Launch& la
     if (const auto reason = misread(*each.via->texture, buffer, reads_of(parameter, kernel)))
       return fmt::format("the texture '{}' does not suit {}: {}", each.name, launch.entry, *reason);
   }
+  // A kernel may be given a null handle for a texture that it does not read.
+  const auto may_be_handle = [](const LaunchArgument& field) {
+    return field.via ? field.via->texture.has_value() : field.bits && field.bytes() == 8;
+  };
+  if (!arg.fields.empty() && !parameter.texture_reads.empty() &&
+      std::ranges::none_of(arg.fields, may_be_handle))
+    return fmt::format(
+        R"({} reads a texture in the struct '{}', but none of its fields has type = "texture")", launch.entry,
+        arg.name);
   if (arg.via && !arg.via->texture) {
     // A `void*`, or a class that wraps a pointer, may be a table too.
     if (parameter.tables > 1 || (parameter.tables == 0 && parameter.kind != ParameterKind::other))

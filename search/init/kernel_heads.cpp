@@ -97,6 +97,19 @@ bool defines_kernel(const scan::Outline& outline, const scan::Declaration& decla
   return outline.is_kernel(declaration) && declaration.has_body() && !specialises;
 }
 
+/// The branches of an `#if` may each define a kernel. The shorter is often a stub for older GPUs.
+bool has_longer_twin(const scan::Outline& outline, const scan::Outline::File& file,
+                     const scan::Declaration& kernel) {
+  const auto head = [](const scan::Declaration& one) {
+    return one.scope + spell(*one.code, {one.begin, one.head_end});
+  };
+  const auto rank = [](const scan::Declaration& one) { return std::pair(one.end - one.begin, one.begin); };
+  return std::ranges::any_of(file.declarations, [&](const scan::Declaration& other) {
+    return other.names == kernel.names && defines_kernel(outline, other) && rank(other) > rank(kernel) &&
+           head(other) == head(kernel);
+  });
+}
+
 KernelHead read_head(const scan::Outline::File& file, const scan::Declaration& kernel) {
   const TokenList& code = *kernel.code;
   const std::string_view name = kernel.names[0];
@@ -121,7 +134,7 @@ std::vector<KernelHead> find_kernels(const Sources& sources) {
   std::vector<KernelHead> own, included;
   for (const scan::Outline::File& file : outline.files()) {
     for (const scan::Declaration& declaration : file.declarations) {
-      if (defines_kernel(outline, declaration))
+      if (defines_kernel(outline, declaration) && !has_longer_twin(outline, file, declaration))
         (file.name == sources.main ? own : included).push_back(read_head(file, declaration));
     }
   }

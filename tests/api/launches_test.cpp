@@ -152,6 +152,10 @@ TEST_F(SpecialLaunches, WhatCannotBeReadOneWayIsRefused) {
   EXPECT_THAT(refusal(config(fetch, texture("f32", ", address = 'wrap'"))),
               HasSubstr("needs normalized_coordinates"));
   EXPECT_THAT(refusal(config(fetch, texture("f32", ", channels = 4"))), HasSubstr("last axis of 'x'"));
+  EXPECT_THAT(refusal(config("struct P { cudaTextureObject_t t; };\n"
+                             "__global__ void k(P p, float* y) { *y = tex1Dfetch<float>(p.t, 0); }",
+                             buffer("f32", "8") + "{ name = 'p', type = 'struct', fields = ['x'] },")),
+              HasSubstr("reads a texture in the struct 'p'"));
   EXPECT_THAT(refusal(config(table, buffer("f32", "2, 8"))), HasSubstr(R"(type = "pointers", rows = "x")"));
   EXPECT_THAT(
       refusal(config(table, buffer("f64", "2, 8") + "{ name = 't', type = 'pointers', rows = 'x' },")),

@@ -208,6 +208,14 @@ TEST_F(Init, AMacroThatWasNotReadIsNotTheKernelsName) {
               HasSubstr("k.cu: k does not compile"));
 }
 
+TEST_F(Init, AStubForOlderGpusIsNoSecondKernel) {
+  const Json kernel = table(
+      "#if __CUDA_ARCH__ < 800\n__global__ void k(float* y) {}\n#else\n"
+      "__global__ void k(float* y) { y[threadIdx.y] = 0; }\n#endif\n",
+      {"--kernel", "k"});
+  EXPECT_EQ(std::tuple(kernel["entry"], kernel["block"].size()), std::tuple(Json("k"), 2));
+}
+
 TEST_F(Init, TexturesAndTablesAreGuessed) {
   const Json kernel = table(
       "__global__ void k(int width, int height, unsigned long long image, float** rows) { **rows = "

@@ -204,6 +204,12 @@ TEST_F(NvccFlags, EachIsTranslatedOrDroppedWithANote) {
                           "-std=c++20"));
 }
 
+TEST_F(NvccFlags, ThoseOfAMakefileNeedNoNvcc) {
+  Program flagged = program("__global__ void k() {}");
+  flagged.flags = {"-m64 --default-stream per-thread -src-in-ptx --compress-mode=size"};
+  EXPECT_EQ(compile_here(flagged).errors, "");
+}
+
 TEST_F(NvccFlags, WideIntegersNeedNone) {
   EXPECT_EQ(errors_beside_k("__global__ void j(long* x) { *x = (__int128)*x * *x >> 64; }"), "");
 }
@@ -236,7 +242,7 @@ TEST_F(FirstErrors, WarningsBetweenThemAreLeftOut) {
 
 TEST_F(FirstErrors, AKernelThatAConditionLeavesOutIsToldFromAMissingOne) {
   EXPECT_THAT(compile_here(program("#ifdef FAST\n__global__ void k() {}\n#endif\n")).errors,
-              HasSubstr("an #if leaves that kernel out"));
+              HasSubstr("if it is inside an #if"));
 }
 
 class WithNvcc : public WithCompiler {
@@ -330,6 +336,12 @@ TEST_F(WithNvcc, AnInstalledFrameworkIsReadOnlyIfDeviceCodeNeedsIt) {
   ASSERT_TRUE(plain.binary && typed.binary) << plain.errors << typed.errors;
   EXPECT_EQ(plain.binary->route.nvcc, "");
   EXPECT_THAT(typed.binary->route.nvcc, StartsWith("nvcc"));
+}
+
+TEST_F(WithNvcc, ItCompilesAKernelThatOnlyItSees) {
+  const Compiled compiled = compile_here(automatic("#ifdef __GNUC__\n__global__ void k() {}\n#endif\n"));
+  ASSERT_TRUE(compiled.binary) << compiled.errors;
+  EXPECT_THAT(compiled.binary->route.nvcc, StartsWith("nvcc"));
 }
 
 TEST_F(WithNvcc, AHeaderThatNeitherFindsIsNamed) {

@@ -15,7 +15,7 @@ class WithKernels : public Base {
  protected:
   WithKernels() {
     for (const std::string name : {"parts.cu", "launches.cu"})
-      this->write(name, *read_file(source_path("tests/data/" + name)));
+      this->write(name, read_file(source_path("tests/data/" + name)).value());
   }
 
   Outcome tune_all(const std::string& config) const {
