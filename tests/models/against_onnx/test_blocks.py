@@ -110,7 +110,7 @@ class Blocks(unittest.TestCase):
         seen = collections.Counter()
         for number in range(12):
             case = BlockNetwork(f"blocks{number}")
-            network = import_network(self.folder, case.model(), "--dtype", "f16")
+            network = import_network(self.folder, pieces.model_of([case]), "--dtype", "f16")
             tensors = network.run(inputs_of(network, case.feeds))
             for step in network.table.get("fused", []):
                 layer = network.layers[step["layer"]]
@@ -128,7 +128,7 @@ class Blocks(unittest.TestCase):
             self.assertGreater(seen[key], 0, key)
 
     def test_blocks_can_be_left_out(self):
-        model = BlockNetwork("blocks").model()
+        model = pieces.model_of([BlockNetwork("blocks")])
         self.assertIn("fused", import_network(self.folder, model, "--dtype", "f16").table)
         for flags in (["f16", "--no-fuse", "block"], ["f16", "--layout", "nchw"], ["f32"]):
             network = import_network(self.folder, model, "--dtype", *flags)

@@ -270,6 +270,12 @@ TEST_F(GpuFamilyExport, PipelinesGiveWhatTheirLayersGive) {
   check_export_with("check_pipelines.py");
 }
 
+TEST_F(GpuFamilyExport, SpecialLaunchesAreRightInCallsAndInGraphs) {
+  const Outcome tuned = tune_families("launches.toml");
+  ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
+  check_export_with("check_launches.py");
+}
+
 TEST_F(Exports, TheCubinIsTheOneThatWasMeasured) {
   ASSERT_EQ(tune(scripted({.more = "flags = ['--use_fast_math']"})).code, 0);
   write("k.cu", "__global__ void k(float, float, float, float, float* y) { *y = 1; }\n");
