@@ -1,0 +1,1 @@
+tilesmith_plugin(attention FAMILIES portable)
