@@ -1,1 +1,1 @@
-tilesmith_plugin(attention FAMILIES portable)
+tilesmith_plugin(attention FAMILIES portable mma wgmma decode decode_cluster)

@@ -1,0 +1,250 @@
+// Attention by mma.sync, for the families mma, decode and decode_cluster.
+//
+// A block takes a tile of the rows of one key head. A row is a token of one of the query heads in its group,
+// so a single token of a decoder still fills part of a strip. ROW_WARPS warps share the rows, KEY_WARPS warps
+// share the keys of each step, and SPLITS blocks share the steps.
+#include "attention/mma/parts.cuh"
+#include "common/device/blocks/warp.cuh"
+
+constexpr int head_rows = LENGTH * group, warp_rows = 16 * STRIPS, tile_rows = ROW_WARPS * warp_rows;
+constexpr int tiles = ceil_div(head_rows, tile_rows), used_rows = smaller(tile_rows, head_rows);
+constexpr int step_keys = KEY_WARPS * KEYS;
+
+struct Stage {
+  PaddedRow keys[step_keys], values[step_keys];
+};
+
+struct Shared {
+  PaddedRow queries[tile_rows];
+  union {
+    Stage stages[STAGES];
+    Part parts[MERGES ? KEY_WARPS * used_rows : 1];
+  };
+#if CLUSTERED
+  Part inbox[ceil_div(used_rows, SPLITS)][SPLITS];
+#endif
+};
+static_assert(sizeof(Shared) == SHARED_BYTES, "the host must count shared memory as the kernel does");
+
+/// Heads are numbered through the whole batch.
+__device__ __forceinline__ Query query_of(unsigned kv_head, unsigned row) {
+  return {kv_head / KV_HEADS, static_cast<int>(kv_head % KV_HEADS * group + row % group), static_cast<int>(row / group)};
+}
+
+struct Tile {
+  unsigned split = blockIdx.x % SPLITS, kv_head = blockIdx.x / SPLITS / tiles;
+  /// The last rows come first, as they see the most keys.
+  int first_row = (tiles - 1 - blockIdx.x / SPLITS % tiles) * tile_rows;
+
+  __device__ int rows() const { return smaller(head_rows - first_row, tile_rows); }
+  /// The head's last row stands in for those past it.
+  __device__ Query query(int row) const { return query_of(kv_head, smaller(first_row + row, head_rows - 1)); }
+
+  __device__ int first_key() const { return split * SPLIT_STEPS * step_keys; }
+  __device__ int steps() const {
+    const int keys = end_of_keys(query(tile_rows - 1).token) - first_key();
+    return larger(smaller(ceil_div(keys, step_keys), SPLIT_STEPS), 1);
+  }
+};
+
+/// Starts to copy the first `rows`, each from `place_of(row)`. The rest, and the padding of a head, are zeros.
+template <int Rows, class Place>
+__device__ __forceinline__ void copy_rows(PaddedRow (&to)[Rows], int rows, Place place_of) {
+  constexpr int pass_rows = THREADS / row_lanes;
+  const int own_row = threadIdx.x / row_lanes, column = threadIdx.x % row_lanes * 8;
+  if (column >= DEPTH) return;
+#pragma unroll
+  for (int first = 0; first < Rows; first += pass_rows) {
+    const int row = first + own_row;
+    if (first + pass_rows <= Rows || row < Rows)
+      copy_async<16>(to[row].at + column, place_of(row) + column, row < rows && column < HEAD_SIZE);
+  }
+}
+
+__device__ __forceinline__ void load_transposed(unsigned (&words)[4], const Element* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+/// Adds a product of 16 rows, 16 terms and 16 columns to the eight sums from `first`.
+__device__ __forceinline__ void multiply_square(float* first, const unsigned (&a)[4], const unsigned (&b)[4]) {
+  multiply_add<Element>(*reinterpret_cast<float(*)[4]>(first), a, {b[0], b[1]});
+  multiply_add<Element>(*reinterpret_cast<float(*)[4]>(first + 4), a, {b[2], b[3]});
+}
+
+__device__ __forceinline__ void score(Scores (&scores)[STRIPS], const PaddedRow* queries, const PaddedRow* keys) {
+  const int lane = lane_index();
+#pragma unroll
+  for (int term = 0; term < DEPTH; term += 16) {
+    unsigned a[STRIPS][4], b[4];
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; ++strip)
+      load_matrices(a[strip], reinterpret_cast<const char*>(queries[16 * strip + lane % 16].at + term + lane / 16 * 8));
+#pragma unroll
+    for (int key = 0; key < KEYS; key += 16) {
+      load_matrices(b, reinterpret_cast<const char*>(keys[key + lane % 8 + lane / 16 * 8].at + term + lane / 8 % 2 * 8));
+#pragma unroll
+      for (int strip = 0; strip < STRIPS; ++strip) multiply_square(scores[strip] + key / 2, a[strip], b);
+    }
+  }
+}
+
+__device__ __forceinline__ void add_values(Sums (&sums)[STRIPS], const Weights (&weights)[STRIPS],
+                                           const PaddedRow* values) {
+  const int lane = lane_index();
+#pragma unroll
+  for (int key = 0; key < KEYS; key += 16) {
+#pragma unroll
+    for (int column = 0; column < DEPTH; column += 16) {
+      unsigned b[4];
+      load_transposed(b, values[key + lane % 16].at + column + lane / 16 * 8);
+#pragma unroll
+      for (int strip = 0; strip < STRIPS; ++strip) multiply_square(sums[strip] + column / 2, weights[strip][key / 16], b);
+    }
+  }
+}
+
+/// One warp's rows.
+struct Strips {
+  Masking masking[STRIPS];
+  Softmax softmax[STRIPS];
+  Sums sums[STRIPS] = {};
+
+  __device__ __forceinline__ void attend(const PaddedRow* queries, const PaddedRow* keys, const PaddedRow* values,
+                                         int first_key) {
+    Scores scores[STRIPS] = {};
+    Weights weights[STRIPS];
+    score(scores, queries, keys);
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; ++strip) {
+      masking[strip].apply(scores[strip], first_key);
+      softmax[strip].weigh(scores[strip]);
+      if constexpr (SPLIT_STEPS > 1) softmax[strip].rescale(sums[strip]);
+      round_weights(weights[strip], scores[strip]);
+    }
+    add_values(sums, weights, values);
+  }
+};
+
+/// Shares among the block's threads the pieces of so many rows.
+template <class Visit>
+__device__ __forceinline__ void for_each_piece(int rows, Visit visit) {
+#pragma unroll 1
+  for (unsigned i = threadIdx.x; i < rows * row_pieces; i += THREADS) visit(i / row_pieces, i % row_pieces * 4);
+}
+
+#if CLUSTERED
+/// The blocks own the rows in turn, and each sends its part of a row to the owner.
+__device__ __forceinline__ void merge_block(const Tile& tile, Shared& shared, Element* y) {
+  asm volatile("barrier.cluster.wait;" ::: "memory");  // All blocks have started.
+  for_each_piece(tile.rows(), [&](int row, int column) {
+    Part* slot = &shared.inbox[row / SPLITS][tile.split];
+    asm("mapa.u64 %0, %0, %1;" : "+l"(slot) : "r"(row % SPLITS));
+    merge<KEY_WARPS>(shared.parts + row, used_rows, column).store(slot);
+  });
+  asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait.acquire;" ::: "memory");
+  for_each_piece(ceil_div(tile.rows() - static_cast<int>(tile.split), SPLITS), [&](int own, int column) {
+    merge<SPLITS>(shared.inbox[own], 1, column).finish(y + tile.query(own * SPLITS + tile.split).in_y());
+  });
+}
+#else
+__device__ __forceinline__ void merge_block(const Tile& tile, Shared& shared, Element* y) {
+  for_each_piece(tile.rows(), [&](int row, int column) {
+    merge<KEY_WARPS>(shared.parts + row, used_rows, column).finish(y + tile.query(row).in_y());
+  });
+}
+
+/// Leaves the block's parts for `attention_merge`, as [key heads, head_rows, SPLITS].
+__device__ __forceinline__ void merge_block(const Tile& tile, Shared& shared, Part* parts) {
+  parts += (i64{tile.kv_head} * head_rows + tile.first_row) * SPLITS + tile.split;
+  for_each_piece(tile.rows(), [&](int row, int column) {
+    merge<KEY_WARPS>(shared.parts + row, used_rows, column).store(parts + row * SPLITS);
+  });
+}
+#endif
+
+constexpr bool leaves_parts = SPLITS > 1 && !CLUSTERED;
+using Output = Select<leaves_parts, Part, Element>::Type;
+
+__global__ void __launch_bounds__(THREADS, RESIDENT)
+    attention_mma(const Element* q, const Element* k, const Element* v, const MaskByte* mask, const Element* bias,
+                  Output* output) {
+  Shared& shared = *reinterpret_cast<Shared*>(shared_memory());
+  const Tile tile;
+  const int warp = uniform_warp_index(), steps = SPLIT_STEPS > 1 ? tile.steps() : 1;
+  const int first_row = warp % ROW_WARPS * warp_rows, key_warp = KEY_WARPS > 1 ? warp / ROW_WARPS : 0;
+  k += first_key_at(tile.kv_head / KV_HEADS, first_k_head + tile.kv_head % KV_HEADS);
+  v += first_key_at(tile.kv_head / KV_HEADS, first_v_head + tile.kv_head % KV_HEADS);
+  const auto copy_step = [&](int step, Stage& stage) {
+    const int first = tile.first_key() + step * step_keys;
+    copy_rows(stage.keys, KEY_LENGTH - first, [&](int row) { return k + first * key_pitch + row * key_pitch; });
+    copy_rows(stage.values, KEY_LENGTH - first, [&](int row) { return v + first * key_pitch + row * key_pitch; });
+  };
+#if CLUSTERED
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+#endif
+  wait_if_overlapping();
+  if constexpr (leaves_parts && !OVERLAP) let_next_kernel_start();
+
+  copy_rows(shared.queries, tile.rows(), [&](int row) { return q + query_of(tile.kv_head, tile.first_row + row).in_q(); });
+#pragma unroll
+  for (int step = 0; step < STAGES; ++step) {
+    if (step < steps) copy_step(step, shared.stages[step]);
+    commit_copies();
+  }
+
+  Strips strips;
+#pragma unroll
+  for (int strip = 0; strip < STRIPS; ++strip) {
+    const int row = first_row + 16 * strip;
+    strips.masking[strip] = {tile.query(row + lane_index() / 4), tile.query(row + lane_index() / 4 + 8),
+                             tile.query(row).token, mask, bias};
+  }
+  const int end = first_row < tile.rows() ? end_of_keys(tile.query(first_row + warp_rows - 1).token) : 0;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    Stage& stage = shared.stages[static_cast<unsigned>(step) % STAGES];
+    const int first_key = tile.first_key() + step * step_keys + key_warp * KEYS;
+    const bool has_work = first_key < end;
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; ++strip) strips.masking[strip].fetch(has_work ? first_key : 0);
+    wait_for_copies<STAGES - 1>();
+    __syncthreads();
+    if (has_work)
+      strips.attend(shared.queries + first_row, stage.keys + key_warp * KEYS, stage.values + key_warp * KEYS, first_key);
+    if (STAGES < SPLIT_STEPS && step + STAGES < steps) {
+      __syncthreads();
+      copy_step(step + STAGES, stage);
+    }
+    commit_copies();
+  }
+
+#if MERGES
+  __syncthreads();
+#pragma unroll
+  for (int strip = 0; strip < STRIPS; ++strip) {
+    const int row = first_row + 16 * strip;
+    store_parts(strips.sums[strip], strips.softmax[strip], shared.parts + key_warp * used_rows + row, tile.rows() - row);
+  }
+  __syncthreads();
+  merge_block(tile, shared, output);
+#else
+#pragma unroll
+  for (int strip = 0; strip < STRIPS; ++strip) {
+    const int first = first_row + 16 * strip;
+    store_strip(strips.sums[strip], strips.softmax[strip], shared.queries + first, tile.rows() - first,
+                [&](int row) { return output + query_of(tile.kv_head, tile.first_row + first + row).in_y(); });
+  }
+#endif
+}
+
+#if SPLITS > 1 && !CLUSTERED
+__global__ void __launch_bounds__(128) attention_merge(i64 batch, const Part* parts, Element* y) {
+  wait_for_previous_kernel();
+  const i64 piece = i64{blockIdx.x} * 128 + threadIdx.x, row = piece / row_pieces;
+  if (row >= batch * KV_HEADS * head_rows) return;
+  merge<SPLITS>(parts + row * SPLITS, 1, piece % row_pieces * 4).finish(y + query_of(row / head_rows, row % head_rows).in_y());
+}
+#endif
