@@ -45,5 +45,5 @@ __device__ __forceinline__ i64 first_key_at(i64 item, int head) {
 
 /// What the weights of a query are multiplied by. One with no key gives zeros.
 __device__ __forceinline__ float share_of(float total) {
-  return total == 0 ? 0 : __frcp_rn(total);
+  return total == 0 ? 0 : __fdividef(1, total);
 }

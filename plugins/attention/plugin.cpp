@@ -100,5 +100,6 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
                        R"({"dtype": "bf16", "batch": 8, "heads": 32, "kv_heads": 8, "head_size": 128,
                            "length": 1, "key_length": 4096})"},
           .describe = attention::describe,
-          .files = attention::kernel_files};
+          .files = attention::kernel_files,
+          .vendors = {attention::cudnn_baseline()}};
 }

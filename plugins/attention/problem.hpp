@@ -50,4 +50,6 @@ inline bool fits_tensor_cores(const Problem& p) {
 std::vector<Key> problem_keys();
 Problem parse_problem(const Json& keys, const tilesmith_device& device = {});
 
+Vendor cudnn_baseline();
+
 }  // namespace tilesmith::plugin::attention

@@ -5,11 +5,13 @@
 // clang-format off
 #include "core/measure/verify/inspector.cu"
 #include "core/measure/network/tensors.cu"
+#include "plugins/attention/reference.cu"
 #include "plugins/mlp/reference.cu"
 #include "tests/data/drop_columns.cu"
 #include "tests/data/network_steps.cu"
 #include "tests/data/parts.cu"
 #include "tests/data/planted.cu"
+#include "tests/data/planted_attention.cu"
 #include "tests/data/planted_pairs.cu"
 // clang-format on
 
@@ -55,6 +57,12 @@ bool add_networks_of_each_activation() {
                       hardsigmoid, leaky_relu, mish, quick_gelu>();
 }
 
+/// The head size of attention_test.cpp.
+template <class... Elements>
+bool add_attention() {
+  return add_kernels<attention_reference<Elements, 16>..., planted_attention<Elements, 16>...>(true);
+}
+
 [[maybe_unused]] const bool kAdded =
     add_kernels<fill_buffer, summarize_expected, compare_output, compare_words, read_element, invert_late,
                 do_nothing, convert_elements, sum_errors>(true) &&
@@ -65,6 +73,7 @@ bool add_networks_of_each_activation() {
                 weigh_dense_rows, subtract_through, subtract>() &&
     add_kernels<matvec_plain, total, total_plain, twice, square, drop_columns<__half>,
                 drop_columns<__nv_bfloat16>>() &&
+    add_attention<float, __half, __nv_bfloat16>() &&
     add_networks_of_each_activation<__half, Rounding::f16>() &&
     add_networks_of_each_activation<__nv_bfloat16, Rounding::bf16>();
 

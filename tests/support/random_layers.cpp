@@ -181,8 +181,9 @@ std::string random_layer(const std::string& plugin, Random& random) {
 }
 
 bool needs_hopper(const std::string& family) {
-  const std::set<std::string> families{"wgmma", "wgmma_split_k", "repacked",   "patch_wgmma", "patch_sliding",
-                                       "halo",  "wgmma_chain",   "throughput", "latency", "streamed"};
+  const std::set<std::string> families{"wgmma",         "wgmma_split_k", "repacked",      "patch_wgmma",
+                                       "patch_sliding", "halo",          "wgmma_chain",   "throughput",
+                                       "latency",       "streamed",      "decode_cluster"};
   return families.contains(family.substr(0, family.find("_then_pool")));
 }
 

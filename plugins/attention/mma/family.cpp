@@ -1,6 +1,6 @@
 // The three families of mma/kernel.cu. They differ in how the blocks that share a query's keys merge.
 #include "attention_families.hpp"
-#include "plugins/common/blocks/block.hpp"
+#include "plugins/attention/layout.hpp"
 
 namespace tilesmith::plugin::attention {
 namespace {
@@ -22,47 +22,51 @@ std::int64_t part_bytes(const Problem& p) {
 
 /// The names are those of kernel.cu.
 template <class Number>
-struct MmaLayout {
-  NamedSizes<Number> name;
+struct MmaLayout : Layout<Number> {
   Number tiles = 0, split_steps = 0, shared_bytes = 0, resident = 0;
-  std::vector<std::pair<Number, const char*>> margins;  ///< None may be below zero.
 
   MmaLayout(const Problem& p, Split split, const Tiling<Number>& t) {
+    auto& [name, let, limits] = static_cast<Layout<Number>&>(*this);
     name("depth", p.depth());
     name("clustered", split == Split::in_cluster ? 1 : 0);
     const Number warps = t.row_warps * t.key_warps, tile_rows = 16 * t.strips * t.row_warps;
-    const Number step_keys = t.key_warps * t.keys, steps = ceil_div(p.key_length, step_keys);
+    const Number step_keys = t.key_warps * t.keys, steps = let("steps", ceil_div(p.key_length, step_keys));
     name("threads", 32 * warps);
-    tiles = ceil_div(head_rows(p), tile_rows);
+    tiles = let("tiles", ceil_div(head_rows(p), tile_rows));
     split_steps = name("split_steps", ceil_div(steps, t.splits));
 
     const std::int64_t row_bytes = 2 * p.depth() + 16;
     const Number used_rows = smaller(tile_rows, head_rows(p));
     const Number merges = name("merges", either(t.key_warps * t.splits > 1, 1, 0));
     const Number inbox = round_up(used_rows, t.splits) * (split == Split::in_cluster ? part_bytes(p) : 0);
-    shared_bytes = name("shared_bytes",
-                        tile_rows * row_bytes + inbox +
-                            larger(2 * t.stages * step_keys * row_bytes, merges * t.key_warps * used_rows * part_bytes(p)));
+    shared_bytes = name("shared_bytes", tile_rows * row_bytes + inbox +
+                                            larger(2 * t.stages * step_keys * row_bytes,
+                                                   merges * t.key_warps * used_rows * part_bytes(p)));
 
     // With one step, the sums take the place of the scores.
-    const Number sums = either(split_steps > 1, t.keys / 2 + p.depth() / 2,
-                               larger(t.keys / 2, t.keys / 4 + p.depth() / 2));
-    const Number registers = t.strips * (sums + (p.bias ? t.keys / 4 + 8 : Number(0)) + (p.causal || p.mask ? 12 : 8)) +
-                             either(split_steps > 1, 44, 24);
+    const Number sums =
+        either(split_steps > 1, t.keys / 2 + p.depth() / 2, larger(t.keys / 2, t.keys / 4 + p.depth() / 2));
+    const Number registers =
+        let("registers", t.strips * (sums + t.keys / 8 + (p.bias ? t.keys / 4 + 8 : Number(0)) +
+                                     (p.causal || p.mask ? 12 : 8)) +
+                             either(split_steps > 1, 40, 24));
     const Number by_registers = 4 * (512 / round_up(smaller(registers, 256), 8)) / warps;
     resident = name("resident", larger(smaller(smaller(by_registers, 32 / larger(warps, 2)),
-                                               p.gpu.shared_per_sm / (shared_bytes + 1024)), 1));
-    margins = {{8 - warps, "a block has at most eight warps"},
-               {255 - registers, "the scores and sums must fit in the registers"},
-               {head_rows(p) - 1 - (tile_rows - 16 * t.strips), "each warp needs a row"},
-               {p.key_length - 1 - (step_keys - t.keys), "each warp needs a key"},
-               {steps - 1 - (t.splits - 1) * split_steps, "each block needs a key"},
-               {split_steps - t.stages, "a step has one stage at most"}};
+                                               p.gpu.shared_per_sm / (shared_bytes + 1024)),
+                                       1));
+    limits = {{warps, 8, "a block has at most eight warps"},
+              {registers, 255, "the scores and sums must fit in the registers"},
+              {t.row_warps, ceil_div(head_rows(p), 16 * t.strips), "each warp needs a row"},
+              {t.key_warps, ceil_div(p.key_length, t.keys), "each warp needs a key"},
+              {t.splits, ceil_div(steps, split_steps), "each block needs a key"},
+              {t.stages, split_steps, "a step has one stage at most"}};
   }
 };
 
-double clocks_of(const Problem& p, Split split, const Tiling<std::int64_t>& t, const MmaLayout<std::int64_t>& layout) {
-  const std::int64_t blocks = p.batch * p.kv_heads * layout.tiles * t.splits, warps = t.row_warps * t.key_warps;
+double clocks_of(const Problem& p, Split split, const Tiling<std::int64_t>& t,
+                 const MmaLayout<std::int64_t>& layout) {
+  const std::int64_t blocks = p.batch * p.kv_heads * layout.tiles * t.splits,
+                     warps = t.row_warps * t.key_warps;
   const std::int64_t waves = p.gpu.waves(blocks, split == Split::in_cluster ? t.splits : 1);
   const double steps = std::max(1.0, real(layout.split_steps) * p.visible_share());
   const double step_bytes = real(4 * std::min(t.key_warps * t.keys, p.key_length) * p.head_size);
@@ -72,24 +76,25 @@ double clocks_of(const Problem& p, Split split, const Tiling<std::int64_t>& t, c
                reads = real((2 * t.keys + 16 * t.strips) * p.depth()) / 16,
                softmax = real(t.strips * (t.keys * (p.bias ? 6 : 4) + p.depth() / 2 + 40));
   const double busy = overlapped({products, reads, softmax}, 0.35) + step_bytes / 64 / real(warps);
-  const double loading = step_bytes / run_intake, wait = t.stages < layout.split_steps ? 1100 / std::pow(t.stages, 2) : 0;
-  const double step = std::max(products + softmax + 250, busy * real(warps) / 4) + wait;
+  const double loading = step_bytes / run_intake,
+               wait = t.stages < layout.split_steps ? 1100 / std::pow(t.stages, 2) : 0;
+  const double step = std::max(products + softmax + 400, busy * real(warps) / 4) + wait;
 
   const bool merges = t.key_warps * t.splits > 1;
   const double rows = real(std::min(16 * t.strips * t.row_warps, head_rows(p)));
   const double ending = merges ? 200 + rows * real(p.head_size * (t.key_warps + 4)) / real(16 * warps) : 200;
-  const double latency = 1200 + loading + steps * std::max(step, loading) + ending;
+  const double latency = 1200 + std::max(loading + steps * step, steps * loading + step) + ending;
   const double work = real(warps) / 4 * (steps * busy + ending);
   const double bytes = real(p.batch * p.item_bytes());
   return blended({real(ceil_div(waves, layout.resident)) * latency, real(waves) * work,
                   real(waves) * steps * loading, p.gpu.memory_clocks_by_loads(bytes),
                   p.gpu.l2_clocks_for_bytes(real(blocks) * steps * step_bytes)}) +
-         (split == Split::none ? 0 : 30 * real(t.splits));
+         (split == Split::none ? 0 : 15 * real(t.splits));
 }
 
 Sizes splits_of(Split split) {
   if (split == Split::none) return {1};
-  return split == Split::in_cluster ? Sizes{2, 3, 4, 6, 8} : Sizes{2, 3, 4, 6, 8, 12, 16, 24, 32};
+  return split == Split::in_cluster ? Sizes{2, 3, 4, 5, 6, 7, 8} : Sizes{2, 3, 4, 6, 8, 12, 16, 24, 32};
 }
 
 Family family_of(const Problem& p, const char* name, Split split, std::size_t starts) {
@@ -97,19 +102,22 @@ Family family_of(const Problem& p, const char* name, Split split, std::size_t st
   Sizes row_warps = even_pieces(all_strips, {1, 2, 4, 8}), keys;
   append(row_warps, up_to_covering({1, 2, 4, 8}, all_strips));
   row_warps = sorted_unique(row_warps);
-  for (const std::int64_t squares : even_pieces(ceil_div(p.key_length, 16), {1, 2, 4, 8})) keys.push_back(16 * squares);
-  const Sizes strips = up_to_covering({1, 2}, split == Split::none ? all_strips : 1), key_warps = {1, 2, 4, 8},
-              stages = {1, 2, 3, 4}, splits = splits_of(split);
+  for (const std::int64_t squares : even_pieces(ceil_div(p.key_length, 16), {1, 2, 4, 8}))
+    keys.push_back(16 * squares);
+  const Sizes strips = up_to_covering({1, 2}, split == Split::none ? all_strips : 1),
+              key_warps = {1, 2, 4, 8}, stages = {1, 2, 3, 4}, splits = splits_of(split);
 
   Ranking<Table> ranking;
   const auto offer = [&](auto... values) {
     const Tiling<std::int64_t> t = {values...};
     const MmaLayout<std::int64_t> layout(p, split, t);
-    if (layout.shared_bytes > p.gpu.shared_per_block ||
-        std::ranges::any_of(layout.margins, [](const auto& margin) { return margin.first < 0; }))
-      return;
-    ranking.add({{"ROW_WARPS", t.row_warps}, {"STRIPS", t.strips}, {"KEY_WARPS", t.key_warps}, {"KEYS", t.keys},
-                 {"STAGES", t.stages}, {"SPLITS", t.splits}},
+    if (layout.shared_bytes > p.gpu.shared_per_block || !is_within_limits(layout)) return;
+    ranking.add({{"ROW_WARPS", t.row_warps},
+                 {"STRIPS", t.strips},
+                 {"KEY_WARPS", t.key_warps},
+                 {"KEYS", t.keys},
+                 {"STAGES", t.stages},
+                 {"SPLITS", t.splits}},
                 clocks_of(p, split, t, layout), {t.row_warps, t.strips, t.key_warps, t.splits});
   };
   for_each_combination(offer, row_warps, strips, key_warps, keys, stages, splits);
@@ -123,14 +131,13 @@ Family family_of(const Problem& p, const char* name, Split split, std::size_t st
       .source = "attention/mma/kernel.cu",
       .params = {param("ROW_WARPS", row_warps), param("STRIPS", strips), param("KEY_WARPS", key_warps),
                  param("KEYS", keys), param("STAGES", stages), param("SPLITS", splits)},
-      .let = {{"blocks", fmt::format("batch * kv_heads * {} * SPLITS", layout.tiles.text)}},
-      .macros = layout.name.macros,
+      .let = {{"blocks", "batch * kv_heads * tiles * SPLITS"}},
       .constraints = {{"device_arch >= 80", "mma.sync needs compute capability 8.0"},
                       {"shared_bytes <= device_shared_memory", "the stages must fit in shared memory"}},
       .valid_when = tiled_validity("blocks"),
       .start = ranking.best({.most = starts, .most_slowdown = 1.4}),
       .launches = {launch}};
-  for (const auto& [margin, why] : layout.margins) family.constraints.push_back({margin.text + " >= 0", why});
+  add_layout(family, layout);
   return family;
 }
 
@@ -150,7 +157,8 @@ std::optional<Family> decode_family(const Problem& p) {
   if (!is_worth_splitting(p)) return std::nullopt;
   Family family = family_of(p, "decode", Split::by_launch, p.gpu.arch >= 90 ? 2 : 4);
   const std::string merging_blocks = "ceil_div(batch * heads * length * head_size, 4 * 128)";
-  family.valid_when.push_back({merging_blocks + " < 2**31", "the blocks are numbered along the grid's x alone"});
+  family.valid_when.push_back(
+      {merging_blocks + " < 2**31", "the blocks are numbered along the grid's x alone"});
   family.scratch = {{.name = "parts",
                      .type = "f32",
                      .shape = {"batch * heads * length", "SPLITS", part_bytes(p) / 4},

@@ -28,7 +28,8 @@ static_assert(sizeof(Shared) == SHARED_BYTES, "the host must count shared memory
 
 /// Heads are numbered through the whole batch.
 __device__ __forceinline__ Query query_of(unsigned kv_head, unsigned row) {
-  return {kv_head / KV_HEADS, static_cast<int>(kv_head % KV_HEADS * group + row % group), static_cast<int>(row / group)};
+  return {kv_head / KV_HEADS, static_cast<int>(kv_head % KV_HEADS * group + row % group),
+          static_cast<int>(row / group)};
 }
 
 struct Tile {
@@ -47,17 +48,19 @@ struct Tile {
   }
 };
 
-/// Starts to copy the first `rows`, each from `place_of(row)`. The rest, and the padding of a head, are zeros.
+/// Starts to copy the first `rows`. The rest, and the padding of a head, are zeros. `place_of` gets a row as
+/// the thread's first and a constant, which can then go into the instruction.
 template <int Rows, class Place>
 __device__ __forceinline__ void copy_rows(PaddedRow (&to)[Rows], int rows, Place place_of) {
   constexpr int pass_rows = THREADS / row_lanes;
-  const int own_row = threadIdx.x / row_lanes, column = threadIdx.x % row_lanes * 8;
+  const int own_row = threadIdx.x % THREADS / row_lanes, column = threadIdx.x % row_lanes * 8;
   if (column >= DEPTH) return;
 #pragma unroll
   for (int first = 0; first < Rows; first += pass_rows) {
     const int row = first + own_row;
     if (first + pass_rows <= Rows || row < Rows)
-      copy_async<16>(to[row].at + column, place_of(row) + column, row < rows && column < HEAD_SIZE);
+      copy_async<16>(to[row].at + column, place_of(own_row, first) + column,
+                     row < rows && column < HEAD_SIZE);
   }
 }
 
@@ -69,22 +72,26 @@ __device__ __forceinline__ void load_transposed(unsigned (&words)[4], const Elem
 }
 
 /// Adds a product of 16 rows, 16 terms and 16 columns to the eight sums from `first`.
-__device__ __forceinline__ void multiply_square(float* first, const unsigned (&a)[4], const unsigned (&b)[4]) {
+__device__ __forceinline__ void multiply_square(float* first, const unsigned (&a)[4],
+                                                const unsigned (&b)[4]) {
   multiply_add<Element>(*reinterpret_cast<float(*)[4]>(first), a, {b[0], b[1]});
   multiply_add<Element>(*reinterpret_cast<float(*)[4]>(first + 4), a, {b[2], b[3]});
 }
 
-__device__ __forceinline__ void score(Scores (&scores)[STRIPS], const PaddedRow* queries, const PaddedRow* keys) {
+__device__ __forceinline__ void score(Scores (&scores)[STRIPS], const PaddedRow* queries,
+                                      const PaddedRow* keys) {
   const int lane = lane_index();
 #pragma unroll
   for (int term = 0; term < DEPTH; term += 16) {
     unsigned a[STRIPS][4], b[4];
 #pragma unroll
     for (int strip = 0; strip < STRIPS; ++strip)
-      load_matrices(a[strip], reinterpret_cast<const char*>(queries[16 * strip + lane % 16].at + term + lane / 16 * 8));
+      load_matrices(a[strip],
+                    reinterpret_cast<const char*>(queries[16 * strip + lane % 16].at + term + lane / 16 * 8));
 #pragma unroll
     for (int key = 0; key < KEYS; key += 16) {
-      load_matrices(b, reinterpret_cast<const char*>(keys[key + lane % 8 + lane / 16 * 8].at + term + lane / 8 % 2 * 8));
+      load_matrices(b, reinterpret_cast<const char*>(keys[key + lane % 8 + lane / 16 * 8].at + term +
+                                                     lane / 8 % 2 * 8));
 #pragma unroll
       for (int strip = 0; strip < STRIPS; ++strip) multiply_square(scores[strip] + key / 2, a[strip], b);
     }
@@ -101,7 +108,8 @@ __device__ __forceinline__ void add_values(Sums (&sums)[STRIPS], const Weights (
       unsigned b[4];
       load_transposed(b, values[key + lane % 16].at + column + lane / 16 * 8);
 #pragma unroll
-      for (int strip = 0; strip < STRIPS; ++strip) multiply_square(sums[strip] + column / 2, weights[strip][key / 16], b);
+      for (int strip = 0; strip < STRIPS; ++strip)
+        multiply_square(sums[strip] + column / 2, weights[strip][key / 16], b);
     }
   }
 }
@@ -112,8 +120,8 @@ struct Strips {
   Softmax softmax[STRIPS];
   Sums sums[STRIPS] = {};
 
-  __device__ __forceinline__ void attend(const PaddedRow* queries, const PaddedRow* keys, const PaddedRow* values,
-                                         int first_key) {
+  __device__ __forceinline__ void attend(const PaddedRow* queries, const PaddedRow* keys,
+                                         const PaddedRow* values, int first_key) {
     Scores scores[STRIPS] = {};
     Weights weights[STRIPS];
     score(scores, queries, keys);
@@ -132,7 +140,8 @@ struct Strips {
 template <class Visit>
 __device__ __forceinline__ void for_each_piece(int rows, Visit visit) {
 #pragma unroll 1
-  for (unsigned i = threadIdx.x; i < rows * row_pieces; i += THREADS) visit(i / row_pieces, i % row_pieces * 4);
+  for (unsigned i = threadIdx.x; i < rows * row_pieces; i += THREADS)
+    visit(i / row_pieces, i % row_pieces * 4);
 }
 
 #if CLUSTERED
@@ -169,8 +178,8 @@ constexpr bool leaves_parts = SPLITS > 1 && !CLUSTERED;
 using Output = Select<leaves_parts, Part, Element>::Type;
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
-    attention_mma(const Element* q, const Element* k, const Element* v, const MaskByte* mask, const Element* bias,
-                  Output* output) {
+    attention_mma(const Element* q, const Element* k, const Element* v, const MaskByte* mask,
+                  const Element* bias, Output* output) {
   Shared& shared = *reinterpret_cast<Shared*>(shared_memory());
   const Tile tile;
   const int warp = uniform_warp_index(), steps = SPLIT_STEPS > 1 ? tile.steps() : 1;
@@ -179,8 +188,12 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
   v += first_key_at(tile.kv_head / KV_HEADS, first_v_head + tile.kv_head % KV_HEADS);
   const auto copy_step = [&](int step, Stage& stage) {
     const int first = tile.first_key() + step * step_keys;
-    copy_rows(stage.keys, KEY_LENGTH - first, [&](int row) { return k + first * key_pitch + row * key_pitch; });
-    copy_rows(stage.values, KEY_LENGTH - first, [&](int row) { return v + first * key_pitch + row * key_pitch; });
+    const auto copy = [&](auto& to, const Element* from) {
+      copy_rows(to, KEY_LENGTH % step_keys == 0 ? step_keys : KEY_LENGTH - first,
+                [&](int own, int more) { return from + (first + own) * key_pitch + more * key_pitch; });
+    };
+    copy(stage.keys, k);
+    copy(stage.values, v);
   };
 #if CLUSTERED
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
@@ -188,8 +201,10 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
   wait_if_overlapping();
   if constexpr (leaves_parts && !OVERLAP) let_next_kernel_start();
 
-  copy_rows(shared.queries, tile.rows(), [&](int row) { return q + query_of(tile.kv_head, tile.first_row + row).in_q(); });
-#pragma unroll
+  copy_rows(shared.queries, tile.rows(), [&](int own, int more) {
+    return q + query_of(tile.kv_head, tile.first_row + own + more).in_q();
+  });
+#pragma unroll 1
   for (int step = 0; step < STAGES; ++step) {
     if (step < steps) copy_step(step, shared.stages[step]);
     commit_copies();
@@ -213,7 +228,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
     wait_for_copies<STAGES - 1>();
     __syncthreads();
     if (has_work)
-      strips.attend(shared.queries + first_row, stage.keys + key_warp * KEYS, stage.values + key_warp * KEYS, first_key);
+      strips.attend(shared.queries + first_row, stage.keys + key_warp * KEYS, stage.values + key_warp * KEYS,
+                    first_key);
     if (STAGES < SPLIT_STEPS && step + STAGES < steps) {
       __syncthreads();
       copy_step(step + STAGES, stage);
@@ -226,7 +242,8 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
 #pragma unroll
   for (int strip = 0; strip < STRIPS; ++strip) {
     const int row = first_row + 16 * strip;
-    store_parts(strips.sums[strip], strips.softmax[strip], shared.parts + key_warp * used_rows + row, tile.rows() - row);
+    store_parts(strips.sums[strip], strips.softmax[strip], shared.parts + key_warp * used_rows + row,
+                tile.rows() - row);
   }
   __syncthreads();
   merge_block(tile, shared, output);
@@ -234,8 +251,9 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
 #pragma unroll
   for (int strip = 0; strip < STRIPS; ++strip) {
     const int first = first_row + 16 * strip;
-    store_strip(strips.sums[strip], strips.softmax[strip], shared.queries + first, tile.rows() - first,
-                [&](int row) { return output + query_of(tile.kv_head, tile.first_row + first + row).in_y(); });
+    store_strip(
+        strips.sums[strip], strips.softmax[strip], shared.queries + first, tile.rows() - first,
+        [&](int row) { return output + query_of(tile.kv_head, tile.first_row + first + row).in_y(); });
   }
 #endif
 }
@@ -245,6 +263,7 @@ __global__ void __launch_bounds__(128) attention_merge(i64 batch, const Part* pa
   wait_for_previous_kernel();
   const i64 piece = i64{blockIdx.x} * 128 + threadIdx.x, row = piece / row_pieces;
   if (row >= batch * KV_HEADS * head_rows) return;
-  merge<SPLITS>(parts + row * SPLITS, 1, piece % row_pieces * 4).finish(y + query_of(row / head_rows, row % head_rows).in_y());
+  merge<SPLITS>(parts + row * SPLITS, 1, piece % row_pieces * 4)
+      .finish(y + query_of(row / head_rows, row % head_rows).in_y());
 }
 #endif

@@ -17,10 +17,13 @@ struct Tile {
   int first_token;
 
   __device__ int steps() const {
-    return CAUSAL && all_steps > 1 ? larger(ceil_div(end_of_keys(first_token + tile_rows - 1), KEYS), 1) : all_steps;
+    return CAUSAL && all_steps > 1 ? larger(ceil_div(end_of_keys(first_token + tile_rows - 1), KEYS), 1)
+                                   : all_steps;
   }
   /// The last query stands in for those past it.
-  __device__ Query query(int row) const { return {item, static_cast<int>(head), smaller(first_token + row, LENGTH - 1)}; }
+  __device__ Query query(int row) const {
+    return {item, static_cast<int>(head), smaller(first_token + row, LENGTH - 1)};
+  }
 };
 
 /// Neighbouring blocks share a head's keys in L2. But causal tiles differ in length, so those go longest
@@ -30,7 +33,8 @@ __device__ __forceinline__ void for_each_tile(unsigned batch, Visit visit) {
   const unsigned heads = batch * HEADS;
 #pragma unroll 1
   for (unsigned round = 0;; ++round) {
-    const unsigned index = round * gridDim.x + (CAUSAL && round % 2 == 1 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+    const unsigned index =
+        round * gridDim.x + (CAUSAL && round % 2 == 1 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
     if (index >= heads * head_tiles) return;
     const bool by_length = CAUSAL && head_tiles > 1;
     const unsigned head = by_length ? index % heads : index / head_tiles;
@@ -40,16 +44,18 @@ __device__ __forceinline__ void for_each_tile(unsigned batch, Visit visit) {
 }
 
 template <class AnyRing>
-__device__ __forceinline__ void load_head(const TensorMap& map, AnyRing ring, typename AnyRing::Position position,
-                                          int item, int token, int head) {
+__device__ __forceinline__ void load_head(const TensorMap& map, AnyRing ring,
+                                          typename AnyRing::Position position, int item, int token,
+                                          int head) {
   ring.claim(position);
 #pragma unroll
   for (int panel = 0; panel < panels; ++panel)
-    map.load<4>(ring.at(position) + panel * (ring.stage_bytes / panels), {panel * line_terms, head, token, item},
-                ring.full(position));
+    map.load<4>(ring.at(position) + panel * (ring.stage_bytes / panels),
+                {panel * line_terms, head, token, item}, ring.full(position));
 }
 
-__device__ __forceinline__ void produce(unsigned batch, const TensorMap& q, const TensorMap& k, const TensorMap& v) {
+__device__ __forceinline__ void produce(unsigned batch, const TensorMap& q, const TensorMap& k,
+                                        const TensorMap& v) {
   RingPosition<Q_STAGES> queries;
   RingPosition<STAGES> keys;
   for_each_tile(batch, [&](const Tile& tile) {
@@ -74,7 +80,8 @@ struct Turns {
     if constexpr (SCHEDULE == 2) wait_at_named_barrier<2 * warpgroup_threads>(1 + own);
   }
   __device__ void pass() const {
-    if constexpr (SCHEDULE == 2) pass_named_barrier<2 * warpgroup_threads>(own == CONSUMERS - 1 ? 1 : 2 + own);
+    if constexpr (SCHEDULE == 2)
+      pass_named_barrier<2 * warpgroup_threads>(own == CONSUMERS - 1 ? 1 : 2 + own);
   }
   __device__ void end() const {
     if (own == 0) wait();
@@ -86,7 +93,8 @@ class Consumer {
   __device__ explicit Consumer(int warp) : warp_(warp), turns_{warp / 4} { turns_.begin(); }
   __device__ ~Consumer() { turns_.end(); }
 
-  __device__ __forceinline__ void attend(const Tile& tile, const MaskByte* mask, const Element* bias, Element* y) {
+  __device__ __forceinline__ void attend(const Tile& tile, const MaskByte* mask, const Element* bias,
+                                         Element* y) {
     const int first_row = 16 * warp_, row = first_row + lane_index() / 4, steps = tile.steps();
     Masking masking(tile.query(row), tile.query(row + 8), tile.query(first_row).token, mask, bias);
     Softmax softmax;
@@ -136,6 +144,8 @@ class Consumer {
       turns_.pass();
       weigh</*Pending=*/1>(scores, masking, softmax, step, steps);
       pin(scores);
+      // This wait is over at once. Its loop keeps ptxas from waiting for the values before the exponentials.
+      Memory::values().wait_until_full(values_);
       finish_values(sums, weights);
       softmax.rescale(sums);
       round_weights(weights, scores);
@@ -146,12 +156,14 @@ class Consumer {
 
   __device__ __forceinline__ void start_scores(Scores& scores) const {
     Memory::keys().wait_until_full(keys_);
-    start_scoring(scores, Memory::queries().at(queries_) + warp_ / 4 * 64 * LINE_BYTES, Memory::keys().at(keys_));
+    start_scoring(scores, Memory::queries().at(queries_) + warp_ / 4 * 64 * LINE_BYTES,
+                  Memory::keys().at(keys_));
   }
 
   /// `Pending` products that started after the scores may run on.
   template <int Pending>
-  __device__ __forceinline__ void weigh(Scores& scores, Masking& masking, Softmax& softmax, int step, int steps) {
+  __device__ __forceinline__ void weigh(Scores& scores, Masking& masking, Softmax& softmax, int step,
+                                        int steps) {
     masking.fetch(step * KEYS);
     wait_for_wgmma_groups<Pending>();
     pin(scores);
@@ -185,7 +197,8 @@ class Consumer {
 
 __global__ void __launch_bounds__(THREADS, BLOCKS)
     attention_wgmma(i64 batch, const __grid_constant__ TensorMap q, const __grid_constant__ TensorMap k,
-                    const __grid_constant__ TensorMap v, const MaskByte* mask, const Element* bias, Element* y) {
+                    const __grid_constant__ TensorMap v, const MaskByte* mask, const Element* bias,
+                    Element* y) {
   const hopper::Roles<CONSUMERS, TRADED_REGISTERS, CONSUMERS == 2 ? 40 : 32> roles;
   if (roles.is_producer()) {
     q.prefetch();
