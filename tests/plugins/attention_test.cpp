@@ -1,5 +1,6 @@
 #include "search/gpu/build.hpp"
 #include "search/gpu/rig.hpp"
+#include "search/gpu/vendor_choice.hpp"
 #include "search/space/space.hpp"
 #include "tests/data/planted_attention.hpp"
 #include "tests/plugins/gpu_sweep.hpp"
