@@ -189,7 +189,7 @@ TEST_P(PlantedAttention, FaultsOfAnEncoderAreCaught) {
   }
 }
 
-// Each key weighs so little here that random inputs alone would miss most of these.
+// There are few queries here, and each key has little weight.
 TEST_P(PlantedAttention, FaultsAmongManyKeysAreCaught) {
   for (const char* dtype : {"bf16", "f16"}) {
     expect_caught(dtype, "batch = 4\nheads = 4\nlength = 2\nkey_length = 600\ncausal = true",
