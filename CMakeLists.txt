@@ -27,6 +27,7 @@ add_subdirectory(reports)
 add_subdirectory(tracer)
 add_subdirectory(api)
 add_subdirectory(cli)
+add_subdirectory(python)
 
 if(TILESMITH_INSTALL)
   include(cmake/Install.cmake)

@@ -4,7 +4,11 @@ tilesmith_target(tilesmith_api)
 tilesmith_needs_parts(tilesmith_api)
 target_sources(tilesmith_api PUBLIC FILE_SET HEADERS BASE_DIRS include FILES include/tilesmith/tilesmith.hpp)
 target_compile_definitions(tilesmith_api PRIVATE TILESMITH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tilesmith_api PRIVATE tilesmith_reports ${CMAKE_DL_LIBS})
+target_link_libraries(tilesmith_api PRIVATE tilesmith_models tilesmith_reports ${CMAKE_DL_LIBS})
+
+if(TARGET tilesmith_onnx)
+  add_dependencies(tilesmith_api tilesmith_onnx)
+endif()
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(tilesmith_api PRIVATE "LINKER:--version-script=${exports}")

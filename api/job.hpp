@@ -13,6 +13,11 @@ namespace tilesmith::api {
 /// Completes `asked` from the installation that this library belongs to.
 Environment installed_environment(Environment asked);
 
+/// `tune` and `check`. If the config's `root` is given, it stands in for the file, as for a Config.
+TuneResult tune_config(const std::filesystem::path& config, const Json* root,
+                       const std::filesystem::path& out, const TuneOptions& options);
+CheckResult check_config(const std::filesystem::path& config, const Json* root, const CheckOptions& options);
+
 /// Runs `job` in its turn, and lets only the public errors out. Gives nothing if it was interrupted.
 template <class Job>
 auto run_job(const std::stop_token& stop, const Job& job) -> std::optional<decltype(job())> {

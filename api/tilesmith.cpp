@@ -1,10 +1,16 @@
+#include <fmt/format.h>
+
 #include <exception>
 #include <nlohmann/json.hpp>
 #include <tilesmith/tilesmith.hpp>
 
 #include "api/job.hpp"
 #include "api/results.hpp"
+#include "core/base/lists.hpp"
 #include "core/base/system_library.hpp"
+#include "core/base/text.hpp"
+#include "core/compile/scratch_folder.hpp"
+#include "models/import_network.hpp"
 #include "reports/export/export.hpp"
 #include "reports/export/summary.hpp"
 #include "reports/run_files.hpp"
@@ -42,6 +48,46 @@ SearchOverrides overrides_of(const TuneOptions& options) {
   return overrides;
 }
 
+bool is_model(const fs::path& config, const ModelOptions& model) {
+  if (extension_of(config) == ".onnx") return true;
+  if (model.batches.empty() && model.dims.empty() && model.dtype.empty() && model.layout.empty())
+    return false;
+  throw tilesmith::InputError(
+      config.string() +
+      ": batches, dims, dtype and layout are for an .onnx model; set a config's keys in the config");
+}
+
+void require_choice(const char* option, const std::string& given, const std::vector<std::string>& known) {
+  if (!given.empty() && !contains(known, given))
+    throw tilesmith::InputError(
+        fmt::format("{}: there is no '{}'; {}", option, given, suggestion(given, known)));
+}
+
+/// Writes the model's network to `folder`, and gives its config.
+fs::path import_into(const fs::path& folder, const char* command, const fs::path& file,
+                     const ModelOptions& model) {
+  require_choice("dtype", model.dtype, {"f32", "tf32", "f16", "bf16"});
+  require_choice("layout", model.layout, {"nchw", "nhwc"});
+  for (const std::int64_t batch : model.batches) {
+    if (batch < 1 || batch > importing::kLargestBatch)
+      throw tilesmith::InputError(
+          fmt::format("batch: expected 1 to {}, not {}", importing::kLargestBatch, batch));
+  }
+  for (const auto& [name, size] : model.dims) {
+    if (size < 0 || size > INT32_MAX)
+      throw tilesmith::InputError(fmt::format("dims: '{}' cannot be {}", name, size));
+  }
+  const importing::ImportOptions options{.model = file,
+                                         .out = folder / "model.toml",
+                                         .module = kPrefix / "lib/tilesmith/onnx.so",
+                                         .batches = model.batches,
+                                         .sizes = model.dims,
+                                         .dtype = model.dtype,
+                                         .layout = model.layout};
+  importing::import_network_for(command, options);
+  return options.out;
+}
+
 }  // namespace
 
 Environment installed_environment(Environment asked) {
@@ -53,6 +99,11 @@ std::string version() {
 }
 
 TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& options) {
+  return tune_config(config, nullptr, out, options);
+}
+
+TuneResult tune_config(const fs::path& config, const Json* root, const fs::path& out,
+                       const TuneOptions& options) {
   // The callback's exception is held back, so that the job neither takes it for its own nor skips its files.
   std::exception_ptr callers_error;
   const auto listener = [&](const tilesmith::Progress& progress) {
@@ -64,7 +115,9 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
     }
   };
   auto result = run_job(options.stop, [&] {
-    const Config parsed = load_tuning_config(config, environment_of(options), overrides_of(options));
+    const fs::path file =
+        is_model(config, options.model) ? import_into(out, "tune", config, options.model) : config;
+    const Config parsed = load_tuning_config(file, environment_of(options), overrides_of(options), root);
     const Environment gpus{.winners_dir = options.winners_dir,
                            .device = options.device,
                            .devices = options.devices,
@@ -83,10 +136,18 @@ TuneResult tune(const fs::path& config, const fs::path& out, const TuneOptions& 
 }
 
 CheckResult check(const fs::path& config, const CheckOptions& options) {
+  return check_config(config, nullptr, options);
+}
+
+CheckResult check_config(const fs::path& config, const Json* root, const CheckOptions& options) {
   auto result = run_job(options.stop, [&] {
+    std::optional<ScratchFolder> folder;
+    const fs::path file = is_model(config, options.model)
+                              ? import_into(folder.emplace().path(), "check", config, options.model)
+                              : config;
     return public_form(
-        check_config(load_config(config, environment_of(options)), environment_of(options),
-                     {.arch = options.arch, .compile = options.compile, .only = options.only}));
+        tilesmith::check_config(load_config(file, environment_of(options), root), environment_of(options),
+                                {.arch = options.arch, .compile = options.compile, .only = options.only}));
   });
   if (result) return *std::move(result);
   return {.interrupted = true, .json = public_form(std::vector<ProblemCheck>()).json};

@@ -142,7 +142,7 @@ class CommandLine {
     importing::ImportOptions& options = flags_.import;
     add_repeatable(command, "--batch", options.batches, "Batch sizes, such as 1,32 [the model's, or 1]")
         ->delimiter(',')
-        ->check(CLI::Range(1, 1 << 19));
+        ->check(CLI::Range(std::int64_t{1}, importing::kLargestBatch));
     add_repeatable(command, "--dim", flags_.dims, "A symbolic dimension, as NAME=SIZE; can be repeated");
     command.add_option("--dtype", options.dtype, "The layers' type [the model's]")
         ->transform(CLI::IsMember({"f32", "tf32", "f16", "bf16"}, CLI::ignore_case))

@@ -10,14 +10,20 @@
 
 namespace tilesmith::importing {
 
+class Model;
+
+inline constexpr std::int64_t kLargestBatch = 1 << 19;
+
 struct ImportOptions {
   std::filesystem::path model, out;
   std::filesystem::path module;               ///< The one that reads ONNX.
+  const Model* opened = nullptr;              ///< If it is set, `model` only names it in messages.
   std::vector<std::int64_t> batches;          ///< The model's own if there are none, or else 1.
   std::map<std::string, std::int64_t> sizes;  ///< Of symbolic dimensions.
   std::string dtype, layout;                  ///< Empty to follow the model.
   std::optional<std::string> total_budget;
   bool fuses_pools = true, fuses_mlps = true, fuses_blocks = true;
+  bool keeps_linears_exact = false;  ///< With tf32, only the convolutions use it.
   bool writes_weights = false;
   bool replace = false;
 };

@@ -14,6 +14,7 @@ namespace tilesmith::importing {
 namespace fs = std::filesystem;
 
 void with_model(const ImportOptions& options, const std::function<void(const Model&)>& action) {
+  if (options.opened != nullptr) return action(*options.opened);
   const SystemLibrary module(options.module.string(),
                              "build tilesmith where CMake finds ONNX, and keep its libraries installed");
   try {

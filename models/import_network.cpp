@@ -61,8 +61,8 @@ struct ImportedNetwork {
       Translation translation = translate_model(model, options, sizes, notes);
       uncovered = translation.uncovered;
       if (!uncovered.empty()) return;
-      const graph::Choices choices{options.layout, options.dtype == "tf32", options.fuses_pools,
-                                   options.fuses_mlps, options.fuses_blocks};
+      const graph::Choices choices{options.layout,     options.dtype == "tf32", options.fuses_pools,
+                                   options.fuses_mlps, options.fuses_blocks,    options.keeps_linears_exact};
       config = graph::network_config(std::move(translation.graph), choices, sizes.batches,
                                      weights_file(options).filename());
       const std::size_t inputs = model.input_sides().size();
@@ -89,6 +89,15 @@ struct ImportedNetwork {
 };
 
 }  // namespace
+
+std::vector<Uncovered> find_uncovered(const ImportOptions& options) {
+  std::vector<Uncovered> uncovered;
+  with_model(options, [&](const Model& model) {
+    std::vector<std::string> notes;
+    uncovered = translate_model(model, options, choose_sizes(model, options, notes), notes).uncovered;
+  });
+  return uncovered;
+}
 
 Json import_network(const ImportOptions& options) {
   require_free_places(options, {options.out, weights_file(options)});

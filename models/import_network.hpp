@@ -2,6 +2,7 @@
 
 #include "core/base/error.hpp"
 #include "models/import.hpp"
+#include "models/translate/translate.hpp"
 
 namespace tilesmith::importing {
 
@@ -11,6 +12,9 @@ struct UncoveredNodes : InputError {
       : InputError(message), names(std::move(nodes)) {}
   std::vector<std::string> names;
 };
+
+/// What keeps a model from being a network. It writes nothing.
+std::vector<Uncovered> find_uncovered(const ImportOptions& options);
 
 /// Writes a whole model as a config with one [[network]], and its weights beside it. Gives the summary that
 /// docs/importing.md describes.

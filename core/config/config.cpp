@@ -200,8 +200,11 @@ class ProblemReader {
 
 }  // namespace
 
-Config::Config(const std::filesystem::path& file, const std::vector<std::string>& strategies) : file_(file) {
-  document_ = std::make_shared<const Document>(read_document(strategies));
+Config::Config(const std::filesystem::path& file, const std::vector<std::string>& strategies,
+               const Json* root)
+    : file_(file) {
+  document_ = std::make_shared<const Document>(root != nullptr ? Document{file.string(), *root}
+                                                               : read_document(strategies));
   const Field top(*document_);
   if (const auto format = top.find("format"); format && format->as_integer(1) > kConfigFormat) {
     format->fail(fmt::format("this tilesmith reads formats up to {}; use a newer one", kConfigFormat));

@@ -16,8 +16,10 @@ inline constexpr int kConfigFormat = 1;
 /// A parsed config file, in the terms of docs/config.md. A T1 file is translated into one.
 class Config {
  public:
-  /// `strategies` are the names that `search.strategy` may have.
-  Config(const std::filesystem::path& file, const std::vector<std::string>& strategies);
+  /// `strategies` are the names that `search.strategy` may have. If its `root` is given, `file` is not read:
+  /// it only names the config in messages, and its folder is where relative paths start.
+  Config(const std::filesystem::path& file, const std::vector<std::string>& strategies,
+         const Json* root = nullptr);
 
   const std::filesystem::path& file() const { return file_; }
   const Json& root() const;

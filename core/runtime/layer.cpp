@@ -302,17 +302,17 @@ Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address works
   });
 }
 
-Status Layer::run_with(std::initializer_list<const void*> weights, std::int64_t n,
-                       std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const {
-  return with_kernel(n, inputs.begin(), [&](const Recent& recent) {
-    if (!has_room(recent, inputs.begin(), bits_of(workspace))) return Status::invalid_argument;
+Status Layer::enqueue_with(const void* const* weights, std::int64_t n, const std::uint64_t* inputs,
+                           Address workspace, Stream stream) const {
+  return with_kernel(n, inputs, [&](const Recent& recent) {
+    if (!has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const Kernel& kernel = *recent.loaded->kernel;
     bool writes_handle = !info_->is_stateless || kernel.packed_bytes > 0 || !kernel.constants.empty();
-    std::vector<Address> addresses(weights.size());
+    std::vector<Address> addresses(weights_.size());
     for (std::size_t i = 0; i < addresses.size(); ++i) {
-      addresses[i] = bits_of(weights.begin()[i]);
-      if (clashes(recent, inputs.begin(), {addresses[i], info_->weight_bytes(i), /*is_written=*/false},
-                  inputs.size()))
+      addresses[i] = bits_of(weights[i]);
+      if (clashes(recent, inputs, {addresses[i], info_->weight_bytes(i), /*is_written=*/false},
+                  info_->inputs.size()))
         return Status::invalid_argument;
       writes_handle = writes_handle || addresses[i] % kFullAlignment != 0;
     }
@@ -324,8 +324,7 @@ Status Layer::run_with(std::initializer_list<const void*> weights, std::int64_t 
           copy_weights(i, std::exchange(addresses[i], weights_[i]), stream);
       }
       prepare(*recent.loaded, addresses.data(), stream);
-      const Bindings bindings{inputs.begin(), addresses.data(), recent.loaded->packed,
-                              aligned(bits_of(workspace))};
+      const Bindings bindings{inputs, addresses.data(), recent.loaded->packed, aligned(workspace)};
       recent.call->enqueue(bindings, stream, /*may_overlap=*/false);
     };
     writes_handle ? turns_.take(stream, launch) : launch();

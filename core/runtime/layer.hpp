@@ -44,8 +44,12 @@ class Layer {
   Status set_weights(const std::vector<const void*>& weights, Stream stream) const;
   /// Like `run`, but on the weights as they are when the GPU gets to the call. It packs them for this one
   /// kernel, so `run` needs `set_weights` afterwards.
+  Status enqueue_with(const void* const* weights, std::int64_t n, const std::uint64_t* inputs,
+                      Address workspace, Stream stream) const;
   Status run_with(std::initializer_list<const void*> weights, std::int64_t n,
-                  std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const;
+                  std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const {
+    return enqueue_with(weights.begin(), n, inputs.begin(), bits_of(workspace), stream);
+  }
 
   // For pipelines and networks.
   CUctx_st* context() const { return context_; }

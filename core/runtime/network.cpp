@@ -35,6 +35,26 @@ void require_same_model(const NetworkInfo& info, const Safetensors& file) {
   }
 }
 
+/// Gives `use` a function from a step to its weights in the file.
+template <class Use>
+Status with_weights_file(const NetworkInfo& info, const char* path, const Use& use) try {
+  if (path == nullptr) throw BadWeights("the path of the weights file is null");
+  Safetensors file(path);
+  require_same_model(info, file);
+  std::deque<std::string> held;  // One step's at a time: a layer copies its weights as it takes them.
+  return use([&](const NetworkInfo::Step& step) {
+    held.clear();
+    std::vector<const void*> weights;
+    weights.reserve(step.weights.size());
+    for (const std::size_t place : step.weights)
+      weights.push_back(held.emplace_back(file.read(info.stored[place].name)).data());
+    return weights;
+  });
+} catch (const BadWeights& error) {
+  weights_error = error.what();
+  return Status::bad_weights;
+}
+
 }  // namespace
 
 const char* last_weights_error() {
@@ -61,26 +81,23 @@ Status Network::set_up_steps(const NetworkInfo& info, const Find& find_weights, 
   return Status::ok;
 }
 
-Status Network::set_up(const NetworkInfo& info, const char* weights_path, Stream stream) try {
-  if (weights_path == nullptr) {
-    if (!info.stored.empty()) throw BadWeights("the path of the weights file is null");
-    return set_up_with(info, {}, stream);
-  }
-  Safetensors file(weights_path);
-  require_same_model(info, file);
-  std::deque<std::string> held;  // One step's at a time: a layer has copied its weights once it is set up.
-  const auto read_weights = [&](const NetworkInfo::Step& step) {
-    held.clear();
-    std::vector<const void*> weights;
-    weights.reserve(step.weights.size());
-    for (const std::size_t place : step.weights)
-      weights.push_back(held.emplace_back(file.read(info.stored[place].name)).data());
-    return weights;
-  };
-  return set_up_steps(info, read_weights, stream);
-} catch (const BadWeights& error) {
-  weights_error = error.what();
-  return Status::bad_weights;
+Status Network::set_up(const NetworkInfo& info, const char* weights_path, Stream stream) {
+  if (weights_path == nullptr && info.stored.empty()) return set_up_with(info, {}, stream);
+  return with_weights_file(info, weights_path,
+                           [&](const auto& weights_of) { return set_up_steps(info, weights_of, stream); });
+}
+
+Status Network::set_weights(const char* weights_path, Stream stream) const {
+  const ContextScope scope(context_);
+  check(driver()->synchronize_context());
+  return with_weights_file(*info_, weights_path, [&](const auto& weights_of) {
+    Status status = Status::ok;
+    for (std::size_t place = 0; place < layers_.size() && status == Status::ok; ++place) {
+      status = layers_[place].set_weights(weights_of(info_->steps[place]), stream);
+      check(driver()->synchronize_stream(stream));
+    }
+    return status;
+  });
 }
 
 Status Network::set_up_with(const NetworkInfo& info, const std::vector<const void*>& stored, Stream stream) {

@@ -91,6 +91,10 @@ class Network {
     return enqueue(n, ports.begin(), bits_of(workspace), stream);
   }
 
+  /// For PyTorch, where weights change. It waits for the GPU, and packs them where the old ones were, so
+  /// that a graph that has captured the network runs the new ones. It may throw a DriverFailure.
+  Status set_weights(const char* weights_path, Stream stream) const;
+
   // For pipelines.
   CUctx_st* context() const { return context_; }
   bool is_stateless() const;

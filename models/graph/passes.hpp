@@ -9,6 +9,7 @@ struct Choices {
   std::string layout;
   bool uses_tf32 = false;
   bool fuses_pools = true, fuses_mlps = true, fuses_blocks = true;
+  bool keeps_linears_exact = false;
 };
 
 /// Runs the passes below, after which each operation is one step of a network.

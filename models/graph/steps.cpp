@@ -64,8 +64,9 @@ Step layer_step(const Graph& graph, Operation& layer, const Choices& choices) {
   const std::string &dtype = graph.tensors[layer.inputs[0].tensor].dtype,
                     &out_dtype = graph.tensors[layer.output].dtype;
   const bool multiplies = layer.kind == Kind::convolution || layer.kind == Kind::linear;
+  const bool may_round = multiplies && (layer.kind == Kind::convolution || !choices.keeps_linears_exact);
   Step step{plugin,
-            {{"dtype", multiplies && choices.uses_tf32 ? "tf32" : dtype}},
+            {{"dtype", may_round && choices.uses_tf32 ? "tf32" : dtype}},
             {{input, layer.inputs[0].tensor}}};
   if (out_dtype != dtype) step.keys["out_dtype"] = out_dtype;
   step.keys.update(layer.keys);

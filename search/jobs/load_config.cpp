@@ -22,12 +22,12 @@ void apply_trial_share(Config& config) {
 
 }  // namespace
 
-Config load_config(const std::filesystem::path& file, const Environment& environment) {
-  return Config(file, StrategyRegistry(environment.plugin_dirs).names());
+Config load_config(const std::filesystem::path& file, const Environment& environment, const Json* root) {
+  return Config(file, StrategyRegistry(environment.plugin_dirs).names(), root);
 }
 
 Config load_tuning_config(const std::filesystem::path& file, const Environment& environment,
-                          const SearchOverrides& overrides) {
+                          const SearchOverrides& overrides, const Json* root) {
   const auto& [strategy, budget_s, max_trials, seed, no_baselines, no_counters, fresh] = overrides;
   if (budget_s && !(*budget_s > 0 && std::isfinite(*budget_s)))
     throw InputError("budget: expected a finite, positive duration");
@@ -35,7 +35,7 @@ Config load_tuning_config(const std::filesystem::path& file, const Environment& 
   if (seed && *seed < 0) throw InputError("seed: expected at least 0");
 
   const StrategyRegistry strategies(environment.plugin_dirs);
-  Config config(file, strategies.names());
+  Config config(file, strategies.names(), root);
   apply_trial_share(config);
   if (strategy) config.settings.strategy = strategies.listed_name(*strategy);
   if (budget_s) config.settings.budget_s = budget_s;

@@ -13,12 +13,13 @@ struct SearchOverrides {
   bool no_baselines = false, no_counters = false, fresh = false;
 };
 
-/// It may name the strategies of the environment's plugins.
-Config load_config(const std::filesystem::path& file, const Environment& environment);
+/// It may name the strategies of the environment's plugins. `root` is as for a Config.
+Config load_config(const std::filesystem::path& file, const Environment& environment,
+                   const Json* root = nullptr);
 
 /// With its budget settled. An override that a config could not have is an InputError.
 Config load_tuning_config(const std::filesystem::path& file, const Environment& environment,
-                          const SearchOverrides& overrides);
+                          const SearchOverrides& overrides, const Json* root = nullptr);
 
 /// The GPU that the environment names, or a typical one if there is none. It opens no GPU, so that a mistake
 /// in the config can show before any work.

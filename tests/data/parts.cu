@@ -21,6 +21,11 @@ __global__ void count_positive(int n, const float* x, int* counts) {
   if (i < n && x[i] > 0) atomicAdd(&counts[blockIdx.x], 1);
 }
 
+__global__ void add_integers(int n, const int* x, int* sums) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i < n) atomicAdd(reinterpret_cast<unsigned*>(&sums[blockIdx.x]), static_cast<unsigned>(x[i]));
+}
+
 // Each of two rows is padded to whole blocks, and the padding is the candidate's to spoil.
 template <int Mode>
 __global__ void padded_rows(int n, const float* x, float* y) {

@@ -69,7 +69,7 @@ bool add_attention() {
     add_matvecs(std::make_integer_sequence<int, wrong_at_one_row + 1>()) && add_pairs<0, 1>() &&
     add_kernels<mix<true>, mix<false>, join, mix_and_join>() &&
     add_kernels<block_parts<0>, block_parts<1>, block_parts<2>, block_parts<3>, block_parts<4>,
-                count_positive, padded_rows<0>, padded_rows<1>, write_pointer_table, weigh_rows,
+                count_positive, add_integers, padded_rows<0>, padded_rows<1>, write_pointer_table, weigh_rows,
                 weigh_dense_rows, subtract_through, subtract>() &&
     add_kernels<matvec_plain, total, total_plain, twice, square, drop_columns<__half>,
                 drop_columns<__nv_bfloat16>>() &&

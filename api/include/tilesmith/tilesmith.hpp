@@ -64,6 +64,14 @@ struct Progress {
   std::optional<double> run_seconds_left{};  ///< An estimate for the whole run.
 };
 
+/// For a config that is an ONNX model. They are the flags of docs/importing.md.
+struct ModelOptions {
+  std::vector<std::int64_t> batches{};         ///< The model's own if empty, or else 1.
+  std::map<std::string, std::int64_t> dims{};  ///< The sizes of its symbolic dimensions.
+  std::string dtype{};                         ///< "f32", "tf32", "f16" or "bf16"; the model's if empty.
+  std::string layout{};                        ///< "nchw" or "nhwc"; what suits the type if empty.
+};
+
 struct TuneOptions {
   // These override the config's `[search]` keys.
   std::optional<std::string> strategy{};
@@ -93,6 +101,8 @@ struct TuneOptions {
   bool no_counters = false;             ///< Skips the finalists' hardware counters.
   bool fresh = false;                   ///< Ignores the winners that earlier runs remember.
   std::filesystem::path winners_dir{};  ///< Where those are; the usual folder if empty.
+
+  ModelOptions model{};
 };
 
 using Value = std::variant<bool, std::int64_t, double, std::string>;
@@ -150,8 +160,8 @@ struct TuneResult {
   std::vector<TunedNetwork> networks{};  ///< Those of `problems` that are networks and have a winner.
 };
 
-/// Tunes the problems of `config` and fills the folder `out`, where the same call resumes. A problem without
-/// a winner is a result, not an exception.
+/// Tunes the problems of `config`, which may be an ONNX model, and fills the folder `out`, where the same
+/// call resumes. A problem without a winner is a result, not an exception.
 TILESMITH_API TuneResult tune(const std::filesystem::path& config, const std::filesystem::path& out,
                               const TuneOptions& options = {});
 
@@ -167,6 +177,7 @@ struct CheckOptions {
   std::filesystem::path cache_dir{};
   std::size_t jobs = 0;
   std::stop_token stop{};
+  ModelOptions model{};
 };
 
 struct CheckedProblem {

@@ -160,7 +160,7 @@ Check::Outputs Check::run_reference(double nudge, const std::function<void(const
   runnable->enqueue(addresses, 0);
   inspector.context().synchronize();
   bench_->check_guards(*runnable);
-  const std::map<std::string, double> combined = runnable->combine_own_outputs(addresses);
+  const std::map<std::string, double> combined = runnable->combine_own_outputs(addresses, inputs_);
   if (scales != nullptr) *scales = combined;
   for (const std::optional<GuardedBuffer>& output : outputs) {
     if (output) output->check_guards();

@@ -40,9 +40,18 @@ bool is_unwritten(DataType type, std::uint64_t bits) {
   return (is_floating(type) || size_of(type) >= 4) && bits == poison >> (64 - 8 * size_of(type));
 }
 
+/// Whether an input spans so much of the parts' type that every candidate's parts wrap around, each
+/// differently.
+bool must_wrap(DataType type, const InputSet& inputs) {
+  return !is_floating(type) && size_of(type) < 8 &&
+         std::ranges::any_of(inputs.buffers, [&](const auto& input) {
+           return input.second.high >= limits_of(type).second / 2;
+         });
+}
+
 }  // namespace
 
-Combined combine(const Buffer& parts, const std::string& bytes) {
+Combined combine(const Buffer& parts, const std::string& bytes, const InputSet& inputs) {
   const Combine how = parts.combination->how;
   if (how == Combine::crop) return {cropped(parts, bytes)};
   const Buffer whole = parts.combined();
@@ -73,8 +82,11 @@ Combined combine(const Buffer& parts, const std::string& bytes) {
     }
   }
   Combined made{.scale = std::sqrt(squares / static_cast<double>(std::max<std::int64_t>(whole.count(), 1)))};
-  for (const std::optional<std::uint64_t>& result : results)
-    made.bytes.append(std::bit_cast<std::array<char, 8>>(result.value_or(0)).data(), size_of(whole.type));
+  const std::uint64_t kept_bits = must_wrap(parts.type, inputs) ? (1ULL << 8 * size) - 1 : ~0ULL;
+  for (const std::optional<std::uint64_t>& result : results) {
+    made.bytes.append(std::bit_cast<std::array<char, 8>>(result.value_or(0) & kept_bits).data(),
+                      size_of(whole.type));
+  }
   return made;
 }
 

@@ -9,7 +9,8 @@ struct Combined {
   double scale = 0;   ///< For sums, the RMS that parts of these sizes and of random signs would give.
 };
 
-/// `bytes` are those of `parts`, which has a `combination`. Throws a CandidateFault if a part is unwritten.
-Combined combine(const Buffer& parts, const std::string& bytes);
+/// `bytes` are those of `parts`, which has a `combination`, after a run on these `inputs`. Throws a
+/// CandidateFault if a part is unwritten.
+Combined combine(const Buffer& parts, const std::string& bytes, const InputSet& inputs);
 
 }  // namespace tilesmith

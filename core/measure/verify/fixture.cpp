@@ -52,7 +52,7 @@ double Fixture::run_and_compare(Runnable& runnable, const Check& check) const {
   timer.around([&] { runnable.enqueue(buffers(0), 0); });
   context_.synchronize();
   check_guards(runnable);
-  runnable.combine_own_outputs(buffers(0));
+  runnable.combine_own_outputs(buffers(0), check.inputs());
   // A baseline is not held to the exact check, but that run warms it up.
   if (!runnable.is_vendor() || !check.inputs().exact) check.compare(runnable.is_vendor());
   return timer.microseconds();
@@ -109,7 +109,7 @@ void Fixture::verify_waits(Runnable& runnable) const {
   runnable.reset_own_outputs();
   runnable.enqueue_on_late_buffers(buffers(0));
   check_guards(runnable);
-  runnable.combine_own_outputs(buffers(0));
+  runnable.combine_own_outputs(buffers(0), ordinary_->inputs());
   ordinary_->compare(runnable.is_vendor());
 }
 

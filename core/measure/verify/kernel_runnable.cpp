@@ -48,14 +48,15 @@ class KernelRunnable final : public Runnable {
     }
   }
 
-  std::map<std::string, double> combine_own_outputs(const BufferSet& buffers) const override {
+  std::map<std::string, double> combine_own_outputs(const BufferSet& buffers,
+                                                    const InputSet& inputs) const override {
     std::map<std::string, double> scales;
     for (const GuardedBuffer& own : scratch_) {
       const Buffer& parts = own.buffer();
       if (!parts.combination) continue;
       std::string bytes(parts.bytes(), '\0');
       if (!bytes.empty()) inspector_.context().download(bytes.data(), own.address(0), parts.bytes());
-      const Combined whole = combine(parts, bytes);
+      const Combined whole = combine(parts, bytes, inputs);
       inspector_.context().upload(find_in(buffers, parts.name, &BufferSet::value_type::first)->second,
                                   whole.bytes);
       scales[parts.name] = whole.scale;

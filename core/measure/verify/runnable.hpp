@@ -29,7 +29,10 @@ class Runnable {
   /// alignment.
   virtual void misalign_own_output(const std::string& /*name*/, std::int64_t /*alignment*/) {}
   /// After a run on set 0. Gives the size of each output's sums if none of their parts cancelled.
-  virtual std::map<std::string, double> combine_own_outputs(const BufferSet& /*buffers*/) const { return {}; }
+  virtual std::map<std::string, double> combine_own_outputs(const BufferSet& /*buffers*/,
+                                                            const InputSet& /*inputs*/) const {
+    return {};
+  }
 
   /// From now on, these scalars have other values than in the plan.
   virtual void pass_scalars(const std::map<std::string, double>& /*values*/) {}

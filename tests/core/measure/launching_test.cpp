@@ -2,6 +2,8 @@
 // real worker.
 #include <fmt/format.h>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "core/compile/toolkit.hpp"
 #include "tests/support/sandbox.hpp"
 
@@ -79,6 +81,15 @@ TEST_P(Launching, OutputsOfDifferentShapesAreComparedAsTheirCallersSeeThem) {
   EXPECT_EQ(verdicts("counts")["MODE=0 BLOCK=96"], "ok");
   EXPECT_EQ(verdicts("padded")["MODE=0 BLOCK=96"], "ok");
   EXPECT_THAT(verdicts("padded")["MODE=1 BLOCK=96"], HasSubstr("y[1, 999] is 0"));
+}
+
+TEST_P(Launching, PartsThatWrapAroundOnTheLargestIntegersAgree) {
+  const Outcome outcome = tune_all(boost::replace_first_copy(
+      shaped("k", "add_integers", "[0]",
+             "type = 'i32', shape = ['ceil_div(n, BLOCK)'], role = 'inout', fill = 'zeros'"),
+      "\"f32\"", "'i32'"));
+  ASSERT_EQ(outcome.code, 0) << outcome.out << outcome.err;
+  EXPECT_EQ(outcome.problem()["trials"]["ok"], 2) << outcome.problem()["failure_examples"];
 }
 
 TEST_P(Launching, ATablePointsAtRowsOrAtBuffers) {

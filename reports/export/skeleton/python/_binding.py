@@ -1,7 +1,8 @@
-"""Makes PyTorch custom ops of the C functions of an export."""
+"""Makes PyTorch custom ops of the C functions of an export, or of a run that tilesmith has loaded."""
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import ctypes
 import functools
@@ -94,8 +95,46 @@ class Scalar:
         return made
 
 
-class Library:
-    """The export's shared library, and its namespace in `torch.ops`."""
+class Library(abc.ABC):
+    """The C functions of some layers and networks, and their namespace in `torch.ops`.
+
+    `part` names one of them. `size` holds its dynamic size, if it has one. Other values are of ctypes' types.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.ops = torch.library.Library(name, "DEF")
+
+    @abc.abstractmethod
+    def create(self, part: str, handle: Any, weights: Sequence[Any], stream: Any) -> int: ...
+
+    @abc.abstractmethod
+    def destroy(self, part: str, handle: Any) -> None: ...
+
+    @abc.abstractmethod
+    def workspace_size(self, part: str, handle: Any, size: Sequence[Any]) -> int: ...
+
+    @abc.abstractmethod
+    def match(self, part: str, handle: Any, size: Sequence[Any], alignment: Any) -> int: ...
+
+    @abc.abstractmethod
+    def run(
+        self, part: str, handle: Any, weights: Sequence[Any], size: Sequence[Any], values: Sequence[Any]
+    ) -> int:
+        """The `values` end with the workspace and the stream. Without `weights`, it uses the handle's."""
+
+    @abc.abstractmethod
+    def describe(self, status: int) -> bytes: ...
+
+    def check(self, status: int, what: str) -> None:
+        if status == _BAD_WEIGHTS:
+            raise ValueError(os.fsdecode(self.describe(status)))
+        if status != 0:
+            raise RuntimeError(f"{self.name}.{what}: {self.describe(status).decode()}")
+
+
+class BuiltLibrary(Library):
+    """The shared library of an export."""
 
     def __init__(self, name: str) -> None:
         file = Path(__file__).with_name("libkernels.so")
@@ -103,21 +142,36 @@ class Library:
             raise ImportError(
                 f"build this export with CMake, and import {name} from python/ of the build folder"
             )
-        self.name = name
-        self.ops = torch.library.Library(name, "DEF")
+        super().__init__(name)
         self._library = ctypes.CDLL(str(file))
-        self._describe = self.function("status_string", ctypes.c_char_p)
 
-    def function(self, name: str, result: Any) -> Any:
-        function = self._library[f"{self.name}_{name}"]
-        function.restype = result
-        return function
+    def call(self, function: str, *arguments: Any, result: Any = ctypes.c_int) -> Any:
+        found = getattr(self._library, f"{self.name}_{function}")
+        found.restype = result
+        return found(*arguments)
 
-    def check(self, status: int, what: str) -> None:
-        if status == _BAD_WEIGHTS:
-            raise ValueError(os.fsdecode(self.function("last_weights_error", ctypes.c_char_p)()))
-        if status != 0:
-            raise RuntimeError(f"{self.name}.{what}: {self._describe(status).decode()}")
+    def create(self, part: str, handle: Any, weights: Sequence[Any], stream: Any) -> int:
+        return int(self.call(f"{part}_create", handle, *weights, stream))
+
+    def destroy(self, part: str, handle: Any) -> None:
+        self.call(f"{part}_destroy", handle, result=None)
+
+    def workspace_size(self, part: str, handle: Any, size: Sequence[Any]) -> int:
+        return int(self.call(f"{part}_workspace_size", handle, *size, result=ctypes.c_size_t))
+
+    def match(self, part: str, handle: Any, size: Sequence[Any], alignment: Any) -> int:
+        return int(self.call(f"{part}_match", handle, *size, alignment))
+
+    def run(
+        self, part: str, handle: Any, weights: Sequence[Any], size: Sequence[Any], values: Sequence[Any]
+    ) -> int:
+        return int(
+            self.call(f"{part}_run_with" if weights else f"{part}_run", handle, *weights, *size, *values)
+        )
+
+    def describe(self, status: int) -> bytes:
+        function = "last_weights_error" if status == _BAD_WEIGHTS else "status_string"
+        return bytes(self.call(function, status, result=ctypes.c_char_p))
 
 
 _retired: list[tuple[Any, ctypes.c_void_p]] = []
@@ -186,11 +240,7 @@ class Op:
         self._outputs = [item for item in inputs if isinstance(item, Buffer) and item.role == "out"]
         self._size = size
         self._size_from = size_from
-        self._run = library.function(f"{name}_run", ctypes.c_int)
-        if weights:
-            self._run_with = library.function(f"{name}_run_with", ctypes.c_int)
         self._count = len(self._given) + (size is not None and size_from is None)  # Ahead of the weights.
-        self._workspace_size = library.function(f"{name}_workspace_size", ctypes.c_size_t)
 
         library.ops.define(self._schema(), tags=(torch.Tag.needs_exact_strides,))
         library.ops.impl(name, self._launch, "CompositeExplicitAutograd")
@@ -214,23 +264,24 @@ class Op:
             stream = torch.cuda.current_stream()
             stream.synchronize()  # Also makes the device's context current.
             pointer = ctypes.c_void_p()
-            create = self._library.function(f"{self._name}_create", ctypes.c_int)
-            self._library.check(
-                create(ctypes.byref(pointer), *weights, ctypes.c_void_p(stream.cuda_stream)), self._name
+            status = self._library.create(
+                self._name, ctypes.byref(pointer), weights, ctypes.c_void_p(stream.cuda_stream)
             )
-        return Handle(pointer, device, self._library.function(f"{self._name}_destroy", None))
+            self._library.check(status, self._name)
+        return Handle(pointer, device, functools.partial(self._library.destroy, self._name))
 
     def set_weights(self, handle: Handle, weights: Sequence[torch.Tensor]) -> None:
-        function = self._library.function(f"{self._name}_set_weights", ctypes.c_int)
+        assert isinstance(self._library, BuiltLibrary), "only an export has pipelines"
         stream = ctypes.c_void_p(torch.cuda.current_stream(handle.device).cuda_stream)
         addresses = self._weight_addresses(weights, handle.device)
-        self._library.check(function(handle.pointer, *addresses, stream), self._name)
+        status = self._library.call(f"{self._name}_set_weights", handle.pointer, *addresses, stream)
+        self._library.check(status, self._name)
 
     def match(self, handle: Handle, n: int, alignment: int) -> str:
         if alignment < 1:
             raise ValueError(f"alignment must be a number of bytes, but is {alignment}")
-        match = self._library.function(f"{self._name}_match", ctypes.c_int)
-        return _MATCHES[match(handle.pointer, *self._size_argument(n), ctypes.c_size_t(alignment))]
+        size = self._size_argument(n)
+        return _MATCHES[self._library.match(self._name, handle.pointer, size, ctypes.c_size_t(alignment))]
 
     def match_call(self, handle: Handle, arguments: Sequence[Any]) -> str:
         if len(arguments) != self._count:
@@ -306,18 +357,15 @@ class Op:
 
         size = self._size_argument(n)
         workspace = None
-        if needed := self._workspace_size(handle.pointer, *size):
+        if needed := self._library.workspace_size(self._name, handle.pointer, size):
             workspace = torch.empty(needed, dtype=torch.uint8, device=handle.device)
         scratch = ctypes.c_void_p(None if workspace is None else workspace.data_ptr())
         stream = ctypes.c_void_p(torch.cuda.current_stream(handle.device).cuda_stream)
         weights: Sequence[Any] = arguments[self._count :]  # PyTorch leaves out trailing ones that are None.
         if not weights and (owner := handle.owner()) is not None:
             weights = owner.current_weights()
-        if weights:
-            addresses = self._weight_addresses(weights, handle.device)
-            status = self._run_with(handle.pointer, *addresses, *size, *values, scratch, stream)
-        else:
-            status = self._run(handle.pointer, *size, *values, scratch, stream)
+        addresses = self._weight_addresses(weights, handle.device) if weights else []
+        status = self._library.run(self._name, handle.pointer, addresses, size, [*values, scratch, stream])
         self._library.check(status, self._name)
         return self._result(outputs)
 
@@ -459,7 +507,7 @@ class Stage:
 class Pipeline:
     """Streams a tensor in host memory through a chain of tuned layers or networks, and back."""
 
-    library: ClassVar[Library]
+    library: ClassVar[BuiltLibrary]
     name: ClassVar[str]
     shuffles: ClassVar[bool]
     stages: ClassVar[tuple[Stage, ...]]
@@ -480,10 +528,10 @@ class Pipeline:
                 if place not in (stage.input, stage.output):
                     values.append(ctypes.c_void_p(stage.buffer(place).address(next(given), 1, device)))
         pointer = ctypes.c_void_p()
-        create = self.library.function(f"{self.name}_create", ctypes.c_int)
-        self.library.check(create(ctypes.byref(pointer), *values), self.name)
-        self._handle = Handle(pointer, device, self.library.function(f"{self.name}_destroy", None))
-        self._run = self.library.function(f"{self.name}_run", ctypes.c_int)
+        self.library.check(
+            self.library.call(f"{self.name}_create", ctypes.byref(pointer), *values), self.name
+        )
+        self._handle = Handle(pointer, device, functools.partial(self.library.destroy, self.name))
 
     def __call__(
         self, x: torch.Tensor, order: torch.Tensor | None = None, *, out: torch.Tensor | None = None
@@ -508,6 +556,7 @@ class Pipeline:
         # The pipeline has streams of its own, and what it reads may still be on its way.
         torch.cuda.current_stream(self._handle.device).synchronize()
         pointers = [ctypes.c_void_p(address) for address in addresses]
-        self.library.check(self._run(self._handle.pointer, ctypes.c_int64(n), *pointers), self.name)
+        status = self.library.call(f"{self.name}_run", self._handle.pointer, ctypes.c_int64(n), *pointers)
+        self.library.check(status, self.name)
         torch.autograd.graph.increment_version(out)
         return out

@@ -1,0 +1,1 @@
+../../reports/export/skeleton/python/_binding.py

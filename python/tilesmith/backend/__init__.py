@@ -1,0 +1,114 @@
+"""The backend of `torch.compile`. docs/pytorch.md says what it does.
+
+It cuts the ATen graph into parts (partition.py), lists each for the C++ library (listing.py and rules/), and
+leaves the rest to Inductor (outer.py). A part is tuned and tried at its first call (part.py).
+"""
+
+import collections
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._inductor import compile_fx
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx import GraphModule, Node
+
+from .. import _native
+from .graphs import ancestors, extract
+from .options import Options
+from .outer import join
+from .part import Part, log
+from .partition import Partition, Piece
+from .rules import maker_of
+from .rules.layers import multiply_adds
+from .tensors import NotCovered
+
+DEVICE_TYPE = "cuda"
+MOST_WEIGHTS = 10**9
+"""Of one graph. Packing them takes several copies in the host's memory."""
+
+
+def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
+    settings = Options(options or {})
+
+    def compile_aten(aten_graph: GraphModule, fakes: Sequence[Any]) -> Any:
+        if len(fakes) != len(inputs):
+            raise NotCovered("some of its inputs share memory")
+        return make_boxed_func(_compile(aten_graph, fakes, inputs, device, settings))
+
+    try:
+        device = _device_of([each for each in inputs if isinstance(each, torch.Tensor)])
+        return aot_autograd(fw_compiler=compile_aten)(graph, inputs)
+    except NotCovered as reason:
+        log.warning("tilesmith leaves a graph to Inductor: %s", reason)
+    return compile_fx.compile_fx(graph, inputs)
+
+
+def _device_of(tensors: list[torch.Tensor]) -> torch.device:
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+        raise NotCovered("the call needs gradients; for inference, call the model under torch.no_grad()")
+    if any(type(tensor) not in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):
+        raise NotCovered("it takes a subclass of Tensor")
+    for tensor in tensors:
+        if tensor.device.type == DEVICE_TYPE:
+            return tensor.device
+    raise NotCovered("it is not on a GPU")
+
+
+def _weights_of(placeholders: list[Node]) -> set[Node]:
+    """The parameters and buffers that the graph does not write."""
+    metadata = torch._guards.TracingContext.get().fw_metadata
+    assert metadata is not None
+    written = set(metadata.mutated_inp_runtime_indices)
+    return {placeholders[place] for place in metadata.static_input_indices if place not in written}
+
+
+def _compile(
+    whole: GraphModule, fakes: Sequence[Any], inputs: Sequence[Any], device: torch.device, options: Options
+) -> Any:
+    whole.graph.eliminate_dead_code()
+    placeholders = list(whole.graph.find_nodes(op="placeholder"))
+    real, weights = dict(zip(placeholders, inputs)), _weights_of(placeholders)
+    if sum(real[node].numel() for node in weights) > MOST_WEIGHTS:
+        raise NotCovered(f"it has more than {MOST_WEIGHTS:,} weights")
+
+    def find_uncovered(piece: Piece) -> dict[str, str]:
+        sources = list(ancestors(piece.listing.constants) & weights)
+        constants = extract(whole, piece.listing.sizes, sources, piece.listing.constants)(
+            1, *map(real.get, sources)
+        )
+        with piece.listing.with_values(constants) as listing:
+            return {
+                each["name"]: each["reason"] for each in _native.call("find_uncovered", {"listing": listing})
+            }
+
+    with unset_fake_temporarily(), torch.no_grad(), torch.autocast(device.type, enabled=False):
+        partition = Partition(whole, weights, device)
+        pieces = partition.pieces(find_uncovered)
+        parts = [(piece, Part(whole, piece, device, options)) for piece in pieces]
+    if not parts:
+        raise NotCovered(
+            _refusals(partition) if partition.multiply_adds else "it has no convolution or product"
+        )
+    share = sum(multiply_adds(node) for piece in pieces for node in piece.nodes) / partition.multiply_adds
+    if partition.refused:
+        log.warning(
+            "tilesmith covers %.0f%% of a graph's products, and Inductor runs %s",
+            100 * share,
+            _refusals(partition),
+        )
+    return join(whole, partition, parts, fakes)
+
+
+def _refusals(partition: Partition) -> str:
+    """The first of each kind, as those after it may only follow from it."""
+    most = 4
+    kinds = collections.defaultdict(list)
+    for node in partition.nodes:
+        if node in partition.refused:
+            target = maker_of(node).target
+            kinds[partition.refused[node]].append(str(getattr(target, "overloadpacket", target)))
+    texts = [f"{', '.join(list(dict.fromkeys(ops))[:most])} ({why})" for why, ops in kinds.items()]
+    return "; ".join(texts[:most] + ["and more"] * (len(texts) > most))

@@ -1,0 +1,106 @@
+"""A tuned network on the GPU. python/native/engine.hpp is the other side."""
+
+from __future__ import annotations
+
+import functools
+import struct
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import _native
+from .._progress import listening
+from .tensors import Layout
+
+_CHANGED_TOO_LATE = -2
+
+
+class WeightsChanged(Exception):
+    """In a way that PyTorch has not counted."""
+
+
+def tune(folder: Path, search: Mapping[str, Any], device: torch.device, may_reuse: bool) -> _native.Reference:
+    """Gives the blueprint of the network that has been imported into `folder`."""
+    torch.cuda.synchronize(device)  # Timing needs the GPU to itself.
+    gpu = torch.cuda.get_device_properties(device)
+    request = {
+        "folder": folder,
+        "search": search,
+        "may_reuse": may_reuse,
+        "device": device.index,
+        "gpu": [gpu.name, gpu.multi_processor_count],
+        "arch": 10 * gpu.major + gpu.minor,
+    }
+    with listening(None) as listener:
+        return _native.Reference(_native.job("tune_part", request, listener))
+
+
+def _extent(tensor: torch.Tensor) -> tuple[int, int]:
+    last = sum((side - 1) * stride for side, stride in zip(tensor.shape, tensor.stride()))
+    return tensor.data_ptr(), (last + 1) * tensor.element_size() if tensor.numel() > 0 else 0
+
+
+class Engine:
+    def __init__(
+        self,
+        blueprint: _native.Reference,
+        device: torch.device,
+        inputs: Mapping[int, Layout],
+        outputs: Sequence[Layout],
+    ) -> None:
+        """`inputs` are those that the network reads, by their places among the part's."""
+        self.blueprint = blueprint
+        self._device = device
+        self._reference: _native.Reference | None = None
+        self._pack = struct.Struct(f"{2 + len(inputs) + len(outputs)}Q").pack
+        self._plan = functools.lru_cache(maxsize=256)(functools.partial(_plan, inputs, outputs))
+
+    def load(self, imported: Mapping[str, Any], tensors: Sequence[torch.Tensor]) -> None:
+        """Packs the weights that have been `imported` from the `tensors`, over any earlier ones."""
+        with torch.cuda.device(self._device):
+            stream = torch.cuda.current_stream()
+            stream.synchronize()  # Also makes the device's context current.
+            request = {
+                "blueprint": self.blueprint,
+                "engine": self._reference,
+                "weights": imported["weights"],
+                "tensors": list(map(_extent, tensors)),
+                "stream": stream.cuda_stream,
+            }
+            made = _native.call("load_engine", request)
+        self._reference = self._reference or _native.Reference(made)
+
+    def __call__(self, batch: int, given: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        assert self._reference is not None
+        engine, device = self._reference.address, self._device
+        wanted, made = self._plan(batch)
+        inputs = [
+            x
+            if (x := given[place]).stride() == strides and x.data_ptr() % 16 == 0
+            else layout.conform(x, batch)
+            for place, layout, strides in wanted
+        ]
+        outputs = [
+            torch.empty_strided(sizes, strides, dtype=dtype, device=device) for sizes, strides, dtype in made
+        ]
+        workspace = torch.empty(_native.engine_workspace(engine, batch), dtype=torch.uint8, device=device)
+        call = self._pack(batch, *map(torch.Tensor.data_ptr, (workspace, *inputs, *outputs)))
+        status = _native.engine_run(engine, call, torch._C._cuda_getCurrentRawStream(device.index))
+        if status == 0:
+            return outputs
+        if status == _CHANGED_TOO_LATE:
+            warnings.warn(
+                "tilesmith: a weight has changed unseen by PyTorch, through .data or under a CUDA graph. "
+                "Calls since then have given NaN instead of stale results. This call packs the new weights.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        raise WeightsChanged if status < 0 else _native.Error(_native.describe(status).decode())
+
+
+def _plan(inputs: Mapping[int, Layout], outputs: Sequence[Layout], batch: int) -> tuple[list[Any], list[Any]]:
+    wanted = [(place, layout, layout.at(batch)[1]) for place, layout in inputs.items()]
+    return wanted, [(*layout.at(batch), layout.dtype) for layout in outputs]

@@ -1,0 +1,77 @@
+"""Compares an engine with PyTorch on a real input: its results, and its time."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Interpreter, Node
+
+from .rules.layers import ATTENTIONS, attention_mask
+from .rules.table import arguments_of
+from .tensors import NotCovered
+
+aten = torch.ops.aten
+Tensors = Sequence[torch.Tensor]
+
+_LEAST_ALLOWED = 2e-6
+"""Two right sums in f32 differ by so much, if they add in different orders."""
+
+
+def _widened(value: Any) -> Any:
+    if isinstance(value, torch.Tensor) and value.is_floating_point():
+        return value.double()
+    return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
+
+
+class _InDoubles(Interpreter):
+    def run_node(self, node: Node) -> Any:
+        name = getattr(getattr(node.target, "overloadpacket", None), "__name__", "")
+        if name not in (*ATTENTIONS, "_softmax", "_log_softmax", "as_strided"):
+            return super().run_node(node)
+        a = arguments_of(node)
+        x = self.env[a.x]
+        if name == "as_strided":  # A part has only those that move nothing.
+            return x
+        if name not in ATTENTIONS:
+            return node.target(x, a.dim, False)  # type: ignore[operator]
+        key, value, mask = (self.env.get(each) for each in (a.key, a.value, attention_mask(a)))
+        options = {"is_causal": a.is_causal, "scale": a.scale, "enable_gqa": True}
+        return [aten.scaled_dot_product_attention(x, key, value, mask, **options)]
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        return target(*map(_widened, args), **{key: _widened(value) for key, value in kwargs.items()})
+
+
+def require_right(results: Tensors, body: GraphModule, arguments: Sequence[Any], uses_tf32: bool) -> None:
+    """The `results` may be twice as far from those in f64 as eager PyTorch's are, or one rounding."""
+    for result, eager, exact in zip(
+        results, body(*arguments), _InDoubles(body).run(*map(_widened, arguments))
+    ):
+        is_finite = eager.isfinite() & exact.isfinite()
+        size = exact[is_finite].norm().item()
+        error, eager_error = ((each.double() - exact)[is_finite].norm().item() for each in (result, eager))
+        rounding = max(torch.finfo(torch.float16 if uses_tf32 else result.dtype).eps, _LEAST_ALLOWED)
+        if (
+            not error <= max(2 * eager_error, rounding * size)
+            or (result.isfinite() & ~exact.isfinite()).any()
+        ):
+            scale = size or 1
+            raise NotCovered(
+                f"its relative error is {error / scale:.1e}, and PyTorch's is {eager_error / scale:.1e}"
+            )
+
+
+def time_us(call: Callable[[], Any], device: torch.device) -> float:
+    """Of the GPU, in a CUDA graph."""
+    with torch.cuda.device(device):
+        graph = torch.cuda.CUDAGraph()
+        call()
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+            call()
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(8)]
+        for event in events:
+            graph.replay()
+            event.record()
+        events[-1].synchronize()
+    return 1000 * float(statistics.median(start.elapsed_time(end) for start, end in zip(events, events[1:])))
