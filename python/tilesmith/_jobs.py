@@ -109,7 +109,7 @@ def check(
     plugin_dirs: PathLike | Sequence[PathLike] | None = None,
     cache_dir: PathLike | None = None,
 ) -> CheckResult:
-    """Validates a config or an ONNX model, and compiles so many candidates of each family. It needs no GPU."""
+    """Validates a config or an ONNX model without a GPU, and compiles so many candidates of each family."""
     if compile < 0:
         raise _native.InputError(f"compile: expected a number of candidates, not {compile}")
     with tempfile.TemporaryDirectory() as folder:

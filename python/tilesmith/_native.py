@@ -89,7 +89,7 @@ def call(name: str, fields: Mapping[str, Any]) -> Any:
 def job(
     name: str, fields: Mapping[str, Any], listener: Callable[[dict[str, Any]], None] = lambda _: None
 ) -> Any:
-    """On another thread, so that this one hears Ctrl-C. Any exception here first stops the job in good order."""
+    """On another thread, so that this one hears Ctrl-C. An exception here first stops the job cleanly."""
     owner, request = Reference(_new_call()), _encode(fields)
     news: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
     replies: list[bytes] = []

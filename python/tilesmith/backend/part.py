@@ -35,6 +35,8 @@ SURE_GAIN = 2
 BATCH_REACH = 2
 """An engine serves batches up to this many times smaller or larger than the one that it was tuned for."""
 
+is_capturing = torch.cuda.is_current_stream_capturing
+with_inductor = functools.partial(torch.compile, backend="inductor")
 _version_of = operator.attrgetter("_version")
 _captured: set[engine.Engine] = set()
 """A graph of the user's may replay them at any time."""
@@ -58,7 +60,7 @@ class Packed:
 
 
 class Patience:
-    """Packing takes about a second. Weights that keep changing, as in training, are better left to PyTorch."""
+    """Packing is slow. Weights that keep changing, as in training, are better left to PyTorch."""
 
     FREE_PACKINGS, CALLS_THAT_PAY = 4, 100
 
@@ -91,7 +93,7 @@ class Part:
             extract, whole, listing.sizes, [*listing.constants, *listing.inputs], piece.outputs
         )
         self._eager = extract(whole, listing.sizes, [*self.weights, *listing.inputs], piece.outputs)
-        self._compiled = torch.compile(self._eager)
+        self._compiled = with_inductor(self._eager)
         sides = (
             (place, axis, -side) for place, x in enumerate(self.inputs) for axis, side in enumerate(x.shape)
         )
@@ -114,17 +116,17 @@ class Part:
         batch = self.batch_of(inputs)
         tuned = self._tuned_batches.get(batch) or self._tuned_batch_for(batch)
         key = (tuned, *map(torch.Tensor.data_ptr, weights))
-        is_capturing = self.is_capturing()
+        capturing = is_capturing()
         if (packed := self._packed.get(key)) and packed.versions is not None:
             with contextlib.suppress(engine.WeightsChanged):
                 if packed.versions == packed.versions_of(weights):
-                    if is_capturing:
+                    if capturing:
                         _captured.add(packed.engine)
                     packed.calls += 1
                     return packed.engine(batch, inputs)
             packed.versions = None
             self._patience.note_loss(packed.calls)
-        if not is_capturing and tuned not in self._losers and self._patience.allows_packing():
+        if not capturing and tuned not in self._losers and self._patience.allows_packing():
             try:
                 with self._lock, torch.autocast(self.device.type, enabled=False):
                     return self._pack_and_try(key, batch, weights, inputs)
@@ -133,12 +135,10 @@ class Part:
                 self._losers.add(tuned)
                 self._packed.pop(key, None)
         # Compiling would break a capture.
-        forward = self._eager if is_capturing and tuned not in self._losers else self._compiled
+        forward = self._eager if capturing and tuned not in self._losers else self._compiled
         return [
             layout.conform(y, batch) for layout, y in zip(self.outputs, forward(batch, *weights, *inputs))
         ]
-
-    is_capturing = staticmethod(torch.cuda.is_current_stream_capturing)
 
     def _tuned_batch_for(self, batch: int) -> int:
         def distance(tuned: int) -> float:

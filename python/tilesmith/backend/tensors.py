@@ -43,7 +43,7 @@ def hint(size: int | torch.SymInt) -> int:
 
 
 class Sizes:
-    """Tells the batch from the other sizes. It is the first axis of the first input that has a symbolic one."""
+    """Tells the batch from other sizes. It is the first symbolic size that begins the shape of an input."""
 
     def __init__(self, inputs: list[Node]) -> None:
         firsts = (value_of(node).shape[0] for node in inputs if is_tensor(node) and value_of(node).dim() > 0)

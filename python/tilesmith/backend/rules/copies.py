@@ -174,7 +174,7 @@ rule("replication_pad1d replication_pad2d")(lambda w, a: _pad(w, a.x, a.padding,
 
 @rule("index.Tensor _unsafe_index.Tensor")
 def index(w: Listing, a: Arguments) -> Any:
-    """Several indices must be those of neighbouring axes, and each must run along its own, as a resize's do."""
+    """Several indices must be those of neighbouring axes, each along its own, as a resize's are."""
     given = {axis: each for axis, each in enumerate(a.indices) if each is not None}
     require(
         all(value_of(each).dtype in (torch.int32, torch.int64) for each in given.values()), "it takes a mask"

@@ -1,0 +1,127 @@
+"""Each ATen operator that the backend covers computes in a network what it does in PyTorch."""
+
+import os
+import random
+import unittest
+
+import torch
+import torch.nn.functional as F
+from stand_ins import Seen, on_the_cpu
+from tilesmith.backend import backend
+from torch import nn
+
+torch.manual_seed(0)
+CHANNELS, SIDE = 8, 6
+VECTOR, PICKS = torch.randn(CHANNELS), torch.tensor([3, 0, -1, 3])
+
+
+def settled(norm):
+    for tensor in (*norm.parameters(), *norm.buffers()):
+        if tensor.is_floating_point():
+            tensor.data.uniform_(0.5, 1.5)
+    return norm
+
+
+def overwritten(x):
+    y = x.clone()
+    y[:, 2:5] = x[:, :3].relu()
+    return y
+
+
+def attention(x, mask=False, **options):
+    heads = x.flatten(2).mT.unflatten(2, (1, CHANNELS)).transpose(1, 2).repeat(1, 2, 1, 4)
+    bias = x.flatten(2)[:, :1, None] if mask else None
+    return F.scaled_dot_product_attention(heads, heads.sin(), heads.cos(), bias, **options).flatten(1)
+
+
+# Each takes images of any size, and those in KEEPERS keep their shape.
+KEEPERS = [
+    *(F.relu, F.relu6, F.silu, F.gelu, F.hardswish, F.hardsigmoid, F.mish, F.elu, F.selu, F.softplus),
+    *(torch.sigmoid, torch.tanh, torch.erf, torch.sin, torch.cos, torch.neg),
+    lambda x: F.gelu(x, approximate="tanh") + F.leaky_relu(x, 0.2),
+    lambda x: (x.abs() + 1).log() - (x * x + 1).rsqrt() * (x.abs() + 2).sqrt().reciprocal(),
+    lambda x: torch.add(x.exp().clamp(max=3), x.clamp_min(-0.5) ** 2, alpha=-0.5) / 3,
+    lambda x: torch.addcmul(1 - x, x.maximum(x.mT), x.minimum(x.flip(2, 3)), value=0.25),
+    lambda x: torch.where((x > 0.1) & ~(x >= 0.7) | (x < -1), x, 2 * x).masked_fill(x <= -1.5, 4),
+    lambda x: x.roll((1, -2), (1, 3)) + torch.ones_like(x) * x.mean((2, 3), keepdim=True),
+    lambda x: x.softmax(1) + x.log_softmax(-1) + F.normalize(x) + x.amax(1, keepdim=True),
+    lambda x: F.layer_norm(x.permute(0, 2, 3, 1), [CHANNELS], VECTOR).permute(0, 3, 1, 2),
+    lambda x: torch.cat(x.split([3, 5], 1)[::-1], 1) + torch.stack(x.unbind(2)[::-1], 2),
+    lambda x: x.unflatten(1, (2, 4)).transpose(1, 2).flatten(1, 2),
+    overwritten,
+    nn.PReLU(CHANNELS),
+    settled(nn.BatchNorm2d(CHANNELS)),
+    settled(nn.BatchNorm2d(CHANNELS, affine=False)),
+    settled(nn.GroupNorm(2, CHANNELS)),
+    settled(nn.LayerNorm([SIDE, SIDE])),
+    settled(nn.RMSNorm(SIDE, 1e-5)),
+    nn.Linear(SIDE, SIDE),
+    nn.Conv2d(CHANNELS, CHANNELS, 3, padding=2, dilation=2, groups=2),
+    nn.Conv2d(CHANNELS, CHANNELS, 3, padding=1, padding_mode="reflect"),
+    nn.utils.parametrizations.weight_norm(nn.Conv2d(CHANNELS, CHANNELS, 1)),
+    nn.MaxPool2d(3, 1, 1),
+    nn.AvgPool2d(3, 1, 1, count_include_pad=False),
+]
+OTHERS = [
+    nn.MaxPool2d(3, 2, ceil_mode=True),
+    nn.AvgPool2d(3, 2, 1, ceil_mode=True),
+    nn.AdaptiveAvgPool2d(1),
+    nn.AdaptiveAvgPool2d((2, 3)),
+    nn.AdaptiveMaxPool2d(2),
+    nn.ConvTranspose2d(CHANNELS, 4, 3, 2, 1, output_padding=1),
+    nn.Sequential(nn.Flatten(2), nn.Conv1d(CHANNELS, 4, 3, 2)),
+    nn.PixelShuffle(2),
+    nn.GLU(1),
+    nn.Upsample(scale_factor=2),
+    nn.Upsample((9, 11), mode="bilinear"),
+    nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True),
+    lambda x: F.pad(x, (1, 2, -1, 0), value=1.5) + F.pad(x, (2, 1, 0, 0), mode="replicate")[:, :, 1:],
+    lambda x: x[:, 1:-1:2, -1].repeat(1, 2, 1) + x[:, 0].sum(1, keepdim=True),
+    lambda x: x[:, :, PICKS] @ x.index_select(2, PICKS.abs()).mT,
+    attention,
+    lambda x: attention(x, is_causal=True, scale=0.3),
+    lambda x: attention(x, mask=True),
+]
+
+
+class Chain(nn.Module):
+    """A part needs a convolution."""
+
+    def __init__(self, *pieces):
+        super().__init__()
+        self.first = nn.Conv2d(3, CHANNELS, 1)
+        self.held = nn.ModuleList(each for each in pieces if isinstance(each, nn.Module))
+        self.pieces = pieces
+
+    def forward(self, x):
+        x = self.first(x)
+        for piece in self.pieces:
+            x = piece(x)
+        return x * 1
+
+
+class Rules(unittest.TestCase):
+    def check(self, model, is_dynamic, memory_format):
+        with on_the_cpu(), self.assertNoLogs("tilesmith", "WARNING"):
+            compiled = torch.compile(model.eval(), backend=backend, fullgraph=True)
+            for batch in (2, 3) if is_dynamic else (2,):
+                x = torch.randn(batch, 3, SIDE, SIDE).contiguous(memory_format=memory_format)
+                if is_dynamic:
+                    torch._dynamo.mark_dynamic(x, 0)
+                got, expected = compiled(x), model(x)
+                torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-5)
+            self.assertEqual((len(Seen.loads), Seen.inductor), (1, []))
+
+    def test_each_alone(self):
+        for number, piece in enumerate(OTHERS):
+            with self.subTest(number=number):
+                formats = [torch.contiguous_format, torch.channels_last]
+                self.check(Chain(piece), number % 2 == 0, formats[number // 2 % 2])
+
+    def test_random_chains(self):
+        draw = random.Random(os.environ.get("TILESMITH_IMPORT_SEED", "0"))
+        pieces = draw.sample(KEEPERS, len(KEEPERS))
+        for first in range(0, len(pieces), 4):
+            with self.subTest(numbers=[KEEPERS.index(each) for each in pieces[first : first + 4]]):
+                memory_format = draw.choice([torch.contiguous_format, torch.channels_last])
+                self.check(Chain(*pieces[first : first + 4]), draw.random() < 0.5, memory_format)
