@@ -27,6 +27,19 @@ Array Array::viewed(const View& view) const {
   return result;
 }
 
+Array joined(const std::vector<Array>& parts, const Shape& sides, std::size_t axis) {
+  Array all{sides, {}};
+  const std::int64_t rows = count_of(sides, 0, axis);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (const Array& part : parts) {
+      const std::int64_t length = std::ssize(part.values) / rows;
+      all.values.insert(all.values.end(), part.values.begin() + row * length,
+                        part.values.begin() + (row + 1) * length);
+    }
+  }
+  return all;
+}
+
 ScaleAndShift effect_of(char sign, double constant) {
   if (sign == '+' || sign == '-') return {1, sign == '+' ? constant : -constant};
   return {sign == '*' ? constant : 1 / constant, 0};

@@ -14,6 +14,9 @@ struct Array {
   Array transposed(const Shape& order) const { return viewed(View::dense(shape).transposed(order)); }
 };
 
+/// The `parts` one after another along an axis. The result has these `sides`.
+Array joined(const std::vector<Array>& parts, const Shape& sides, std::size_t axis);
+
 struct ScaleAndShift {
   double scale = 1, shift = 0;
 };

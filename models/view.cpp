@@ -56,6 +56,13 @@ bool View::is_dense(std::int64_t count) const {
   return coalesced() == dense({count}).coalesced();
 }
 
+std::pair<std::int64_t, std::int64_t> View::reach() const {
+  std::pair ends{offset, offset};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    (strides[axis] < 0 ? ends.first : ends.second) += (shape[axis] - 1) * strides[axis];
+  return ends;
+}
+
 Shape View::memory_order() const {
   Shape order = axes_between(0, shape.size());
   std::ranges::sort(order, {}, [&](std::int64_t axis) { return std::pair(-std::abs(strides[axis]), axis); });
@@ -117,6 +124,18 @@ std::optional<View> View::along(const Shape& sides, const Shape& axes) const {
     }
   }
   return view->transposed(kept);
+}
+
+std::optional<std::vector<View>> View::cut(const Shape& sides) const {
+  const std::optional<View> view = refined(sides);
+  if (!view) return std::nullopt;
+  const Shape origins = origins_of(view->shape, sides);
+  std::vector<View> walks(sides.size());
+  for (std::size_t axis = 0; axis < origins.size(); ++axis) {
+    walks[origins[axis]].shape.push_back(view->shape[axis]);
+    walks[origins[axis]].strides.push_back(view->strides[axis]);
+  }
+  return transformed(walks, &View::coalesced);
 }
 
 Shape origins_of(const Shape& refined, const Shape& shape) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace tilesmith::importing {
@@ -43,6 +44,8 @@ struct View {
   View coalesced() const;
   /// Whether it visits all `count` elements of a tensor in turn.
   bool is_dense(std::int64_t count) const;
+  /// The lowest and the highest element that it visits.
+  std::pair<std::int64_t, std::int64_t> reach() const;
   /// Its axes by falling stride.
   Shape memory_order() const;
 
@@ -55,6 +58,8 @@ struct View {
   std::optional<View> reshaped(const Shape& sides) const;
   /// If the walk, cut into `sides`, moves only along these `axes`: the walk along them alone.
   std::optional<View> along(const Shape& sides, const Shape& axes) const;
+  /// Cut into `sides`, the walk along each of them, from 0 and with the fewest axes.
+  std::optional<std::vector<View>> cut(const Shape& sides) const;
 
   bool operator==(const View&) const = default;
 };

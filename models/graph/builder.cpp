@@ -10,19 +10,6 @@
 namespace tilesmith::importing::graph {
 namespace {
 
-Array joined(const std::vector<Array>& parts, const Shape& sides, std::size_t axis) {
-  Array all{sides, {}};
-  const std::int64_t rows = count_of(sides, 0, axis);
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (const Array& part : parts) {
-      const std::int64_t length = std::ssize(part.values) / rows;
-      all.values.insert(all.values.end(), part.values.begin() + row * length,
-                        part.values.begin() + (row + 1) * length);
-    }
-  }
-  return all;
-}
-
 Array reduced(const Array& x, const Shape& sides, bool takes_max) {
   // The axes that are reduced go last.
   Shape order = axes_between(0, sides.size());
@@ -118,10 +105,10 @@ TensorId Builder::convert(TensorId x) {
   return graph_.tensors[x].dtype == dtype_ ? x : pointwise(Formula::input(0), {x});
 }
 
-TensorId Builder::in_f32(const std::function<TensorId()>& add) {
-  const std::string dtype = std::exchange(dtype_, "f32");
-  const TensorId result = add();
-  dtype_ = dtype;
+TensorId Builder::in_type(const std::string& dtype, const std::function<TensorId()>& operations) {
+  const std::string before = std::exchange(dtype_, dtype);
+  const TensorId result = operations();
+  dtype_ = before;
   return result;
 }
 
@@ -145,6 +132,35 @@ TensorId Builder::pointwise(const Formula& formula, const std::vector<TensorId>&
   return add(std::move(operation), sides);
 }
 
+/// A rotary embedding joins two halves of one tensor, one of them negated. As a view times the signs, that
+/// can become part of a larger formula.
+std::optional<TensorId> Builder::signed_pairs(const std::vector<TensorId>& parts, std::size_t axis) {
+  Shape sides = shape(parts.front());
+  if (parts.size() != 2 || shape(parts.back()) != sides) return std::nullopt;
+  Array signs{Shape(sides.size() - axis + 1, 1), {1, 1}};
+  signs.shape[0] = 2;
+  const auto source = [&](std::size_t place) {
+    return graph_.source(graph_.whole(parts[place]), [&](double by) {
+      return by == -1 && std::exchange(signs.values[place], -signs.values[place]) != 0;
+    });
+  };
+  const Use first = source(0), second = source(1);
+  std::optional<View> both = first.view.refined(sides);
+  const std::optional<View> other = second.view.refined(sides);
+  if (first.tensor != second.tensor || signs.values[0] == signs.values[1] || !both || !other ||
+      both->shape != other->shape || both->strides != other->strides)
+    return std::nullopt;
+  const auto place =
+      static_cast<std::ptrdiff_t>(index_in(origins_of(both->shape, sides), static_cast<std::int64_t>(axis)));
+  both->shape.insert(both->shape.begin() + place, 2);
+  both->strides.insert(both->strides.begin() + place, other->offset - both->offset);
+  Shape pairs = sides;
+  pairs.insert(pairs.begin() + static_cast<std::ptrdiff_t>(axis), 2);
+  sides[axis] *= 2;
+  const TensorId halves = reshape(view(first.tensor, *both), pairs);
+  return reshape(pointwise(Formula::input(0) * Formula::input(1), {halves, constant(signs)}), sides);
+}
+
 TensorId Builder::concat(const std::vector<TensorId>& parts, std::size_t axis) {
   constexpr std::ptrdiff_t kMostParts = 48;  // The plugin takes 64 inputs, and an expression may add some.
   if (parts.size() == 1) return parts.front();
@@ -156,6 +172,7 @@ TensorId Builder::concat(const std::vector<TensorId>& parts, std::size_t axis) {
     }
     return concat(groups, axis);
   }
+  if (const std::optional<TensorId> pairs = signed_pairs(parts, axis)) return *pairs;
   Operation operation{.axes = {static_cast<std::int64_t>(axis)}};
   Shape sides = shape(parts.front());
   sides[axis] = 0;
@@ -188,8 +205,15 @@ TensorId Builder::gather(TensorId x, std::size_t axis, TensorId indices) {
   }
   View spread{flat, Shape(flat.size())};
   spread.strides[axis] = 1;
-  return reshape(
-      add({.inputs = {{x, View::dense(from), "gather"}, {indices, spread}}, .axes = {place}}, flat), sides);
+  return reshape(gather_elements(x, axis, indices, spread), sides);
+}
+
+TensorId Builder::gather_elements(TensorId x, std::size_t axis, TensorId indices, const View& walk) {
+  if (values(indices) == nullptr && !graph_.tensors[indices].is_integer())
+    indices = in_type("i32", [&] { return convert(indices); });
+  return add({.inputs = {{x, View::dense(shape(x)), "gather"}, {indices, walk}},
+              .axes = {static_cast<std::int64_t>(axis)}},
+             walk.shape);
 }
 
 TensorId Builder::convolution(TensorId x, Affine affine, const Window& window, std::int64_t groups) {
@@ -264,9 +288,12 @@ TensorId Builder::product(TensorId a, TensorId b) {
   Shape sides = broadcast_shape({left, right});  // [..., m, k, n]
   const std::int64_t summed = std::ssize(sides) - 2;
   sides.erase(sides.begin() + summed);
-  if (values(b) != nullptr && graph_.count(b) == k * n)
+  constexpr std::int64_t kMostComputedTerms = 1 << 22;
+  const bool is_computed =
+      values(a) != nullptr && values(b) != nullptr && count_of(sides) <= kMostComputedTerms / k;
+  if (!is_computed && values(b) != nullptr && graph_.count(b) == k * n)
     return reshape(linear(a, {values(b)->viewed({{n, k}, {1, n}}), {}}), sides);
-  if (values(a) != nullptr && graph_.count(a) == m * k) {
+  if (!is_computed && values(a) != nullptr && graph_.count(a) == m * k) {
     const std::int64_t count = graph_.count(b) / (k * n);
     const TensorId y = linear(view(b, {{count, n, k}, {k * n, 1, n}}), {{{m, k}, values(a)->values}, {}});
     return reshape(transpose(y, {0, 2, 1}), sides);
@@ -276,7 +303,13 @@ TensorId Builder::product(TensorId a, TensorId b) {
     return reduction(pointwise(Formula::input(0) * Formula::input(1), {reshape(a, left), reshape(b, right)}),
                      "sum", {summed});
   });
-  return reshape(convert(sums), sides);
+  const TensorId result = reshape(is_computed ? sums : convert(sums), sides);
+  factors_[result] = {a, b};
+  return result;
+}
+
+std::optional<Builder::Factors> Builder::factors(TensorId product) const {
+  return factors_.contains(product) ? std::optional(factors_.at(product)) : std::nullopt;
 }
 
 TensorId Builder::pool(TensorId x, const Window& window, Json keys, const Shape& sides) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "models/graph/graph.hpp"
 
 namespace tilesmith::importing::graph {
@@ -8,10 +10,13 @@ namespace tilesmith::importing::graph {
 /// on constants alone is computed at once, where the host can, and gives a constant.
 class Builder {
  public:
+  using Factors = std::pair<TensorId, TensorId>;
+
   /// The operations that follow are named after `name`, and give tensors of this type.
   void begin(std::string name, std::string dtype);
 
   Graph& graph() { return graph_; }
+  const Graph& graph() const { return graph_; }
   Shape shape(TensorId x) const { return graph_.tensors[x].shape; }
   /// Null unless it is a constant.
   const Array* values(TensorId x) const { return graph_.tensors[x].constant.get(); }
@@ -25,8 +30,10 @@ class Builder {
 
   /// To the type of the operations at hand.
   TensorId convert(TensorId x);
-  /// What `add` gives, with its operations in f32. That is for values that a narrow type could not hold.
-  TensorId in_f32(const std::function<TensorId()>& add);
+  /// What `operations` gives, with the tensors that it adds in this type.
+  TensorId in_type(const std::string& dtype, const std::function<TensorId()>& operations);
+  /// For values that a narrow type could not hold.
+  TensorId in_f32(const std::function<TensorId()>& operations) { return in_type("f32", operations); }
 
   /// The inputs broadcast as in NumPy.
   TensorId pointwise(const Formula& formula, const std::vector<TensorId>& inputs);
@@ -35,6 +42,8 @@ class Builder {
   TensorId resample(TensorId x, const Shape& sides, const std::string& method, Json settings);
   /// The axes of `indices` take the place of `axis`. Constant indices lie within it, and are not negative.
   TensorId gather(TensorId x, std::size_t axis, TensorId indices);
+  /// With one index for each element of the result, which `walk` finds.
+  TensorId gather_elements(TensorId x, std::size_t axis, TensorId indices, const View& walk);
 
   /// The weights are [filters, channels / groups, height, width].
   TensorId convolution(TensorId x, Affine affine, const Window& window, std::int64_t groups);
@@ -44,19 +53,24 @@ class Builder {
                                   const Shape& sides);
   /// NumPy's matmul of two tensors with two axes or more.
   TensorId product(TensorId a, TensorId b);
+  /// Those of a product that was not a linear layer.
+  std::optional<Factors> factors(TensorId product) const;
   /// `keys` are the pool plugin's: kind, ceil_mode and count_padding.
   TensorId pool(TensorId x, const Window& window, Json keys, const Shape& sides);
   /// `kind` is "average", "sum", "max" or "min". The axes stay, with a size of 1.
   TensorId reduction(TensorId x, const std::string& kind, const Shape& axes);
   /// `keys` are the norm plugin's: kind and epsilon. "group" adds groups, and the channels that they divide.
   TensorId norm(TensorId x, const Shape& axes, Json keys);
+  /// Any other operation, whose output has these `sides`.
+  TensorId add(Operation operation, const Shape& sides);
 
  private:
-  TensorId add(Operation operation, const Shape& sides);
+  std::optional<TensorId> signed_pairs(const std::vector<TensorId>& parts, std::size_t axis);
   TensorId linear(TensorId x, Affine affine);
 
   Graph graph_;
   std::string name_, dtype_;
+  std::map<TensorId, Factors> factors_;
 };
 
 /// The shape that these broadcast to.

@@ -66,6 +66,17 @@ bool Formula::is_activation() const {
   return activations().contains(op);
 }
 
+bool Formula::is_comparison() const {
+  return precedence_of(*this) == 1;
+}
+
+std::optional<double> Formula::factor_of(const Formula& x) const {
+  if (*this == x) return 1;
+  if (op == "*" && arguments[0].is_number() && arguments[1] == x) return arguments[0].number;
+  if ((op != "*" && op != "/") || arguments[0] != x || !arguments[1].is_number()) return std::nullopt;
+  return op == "*" ? arguments[1].number : 1 / arguments[1].number;
+}
+
 std::size_t Formula::operations() const {
   std::size_t count = op.empty() ? 0 : 1;
   for (const Formula& argument : arguments) count += argument.operations();

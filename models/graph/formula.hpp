@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,9 @@ struct Formula {
 
   bool is_number() const { return op.empty() && variable < 0; }
   bool is_activation() const;
+  bool is_comparison() const;
+  /// The number by which it multiplies `x`, if that is all that it does.
+  std::optional<double> factor_of(const Formula& x) const;
   std::size_t operations() const;
   bool any_of(const std::function<bool(const Formula&)>& test) const;
   bool uses(std::size_t place) const;

@@ -51,6 +51,25 @@ const Operation* Graph::sole_reader(TensorId tensor) const {
   return all.size() == 1 && !is_output(tensor) ? all.front() : nullptr;
 }
 
+Use Graph::source(Use use, const std::function<bool(double factor)>& passes) const {
+  for (const Operation* from = maker(use.tensor); from != nullptr; from = maker(use.tensor)) {
+    const std::optional<double> factor = from->formula.factor_of(Formula::input(0));
+    if (from->kind != Kind::view && (!from->is_plain() || !factor)) break;
+    const std::optional<View> view = from->inputs[0].view.then(use.view);
+    if (!view || (from->kind != Kind::view && !passes(*factor))) break;
+    use = {from->inputs[0].tensor, *view};
+  }
+  return use;
+}
+
+bool Graph::reads_alike(const std::vector<Use>& some, const std::vector<Use>& others) const {
+  return std::ranges::equal(some, others, [&](const Use& a, const Use& b) {
+    const auto &first = tensors[a.tensor].constant, &second = tensors[b.tensor].constant;
+    return a.view == b.view && a.method == b.method && a.settings == b.settings &&
+           (a.tensor == b.tensor || (first && second && first->values == second->values));
+  });
+}
+
 void Graph::fuse_pairs(const std::function<bool(Operation& maker, Operation& reader)>& fuse) {
   for (bool has_fused = true; has_fused;) {
     has_fused = false;

@@ -20,6 +20,8 @@ struct Tensor {
   Shape shape;
   std::string dtype;
   std::shared_ptr<const Array> constant;  ///< Null unless it is one. Its own shape does not count.
+
+  bool is_integer() const { return dtype.starts_with('i') || dtype.starts_with('u'); }
 };
 
 /// An input of an operation.
@@ -27,7 +29,8 @@ struct Use {
   TensorId tensor = 0;
   View view;
   /// For a pointwise operation: "part" (of its concat), "pad", "resize" or "gather". Without one, the view
-  /// has the operation's shape. For an epilogue: the kind of operand.
+  /// has the operation's shape. After `choose_layouts`, the "indices" of a gather follow it, and its
+  /// settings have its axis. For an epilogue: the kind of operand. For an attention: the plugin's buffer.
   std::string method;
   Json settings;  ///< Of a pad, a resize or a resized part, as the pointwise plugin takes them. Each list
                   ///< follows the axes.
@@ -42,6 +45,7 @@ enum class Kind {
   pool,         ///< `keys.kind` of each `window` of such images.
   reduction,    ///< `keys.kind` over `axes`. It is laid out as a pool.
   norm,         ///< `keys.kind` over `axes`.
+  attention,    ///< With the plugin's `keys` and layouts. Its weights are a constant bias.
 };
 
 struct Operation {
@@ -74,6 +78,7 @@ struct Port {
   TensorId tensor = 0;
   Shape shape;
   std::string dtype;
+  bool has_batch_axis = true;  ///< In the model. The network gives it one in any case.
 };
 
 struct Graph {
@@ -95,6 +100,11 @@ struct Graph {
   bool is_output(TensorId tensor) const;
   /// Null unless one operation reads it, and the caller does not.
   const Operation* sole_reader(TensorId tensor) const;
+  /// The same elements before any views, and before each cast or product with a number that `passes`. A cast
+  /// counts as a product with 1.
+  Use source(Use use, const std::function<bool(double factor)>& passes) const;
+  /// Whether these inputs give the same values.
+  bool reads_alike(const std::vector<Use>& some, const std::vector<Use>& others) const;
 
   /// Offers each operation the maker of each input that it alone reads. If `fuse` gives true, the reader has
   /// been made to do the work of both, and the maker is dropped. Repeats until nothing changes.

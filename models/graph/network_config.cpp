@@ -1,6 +1,7 @@
 #include "models/graph/network_config.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -77,6 +78,13 @@ class NetworkWriter {
     network["inputs"] = name_ports(graph_.inputs, "input", shapes);
     network["outputs"] = name_ports(graph_.outputs, "output", shapes);
     network["shapes"] = shapes;
+    for (const Port& port : graph_.inputs) {
+      if (port.has_batch_axis) continue;
+      config_.notes.push_back(fmt::format(
+          "the input '{}' has no batch axis in the model, but the items of a network share no input; pass "
+          "it as [batch, {}], with one copy for each item",
+          port.name, fmt::join(port.shape, ", ")));
+    }
     const std::vector<Block> blocks =
         find_blocks(graph_, choices);  // While the operations have their weights.
     for (Operation& operation : graph_.operations) {

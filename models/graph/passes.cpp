@@ -12,8 +12,12 @@ void lower(Graph& graph, const Choices& choices) {
   // and join.
   fuse_epilogues(graph);
   if (choices.fuses_pools) fuse_pools(graph);
+  share_duplicates(graph);
   merge_pointwise(graph);
   fuse_epilogues(graph);
+  pack_projections(graph);
+  join_moves(graph);
+  drop_rows(graph);
   if (choices.fuses_mlps) fuse_mlps(graph);
   absorb_transposes(graph);
 }

@@ -34,6 +34,19 @@ void fuse_epilogues(Graph& graph);
 /// Makes a max pool part of the convolution before it.
 void fuse_pools(Graph& graph);
 
+/// Keeps one of each set of equal pointwise operations, such as the masks of a transformer's layers.
+void share_duplicates(Graph& graph);
+
+/// Computes an attention's queries, keys and values with one linear layer, and rotates them with one
+/// operation.
+void pack_projections(Graph& graph);
+
+/// Turns a chain of copies that strides cannot join, such as a roll and a cut into windows, into one gather.
+void join_moves(Graph& graph);
+
+/// Has linear layers and norms compute only the rows that are read, such as a class token's.
+void drop_rows(Graph& graph);
+
 /// Joins each chain of pointwise operations and copies into one.
 void merge_pointwise(Graph& graph);
 

@@ -103,14 +103,25 @@ Step mlp_step(const Graph& graph, Operation& mlp) {
   return step;
 }
 
+Step attention_step(const Graph& graph, Operation& attention) {
+  const std::string& dtype = graph.tensors[attention.output].dtype;
+  Step step{"attention", {{"dtype", dtype}}};
+  step.keys.update(attention.keys);
+  for (const Use& use : attention.inputs) step.inputs.push_back({use.method, use.tensor});
+  if (!attention.affine.weights.values.empty())
+    step.weights.push_back({"bias", dtype, std::move(attention.affine.weights)});
+  return step;
+}
+
 /// Adds the input to the step, and gives its table.
 Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t place, Step& step) {
   constexpr std::int64_t kMostKeptInF32 = 1 << 16;
   const Use& use = operation.inputs[place];
   const Tensor& tensor = graph.tensors[use.tensor];
-  const std::string name = fmt::format("x{}", place), &own_type = graph.tensors[operation.output].dtype;
+  const std::string name = fmt::format("x{}", place), own_type = step.keys["dtype"];
+  const bool is_indices = use.method == "indices", is_plain = use.method.empty() || is_indices;
   View once = use.view;  // Without its broadcasts.
-  for (std::size_t axis = 0; axis < once.shape.size() && use.method.empty(); ++axis)
+  for (std::size_t axis = 0; axis < once.shape.size() && is_plain; ++axis)
     once.shape[axis] = once.strides[axis] == 0 ? 1 : once.shape[axis];
 
   Json table{{"name", name}};
@@ -122,10 +133,9 @@ Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t
         tensor.shape.empty() || tensor.shape.size() > 8 ? Shape{graph.count(use.tensor)} : tensor.shape;
     table["strides"] = use.view.strides;
     if (use.view.offset != 0) table["offset"] = use.view.offset;
-    if (!use.method.empty()) table["extent"] = use.view.shape;
+    if (!is_plain) table["extent"] = use.view.shape;
   }
   if (tensor.constant) {
-    const bool is_indices = place == 1 && operation.inputs[0].method == "gather";
     dtype = is_indices ? "i32" : count_of(once.shape) <= kMostKeptInF32 ? "f32" : own_type;
     table["weights"] = true;
     step.weights.push_back({name, dtype, tensor.constant->viewed(once)});
@@ -133,15 +143,16 @@ Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t
     step.inputs.push_back({name, use.tensor});
   }
   if (dtype != own_type) table["dtype"] = dtype;
-  if (use.method == "gather") table["gather"] = {{"axis", operation.axes[0]}, {"indices", "x1"}};
-  if (!use.settings.is_null()) table[use.method == "pad" ? "pad" : "resize"] = use.settings;
+  if (!use.settings.is_null()) table[use.method == "part" ? "resize" : use.method] = use.settings;
+  if (use.method == "gather") table["gather"]["indices"] = fmt::format("x{}", place + 1);
   return table;
 }
 
 Step pointwise_step(const Graph& graph, const Operation& operation) {
-  Step step{
-      "pointwise",
-      {{"dtype", graph.tensors[operation.output].dtype}, {"batch", 1}, {"shape", graph.shape(operation)}}};
+  const Tensor& output = graph.tensors[operation.output];
+  Step step{"pointwise",
+            {{"dtype", output.is_integer() ? "f32" : output.dtype}, {"batch", 1}, {"shape", output.shape}}};
+  if (output.is_integer()) step.keys["out_dtype"] = output.dtype;
   Json inputs = Json::array(), parts = Json::array();
   std::vector<std::string> names;
   for (std::size_t place = 0; place < operation.inputs.size(); ++place) {
@@ -160,6 +171,7 @@ Step pointwise_step(const Graph& graph, const Operation& operation) {
 
 Step step_of(const Graph& graph, Operation& operation, const Choices& choices) {
   if (operation.kind == Kind::mlp) return mlp_step(graph, operation);
+  if (operation.kind == Kind::attention) return attention_step(graph, operation);
   return operation.kind == Kind::pointwise ? pointwise_step(graph, operation)
                                            : layer_step(graph, operation, choices);
 }

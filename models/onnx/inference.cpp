@@ -118,7 +118,15 @@ class Inference {
                                                   "com.microsoft.BiasGelu",
                                                   "com.microsoft.SkipLayerNormalization"};
     const Known first = known_[node.input(0)];
-    if (!known_[node.output()].shape && node.fault.empty() && keep_shape.contains(node.op))
+    const auto width_of = [&](std::size_t place) {
+      const std::optional<Shape>& shape = known_[node.input(place)].shape;
+      return shape && !shape->empty() ? shape->back() : -1;
+    };
+    // Its attentions keep the shape unless the values are wider or narrower than the queries.
+    const bool attends = (node.op == "com.microsoft.MultiHeadAttention" && width_of(2) == width_of(0)) ||
+                         (node.op == "com.microsoft.Attention" && width_of(1) == 3 * width_of(0) &&
+                          node.integers("qkv_hidden_sizes", Shape(3, width_of(0))) == Shape(3, width_of(0)));
+    if (!known_[node.output()].shape && node.fault.empty() && (attends || keep_shape.contains(node.op)))
       known_[node.output()] = {{first.type, first.shape}};
     for (const std::string& name : node.outputs) {
       Known& known = known_[name];

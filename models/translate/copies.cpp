@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/base/lists.hpp"
 #include "models/translate/translator.hpp"
@@ -202,21 +203,58 @@ TensorId gather(Translator& t) {
   const std::string indices = t.node.input(1);
   const auto data_axis = t.items.batch_axis(t.node.input(0));
   const auto index_axis = t.items.batch_axis(indices);
-  // PyTorch writes as_strided as a Gather from the flattened batch, in which each item picks from itself.
-  const bool is_strided =
-      t.items.is_dynamic() && t.shape(0).size() == 1 && data_axis && index_axis && t.items.is_folded(indices);
-  const std::size_t axis = is_strided ? 0 : t.axis(t.node.number("axis", 0));
-  if (!is_strided && index_axis && (data_axis || (axis != 0 && !t.items.is_dynamic()))) refuse_mixing_items();
-  if (!t.items.is_folded(indices)) return t.build.gather(t.input(0), axis, t.input(1));
-  const std::int64_t side = t.shape(0)[axis];
-  Array picks{t.shape(1), {}};
-  for (const double pick : t.items.values(indices, {is_strided ? side : 0})) {
-    const auto length = static_cast<double>(side);
-    if (pick >= length || pick < (is_strided ? 0 : -length) || side > 1 << 24)
+  // PyTorch writes as_strided, and the indexing of a mask, as a Gather from the flattened batch. Each item
+  // then picks from itself.
+  if (t.items.is_dynamic() && data_axis == 0 && t.node.number("axis", 0) == 0 && index_axis &&
+      t.items.is_folded(indices)) {
+    const std::int64_t side = t.shape(0)[0];
+    const std::vector<double> picks = t.items.values(indices, {side});
+    if (std::ranges::min(picks) < 0 || std::ranges::max(picks) >= static_cast<double>(side) || side > 1 << 24)
       throw LeftAlone("one of its indices is out of range");
-    picks.values.push_back(static_cast<float>(pick < 0 ? pick + length : pick));
+    return t.build.gather(t.input(0), 0, t.build.constant({t.shape(1), {picks.begin(), picks.end()}}));
   }
-  return t.build.gather(t.input(0), axis, t.build.constant(std::move(picks)));
+  const std::size_t axis = t.axis(t.node.number("axis", 0));
+  if (index_axis && (data_axis || (axis != 0 && !t.items.is_dynamic()))) refuse_mixing_items();
+  return t.build.gather(t.input(0), axis, t.indices(1, t.shape(0)[axis]));
+}
+
+TensorId gather_elements(Translator& t) {
+  const std::size_t axis = t.axis(t.node.number("axis", 0));
+  const Shape sides = t.shape(1), own = t.shape(0);
+  const auto batch = t.items.batch_axis(t.node.input(0));
+  if (batch != t.items.batch_axis(t.node.input(1)) || (batch && own[*batch] != sides[*batch]))
+    refuse_mixing_items();
+  View read{sides, View::dense(own).strides};
+  if (sides.size() == own.size()) read.shape[axis] = own[axis];
+  if (!std::ranges::equal(read.shape, own, std::less_equal()))
+    throw LeftAlone("its indices do not fit its input");
+  return t.build.gather_elements(t.build.view(t.input(0), read), axis, t.indices(1, own[axis]),
+                                 View::dense(sides));
+}
+
+/// With constant indices, it is a gather along the axes that they name, joined into one.
+TensorId gather_points(Translator& t) {
+  Shape sides = t.shape(0);
+  const std::int64_t depth = t.shape(1).empty() ? 0 : t.shape(1).back();
+  if (t.node.number("batch_dims", 0) != 0) throw LeftAlone("no plugin has its batch_dims");
+  if (depth < 1 || depth > std::ssize(sides)) throw LeftAlone("its indices do not fit its input");
+  const auto batch = t.items.batch_axis(t.node.input(0));
+  const bool lists_items = batch && std::cmp_less(*batch, depth);
+  if (batch && lists_items != t.items.batch_axis(t.node.input(1)).has_value()) refuse_mixing_items();
+  Shape steps(depth);
+  if (lists_items) steps[*batch] = sides[*batch];
+  const std::vector<double> indices = t.items.values(t.node.input(1), steps);
+  const std::int64_t count = count_of(sides, 0, depth), points = std::ssize(indices) / depth;
+  Array picks{{points}, std::vector<float>(points)};
+  for (std::int64_t place = 0; place < points * depth; ++place) {
+    const auto side = static_cast<double>(sides[place % depth]), index = indices[place];
+    if (index >= side || index < (steps[place % depth] == 0 ? -side : 0) || count > 1 << 24)
+      throw LeftAlone("one of its indices is out of range");
+    float& pick = picks.values[place / depth];
+    pick = static_cast<float>(pick * side + (index < 0 ? index + side : index));
+  }
+  sides = {count, count_of(sides) / count};
+  return t.build.gather(t.build.reshape(t.input(0), sides), 0, t.build.constant(std::move(picks)));
 }
 
 /// PyTorch writes `y[..., a:b] = z` so. If the indices list such a slice in order, the result is a concat.
@@ -302,6 +340,8 @@ Rules copy_rules() {
           {"Resize", resize},
           {"Upsample", resize},
           {"Gather", gather},
+          {"GatherElements", gather_elements},
+          {"GatherND", gather_points},
           {"ScatterND", scatter},
           {"DepthToSpace", move_blocks},
           {"SpaceToDepth", move_blocks},

@@ -53,11 +53,27 @@ TensorId cast(Translator& t) {
   const Tensor &from = t.items.network().tensor(t.node.input(0)),
                &to = t.items.network().tensor(t.node.output());
   if (to.other_type == "bool") return t.build.pointwise(call("!=", Formula::input(0), 0), {t.input(0)});
-  const bool widens = from.other_type == "i32" && to.other_type == "i64";
-  if (to.dtype.empty() && (widens || (!to.other_type.empty() && from.other_type == to.other_type)))
-    return t.input(0);
+  const bool is_wide = to.other_type == "i32" || to.other_type == "i64";
+  if (!from.other_type.empty() && (is_wide || from.other_type == to.other_type)) return t.input(0);
+  if (const Formula x = Formula::input(0); is_wide && t.build.values(t.input(0)) != nullptr)
+    return t.build.pointwise(call("if", call("<", x, 0), call("ceil", x), call("floor", x)), {t.input(0)});
   if (to.dtype.empty()) throw LeftAlone("it gives integers or doubles, and the plugins compute in f32");
   return t.build.convert(t.input(0));
+}
+
+TensorId triangle(Translator& t) {
+  t.axes_from(-2);
+  const Shape sides = t.shape(0);
+  const std::int64_t rows = sides[sides.size() - 2], columns = sides.back();
+  const double edge = t.has(1) ? t.numbers(1, "").at(0) : 0;
+  Array is_kept{{rows + columns - 1}, {}};  // For each diagonal.
+  for (std::int64_t diagonal = 1 - rows; diagonal < columns; ++diagonal) {
+    const double beyond = static_cast<double>(diagonal) - edge;
+    is_kept.values.push_back((t.node.number("upper", 1) != 0 ? beyond >= 0 : beyond <= 0) ? 1 : 0);
+  }
+  return t.build.pointwise(
+      call("if", Formula::input(0), Formula::input(1), 0),
+      {t.build.view(t.build.constant(std::move(is_kept)), {{rows, columns}, {-1, 1}, rows - 1}), t.input(0)});
 }
 
 }  // namespace
@@ -98,6 +114,7 @@ Rules elementwise_rules() {
       {"LessOrEqual", call("<=", x, y)},
       {"Greater", call(">", x, y)},
       {"GreaterOrEqual", call(">=", x, y)},
+      {"IsNaN", call("!=", x, x)},
       {"Not", 1 - x},
       {"And", x * y},
       {"Or", call("max", x, y)},
@@ -129,6 +146,7 @@ Rules elementwise_rules() {
 
   Rules rules{{"Clip", clip},
               {"Pow", power},
+              {"Trilu", triangle},
               {"Cast", cast},
               {"CastLike", cast},
               {"Min", [](Translator& t) { return combine(t, "min"); }},

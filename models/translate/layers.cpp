@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/base/lists.hpp"
+#include "models/graph/attention.hpp"
 #include "models/translate/translator.hpp"
 
 namespace tilesmith::importing {
@@ -63,11 +64,19 @@ TensorId multiply(Translator& t, TensorId a, TensorId b) {
   const auto is_weights = [&](TensorId factor, const Shape& sides) {
     return t.build.values(factor) != nullptr && count_of(sides, 0, sides.size() - 2) == 1;
   };
-  if (!is_weights(a, left) && !is_weights(b, right) &&
-      count_of({count_of(t.output_shape()), left.back()}) > kMostTerms)
-    throw LeftAlone(
-        "neither factor is one stored matrix, and such a product may have at most 2^24 terms for each item");
-  return t.build.product(a, b);
+  if (const auto attention = graph::find_attention(t.build, a, b)) {
+    if (const std::optional<TensorId> y = graph::add_attention(t.build, *attention)) {
+      Shape sides =
+          graph::broadcast_shape({{left.begin(), left.end() - 2}, {right.begin(), right.end() - 2}});
+      sides.insert(sides.end(), {attention->length, attention->head_size});
+      return t.build.reshape(*y, sides);
+    }
+  }
+  if (is_weights(a, left) || is_weights(b, right) ||
+      count_of({count_of(t.output_shape()), left.back()}) <= kMostTerms)
+    return t.build.product(a, b);
+  if (t.build.values(a) != nullptr && t.build.values(b) != nullptr) throw LeftAlone(kHugeProduct);
+  return t.huge_product.emplace(t.build.product(a, b));
 }
 
 TensorId matmul(Translator& t) {
@@ -231,6 +240,23 @@ TensorId local_response_norm(Translator& t) {
                            {t.input(0), t.build.reshape(means, from)});
 }
 
+/// A product with a triangle of ones. Models count the tokens of a mask so.
+TensorId running_sum(Translator& t) {
+  const std::size_t axis = t.axis(t.numbers(1, "").at(0));
+  const std::int64_t side = t.shape(0)[axis], gap = t.node.number("exclusive", 0) != 0 ? 1 : 0,
+                     direction = t.node.number("reverse", 0) != 0 ? -1 : 1;
+  if (side > 2048) throw LeftAlone("its axis is longer than 2048");
+  Array ones{{side, side}, {}};
+  for (std::int64_t place = 0; place < side * side; ++place)
+    ones.values.push_back((place % side - place / side) * direction >= gap ? 1 : 0);
+  Shape order = axes_between(0, t.shape(0).size());
+  std::swap(order[axis], order.back());
+  const TensorId rows = t.build.transpose(t.input(0), order);
+  const TensorId sums = t.build.product(t.build.reshape(rows, {count_of(t.shape(0)) / side, side}),
+                                        t.build.constant(std::move(ones)));
+  return t.build.transpose(t.build.reshape(sums, t.build.shape(rows)), order);
+}
+
 Rule softmax(const std::string& kind) {
   return [kind](Translator& t) {
     const Shape axes =
@@ -260,6 +286,7 @@ Rules layer_rules() {
       {"ReduceL1", reduction("sum", graph::call("abs", x))},
       {"ReduceL2", reduction("sum", x * x, graph::call("sqrt", x))},
       {"ReduceSumSquare", reduction("sum", x * x)},
+      {"CumSum", running_sum},
       {"BatchNormalization", batch_norm},
       {"LayerNormalization", layer_norm("layer")},
       {"RMSNormalization", layer_norm("rms")},

@@ -16,9 +16,18 @@ const Rules& all_rules() {
     Rules rules = elementwise_rules();
     rules.merge(copy_rules());
     rules.merge(layer_rules());
+    rules.merge(attention_rules());
     return rules;
   }();
   return all;
+}
+
+/// Whether f32 gives a node's result exactly, while its integers stay within 2^24.
+bool is_exact_on_integers(const Node& node, const Tensor& output) {
+  static const std::set<std::string> exact{
+      "Add",  "Sub",      "Mul",    "Neg",   "Abs",    "Sign", "Min",    "Max",      "Clip",          "Where",
+      "Cast", "CastLike", "CumSum", "Trilu", "Concat", "Pad",  "Gather", "GatherND", "GatherElements"};
+  return (output.other_type == "i32" || output.other_type == "i64") && exact.contains(node.op);
 }
 
 class ModelTranslator {
@@ -35,6 +44,7 @@ class ModelTranslator {
         attempt(node.title(), node.op, node.outputs, [&] { add_node(node); });
     }
     for (const std::string& name : network_.outputs()) attempt(name, "output", {}, [&] { add_output(name); });
+    refuse_huge_products();
     result_.graph = std::move(builder_.graph());
     return std::move(result_);
   }
@@ -55,6 +65,22 @@ class ModelTranslator {
       const Node& node = network_.nodes()[place];
       if (is_needed(node)) needed_.insert(node.inputs.begin(), node.inputs.end());
       needed_.erase("");
+    }
+  }
+
+  void refuse_huge_products() {
+    graph::Graph& graph = builder_.graph();
+    for (const Node& node : network_.nodes()) {
+      // What a node would have read is needed too. The graph is of no use then anyway.
+      for (const std::string& name : node.inputs) {
+        if (lost_.contains(node.output()) && tensors_.contains(name))
+          graph.outputs.push_back({name, tensors_[name]});
+      }
+    }
+    graph.remove_unused();
+    for (const auto& [node, product] : huge_products_) {
+      if (graph.maker(product) != nullptr)
+        result_.uncovered.push_back({node->title(), node->op, kHugeProduct});
     }
   }
 
@@ -88,6 +114,7 @@ class ModelTranslator {
     if (items_.has_batch() && (!axis || count_of(port.shape, 0, *axis) != 1))
       throw LeftAlone("its first axis is not the batch; export the model with a batch of 1");
     if (count_of(port.shape) == 0) throw LeftAlone("it is empty");
+    port.has_batch_axis = items_.has_batch() || (!port.shape.empty() && port.shape[0] == 1);
     if (!port.shape.empty() && port.shape[0] == 1) port.shape.erase(port.shape.begin());
     if (port.shape.empty()) port.shape = {1};
     return port;
@@ -96,24 +123,32 @@ class ModelTranslator {
   void add_input(const std::string& name) {
     if (!needed_.contains(name)) return;
     graph::Port port = port_of(name);
-    if (port.dtype.empty() || port.dtype == "bool")
-      throw LeftAlone("it is not of f32, f16, bf16, u8, i8, i32 or i64");
+    if (port.dtype.empty()) throw LeftAlone("it is not of f32, f16, bf16, bool, u8, i8, i32 or i64");
+    const bool is_boolean = port.dtype == "bool";
+    if (is_boolean) port.dtype = "u8";
     port.tensor = tensors_[name] = builder_.graph().add({items_.shape(name), port.dtype});
     builder_.graph().inputs.push_back(port);
+    if (!is_boolean) return;
+    begin({.name = name, .op = "input"}, name);
+    tensors_[name] = builder_.pointwise(graph::call("!=", Formula::input(0), 0), {port.tensor});
   }
 
   void add_output(const std::string& name) {
     if (lost_.contains(name) || contains(builder_.graph().outputs, name, &graph::Port::name)) return;
     usable_shape(network_, name);
     graph::Port port = port_of(name);
+    if (network_.tensor(name).dtype.empty()) throw LeftAlone("it is not of f32, f16 or bf16");
     port.tensor = Translator(items_, builder_, tensors_, Node()).tensor(name);
     builder_.graph().outputs.push_back(port);
   }
 
   void begin(const Node& node, const std::string& output) {
     const std::string& own = network_.tensor(output).dtype;
+    const bool is_integer = own.empty() && network_.tensor(output).other_type != "bool";
     std::set<std::string> none;
-    builder_.begin(site_name(node, none), !dtype_.empty() ? dtype_ : own.empty() ? "f32" : own);
+    builder_.begin(site_name(node, none), !dtype_.empty() && !is_integer ? dtype_
+                                          : own.empty()                  ? "f32"
+                                                                         : own);
   }
 
   /// True if `node` begins an activation that a layer knows by name, however it is written.
@@ -158,13 +193,15 @@ class ModelTranslator {
     Translator translator(items_, builder_, tensors_, node);
     const std::size_t first = builder_.graph().operations.size();
     translator.define(node.output(), rule->second(translator));
+    if (translator.huge_product) huge_products_[&node] = *translator.huge_product;
     const Tensor& output = network_.tensor(node.output());
     const bool only_moves =
         std::ranges::all_of(builder_.graph().operations.begin() + static_cast<std::ptrdiff_t>(first),
                             builder_.graph().operations.end(),
                             [](const graph::Operation& each) { return each.kind == graph::Kind::view; });
-    if (output.dtype.empty() && output.other_type != "bool" &&
-        (!only_moves || builder_.values(tensors_[node.output()]) != nullptr))
+    if (output.dtype.empty() && output.other_type != "bool" && !is_exact_on_integers(node, output) &&
+        (!only_moves ||
+         (builder_.values(tensors_[node.output()]) != nullptr && !copy_rules().contains(node.op))))
       throw LeftAlone("it gives integers or doubles, and the plugins compute in f32");
     for (const std::string& name : node.outputs) {
       if (needed_.contains(name) && !tensors_.contains(name))
@@ -179,6 +216,7 @@ class ModelTranslator {
   std::map<std::string, TensorId> tensors_;
   std::set<std::string> needed_, lost_;
   std::set<const Node*> done_;
+  std::map<const Node*, TensorId> huge_products_;
   bool is_consequence_ = false;  ///< Whether the node at hand may fail only because an earlier one did.
   Translation result_;
 };

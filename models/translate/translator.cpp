@@ -22,7 +22,8 @@ TensorId Translator::tensor(const std::string& name) {
     const std::vector<double> values = items.values(name);
     return tensors_[name] = build.constant({sides, {values.begin(), values.end()}});
   }
-  if (!items.network().is_constant(name))
+  if (const Tensor& own = items.network().tensor(name);
+      !items.network().is_constant(name) && !(own.is_stored && !own.other_type.empty()))
     throw LeftAlone(fmt::format("'{}' is not of f32, f16 or bf16", name));
   return tensors_[name] = build.constant(items.network().constant(name));
 }
@@ -31,6 +32,19 @@ const Array& Translator::weights(std::size_t place) {
   const Array* array = build.values(input(place));
   if (array == nullptr) throw LeftAlone(fmt::format("its input '{}' must be a constant", node.input(place)));
   return *array;
+}
+
+TensorId Translator::indices(std::size_t place, std::int64_t side) {
+  const TensorId given = input(place);
+  if (build.values(given) == nullptr) return given;
+  Array picks{shape(place), build.values(given)->values};
+  const auto length = static_cast<float>(side);
+  for (float& pick : picks.values) {
+    if (pick >= length || pick < -length || side > 1 << 24)
+      throw LeftAlone("one of its indices is out of range");
+    if (pick < 0) pick += length;
+  }
+  return build.constant(std::move(picks));
 }
 
 std::vector<double> Translator::numbers(std::size_t place, const std::string& attribute) const {

@@ -19,6 +19,8 @@ class Translator {
   const Items& items;
   graph::Builder& build;
   const Node& node;
+  /// A product that is too large to run as it is. The node is covered only if an attention takes its place.
+  std::optional<TensorId> huge_product;
 
   bool has(std::size_t place) const { return !node.input(place).empty(); }
   int opset() const { return items.network().opset(); }
@@ -29,6 +31,8 @@ class Translator {
   TensorId tensor(const std::string& name);
   /// An input that must be a constant.
   const Array& weights(std::size_t place);
+  /// An input that picks from an axis of this `side`. If it is a constant, none of its values is negative.
+  TensorId indices(std::size_t place, std::int64_t side);
   /// A short list that is an input, or in older opsets an attribute. Empty if the node has neither.
   std::vector<double> numbers(std::size_t place, const std::string& attribute) const;
 
@@ -50,6 +54,10 @@ class Translator {
 
 [[noreturn]] void refuse_mixing_items();
 
+inline constexpr const char* kHugeProduct =
+    "neither factor is one stored matrix, and outside an attention such a product may have at most 2^24 "
+    "terms for each item";
+
 using Rule = std::function<TensorId(Translator&)>;
 using Rules = std::map<std::string, Rule>;
 
@@ -57,5 +65,6 @@ using Rules = std::map<std::string, Rule>;
 Rules elementwise_rules();
 Rules copy_rules();
 Rules layer_rules();
+Rules attention_rules();
 
 }  // namespace tilesmith::importing

@@ -87,6 +87,7 @@ Checking choose_checking(const Problem& p) {
     });
     if (!ranges) continue;
     const double error = result_bounds(p, *ranges).error;
+    if (p.integers) return {*ranges, {.atol = std::ceil(error)}};
     return {*ranges, error == 0 ? Tolerance{} : p.rounded_tolerance(0x1p-24, error)};
   }
   throw BadProblem("expression",

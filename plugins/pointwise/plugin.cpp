@@ -16,21 +16,30 @@ Table constants(const Problem& p) {
     wide.push_back(fmt::format("values[{}]", wide.size()));
     reads.push_back(fmt::format("variable<{}>(buffers, point)", fmt::join(parts, ", ")));
   }
+  std::string kernel_code = p.expression.kernel_code(narrow),
+              reference_code = p.expression.reference_code(wide);
+  if (const auto& type = p.integers) {
+    kernel_code =
+        fmt::format("rintf(fminf(fmaxf({}, {:.1f}f), {:.1f}f))", kernel_code, type->least, type->most);
+    reference_code =
+        fmt::format("rint(fmin(fmax(double({}), {:.1f}), {:.1f}))", reference_code, type->least, type->most);
+  }
   return {{"dtype", name_of(p.dtype)},
+          {"written", p.integers ? p.integers->in_cuda : name_of(p.dtype)},
           {"item", p.item()},
           {"input_count", std::ssize(p.given.inputs)},
           // For the kernels.
           {"axes", std::ssize(p.merged.shape)},
           {"sides", fmt::to_string(fmt::join(p.merged.shape, ", "))},
           {"sources", source_types(p.merged)},
-          {"kernel_code", p.expression.kernel_code(narrow)},
+          {"kernel_code", kernel_code},
           // For the reference.
           {"rank", std::ssize(p.given.shape)},
           {"shape", fmt::to_string(fmt::join(p.given.shape, ", "))},
           {"concat_axis", static_cast<std::int64_t>(p.given.concat_axis.value_or(0))},
           {"inputs", reference_inputs(p.given)},
           {"variables", fmt::to_string(fmt::join(reads, ", "))},
-          {"reference_code", p.expression.reference_code(wide)}};
+          {"reference_code", reference_code}};
 }
 
 std::vector<Expr> buffer_shape(const Sizes& item, bool has_batch) {
@@ -50,14 +59,16 @@ std::vector<Argument> arguments(const Problem& p, const std::vector<formula::Bou
                     .centre = (ranges[i].high + ranges[i].low) / 2,
                     .weights = input.weights});
   }
-  args.push_back(
-      {.name = "y", .type = name_of(p.dtype), .shape = buffer_shape(p.given.shape, true), .role = "out"});
+  args.push_back({.name = "y",
+                  .type = p.integers ? p.integers->name : name_of(p.dtype),
+                  .shape = buffer_shape(p.given.shape, true),
+                  .role = "out"});
   return args;
 }
 
 /// Only the elements that are read count.
 std::string bytes_moved(const Problem& p) {
-  std::int64_t each = p.item() * size_of(p.dtype), once = 0;
+  std::int64_t each = p.item() * (p.integers ? p.integers->bytes : size_of(p.dtype)), once = 0;
   for (const Input& input : p.given.inputs) {
     std::int64_t read = 1;
     for (const Side& side : input.sides) {
@@ -101,6 +112,11 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
             .type = "any",
             .help = "A list of { name, shape, dtype, weights, strides, offset, extent, pad, resize, gather, "
                     "range }"},
+           {.name = "out_dtype",
+            .type = "choice",
+            .help = "Makes y the nearest integers of this type, for a mask or for indices",
+            .optional = true,
+            .choices = {"u8", "i32"}},
            {.name = "concat",
             .type = "any",
             .help = "{ axis, inputs }: joins those inputs. The expression calls the result concat",

@@ -147,7 +147,13 @@ Problem parse_problem(const Json& json, const tilesmith_device& device) {
   }
   if (layout.concat_axis) check_parts(keys, layout, parts);
   formula::Expression expression = read_expression(json, layout, parts);
-  return {common, batch, layout, with_merged_axes(layout), std::move(expression)};
+  std::optional<ElementType> integers;
+  if (keys.has("out_dtype")) {
+    // The range of i32 is cut to where f32 has every integer.
+    integers = keys.choice("out_dtype", {"u8", "i32"}) == 0 ? ElementType{"u8", "unsigned char", 1, 0, 255}
+                                                            : ElementType{"i32", "int", 4, -0x1p24, 0x1p24};
+  }
+  return {common, batch, layout, with_merged_axes(layout), std::move(expression), integers};
 }
 
 }  // namespace tilesmith::plugin::pointwise

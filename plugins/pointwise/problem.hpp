@@ -62,6 +62,7 @@ struct Problem : Operator {
   Layout given;
   Layout merged;  ///< The same with as few axes as can be. The kernels use this one.
   formula::Expression expression;
+  std::optional<ElementType> integers;  ///< The type of y, if that is not `dtype`.
 
   std::int64_t item() const;
 };

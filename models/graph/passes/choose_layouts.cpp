@@ -82,10 +82,11 @@ class Layouts {
     graph_.operations.push_back(std::move(operation));
   }
 
+  /// The plugin writes no integers but u8 and i32.
   TensorId copy(const Use& place, const std::string& type) {
     View view = place.view.coalesced();
     if (view.shape.empty()) view = {{1}, {0}, view.offset};
-    const TensorId buffer = graph_.add({view.shape, type});
+    const TensorId buffer = graph_.add({view.shape, type == "i64" || type == "i8" ? "i32" : type});
     graph_.operations.push_back(
         {.name = name_ + ".copy", .inputs = {{place.tensor, view}}, .output = buffer});
     return buffer;
@@ -196,6 +197,8 @@ class Layouts {
         return lay_out_reduction(operation);
       case Kind::norm:
         return lay_out_norm(operation);
+      case Kind::attention:
+        return lay_out_attention(operation);
     }
   }
 
@@ -213,9 +216,16 @@ class Layouts {
     std::erase(*common, 1);
     if (common->empty()) common = {1};
     for (Use& use : operation.inputs) use.view = use.view.reshaped(*common).value();
-    const auto lead = std::ranges::find_if(operation.inputs, [&](const Use& use) {
+    const auto is_full = [&](const Use& use) {
       return !graph_.tensors[use.tensor].constant && !contains(use.view.strides, 0);
+    };
+    // Tokens that came from an image may have their channels first, but the layers that follow want them
+    // last.
+    auto lead = std::ranges::find_if(operation.inputs, [&](const Use& use) {
+      const Operation* maker = own.size() == 3 && is_full(use) ? graph_.maker(use.tensor) : nullptr;
+      return maker != nullptr && graph_.is_whole(use) && graph_.shape(*maker).back() == own.back();
     });
+    if (lead == operation.inputs.end()) lead = std::ranges::find_if(operation.inputs, is_full);
     const Shape order =
         lead == operation.inputs.end() ? axes_between(0, common->size()) : lead->view.memory_order();
     for (Use& use : operation.inputs) use.view = use.view.transposed(order);
@@ -244,6 +254,11 @@ class Layouts {
           read(use.tensor, use.view, [&](const View& view) { return view.shape == use.view.shape; });
       use.tensor = place.tensor;
       use.view = place.view;
+    }
+    // From here on, an operation may have several gathers.
+    if (operation.inputs[0].method == "gather") {
+      operation.inputs[0].settings = {{"axis", std::exchange(operation.axes, {}).front()}};
+      operation.inputs[1].method = "indices";
     }
     emit(operation, sides, stored_in(own, order));
   }
@@ -378,6 +393,15 @@ class Layouts {
     if (own.contains("epsilon")) keys["epsilon"] = own["epsilon"];
     operation.inputs = {graph_.whole(from.buffer)};
     emit(operation, from.sides, View::dense(from.sides).transposed(inverse_of(from.order)));
+  }
+
+  void lay_out_attention(Operation& operation) {
+    for (Use& use : operation.inputs) {
+      use.tensor = dense(places_[use.tensor], use.method == "mask" ? "u8" : dtype(operation.output));
+      use.view = graph_.whole(use.tensor).view;
+    }
+    const Shape sides = shape(operation.output);
+    emit(operation, sides, View::dense(sides));
   }
 
   Graph& graph_;

@@ -61,11 +61,27 @@ std::optional<Operation> norm_ending_in(const Graph& graph, const Operation& las
   return std::nullopt;
 }
 
+/// A 16-bit model widens a norm's input, and narrows its result. The plugin computes in f32 without that.
+std::optional<Operation> norm_between_casts(const Graph& graph, const Operation& last) {
+  const auto before_cast = [&](TensorId tensor) {
+    const Operation* cast = made_as(graph, tensor, {Formula::input(0)});
+    return cast != nullptr && graph.is_whole(cast->inputs[0]) ? cast->inputs[0].tensor : tensor;
+  };
+  const Operation* wide = graph.maker(before_cast(last.output));
+  if (wide == &last || wide == nullptr || wide->kind != Kind::norm) return std::nullopt;
+  const TensorId x = before_cast(wide->inputs[0].tensor);
+  if (graph.tensors[x].dtype != graph.tensors[last.output].dtype) return std::nullopt;
+  Operation norm = *wide;
+  norm.inputs = {graph.whole(x)};
+  return norm;
+}
+
 }  // namespace
 
 void find_norms(Graph& graph) {
   for (Operation& last : graph.operations) {
     std::optional<Operation> norm = norm_ending_in(graph, last);
+    if (!norm) norm = norm_between_casts(graph, last);
     if (!norm || graph.tensors[norm->inputs[0].tensor].shape != graph.shape(last)) continue;
     norm->name = last.name;
     norm->output = last.output;

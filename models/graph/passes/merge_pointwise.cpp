@@ -138,15 +138,13 @@ bool merge(Graph& graph, const Operation& maker, Operation& reader) {
 
 void merge_pointwise(Graph& graph) {
   graph.fuse_pairs([&](Operation& maker, Operation& reader) {
-    if (maker.kind != Kind::pointwise || reader.kind != Kind::pointwise || has_method(maker, "gather") ||
-        has_method(reader, "gather"))
-      return false;
+    if (maker.kind != Kind::pointwise || reader.kind != Kind::pointwise) return false;
     if (find_in(reader.inputs, maker.output, &Use::tensor)->method == "part")
       return has_method(maker, "part") ? merge_concats(graph, maker, reader)
                                        : merge_into_part(graph, maker, reader);
     const bool is_copy = reader.is_plain() && !reader.has_epilogue();
-    return merge(graph, maker, reader) ||
-           (is_copy && !maker.is_plain() && merge_transpose(graph, maker, reader));
+    return merge(graph, maker, reader) || (is_copy && !maker.is_plain() && !has_method(maker, "gather") &&
+                                           merge_transpose(graph, maker, reader));
   });
 }
 

@@ -5,7 +5,7 @@ namespace tilesmith::plugin::pointwise {
 std::optional<Family> interleave_family(const Problem& p) {
   const Sizes& shape = p.merged.shape;
   const auto crossing = crossing_of(p.merged);
-  if (!crossing || crossing->axis + 2 != shape.size() || shape.back() > 8) return std::nullopt;
+  if (p.integers || !crossing || crossing->axis + 2 != shape.size() || shape.back() > 8) return std::nullopt;
   const std::int64_t widest = widest_packet(p.dtype, shape[crossing->axis]);
   const Sizes vectors = widest == 8 ? Sizes{4, 8} : Sizes{widest};
 

@@ -3,9 +3,9 @@ using Index = long long;
 
 #include "pointwise/evaluate.cuh"
 
-__global__ void __launch_bounds__(THREADS) pointwise_portable(i64 batch, Buffers buffers, DTYPE* y) {
+__global__ void __launch_bounds__(THREADS) pointwise_portable(i64 batch, Buffers buffers, WRITTEN* y) {
   for_each_in_grid(batch * ITEM, [&](i64 i) {
     const Place place = place_number(i, [](int /*axis*/) { return 1; });
-    y[i] = from_float<DTYPE>(evaluate<1>(buffers, place).at[0]);
+    y[i] = static_cast<WRITTEN>(evaluate<1>(buffers, place).at[0]);
   });
 }

@@ -16,7 +16,7 @@ Sizes tile_sides(std::int64_t length, std::int64_t packet, const Sizes& limits) 
 
 std::optional<Family> transpose_family(const Problem& p) {
   const auto crossing = crossing_of(p.merged);
-  if (!crossing || p.item() > max_size) return std::nullopt;
+  if (p.integers || !crossing || p.item() > max_size) return std::nullopt;
   const std::int64_t rows = p.merged.shape[crossing->axis], columns = p.merged.shape.back();
   if (rows * columns < 128) return std::nullopt;
   const std::int64_t read_vector = std::gcd(std::min<std::int64_t>(8, 16 / crossing->element_bytes), rows);

@@ -3,6 +3,7 @@
 namespace tilesmith::plugin::pointwise {
 
 std::optional<Family> vector_family(const Problem& p) {
+  if (p.integers) return std::nullopt;
   const std::int64_t widest = widest_packet(p.dtype, p.merged.shape.back());
   const bool fills_gpu = p.batch * p.item() / widest >= 1024 * p.gpu.sms;
   // Half a packet makes more threads of a small layer, and makes a warp's loads of a wider input contiguous.

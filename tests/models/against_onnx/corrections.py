@@ -2,10 +2,13 @@
 
 Its Conv pads for VALID as for SAME, and its pools refuse or mistake auto_pad. So here auto_pad becomes the
 pads that the definition gives. Its MaxPool also has a shortcut for strides of 1, which mixes up the pads.
+Its LRN counts the channels by the size of the batch, and its Gather fails on indices that are not dense.
 """
 
 import math
 
+import numpy as np
+from onnx.reference.op_run import OpRun
 from onnx.reference.ops import op_average_pool, op_conv, op_lp_pool, op_max_pool
 
 
@@ -31,7 +34,21 @@ def corrected(name, base, method="_run"):
     return type(name, (base,), {"op_domain": "", "_run": run})
 
 
+class LRN(OpRun):
+    def _run(self, x, alpha, beta, bias, size):
+        squares = np.pad(x * x, [(0, 0), ((size - 1) // 2, size // 2), (0, 0), (0, 0)])
+        sums = sum(squares[:, first : first + x.shape[1]] for first in range(size))
+        return ((x / (bias + alpha / size * sums) ** beta).astype(x.dtype),)
+
+
+class Gather(OpRun):
+    def _run(self, x, indices, axis):
+        return (np.take(x, indices, axis),)
+
+
 CORRECTED = [
+    Gather,
+    LRN,
     corrected("Conv", op_conv.Conv),
     corrected("AveragePool", op_average_pool.AveragePool_19),
     corrected("LpPool", op_lp_pool.LpPool),

@@ -1,4 +1,4 @@
-"""Runs a [[network]] with NumPy. Each plugin is written from its page of the manual, and from nothing else."""
+"""Runs a [[network]] with NumPy. Each plugin is written from its page of the manual alone."""
 
 import ast
 import json
@@ -155,6 +155,7 @@ def norm(layer, buffers):
     x = images(buffers.pop("x"), layout, columns, layer.get("inner", 1), 1)
     y = x.reshape(len(x) * layer["groups"], -1) if kind == "group" else x
     if kind.endswith("softmax"):
+        y = y - y.max(1, keepdims=True)
         y = y - np.logaddexp.reduce(y, 1, keepdims=True)
         y = np.exp(y) if kind == "softmax" else y
     else:
@@ -213,10 +214,35 @@ def pointwise(layer, buffers):
         parts = [np.broadcast_to(part, (batch, *part.shape[1:])) for part in parts]
         variables["concat"] = np.concatenate(parts, concat["axis"] + 1)
     text = layer.get("expression", "concat" if parts else layer["inputs"][0]["name"])
-    return np.broadcast_to(evaluate(text, variables), (batch, *shape))
+    y = np.broadcast_to(evaluate(text, variables), (batch, *shape))
+    return y.round() if "out_dtype" in layer else y
 
 
-PLUGINS = {each.__name__: each for each in (conv2d, gemm, mlp, pool, norm, pointwise)}
+def attention(layer, buffers):
+    heads, size, length = layer["heads"], layer["head_size"], layer["length"]
+    kv_heads, keys = layer.get("kv_heads", heads), layer.get("key_length", length)
+    if layer.get("packed"):
+        qkv = buffers.pop("qkv").reshape(-1, length, heads + 2 * kv_heads, size)
+        q, k, v = np.split(qkv, [heads, heads + kv_heads], 2)
+    else:
+        q = buffers.pop("q").reshape(-1, length, heads, size)
+        k, v = (buffers.pop(name).reshape(len(q), keys, kv_heads, size) for name in "kv")
+    k, v = (x.repeat(heads // kv_heads, 2) for x in (k, v))
+    scores = np.einsum("bihd,bjhd->bhij", q, k) * layer.get("scale", size**-0.5)
+    if axes := layer.get("bias"):
+        sides = {"head": heads, "query": length, "key": keys}
+        period = len(q) if "batch" in axes else layer.get("bias_period", 1)
+        bias = buffers.pop("bias").reshape(period, *(sides[axis] if axis in axes else 1 for axis in sides))
+        scores += bias[np.arange(len(q)) % period]
+    if layer.get("mask"):
+        scores = np.where(buffers.pop("mask").reshape(len(q), 1, 1, keys) != 0, scores, -np.inf)
+    if layer.get("causal"):
+        scores = np.where(np.tri(length, keys, keys - length, bool), scores, -np.inf)
+    total = np.logaddexp.reduce(scores, 3, keepdims=True)
+    return np.einsum("bhij,bjhd->bihd", np.where(total == -np.inf, 0, np.exp(scores - total)), v)
+
+
+PLUGINS = {each.__name__: each for each in (conv2d, gemm, mlp, pool, norm, pointwise, attention)}
 
 
 def read_weights(file):
@@ -255,7 +281,8 @@ class Network:
             results = {"y": results["y"].repeat(batch, 0)}
         dtype = TYPES[layer.get("out_dtype", layer["dtype"])]
         outputs = step.get("outputs") or {"y": step["output"]}
-        return {outputs[buffer]: y.reshape(batch, -1).astype(dtype) for buffer, y in results.items()}
+        with np.errstate(over="ignore"):  # A bias that hides a key may become -inf.
+            return {outputs[buffer]: y.reshape(batch, -1).astype(dtype) for buffer, y in results.items()}
 
     def run(self, inputs):
         """Every tensor of the unfused steps, as [batch, elements]."""

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 from cases import Case
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 from spellings import SPELLINGS, spell
 
 BATCH = 2
@@ -52,14 +52,14 @@ class RandomNetwork(Case):
 
 
 def model_of(nets):
-    def port(name, shape=None):
-        return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+    def port(name, shape=None, dtype=np.float32):
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
     nodes, inputs, outputs, stored = [], [], [], []
     for net in nets:
         batch = BATCH if net.exact_batch else "batch"
         nodes += net.nodes
-        inputs += [port(name, [batch, *values.shape[1:]]) for name, values in net.feeds.items()]
+        inputs += [port(name, [batch, *x.shape[1:]], x.dtype) for name, x in net.feeds.items()]
         outputs += map(port, net.outputs)
         stored += [numpy_helper.from_array(values, name) for name, values in net.stored.items()]
     graph = helper.make_graph(nodes, "random", inputs, outputs, stored)

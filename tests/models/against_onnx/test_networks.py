@@ -9,12 +9,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from cases import TILESMITH
+from cases import TILESMITH, Case
+from cases import model_of as fixed_model_of
 from corrections import CORRECTED
 from interpreter import Network
-from onnx import printer, save
+from onnx import TensorProto, printer, save
 from onnx.reference import ReferenceEvaluator
 from random_networks import RandomNetwork, model_of, side_by_side
+from random_transformers import NEAR_MISSES, RandomTransformer, ShiftedWindows
 
 COUNT = int(os.environ.get("TILESMITH_IMPORT_NETWORKS", "60"))
 TOLERANCES = {"f32": 5e-5, "f16": 2e-2, "bf16": 8 * 2e-2}  # As shares of an output's largest value.
@@ -80,5 +82,133 @@ class Networks(unittest.TestCase):
 
     def test_the_plugins_take_every_step(self):
         save(side_by_side("all", COUNT // 5, channels=(3, 8, 12, 16))[0], self.folder / "m.onnx")
+        done = tilesmith(self.folder, "check", "m.onnx", "--batch", "3", "--dtype", "f16")
+        self.assertEqual(done.returncode, 0, done.stderr)
+
+
+class Transformers(unittest.TestCase):
+    PLAIN = {"projection": "apart", "rotary": "none", "mask": "none", "causal": "none", "bias": "none"}
+    PLAIN |= {"form": "written", "counts_positions": False, "head": "all", "gated": False}
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def steps_of(self, case, dtype="f32"):
+        """The layer of each step, once the network has given the right outputs."""
+        model = model_of([case])
+        network = import_network(self.folder, model, "--dtype", dtype)
+        tensors = network.run(inputs_of(network, case.feeds))
+        assert_close(network.outputs(tensors), right_outputs(model, case.feeds), TOLERANCES[dtype])
+        return [network.layers[step["layer"]] for step in network.table["steps"]]
+
+    def plugins_of(self, case):
+        return " ".join(layer["plugin"] for layer in self.steps_of(case))
+
+    def attention_of(self, case, dtype="f32"):
+        (layer,) = (layer for layer in self.steps_of(case, dtype) if layer["plugin"] == "attention")
+        return layer
+
+    def test_each_attention_is_one_step_with_the_right_masks(self):
+        for number in range(COUNT // 2):
+            case = RandomTransformer(f"transformer{number}")
+            with self.subTest(**{key: x for key, x in vars(case).items() if isinstance(x, (str, int))}):
+                layer = self.attention_of(case, ["f32", "f32", "f16"][number % 3])
+                self.assertEqual(layer.get("kv_heads", layer["heads"]), case.kv_heads)
+                self.assertEqual("packed" in layer, case.projection != "cross" and case.rotary != "unequal")
+                if case.bias == "input" or case.mask == "floats":
+                    self.assertIn("batch", layer["bias"])
+                elif case.causal != "off_by_one":
+                    self.assertEqual("mask" in layer, case.mask != "none")
+                    self.assertEqual("causal" in layer, case.causal != "none")
+                    axes = {"head": ["head"] * (case.heads > 1) + ["key"], "query": ["query", "key"]}
+                    self.assertEqual(layer.get("bias"), axes.get(case.bias))
+
+    def test_near_misses_stay_as_they_are_written(self):
+        for miss in NEAR_MISSES:
+            with self.subTest(miss=miss):
+                self.assertNotIn(
+                    "attention", self.plugins_of(RandomTransformer(miss, **self.PLAIN, miss=miss))
+                )
+
+    def test_a_layer_has_no_needless_step(self):
+        encoder = RandomTransformer("encoder", **self.PLAIN | {"mask": "scaled"})
+        self.assertEqual(
+            self.plugins_of(encoder), "pointwise norm pointwise gemm attention gemm norm gemm gemm norm gemm"
+        )
+        for rotary in ("halves", "pairs", "operator"):
+            decoder = self.PLAIN | {"rotary": rotary, "group": 2, "causal": "table", "gated": True}
+            self.assertEqual(
+                self.plugins_of(RandomTransformer("decoder", **decoder)),
+                "pointwise norm gemm pointwise attention gemm norm gemm gemm gemm norm gemm",
+            )
+
+    def test_windows_take_one_copy_each_way(self):
+        for shift in (0, 1):
+            steps = self.steps_of(ShiftedWindows("windows", shift))
+            self.assertEqual(
+                [layer["plugin"] for layer in steps].count("pointwise"), 3
+            )  # With the embedding.
+            self.assertEqual((steps[4]["batch"], steps[4]["bias_period"]), (4, 4))
+
+    def test_only_the_class_token_is_computed_after_the_last_attention(self):
+        steps = self.steps_of(RandomTransformer("classifier", **self.PLAIN | {"head": "first"}))
+        rows = [layer["m"] for layer in steps if layer["plugin"] == "gemm"]
+        self.assertEqual([m > 1 for m in rows], [True, False, False, False, False])
+
+    def test_a_query_that_sees_no_key_gives_zeros(self):
+        case = RandomTransformer("dark", **self.PLAIN | {"mask": "boolean"}, hidden=-np.inf, guarded=True)
+        (mask,) = (values for values in case.feeds.values() if values.dtype == bool)
+        mask[1] = False
+        self.assertTrue(self.attention_of(case)["mask"])
+
+    def small_case(self, build):
+        case = Case("small", 23)
+        case.exact_batch = False
+        case.outputs = [build(case)]
+        return case
+
+    def test_heads_that_the_caller_gives_apart_are_not_transposed(self):
+        case = self.small_case(
+            lambda c: c.node("Attention", *(c.input([2, 3, 5, 4]) for _ in "qkv"), is_causal=1)
+        )
+        self.assertEqual(self.plugins_of(case), "attention")
+
+    def test_a_norm_between_casts_is_one_step(self):
+        def build(c):
+            x = c.node("Cast", c.feed(c.noise([2, 3, 8]).astype(np.float16)), to=TensorProto.FLOAT)
+            mean = c.node("ReduceMean", c.node("Mul", x, x), c.ints([-1]))
+            y = c.node("Div", x, c.node("Sqrt", c.node("Add", mean, c.store(1e-6))))
+            y = c.node("Cast", y, to=TensorProto.FLOAT16)
+            return c.node("Mul", y, c.store(c.noise([8]), np.float16))
+
+        network = import_network(self.folder, model_of([self.small_case(build)]))
+        self.assertEqual([layer["plugin"] for layer in network.layers.values()], ["norm"])
+
+    def test_what_the_plugin_lacks_is_named(self):
+        def scores(c, x):
+            return c.node("MatMul", x, c.node("Transpose", x, perm=[0, 2, 1]))
+
+        for words, build in {
+            "softcap": lambda c: c.node("Attention", *[c.input([2, 3, 5, 4])] * 3, softcap=2.0),
+            "no plugin takes its input": lambda c: c.node(
+                "Attention", *[x := c.input([2, 3, 5, 4])] * 3, "", x, x
+            ),
+            "2^24 terms": lambda c: c.node("Softmax", scores(c, c.input([2, 1024, 32]))),
+        }.items():
+            save(model_of([self.small_case(build)]), self.folder / "m.onnx")
+            done = tilesmith(self.folder, "check", "m.onnx")
+            self.assertEqual(done.returncode, 2)
+            self.assertIn(words, done.stderr)
+
+    def test_an_input_without_a_batch_axis_gets_a_note(self):
+        case = Case("shared", 23)
+        case.node("Add", case.input([1, 8]), case.input([8]))
+        save(fixed_model_of([case]), self.folder / "m.onnx")
+        done = tilesmith(self.folder, "check", "m.onnx", "--batch", "4")
+        self.assertEqual(done.stderr.count("one copy for each item"), 1, done.stderr)
+
+    def test_the_plugins_take_every_step(self):
+        cases = [RandomTransformer(f"all{number}") for number in range(COUNT // 6)]
+        save(model_of([*cases, ShiftedWindows("windows", 1)]), self.folder / "m.onnx")
         done = tilesmith(self.folder, "check", "m.onnx", "--batch", "3", "--dtype", "f16")
         self.assertEqual(done.returncode, 0, done.stderr)

@@ -1,0 +1,215 @@
+#include "models/graph/attention.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "models/translate/translator.hpp"
+
+namespace tilesmith::importing {
+namespace {
+
+using graph::call;
+
+void refuse_inputs(const Translator& t, std::size_t first, std::size_t last = SIZE_MAX) {
+  for (std::size_t place = first; place <= last && place < t.node.inputs.size(); ++place) {
+    if (t.has(place)) throw LeftAlone(fmt::format("no plugin takes its input '{}'", t.node.input(place)));
+  }
+}
+
+/// An input whose first axis is that of the output.
+TensorId batched_input(Translator& t, std::size_t place) {
+  const auto axis = t.items.batch_axis(t.node.input(place));
+  if (axis != t.items.batch_axis(t.node.output()) || axis.value_or(0) != 0) refuse_mixing_items();
+  return t.input(place);
+}
+
+/// As [batch, heads, tokens, head_size], from that or from [batch, tokens, heads * head_size].
+TensorId heads_of(Translator& t, TensorId x, const char* attribute) {
+  const Shape sides = t.build.shape(x);
+  if (sides.size() == 4) return x;
+  const std::int64_t heads = t.node.integers(attribute, {0}).at(0);
+  if (sides.size() != 3 || heads < 1 || sides[2] % heads != 0)
+    throw LeftAlone(fmt::format("its {} does not fit its inputs", attribute));
+  return t.build.transpose(t.build.reshape(x, {sides[0], sides[1], heads, sides[2] / heads}), {0, 2, 1, 3});
+}
+
+/// Collects what the operators for attention have in common.
+class Heads {
+ public:
+  Heads(Translator& t, TensorId q, TensorId k, TensorId v) : t_(t) {
+    const Shape queries = t.build.shape(q), keys = t.build.shape(k);
+    if (t.build.shape(v).back() != keys.back())
+      throw LeftAlone("its values have another head size than its keys");
+    if (t.build.shape(v) != keys || queries[0] != keys[0] || queries[1] % keys[1] != 0 ||
+        queries[3] != keys[3])
+      throw LeftAlone("its queries, keys and values do not fit each other");
+    scores_ = {queries[0], queries[1], queries[2], keys[2]};
+    const View repeated = View::broadcast({keys[0], keys[1], 1, keys[2], keys[3]},
+                                          {keys[0], keys[1], queries[1] / keys[1], keys[2], keys[3]});
+    const double scale = t.node.number("scale", 0);
+    const bool has_scale = t.node.op == "Attention" ? t.node.numbers.contains("scale") : scale != 0;
+    attention_ = {.q = t.build.graph().whole(q),
+                  .k = {k, repeated},
+                  .v = {v, repeated},
+                  .matrices = queries[0] * queries[1],
+                  .heads = queries[1],
+                  .length = queries[2],
+                  .key_length = keys[2],
+                  .head_size = keys[3],
+                  .scale = has_scale ? scale : 1 / std::sqrt(keys[3])};
+  }
+
+  /// Hides from each query the keys that come after its own place.
+  void make_causal() {
+    const std::int64_t length = scores_[2], keys = scores_[3];
+    attention_.is_causal = length == keys;
+    if (attention_.is_causal) return;
+    Array diagonals{{length + keys - 1}, std::vector<float>(length)};
+    diagonals.values.resize(length + keys - 1, -HUGE_VALF);
+    attention_.bias.add(
+        attention_.bias.read({t_.build.constant(diagonals), {scores_, {0, 0, -1, 1}, length - 1}}));
+  }
+
+  /// An input that broadcasts to the scores. A boolean one hides the keys where it is false.
+  void add_bias(std::size_t place) {
+    const bool is_boolean = t_.items.network().tensor(t_.node.input(place)).other_type == "bool";
+    const Formula bias = read(place, t_.input(place), t_.shape(place));
+    attention_.bias.add(is_boolean ? call("if", bias, 0, -HUGE_VAL) : bias);
+  }
+
+  /// Integers of the shape [batch, keys], where 0 hides a key.
+  void add_key_mask(std::size_t place) {
+    const Shape sides = t_.shape(place);
+    if (sides.size() != 2) throw LeftAlone("its mask is not of the shape [batch, keys]");
+    const TensorId shows = t_.build.pointwise(call(">", Formula::input(0), 0), {t_.input(place)});
+    attention_.bias.add(call("if", read(place, shows, {sides[0], 1, 1, sides[1]}), 0,
+                             t_.node.number("mask_filter_value", -10000)));
+  }
+
+  /// In the layout of the node's output.
+  TensorId finish() {
+    const std::optional<TensorId> y = graph::add_attention(t_.build, attention_);
+    if (!y)
+      throw LeftAlone(
+          "the plugin needs a head size of at most 512, a scale between 1e-5 and 1000, and masks that leave "
+          "each "
+          "query a key or else hold -inf");
+    const TensorId heads = t_.build.reshape(*y, {scores_[0], scores_[1], scores_[2], attention_.head_size});
+    return t_.output_shape().size() == 4 ? heads : t_.build.transpose(heads, {0, 2, 1, 3});
+  }
+
+ private:
+  Formula read(std::size_t place, TensorId tensor, const Shape& own) {
+    if (own.empty() || own.back() != scores_[3] || own.size() > 4 ||
+        !std::equal(own.rbegin(), own.rend(), scores_.rbegin(),
+                    [](auto a, auto b) { return a == 1 || a == b; }))
+      throw LeftAlone(fmt::format("'{}' does not fit one item of its scores", t_.node.input(place)));
+    const auto axis = t_.items.batch_axis(t_.node.input(place));
+    const bool has_items = own.size() == 4 && (axis || own[0] != 1);
+    if (has_items ? axis != t_.items.batch_axis(t_.node.output()) || (axis && own[0] != scores_[0])
+                  : axis.has_value())
+      refuse_mixing_items();
+    return attention_.bias.read({tensor, View::broadcast(own, scores_)});
+  }
+
+  Translator& t_;
+  graph::Attention attention_;
+  Shape scores_;
+};
+
+TensorId attention(Translator& t) {
+  refuse_inputs(t, 4);
+  if (t.node.number("softcap", 0) != 0) throw LeftAlone("no plugin has a softcap");
+  const TensorId q = heads_of(t, batched_input(t, 0), "q_num_heads"),
+                 k = heads_of(t, batched_input(t, 1), "kv_num_heads"),
+                 v = heads_of(t, batched_input(t, 2), "kv_num_heads");
+  Heads heads(t, q, k, v);
+  if (t.has(3)) heads.add_bias(3);
+  if (t.node.number("is_causal", 0) != 0) heads.make_causal();
+  return heads.finish();
+}
+
+/// ONNX Runtime's Attention projects its own input. Its MultiHeadAttention only adds the projections' bias.
+TensorId runtime_attention(Translator& t) {
+  const bool projects = t.node.op == "com.microsoft.Attention";
+  const std::size_t bias = projects ? 2 : 3, mask = bias + 1;
+  refuse_inputs(t, 6);
+  if (projects) refuse_inputs(t, 4, 4);
+  if (t.node.number("do_rotary", 0) != 0) throw LeftAlone("no plugin has its do_rotary");
+  const Shape x = t.shape(0);
+  if (x.size() != 3 || (projects ? t.shape(1) != Shape{x[2], 3 * x[2]} : !t.has(2)) ||
+      t.node.integers("qkv_hidden_sizes", Shape(3, x[2])) != Shape(3, x[2]) ||
+      (t.has(bias) && t.shape(bias) != Shape{3 * x[2]}))
+    throw LeftAlone("its queries, keys and values are not all of the shape [batch, tokens, width]");
+  std::vector<TensorId> parts;
+  for (std::int64_t place = 0; place < 3; ++place) {
+    const auto third = [&](TensorId all, std::size_t axis) {
+      return t.build.slice(all, axis, place * x[2], x[2]);
+    };
+    TensorId part = batched_input(t, projects ? 0 : place);
+    if (t.build.shape(part).size() != 3 || t.build.shape(part)[2] != x[2])
+      throw LeftAlone("its queries, keys and values are not all of the shape [batch, tokens, width]");
+    if (projects) {
+      t.weights(1);
+      part = t.build.product(part, third(t.input(1), 1));
+    }
+    if (t.has(bias))
+      part = t.build.pointwise(Formula::input(0) + Formula::input(1), {part, third(t.input(bias), 0)});
+    parts.push_back(heads_of(t, part, "num_heads"));
+  }
+  Heads heads(t, parts[0], parts[1], parts[2]);
+  if (t.has(mask)) heads.add_key_mask(mask);
+  if (t.has(5)) heads.add_bias(5);
+  if (t.node.number("unidirectional", 0) != 0) {
+    if (t.build.shape(parts[0]) != t.build.shape(parts[1]))
+      throw LeftAlone("it is unidirectional, but has more or fewer keys than queries");
+    heads.make_causal();
+  }
+  return heads.finish();
+}
+
+TensorId rotary_embedding(Translator& t) {
+  const TensorId x = t.build.transpose(heads_of(t, batched_input(t, 0), "num_heads"), {0, 2, 1, 3});
+  const Shape sides = t.build.shape(x);
+  const std::int64_t given = t.node.integers("rotary_embedding_dim", {0}).at(0),
+                     width = given == 0 ? sides[3] : given;
+  if (width < 2 || width > sides[3] || width % 2 != 0) throw LeftAlone("it cannot rotate that many columns");
+  // A head has the two members of its pairs side by side, or else in its two halves.
+  const std::size_t member = t.node.number("interleaved", 0) != 0 ? 4 : 3;
+  const auto paired = [&](TensorId tensor, std::int64_t batch, std::int64_t heads, std::int64_t members) {
+    Shape shape{batch, sides[1], heads, width / 2, width / 2};
+    shape[member] = members;
+    return t.build.reshape(tensor, shape);
+  };
+  const auto table = [&](std::size_t place) {
+    const std::size_t by_token = t.has(3) ? 3 : place;
+    const bool is_shared = !t.items.batch_axis(t.node.input(by_token)) && t.shape(by_token).at(0) == 1;
+    TensorId rows = is_shared ? t.input(by_token) : batched_input(t, by_token);
+    if (t.has(3)) rows = t.build.gather(t.input(place), t.axis(0, place), t.indices(3, t.shape(place).at(0)));
+    const std::int64_t batch = is_shared ? 1 : sides[0];
+    if (t.build.shape(rows) != Shape{batch, sides[1], width / 2})
+      throw LeftAlone("its tables do not fit its input");
+    return paired(rows, batch, 1, 1);
+  };
+  const TensorId own = paired(t.build.slice(x, 3, 0, width), sides[0], sides[2], 2);
+  const Formula formula =
+      Formula::input(0) * Formula::input(1) + Formula::input(2) * Formula::input(3) * Formula::input(4);
+  const TensorId signs = t.build.constant({member == 4 ? Shape{2} : Shape{2, 1}, {-1, 1}});
+  TensorId y =
+      t.build.pointwise(formula, {own, table(1), t.build.slice(own, member, 1, 2, -1), signs, table(2)});
+  y = t.build.reshape(y, {sides[0], sides[1], sides[2], width});
+  if (width < sides[3]) y = t.build.concat({y, t.build.slice(x, 3, width, sides[3] - width)}, 3);
+  return t.shape(0).size() == 4 ? t.build.transpose(y, {0, 2, 1, 3}) : y;
+}
+
+}  // namespace
+
+Rules attention_rules() {
+  return {{"Attention", attention},
+          {"com.microsoft.Attention", runtime_attention},
+          {"com.microsoft.MultiHeadAttention", runtime_attention},
+          {"RotaryEmbedding", rotary_embedding}};
+}
+
+}  // namespace tilesmith::importing
