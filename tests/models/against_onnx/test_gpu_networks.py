@@ -13,7 +13,8 @@ from call_export import open_gpu
 from cases import TILESMITH
 from interpreter import Network
 from onnx import save
-from random_networks import side_by_side
+from random_networks import model_of, side_by_side
+from random_transformers import RandomTransformer, ShiftedWindows
 from test_networks import TOLERANCES, assert_close, inputs_of, right_outputs
 
 COUNT = int(os.environ.get("TILESMITH_IMPORT_GPU_NETWORKS", "6"))
@@ -49,13 +50,17 @@ def call_export(folder, inputs, like, launcher=()):
 
 @unittest.skipUnless(open_gpu(), "needs a GPU")
 class GpuNetworks(unittest.TestCase):
-    def check(self, dtype):
+    def check(self, dtype, model=None, feeds=None):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        model, feeds = side_by_side(f"gpu_{dtype}_", COUNT, channels=(3, 8, 12, 16, 32, 64))
+        if model is None:
+            model, feeds = side_by_side(f"gpu_{dtype}_", COUNT, channels=(3, 8, 12, 16, 32, 64))
         save(model, folder / "m.onnx")
         print(tune_and_build(folder, "m.onnx", "--batch", "2", "--dtype", dtype), flush=True)
         network = Network(folder / "run/model.toml")
-        untuned = {name: np.concatenate([x, -x[:1]]) for name, x in feeds.items()}
+        untuned = {
+            name: np.concatenate([x, -x[:1] if x.dtype.kind == "f" and x.ndim > 2 else x[:1]])
+            for name, x in feeds.items()
+        }
         for given in (feeds, untuned):
             right, inputs = right_outputs(model, given), inputs_of(network, given)
             assert_close(call_export(folder, inputs, right), right, TOLERANCES[dtype])
@@ -72,3 +77,8 @@ class GpuNetworks(unittest.TestCase):
 
     def test_bf16(self):
         self.check("bf16")
+
+    def test_transformers(self):
+        cases = [RandomTransformer(f"gpu{number}", size=32, length=24) for number in range(COUNT // 2)]
+        cases.append(ShiftedWindows("windows", 1))
+        self.check("f16", model_of(cases), {name: x for case in cases for name, x in case.feeds.items()})
