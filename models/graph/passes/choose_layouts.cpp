@@ -108,7 +108,8 @@ class Layouts {
 
   /// The order of a tensor's axes that is nearest to how it lies in memory.
   Shape axis_order(TensorId tensor) const {
-    const Shape sides = shape(tensor), own = axes_between(0, sides.size());
+    const Shape sides = shape(tensor);
+    Shape own = axes_between(0, sides.size());
     const std::optional<View> view = places_[tensor].view.refined(sides);
     if (!view) return own;
     View finest{sides, Shape(sides.size())};
@@ -171,7 +172,7 @@ class Layouts {
     };
     if (auto found = arrangement_of(places_[tensor]); found && suits(found->runs())) return *found;
     Shape order = axis_order(tensor);
-    const Arrangement nearest = copied_in(order);
+    Arrangement nearest = copied_in(order);
     if (suits(nearest.runs())) return nearest;
     std::erase_if(order, [&](std::int64_t axis) { return contains(marked, axis); });
     order.insert(order.end(), marked.begin(), marked.end());
