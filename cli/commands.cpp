@@ -314,9 +314,11 @@ ExitCode trace_program(Flags& flags) {
     if (flags.gpu_mebibytes) settings.gpu_memory_bytes = *flags.gpu_mebibytes << 20;
     options.probe_ptx = trace::probe_ptx(environment_of(flags).compile_options());
   }
+  std::optional<trace::ConfigFile> config;
+  if (!flags.traced_config.empty()) config.emplace(flags.traced_config, options.command);
   const trace::LaunchOutcome outcome = trace::run_traced(options);
   print_notes(outcome.notes);
-  bool used_cuda = true;
+  bool used_cuda = true, lacks_config = false;
   if (outcome.is_last) {
     Outputs outputs(flags.out, "trace");
     const Json summary = trace::write_trace_files(flags.out, outputs);
@@ -326,12 +328,20 @@ ExitCode trace_program(Flags& flags) {
     std::cerr << (flags.values ? fmt::format("See {}/report.html for the value-flow graph\n", flags.out)
                                : fmt::format("See {0}/report.html, or open {0}/timeline.json in Perfetto\n",
                                              flags.out));
+    if (config) {
+      const auto [layers, notes] = config->write(summary);
+      print_notes(notes);
+      lacks_config = layers == 0;
+      std::cerr << (lacks_config ? "error: no call was a matrix product or a convolution that can be tuned, "
+                                   "so no config was written\n"
+                                 : fmt::format("Wrote {} for `tilesmith tune`\n", flags.traced_config));
+    }
   } else if (!outcome.failure.empty()) {
     std::cerr << fmt::format("If the other ranks are killed, `tilesmith report {}` still gives the trace\n",
                              flags.out);
   }
   if (outcome.interrupted) return kInterrupted;
-  if (outcome.failure.empty() && used_cuda) return kDone;
+  if (outcome.failure.empty() && used_cuda) return lacks_config ? kFailed : kDone;
   std::cerr << fmt::format("error: {} {}\n", options.command.front(),
                            outcome.failure.empty() ? "did not use CUDA" : outcome.failure);
   return kFailed;

@@ -35,6 +35,7 @@ struct Flags {
   std::vector<std::string> settings, against;
 
   trace::LaunchOptions trace;
+  std::string traced_config;
   trace::ValueSettings value_settings;
   bool values = false, no_sampling = false;
   std::optional<std::uint64_t> gpu_mebibytes;

@@ -258,11 +258,19 @@ class CommandLine {
     command.add_flag("--force", flags_.trace.replace, "Replace a trace that is already there");
     command.add_flag("--all-calls", flags_.trace.all_calls,
                      "Also record trivial calls, such as cudaGetLastError");
+    command.add_flag("--sample", flags_.trace.samples_stacks,
+                     "Sample the CPU's stacks, for a flame graph and the causes of the GPU's idle gaps");
+    command.add_option("--config", flags_.traced_config,
+                       "Write the matrix products and convolutions that it calls to this .toml file");
+    command
+        .add_flag("--no-libraries", flags_.trace.no_libraries,
+                  "Do not follow the calls to cuBLAS, cuBLASLt and cuDNN")
+        ->excludes("--config");
     CLI::Option* values =
         command
             .add_flag("--values", flags_.values,
                       "Find wasted work from the values that it moves, instead of timing it")
-            ->excludes("--all-calls");
+            ->excludes("--all-calls", "--sample", "--config");
     command
         .add_flag("--no-sampling", flags_.no_sampling,
                   "Analyse every call, and not ever fewer of each call path")
@@ -315,8 +323,8 @@ class CommandLine {
                     "runs/before runs/after --out both.html", report);
     command.add_option("runs", options.runs, "--out folders of `tune` or `trace`")->required();
     command.add_option("--format", options.format, "The report's format [by the name of --out, or html]")
-        ->transform(
-            CLI::IsMember({"html", "t4", "csv", "json", "text", "timeline", "dot"}, CLI::ignore_case));
+        ->transform(CLI::IsMember({"html", "t4", "csv", "json", "text", "timeline", "config", "dot"},
+                                  CLI::ignore_case));
     command.add_option("-o,--out", flags_.out, "The file to write [standard output]");
     command
         .add_option("--node", options.slice.node,

@@ -15,7 +15,7 @@ install(TARGETS tilesmith tilesmith_api tilesmith_plugin_api EXPORT tilesmith
 install(TARGETS tilesmith-worker RUNTIME DESTINATION libexec/tilesmith)
 install(TARGETS ${plugins} LIBRARY DESTINATION lib/tilesmith/plugins)
 install(TARGETS tilesmith_tracer LIBRARY DESTINATION lib/tilesmith)
-foreach(module IN ITEMS tilesmith_mpi tilesmith_onnx)
+foreach(module IN ITEMS tilesmith_hooks tilesmith_mpi tilesmith_onnx)
   if(TARGET ${module})
     set_target_properties(${module} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
     install(TARGETS ${module} LIBRARY DESTINATION lib/tilesmith)

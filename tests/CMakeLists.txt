@@ -45,6 +45,30 @@ set_target_properties(scripted_program PROPERTIES BUILD_RPATH "")  # Or it would
 target_link_libraries(scripted_program PRIVATE fake_cupti)
 target_link_libraries(known_calls PRIVATE CUDA::cudart_static)
 
+# One program's calls to NVIDIA's libraries: on stand-ins, the same as a module to load late, and on the real ones.
+add_library(cublas_and_cudnn SHARED tracer/programs/fake_libraries.cpp)
+add_library(library_cases_code OBJECT tracer/programs/library_cases.cpp)
+target_compile_options(library_cases_code PRIVATE -g1 -O0)
+add_executable(faked_library_cases $<TARGET_OBJECTS:library_cases_code>)
+add_library(library_cases_module MODULE $<TARGET_OBJECTS:library_cases_code>)
+foreach(target IN ITEMS cublas_and_cudnn library_cases_code faked_library_cases library_cases_module)
+  tilesmith_target(${target})
+  target_link_libraries(${target} PRIVATE tilesmith_cuda_headers ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES BUILD_RPATH "" CXX_VISIBILITY_PRESET default)
+endforeach()
+target_compile_options(cublas_and_cudnn PRIVATE -O0)
+target_link_libraries(cublas_and_cudnn PRIVATE fake_cupti)
+target_link_libraries(faked_library_cases PRIVATE cublas_and_cudnn)
+target_link_libraries(library_cases_module PRIVATE cublas_and_cudnn)
+add_library(no_perf_events MODULE support/no_perf_events.c)
+add_dependencies(faked_library_cases library_cases_module no_perf_events)
+if(TARGET CUDA::cublas AND TARGET CUDA::cublasLt AND CUDNN_LIBRARY)
+  add_executable(library_cases $<TARGET_OBJECTS:library_cases_code>)
+  tilesmith_target(library_cases)
+  target_link_libraries(library_cases PRIVATE CUDA::cublas CUDA::cublasLt ${CUDNN_LIBRARY} CUDA::cudart_static)
+  add_dependencies(faked_library_cases library_cases)
+endif()
+
 # Programs whose values are traced, on a GPU that is made of the host.
 add_library(host_gpu SHARED tracer/programs/host_gpu.cpp)
 add_executable(value_cases tracer/programs/value_cases.cu)
@@ -95,7 +119,7 @@ get_property(plugins GLOBAL PROPERTY TILESMITH_PLUGINS)
 add_dependencies(tilesmith_tests tilesmith test_worker host_worker test_plugin_good test_plugin_future_abi test_plugin_no_entry
   test_plugin_device test_plugin_abi_1_0
   test_strategy hide_libraries other_compiler shallow_dlopen fake_nvml scripted_program old_cupti known_calls value_cases fake_driver
-  ${plugins})
+  faked_library_cases ${plugins})
 if(TARGET write_onnx)
   add_dependencies(tilesmith_tests write_onnx)
 endif()

@@ -30,7 +30,18 @@ enum class Kind : std::uint32_t {
   sample,       ///< The `amount` that the sensor `name` of a `device` read.
   cpu_counter,  ///< The `amount` for the whole program, or as the `note` why there is none.
   end,          ///< Nothing is missing before this.
+
+  library_call,  ///< To cuBLAS, cuBLASLt or cuDNN. `note` has its sizes and types, as a JSON object.
+
+  // A launcher's file has these for all its processes. Their `device` is the pid.
+  program,  ///< The `name` of a process.
+  frame,  ///< The next frame, counted from 1: a function's `name`, and its source line or else its module as
+          ///< the `note`. `amount` is the frame that called it, or 0.
+  native_stack,   ///< The thread ran or was ready to, with the frame `amount` innermost.
+  waiting_stack,  ///< The same for a thread that was blocked.
+  python_stack,   ///< The same for its Python code, whether it ran or not.
 };
+inline constexpr Kind kLastKind = Kind::python_stack;
 
 /// A place among the file's texts. 0 is the empty one.
 using TextId = std::uint32_t;

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <gnu/libc-version.h>
 
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -15,6 +17,7 @@
 #include "tracer/child.hpp"
 #include "tracer/cpu_counters.hpp"
 #include "tracer/folder.hpp"
+#include "tracer/sampling/sampler.hpp"
 #include "tracer/value_file.hpp"
 
 namespace tilesmith::trace {
@@ -63,7 +66,24 @@ class SensorLog {
   std::vector<GpuSensors> gpus_;
 };
 
-std::map<std::string, std::string> tracing_variables(const LaunchOptions& options, const OutFolder& folder) {
+/// Gives why the program's calls to NVIDIA's libraries cannot be followed, or else nothing.
+std::string add_hooks(std::map<std::string, std::string>& variables, const std::filesystem::path& hooks) {
+  if (!std::filesystem::exists(hooks)) return hooks.string() + " is missing; it is only built for x86-64";
+  if (hooks.string().find(':') != std::string::npos) return "the path of tilesmith has a colon";
+  // An older loader slows down every call between libraries once it is audited.
+  if (::strverscmp(::gnu_get_libc_version(), "2.35") < 0) return "they need glibc 2.35 or later";
+  const auto put_first = [&](const char* name, const std::string& value) {
+    const char* others = std::getenv(name);
+    variables[name] = others != nullptr && *others != '\0' ? fmt::format("{}:{}", value, others) : value;
+  };
+  put_first("LD_AUDIT", hooks.string());
+  // An audited loader reserves thread-local memory before it knows what the libraries need, as jemalloc does.
+  put_first("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=8192");
+  return {};
+}
+
+std::map<std::string, std::string> tracing_variables(const LaunchOptions& options, const OutFolder& folder,
+                                                     Writer& writer) {
   const std::string library = std::filesystem::absolute(options.library).string();
   std::map<std::string, std::string> variables{{"CUDA_INJECTION64_PATH", library},
                                                {"NVTX_INJECTION64_PATH", library},
@@ -72,8 +92,22 @@ std::map<std::string, std::string> tracing_variables(const LaunchOptions& option
   if (std::optional<ValueSettings> settings = options.values) {
     settings->probe_file = (std::filesystem::absolute(options.folder) / folder.probe_name()).string();
     variables[kValuesVariable] = json_text(*settings);
+  } else if (!options.no_libraries) {
+    const std::string obstacle =
+        add_hooks(variables, std::filesystem::path(library).replace_filename("hooks.so"));
+    if (!obstacle.empty()) writer.add_fact(fact::kWarning, "no ranges for library calls: " + obstacle);
   }
   return variables;
+}
+
+/// Null after a warning that says why.
+std::unique_ptr<Sampler> try_sampling(Writer& writer) {
+  try {
+    return std::make_unique<Sampler>();
+  } catch (const Error& error) {
+    writer.add_fact(fact::kWarning, std::string("no CPU stacks: ") + error.what());
+    return nullptr;
+  }
 }
 
 std::string sample_until_the_end(const Child& child, SensorLog& sensors, Writer& writer) {
@@ -105,6 +139,7 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
   SensorLog sensors(writer);
   sensors.sample(true);
   const CpuCounters counters;
+  const std::unique_ptr<Sampler> sampler = options.samples_stacks ? try_sampling(writer) : nullptr;
   throw_if_interrupted();
 
   if (options.values) folder.outputs().write(folder.probe_name(), options.probe_ptx);
@@ -114,7 +149,7 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
 
   const std::uint64_t started = now();
   writer.add_fact(fact::kLauncher, "");
-  const Child child(options.command, tracing_variables(options, folder), options.keep_stdout_clear);
+  const Child child(options.command, tracing_variables(options, folder, writer), options.keep_stdout_clear);
   folder.remove_earlier_files();  // Only now, so that a misspelt command costs none.
   writer.flush();
   const std::string failure = sample_until_the_end(child, sensors, writer);
@@ -123,6 +158,7 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
   if (!failure.empty()) writer.add_fact(fact::kFailure, failure);
   sensors.sample(true);
   counters.write(writer);
+  if (sampler) sampler->write(writer);
   if (options.values) keep_symbols(folder.stem() + ".");
   return {.failure = failure,
           .interrupted = !failure.empty() && Child::was_interrupted(),

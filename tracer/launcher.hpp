@@ -16,6 +16,8 @@ struct LaunchOptions {
   std::filesystem::path library;  ///< The one to inject.
   bool replace = false;           ///< Deletes an earlier trace in `folder`, which is otherwise an InputError.
   bool all_calls = false;
+  bool no_libraries = false;  ///< Leaves the calls to cuBLAS, cuBLASLt and cuDNN alone.
+  bool samples_stacks = false;
   bool keep_stdout_clear = false;       ///< The program's standard output goes to standard error.
   std::optional<ValueSettings> values;  ///< Traces these instead of times.
   std::string probe_ptx;                ///< For them.

@@ -53,7 +53,7 @@ File read_trace_file(const std::filesystem::path& path) {
       stream.read(text.data(), std::ssize(text));
       continue;
     }
-    if (event.kind > Kind::end) continue;
+    if (event.kind > kLastKind) continue;
     if (std::max(event.name, event.note) >= file.texts.size() || event.end < event.start) break;
     if (event.start != 0) file.start = std::min(file.start, event.start);
     file.end = std::max(file.end, event.end);

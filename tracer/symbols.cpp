@@ -1,3 +1,5 @@
+#include "tracer/symbols.hpp"
+
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
@@ -8,9 +10,10 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <utility>
 
-#include "tracer/value_file.hpp"
+#include "tracer/own_file_only.hpp"
 
 namespace tilesmith::trace {
 namespace {
@@ -20,10 +23,11 @@ bool begins_like(const std::string& module, std::initializer_list<const char*> n
   return std::ranges::any_of(names, [&](const char* name) { return file.starts_with(name); });
 }
 
-/// Without the compiler's suffix for a part or a copy of the function, such as ".cold".
+/// Without the compiler's suffix for a part or a copy of the function, such as ".cold", and without its
+/// version.
 std::string readable(const char* symbol) {
   if (symbol == nullptr) return "";
-  const std::string name(symbol, std::strcspn(symbol, "."));
+  const std::string name(symbol, std::strcspn(symbol, ".@"));
   return name.starts_with("_Z") ? boost::core::demangle(name.c_str()) : name;
 }
 
@@ -57,11 +61,25 @@ void list_inlined(Dwarf_Die entry, std::vector<Inlined>& list) {
     list.push_back({start, end, entry});
 }
 
+/// Or libdw would ask those servers about each file that has no lines.
+void stay_offline() {
+  ::unsetenv("DEBUGINFOD_URLS");
+}
+
+constexpr Dwfl_Callbacks kAnyDebugFile{.find_debuginfo = dwfl_standard_find_debuginfo};
+
+struct Symbol {
+  GElf_Addr start, end;
+  const char* name;
+  bool is_global;
+};
+
 /// The symbols and the line tables of a program or library. A file that cannot be read has none.
 class DebugInfo {
  public:
-  explicit DebugInfo(const std::string& file)
-      : module_(dwfl_report_elf(session_.get(), file.c_str(), file.c_str(), -1, 0, /*add_p_vaddr=*/true)) {
+  explicit DebugInfo(const std::string& file, const Dwfl_Callbacks& callbacks = kAnyDebugFile)
+      : session_(dwfl_begin(&callbacks), dwfl_end),
+        module_(dwfl_report_elf(session_.get(), file.c_str(), file.c_str(), -1, 0, /*add_p_vaddr=*/true)) {
     dwfl_report_end(session_.get(), nullptr, nullptr);
   }
 
@@ -89,9 +107,34 @@ class DebugInfo {
                 static_cast<int>(number_of(call, DW_AT_call_line)));
       }
     }
-    frame.function = readable(dwfl_module_addrname(module_, frame.offset));
-    path.push_back(std::move(frame));
+    path.push_back(with_function(std::move(frame)));
     return path;
+  }
+
+  /// dwfl_module_addrname would go through all symbols each time, and a library can have half a million.
+  Frame with_function(Frame frame) {
+    if (!functions_) {
+      functions_ = symbols_of(STT_FUNC);
+      std::ranges::sort(*functions_, {},
+                        [](const Symbol& one) { return std::pair(one.start, one.is_global); });
+    }
+    const auto later = std::ranges::upper_bound(*functions_, frame.offset, {}, &Symbol::start);
+    const bool is_inside = later != functions_->begin() && frame.offset < std::prev(later)->end;
+    frame.function = is_inside ? readable(std::prev(later)->name) : "";
+    return frame;
+  }
+
+  std::vector<Symbol> symbols_of(int type) const {
+    std::vector<Symbol> symbols;
+    for (int i = 1, count = dwfl_module_getsymtab(module_); i < count; ++i) {
+      GElf_Sym symbol;
+      GElf_Addr address = 0;
+      const char* name = dwfl_module_getsym_info(module_, i, &symbol, &address, nullptr, nullptr, nullptr);
+      if (name != nullptr && GELF_ST_TYPE(symbol.st_info) == type && symbol.st_shndx != SHN_UNDEF)
+        symbols.push_back(
+            {address, address + symbol.st_size, name, GELF_ST_BIND(symbol.st_info) != STB_LOCAL});
+    }
+    return symbols;
   }
 
  private:
@@ -104,16 +147,16 @@ class DebugInfo {
     return unit;
   }
 
-  static constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = dwfl_standard_find_debuginfo};
-  std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{dwfl_begin(&kCallbacks), dwfl_end};
+  std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   Dwfl_Module* module_;
+  std::optional<std::vector<Symbol>> functions_;        ///< By address.
   std::map<Dwarf_Die*, std::vector<Inlined>> inlined_;  ///< By unit.
 };
 
 }  // namespace
 
 void resolve_symbols(std::vector<CallPath>& paths) {
-  ::unsetenv("DEBUGINFOD_URLS");  // Or libdw would ask those servers about each file that has no lines.
+  stay_offline();
   std::map<std::string, DebugInfo> modules;
   std::map<std::pair<std::string, std::uint64_t>, CallPath> known;
   for (CallPath& path : paths) {
@@ -131,6 +174,32 @@ void resolve_symbols(std::vector<CallPath>& paths) {
       path.insert(path.end(), named.begin(), named.end());
     }
   }
+}
+
+std::vector<CallPath> named_frames(const std::vector<Frame>& frames) {
+  stay_offline();
+  std::map<std::string, DebugInfo> modules;
+  std::vector<CallPath> named;
+  for (const Frame& frame : frames) {
+    if (!frame.module.starts_with('/')) {
+      named.push_back({frame});
+      continue;
+    }
+    DebugInfo& module = modules.try_emplace(frame.module, frame.module).first->second;
+    // Their lines would take seconds to read, and mean little to the program's author.
+    const bool skips_lines = begins_like(frame.module, {"libc.", "libm.", "ld-", "libstdc++.", "libtorch",
+                                                        "libpython", "python", "tracer.so", "hooks.so"});
+    named.push_back(skips_lines ? CallPath{module.with_function(frame)} : module.frames_at(frame));
+  }
+  return named;
+}
+
+std::uint64_t variable_address(const std::string& file, std::string_view name) {
+  const DebugInfo module(file, kOwnFileOnly);
+  for (const Symbol& symbol : module.symbols_of(STT_OBJECT)) {
+    if (symbol.name == name) return symbol.start;
+  }
+  return 0;
 }
 
 }  // namespace tilesmith::trace

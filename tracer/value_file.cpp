@@ -5,6 +5,7 @@
 #include "core/base/error.hpp"
 #include "core/base/files.hpp"
 #include "tracer/reader.hpp"
+#include "tracer/symbols.hpp"
 
 namespace tilesmith::trace {
 namespace {

@@ -15,7 +15,4 @@ std::optional<Json> read_values(const std::filesystem::path& trace_file);
 /// Stores the names in the files whose paths begin with `stem`, so that these outlive the program's binaries.
 void keep_symbols(const std::string& stem);
 
-/// Names the native frames, with one for each inlined call. Those of the driver and the tracer are dropped.
-void resolve_symbols(std::vector<CallPath>& paths);
-
 }  // namespace tilesmith::trace

@@ -57,6 +57,10 @@ def race(arguments: argparse.Namespace, record: Record) -> None:
             "traced with --all-calls": Side(
                 [*trace, arguments.out / "all-calls", "--all-calls", "--", *program]
             ),
+            "traced with --no-libraries": Side(
+                [*trace, arguments.out / "no-libraries", "--no-libraries", "--", *program]
+            ),
+            "traced with --sample": Side([*trace, arguments.out / "sample", "--sample", "--", *program]),
             "PyTorch's profiler": Side([*program, "--profile"]),
         }
         for side in sides.values():

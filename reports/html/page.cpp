@@ -10,7 +10,7 @@ std::string format_page(const Json& data) {
   std::string script;
   for (const char* name :
        {"dom.js", "table.js", "chart.js", "overview.js", "profile.js", "problem.js", "network.js", "runs.js",
-        "trace.js", "values.js", "traces.js", "curves.js", "main.js"})
+        "trace.js", "flame.js", "values.js", "traces.js", "curves.js", "main.js"})
     script += files.at(name);
 
   std::string page = files.at("page.html");

@@ -41,6 +41,7 @@ def furnish(reader):
     timed = [str(BUILD / "tests/scripted_program"), "kernel 0 10 work"]
     for name, command in {
         "app": [str(BUILD / "tests/value_cases"), "planted"],
+        "infer": [str(BUILD / "tests/faked_library_cases"), "one"],
         **dict.fromkeys(["app.py", "train.py", "solver"], timed),
     }.items():
         reader.write(name, f"#!/usr/bin/env python3\nimport os\nos.execv({command[0]!r}, {command!r})\n")

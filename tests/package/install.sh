@@ -6,6 +6,7 @@ install_and_move
 expect_working_program "$prefix"
 
 [[ -e $prefix/lib/tilesmith/tracer.so ]] || fail "tracer.so was not installed"
+[[ ! -e $build_dir/lib/tilesmith/hooks.so || -e $prefix/lib/tilesmith/hooks.so ]] || fail "hooks.so was not installed"
 [[ ! -e $build_dir/lib/tilesmith/mpi.so || -e $prefix/lib/tilesmith/mpi.so ]] || fail "mpi.so was not installed"
 
 if [[ -e $build_dir/tests/write_onnx ]]; then

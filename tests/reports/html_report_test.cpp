@@ -125,6 +125,17 @@ TEST_F(HtmlReports, NothingSticksOutOfANarrowWindow) {
   }
 }
 
+TEST_F(HtmlReports, ASampledTraceHasItsGapsItsLibraryCallsAndAFlameGraphThatZooms) {
+  ASSERT_EQ(tilesmith({"report", source_path("tests/data/trace-1-host"), "--out", path("host.html")}).code,
+            0);
+  const std::string page = shown("host.html", R"(
+    [...document.querySelectorAll("g")].find((g) => g.textContent.includes("planted_work")).onclick();)");
+  for (const char* part :
+       {"longest idle gaps", "library_cases.cpp:", "cublasSgemm_v2 f32 m=64", "Show all", ">planted_work<"})
+    EXPECT_THAT(page, HasSubstr(part));
+  EXPECT_THAT(page, Not(::testing::ContainsRegex("NaN|undefined|Infinity|>planted_wait<")));
+}
+
 TEST_F(HtmlReports, TheValueFlowGraphIsSlicedByAClick) {
   ASSERT_EQ(tilesmith({"trace", "--values", "--out", path("trace"), "--",
                        (build_dir() / "tests/value_cases").string(), "zeroed_thrice"})

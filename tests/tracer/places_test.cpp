@@ -3,7 +3,7 @@
 
 #include "tests/support/sandbox.hpp"
 #include "tracer/reports/value_summary.hpp"
-#include "tracer/value_file.hpp"
+#include "tracer/symbols.hpp"
 
 namespace tilesmith::test {
 namespace {

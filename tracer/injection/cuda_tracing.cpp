@@ -3,6 +3,7 @@
 
 #include "core/gpu/counters/cupti.hpp"
 #include "tracer/injection/activity.hpp"
+#include "tracer/injection/libraries/calls.hpp"
 #include "tracer/injection/process_trace.hpp"
 #include "tracer/injection/start.hpp"
 
@@ -55,6 +56,7 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
 }
 
 void fetch_records(bool final) {
+  write_library_calls();
   TILESMITH_CUPTI_FUNCTION(cuptiActivityFlushAll)(final ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
 }
 
@@ -107,6 +109,7 @@ void start_tracing_cuda() {
     TILESMITH_ACTIVITY(cuptiActivityEnable, kind);
   }
   trace.fetch_with(fetch_records);
+  start_noting_library_calls();
   enable_calls(std::getenv(kAllCallsVariable) != nullptr);
   try_unified_memory_counters();
 }

@@ -1,4 +1,5 @@
-// The entry points of the library that the CUDA driver and NVTX load into a traced program.
+// The entry points of the library that the CUDA driver, NVTX and hooks.so load into a traced program.
+#include "tracer/injection/libraries/calls.hpp"
 #include "tracer/injection/process_trace.hpp"
 #include "tracer/injection/start.hpp"
 #include "tracer/value_format.hpp"
@@ -15,4 +16,9 @@ extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
 
 extern "C" __attribute__((visibility("default"))) int InitializeInjectionNvtx2(void* get_export_table) {
   return attach_nvtx(get_export_table) ? 1 : 0;
+}
+
+extern "C" __attribute__((visibility("default"))) Word TilesmithLibraryCall(Hook& hook,
+                                                                            const CallArguments& arguments) {
+  return follow_library_call(hook, arguments);
 }

@@ -9,6 +9,7 @@
 #include "reports/html/report_data.hpp"
 #include "reports/trial_formats.hpp"
 #include "tracer/folder.hpp"
+#include "tracer/reports/layer_config.hpp"
 #include "tracer/reports/summary.hpp"
 #include "tracer/reports/summary_text.hpp"
 #include "tracer/reports/timeline.hpp"
@@ -22,7 +23,7 @@ std::string format_traces(const std::string& format, const std::vector<Json>& su
                           const std::filesystem::path& first) {
   const bool has_only_values =
       std::ranges::all_of(summaries, [](const Json& one) { return one.contains("values"); });
-  if (has_only_values && (format == "csv" || format == "timeline"))
+  if (has_only_values && (format == "csv" || format == "timeline" || format == "config"))
     throw InputError("a trace of values has no times; write it as html, json, text or dot");
   if (format == "csv") return trace::summary_csv(summaries);
   if (format == "json") return json_text({{"traces", summaries}}) + '\n';
@@ -31,6 +32,15 @@ std::string format_traces(const std::string& format, const std::vector<Json>& su
       throw InputError("dot is for a single trace that was made with --values");
     return values::graph_dot(summaries[0]["values"]);
   }
+  if (format == "config") {
+    Json calls = Json::array();
+    for (const Json& summary : summaries)
+      calls.insert(calls.end(), summary["library_calls"].begin(), summary["library_calls"].end());
+    trace::LayerConfig config = trace::config_of_calls(calls);
+    if (config.layers == 0)
+      throw InputError("no call in this trace is a matrix product or a convolution that can be tuned");
+    return std::move(config.text);
+  }
   std::ostringstream text;
   if (format == "text") {
     for (const Json& summary : summaries)
@@ -38,7 +48,8 @@ std::string format_traces(const std::string& format, const std::vector<Json>& su
   } else if (format == "timeline" && summaries.size() == 1) {
     trace::write_timeline(trace::read_trace(first), text);
   } else {
-    throw InputError("traces can be written as html, csv, json or text, and a single one as a timeline");
+    throw InputError(
+        "traces can be written as html, csv, json, text or config, and a single one as a timeline");
   }
   return std::move(text).str();
 }
@@ -62,11 +73,27 @@ Json trace::write_trace_files(const std::filesystem::path& folder, Outputs& outp
   return summary;
 }
 
+trace::ConfigFile::ConfigFile(const std::filesystem::path& path, const std::vector<std::string>& command)
+    : path_(std::filesystem::is_symlink(path) ? std::filesystem::weakly_canonical(path) : path),
+      outputs_(path_.parent_path(), "trace", {command.begin(), command.end()}) {
+  if (extension_of(path) != ".toml")
+    throw InputError(path.string() + ": --config needs a name that ends in .toml");
+  outputs_.claim(path_.filename());
+}
+
+std::pair<std::size_t, std::vector<std::string>> trace::ConfigFile::write(const Json& summary) {
+  LayerConfig config = config_of_calls(summary["library_calls"]);
+  if (config.layers > 0) outputs_.write(path_.filename(), config.text);
+  config.notes.insert(config.notes.end(), outputs_.notes().begin(), outputs_.notes().end());
+  return {config.layers, std::move(config.notes)};
+}
+
 std::string format_for(const std::filesystem::path& out, const Paths& runs) {
   const std::string extension = extension_of(out);
   if (extension == ".csv") return "csv";
   if (!std::ranges::all_of(runs, trace::holds_trace)) return extension == ".json" ? "t4" : "html";
   if (out.filename() == "timeline.json") return "timeline";
+  if (extension == ".toml") return "config";
   if (extension == ".dot" || extension == ".gv") return "dot";
   return extension == ".json" ? "json" : extension == ".txt" ? "text" : "html";
 }

@@ -11,7 +11,7 @@ namespace tilesmith {
 
 struct ReportOptions {
   std::vector<std::filesystem::path> runs;  ///< Folders of `tune`, or of `trace`.
-  /// "html" or "csv"; for runs also "t4"; for traces also "json", "text", "timeline" or "dot"
+  /// "html" or "csv"; for runs also "t4"; for traces also "json", "text", "timeline", "config" or "dot"
   std::string format;
   std::vector<std::string> only;
   values::Slice slice;
@@ -27,6 +27,19 @@ namespace trace {
 /// Writes summary.txt, summary.csv, summary.json, report.html and timeline.json beside a folder's .trace
 /// files, and gives the summary.
 Json write_trace_files(const std::filesystem::path& folder, Outputs& outputs);
+
+/// The file of `trace --config`. Make this before the program runs, as it claims the name.
+class ConfigFile {
+ public:
+  ConfigFile(const std::filesystem::path& path, const std::vector<std::string>& command);
+
+  /// Gives the number of layers, and notes for the user. Without a layer, it writes nothing.
+  std::pair<std::size_t, std::vector<std::string>> write(const Json& summary);
+
+ private:
+  std::filesystem::path path_;
+  Outputs outputs_;
+};
 }  // namespace trace
 
 /// The format that a file of this name should get.

@@ -8,6 +8,8 @@
 
 #include "core/base/lists.hpp"
 #include "reports/or_null.hpp"
+#include "tracer/reports/flame_graph.hpp"
+#include "tracer/reports/idle_gaps.hpp"
 #include "tracer/reports/tables.hpp"
 #include "tracer/reports/value_summary.hpp"
 
@@ -96,6 +98,16 @@ Json gpu_use(const Trace& trace, const File& process) {
                      {"copy", use.copy.shares(start, step)}}}});
   }
   return all;
+}
+
+void add_gaps(Json& gpus, const SampledProcess& process, std::uint64_t origin) {
+  const std::vector<IdleGap> gaps = longest_gaps(process);
+  for (Json& gpu : gpus) {
+    Json& rows = gpu["longest_gaps"] = Json::array();
+    for (const IdleGap& gap : gaps) {
+      if (gpu["device"] == gap.device) rows.push_back(gap_json(gap, *process.traced, origin));
+    }
+  }
 }
 
 constexpr std::size_t kMostSamples = 600;
@@ -219,6 +231,7 @@ Json summarize(const Trace& trace) {
                {"notes", notes_on(trace)}};
   const Json tables = tables_of(trace.processes);
   summary.update(tables);
+  const HostStacks stacks(trace);
   summary["processes"] = Json::array();
   for (const File& process : trace.processes) {
     Json json{{"label", process_label(process)},
@@ -227,9 +240,11 @@ Json summarize(const Trace& trace) {
               {"rank", or_null(process.amount(fact::kRank))},
               {"complete", process.ended && dropped_by(process) == 0},
               {"gpus", gpu_use(trace, process)}};
+    if (const SampledProcess* sampled = stacks.of(process)) add_gaps(json["gpus"], *sampled, trace.start);
     json.update(trace.processes.size() == 1 ? tables : tables_of({&process, 1}));
     summary["processes"].push_back(std::move(json));
   }
+  if (!stacks.processes().empty()) summary["flame_graphs"] = flame_graphs(stacks);
   add_sensors(summary, trace);
   add_cpu_counters(summary, trace);
   if (std::optional<Json> found = values::summarize(trace)) summary["values"] = *std::move(found);

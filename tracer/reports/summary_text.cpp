@@ -4,8 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/erase.hpp>
 #include <nlohmann/json.hpp>
 
+#include "core/base/lists.hpp"
 #include "core/base/text.hpp"
 #include "reports/text_table.hpp"
 #include "tracer/reports/tables.hpp"
@@ -59,6 +61,47 @@ std::string table_text(const Json& rows, const TableSpec& table, bool brief) {
       shown < rows.size() ? fmt::format("  and {} more\n", rows.size() - shown) : "");
 }
 
+std::string library_text(const Json& rows, bool brief) {
+  if (rows.empty()) return {};
+  const std::size_t shown = std::min<std::size_t>(rows.size(), brief ? 10 : SIZE_MAX);
+  std::vector<std::vector<std::string>> cells{
+      {"Share", "On the GPU", "Count", "Mean", "On the host", "Call"}};
+  for (std::size_t i = 0; i < shown; ++i) {
+    const Json& row = rows[i];
+    cells.push_back({fmt::format("{:.1f}%", 100 * row["share"].get<double>()),
+                     format_duration(row["total_us"]), format_count(row["count"]),
+                     format_duration(row["mean_us"]), format_duration(row["host_us"]),
+                     one_line(row["name"])});
+    if (brief) continue;
+    for (const Json& kernel : row["kernels"])
+      cells.push_back({"", format_duration(kernel["total_us"]), format_count(kernel["count"]), "", "",
+                       "  " + one_line(kernel["name"])});
+  }
+  return fmt::format("\nLibrary calls\n{}{}", format_table(cells, ">>>>><", "  "),
+                     shown < rows.size() ? fmt::format("  and {} more\n", rows.size() - shown) : "");
+}
+
+std::string gaps_text(const Json& gpu, bool brief) {
+  const Json gaps = gpu.value("longest_gaps", Json::array());
+  if (gaps.empty()) return {};
+  const auto function_text = [brief](const Json& frame) {
+    return fmt::format("{} at {}",
+                       shorten(boost::erase_all_copy(one_line(frame["function"]), "(anonymous namespace)::"),
+                               brief ? 60 : 200),
+                       one_line(frame["place"]));
+  };
+  std::vector<std::vector<std::string>> cells{{"Idle", "From", "Host function"}};
+  for (std::size_t i = 0; i < std::min<std::size_t>(gaps.size(), brief ? 8 : SIZE_MAX); ++i) {
+    const Json& gap = gaps[i];
+    std::string cause = gap["function"].is_null() ? "(no sample)" : function_text(gap);
+    const Json callers = gap.value("callers", Json::array());
+    for (std::size_t j = 0; j < std::min<std::size_t>(callers.size(), brief ? 1 : 4); ++j)
+      cause += ", from " + function_text(callers[j]);
+    cells.push_back({format_duration(gap["duration_us"]), format_duration(gap["start_us"]), cause});
+  }
+  return "  Its longest idle gaps:\n" + format_table(cells, ">><", "    ");
+}
+
 std::string gpu_text(const Json& gpu) {
   const auto time = [&](const char* key) { return format_duration(gpu[key]); };
   const auto share = [&](const char* key, const char* of) {
@@ -109,9 +152,11 @@ std::string cpu_text(const Json& summary) {
 
 std::string csv_rows(const Json& summary, const std::string& process, const Json& tables) {
   std::string text;
-  for (const TableSpec& table : kTables) {
-    for (const Json& row : tables[table.key]) {
-      std::vector<std::string> cells{text_cell(summary["trace"]), text_cell(process), table.key,
+  std::vector<const char*> keys = transformed(kTables, &TableSpec::key);
+  keys.push_back(kLibraryCalls);
+  for (const char* table : keys) {
+    for (const Json& row : tables[table]) {
+      std::vector<std::string> cells{text_cell(summary["trace"]), text_cell(process), table,
                                      text_cell(row["name"])};
       for (const char* key : kCsvColumns)
         cells.push_back(row.value(key, Json()).is_null() ? "" : json_text(row[key]));
@@ -129,10 +174,10 @@ std::string summary_text(const Json& summary, bool brief) {
   for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", one_line(note));
   if (summary.contains("values")) return text + values::findings_text(summary["values"], brief);
   for (const TableSpec& table : kTables) text += table_text(summary[table.key], table, brief);
-  text += '\n';
+  text += library_text(summary[kLibraryCalls], brief) + '\n';
   for (const Json& process : summary["processes"]) {
     text += one_line(process["label"]) + '\n';
-    for (const Json& gpu : process["gpus"]) text += gpu_text(gpu);
+    for (const Json& gpu : process["gpus"]) text += gpu_text(gpu) + gaps_text(gpu, brief);
   }
   for (const Json& gpu : summary["sensors"]) text += sensors_text(gpu);
   return text + cpu_text(summary);

@@ -7,6 +7,8 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "tracer/reports/library_table.hpp"
+
 namespace tilesmith::trace {
 namespace {
 
@@ -99,6 +101,7 @@ Json table_of(std::span<const File> processes, const TableSpec& table) {
 Json tables_of(std::span<const File> processes) {
   Json tables = Json::object();
   for (const TableSpec& table : kTables) tables[table.key] = table_of(processes, table);
+  tables[kLibraryCalls] = library_table(processes);
   return tables;
 }
 

@@ -25,7 +25,10 @@ inline constexpr std::array kTables{
     TableSpec{"faults", "Unified-memory faults", Kind::fault, "faults"},
 };
 
-/// Each of kTables, over all these processes, with the longest total first.
+/// The key of `library_table`, whose rows have other columns.
+inline constexpr const char* kLibraryCalls = "library_calls";
+
+/// Each of kTables and the library calls, over all these processes, with the longest total first.
 Json tables_of(std::span<const File> processes);
 
 }  // namespace tilesmith::trace

@@ -8,6 +8,8 @@
 
 #include "core/base/json.hpp"
 #include "core/base/text.hpp"
+#include "tracer/reports/idle_gaps.hpp"
+#include "tracer/reports/library_table.hpp"
 
 namespace tilesmith::trace {
 namespace {
@@ -16,6 +18,7 @@ namespace {
 constexpr std::size_t kLongestName = 200;
 
 const char* category_of(Kind kind) {
+  if (kind == Kind::library_call) return "library";
   constexpr std::array kNames{"kernel", "copy", "memset",    "call", "nvtx",
                               "nvtx",   "nvtx", "migration", "fault"};
   return kNames.at(static_cast<std::size_t>(kind) - static_cast<std::size_t>(Kind::kernel));
@@ -46,12 +49,39 @@ class TimelineWriter {
     lanes_.clear();
     flows_.clear();
     quoted_.clear();
+    arguments_.clear();
     for (const std::string& text : file.texts) quoted_.push_back(json_text(shorten(text, kLongestName)));
     for (const Event& event : file.events) {
       if (event.is_on_gpu() && event.correlation != 0) flows_[event.correlation] = 0;
     }
     for (const Event& event : file.events) {
-      if (event.kind >= Kind::kernel && event.kind <= Kind::fault && event.start != 0) add_slice(event);
+      const bool is_slice =
+          (event.kind >= Kind::kernel && event.kind <= Kind::fault) || event.kind == Kind::library_call;
+      if (is_slice && event.start != 0) add_slice(event);
+    }
+  }
+
+  /// For the process that was added last.
+  void add_gaps(const SampledProcess& process) {
+    std::map<std::uint32_t, int> rows;
+    for (const IdleGap& gap : longest_gaps(process)) {
+      const int group = groups_.at(gap.device);
+      const auto [row, is_new] = rows.try_emplace(gap.device, last_id_ + 1);
+      if (is_new) add_label("thread_name", group, ++last_id_, "longest idle gaps");
+      add_span(group, row->second, gap.cause != nullptr ? gap.cause->function : "(no sample)", gap.start,
+               gap.end);
+      print(FMT_COMPILE(R"(,"cat":"gap","args":{}}})"), json_text(gap_json(gap, *file_, origin_)));
+    }
+  }
+
+  /// Beside the calls of the process that was added last, if it is the same.
+  void add_stacks(const SampledProcess& process) {
+    const bool has_group = process.traced != nullptr && groups_.contains(-1);
+    const int group = has_group ? groups_.at(-1) : add_group(process.label);
+    for (const auto& [thread, spans] : process.threads) {
+      add_label("thread_name", group, ++last_id_,
+                fmt::format("thread {}, {} stacks", thread.first, language_name(thread.second)));
+      add_flame_chart(group, last_id_, spans);
     }
   }
 
@@ -95,6 +125,36 @@ class TimelineWriter {
     return last_id_;
   }
 
+  /// Leaves the slice open for more members.
+  void add_span(int group, int row, std::string_view name, std::uint64_t start, std::uint64_t end) {
+    begin('X', group, row, json_text(shorten(name, kLongestName)));
+    add_time("ts", start - origin_);
+    add_time("dur", end - start);
+  }
+
+  /// A function has one slice for as long as it is in each sample. Callers are written first.
+  void add_flame_chart(int group, int row, const std::vector<StackSpan>& spans) {
+    std::vector<StackSpan> slices;
+    std::vector<std::size_t> open;  // By depth.
+    for (const StackSpan& span : spans) {
+      for (const StackFrame* frame : path_to(span.innermost)) {
+        const std::size_t depth = frame->depth;
+        if (depth < open.size() && slices[open[depth]].end == span.start &&
+            slices[open[depth]].innermost->function == frame->function) {
+          slices[open[depth]].end = span.end;
+          continue;
+        }
+        open.resize(depth);
+        open.push_back(slices.size());
+        slices.push_back({span.start, span.end, frame, false});
+      }
+    }
+    for (const StackSpan& slice : slices) {
+      add_span(group, row, slice.innermost->function, slice.start, slice.end);
+      text_ += R"(,"cat":"stack"})";
+    }
+  }
+
   /// An arrow leads from a call to the first work that it gave the GPU.
   void add_flow(const Event& event) {
     const auto flow = flows_.find(event.correlation);
@@ -135,7 +195,11 @@ class TimelineWriter {
     add_time("dur", event.duration());
     print(FMT_COMPILE(R"(,"cat":"{}")"), category_of(event.kind));
     add_flow(event);
-    if (event.note != 0) {
+    if (event.kind == Kind::library_call) {
+      std::string& arguments = arguments_[event.note];
+      if (arguments.empty()) arguments = json_text(call_arguments(file_->texts[event.note]));
+      print(FMT_COMPILE(R"(,"args":{})"), arguments);
+    } else if (event.note != 0) {
       print(FMT_COMPILE(R"(,"args":{{"{}":{}}})"), event.kind == Kind::kernel ? "launch" : "domain",
             quoted_[event.note]);
     } else if (event.amount != 0 && event.kind != Kind::mark) {
@@ -154,6 +218,7 @@ class TimelineWriter {
 
   const File* file_ = nullptr;
   std::vector<std::string> quoted_;
+  std::map<TextId, std::string> arguments_;
   std::map<std::int64_t, int> groups_;
   std::map<std::pair<int, std::int64_t>, std::vector<Row>> lanes_;
   std::unordered_map<std::uint32_t, std::uint64_t> flows_;  ///< By correlation. 0 until its call was seen.
@@ -163,7 +228,17 @@ class TimelineWriter {
 
 void write_timeline(const Trace& trace, std::ostream& out) {
   TimelineWriter writer(out, trace.start);
-  for (const File& process : trace.processes) writer.add_process(process);
+  const HostStacks stacks(trace);
+  for (const File& process : trace.processes) {
+    writer.add_process(process);
+    if (const SampledProcess* sampled = stacks.of(process)) {
+      writer.add_gaps(*sampled);
+      writer.add_stacks(*sampled);
+    }
+  }
+  for (const SampledProcess& process : stacks.processes()) {
+    if (process.traced == nullptr) writer.add_stacks(process);
+  }
   for (const SensorSeries& series : trace.sensors) writer.add_sensors(series);
   writer.finish();
 }

@@ -94,6 +94,25 @@ function eventsTable(title, rows) {
   return columns.length > 0 && table(title, columns, rows);
 }
 
+function libraryTable(rows) {
+  const detailed = (text, title) => html("span", { title }, shortened(text, 90));
+  const facts = (row) => Object.entries(row.arguments).map(([key, value]) => `${key} = ${value}`);
+  const kernels = (row) => row.kernels.map(({ name, count }) => `${count} × ${name}`).join("\n");
+  const columns = [
+    { name: "Call", value: (row) => row.name, show: (name, row) => detailed(name, facts(row).join("\n")) },
+    { name: "Share", value: (row) => row.share, show: (share) => `${(100 * share).toFixed(1)}%` },
+    { name: "On the GPU, µs", value: (row) => row.total_us },
+    { name: "Count", value: (row) => row.count },
+    { name: "On the host, µs", value: (row) => row.host_us },
+    {
+      name: "Kernels",
+      value: kernels,
+      show: (all, row) => detailed(row.kernels.map(({ name }) => bareName(name)).join(", "), all),
+    },
+  ];
+  return rows.length > 0 && table("Library calls", columns, rows);
+}
+
 function cpuTable({ cpu_counters, missing_cpu_counters }) {
   const columns = [
     { name: "Counter", value: (name) => name },
@@ -123,6 +142,9 @@ function traceSection(trace) {
         processes.map((process) => process.gpus.map(activity)),
         SENSORS.map((sensor) => sensorPlot(trace.sensors, sensor)),
       ),
+      processes.map((process) => process.gpus.map(gapsTable)),
+      flameGraphs(trace.flame_graphs?.filter((graph) => !place || graph.process === part.label)),
+      libraryTable(part.library_calls),
       Object.entries(TRACE_TABLES).map(([key, title]) => eventsTable(title, part[key])),
       cpuTable(trace),
     );
