@@ -5,7 +5,7 @@
 
 namespace tilesmith::trace {
 
-/// One for each language of each process, as docs/tracing-host.md gives them. Those that used CUDA come
+/// One for each language of each process, as docs/tracing.md gives them. Those that used CUDA come
 /// first.
 Json flame_graphs(const HostStacks& stacks);
 

@@ -22,7 +22,7 @@ struct IdleGap {
 /// The longest few of each GPU, the longest first. `process` must have been traced.
 std::vector<IdleGap> longest_gaps(const SampledProcess& process);
 
-/// As docs/tracing-host.md gives it. Times count from `origin`.
+/// As docs/tracing.md gives it. Times count from `origin`.
 Json gap_json(const IdleGap& gap, const File& process, std::uint64_t origin);
 
 }  // namespace tilesmith::trace

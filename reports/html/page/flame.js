@@ -39,24 +39,36 @@ function flameGraph(graph, controls) {
         { cursor: "pointer", onclick: () => zoom(frame) },
         tip(`${frame.function}\n${frame.file}\n${time}`),
         svg("rect", { x, y, width: width - 0.5, height: FLAME_ROW - 1, fill: flameColour(frame) }),
-        width > 30 && label(x + 3, y + 12, shortened(name, Math.floor(width / 7)), "start", { fill: "#1f2328" }),
+        width > 30 &&
+          label(x + 3, y + 12, shortened(name, Math.floor(width / 7.5)), "start", { fill: "#1f2328" }),
       );
     });
     const height = FLAME_ROW * (1 + shown.reduce((depth, frame) => Math.max(depth, frame.depth), 0));
     const reset = view !== whole && button(() => zoom(whole), "Show all");
     const heading = ["depth", "function", "total_us", "waiting_us"];
-    return figure("Flame graph of the host", height, boxes, [heading, ...rows], [controls, reset], FLAME_WIDTH);
+    return figure(
+      "Flame graph of the host",
+      height,
+      boxes,
+      [heading, ...rows],
+      [controls, reset],
+      FLAME_WIDTH,
+    );
   });
 }
 
 function flameGraphs(graphs = []) {
-  const labels = graphs.map(({ process, language }) => `${process}: ${language === "python" ? "Python" : "native"}`);
+  const labels = graphs.map(
+    ({ process, language }) => `${process}: ${language === "python" ? "Python" : "native"}`,
+  );
   return (
     graphs.length > 0 &&
     div(
       html("h3", {}, "Where the host's time goes"),
       faint("Callers stand above what they call. Blue functions mostly wait. Click one to widen it."),
-      chosenBy("Stacks", labels, (place, list) => div(flameGraph(graphs[place], list))),
+      chosenBy("Stacks", labels, (place, list) =>
+        html("div", { class: "tall" }, flameGraph(graphs[place], list)),
+      ),
     )
   );
 }
@@ -69,7 +81,11 @@ function gapsTable(gpu) {
     { name: "Host function", value: (gap) => gap.function ?? "(no sample)", show: named },
     { name: "Place", value: (gap) => gap.place },
     { name: "Share", value: (gap) => gap.share, show: (share) => share != null && wholePercent(share) },
-    { name: "Called from", value: (gap) => gap.callers?.map((caller) => caller.function).join(" < "), show: named },
+    {
+      name: "Called from",
+      value: (gap) => gap.callers?.map((caller) => caller.function).join(" < "),
+      show: named,
+    },
     { name: "Inside", value: (gap) => gap.inside, show: named },
   ];
   const gaps = gpu.longest_gaps ?? [];

@@ -4,7 +4,7 @@
 
 #include <cstring>
 #include <nlohmann/json.hpp>
-#include <span>
+#include <unordered_map>
 
 #include "core/base/at_scope_end.hpp"
 #include "core/base/error.hpp"
@@ -15,11 +15,23 @@
 namespace tilesmith::trace {
 namespace {
 
+struct HashOfFacts {
+  std::size_t operator()(const CallFacts& facts) const {
+    std::size_t hash = 0;
+    for (const CallFact& fact : facts.all)
+      hash = 1'000'003 * hash + fact.number + reinterpret_cast<std::size_t>(fact.word);
+    return hash;
+  }
+};
+
+/// A program repeats a few calls. Each has its text in the trace, or 0 until it is first written.
+using KnownFacts = std::unordered_map<CallFacts, TextId, HashOfFacts>;
+
 struct NotedCall {
   const char* name;
   std::uint32_t thread;
   std::uint64_t start, end;
-  std::size_t facts;
+  KnownFacts::value_type* facts;
 };
 
 /// Calls wait here for the saving thread. The writer would hold the program up while CUPTI's records are
@@ -27,7 +39,7 @@ struct NotedCall {
 struct NotedCalls {
   std::mutex mutex;
   std::vector<NotedCall> calls;
-  std::vector<CallFact> facts;
+  KnownFacts facts;
 };
 NotedCalls& noted = *new NotedCalls;  // The libraries are called at exit too.
 std::atomic<bool> is_noting = false;
@@ -54,9 +66,9 @@ const LibraryFunction& function_of(Hook& hook) {
   return *hook.known;
 }
 
-std::string facts_text(std::span<const CallFact> facts) {
+std::string facts_text(const CallFacts& facts) {
   Json json = Json::object();
-  for (const CallFact& fact : facts) {
+  for (const CallFact& fact : facts.all) {
     Json value = fact.word != nullptr ? Json(fact.word) : Json(fact.number);
     (fact.is_item ? json[fact.key].emplace_back() : json[fact.key]) = std::move(value);
   }
@@ -96,7 +108,6 @@ Word follow_library_call(Hook& hook, const CallArguments& arguments) {
   const std::uint64_t end = gets_range ? now() : 0;
 
   CallFacts facts;
-  if (gets_range) facts.all.reserve(32);
   if (const auto status = static_cast<int>(result); status != 0) {
     facts.number("failed_with", status);
   } else if (function.describe) {
@@ -105,8 +116,8 @@ Word follow_library_call(Hook& hook, const CallArguments& arguments) {
   if (!gets_range) return result;
   thread_local const auto thread = static_cast<std::uint32_t>(::gettid());
   const std::lock_guard lock(noted.mutex);
-  noted.calls.push_back({function.name, thread, start, std::max(start, end), facts.all.size()});
-  noted.facts.insert(noted.facts.end(), facts.all.begin(), facts.all.end());
+  noted.calls.push_back(
+      {function.name, thread, start, std::max(start, end), &*noted.facts.try_emplace(facts).first});
   return result;
 }
 
@@ -115,21 +126,15 @@ void start_noting_library_calls() {
 }
 
 void write_library_calls() {
-  static auto& texts = *new std::map<std::vector<CallFact>, TextId>;
-  static auto& taken = *new NotedCalls;  // The two take turns, and so both keep their memory.
-  taken.calls.clear();
-  taken.facts.clear();
+  static auto& taken = *new std::vector<NotedCall>;  // The two take turns, and so both keep their memory.
+  taken.clear();
   {
     const std::lock_guard lock(noted.mutex);
-    taken.calls.swap(noted.calls);
-    taken.facts.swap(noted.facts);
+    taken.swap(noted.calls);
   }
   ProcessTrace::current().write([](Writer& writer) {
-    auto first = taken.facts.begin();
-    for (const NotedCall& call : taken.calls) {
-      const std::vector<CallFact> facts(first, first + static_cast<std::ptrdiff_t>(call.facts));
-      first += std::ssize(facts);
-      TextId& note = texts[facts];
+    for (const NotedCall& call : taken) {
+      auto& [facts, note] = *call.facts;
       if (note == 0) note = writer.text(facts_text(facts));
       writer.add({.kind = Kind::library_call,
                   .name = writer.text(call.name),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compare>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <functional>
 #include <string_view>
@@ -17,12 +17,14 @@ struct CallFact {
   std::int64_t number = 0;
   bool is_item = false;  ///< Of a list.
 
-  auto operator<=>(const CallFact&) const = default;
+  bool operator==(const CallFact&) const = default;
 };
 
-/// The sizes and types of a call, under the keys that docs/tracing-libraries.md gives.
+/// The sizes and types of a call, under the keys that docs/tracing.md gives.
 struct CallFacts {
-  std::vector<CallFact> all;
+  boost::container::small_vector<CallFact, 32> all;
+
+  bool operator==(const CallFacts&) const = default;
 
   void word(const char* key, const char* word) { all.push_back({key, word}); }
   void number(const char* key, std::int64_t number) { all.push_back({key, nullptr, number}); }
