@@ -161,4 +161,12 @@ add_test(NAME GpuImportsAgainstOnnx.networks
 set_tests_properties(GpuImportsAgainstOnnx.networks PROPERTIES
   LABELS gpu RUN_SERIAL ON SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "needs a GPU" TIMEOUT 1800)
 
+foreach(name IN ITEMS api backend rules)
+  add_test(NAME Python.${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python/run.sh ${PROJECT_BINARY_DIR} test_${name})
+  set_tests_properties(Python.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()
+add_test(NAME GpuPython.backend COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python/run.sh ${PROJECT_BINARY_DIR} test_gpu)
+set_tests_properties(GpuPython.backend PROPERTIES
+  LABELS gpu RUN_SERIAL ON SKIP_RETURN_CODE 77 SKIP_REGULAR_EXPRESSION "needs a GPU" TIMEOUT 1800)
+
 add_subdirectory(package)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugins/common/operator.hpp"
+#include "plugins/common/spaces/operator.hpp"
 
 namespace tilesmith::plugin::attention {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "plugins/common/formula/expression.hpp"
-#include "plugins/common/operator.hpp"
+#include "plugins/common/spaces/operator.hpp"
 #include "plugins/pointwise/forms.cuh"
 
 namespace tilesmith::plugin::pointwise {

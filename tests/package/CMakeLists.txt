@@ -13,6 +13,9 @@ tilesmith_target(tune_layers)
 tilesmith_target(rms_norm)
 
 set(names fetch_content fetch_and_build)
+if(TARGET write_onnx)
+  list(APPEND names wheel)
+endif()
 if(TILESMITH_INSTALL)
   list(APPEND names install archive example_api example_plugin)
 endif()
@@ -29,6 +32,10 @@ foreach(name IN LISTS names)
     ENVIRONMENT "CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER};CMAKE_GENERATOR=${CMAKE_GENERATOR}"
     ENVIRONMENT_MODIFICATION "PATH=path_list_prepend:${cmake_dir}")
 endforeach()
+
+if(TARGET write_onnx)
+  set_tests_properties(Package.wheel PROPERTIES RUN_SERIAL ON)  # It configures this build again.
+endif()
 
 # It takes the longest, so it starts first.
 set_tests_properties(Package.fetch_and_build PROPERTIES COST 1000)

@@ -24,6 +24,6 @@ fi
 
 nm --dynamic --defined-only --demangle "$prefix/lib/libtilesmith.so" >symbols
 expect 0 "tilesmith::api::tune(" cat symbols
-if grep -vE '^[0-9a-f]+ . ((typeinfo|typeinfo name|vtable) for )?tilesmith::api::' symbols; then
+if grep -vE '^[0-9a-f]+ . ((typeinfo|typeinfo name|vtable) for )?tilesmith(::api::|_python_)' symbols; then
   fail "the library exports more than the API"
 fi

@@ -28,11 +28,15 @@ class InterpretedEngine:
         if not all(map(torch.equal, self.tensors, self.copies)):
             raise engine.WeightsChanged
         self.calls += 1
-        inputs = [given[place].permute(x.order).reshape(batch, -1).double() for place, x in self.inputs.items()]
+        inputs = [
+            given[place].permute(x.order).reshape(batch, -1).double() for place, x in self.inputs.items()
+        ]
         results = self.network.outputs(self.network.run([x.numpy() for x in inputs]))
         outputs = [layout.empty(batch, "cpu") for layout in self.outputs]
         for y, layout, values in zip(outputs, self.outputs, results, strict=True):
-            y.permute(layout.order).view(-1).copy_(torch.from_numpy(values.astype(float)).view(-1) * Seen.fault)
+            y.permute(layout.order).view(-1).copy_(
+                torch.from_numpy(values.astype(float).ravel()) * Seen.fault
+            )
         return outputs
 
 

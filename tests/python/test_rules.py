@@ -13,6 +13,8 @@ from torch import nn
 torch.manual_seed(0)
 CHANNELS, SIDE = 8, 6
 VECTOR, PICKS = torch.randn(CHANNELS), torch.tensor([3, 0, -1, 3])
+for like_a_buffer in (VECTOR, PICKS):
+    torch._dynamo.mark_static_address(like_a_buffer)
 
 
 def settled(norm):
@@ -110,7 +112,7 @@ class Rules(unittest.TestCase):
                     torch._dynamo.mark_dynamic(x, 0)
                 got, expected = compiled(x), model(x)
                 torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-5)
-            self.assertEqual((len(Seen.loads), Seen.inductor), (1, []))
+        self.assertEqual((len(Seen.loads), Seen.inductor), (1, []))
 
     def test_each_alone(self):
         for number, piece in enumerate(OTHERS):

@@ -2,7 +2,7 @@
 
 // The search space of the kernels that are built on device/team.cuh.
 
-#include "plugins/common/operator.hpp"
+#include "plugins/common/spaces/operator.hpp"
 
 namespace tilesmith::plugin {
 

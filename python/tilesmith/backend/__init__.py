@@ -80,9 +80,9 @@ def _compile(
             1, *map(real.get, sources)
         )
         with piece.listing.with_values(constants) as listing:
-            return {
-                each["name"]: each["reason"] for each in _native.call("find_uncovered", {"listing": listing})
-            }
+            uncovered = _native.call("find_uncovered", {"listing": listing})
+        # What follows a semicolon is advice for ONNX files.
+        return {each["name"]: each["reason"].partition(";")[0] for each in uncovered}
 
     with unset_fake_temporarily(), torch.no_grad(), torch.autocast(device.type, enabled=False):
         partition = Partition(whole, weights, device)
