@@ -18,7 +18,7 @@ from typing import Any
 import torch
 from harness import protocol
 from harness.cost import CommandFailed, measure
-from harness.network_models import as_tuple, make_input, make_model, write_onnx
+from harness.network_models import error_of, make_input, make_model, write_onnx
 from harness.network_peers import PEERS, Forward, make_peer
 from harness.torch_timer import GraphTimer
 from harness.tuner import add_program_flag
@@ -77,15 +77,6 @@ def tune_and_load(options: argparse.Namespace, case: Case) -> tuple[Forward, flo
     sys.path.insert(0, str(folder / "build/python"))
     (network,) = importlib.import_module(package).by_name.values()
     return network(), tuning.seconds
-
-
-def error_of(outputs: Any, expected: Any) -> float:
-    """The largest relative error of an output, by its norm. It is NaN if any value is."""
-    pairs = zip(as_tuple(outputs), as_tuple(expected), strict=True)
-    errors = [
-        (got.double().view_as(want) - want).norm() / want.norm().clamp_min(1e-30) for got, want in pairs
-    ]
-    return float(torch.stack(errors).max())
 
 
 def race(options: argparse.Namespace, case: Case, model: nn.Module, export: Forward, batch: int) -> Record:

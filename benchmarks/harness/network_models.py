@@ -3,6 +3,7 @@
 import copy
 import warnings
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -52,14 +53,35 @@ class Detector(nn.Module):
 
 
 def make_model(name: str, side: int, pretrained: bool = False) -> nn.Module:
-    """In f32, on the CPU. Every name but these two is one of timm's."""
+    """In f32, on the CPU. A name is one of these two, torchvision/NAME, or one of timm's."""
     torch.manual_seed(0)
     own = {"unet": UNet, "ssdlite": Detector}
-    model: nn.Module = own[name]() if name in own else timm.create_model(name, pretrained=pretrained)
+    model: nn.Module
+    if name.startswith("torchvision/"):
+        model = torchvision.models.get_model(name.partition("/")[2])
+    else:
+        model = own[name]() if name in own else timm.create_model(name, pretrained=pretrained)
     model.requires_grad_(False)
     if not pretrained:
         _settle(model, side)
     return model.eval()
+
+
+def make_text_model(name: str) -> nn.Module:
+    """transformers/KIND at its default size, from token numbers to the last hidden states."""
+    import transformers
+
+    class Text(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            config = transformers.AutoConfig.for_model(name.partition("/")[2], use_cache=False)
+            self.model = transformers.AutoModel.from_config(config)
+
+        def forward(self, tokens: torch.Tensor) -> Any:
+            return self.model(tokens)[0]
+
+    torch.manual_seed(0)
+    return Text().requires_grad_(False).eval()
 
 
 def _settle(model: nn.Module, side: int) -> None:
@@ -96,3 +118,12 @@ def write_onnx(model: nn.Module, side: int, dtype: torch.dtype, file: Path) -> N
 
 def as_tuple(outputs: torch.Tensor | tuple[torch.Tensor, ...]) -> tuple[torch.Tensor, ...]:
     return outputs if isinstance(outputs, tuple) else (outputs,)
+
+
+def error_of(outputs: Any, expected: Any) -> float:
+    """The largest relative error of an output, by its norm. It is NaN if any value is."""
+    pairs = zip(as_tuple(outputs), as_tuple(expected), strict=True)
+    errors = [
+        (got.double().view_as(want) - want).norm() / want.norm().clamp_min(1e-30) for got, want in pairs
+    ]
+    return float(torch.stack(errors).max())

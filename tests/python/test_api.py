@@ -37,7 +37,7 @@ class Api(unittest.TestCase):
         self.enterContext(mock.patch.dict(os.environ, TILESMITH_WORKER=str(BUILD / "tests/test_worker")))
         Path("k.cu").write_text(SOURCE)
 
-    def test_a_dict_with_arrays_tunes_resumes_and_exports(self):
+    def test_a_dict_with_arrays_tunes_again_and_exports(self):
         x, seen = torch.arange(8, dtype=torch.bfloat16), []
         config = kernel(x, 2 * np.arange(8.0))
         run = tilesmith.tune(config, "run", progress=seen.append)
@@ -45,7 +45,7 @@ class Api(unittest.TestCase):
         self.assertEqual((seen[-1].problem, seen[-1].trials, seen[-1].share_done), ("k", 3, 1))
         stored = tomllib.loads(Path("run/best.toml").read_text())["kernel"][0]["args"][2]["file"]
         np.testing.assert_array_equal(np.load(Path("run") / stored), np.arange(8))
-        self.assertEqual(tilesmith.tune(config, "run").summary["problems"][0]["resumed"], 3)
+        self.assertEqual(tilesmith.tune(config, "run").summary["problems"][0]["trials"]["ok"], 3)
         self.assertTrue(tilesmith.check("run/best.toml", compile=1).passed)
         self.assertEqual((tilesmith.load("run").names, run.verified), (["k"], True))
         self.assertEqual(run.export("lib", name="mine")["layers"][0]["prefix"], "mine_k")
@@ -81,7 +81,7 @@ class Api(unittest.TestCase):
         with self.assertRaises(KeyboardInterrupt):
             tilesmith.tune(config, "run", strategy="exhaustive", progress=interrupt)
         self.assertIn(
-            tilesmith.tune(config, "run", max_trials=2).summary["problems"][0]["resumed"], range(2, 2000)
+            tilesmith.tune(config, "run", max_trials=1).summary["problems"][0]["trials"]["ok"], range(2, 2000)
         )
 
     def test_a_module_has_the_functions_of_an_export(self):

@@ -37,12 +37,15 @@ struct Tile {
   i64 image;
   unsigned number;  ///< Within the image.
   Span down, across;
+  unsigned
+      per_row;  ///< Just over 2^22 / across.length. Dividing in floats saves every thread 20 instructions.
 
   __device__ explicit Tile(unsigned index)
       : image(index / (TILES_DOWN * TILES_ACROSS)),
         number(index % (TILES_DOWN * TILES_ACROSS)),
         down(number / TILES_ACROSS, TILE_H, HEIGHT, PAD_TOP),
-        across(number % TILES_ACROSS, TILE_W, WIDTH, PAD_LEFT) {}
+        across(number % TILES_ACROSS, TILE_W, WIDTH, PAD_LEFT),
+        per_row(static_cast<unsigned>(0x1p22f * activation::reciprocal(across.length)) + 2) {}
 
   /// The window's pixels that lie in the image. They are numbered row by row.
   __device__ int inputs() const { return down.length * across.length; }
@@ -52,7 +55,7 @@ struct Tile {
   };
   /// Counted from the first input. The product is exact for the few thousand pixels of a window.
   __device__ Input input(int pixel) const {
-    const int row = pixel * ((1U << 20) / across.length + 1) >> 20;
+    const int row = pixel * per_row >> 22;
     return {row, pixel - row * across.length};
   }
 

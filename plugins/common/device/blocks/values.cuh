@@ -40,6 +40,15 @@ __device__ __forceinline__ unsigned hidden_pair(float first, float second) {
     // One special function in place of two. Its error is no more than that of rounding the sum to f16.
     const auto silu = [](float half) { return fmaf(half, rough_tanh(half), half); };
     return rounded_pair(silu(0.5f * first), silu(0.5f * second));
+  } else if constexpr (Kind == Activation::gelu) {
+    // As `gelu_shortfall`, with a cubic. It errs by 7.6e-5 of the sum, a sixth of what rounding to f16 may.
+    const auto gelu = [](float sum) {
+      const float t = fabsf(sum);
+      const float log_tail =
+          fmaf(fmaf(fmaf(-0.0314123258f, t, -0.478947014f), t, -1.14558578f), t, -1.00021684f);
+      return fmaf(-t, activation::power_of_two(log_tail), larger_or_nan(sum, 0.0f));
+    };
+    return rounded_pair(gelu(first), gelu(second));
   } else {
     return rounded_pair(activate<Kind>(first), activate<Kind>(second));
   }
