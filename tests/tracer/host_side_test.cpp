@@ -1,4 +1,6 @@
 // What a trace says of the host: its calls to NVIDIA's libraries, the config made of them, and its stacks.
+#include <unistd.h>
+
 #include <cmath>
 
 #include "core/config/toml.hpp"
@@ -239,6 +241,30 @@ TEST_P(FakedHostSide, AStoredTraceOpensAndSoDoesOneThatIsDamagedAnywhere) {
     trace::write_timeline(damaged, timeline);
     RC_ASSERT(Json::accept(timeline.str()));
   });
+}
+
+TEST_P(FakedHostSide, TheInnermostFunctionWithMostOfAGapIsItsCauseAlsoIfSomeStacksAreCutOff) {
+  using trace::Kind;
+  constexpr std::uint64_t kMs = 1'000'000;
+  const auto pid = static_cast<std::uint32_t>(::getpid());
+  trace::Writer launcher(path("job.trace"), "app"), process(path("job.1.trace"), "app");
+  launcher.add_fact(trace::fact::kLauncher, "");
+  for (const auto& [name, caller] : {std::pair("main", 0U), {"load", 1U}, {"helper", 2U}, {"load", 0U}})
+    launcher.add({.kind = Kind::frame,
+                  .name = launcher.text(name),
+                  .note = launcher.text("/src/app.cu:7"),
+                  .amount = caller});
+  for (const auto& [start, end, frame] : {std::array{1U, 4U, 2U}, {4U, 8U, 3U}, {8U, 11U, 4U}})
+    launcher.add({.kind = Kind::native_stack,
+                  .device = pid,
+                  .lane = pid,
+                  .start = start * kMs,
+                  .end = end * kMs,
+                  .amount = frame});
+  for (const std::uint64_t start : {kMs - 1, 11 * kMs})
+    process.add({.kind = Kind::kernel, .start = start, .end = start + 1});
+  ASSERT_TRUE(launcher.flush() && process.flush());
+  EXPECT_EQ(gap_of(trace::summarize(trace::read_trace(path(""))), "load")["share"], 1);
 }
 
 // Each element of a call's matrices must be where the layer's layout has it.

@@ -79,10 +79,7 @@ class GapStacks {
       lines[frame] += time;
       candidates.push_back(frame);
     }
-    // The callers of a function with most of the time have most of it too, and may have more votes.
-    const auto rank = [&](const StackFrame* frame) {
-      return std::tuple(least >= 0.5 ? -share_of(*frame) : 0, votes[key_of(*frame)], lines[frame]);
-    };
+    const auto rank = [&](const StackFrame* frame) { return std::pair(votes[key_of(*frame)], lines[frame]); };
     return candidates.empty() ? nullptr : std::ranges::max(candidates, {}, rank);
   }
 

@@ -11,8 +11,8 @@ namespace tilesmith::trace {
 
 void StackLog::add(Event span, std::span<const Place> stack) {
   if (stack.empty()) return;
-  for (auto place = stack.rbegin(); place != stack.rend(); ++place) {
-    const auto [node, is_new] = node_numbers_.try_emplace({span.amount, *place}, nodes_.size() + 1);
+  for (std::size_t i = stack.size(); i-- > 0;) {
+    const auto [node, is_new] = node_numbers_.try_emplace({span.amount, stack[i]}, nodes_.size() + 1);
     if (is_new) nodes_.push_back(node->first);
     span.amount = node->second;
   }

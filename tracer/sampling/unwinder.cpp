@@ -103,9 +103,11 @@ class Unwinder::AddressSpace {
   static bool read_stack(Dwfl* /*session*/, Dwarf_Addr address, Dwarf_Word* word, void* space) {
     const record::Running& thread = *self(space).thread_;
     const std::uint64_t offset = address - thread.registers[kStackPointer];
-    // A function that is about to return has popped what its call frame information still lists.
+    // A function that is about to return has popped what its call frame information still lists. Of those
+    // registers, only the frame pointer leads to a caller.
     constexpr std::uint64_t kRedZoneBytes = 128;
-    *word = 0;
+    constexpr std::size_t kFramePointer = 6;
+    *word = thread.registers[kFramePointer];
     if (-offset <= kRedZoneBytes && offset != 0) return true;
     if (offset >= thread.stack.size() || thread.stack.size() - offset < sizeof *word) return false;
     std::memcpy(word, &thread.stack[offset], sizeof *word);

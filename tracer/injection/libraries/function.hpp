@@ -54,7 +54,7 @@ struct LibraryFunction {
 /// Another function of the library that has `hook`, or of one that it needs. Throws if there is none.
 void* sibling_of(const Hook& hook, const char* name);
 
-#define TILESMITH_SIBLING(hook, name) reinterpret_cast<decltype(&name)>(sibling_of(hook, #name))
+#define TILESMITH_SIBLING(hook, name) reinterpret_cast<decltype(&(name))>(sibling_of(hook, #name))
 
 /// False if the environment forbids the libraries to use TF32.
 bool may_use_tf32();
