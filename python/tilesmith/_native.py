@@ -83,7 +83,7 @@ def _result(reply: bytes) -> Any:
 def call(name: str, fields: Mapping[str, Any]) -> Any:
     """On this thread, and so in its CUDA context."""
     owner = Reference(_new_call())
-    return _result(_call(owner.address, name.encode(), _encode(fields), _Listener()))
+    return _result(_call(owner.address, name.encode(), _encode(fields), _Listener(0)))
 
 
 def job(

@@ -157,11 +157,20 @@ class Reader:
 
     def python(self, text):
         """It needs PyTorch and a GPU. The export must have each class and method that it calls."""
+        if re.search(r"tilesmith[.\"]", text):
+            return self.python_of_the_package(text)
         library = "layers" if "import layers" in text else "tuned"
         package = "".join(file.read_text() for file in self.exported(library).glob("python/*.py"))
         for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.Attribute) and node.attr != "pin_memory":
                 assert re.search(rf"(class|def) {node.attr}\(", package), node.attr
+
+    def python_of_the_package(self, text):
+        """What needs no tensor is run."""
+        ast.parse(text)
+        if text.startswith("import tilesmith"):
+            self.write("page.py", text)
+            self.run(f"PYTHONPATH={shlex.quote(str(BUILD / 'python'))} python3 -B page.py")
 
 
 def split_commands(text):

@@ -60,6 +60,14 @@ class Backend(unittest.TestCase):
         self.assertEqual(Seen.inductor[0].count("tilesmith.run.default"), 2)
         self.assertEqual((self.model.calls, [each.calls for each in Seen.loads]), (6, [1, 1, 2, 2]))
 
+    def test_what_is_left_before_the_first_product_cuts_no_part(self):
+        first, second = nn.Linear(8, 8), nn.Linear(8, 8)
+        self.model = lambda x: second(first(x) * (x + 1).sort().values.relu())
+        self.compiled = torch.compile(self.model, backend=backend)
+        with self.assertLogs("tilesmith"):
+            self.expect_right(torch.randn(4, 8))
+        self.assertEqual(len(Seen.loads), 1)
+
     def test_every_kind_of_change_to_a_weight_shows_in_the_next_call(self):
         first, norm = self.model[0], self.model[1]
         changes = [
@@ -104,7 +112,14 @@ class Backend(unittest.TestCase):
     def test_autocast_gives_16_bit_layers(self):
         with torch.autocast("cpu", torch.bfloat16):
             self.expect_right(rtol=0, atol=0.02)
-        self.assertEqual({layer["dtype"] for layer in Seen.loads[0].network.layers.values() if layer["plugin"] != "pointwise"}, {"bf16"})
+        self.assertEqual(
+            {
+                layer["dtype"]
+                for layer in Seen.loads[0].network.layers.values()
+                if layer["plugin"] != "pointwise"
+            },
+            {"bf16"},
+        )
 
     def test_tf32_is_used_where_pytorch_uses_it(self):
         with torch.backends.cudnn.flags(allow_tf32=True):

@@ -98,7 +98,9 @@ class Engine:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        raise WeightsChanged if status < 0 else _native.Error(_native.describe(status).decode())
+        if status < 0:
+            raise WeightsChanged
+        raise _native.Error(_native.describe(status).decode())
 
 
 def _plan(inputs: Mapping[int, Layout], outputs: Sequence[Layout], batch: int) -> tuple[list[Any], list[Any]]:

@@ -41,7 +41,7 @@ def _outer_graph(partition: Partition, parts: Sequence[tuple[Piece, Part]]) -> G
     inner = {node for piece, _ in parts for node in piece.nodes if not is_view(node)}
     waiting = list(parts)
     last = max(partition.stages.values()) + 1
-    places = {"placeholder": -1, "output": last}
+    places = {"placeholder": -2, "output": last}
     for node in sorted(partition.nodes, key=lambda node: places.get(node.op, partition.stages[node])):
         while waiting and waiting[0][0].stage <= places.get(node.op, partition.stages[node]):
             piece, part = waiting.pop(0)
@@ -57,7 +57,9 @@ def _outer_graph(partition: Partition, parts: Sequence[tuple[Piece, Part]]) -> G
 
 
 def _picker(places: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    return operator.itemgetter(*places) if len(places) > 1 else lambda values: [values[i] for i in places]
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return lambda values: [values[i] for i in places]
 
 
 def join(

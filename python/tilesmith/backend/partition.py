@@ -13,6 +13,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
+from .graphs import ancestors
 from .listing import Listing
 from .rules import list_node, maker_of
 from .rules.layers import multiply_adds
@@ -67,6 +68,11 @@ class Partition:
             if node.op == "call_function" and node not in self._constants and is_tensor(node)
         ]
         self.multiply_adds = sum(map(multiply_adds, self._work))
+        self._after_products: set[Node] = set()
+        for node in self.nodes:
+            is_product = node not in self._constants and multiply_adds(node) > 0
+            if is_product or not self._after_products.isdisjoint(node.all_input_nodes):
+                self._after_products.add(node)
         for node in self._work:
             try:
                 self._try_alone(node)
@@ -133,17 +139,17 @@ class Partition:
         )
 
     def _pieces(self) -> list[Piece]:
-        covered = set(self._work) - set(self.refused)
-        left = set(self._work) - covered
+        # What is refused before the first product, such as the making of a mask, need not cut a part in two.
+        left = (ancestors(set(self.refused) - self._after_products) | set(self.refused)) & set(self._work)
+        covered = set(self._work) - left
         by_stage = collections.defaultdict(list)
         for node in self.nodes:
-            is_covered = node in covered
-            inputs = [each for each in node.all_input_nodes if is_tensor(each) or not is_covered]
-            self.stages[node] = max(
-                (self.stages[each] + (is_covered and each in left) for each in inputs), default=0
-            )
-            if is_covered:
+            if node in covered:
+                inputs = filter(is_tensor, node.all_input_nodes)
+                self.stages[node] = max([0, *(self.stages[each] + (each in left) for each in inputs)])
                 by_stage[self.stages[node]].append(node)
+            else:
+                self.stages[node] = max((self.stages[each] for each in node.all_input_nodes), default=-1)
         groups = {stage: _around_products(nodes) for stage, nodes in sorted(by_stage.items())}
         least = max(1, LEAST_SHARE * self.multiply_adds)
         groups = {stage: nodes for stage, nodes in groups.items() if sum(map(multiply_adds, nodes)) >= least}

@@ -1,5 +1,6 @@
 """From ATen's operators to those of ONNX, which the C++ library translates. Fusion happens there."""
 
+import functools
 import operator
 
 import torch
@@ -34,4 +35,4 @@ def list_node(listing: Listing, node: Node) -> None:
     arguments.result = 0 if node is maker else node.args[1]
     require(arguments.result == 0 or target.is_view or found is copies.split, "a later result of it is used")
     require(value_of(node).layout == torch.strided, "it is sparse")
-    listing.add(node, lambda: found(listing, arguments))
+    listing.add(node, functools.partial(found, listing, arguments))
