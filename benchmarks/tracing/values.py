@@ -30,8 +30,8 @@ def race(arguments: argparse.Namespace, record: Record) -> None:
         "jacobi": [solvers, "jacobi"],
         "kmeans": [solvers, "kmeans"],
         "fashion": arguments.fashion,
-        "resnet": [sys.executable, _HERE / "networks.py", "resnet"],
-        "training": [sys.executable, _HERE / "networks.py", "training"],
+        "resnet": [sys.executable, _HERE / "torch_programs.py", "resnet"],
+        "training": [sys.executable, _HERE / "torch_programs.py", "training"],
     }
     measure([sys.executable, "-c", "import torchvision"])  # Or the first to run would read it from the disk.
     plain: dict[str, Cost] = {}

@@ -49,7 +49,8 @@ class Masking {
   Masking() = default;
 
   /// For a lane's two rows, which must exist. No query of the strip is before `first_token`.
-  __device__ Masking(const Query& upper, const Query& lower, int first_token, const MaskByte* mask, const Element* bias)
+  __device__ Masking(const Query& upper, const Query& lower, int first_token, const MaskByte* mask,
+                     const Element* bias)
       : mask_(mask + upper.item * KEY_LENGTH),
         bias_{bias + upper.in_bias(), bias + lower.in_bias()},
         ends_{end_of_keys(upper.token), end_of_keys(lower.token)},
@@ -65,7 +66,8 @@ class Masking {
 #pragma unroll
     for (int i = 0; HAS_BIAS && i < KEYS / 2; i += 2) {
       const int key = first_key + lane_column() + column_of(i);
-      const Element* const from = bias_[half_of(i)] + (first_key + lane_column()) * BIAS_KEY_STRIDE + column_of(i) * BIAS_KEY_STRIDE;
+      const Element* const from =
+          bias_[half_of(i)] + (first_key + lane_column()) * BIAS_KEY_STRIDE + column_of(i) * BIAS_KEY_STRIDE;
       const bool exists = column_of(i) + 8 <= last_keys || key < KEY_LENGTH;
       unsigned& pair = terms_[i / 2];
       if constexpr (BIAS_KEY_STRIDE == 1 && KEY_LENGTH % 2 == 0) {
@@ -98,7 +100,8 @@ class Masking {
     if (all == ~0U) return;
 #pragma unroll
     for (int i = 0; i < KEYS / 2; ++i) {
-      if ((bits[column_of(i) / 32] >> lane_column() & 1U << column_of(i) % 32) == 0) scores[i] = minus_infinity();
+      if ((bits[column_of(i) / 32] >> lane_column() & 1U << column_of(i) % 32) == 0)
+        scores[i] = minus_infinity();
     }
   }
 
@@ -106,7 +109,8 @@ class Masking {
 #pragma unroll
     for (int i = CAUSAL ? 0 : last_keys / 8 * 4; i < KEYS / 2; ++i) {
       const int end = CAUSAL ? ends_[half_of(i)] - first_key : last_keys;
-      if ((!CAUSAL && column_of(i) >= last_keys) || column_of(i) >= end - lane_column()) scores[i] = minus_infinity();
+      if ((!CAUSAL && column_of(i) >= last_keys) || column_of(i) >= end - lane_column())
+        scores[i] = minus_infinity();
     }
   }
 
@@ -145,7 +149,8 @@ struct Softmax {
       parts[i % 4] = i < 4 ? scores[i] : parts[i % 4] + scores[i];
     }
 #pragma unroll
-    for (int half = 0; half < 2; ++half) totals[half] = fmaf(totals[half], decay[half], parts[2 * half] + parts[2 * half + 1]);
+    for (int half = 0; half < 2; ++half)
+      totals[half] = fmaf(totals[half], decay[half], parts[2 * half] + parts[2 * half + 1]);
   }
 
   __device__ __forceinline__ void rescale(Sums& sums) const {
@@ -177,8 +182,8 @@ constexpr int row_lanes = DEPTH <= 16 ? 2 : DEPTH <= 32 ? 4 : DEPTH <= 64 ? 8 : 
 /// Stores the first `rows` of a strip's outputs, each at `place_of(row)`. They pass through the warp's 16
 /// `staging` rows, so that the stores are of whole lines.
 template <class Place>
-__device__ __forceinline__ void store_strip(const Sums& sums, const Softmax& softmax, PaddedRow* staging, int rows,
-                                            Place place_of) {
+__device__ __forceinline__ void store_strip(const Sums& sums, const Softmax& softmax, PaddedRow* staging,
+                                            int rows, Place place_of) {
   const float shares[2] = {share_of(softmax.total(0)), share_of(softmax.total(1))};
   __syncwarp();
 #pragma unroll

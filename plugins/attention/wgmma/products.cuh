@@ -23,8 +23,12 @@ struct Memory {
   __device__ static SharedAddress at(int offset) { return shared_address(shared_memory()) + offset; }
   __device__ static Queries queries() { return {at(0), at(barriers_at + 2 * Keys::barrier_bytes)}; }
   __device__ static Keys keys() { return {at(Queries::bytes), at(barriers_at)}; }
-  __device__ static Keys values() { return {at(Queries::bytes + Keys::bytes), at(barriers_at + Keys::barrier_bytes)}; }
-  __device__ static PaddedRow* staging() { return reinterpret_cast<PaddedRow*>(shared_memory() + staging_at); }
+  __device__ static Keys values() {
+    return {at(Queries::bytes + Keys::bytes), at(barriers_at + Keys::barrier_bytes)};
+  }
+  __device__ static PaddedRow* staging() {
+    return reinterpret_cast<PaddedRow*>(shared_memory() + staging_at);
+  }
 };
 
 /// Keeps the weights in their registers up to here, and their rounding from moving past.
@@ -41,7 +45,8 @@ __device__ __forceinline__ void start_scoring(Scores& scores, SharedAddress quer
   for (int term = 0; term < DEPTH; term += 16) {
     const int panel = term / line_terms, in_line = term % line_terms * 2;
     start_wgmma<Element, true, true>(scores, (a + (panel * query_panel_bytes + in_line)).bits<LINE_BYTES>(),
-                                     (b + (panel * key_panel_bytes + in_line)).bits<LINE_BYTES>(), /*adds=*/term > 0);
+                                     (b + (panel * key_panel_bytes + in_line)).bits<LINE_BYTES>(),
+                                     /*adds=*/term > 0);
   }
   end_wgmma_group();
 }
@@ -57,16 +62,18 @@ __device__ __forceinline__ void start_scoring(Scores& scores, SharedAddress quer
 
 /// A product with A in registers, and a B whose lines are its terms.
 __device__ __forceinline__ void start_transposed_wgmma(Sums& sums, const unsigned (&a)[4], unsigned long long b, bool adds) {
-  WGMMA_ROW_OF(DEPTH)(WGMMA_TRANSPOSED_CASE)
+  WGMMA_ROW_OF(DEPTH)(WGMMA_TRANSPOSED_CASE);
 }
 // clang-format on
 
-__device__ __forceinline__ void start_adding_values(Sums& sums, const Weights& weights, SharedAddress values, bool adds) {
+__device__ __forceinline__ void start_adding_values(Sums& sums, const Weights& weights, SharedAddress values,
+                                                    bool adds) {
   // In a transposed operand, the descriptor's leading offset is from one panel to the next.
   const Descriptor b = {key_panel_bytes >> 4 << 16 | (values & 0x3FFFF) >> 4};
   begin_wgmma_group();
 #pragma unroll
   for (int key = 0; key < KEYS; key += 16)
-    start_transposed_wgmma(sums, weights[key / 16], (b + key * LINE_BYTES).bits<LINE_BYTES>(), adds || key > 0);
+    start_transposed_wgmma(sums, weights[key / 16], (b + key * LINE_BYTES).bits<LINE_BYTES>(),
+                           adds || key > 0);
   end_wgmma_group();
 }

@@ -7,16 +7,14 @@ const [FLOOR_COLOUR, GAP_COLOUR, WORST_COLOUR] = [COLOURS[0], COLOURS[1], COLOUR
 /** Adds each step's start, its time above its floor, and its `rank` if that gap is among the worst. */
 function stepsOf(network) {
   let end = 0;
-  const steps = network.steps.map((step, i) => ({
-    ...step,
-    number: i + 1,
-    start: (end += step.time_us) - step.time_us,
-    gap: Math.max(step.time_us - (step.floor_us ?? 0), 0),
-  }));
+  const steps = network.steps.map((step, i) => {
+    const start = end;
+    end += step.time_us;
+    return { ...step, number: i + 1, start, gap: Math.max(step.time_us - (step.floor_us ?? 0), 0) };
+  });
   const behind = steps.filter((step) => step.gap > 0);
-  sorted(behind, (step) => -step.gap)
-    .slice(0, WORST_STEPS)
-    .forEach((step, i) => (step.rank = i + 1));
+  const worst = sorted(behind, (step) => -step.gap).slice(0, WORST_STEPS);
+  for (const [i, step] of worst.entries()) step.rank = i + 1;
   return steps;
 }
 
@@ -34,7 +32,8 @@ function timeline(steps, pick) {
     const x = at(step.start),
       width = at(step.start + step.time_us) - x;
     const edge = top + ((bottom - top) * step.gap) / (step.time_us || 1);
-    const part = (y, height, paint) => svg("rect", { x, y, width: width - Math.min(1, width / 3), height, ...paint });
+    const part = (y, height, paint) =>
+      svg("rect", { x, y, width: width - Math.min(1, width / 3), height, ...paint });
     return svg(
       "g",
       { onclick: () => pick(step), cursor: "pointer" },
@@ -49,7 +48,9 @@ function timeline(steps, pick) {
       svg("path", { d: `M${at(time)} ${bottom}v4`, stroke: GREY }),
       label(at(time), bottom + 17, String(+time.toPrecision(6)), "middle"),
     ]),
-    [0, 0.5, 1].map((share) => label(left - 5, bottom + (top - bottom) * share + 4, wholePercent(share), "end")),
+    [0, 0.5, 1].map((share) =>
+      label(left - 5, bottom + (top - bottom) * share + 4, wholePercent(share), "end"),
+    ),
     label((left + right) / 2, bottom + 33, "Time, µs", "middle"),
   ];
   const key = legend(
@@ -67,7 +68,11 @@ function timeline(steps, pick) {
 
 function gapBars(title, gaps) {
   const items = sorted(gaps, (gap) => -gap.value).slice(0, WORST_STEPS);
-  return bars(title, "gap_us", items.filter((item) => item.value > 0));
+  return bars(
+    title,
+    "gap_us",
+    items.filter((item) => item.value > 0),
+  );
 }
 
 function gapFigures(steps) {
@@ -92,7 +97,8 @@ function gapFigures(steps) {
 }
 
 function stepsTable(steps, pick) {
-  const link = (layer, step) => html("a", { href: "#problem", onclick: () => pick(step) }, shortened(layer, 48));
+  const link = (layer, step) =>
+    html("a", { href: "#problem", onclick: () => pick(step) }, shortened(layer, 48));
   const columns = [
     { name: "Step", value: (step) => step.number },
     { name: "Layer", value: (step) => step.layer, show: link },
@@ -121,7 +127,11 @@ function networkSection({ network, notes }, open) {
     document.getElementById("problem").scrollIntoView();
   };
   return [
-    paragraph(bold(micros(network.time_us)), " · ", html("span", { class: "faint" }, facts.filter(Boolean).join(" · "))),
+    paragraph(
+      bold(micros(network.time_us)),
+      " · ",
+      html("span", { class: "faint" }, facts.filter(Boolean).join(" · ")),
+    ),
     notes.map((note) => paragraph(`Note: ${note}`)),
     timeline(steps, jump),
     gapFigures(steps),
