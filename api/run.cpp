@@ -92,10 +92,10 @@ const Part& part_named(const std::vector<Part>& all, const std::string& name, co
   return *found;
 }
 
-std::vector<Tensor> tensors_of(const exports::Network& network, Role role) {
+std::vector<Tensor> tensors_of(const exports::Network& network, bool are_outputs) {
   std::vector<Tensor> tensors;
   for (const Buffer& port : network.ports) {
-    if (port.role == role)
+    if ((port.role == Role::out) == are_outputs)
       tensors.push_back({port.name, name_of(port.type), port.shape, static_cast<std::size_t>(port.bytes())});
   }
   return tensors;
@@ -125,11 +125,11 @@ void Layer::run(std::int64_t n, std::span<const Argument> arguments, void* works
 }
 
 std::vector<Tensor> Network::inputs() const {
-  return tensors_of(*state_->network, Role::in);
+  return tensors_of(*state_->network, /*are_outputs=*/false);
 }
 
 std::vector<Tensor> Network::outputs() const {
-  return tensors_of(*state_->network, Role::out);
+  return tensors_of(*state_->network, /*are_outputs=*/true);
 }
 
 std::size_t Network::workspace_size(std::int64_t batch) const {

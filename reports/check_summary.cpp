@@ -87,7 +87,7 @@ Json family_json(const FamilyCheck& family) {
 
 std::string outline_text(const std::string& name, const NetworkProblem& network) {
   const auto port_text = [](const Buffer& port) {
-    return fmt::format("  {:<4}{} {}[{}]\n", name_of(port.role), port.name, name_of(port.type),
+    return fmt::format("  {:<3} {} {}[{}]\n", name_of(port.role), port.name, name_of(port.type),
                        fmt::join(port.shape, ", "));
   };
   const std::size_t fused = network.steps.size() - network.unfused_steps();

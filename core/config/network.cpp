@@ -11,6 +11,7 @@
 #include "core/base/lists.hpp"
 #include "core/base/text.hpp"
 #include "core/config/layer.hpp"
+#include "core/config/network_state.hpp"
 #include "core/config/network_weights.hpp"
 #include "core/kernel/link.hpp"
 #include "core/kernel/reading/document.hpp"
@@ -60,7 +61,10 @@ class NetworkReader {
 
   Problem read(const DeviceInfo& device) && {
     add_ports("inputs", Role::in);
+    if (table_.find("state")) add_ports("state", Role::inout);
     add_ports("outputs", Role::out);
+    if (has_state(made_) && made_.batch != 1)
+      table_.at("batch").fail("a network with `state` has no batch; remove it, and size the layers instead");
     for (const Field& step : table_.at("steps").items()) add_step(step);
     finish_ports();
     weights_.end_unfused_steps();
@@ -106,7 +110,8 @@ class NetworkReader {
   }
 
   void add_ports(const std::string& key, Role role) {
-    if (table_.at(key).items().empty()) table_.at(key).fail("the list is empty; name a tensor");
+    if (table_.at(key).items().empty() && (role == Role::inout || !table_.find("state")))
+      table_.at(key).fail("the list is empty; name a tensor");
     for (const Field& port : table_.at(key).items()) {
       if (find_tensor(port.as_string()) < made_.tensors.size())
         port.fail(fmt::format("'{}' is already an input or an output; a step must copy it to another name",
@@ -130,11 +135,13 @@ class NetworkReader {
 
   void finish_ports() {
     std::size_t place = 0;
-    for (const char* key : {"inputs", "outputs"}) {
-      for (const Field& port : table_.at(key).items()) {
-        if (first_users_.contains(place++)) continue;
-        port.fail(fmt::format("no step {} '{}'; add one, or remove it here",
-                              key == std::string_view("inputs") ? "reads" : "writes", port.as_string()));
+    for (const char* key : {"inputs", "state", "outputs"}) {
+      for (const Field& port : table_.items_of(key)) {
+        const bool is_written = is_output(made_.tensors[place].role);
+        if (is_written ? writers_[place] == kNoStep : !first_users_.contains(place))
+          port.fail(fmt::format("no step {} '{}'; add one, or remove it here",
+                                is_written ? "writes" : "reads", port.as_string()));
+        ++place;
       }
     }
     if (const auto shapes = table_.find("shapes"))
@@ -154,6 +161,14 @@ class NetworkReader {
 
   // ---- Steps
 
+  /// Without a batch, a layer that has one size runs at that size.
+  std::int64_t default_size(const std::string& layer) const {
+    const auto sizes = layers_.find(layer);
+    if (!has_state(made_) || sizes == layers_.end() || sizes->second.size() > 1) return 1;
+    const Description& family = sizes->second.front()->families.front();
+    return family.dynamic ? family.size : 1;
+  }
+
   Problem& problem_of(const Field& field, const NetworkStep& step) const {
     const auto sizes = layers_.find(step.layer);
     if (sizes == layers_.end()) {
@@ -162,7 +177,9 @@ class NetworkReader {
     }
     const auto size_of = [](const Problem* problem) { return problem->families.front().size; };
     const std::optional<std::string>& dynamic = sizes->second.front()->families.front().dynamic;
-    if (!dynamic) return *sizes->second.front();  // `item_buffers` says what is wrong with it.
+    if (!dynamic && step.size != 1 && has_state(made_))
+      field.fail(fmt::format("'{}' has no dynamic size; remove `size` from this step", step.layer));
+    if (!dynamic) return *sizes->second.front();  // With a batch, `item_buffers` says what is wrong with it.
     Problem* const* found = find_in(sizes->second, step.size * made_.batch, size_of);
     if (found == nullptr)
       field.fail(fmt::format("at batch {}, this step runs '{}' at {} = {}; add that size to the layer",
@@ -170,8 +187,8 @@ class NetworkReader {
     return **found;
   }
 
-  static ItemBuffers buffers_of(const Field& field, const Description& family, std::int64_t size) try {
-    ItemBuffers buffers = item_buffers(family, size);
+  ItemBuffers buffers_of(const Field& field, const Description& family, std::int64_t size) const try {
+    ItemBuffers buffers = has_state(made_) ? call_buffers(family) : item_buffers(family, size);
     if (const Buffer* fixed = find_in(buffers.resident, false, &Buffer::weights))
       throw InputError(fmt::format("its input '{}' does not grow with `{}`; give it `weights = true`",
                                    fixed->name, *family.dynamic));
@@ -202,7 +219,8 @@ class NetworkReader {
   template <class Reads, class Writes>
   void read_step(const Field& table, NetworkStep step, const Reads& reads, const Writes& writes) {
     step.layer = table.at("layer").as_string();
-    if (const auto size = table.find("size")) step.size = size->as_integer(1, INT32_MAX);
+    const auto size = table.find("size");
+    step.size = size ? size->as_integer(1, INT32_MAX) : default_size(step.layer);
     Problem& problem = problem_of(table.at("layer"), step);
     step.problem = problem.name;
     const ItemBuffers buffers = buffers_of(table.at("layer"), problem.families.front(), step.size);
@@ -211,14 +229,20 @@ class NetworkReader {
       const std::vector<Field> fields = tensor_fields(table, key, items);
       for (std::size_t i = 0; i < items.size(); ++i) {
         const std::size_t place = place_of(fields[i]);
-        if (items[i].role == Role::out && uses_tensor(places, place))
+        if (is_output(items[i].role) && uses_tensor(places, place))
           fields[i].fail("two outputs of this step have this name; rename one");
+        if (items[i].role == Role::inout && made_.tensors[place].role != Role::inout)
+          fields[i].fail(fmt::format("'{}' changes its '{}' in place; list '{}' in the network's `state`",
+                                     step.layer, items[i].name, fields[i].as_string()));
         use_tensor(fields[i], places[items[i].name] = place, step.layer, items[i]);
       }
       return places;
     };
     step.inputs = bind("inputs", buffers.inputs, reads);
     step.outputs = bind("outputs", buffers.outputs, writes);
+    for (const Buffer& buffer : buffers.outputs) {
+      if (buffer.role == Role::inout) step.inputs[buffer.name] = step.outputs[buffer.name];
+    }
     step.name = table.find("output") ? table.at("output").as_string()
                                      : table.at("outputs").members().front().as_string();
     step.weights = weights_.bind(
@@ -232,7 +256,7 @@ class NetworkReader {
   void add_step(const Field& table) {
     table.allow_only(keys_of("step"));
     const auto is_ready = [this](std::size_t place) {
-      return place < writers_.size() && (writers_[place] != kNoStep || made_.tensors[place].role == Role::in);
+      return place < writers_.size() && (writers_[place] != kNoStep || is_input(made_.tensors[place].role));
     };
     const auto reads = [&](const Field& field) {
       const std::size_t place = find_tensor(field.as_string());
@@ -246,7 +270,7 @@ class NetworkReader {
     };
     const auto writes = [&](const Field& field) {
       std::size_t place = find_tensor(field.as_string());
-      if (is_ready(place))
+      if (is_ready(place) && (writers_[place] != kNoStep || made_.tensors[place].role == Role::in))
         field.fail(fmt::format("'{}' is already an input or a step's output; each tensor is written once",
                                field.as_string()));
       if (place == made_.tensors.size()) place = add_tensor(field, Role::workspace);
@@ -270,6 +294,9 @@ class NetworkReader {
       places.insert(place);
     }
     if (places.empty()) list.fail("the list is empty; name the first output of each step that is replaced");
+    // Else a step between them could see the state from the wrong side of its update.
+    if (has_state(made_) && *places.rbegin() - *places.begin() >= places.size())
+      list.fail("in a network with `state`, these steps must follow one another; reorder the steps");
     return {places.begin(), places.end()};
   }
 
@@ -283,7 +310,8 @@ class NetworkReader {
     const auto reads = [&](const Field& field) {
       const std::size_t place = find_tensor(field.as_string());
       const auto is_reader = [&](std::size_t step) { return uses_tensor(made_.steps[step].inputs, place); };
-      if (is_inside(place) || std::ranges::none_of(replaced, is_reader))
+      if (std::ranges::none_of(replaced, is_reader) ||
+          (is_inside(place) && made_.tensors[place].role != Role::inout))
         field.fail(fmt::format("'{}' is not among the inputs of the steps in `replaces`", field.as_string()));
       return place;
     };
@@ -302,9 +330,11 @@ class NetworkReader {
   void require_served(const Field& field, const NetworkStep& fused, std::size_t tensor) const {
     const std::string& name = made_.tensors[tensor].name;
     const bool is_written = uses_tensor(fused.outputs, tensor);
-    if (!is_written && made_.tensors[tensor].role == Role::out)
-      field.fail(
-          fmt::format("'{}' is an output of the network, but this fused step does not write it", name));
+    const Role role = made_.tensors[tensor].role;
+    if (!is_written && is_output(role))
+      field.fail(fmt::format("'{}' is {} of the network, but this fused step does not write it", name,
+                             role == Role::out ? "an output" : "state"));
+    if (role == Role::inout) return;  // Its other readers come before or after all the replaced steps.
     for (std::size_t step = 0; !made_.steps[step].is_fused(); ++step) {
       if (contains(fused.replaces, step) || !uses_tensor(made_.steps[step].inputs, tensor)) continue;
       if (is_written && step > fused.replaces.back()) continue;

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 
+#include "core/config/network_state.hpp"
+
 namespace tilesmith {
 
 Link link_of(const NetworkProblem& network) {
+  if (has_state(network)) throw InputError("it has `state`, and so no batch of items");
   std::vector<Buffer> ports = network.ports();
   if (ports.size() != 2) {
     const auto inputs = std::ranges::count(ports, Role::in, &Buffer::role);

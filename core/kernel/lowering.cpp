@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "core/base/lists.hpp"
 #include "core/kernel/texture.hpp"

@@ -289,9 +289,9 @@ bool Layer::has_room(const Recent& recent, const std::uint64_t* inputs, Address 
 }
 
 Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
-                      bool may_overlap) const {
+                      bool may_overlap, bool may_alias) const {
   return with_kernel(n, inputs, [&](const Recent& recent) {
-    if (!has_room(recent, inputs, workspace)) return Status::invalid_argument;
+    if (!may_alias && !has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const ContextScope scope(context_);
     const auto launch = [&] {
       recent.call->enqueue({inputs, weights_.data(), recent.loaded->packed, aligned(workspace)}, stream,

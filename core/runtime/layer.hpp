@@ -31,9 +31,10 @@ class Layer {
   /// Enough for every size up to `n`, at any alignment.
   std::size_t workspace_size(std::int64_t n) const;
   Match match(std::int64_t n, std::size_t alignment) const;
-  /// Unless it `may_overlap`, its first launch waits for the kernel before it in the usual way.
+  /// Unless it `may_overlap`, its first launch waits for the kernel before it in the usual way. A caller that
+  /// has verified a call with buffers that share memory says that they `may_alias`.
   Status enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
-                 bool may_overlap = true) const;
+                 bool may_overlap = true, bool may_alias = false) const;
   Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
              Stream stream) const {
     return enqueue(n, inputs.begin(), bits_of(workspace), stream);

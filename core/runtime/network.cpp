@@ -77,7 +77,7 @@ Status Network::set_up_steps(const NetworkInfo& info, const Find& find_weights, 
   if (info.prefetches) prefetcher_.load();
   for (const NetworkInfo::Port& port : info.ports) widest = std::max(widest, port.item_bytes);
   for (const NetworkInfo::Schedule& schedule : info.schedules) widest = std::max(widest, schedule.item_bytes);
-  most_items_ = static_cast<std::int64_t>((std::size_t{1} << 60) / widest);
+  most_items_ = info.has_state ? 1 : static_cast<std::int64_t>((std::size_t{1} << 60) / widest);
   return Status::ok;
 }
 
@@ -219,20 +219,20 @@ Status Network::enqueue(std::int64_t n, const std::uint64_t* ports, Address work
 }
 
 // A step may write where the step before it reads. That is safe because a launch that overlaps touches only
-// its weights until it has waited, and any other launch starts after all earlier work. The first launch never
-// overlaps, since nothing is known of the caller's kernel before it.
+// its weights until it has waited, and any other launch starts after all earlier work. The first launch
+// overlaps only in a network with state, whose calls follow one another as its steps do.
 Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first, std::size_t last,
                         std::int64_t n, const std::uint64_t* ports, Address workspace, Stream stream) const {
   const ContextScope scope(context());
   const Address arena = aligned(workspace), scratch = arena + schedule.item_bytes * n;
   for (std::size_t place = first; place < last; ++place) {
     const NetworkInfo::Schedule::Entry& entry = schedule.entries[place];
-    const bool may_overlap = entry.may_overlap && place > first;
+    const bool may_overlap = entry.may_overlap && (place > first || info_->has_state);
     const Arguments arguments(*info_, schedule, entry.step, n, ports, arena);
     Status status = may_overlap && entry.prefetched > 0 ? prefetch(&entry, n, stream) : Status::ok;
     if (status == Status::ok)
       status = layers_[entry.step].enqueue(info_->steps[entry.step].size * n, arguments.values, scratch,
-                                           stream, may_overlap);
+                                           stream, may_overlap, /*may_alias=*/info_->has_state);
     if (status != Status::ok) return status;
   }
   return Status::ok;

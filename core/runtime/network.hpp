@@ -55,15 +55,16 @@ struct NetworkInfo {
     auto fields() { return std::tie(batch, entries, offsets, item_bytes); }
   };
 
-  std::vector<Port> ports;  ///< The inputs, then the outputs.
+  std::vector<Port> ports;  ///< The inputs, then the state, then the outputs.
   std::vector<Stored> stored;
   std::vector<std::string> unused;  ///< The other tensors that the tuned file had.
   std::vector<LayerInfo> layers;
   std::vector<Step> steps;
   std::vector<Schedule> schedules;
   bool prefetches = false;  ///< Only then does `prefetched` count.
+  bool has_state = false;   ///< Steps update ports in place, and a call has exactly one item.
 
-  auto fields() { return std::tie(ports, stored, unused, layers, steps, schedules, prefetches); }
+  auto fields() { return std::tie(ports, stored, unused, layers, steps, schedules, prefetches, has_state); }
 };
 
 /// The file and the cause behind this thread's latest Status::bad_weights.

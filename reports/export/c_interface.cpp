@@ -69,8 +69,9 @@ std::string network_notes(const Network& network) {
   }
   if (network.stored.empty()) text += "// It has no weights, so their path may be null.\n";
   for (const auto& [batch, result] : network.tuned) {
-    text += fmt::format("// Tuned at batch = {}: {:.2f} us in {} launches, with a relative error of {:.1e}\n",
-                        batch, result.time_us, result.launches, result.error);
+    const std::string where = network.size.empty() ? "Tuned" : fmt::format("Tuned at batch = {}", batch);
+    text += fmt::format("// {}: {:.2f} us in {} launches, with a relative error of {:.1e}\n", where,
+                        result.time_us, result.launches, result.error);
   }
   if (network.evidence == Evidence::each_other) text += "// Unverified. One of its steps had no reference.\n";
   return text;
@@ -106,9 +107,11 @@ class InterfaceWriter {
     const std::string stream = fmt::format(", {}_stream stream", library_);
     open(network.name, network.id, "Network", buffer_table(network) + "\n" + network_notes(network));
     add_create(", const char* weights_path" + stream, "weights_path, stream");
-    add_workspace_size(", int64_t batch", "batch");
-    add_run_and_destroy(", int64_t batch" + declared(network.inputs) + ", void* workspace" + stream,
-                        fmt::format("batch, {{{}}}, workspace, stream", bits_of(network.inputs)));
+    const std::string size = network.size.empty() ? "" : ", int64_t batch";
+    const std::string n = network.size.empty() ? "1" : "batch";
+    add_workspace_size(size, n);
+    add_run_and_destroy(size + declared(network.inputs) + ", void* workspace" + stream,
+                        fmt::format("{}, {{{}}}, workspace, stream", n, bits_of(network.inputs)));
   }
 
   void add_pipeline(const Pipeline& pipeline) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/config/network_state.hpp"
 #include "reports/export/code_text.hpp"
 
 namespace tilesmith::exports {
@@ -29,12 +30,13 @@ Layer signature_of(const Description& family) {
 Network signature_of(const NetworkProblem& problem) {
   Network network;
   Namer namer;
-  network.size = namer("batch");
+  if (!has_state(problem)) network.size = namer("batch");
   network.ports = problem.ports();
   network.stored = problem.weights;
   for (const Buffer& port : network.ports) {
     Parameter parameter{.name = port.name, .id = namer(port.name), .type = port.type, .role = port.role};
-    parameter.shape.push_back({.kind = Residual::Kind::variable, .name = network.size});
+    if (!network.size.empty())
+      parameter.shape.push_back({.kind = Residual::Kind::variable, .name = network.size});
     for (const std::int64_t side : port.shape) parameter.shape.push_back({.value = Value(side)});
     for (std::size_t axis = 0; axis < parameter.shape.size(); ++axis) parameter.view.push_back(axis);
     network.inputs.push_back(std::move(parameter));

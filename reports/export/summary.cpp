@@ -18,8 +18,9 @@ Json tensor_json(const Buffer& buffer) {
 
 Json exported_network_json(const Bundle& bundle, const Network& network) {
   Json inputs = Json::array(), outputs = Json::array(), tuned = Json::array();
+  Json state = Json::array();
   for (const Buffer& port : network.ports)
-    (port.role == Role::out ? outputs : inputs).push_back(tensor_json(port));
+    (port.role == Role::in ? inputs : port.role == Role::out ? outputs : state).push_back(tensor_json(port));
   for (const auto& [batch, result] : network.tuned) {
     tuned.push_back({{"batch", batch},
                      {"time_us", result.time_us},
@@ -33,6 +34,7 @@ Json exported_network_json(const Bundle& bundle, const Network& network) {
           {"verified", bundle.is_verified(network)},
           {"weights", network.weights_file ? Json(network.exported_weights()) : Json()},
           {"inputs", inputs},
+          {"state", state},
           {"outputs", outputs},
           {"tuned", tuned},
           {"stored", transformed(network.stored, tensor_json)}};

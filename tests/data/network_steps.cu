@@ -29,6 +29,14 @@ __global__ void join(int n, const float* a, const float* b, float* y) {
   if (i < 8 * n) y[i] = a[i] + b[i];
 }
 
+/// s += the sum of the rows of x. The faulty one halves what s held.
+template <bool IsFaulty>
+__global__ void gather_rows(const float* x, float* s) {
+  float sum = IsFaulty ? s[threadIdx.x] / 2 : s[threadIdx.x];
+  for (int row = 0; row < 2; ++row) sum += x[8 * row + threadIdx.x];
+  s[threadIdx.x] = sum;
+}
+
 /// y = x w^T + b
 __global__ void mix_and_join(int n, const float* x, const float* b, const float* w, float* y) {
   const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);

@@ -67,6 +67,30 @@ TEST_P(Networks, AFusedStepRunsOnlyIfItIsRightAndAFaultInAnyOtherIsCaught) {
   }
 }
 
+TEST_P(Networks, StateIsUpdatedInPlaceAndAWrongUpdateIsCaught) {
+  const auto rival = [](const char* layer) {
+    return fmt::format("{{ layer = '{}', replaces = ['total'], inputs = {{ x = 's' }}, output = 'total' }}",
+                       layer);
+  };
+  const std::string config = small_network::with_state();
+  const ProblemResult result =
+      tuned(config + fmt::format("fused = [{}, {}]", rival("gather"), rival("halving_gather")),
+            small_network::weights());
+  ASSERT_TRUE(result.timeline) << result.error;
+  EXPECT_LT(result.timeline->allowed_error, 1e-4);
+  EXPECT_THAT(result.notes, ElementsAre(HasSubstr("was dropped: with it, 'total' has an error")));
+
+  // Alone, `mix` is right. In place, it reads elements that it has overwritten, unless a warp runs as one.
+  if (GetParam()) return;
+  const std::string right = R"(layer = "join", inputs = { a = "s", b = "x" })";
+  std::string wrong = config;
+  wrong.replace(wrong.find(right), right.size(), "layer = 'mix', inputs = { x = 's' }, weights = 'second'");
+  wrong.replace(wrong.find(R"(inputs = ["x"])"), 14, "inputs = []");
+  const ProblemResult failed = tuned(wrong, small_network::weights());
+  ASSERT_EQ(failed.failures.size(), 1) << failed.error;
+  EXPECT_THAT(failed.failures.front().example, HasSubstr("the first step to go wrong writes 's'"));
+}
+
 TEST_P(Networks, OnlyANetworkTunesItsLayersTooAndAReplayExportsOnlyThose) {
   write("net.safetensors", small_network::file_of(small_network::weights()));
   const Outcome outcome = tune(at_batch_1(), {"--only", "net"});

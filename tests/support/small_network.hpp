@@ -82,6 +82,37 @@ steps = [
                                                name, batches, x);
 }
 
+/// A whole config, where s += x, and then `total` += the sum of the rows of s, and y = mix(s).
+inline std::string with_state() {
+  std::string config = unfused_layers("2");
+  for (const auto& [name, is_faulty] : {std::pair{"gather", false}, std::pair{"halving_gather", true}}) {
+    config += fmt::format(R"toml(
+[[kernel]]
+name = "{}"
+source = "{}"
+entry = "gather_rows<{}>"
+grid = [1]
+block = [8]
+args = [{{ name = "x", type = "f32", shape = [2, 8] }}, {{ name = "s", type = "f32", shape = [8], role = "inout" }}]
+reference = {{}}
+)toml",
+                          name, source_path("tests/data/network_steps.cu"), is_faulty);
+  }
+  return config + R"toml(
+[[network]]
+name = "net"
+weights = "net.safetensors"
+inputs = ["x"]
+state = ["s", "total"]
+outputs = ["y"]
+steps = [
+  { layer = "join", inputs = { a = "s", b = "x" }, output = "s" },
+  { layer = "gather", inputs = { x = "s" }, output = "total" },
+  { layer = "mix", inputs = { x = "s" }, output = "y", weights = "first" },
+]
+)toml";
+}
+
 inline std::string fused(const std::string& weights) {
   return fmt::format(
       "{{ layer = 'both', size = 2, inputs = {{ x = 'x', b = 'x' }}, output = 'u', weights = '{}', replaces "

@@ -55,7 +55,7 @@ class ReferencePass {
  private:
   void forget_before(std::size_t step) {
     std::erase_if(values_, [&](const auto& value) {
-      return workload_.tensors[value.first].role != Role::out && last_readers_[value.first] < step;
+      return !is_output(workload_.tensors[value.first].role) && last_readers_[value.first] < step;
     });
   }
 
@@ -64,7 +64,7 @@ class ReferencePass {
     if (step.weights.contains(buffer)) return &weights_.at(step.weights.at(buffer));
     if (!step.inputs.contains(buffer)) return nullptr;
     const std::size_t tensor = step.inputs.at(buffer);
-    return tensor < inputs_.size() ? &inputs_[tensor] : &values_.at(tensor);
+    return values_.contains(tensor) ? &values_.at(tensor) : &inputs_.at(tensor);  // State may be in both.
   }
 
   void run_step(const ReferenceStep& step, bool rounds) {
@@ -80,7 +80,8 @@ class ReferencePass {
       const DrawnTensor* tensor = source_of(step, buffer.name);
       if (tensor == nullptr) {
         tensor = &own.emplace_back(buffer.type, buffer.count(), is_scratch(buffer.role) ? 1 : draws);
-      } else if (tensor->type != buffer.type || operands.bits < inspector::Coarsening().bits) {
+      } else if (buffer.role == Role::inout || tensor->type != buffer.type ||
+                 operands.bits < inspector::Coarsening().bits) {
         tensor = &own.emplace_back(kernels_.convert(*tensor, buffer.type, operands));
       }
       buffers[buffer.name] = tensor;

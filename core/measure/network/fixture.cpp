@@ -42,11 +42,12 @@ std::vector<DrawnTensor> stored_weights(const Inspector& inspector, const Networ
 std::int64_t draws_for(const NetworkWorkload& workload) {
   constexpr std::int64_t kEnoughElements = 128, kEnoughItems = 4, kMostDraws = 32;
   std::int64_t fewest = kEnoughElements;
+  const bool has_items = !contains(workload.tensors, Role::inout, &Buffer::role);
   for (const Buffer& item : workload.tensors) {
-    if (item.role == Role::out) fewest = std::min(fewest, item.count() * workload.batch);
+    if (is_output(item.role)) fewest = std::min(fewest, item.count() * workload.batch);
   }
   return std::clamp(round_up(kEnoughElements, fewest) / fewest,
-                    round_up(kEnoughItems, workload.batch) / workload.batch, kMostDraws);
+                    has_items ? round_up(kEnoughItems, workload.batch) / workload.batch : 1, kMostDraws);
 }
 
 }  // namespace
@@ -70,7 +71,7 @@ void NetworkFixture::add_ports(const NetworkWorkload& workload) {
     if (port.role == Role::workspace) break;
     port.shape = {batch_, port.count()};
     addresses_.push_back(ports_.emplace_back(inspector_, port, 1).address(0));
-    if (port.role != Role::in) continue;
+    if (!is_input(port.role)) continue;
     const DrawnTensor& input = inputs_.emplace_back(port.type, port.count(), draws_for(workload));
     port.shape = {input.draws, input.stride()};
     inspector_.fill(port, input.address(0));
@@ -116,7 +117,7 @@ NetworkVerdict NetworkFixture::verify(const NetworkEntry& entry) const {
   workspace.check_guards();
   for (std::size_t i = 0; i < ports_.size(); ++i) {
     ports_[i].check_guards();
-    if (i < inputs_.size() &&
+    if (ports_[i].buffer().role == Role::in &&
         inspector_.compare_bits(ports_[i].buffer(), addresses_[i], inputs_[i].address(0)))
       throw CandidateFault(Status::wrong, fmt::format("changed its input '{}'", ports_[i].buffer().name));
   }
@@ -137,6 +138,7 @@ NetworkVerdict NetworkFixture::judge(const ExpectedOutputs::Errors& errors, cons
                ? addresses_[tensor]
                : runtime::aligned(workspace.address(0)) + schedule.offsets[tensor] * batch_;
   };
+  set_inputs(0);
   poison(workspace);
   const std::string culprit = first_wrong_step(context(), workload_, inputs_, weights_, run_step, address_of);
   throw CandidateFault(
@@ -148,14 +150,17 @@ void NetworkFixture::check_replays(Schedule schedule, const GraphExec& graph,
                                    const GuardedBuffer& workspace) const {
   constexpr int kReplays = 8;
   for (Schedule::Entry& entry : schedule.entries) entry.may_overlap = false;
+  set_inputs(0);
   poison(workspace);
   enqueue(schedule, 0, schedule.entries.size(), workspace.address(0));
   std::map<std::size_t, DeviceMemory> serial;
-  for (std::size_t i = inputs_.size(); i < ports_.size(); ++i) {
+  for (std::size_t i = 0; i < ports_.size(); ++i) {
+    if (!is_output(ports_[i].buffer().role)) continue;
     serial[i] = allocate(ports_[i].buffer().bytes());
     context().copy(serial[i].get(), addresses_[i], ports_[i].buffer().bytes());
   }
   for (int replay = 0; replay < kReplays; ++replay) {
+    if (info_.has_state) set_inputs(0);
     if (replay % 2 == 0) poison(workspace);
     TILESMITH_CU(GraphLaunch, graph.get(), context().stream());
     for (const auto& [port, copy] : serial) {

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/base/lists.hpp"
+#include "core/config/network_state.hpp"
 #include "core/runtime/archive.hpp"
 #include "search/loop/evaluator.hpp"
 
@@ -75,7 +76,7 @@ std::vector<StepWeights> NetworkField::weights_of(const NetworkChoice& choice) c
   std::vector<StepWeights> steps;
   for (const std::size_t step : network_.running_order(choice.fused)) {
     const std::size_t layer = options_.layer_of[step];
-    StepWeights made{.overlaps = !steps.empty() && choice.overlaps[step] &&
+    StepWeights made{.overlaps = (!steps.empty() || has_state(network_)) && choice.overlaps[step] &&
                                  options_.layers[layer][choice.kernels[layer]].can_overlap};
     for (const auto& [buffer, stored] : network_.steps[step].weights)
       made.bytes += network_.weights[stored].bytes();

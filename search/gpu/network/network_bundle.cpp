@@ -7,6 +7,7 @@
 #include "core/base/lists.hpp"
 #include "core/base/safetensors_writer.hpp"
 #include "core/config/arena.hpp"
+#include "core/config/network_state.hpp"
 #include "core/runtime/archive.hpp"
 
 namespace tilesmith {
@@ -109,9 +110,9 @@ bool NetworkBundle::bits_vary() const {
 }
 
 runtime::NetworkInfo outline_network(const NetworkProblem& network) {
-  runtime::NetworkInfo info{.unused = network.unused};
+  runtime::NetworkInfo info{.unused = network.unused, .has_state = has_state(network)};
   for (const Buffer& port : network.ports())
-    info.ports.push_back({static_cast<std::size_t>(port.bytes()), port.role == Role::out});
+    info.ports.push_back({static_cast<std::size_t>(port.bytes()), is_output(port.role)});
   for (const Buffer& stored : network.weights)
     info.stored.push_back(
         {stored.name, safetensors_type(stored.type), stored.shape, network.file.has_value()});

@@ -82,6 +82,26 @@ TEST_F(NetworkConfig, EachMistakeIsNamed) {
                 ::testing::AllOf(HasSubstr("config.toml:"), HasSubstr(message)));
 }
 
+TEST_F(NetworkConfig, EachMistakeWithStateIsNamed) {
+  const std::string fused =
+      "fused = [{ layer = 'gather', inputs = { x = 's' }, output = 'total', replaces = ";
+  const std::vector<std::array<std::string, 3>> cases{
+      {"steps =", "batch = 2\nsteps =", "a network with `state` has no batch"},
+      {R"("total"])", "'total', 'idle']", "no step writes 'idle'"},
+      {R"(, "total"])", "]", "'gather' changes its 's' in place; list 'total' in the network's `state`"},
+      {R"(output = "y")", "output = 's'", "each tensor is written once"},
+      {R"(output = "s")", "output = 'x'", "each tensor is written once"},
+      {R"(layer = "gather")", "layer = 'gather', size = 2", "'gather' has no dynamic size"},
+      {"steps =", fused + "['s', 'y'] }]\nsteps =", "these steps must follow one another"},
+      {"steps =", fused + "['s', 'total'] }]\nsteps =", "'s' is state of the network, but this fused step"},
+      {"[[network]]", "[pipeline]\nlayers = ['net']\n[[network]]", "it has `state`"}};
+  for (const auto& [old_text, new_text, message] : cases) {
+    std::string text = small_network::with_state();
+    text.replace(text.rfind(old_text), old_text.size(), new_text);
+    EXPECT_THAT(input_error([&] { problems(text); }), HasSubstr(message));
+  }
+}
+
 TEST_F(NetworkConfig, WeightsOfAnotherTypeSizeOrLengthAreRefused) {
   std::vector<NamedTensor> tensors = small_network::weights();
   const std::string whole = small_network::file_of(tensors);

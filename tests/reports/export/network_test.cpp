@@ -101,6 +101,13 @@ TEST_F(TunedNetworks, AnExportRunsEveryStepInOneCallAndNamesStayText) {
   call<void>("net_destroy", handle);
 }
 
+TEST_F(TunedNetworks, OneWithStateTakesNoBatch) {
+  ASSERT_EQ(tune(small_network::with_state()).code, 0);
+  EXPECT_EQ(export_to("run", "lib").json()["networks"].at(0)["state"].size(), 2);
+  EXPECT_THAT(read("lib/include/lib.h"),
+              AllOf(HasSubstr("inout    f32[8]"), Not(HasSubstr("int64_t batch"))));
+}
+
 TEST_F(TunedNetworks, EachSummaryHasItAndBestTomlTunesAndExportsAgain) {
   const Outcome tuned = tune(small_network::with_two_outputs("net", "1, 4"));
   ASSERT_EQ(tuned.code, 0) << tuned.err << tuned.out;
