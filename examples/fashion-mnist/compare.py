@@ -16,8 +16,11 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "pytorch"))
 from race import Run, race, set_up_torch  # noqa: E402
 
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
-# The rung, its layout, and the error that it is allowed.
-PRECISIONS = {"float16": ("tensor", "nhwc", 1e-2), "float32": ("tiled", "nchw", 1e-5)}
+# Our network, its weights, and the error that it is allowed.
+PRECISIONS = {
+    "float16": ("tensor_cnn", "cnn-f16.safetensors", 1e-2),
+    "float32": ("tiled_cnn", "cnn-f32.safetensors", 1e-5),
+}
 
 
 class Cnn(nn.Module):
@@ -40,12 +43,6 @@ class Cnn(nn.Module):
         for conv, _, pool in (self.conv1, self.conv2):
             x = pool(torch.cudnn_convolution_relu(x, conv.weight, conv.bias, (1, 1), (0, 0), (1, 1), 1))
         return self.head(self.flatten(x))
-
-    def tuned(self, rung: str) -> nn.Module:
-        network = copy.deepcopy(self)
-        for name, layers in self.named_children():
-            setattr(network, name, fashion.by_name[f"{rung}_{name}"](*layers.parameters()).frozen())
-        return network
 
 
 def modes_of(network: Cnn, x: torch.Tensor) -> dict[str, Run]:
@@ -75,15 +72,14 @@ def main() -> None:
     expected = torch.cat([exact(batch.double()) for batch in images.split(1000)])
 
     for precision in arguments.dtype:
-        rung, our_layout, tolerance = PRECISIONS[precision]
+        name, weights, tolerance = PRECISIONS[precision]
         dtype = getattr(torch, precision)
         theirs: dict[str, Run] = {}
-        ours: dict[str, Run] = {}
         for layout, memory_format in LAYOUTS.items():
             network, x = Cnn(trained, dtype, layout), images.to(dtype, memory_format=memory_format)
             theirs |= {f"{mode}, {layout}": run for mode, run in modes_of(network, x).items()}
-            if layout == our_layout:
-                ours["tuned"] = partial(network.tuned(rung), x)
+        tuned = fashion.by_name[name](arguments.weights / weights)
+        ours: dict[str, Run] = {"tuned": partial(tuned, images.to(dtype).contiguous())}
         race(f"{precision}, {len(images)} images", theirs, ours, expected, tolerance)
 
 

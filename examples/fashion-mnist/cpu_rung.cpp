@@ -62,18 +62,17 @@ CpuLayer dense(const Weights& hidden, const Weights& scores) {
 Rung run(const std::vector<CpuLayer>& layers, Floats values) {
   const std::size_t images = values.size() / layers.front().inputs;
   std::vector<std::thread> threads(std::max(1U, std::thread::hardware_concurrency()));
-  Rung rung{"CPU, " + std::to_string(threads.size()) + " threads", {}, 0, {}};
+  Rung rung{"CPU, " + std::to_string(threads.size()) + " threads", 0, {}};
   for (const CpuLayer& layer : layers) {
     Floats next(images * layer.outputs);
     const auto work = [&](std::size_t first) {
       for (std::size_t i = first; i < images; i += threads.size())
         layer.apply(&values[i * layer.inputs], &next[i * layer.outputs]);
     };
-    rung.layer_us.push_back(host_time_us([&] {
+    rung.total_us += host_time_us([&] {
       for (std::size_t i = 0; i < threads.size(); ++i) threads[i] = std::thread(work, i);
       for (std::thread& thread : threads) thread.join();
-    }));
-    rung.total_us += rung.layer_us.back();
+    });
     values = std::move(next);
   }
   rung.scores = std::move(values);

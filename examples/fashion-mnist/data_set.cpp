@@ -70,11 +70,13 @@ void read_weights(const fs::path& path, std::initializer_list<Weights*> layers) 
 
 }  // namespace
 
-DataSet read_test_set(const fs::path& folder) {
-  const Bytes pixels = read_idx(folder / "t10k-images-idx3-ubyte", {kSide, kSide});
-  DataSet set{Floats(pixels.size()), read_idx(folder / "t10k-labels-idx1-ubyte", {})};
+DataSet read_set(const fs::path& folder, const std::string& part) {
+  const Bytes pixels = read_idx(folder / (part + "-images-idx3-ubyte"), {kSide, kSide});
+  DataSet set{Floats(pixels.size()), read_idx(folder / (part + "-labels-idx1-ubyte"), {})};
   if (set.labels.empty() || pixels.size() != set.labels.size() * kSide * kSide)
     refuse(folder, "there must be some images, and one label for each");
+  if (*std::max_element(set.labels.begin(), set.labels.end()) >= kClasses)
+    refuse(folder, "a label is above 9");
   std::transform(pixels.begin(), pixels.end(), set.images.begin(), [](float pixel) { return pixel / 255; });
   return set;
 }

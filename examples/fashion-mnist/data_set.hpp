@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <vector>
 
 using Floats = std::vector<float>;
@@ -13,8 +14,10 @@ struct DataSet {
   std::vector<std::uint8_t> labels;
 };
 
-/// The test images in a folder of IDX files, gzipped or not.
-DataSet read_test_set(const std::filesystem::path& folder);
+constexpr const char* kDebianData = "/usr/share/datasets/fashion-mnist";
+
+/// From a folder of IDX files, gzipped or not. `part` is "train" or "t10k".
+DataSet read_set(const std::filesystem::path& folder, const std::string& part);
 
 /// To kScaledSide. Each pixel takes the nearest one.
 Floats scale_up(const Floats& images);

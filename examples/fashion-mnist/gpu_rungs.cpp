@@ -1,105 +1,50 @@
-// The networks on the exported kernels.
+// The exported networks and their pipelines.
 #include <cuda_fp16.h>
+#include <fashion.h>
 
-#include <functional>
 #include <numeric>
 #include <random>
-#include <tuple>
 
 #include "gpu.hpp"
 #include "rung.hpp"
 
-#define FUNCTIONS_OF(layer) \
-  fashion_##layer##_create, fashion_##layer##_workspace_size, fashion_##layer##_run, fashion_##layer##_destroy
+/// The handle of an exported network, with the weights in `file`.
+#define LOAD(network, file) \
+  own(fashion_##network##_destroy, fashion_##network##_create, (file).c_str(), nullptr)
+#define FUNCTIONS_OF(network) fashion_##network##_workspace_size, fashion_##network##_run
+
+inline void check(fashion_status status) {
+  if (status == FASHION_BAD_WEIGHTS) throw std::runtime_error(fashion_last_weights_error());
+  if (status != FASHION_OK) throw std::runtime_error(fashion_status_string(status));
+}
 
 namespace {
 
-constexpr std::size_t kConv1Outputs = 12UL * 33 * 33, kConv2Outputs = 24UL * 14 * 14;
+namespace fs = std::filesystem;
 
-// ---- Weights
-
-template <class T>
-std::vector<T> converted(const Floats& values) {
-  return {values.begin(), values.end()};
-}
-
-/// Orders each output's terms by pixel and then by channel, as layers in `nhwc` need them.
-Weights channels_last(const Weights& layer, std::size_t channels) {
-  Weights moved = layer;
-  const std::size_t pixels = layer.terms / channels;
-  for (std::size_t i = 0; i < layer.w.size(); ++i) {
-    const std::size_t term = i % layer.terms;
-    moved.w[i - term + term % pixels * channels + term / pixels] = layer.w[i];
-  }
-  return moved;
-}
-
-// ---- Layers
-
-template <class T>
-struct Step {
-  std::shared_ptr<T> y;
-  std::function<void(const T* x, cudaStream_t stream)> enqueue;
-};
-
-/// A chain of exported layers, for images that are on the GPU. A copy shares them.
-template <class T>
-class Network {
- public:
-  Network(const Floats& images, std::size_t pixels)
-      : count_(images.size() / pixels), x_(device_array<T>(images.size())) {
-    check(cudaMemcpy(x_.get(), converted<T>(images).data(), images.size() * sizeof(T), cudaMemcpyDefault));
-  }
-
-  /// Returns the layer's handle, which the network owns.
-  template <class Create, class WorkspaceSize, class Run, class Handle, class... Arrays>
-  const Handle* add(Create create, WorkspaceSize workspace_size, Run run, void (*destroy)(Handle*),
-                    std::size_t outputs, const Arrays&... weights) {
-    const auto handle = own(destroy, create, converted<T>(weights).data()..., nullptr);
-    const auto workspace = device_array<char>(workspace_size(handle.get(), count_));
-    const auto y = device_array<T>(count_ * outputs);
-    steps_.push_back({y, [=, count = count_](const T* x, cudaStream_t stream) {
-                        check(run(handle.get(), count, x, y.get(), workspace.get(), stream));
-                      }});
-    return handle.get();
-  }
-
-  Rung measure(const std::string& name) const {
-    Rung rung{name, {}, gpu_time_us([this](cudaStream_t stream) { enqueue(0, steps_.size(), stream); }), {}};
-    for (std::size_t i = 0; i < steps_.size(); ++i)
-      rung.layer_us.push_back(gpu_time_us([&](cudaStream_t stream) { enqueue(i, i + 1, stream); }));
-    std::vector<T> scores(count_ * kClasses);
-    check(cudaMemcpy(scores.data(), steps_.back().y.get(), scores.size() * sizeof(T), cudaMemcpyDefault));
-    rung.scores.assign(scores.begin(), scores.end());
-    return rung;
-  }
-
- private:
-  void enqueue(std::size_t first, std::size_t end, cudaStream_t stream) const {
-    for (std::size_t i = first; i < end; ++i)
-      steps_[i].enqueue(i == 0 ? x_.get() : steps_[i - 1].y.get(), stream);
-  }
-
-  std::size_t count_;
-  std::shared_ptr<T> x_;
-  std::vector<Step<T>> steps_;
-};
-
-auto add_tensor_layers(Network<__half>& network, const Cnn& cnn) {
-  const auto& [first, second, hidden, scores] = cnn;
-  return std::tuple{network.add(FUNCTIONS_OF(tensor_conv1), kConv1Outputs, first.w, first.bias),
-                    network.add(FUNCTIONS_OF(tensor_conv2), kConv2Outputs,
-                                channels_last(second, first.outputs).w, second.bias),
-                    network.add(FUNCTIONS_OF(tensor_head), kClasses, channels_last(hidden, second.outputs).w,
-                                hidden.bias, scores.w, scores.bias)};
+/// Times a network on `count` images that are on the GPU.
+template <class T, class Handle, class WorkspaceSize, class Run>
+Rung measure(const std::string& name, const std::shared_ptr<Handle>& network, WorkspaceSize workspace_size,
+             Run run, const Floats& images, std::size_t count) {
+  const auto x = upload<T>(images), y = device_array<T>(count * kClasses);
+  const auto workspace = device_array<char>(workspace_size(network.get(), count));
+  const double time_us = gpu_time_us([&](cudaStream_t stream) {
+    check(run(network.get(), count, x.get(), y.get(), workspace.get(), stream));
+  });
+  return {name, time_us, download(y.get(), count * kClasses)};
 }
 
 // ---- Pipelines
 
+template <class T>
+std::shared_ptr<T> pinned_array(std::size_t count) {
+  return std::static_pointer_cast<T>(own(fashion_free_pinned, fashion_alloc_pinned, count * sizeof(T)));
+}
+
 template <class Run>
 Rung time_calls(const std::string& name, std::size_t count, const Run& run, const __half* x, __half* y) {
   const double time_us = median_of_rounds([&] { return host_time_us([&] { check(run(count, x, y)); }); });
-  return {name, {}, time_us, Floats(y, y + count * kClasses)};
+  return {name, time_us, Floats(y, y + count * kClasses)};
 }
 
 template <class Run>
@@ -113,7 +58,8 @@ Rung stream_pinned(const std::string& name, const Floats& images, std::size_t co
 template <class Run>
 void stream(const std::string& name, const Floats& images, std::size_t count, const Run& run,
             std::vector<Rung>& rungs) {
-  rungs.push_back(time_calls(name + ", pageable", count, run, converted<__half>(images).data(),
+  rungs.push_back(time_calls(name + ", pageable", count, run,
+                             std::vector<__half>(images.begin(), images.end()).data(),
                              std::vector<__half>(count * kClasses).data()));
   rungs.push_back(stream_pinned(name, images, count, run));
 }
@@ -137,56 +83,43 @@ void stream_shuffled(const fashion_shuffled_cnn_t* pipeline, const Floats& image
 
 }  // namespace
 
-std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images) {
-  constexpr std::size_t kPixels = kScaledSide * kScaledSide;
-  const auto& [first, second, hidden, scores] = cnn;
-  Network<float> naive(images, kPixels), tiled = naive;
-  naive.add(FUNCTIONS_OF(naive_conv1), kConv1Outputs, first.w, first.bias);
-  naive.add(FUNCTIONS_OF(naive_conv2), kConv2Outputs, second.w, second.bias);
-  naive.add(FUNCTIONS_OF(naive_head), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
-  tiled.add(FUNCTIONS_OF(tiled_conv1), kConv1Outputs, first.w, first.bias);
-  tiled.add(FUNCTIONS_OF(tiled_conv2), kConv2Outputs, second.w, second.bias);
-  tiled.add(FUNCTIONS_OF(tiled_head), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
+std::vector<Rung> run_cnn_on_gpu(const fs::path& weights, const Floats& images) {
+  const std::size_t count = images.size() / (kScaledSide * kScaledSide);
+  const fs::path f32 = weights / "cnn-f32.safetensors";
+  const auto tensor = LOAD(tensor_cnn, weights / "cnn-f16.safetensors");
+  std::vector<Rung> rungs{
+      measure<float>("Naive CUDA", LOAD(naive_cnn, f32), FUNCTIONS_OF(naive_cnn), images, count),
+      measure<float>("Tuned f32", LOAD(tiled_cnn, f32), FUNCTIONS_OF(tiled_cnn), images, count),
+      measure<__half>("Tensor cores", tensor, FUNCTIONS_OF(tensor_cnn), images, count)};
 
-  Network<__half> tensor(images, kPixels);
-  const auto [conv1, conv2, head] = add_tensor_layers(tensor, cnn);
-  std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"),
-                          tensor.measure("Tensor cores")};
-
-  const std::size_t count = images.size() / kPixels;
-  const auto pipeline = own(fashion_cnn_destroy, fashion_cnn_create, conv1, conv2, head);
+  const auto pipeline = own(fashion_cnn_destroy, fashion_cnn_create, tensor.get());
   stream(
       "Pipeline", images, count,
       [&](auto... arguments) { return fashion_cnn_run(pipeline.get(), arguments...); }, rungs);
-  stream_shuffled(own(fashion_shuffled_cnn_destroy, fashion_shuffled_cnn_create, conv1, conv2, head).get(),
-                  images, count, rungs);
+  stream_shuffled(own(fashion_shuffled_cnn_destroy, fashion_shuffled_cnn_create, tensor.get()).get(), images,
+                  count, rungs);
   return rungs;
 }
 
-Rung stream_alone(const Cnn& cnn, const Floats& images) {
-  constexpr std::size_t kPixels = kScaledSide * kScaledSide;
-  Network<__half> tensor(Floats(kPixels), kPixels);  // It only holds the layers.
-  const auto [conv1, conv2, head] = add_tensor_layers(tensor, cnn);
-  const auto pipeline = own(fashion_cnn_destroy, fashion_cnn_create, conv1, conv2, head);
-  return stream_pinned("Pipeline", images, images.size() / kPixels,
+Rung stream_alone(const fs::path& weights, const Floats& images) {
+  const auto tensor = LOAD(tensor_cnn, weights / "cnn-f16.safetensors");
+  const auto pipeline = own(fashion_cnn_destroy, fashion_cnn_create, tensor.get());
+  return stream_pinned("Pipeline", images, images.size() / (kScaledSide * kScaledSide),
                        [&](auto... arguments) { return fashion_cnn_run(pipeline.get(), arguments...); });
 }
 
-std::vector<Rung> run_on_gpu(const Mlp& mlp, const Floats& images) {
-  constexpr std::size_t kPixels = kSide * kSide;
-  const auto& [hidden, scores] = mlp;
-  Network<float> naive(images, kPixels), tiled = naive;
-  Network<__half> tensor(images, kPixels);
-  naive.add(FUNCTIONS_OF(naive_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
-  tiled.add(FUNCTIONS_OF(tiled_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
-  const auto* layers =
-      tensor.add(FUNCTIONS_OF(tensor_mlp), kClasses, hidden.w, hidden.bias, scores.w, scores.bias);
-  std::vector<Rung> rungs{naive.measure("Naive CUDA"), tiled.measure("Tuned f32"),
-                          tensor.measure("Tensor cores")};
+std::vector<Rung> run_mlp_on_gpu(const fs::path& weights, const Floats& images) {
+  const std::size_t count = images.size() / (kSide * kSide);
+  const fs::path f32 = weights / "mlp-f32.safetensors";
+  const auto tensor = LOAD(tensor_mlp, weights / "mlp-f16.safetensors");
+  std::vector<Rung> rungs{
+      measure<float>("Naive CUDA", LOAD(naive_mlp, f32), FUNCTIONS_OF(naive_mlp), images, count),
+      measure<float>("Tuned f32", LOAD(tiled_mlp, f32), FUNCTIONS_OF(tiled_mlp), images, count),
+      measure<__half>("Tensor cores", tensor, FUNCTIONS_OF(tensor_mlp), images, count)};
 
-  const auto pipeline = own(fashion_mlp_destroy, fashion_mlp_create, layers);
+  const auto pipeline = own(fashion_mlp_destroy, fashion_mlp_create, tensor.get());
   stream(
-      "Pipeline", images, images.size() / kPixels,
+      "Pipeline", images, count,
       [&](auto... arguments) { return fashion_mlp_run(pipeline.get(), arguments...); }, rungs);
   return rungs;
 }

@@ -1,5 +1,4 @@
 // Classifies the test images of Fashion-MNIST on each rung, from plain loops to tuned tensor cores.
-#include <algorithm>
 #include <cstdio>
 #include <exception>
 
@@ -7,34 +6,23 @@
 
 namespace {
 
-std::size_t guess(const Rung& rung, std::size_t image) {
-  const float* scores = &rung.scores[image * kClasses];
-  return std::max_element(scores, scores + kClasses) - scores;
-}
-
 void print_row(const Rung& rung, const Rung& cpu, const std::vector<std::uint8_t>& labels) {
   std::size_t right = 0, unlike = 0;
   for (std::size_t i = 0; i < labels.size(); ++i) {
-    right += guess(rung, i) == labels[i] ? 1 : 0;
-    unlike += guess(rung, i) != guess(cpu, i) ? 1 : 0;
+    right += rung.guess(i) == labels[i] ? 1 : 0;
+    unlike += rung.guess(i) != cpu.guess(i) ? 1 : 0;
   }
   std::printf("%-20s", rung.name.c_str());
-  for (const double time_us : rung.layer_us) std::printf("%12.1f", time_us);
-  for (std::size_t i = rung.layer_us.size(); i < cpu.layer_us.size(); ++i) std::printf("%12s", "");
   std::printf("%12.1f%10.1fx%9.2f%%%12zu\n", rung.total_us, cpu.total_us / rung.total_us,
               100.0 * static_cast<double>(right) / static_cast<double>(labels.size()), unlike);
   std::fflush(stdout);
 }
 
-template <class Network>
-void classify(const char* name, const std::vector<const char*>& layers, const Network& network,
-              const Floats& images, const std::vector<std::uint8_t>& labels) {
-  std::printf("\n%-20s", name);
-  for (const char* layer : layers) std::printf("%12s", layer);
-  std::printf("%12s%11s%10s%12s\n", "total", "speed-up", "accuracy", "unlike CPU");
-  const Rung cpu = run_on_cpu(network, images);
+void print_table(const char* name, const Rung& cpu, const std::vector<Rung>& gpu,
+                 const std::vector<std::uint8_t>& labels) {
+  std::printf("\n%-20s%12s%11s%10s%12s\n", name, "time", "speed-up", "accuracy", "unlike CPU");
   print_row(cpu, cpu, labels);
-  for (const Rung& rung : run_on_gpu(network, images)) print_row(rung, cpu, labels);
+  for (const Rung& rung : gpu) print_row(rung, cpu, labels);
 }
 
 }  // namespace
@@ -49,16 +37,15 @@ int main(int argc, char** argv) {
   try {
     const Cnn cnn = read_cnn(argv[1]);
     const Mlp mlp = read_mlp(argv[1]);
-    const DataSet set = read_test_set(argc > 2 ? argv[2] : "/usr/share/datasets/fashion-mnist");
+    const DataSet set = read_set(argc > 2 ? argv[2] : kDebianData, "t10k");
+    const Floats scaled = scale_up(set.images);
     if (only_streams) {
-      std::printf("%.1f us for %zu images\n", stream_alone(cnn, scale_up(set.images)).total_us,
-                  set.labels.size());
+      std::printf("%.1f us for %zu images\n", stream_alone(argv[1], scaled).total_us, set.labels.size());
       return 0;
     }
-    std::printf("Microseconds for %zu images. Rows with no layer times include the copies.\n",
-                set.labels.size());
-    classify("CNN", {"conv1", "conv2", "head"}, cnn, scale_up(set.images), set.labels);
-    classify("MLP", {"layers"}, mlp, set.images, set.labels);
+    std::printf("Microseconds for %zu images. The pipelines include the copies.\n", set.labels.size());
+    print_table("CNN", run_on_cpu(cnn, scaled), run_cnn_on_gpu(argv[1], scaled), set.labels);
+    print_table("MLP", run_on_cpu(mlp, set.images), run_mlp_on_gpu(argv[1], set.images), set.labels);
   } catch (const std::exception& error) {
     std::fflush(stdout);
     std::fprintf(stderr, "error: %s\n", error.what());

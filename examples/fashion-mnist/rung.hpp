@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <string>
 
@@ -8,9 +9,13 @@
 /// One way of running a network, and how it did.
 struct Rung {
   std::string name;
-  std::vector<double> layer_us;  ///< None for a pipeline.
   double total_us = 0;
   Floats scores;  ///< kClasses for each image.
+
+  std::size_t guess(std::size_t image) const {
+    const float* first = &scores[image * kClasses];
+    return std::max_element(first, first + kClasses) - first;
+  }
 };
 
 template <class Action>
@@ -24,8 +29,9 @@ Rung run_on_cpu(const Cnn& cnn, const Floats& images);
 Rung run_on_cpu(const Mlp& mlp, const Floats& images);
 
 /// The naive kernels, the tuned ones in f32 and on tensor cores, and the last from host memory.
-std::vector<Rung> run_on_gpu(const Cnn& cnn, const Floats& images);
-std::vector<Rung> run_on_gpu(const Mlp& mlp, const Floats& images);
+/// `weights` is the folder that train.py writes.
+std::vector<Rung> run_cnn_on_gpu(const std::filesystem::path& weights, const Floats& images);
+std::vector<Rung> run_mlp_on_gpu(const std::filesystem::path& weights, const Floats& images);
 
 /// Only the CNN's pipeline from pinned memory, for a trace that holds nothing else.
-Rung stream_alone(const Cnn& cnn, const Floats& images);
+Rung stream_alone(const std::filesystem::path& weights, const Floats& images);

@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Trains the two networks, and writes cnn.bin and mlp.bin: their parameters in order, as raw float32."""
+"""Trains the two networks, and writes their weights.
+
+For the CPU, cnn.bin and mlp.bin have the parameters in order, as raw float32. For the GPU, each network has a
+safetensors file in f32 and one in f16.
+"""
 
 import argparse
 import gzip
@@ -7,6 +11,7 @@ import struct
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from torch import nn
 
 DEBIAN_DATA = Path("/usr/share/datasets/fashion-mnist")
@@ -59,6 +64,24 @@ def accuracy(network: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> 
     return float((guesses == labels).double().mean())
 
 
+def stored_tensors(network: nn.Module, channels_last: bool) -> dict[str, torch.Tensor]:
+    """With the names and layouts that the networks of layers.toml take."""
+    *convolutions, w0, b0, w1, b1 = (parameter.detach() for parameter in network.parameters())
+    tensors = dict(zip(["conv1.w", "conv1.bias", "conv2.w", "conv2.bias"], convolutions))
+    if convolutions and channels_last:
+        tensors |= {name: tensors[name].permute(0, 2, 3, 1) for name in ("conv1.w", "conv2.w")}
+        w0 = w0.unflatten(1, (len(tensors["conv2.w"]), -1)).transpose(1, 2).flatten(1)
+    return tensors | {"dense.w0": w0, "dense.b0": b0, "dense.w1": w1, "dense.b1": b1}
+
+
+def write_weights(network: nn.Module, folder: Path, name: str) -> None:
+    nn.utils.parameters_to_vector(network.parameters()).detach().numpy().tofile(folder / f"{name}.bin")
+    for suffix, dtype in [("f32", torch.float32), ("f16", torch.float16)]:
+        tensors = stored_tensors(network, channels_last=dtype == torch.float16)
+        converted = {key: tensor.to(dtype).contiguous() for key, tensor in tensors.items()}
+        save_file(converted, folder / f"{name}-{suffix}.safetensors")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -78,8 +101,7 @@ def main() -> None:
         network = make()
         train(network, prepare(images), labels, epochs)
         print(f"{name}: {accuracy(network, prepare(test_images), test_labels):.2%} of the test images")
-        parameters = nn.utils.parameters_to_vector(network.parameters())
-        parameters.detach().numpy().tofile(arguments.out / f"{name}.bin")
+        write_weights(network, arguments.out, name)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ TILESMITH = BUILD / "bin/tilesmith"
 PAGES = [
     SOURCE / "README.md",
     *sorted(SOURCE.glob("docs/*.md")),
-    *sorted(SOURCE.glob("examples/*/README.md")),
+    *sorted(SOURCE.glob("examples/**/README.md")),
 ]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
