@@ -79,7 +79,7 @@ class Epoch:
         self.graph.replay()
         end.record()
         end.synchronize()
-        return 1000 * begin.elapsed_time(end)
+        return 1000 * float(begin.elapsed_time(end))
 
     def loss(self) -> float:
         return float(torch.stack(self.losses).mean()) / BATCH
