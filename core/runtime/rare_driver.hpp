@@ -58,6 +58,7 @@ struct RareDriver {
                            const LaunchConfig* config) = find("cuOccupancyMaxActiveClusters");
   Result (*swap_capture_mode)(int* mode) = find("cuThreadExchangeStreamCaptureMode");
   Result (*query_event)(CUevent_st* event) = find("cuEventQuery");
+  Result (*query_stream)(Stream stream) = find("cuStreamQuery");
   Result (*synchronize_event)(CUevent_st* event) = find("cuEventSynchronize");
   Result (*create_array)(CUarray_st** array, const ArrayShape* shape) = find("cuArray3DCreate_v2");
   Result (*destroy_array)(CUarray_st* array) = find("cuArrayDestroy");

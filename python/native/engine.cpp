@@ -9,19 +9,27 @@ namespace tilesmith::python {
 using runtime::driver;
 using runtime::Status;
 
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
 /// A program that edits its weights between all its calls, as a moving average does, shows it within these.
 constexpr std::int64_t kCarefulCalls = 16;
+constexpr std::chrono::milliseconds kPause(2);
+
+/// Of any engine. If each had its own, the parts of a model would keep each other waiting.
+std::atomic<Clock::time_point> last_call;
+
+}  // namespace
 
 /// What must go while the context is current.
 struct Engine::Loaded {
   WeightGuard guard;
   Replays replays;
-  runtime::Owned<CUevent_st*> checked, ended;
+  runtime::Owned<CUevent_st*> checked;
 
   explicit Loaded(const Blueprint& blueprint) : guard(blueprint.guard, blueprint.arch) {
-    for (auto* event : {&checked, &ended})
-      runtime::check(
-          driver()->create_event(event->receiver(driver()->destroy_event), runtime::kEventUntimed));
+    runtime::check(driver()->create_event(checked.receiver(driver()->destroy_event), runtime::kEventUntimed));
   }
 };
 
@@ -56,14 +64,14 @@ guard::Outputs Engine::outputs_of(std::span<const std::uint64_t> call) const {
   return outputs;
 }
 
-// The host can wait for the check while the network runs. That costs little if the previous call has ended,
-// as the host is then not running ahead of the GPU. Otherwise the check comes last, and can only spoil the
+// The host can wait for the check while the network runs. That costs little if the stream is idle, or if the
+// program has just been busy with something else. Otherwise the check comes last, and can only spoil the
 // outputs.
 int Engine::run(const std::uint64_t* words, runtime::Stream stream) {
   const std::span call(words, 2 + blueprint_->network.ports.size());
   const std::lock_guard lock(mutex_);
   const runtime::ContextScope scope(network_.context());
-  auto& [guard, replays, checked, ended] = *loaded_;
+  auto& [guard, replays, checked] = *loaded_;
   int capture = 0;
   runtime::check(driver()->get_capture_status(stream, &capture));
   if (capture != 0) {
@@ -73,7 +81,8 @@ int Engine::run(const std::uint64_t* words, runtime::Stream stream) {
   }
 
   const bool waits = ++calls_ <= kCarefulCalls || has_changed_unseen_ ||
-                     runtime::rare_driver().query_event(ended.get()) == runtime::kSuccess;
+                     Clock::now() - last_call.load() > kPause ||
+                     runtime::rare_driver().query_stream(stream) == runtime::kSuccess;
   if (guard.has_fired()) return too_late;
   if (waits) {
     guard.check({}, /*is_captured=*/false, stream);
@@ -82,8 +91,8 @@ int Engine::run(const std::uint64_t* words, runtime::Stream stream) {
   if (const Status status = replays.launch(network_, call, stream); status != Status::ok)
     return static_cast<int>(status);
   if (!waits) guard.check(outputs_of(call), /*is_captured=*/false, stream);
-  runtime::check(driver()->record_event(ended.get(), stream));
   if (waits) runtime::check(runtime::rare_driver().synchronize_event(checked.get()));
+  last_call = Clock::now();
   return waits && guard.has_fired() ? in_time : static_cast<int>(Status::ok);
 }
 

@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any
 
 
-def with_files(value: Any, folder: Path) -> Any:
-    """`value`, with each array or tensor in it saved to `folder` and replaced by its path."""
+def with_files(value: Any, folder: Path, takes_files: bool = False) -> Any:
+    """`value`, with each array that stands for a file saved to `folder` and replaced by its path."""
     if isinstance(value, Mapping):
-        return {key: with_files(each, folder) for key, each in value.items() if each is not None}
+        return {
+            key: with_files(each, folder, takes_files or key in ("file", "expected", "files"))
+            for key, each in value.items()
+            if each is not None
+        }
     if isinstance(value, list | tuple):
-        return [with_files(each, folder) for each in value]
-    return _save(value, folder) if getattr(value, "ndim", 0) > 0 else value
+        return [with_files(each, folder, takes_files) for each in value]
+    return _save(value, folder) if takes_files and hasattr(value, "ndim") else value
 
 
 def _save(array: Any, folder: Path) -> Path:

@@ -1,6 +1,6 @@
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -36,7 +36,9 @@ def _source(config: Config, array_folder: Path) -> dict[str, Any]:
 
 
 def _listed(value: Any) -> list[Any] | None:
-    return None if value is None else [value] if isinstance(value, str | int | os.PathLike) else list(value)
+    if value is None:
+        return None
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def tune(

@@ -49,7 +49,11 @@ class Reference:
 
     def __init__(self, address: int) -> None:
         self.address = address
-        weakref.finalize(self, _release, address).atexit = False  # type: ignore[misc]
+        self._finalizer = weakref.finalize(self, _release, address)
+        self._finalizer.atexit = False  # type: ignore[misc]
+
+    def release(self) -> None:
+        self._finalizer()
 
 
 def _plain(value: Any) -> Any:
@@ -61,8 +65,8 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, range):
         return list(value)
-    if hasattr(value, "item"):  # A number of NumPy's.
-        return value.item()
+    if hasattr(value, "tolist"):  # Numbers of NumPy's or PyTorch's.
+        return value.tolist()
     raise InputError(f"a config or an option cannot hold a {type(value).__name__}")
 
 

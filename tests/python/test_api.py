@@ -28,7 +28,7 @@ def kernel(x=None, y=None, **keys):
         {"name": "y", "type": "f32", "shape": (8,), "role": "out", "expected": y},
     ]
     table = {"name": "k", "source": "k.cu", "entry": "scale", "grid": [1], "block": [8], "args": args}
-    return {"kernel": [table | {"params": {"X": range(np.int64(3))}} | keys]}
+    return {"kernel": [table | {"params": {"X": np.arange(3)}} | keys]}
 
 
 class Api(unittest.TestCase):
@@ -56,7 +56,7 @@ class Api(unittest.TestCase):
             "did you mean 'bias'": lambda: tilesmith.check({"layer": [layer | {"bais": True}]}),
             "cannot hold a set": lambda: tilesmith.check({"layer": [layer | {"m": {1, 2}}]}),
             "not JSON compliant": lambda: tilesmith.check({"layer": [layer | {"alpha": float("nan")}]}),
-            "for an .onnx model": lambda: tilesmith.check({"layer": [layer]}, batch=2),
+            "for an .onnx model": lambda: tilesmith.check({"layer": [layer]}, batch=np.int64(2)),
             "did you mean 'f16'": lambda: tilesmith.check("m.onnx", dtype="fp16"),
             "max_trials: expected at least 1": lambda: tilesmith.tune(kernel(), "run", max_trials=0),
             "none.toml": lambda: tilesmith.tune("none.toml", "run"),

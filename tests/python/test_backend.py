@@ -4,6 +4,7 @@ import copy
 import gc
 import tempfile
 import unittest
+import weakref
 from pathlib import Path
 
 import tilesmith
@@ -95,6 +96,37 @@ class Backend(unittest.TestCase):
             self.expect_right()
         self.assertEqual(len(Seen.loads), 5)
 
+    def test_a_tensor_that_is_set_for_each_call_is_not_packed_for_ever(self):
+        shifts = [torch.randn(8) for _ in range(12)]
+        for shift in shifts:
+            self.model[1].running_mean = shift
+            self.expect_right()
+        self.assertLess(len(Seen.loads), 8)
+
+    def test_a_part_must_get_its_batch_from_an_input(self):
+        dense, queries = nn.Linear(8, 8), nn.Parameter(torch.randn(1, 3, 8))
+        self.model = lambda x: (dense(queries.expand(len(x), -1, -1)), x.cumsum(1))
+        self.compiled = torch.compile(self.model, backend=backend)
+        with self.assertLogs("tilesmith"):
+            for batch in (4, 5):
+                self.expect_right(torch.randn(batch, 8))
+
+    def test_integers_that_f32_rounds_are_compared_by_inductor(self):
+        dense = nn.Linear(8, 8)
+        self.model = lambda ids: dense(ids.sign().float()) * (ids == 2**24 + 1)
+        self.compiled = torch.compile(self.model, backend=backend)
+        with self.assertLogs("tilesmith"):
+            for value in (1, 2**24):
+                self.expect_right(torch.full((4, 8), value))
+
+    def test_a_graph_that_cannot_be_traced_this_way_is_inductors(self):
+        def clip(layer, _):
+            layer.weight.data = layer.weight.data.clamp(-0.1, 0.1)
+
+        self.model[0].register_forward_pre_hook(clip)
+        with self.assertLogs("tilesmith"):
+            self.expect_right()
+
     def test_tensors_of_inference_mode_count_no_changes(self):
         with torch.inference_mode():
             self.model = copy.deepcopy(self.model)
@@ -126,6 +158,8 @@ class Backend(unittest.TestCase):
             self.compiled(self.x)
         types = {(layer["plugin"], layer["dtype"]) for layer in Seen.loads[0].network.layers.values()}
         self.assertLessEqual({("conv2d", "tf32"), ("gemm", "f32")}, types)
+        self.expect_right()
+        self.assertEqual({layer["dtype"] for layer in Seen.loads[1].network.layers.values()}, {"f32"})
 
     def expect_refusal(self, reason):
         with self.assertLogs("tilesmith", "WARNING") as logs:
@@ -140,7 +174,7 @@ class Backend(unittest.TestCase):
 
     def test_a_slower_part_is_not_used(self):
         Seen.times = [10, 15, 9]
-        self.expect_refusal("it takes 10.0 us, and Inductor takes 9.0 us")
+        self.expect_refusal("it takes 10.0 us, and PyTorch takes 9.0 us")
 
     def test_a_call_that_needs_gradients_is_inductors(self):
         with torch.enable_grad():
@@ -162,8 +196,7 @@ class Backend(unittest.TestCase):
 
     def test_an_engine_goes_with_its_model(self):
         self.expect_right()
-        loaded = Seen.loads.pop()
+        loaded = weakref.ref(Seen.loads.pop())
         del self.model, self.compiled
-        loaded.tensors = []
         gc.collect()
-        self.assertEqual([each for each in gc.get_referrers(loaded) if hasattr(each, "watches")], [])
+        self.assertIsNone(loaded())

@@ -1,6 +1,7 @@
 """The package and its backend on a GPU. The tests share one model, so that its layers are tuned once."""
 
 import copy
+import gc
 import logging
 import os
 import tempfile
@@ -93,6 +94,18 @@ class GpuBackend(unittest.TestCase):
             self.expect_right(self.compiled(x), x)
         graph.replay()
         self.expect_right(outputs, x)
+
+    def test_a_host_that_runs_ahead_does_not_wait_and_gets_no_stale_result(self):
+        x = images()
+        # These are slow at first, and after a pause of the host the next call would wait.
+        torch.cuda._sleep(1), self.model.block.weight.data.neg_(), gc.collect()
+        for _ in range(20):
+            self.compiled(x)
+        torch.cuda._sleep(10**9)
+        self.model.block.weight.data.neg_()
+        self.assertTrue(self.compiled(x)[0].isnan().all())
+        with self.assertWarnsRegex(RuntimeWarning, "NaN"):
+            self.expect_right(self.compiled(x), x)
 
     def test_inductor_runs_what_is_not_covered(self):
         self.use(Net(sorts=True))

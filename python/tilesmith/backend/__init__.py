@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import TorchDynamoException
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._inductor import compile_fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
@@ -19,7 +20,7 @@ from .. import _native
 from .graphs import ancestors, extract
 from .options import Options
 from .outer import join
-from .part import Part, log
+from .part import Part, log, report
 from .partition import Partition, Piece
 from .rules import maker_of
 from .rules.layers import multiply_adds
@@ -38,17 +39,20 @@ def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, 
             raise NotCovered("some of its inputs share memory")
         return make_boxed_func(_compile(aten_graph, fakes, inputs, device, settings))
 
+    def refuse_gradients(*_: Any) -> Any:
+        raise NotCovered("the call needs gradients; for inference, call the model under torch.no_grad()")
+
     try:
         device = _device_of([each for each in inputs if isinstance(each, torch.Tensor)])
-        return aot_autograd(fw_compiler=compile_aten)(graph, inputs)
-    except NotCovered as reason:
-        log.warning("tilesmith leaves a graph to Inductor: %s", reason)
+        return aot_autograd(inference_compiler=compile_aten, fw_compiler=refuse_gradients)(graph, inputs)
+    except TorchDynamoException:
+        raise  # Dynamo steers itself with these.
+    except Exception as reason:  # Inductor may well take what this way does not.
+        report("leaves a graph to Inductor", reason)
     return compile_fx.compile_fx(graph, inputs)
 
 
 def _device_of(tensors: list[torch.Tensor]) -> torch.device:
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        raise NotCovered("the call needs gradients; for inference, call the model under torch.no_grad()")
     if any(type(tensor) not in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):
         raise NotCovered("it takes a subclass of Tensor")
     for tensor in tensors:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import struct
 import warnings
+import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .. import _native
+from .. import _binding, _native
 from .._progress import listening
 from .tensors import Layout
 
@@ -71,12 +72,14 @@ class Engine:
                 "stream": stream.cuda_stream,
             }
             made = _native.call("load_engine", request)
-        self._reference = self._reference or _native.Reference(made)
+        if self._reference is None:
+            self._reference = reference = _native.Reference(made)
+            weakref.finalize(self, _binding.retire, _native.Reference.release, reference).atexit = False  # type: ignore[misc]
 
     def __call__(self, batch: int, given: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         assert self._reference is not None
         engine, device = self._reference.address, self._device
-        wanted, made = self._plan(batch)
+        wanted, made, scratch = self._plan(engine, batch)
         inputs = [
             x
             if (x := given[place]).stride() == strides and x.data_ptr() % 16 == 0
@@ -86,7 +89,7 @@ class Engine:
         outputs = [
             torch.empty_strided(sizes, strides, dtype=dtype, device=device) for sizes, strides, dtype in made
         ]
-        workspace = torch.empty(_native.engine_workspace(engine, batch), dtype=torch.uint8, device=device)
+        workspace = torch.empty(scratch, dtype=torch.uint8, device=device)
         call = self._pack(batch, *map(torch.Tensor.data_ptr, (workspace, *inputs, *outputs)))
         status = _native.engine_run(engine, call, torch._C._cuda_getCurrentRawStream(device.index))
         if status == 0:
@@ -103,6 +106,9 @@ class Engine:
         raise _native.Error(_native.describe(status).decode())
 
 
-def _plan(inputs: Mapping[int, Layout], outputs: Sequence[Layout], batch: int) -> tuple[list[Any], list[Any]]:
+def _plan(
+    inputs: Mapping[int, Layout], outputs: Sequence[Layout], engine: int, batch: int
+) -> tuple[Any, ...]:
     wanted = [(place, layout, layout.at(batch)[1]) for place, layout in inputs.items()]
-    return wanted, [(*layout.at(batch), layout.dtype) for layout in outputs]
+    made = [(*layout.at(batch), layout.dtype) for layout in outputs]
+    return wanted, made, _native.engine_workspace(engine, batch)

@@ -12,14 +12,12 @@ _folders: dict[Path, set[tuple[str, int]]] = {}
 
 
 class Options:
-    """Those of `torch.compile`, and PyTorch's settings at the time."""
+    """Those of `torch.compile`."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.search = {key: value for key, value in given.items() if key != "out"}
         _native.call("check_search", {"search": self.search})
         self._out = Path(given["out"]).absolute() if given.get("out") else None
-        self._rounds_convolutions = torch.backends.cudnn.conv.fp32_precision == "tf32"
-        self._rounds_products = torch.backends.cuda.matmul.fp32_precision == "tf32"
 
     def folder_for(self, part: str, batch: int) -> Path | None:
         """Where a part's run is kept. None if it is not, or has been already."""
@@ -28,19 +26,17 @@ class Options:
         parts.add((part, batch))
         return self._out / f"part{len(parts)}"
 
-    def uses_tf32(self, listing: Listing) -> bool:
-        structure = listing.structure()
-        ops = {node["op"] for node in structure["nodes"]}
-        # A dtype for the whole network would also change its 16-bit layers.
-        is_f32 = not any(tensor["type"] in ("f16", "bf16") for tensor in structure["tensors"])
-        return is_f32 and (
-            self._rounds_convolutions if ops & {"Conv", "ConvTranspose"} else self._rounds_products
-        )
 
-    def precision(self, listing: Listing) -> dict[str, Any]:
-        """For the import: TF32 wherever PyTorch would use it."""
-        return (
-            {"dtype": "tf32", "keeps_linears_exact": not self._rounds_products}
-            if self.uses_tf32(listing)
-            else {}
-        )
+def rounds_convolutions() -> bool:
+    """Dynamo compiles again when the setting for products changes, but not when this one does."""
+    return bool(torch.backends.cudnn.conv.fp32_precision == "tf32")
+
+
+def precision_of(listing: Listing) -> dict[str, Any]:
+    """For the import: TF32 wherever PyTorch would use it. Empty if that is nowhere."""
+    structure, rounds_products = listing.structure(), torch.backends.cuda.matmul.fp32_precision == "tf32"
+    convolves = any(node["op"].startswith("Conv") for node in structure["nodes"])
+    # A dtype for the whole network would also change its 16-bit layers.
+    is_f32 = not any(tensor["type"] in ("f16", "bf16") for tensor in structure["tensors"])
+    uses_tf32 = is_f32 and (rounds_convolutions() if convolves else rounds_products)
+    return {"dtype": "tf32", "keeps_linears_exact": not rounds_products} if uses_tf32 else {}

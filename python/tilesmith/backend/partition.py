@@ -91,6 +91,12 @@ class Partition:
                 for node in piece.outputs
                 if (why := self._fault_of_output(node))
             }
+            refused |= {
+                node: "its batch comes from no input of its own"
+                for piece in pieces
+                if not _shows_its_batch(piece.listing)
+                for node in piece.nodes
+            }
             refused = refused or {
                 piece.listing.origins[name]: why
                 for piece in pieces
@@ -176,6 +182,11 @@ class Partition:
         for node in piece.outputs:
             piece.listing.add_output(node)
         return piece
+
+
+def _shows_its_batch(listing: Listing) -> bool:
+    sides = [side for node in listing.inputs for side in listing.sizes.shape(node)]
+    return bool(listing.inputs) and listing.structure()["has_batch"] == any(side < 0 for side in sides)
 
 
 def _around_products(nodes: list[Node]) -> list[Node]:

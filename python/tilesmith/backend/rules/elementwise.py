@@ -64,8 +64,11 @@ def _compared(w: Listing, op: str, a: Arguments) -> Any:
     dtype, other = value_of(a.x).dtype, a.other
     if isinstance(other, Node):
         require(w.operand(other).dtype == dtype, "it compares two types")
+        require(dtype not in (torch.int32, torch.int64), "it compares integers that f32 may not hold")
     elif dtype.is_floating_point:
         other = torch.tensor(other, dtype=dtype, device="cpu")
+    else:
+        require(abs(other) < 2**24, "it compares integers that f32 may not hold")
     return w.op(op, a.x, other)
 
 

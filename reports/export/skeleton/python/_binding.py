@@ -174,10 +174,10 @@ class BuiltLibrary(Library):
         return bytes(self.call(function, status, result=ctypes.c_char_p))
 
 
-_retired: list[tuple[Any, ctypes.c_void_p]] = []
+_retired: list[tuple[Any, Any]] = []
 
 
-def _retire(destroy: Any, pointer: ctypes.c_void_p) -> None:
+def retire(destroy: Any, pointer: Any) -> None:
     """Destroying waits for the GPU, which would break a capture. So it is then left to the next call."""
     _retired.append((destroy, pointer))
     with contextlib.suppress(IndexError):
@@ -198,7 +198,7 @@ class Handle:
         self.owner: Callable[[], Module | None] = lambda: None
         self.number = next(Handle._numbers)
         Handle.alive[self.number] = self
-        weakref.finalize(self, _retire, destroy, pointer).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, retire, destroy, pointer).atexit = False  # type: ignore[misc]
 
     @staticmethod
     def numbered(number: int) -> Handle:
