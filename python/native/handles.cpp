@@ -47,7 +47,8 @@ TILESMITH_FOR_PYTHON Status tilesmith_python_create(const Reference* bundle, con
   return runtime::create_handle(handle, [&](Handle& made) {
     made.bundle = std::static_pointer_cast<const exports::Bundle>(*bundle);
     if (const auto* layer = find_in(made.bundle->layers, id, &exports::Layer::id))
-      return made.layer.emplace().set_up(layer->info, {weights, weights + layer->weights.size()}, stream);
+      return made.layer.emplace().set_up(layer->info, std::vector(weights, weights + layer->weights.size()),
+                                         stream);
     return made.network.emplace().set_up(find_in(made.bundle->networks, id, &exports::Network::id)->info,
                                          static_cast<const char*>(weights[0]), stream);
   });

@@ -33,6 +33,14 @@ __global__ void plain_loss(const float* scores, const float* b2, const int* labe
   for (int c = 0; c < kScores; ++c) dz[row * kScores + c] = z[c];
 }
 
+template <class Real>
+__global__ void plain_hidden(const float* x, const float* w1, float* h) {
+  const int row = thread_index() / kHidden, j = thread_index() % kHidden;
+  Real sum = 0;
+  for (int i = 0; i < kInputs; ++i) sum += Real(x[row * kInputs + i]) * w1[j * kInputs + i];
+  h[thread_index()] = sum < 0 ? 0 : sum;
+}
+
 template <class Real, class T>
 __global__ void plain_head(const T* h, const float* w2, const float* b2, const int* labels, T* dh, float* dz,
                            float* loss) {
