@@ -244,21 +244,41 @@ class Drafter {
     const std::vector<std::string>& reads = argument.traits.texture_reads;
     Buffer texels{.name = derived_name(name + "_texels"), .shape = {1}};
     while (texels.shape.size() < 4 && !implied_texture(texels, reads)) texels.shape.push_back(1);
-    const std::optional<Texture> texture = implied_texture(texels, reads);
+    std::optional<Texture> texture = implied_texture(texels, reads);
     if (!texture || argument.traits.is_pointer || argument.traits.kind != KernelParameter::Kind::integer)
       return false;
     Json shape = sizes_;
     if (shape.size() != texels.shape.size())
       shape = texels.shape.size() == 1 ? Json{fmt::format("{}", fmt::join(sizes_, " * "))}
                                        : Json(std::vector(texels.shape.size(), 64));
+    texture->channels = channels_needed(reads, texels.type);
+    if (texture->channels > 1) {
+      shape.push_back(texture->channels);
+      texels.shape.push_back(texture->channels);
+    }
     const Json buffer{
         {"name", texels.name}, {"type", misread(*texture, texels, reads) ? "i32" : "f32"}, {"shape", shape}};
-    Json table{{"name", name},  {"type", "texture"}, {"buffer", texels.name},
-               {"channels", 1}, {"filter", "point"}, {"address", "clamp"}};
+    Json table{{"name", name},          {"type", "texture"},
+               {"buffer", texels.name}, {"channels", texture->channels},
+               {"filter", "point"},     {"address", "clamp"}};
     if (texture->layered) table["layered"] = true;
     text_ += fmt::format("  {},{}\n  {},{}\n", toml_value(buffer), guess("type and shape"), toml_value(table),
                          guess("as your host code sets them"));
     return true;
+  }
+
+  /// For an output with a part for each block. Gives the comment.
+  std::string guess_combination(Json& table) const {
+    const std::string name = sketch_.head.short_name();
+    const auto is_named = [&name](const char* way) {
+      return std::regex_search(name, std::regex(fmt::format("(^|_)(abs)?{0}(imum)?(_|$)", way)));
+    };
+    if (sketch_.syncs_grid) {  // The blocks that `cap_grid` takes away write nothing.
+      table["role"] = "inout";
+      table["fill"] = "zeros";
+    }
+    table["combine"] = sketch_.syncs_grid ? "sum" : is_named("max") ? "max" : is_named("min") ? "min" : "sum";
+    return guess(R"(shape, role, and whether your caller takes the "sum", "max" or "min" of the parts)");
   }
 
   void add_argument(const Argument& argument, const std::string& name) {
@@ -278,12 +298,14 @@ class Drafter {
       const bool is_table = elements.pointers == 2;
       table["shape"] = sizes_;
       // With several sizes, a block more likely has a row to itself.
-      if (argument.declared.one_for_each_block && sizes_.size() == 1) table["shape"] = grid(block_);
+      const bool has_parts = argument.declared.one_for_each_block && sizes_.size() == 1 && !is_table;
+      if (has_parts) table["shape"] = grid(block_);
       if (is_table && sizes_.size() == 1) table["shape"] = {2, sizes_.front()};
       for (const int extent : elements.extents) table["shape"].push_back(extent);
       // With `inout`, whatever the kernel does to a buffer is compared.
       table["role"] = argument.traits.is_const ? "in" : argument.declared.only_assigned ? "out" : "inout";
       comment = guess(argument.traits.is_const ? "shape" : "shape and role");
+      if (has_parts) comment = guess_combination(table);
       if (is_table) {
         text_ += fmt::format("  {},{}\n", toml_value(table), comment);
         table = {{"name", derived_name(name + "_table")}, {"type", "pointers"}, {"rows", name}};

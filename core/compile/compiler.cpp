@@ -14,6 +14,7 @@
 #include "core/compile/compiler.hpp"
 #include "core/compile/diagnostics.hpp"
 #include "core/compile/flags.hpp"
+#include "core/compile/predefined.hpp"
 #include "core/compile/template_entries.hpp"
 #include "core/compile/toolkit.hpp"
 
@@ -23,11 +24,19 @@ namespace {
 constexpr const char* kHowToGetNvcc =
     "install the CUDA toolkit's nvcc and a host compiler, and put nvcc on PATH or name it in CUDACXX";
 
+/// A portable library names the type wherever it finds GCC. Knowing that spares it a failed attempt.
+bool expects_int128(const Sources& sources) {
+  return sources.files.contains(kPredefinedFile) && std::ranges::any_of(sources.files, [](const auto& file) {
+           return file.second.find("int128") != std::string::npos;
+         });
+}
+
 /// One compiler's attempts, each with what the errors of the one before call for.
 class Course {
  public:
   Course(const Program& program, bool with_nvcc) : program_(program) {
     route_.nvcc = with_nvcc ? "nvcc" : "";
+    route_.int128 = !with_nvcc && expects_int128(*program.sources);
     last_ = attempt();
     while (!last_.binary && program.sources->is_users && adjust()) {
       Attempt next = attempt();
@@ -106,6 +115,11 @@ class Course {
   std::map<std::string, std::string> suspects_, collisions_;  ///< The place of each parameter's first error.
 };
 
+bool stop_at_one_directive(const Course& nvrtc, const Course& nvcc) {
+  const std::string place = error_directive_place(nvrtc.log());
+  return !place.empty() && place == error_directive_place(nvcc.log());
+}
+
 /// Each compiler also stumbles over what only the other accepts. An error that both see is a real one.
 std::string errors_of_both(const Course& nvrtc, const Course& nvcc) {
   const auto is_seen_by = [](const Course& other, const Course& own) {
@@ -116,7 +130,8 @@ std::string errors_of_both(const Course& nvrtc, const Course& nvcc) {
   if (nvcc.log().find("host compiler") != std::string::npos)
     return fmt::format("{}\nnvcc could not be tried ({}); {}", nvrtc.errors(), second, kHowToGetNvcc);
   const std::string header = lacked_header(nvcc.log());
-  if (is_seen_by(nvcc, nvrtc) || (!header.empty() && first.find(header) != std::string::npos))
+  if (is_seen_by(nvcc, nvrtc) || stop_at_one_directive(nvrtc, nvcc) ||
+      (!header.empty() && first.find(header) != std::string::npos))
     return nvrtc.errors();
   if (is_seen_by(nvrtc, nvcc) || !header.empty() || first.find("catastrophic") != std::string::npos)
     return nvcc.errors();
@@ -128,7 +143,8 @@ class RepeatedErrors {
  public:
   void note(const Program& program, const Course& nvrtc, const Course& nvcc) {
     const std::scoped_lock lock(mutex_);
-    if (key(program, nvrtc) == key(program, nvcc)) keys_.insert(key(program, nvrtc));
+    if (key(program, nvrtc) == key(program, nvcc) || stop_at_one_directive(nvrtc, nvcc))
+      keys_.insert(key(program, nvrtc));
   }
 
   bool has(const Program& program, const Course& nvrtc) {
@@ -148,7 +164,33 @@ class RepeatedErrors {
   std::set<std::string> keys_;
 };
 
+/// With nvcc's macros, a source may take a branch that only nvcc can compile.
+std::string predefined_note(const Program& program) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : predefined_macros(*program.sources)) names.push_back(name);
+  if (names.empty()) return "";
+  return fmt::format(
+      "\nThe source tests {}, so it takes the branches that nvcc would. If another branch does the same "
+      "work, choose it with a flag such as -U{}",
+      fmt::join(names, ", "), names.front());
+}
+
+/// Empty unless the source tests a macro that nvcc would find in the flags, and that is taken for a value.
+std::string lost_macro(const Program& program) {
+  const SortedFlags flags = sort_flags(program.flags);
+  for (const auto& [name, flag] : flags.names_in_values) {
+    if (flags.sets(name) || program.defines.contains(name) || !tests_macro(*program.sources, name)) continue;
+    return fmt::format(
+        "{0} may define {1}, which the source tests, or have it in a value; give -D{1} a flag of its own, or "
+        "write a value's commas as \\,",
+        flag, name);
+  }
+  return "";
+}
+
 Compiled compile_with_either(const Program& program) {
+  if (std::string error = program.sources->is_users ? lost_macro(program) : ""; !error.empty())
+    return {.errors = std::move(error)};
   const bool has_nvcc = !toolkit().nvcc.empty();
   const auto with_nvcc = [&](const std::string& cause) -> Compiled {
     if (!has_nvcc) return {.errors = fmt::format("nvcc is needed, as {}; {}", cause, kHowToGetNvcc)};
@@ -164,10 +206,13 @@ Compiled compile_with_either(const Program& program) {
                 "it calls the device runtime, which only nvcc links; use it in a [[kernel]] without compiler "
                 "= \"nvrtc\""};
   }
-  if (nvrtc.succeeded() || !program.may_use_nvcc() || is_final(program, nvrtc.log())) return nvrtc.result();
+  // An `#error` may be there to tell the compilers apart.
+  if (nvrtc.succeeded() || (is_final(program, nvrtc.log()) && error_directive_place(nvrtc.log()).empty()))
+    return nvrtc.result();
+  if (!program.may_use_nvcc()) return {.errors = nvrtc.errors() + predefined_note(program)};
   if (!has_nvcc) {
-    return {.errors = fmt::format("{}{}\nIf this source builds with nvcc, {}", nvrtc.errors(),
-                                  absent_headers_note(program), kHowToGetNvcc)};
+    return {.errors = fmt::format("{}{}{}\nIf this source builds with nvcc, {}", nvrtc.errors(),
+                                  absent_headers_note(program), predefined_note(program), kHowToGetNvcc)};
   }
   static RepeatedErrors repeated;
   if (repeated.has(program, nvrtc)) return {.errors = nvrtc.errors() + absent_headers_note(program)};

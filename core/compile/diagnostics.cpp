@@ -187,6 +187,10 @@ std::vector<std::string> warnings_in(const Program& program, const Binary& binar
     line.resize(std::min(line.size(), kLongestLine));
     std::optional<std::string> warning = ptxas_warning(line, binary, log);
     if (!warning && is_users_warning(line, *program.sources)) warning = line;
+    // nvcc leaves a pragma of its host compiler to that one. The next line shows the pragma.
+    if (warning && line.ends_with("unrecognized #pragma") && std::getline(lines, line) &&
+        (line.find("GCC") != std::string::npos || line.find("clang") != std::string::npos))
+      continue;
     if (warning) add_once(warnings, *warning);
   }
   std::stable_partition(warnings.begin(), warnings.end(),
@@ -210,20 +214,19 @@ std::string first_error(std::string_view log) {
   return shorten(log.substr(0, log.find('\n')), 1000);
 }
 
+std::string error_directive_place(std::string_view log) {
+  // NVRTC has "k.cu(6): ", and nvcc's host compiler "k.cu:6:2: ".
+  static const std::regex form(R"(^(.*?)[(:](\d+)(\)|:\d+): (catastrophic )?error: #error)");
+  const std::string error = first_error(log);
+  std::smatch match;
+  if (!std::regex_search(error, match, form) || error.find(kEndOfLost) != std::string::npos) return "";
+  return fmt::format("{}({})", match.str(1), match.str(2));
+}
+
 bool is_final(const Program& program, std::string_view log) {
   const std::string error = first_error(log);
   const auto says = [&error](std::string_view phrase) { return error.find(phrase) != std::string::npos; };
-  if (says("#error") && !says(kLostInclude)) {  // It may be there to tell the compilers apart.
-    return std::ranges::none_of(program.sources->files,
-                                [](const auto& file) {
-                                  const auto has = [&file](const char* word) {
-                                    return file.second.find(word) != std::string::npos;
-                                  };
-                                  return !file.first.starts_with(kStandardPrefix) &&
-                                         (has("__has_include") || has("__CUDACC_RTC__") || has("__NVCC__"));
-                                }) &&
-           program.sources->files.contains(error.substr(0, error.find('(')));
-  }
+  if (!error_directive_place(log).empty()) return true;
   // NVRTC may miss a function only because it was hidden.
   if (says("Unresolved extern")) return program.sources->host_functions.empty();
   if (error.starts_with("__nv_name_map")) return !misses_written_kernel(program, error);

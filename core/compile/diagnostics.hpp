@@ -12,7 +12,10 @@ std::string explain_failure(const Program& program, std::string_view log);
 /// The line of the log's first error.
 std::string first_error(std::string_view log);
 
-/// True if the first error is one that any compiler would give, such as a failed `static_assert`.
+/// "file(line)" if the first error is an `#error` of the source's own, whichever compiler met it. Else empty.
+std::string error_directive_place(std::string_view log);
+
+/// True if the first error is no fault of the way that it was compiled, as with a failed `static_assert`.
 bool is_final(const Program& program, std::string_view log);
 
 /// The header that nvcc stopped at because it cannot find it, if any.

@@ -41,8 +41,15 @@ bool is_host_header(std::string_view header) {
       "thrust/copy.h thrust/device_ptr.h thrust/device_vector.h thrust/execution_policy.h thrust/fill.h "
       "thrust/host_vector.h thrust/reduce.h thrust/scan.h thrust/sequence.h thrust/sort.h "
       "thrust/transform.h");
-  return is_standard_host_header(header) || headers.contains(header) || header.starts_with("nvtx3/") ||
-         is_framework_header(header);
+  // A portable source includes these if it finds a macro such as `__linux__`.
+  static const scan::Words of_platform = scan::words_in(
+      "alloca.h arm_neon.h arpa/inet.h byteswap.h cpuid.h cxxabi.h emmintrin.h endian.h execinfo.h "
+      "immintrin.h "
+      "libgen.h linux/limits.h netdb.h netinet/in.h nmmintrin.h poll.h pwd.h sched.h semaphore.h smmintrin.h "
+      "sys/ioctl.h sys/param.h sys/socket.h sys/syscall.h sys/sysinfo.h sys/times.h sys/utsname.h sys/wait.h "
+      "termios.h x86intrin.h xmmintrin.h");
+  return is_standard_host_header(header) || headers.contains(header) || of_platform.contains(header) ||
+         header.starts_with("nvtx3/") || is_framework_header(header);
 }
 
 bool is_framework_header(std::string_view header) {

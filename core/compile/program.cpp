@@ -2,6 +2,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/serialize.hpp"
+#include "core/compile/flags.hpp"
 #include "core/compile/signature.hpp"
 #include "core/compile/toolkit.hpp"
 
@@ -24,12 +25,21 @@ std::string Program::key() const {
   Json parts =
       Json::array({sources->digest, defines, entries, flags, target, symbols, kSalt, toolkit().identity});
   if (compiler != Compiler::automatic) parts.push_back(compiler);
+  if (sources->is_users && !flags.empty()) {
+    // Trials from when each flag was taken for one option may lack some macros.
+    std::string one_each;
+    for (const std::string& flag : flags) one_each += directive_in(flag);
+    if (const std::string all = sort_flags(flags).directives; all != one_each) parts.push_back(all);
+  }
   return digest(json_text(parts));
 }
 
 std::string Program::cache_key() const {
   static const std::string probe = digest(signature_probe());
-  return digest(key() + probe + (may_use_nvcc() ? toolkit().nvcc_identity : ""));
+  // Raise it when a user's source gives another Binary, or another error, for the same key.
+  constexpr const char* kRevision = "2";
+  return digest(key() + probe + (sources->is_users ? kRevision : "") +
+                (may_use_nvcc() ? toolkit().nvcc_identity : ""));
 }
 
 void to_json(Json& json, const Program& value) {

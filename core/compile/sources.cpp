@@ -10,9 +10,11 @@
 #include "core/base/files.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/serialize.hpp"
+#include "core/compile/flags.hpp"
 #include "core/compile/frameworks.hpp"
 #include "core/compile/host_code.hpp"
 #include "core/compile/host_names.hpp"
+#include "core/compile/predefined.hpp"
 #include "core/compile/scan/expansion.hpp"
 #include "core/compile/scan/tokens.hpp"
 #include "core/compile/standard_headers.hpp"
@@ -73,7 +75,11 @@ class SourceCollector {
   /// Nothing if `main` cannot be read.
   std::optional<Sources> collect(const fs::path& main, const std::vector<fs::path>& linked = {},
                                  const std::vector<std::string>& given_macros = {}) && {
-    for (const std::string& line : given_macros) note_definition(line);
+    std::string forced;
+    for (const std::string& line : given_macros) {
+      note_definition(line);
+      if (included_name(line)) forced += line + '\n';
+    }
     // A macro that spells an include may be defined in a file that is read later.
     do {
       sources_ = {};
@@ -81,13 +87,14 @@ class SourceCollector {
       const auto name = add(main);
       if (!name) return std::nullopt;
       sources_.main = *name;
+      if (!forced.empty()) sources_.files[kForcedIncludesFile] = rewrite(forced, main.parent_path());
       for (const fs::path& path : linked) {
         const auto other = add(path);
         if (!other) fail_to_read(path);
         if (*other != *name) add_once(sources_.linked, *other);
       }
     } while (has_macro_include_ && has_new_definitions_);
-    if (has_macro_include_) sources_.given_macros = given_macros;
+    if (has_macro_include_ || !forced.empty()) sources_.given_macros = given_macros;
     if (uses_framework_) record_framework_folders(frameworks_, sources_);
     for (const std::string& name : absent_) aliases_.erase(name);
     sources_.files.merge(aliases_);
@@ -276,6 +283,7 @@ Sources read_sources(const fs::path& main, const std::vector<fs::path>& include_
   Sources sources = collect_from_disk(main, include_dirs, linked, given_macros);
   hide_host_code(sources);
   fit_stand_ins(sources);
+  add_predefined_macros(sources);
   return with_digest(std::move(sources));
 }
 

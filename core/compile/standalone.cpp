@@ -11,6 +11,7 @@
 #include "core/base/lists.hpp"
 #include "core/compile/collisions.hpp"
 #include "core/compile/flags.hpp"
+#include "core/compile/predefined.hpp"
 #include "core/compile/signature.hpp"
 #include "core/compile/standard_headers.hpp"
 #include "core/compile/toolkit.hpp"
@@ -32,6 +33,24 @@ std::string macro_definitions(const Program& program, const Route& route) {
   return text;
 }
 
+/// Those that nvcc has by itself. The flags and the parameters have the last word.
+std::map<std::string, std::string> macros_for_nvrtc(const Program& program, const Route& route) {
+  if (!route.nvcc.empty() || !program.sources->files.contains(kPredefinedFile)) return {};
+  std::map<std::string, std::string> macros = predefined_macros(*program.sources);
+  const SortedFlags flags = sort_flags(program.flags);
+  std::erase_if(macros, [&](const auto& macro) {
+    return flags.sets(macro.first) || program.defines.contains(macro.first);
+  });
+  return macros;
+}
+
+std::string predefinitions(const Program& program, const Route& route) {
+  std::string text;
+  for (const auto& [name, value] : macros_for_nvrtc(program, route))
+    text += fmt::format("#undef {0}\n#define {0} {1}\n", name, value);
+  return text;
+}
+
 /// CUDA 12's libcu++ replaces these with macros that are no constants, or do not compile.
 std::string repaired_macros() {
   if (toolkit().version >= 13000) return "";
@@ -49,7 +68,7 @@ std::string main_text(const Program& program, const Route& route, const std::str
   if (route.nvcc.empty()) {
     for (const std::string& header : program.sources->implied_headers)
       text += fmt::format("#include <{}>\n", header);
-    text += repaired_macros();
+    text += repaired_macros() + predefinitions(program, route);
     // Again as text, which `fill_conditions` can edit.
     static const std::regex definition(R"((^|\n)#define (\w+))");
     if (!route.constants.empty())
@@ -57,16 +76,20 @@ std::string main_text(const Program& program, const Route& route, const std::str
   } else {
     text += sort_flags(program.flags).directives;
   }
-  return fmt::format("{}{}{}#include <{}>\n", text, constant_definitions(program, route),
-                     macro_definitions(program, route), source);
+  text += constant_definitions(program, route) + macro_definitions(program, route);
+  if (program.sources->files.contains(kForcedIncludesFile))
+    text += fmt::format("#include <{}>\n", kForcedIncludesFile);
+  return fmt::format("{}#include <{}>\n", text, source);
 }
 
 /// Runs an include with the program's macros out of its sight. NVRTC has no `push_macro`.
 std::string shielded(const Program& program, const Route& route, const std::string& include) {
   std::string hide;
   for (const auto& [name, value] : program.defines) hide += fmt::format("#undef {}\n", name);
-  return fmt::format("{}{}\n{}{}", hide, include, route.nvcc.empty() ? repaired_macros() : "",
-                     macro_definitions(program, route));
+  // The toolkit's headers know NVRTC by their absence.
+  for (const auto& [name, value] : macros_for_nvrtc(program, route)) hide += fmt::format("#undef {}\n", name);
+  return fmt::format("{}{}\n{}{}{}", hide, include, route.nvcc.empty() ? repaired_macros() : "",
+                     predefinitions(program, route), macro_definitions(program, route));
 }
 
 /// Empties each line that defines one of the program's macros, as a source does that was tuned by hand.
@@ -161,6 +184,7 @@ FileMap standalone_source(const Program& program, const Route& route) {
   for (const auto& file : sources.files) {
     if (!for_nvcc || !file.first.starts_with(kStandardPrefix)) files.insert(file);
   }
+  files.erase(kPredefinedFile);
   for (auto& [name, text] : files) {
     if (!name.starts_with(kStandardPrefix)) drop_own_definitions(text, program);
   }

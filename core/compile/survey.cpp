@@ -34,6 +34,32 @@ struct Access {
   std::int64_t fixed_bytes = 0;
 };
 
+bool is_surface_access(std::string_view opcode) {
+  static const scan::Words names = scan::words_in("suld sust sured suq");
+  return names.contains(opcode.substr(0, opcode.find('.')));
+}
+
+/// The registers whose values are used. Unoptimised code stores every result on its stack, which shows
+/// nothing.
+Symbols used_registers(const std::vector<ptx::Instruction>& code) {
+  Symbols used;
+  for (const auto& [opcode, operands] : code) {
+    if (!operands.empty() && operands[0].name == "%SP") continue;
+    for (const ptx::Operand& operand : operands) {
+      if (operand.place > 0 || operand.is_address) used.insert(operand.name);
+    }
+  }
+  return used;
+}
+
+/// Up to the last one that is used. A `tex` always gives four, and a `tld4` one of each of four texels.
+std::size_t components_needed(const ptx::Instruction& read, const Symbols& used) {
+  if (read.opcode.starts_with("tld4.")) return std::string_view("rgba").find(read.opcode.substr(5, 1)) + 1;
+  std::size_t count = read.opcode.find(".v4.") != std::string_view::npos && read.operands.size() > 4 ? 4 : 0;
+  while (count > 0 && !used.contains(read.operands[count - 1].name)) --count;
+  return count;
+}
+
 /// Follows a kernel through all that it calls, and each variable's address through the registers.
 class KernelWalk {
  public:
@@ -84,14 +110,20 @@ class KernelWalk {
 
   void note_texture_reads(const std::vector<ptx::Instruction>& code) {
     std::map<std::string_view, std::string_view> parameters;  // That each register was loaded from.
-    for (const auto& [opcode, operands] : code) {
+    std::optional<Symbols> used;
+    for (const ptx::Instruction& instruction : code) {
+      const auto& [opcode, operands] = instruction;
       const auto address = std::ranges::find_if(operands, &ptx::Operand::is_address);
       if (address == operands.end()) continue;
       if (opcode.starts_with("ld.param")) {
         for (auto loaded = operands.begin(); loaded != address; ++loaded)
           parameters[loaded->name] = address->name;
       } else if (opcode.starts_with("tex.") || opcode.starts_with("tld4.")) {
-        add_once(texture_reads[parameters[address->name]], std::string(opcode));
+        if (!used) used = used_registers(code);
+        add_once(texture_reads[parameters[address->name]],
+                 std::string(opcode) + "/" + std::to_string(components_needed(instruction, *used)));
+      } else if (is_surface_access(opcode)) {
+        add_once(texture_reads[""], std::string(opcode));
       }
     }
   }

@@ -54,10 +54,10 @@ Toolkit locate_toolkit() {
   }
   found.nvcc = locate_program("CUDACXX", "nvcc", beside.parent_path());
   if (!found.nvcc.empty()) {
-    const fs::path host_compiler = locate_program("NVCC_CCBIN", "g++", beside.parent_path());
+    found.host_compiler = locate_program("NVCC_CCBIN", "g++", beside.parent_path());
     found.nvcc_identity =
         fmt::format("nvcc ({} bytes) and its host compiler ({} bytes)", fs::file_size(found.nvcc, ignored),
-                    fs::file_size(host_compiler, ignored));
+                    fs::file_size(found.host_compiler, ignored));
   }
   return found;
 }

@@ -14,6 +14,7 @@ struct Toolkit {
   std::vector<std::filesystem::path> include_dirs;
   std::filesystem::path nvcc;  ///< Empty if there is none.
   std::string nvcc_identity;
+  std::filesystem::path host_compiler;  ///< nvcc's. Empty if either is missing.
 };
 
 const Toolkit& toolkit();

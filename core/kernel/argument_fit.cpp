@@ -117,8 +117,11 @@ std::optional<std::string> misfit_indirection(const Plan& plan, const Launch& la
     if (!each.via || !each.via->texture) continue;
     if (arg.fields.empty() && !may_be_texture(parameter)) return misfit("a texture");
     const Buffer& buffer = *plan.find_buffer(each.via->buffers.front());
-    if (const auto reason = misread(*each.via->texture, buffer, reads_of(parameter, kernel)))
-      return fmt::format("the texture '{}' does not suit {}: {}", each.name, launch.entry, *reason);
+    auto reason = misread(*each.via->texture, buffer, reads_of(parameter, kernel));
+    // The reads of a struct, and those that were not traced, may be of other textures.
+    if (!reason && arg.fields.empty())
+      reason = lacked_channel(*each.via->texture, buffer, parameter.texture_reads);
+    if (reason) return fmt::format("the texture '{}' does not suit {}: {}", each.name, launch.entry, *reason);
   }
   // A kernel may be given a null handle for a texture that it does not read.
   const auto may_be_handle = [](const LaunchArgument& field) {
@@ -209,6 +212,7 @@ std::optional<std::string> unmet_need(const Plan& plan, const Binary& binary) {
   }
   for (const Launch* launch : plan.all_launches()) {
     const KernelInfo& kernel = binary.kernels.at(launch->entry);
+    if (auto reason = surface_refusal(launch->entry, kernel)) return reason;
     for (const VariableUse& variable : kernel.variables) {
       if (written.contains(variable.symbol)) continue;
       if (auto reason = unfilled(launch->entry, variable, fillers[variable.symbol])) return reason;
@@ -234,6 +238,7 @@ std::optional<std::string> misfit_argument(const Plan& described, const Binary& 
   std::map<std::string, std::string> as_const;
   std::set<std::string> writable;
   for (const Launch* launch : plan.all_launches()) {
+    if (auto reason = surface_refusal(launch->entry, binary.kernels.at(launch->entry))) return reason;
     const auto& parameters = binary.kernels.at(launch->entry).parameters;
     if (parameters.size() != launch->args.size()) {
       return fmt::format("{} takes {} argument{}, but `args` gives {}", launch->entry, parameters.size(),

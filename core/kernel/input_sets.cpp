@@ -6,6 +6,8 @@
 #include <cmath>
 #include <set>
 
+#include "core/kernel/extremes.hpp"
+
 namespace tilesmith {
 namespace {
 
@@ -56,6 +58,20 @@ bool takes_scalar(const Recipe& recipe, const std::string& name) {
                              [&](const ArgumentRule& arg) { return arg.name == name && arg.value; });
 }
 
+void add_sets_with_extremes(const Description& family, std::vector<InputSet>& sets) {
+  std::set<Combine> ways;
+  for (const ArgumentRule& arg : family.kernel.args) {
+    if (arg.combine == Combine::max || arg.combine == Combine::min) ways.insert(*arg.combine);
+  }
+  for (const Combine how : ways) {
+    for (const Buffer& buffer : family.shared_buffers()) {
+      if (!is_input(buffer.role) || buffer.fill != Fill::random || family.inputs.contains(buffer.name))
+        continue;
+      std::ranges::move(sets_with_extremes(buffer, how), std::back_inserter(sets));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<InputSet> input_sets_of(const Description& family) {
@@ -76,6 +92,7 @@ std::vector<InputSet> input_sets_of(const Description& family) {
       sets.push_back(
           {.name = fmt::format("inputs with {} = {:g}", arg.name, value), .scalars = {{arg.name, value}}});
   }
+  add_sets_with_extremes(family, sets);
   return sets;
 }
 

@@ -38,6 +38,7 @@ class DescriptionReader {
     if (read_space_only()) return std::move(made_);
     made_.kernel = read_recipe({table_}, scope_, made_.params, find_sources);
     require_known_parts();
+    refuse_capped_parts();
     read_reference(find_sources);
     read_tolerance();
     read_work();
@@ -139,6 +140,10 @@ class DescriptionReader {
     return true;
   }
 
+  Assignment last_values() const {
+    return transformed(made_.params, [](const Parameter& param) { return param.values.back(); });
+  }
+
   /// Nothing if these values give no plan, as a constraint may rule them out.
   std::optional<bool> has_a_part_for_each_block(const std::string& name, const Assignment& values) const try {
     const Plan plan = made_.kernel.plan(made_.variables(values));
@@ -159,13 +164,33 @@ class DescriptionReader {
       const ArgumentRule& arg = made_.kernel.args[place];
       if (arg.combine != Combine::sum || fields[place].find("combine")) continue;
       const auto first = has_a_part_for_each_block(arg.name, made_.first_values());
-      const auto last = has_a_part_for_each_block(
-          arg.name, transformed(made_.params, [](const Parameter& param) { return param.values.back(); }));
+      const auto last = has_a_part_for_each_block(arg.name, last_values());
       if (!first.value_or(last.has_value()) || !last.value_or(true)) {
         fields[place].at("shape").fail(
             "this follows a parameter, so say how candidates are compared: combine = \"sum\", \"max\" or "
             "\"min\" for partial results, or `checked_shape` for the part that is not padding");
       }
+    }
+  }
+
+  /// The blocks that a cap takes away write nothing. It may do so only on another GPU, or at another size.
+  void refuse_capped_parts() const {
+    const auto may_cap = [](const LaunchRule& rule) {
+      return !rule.cap_grid.variables().empty() || rule.cap_grid.holds({});
+    };
+    if (std::ranges::none_of(made_.kernel.launches, may_cap)) return;
+    const std::vector<Field> fields = table_.at("args").items();
+    for (std::size_t place = 0; place < fields.size(); ++place) {
+      const ArgumentRule& arg = made_.kernel.args[place];
+      if (!arg.combine || arg.combine == Combine::crop) continue;
+      if (arg.combine == Combine::sum && arg.role == Role::inout) continue;
+      if (!has_a_part_for_each_block(arg.name, made_.first_values()).value_or(false) &&
+          !has_a_part_for_each_block(arg.name, last_values()).value_or(false))
+        continue;
+      fields[place].fail(fmt::format(
+          "'{}' has a part for each block, and `cap_grid` would leave some unwritten; {}remove `cap_grid`, "
+          "and use a grid that fits, such as `device_sms`",
+          arg.name, arg.combine == Combine::sum ? R"(give it role = "inout" and fill = "zeros". Or )" : ""));
     }
   }
 
@@ -185,7 +210,20 @@ class DescriptionReader {
       }
     }
     made_.reference = read_recipe({*table, table_}, scope, made_.params, find_sources);
+    take_as_combined(made_.reference, made_.kernel);
+    take_as_combined(made_.kernel, made_.reference);
     match_buffers(*table);
+  }
+
+  /// Where `other` writes parts, `recipe` may build up the whole result from zeros. That is its only part.
+  static void take_as_combined(Recipe& recipe, const Recipe& other) {
+    for (ArgumentRule& arg : recipe.args) {
+      const ArgumentRule* parts = find_in(other.args, arg.name, &ArgumentRule::name);
+      if (arg.combine || arg.role != Role::inout || arg.fill != Fill::zeros) continue;
+      if (parts == nullptr || !parts->combine) continue;
+      arg.combine = parts->combine;
+      arg.combined_shape = arg.shape;
+    }
   }
 
   /// The kernel stands in for the reference, with the values of `default` or of the first candidate.
@@ -210,8 +248,15 @@ class DescriptionReader {
       const Buffer* own = ours.find_buffer(buffer.name);
       if (own == nullptr || own->role != buffer.role || own->count() != buffer.count() ||
           (own->type != buffer.type && buffer.role != Role::out)) {
-        reference.fail(fmt::format("'{}' must match the kernel's buffer of that name in role, size and type",
-                                   buffer.name));
+        const bool has_parts =
+            own != nullptr && find_in(made_.kernel.args, buffer.name, &ArgumentRule::name)->combine;
+        reference.fail(
+            has_parts ? fmt::format(
+                            R"(the kernel's '{}' is compared as {} element{}; give this one that size, and )"
+                            R"(role = "out", or role = "inout" with fill = "zeros")",
+                            buffer.name, own->count(), own->count() == 1 ? "" : "s")
+                      : fmt::format("'{}' must match the kernel's buffer of that name in role, size and type",
+                                    buffer.name));
       }
     }
     for (const Buffer& buffer : ours.buffers) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "core/base/enum_names.hpp"
 #include "core/base/lists.hpp"
@@ -119,6 +120,8 @@ class RecipeReader {
     }
     request.is_relocatable = request.is_relocatable && recipe_.compiler != Compiler::nvrtc;
     recipe_.sources = source.blame([&] { return find_sources(request); });
+    if (!recipe_.sources->is_users && !sort_flags(first_flags()).includes.empty())
+      inherited(tables_, "flags")->fail("a plugin's kernel cannot use -include; #include the file instead");
     recipe_.args = read_arguments(inherited_or_fail(tables_, "args").items(), scope_, params_.size());
     for (const Field& field : inherited_items(tables_, "prepare"))
       recipe_.prepare.push_back(read_preparation(field));
@@ -142,6 +145,8 @@ class RecipeReader {
       for (const std::string& option : join_operands({flag, "operand"})) {
         if (!header_path_in(option).empty())
           field.fail("name header folders in `include_dirs`, so that edits are noticed");
+        if (names_options_file(option))
+          field.fail("a file of options is not read; copy its options into `flags`");
       }
       TextPattern& pattern = recipe_.flags.emplace_back();
       std::size_t from = 0;
@@ -189,17 +194,32 @@ class RecipeReader {
     return sorted.is_relocatable || sorted.optimises_at_link;
   }
 
-  /// An include may be spelt with any of these.
+  /// With one of the texts that each can give.
+  std::vector<std::string> first_flags() const {
+    return transformed(recipe_.flags, [this](const TextPattern& flag) {
+      const std::set<std::string> texts = possible_texts(flag);
+      return texts.empty() ? flag.texts.front() : *texts.rbegin();
+    });
+  }
+
+  /// An include may be spelt with any of these. The files of -include are among them.
   std::vector<std::string> possible_macros() const {
+    const std::vector<std::string> first = first_flags();
+    const std::vector<std::string> includes = sort_flags(first).includes;
     std::vector<std::string> lines;
-    std::string option;  // The flag before, if this one is its operand.
-    for (const TextPattern& flag : recipe_.flags) {
-      for (const std::string& text : possible_texts(flag)) {
-        for (const std::string& joined : join_operands({option, text})) lines.push_back(directive_in(joined));
+    for (std::size_t place = 0; place < first.size(); ++place) {
+      std::vector<std::string> flags = first;
+      for (const std::string& text : possible_texts(recipe_.flags[place])) {
+        flags[place] = text;
+        const SortedFlags sorted = sort_flags(flags);
+        if (sorted.includes != includes)
+          inherited(tables_, "flags")
+              ->fail("-include cannot be tuned; write `#include NAME` with a parameter");
+        std::istringstream directives(sorted.directives);
+        for (std::string line; std::getline(directives, line);) add_once(lines, line);
       }
-      const std::string& end = flag.texts.back();
-      option = end.ends_with("-D") || end.ends_with("--define-macro") ? "-D" : "";
     }
+    for (const std::string& file : includes) lines.push_back(fmt::format("#include \"{}\"", file));
     for (const auto& [name, formula] : recipe_.defines) {
       for (const std::string& text : possible_texts({{"", ""}, {formula}}))
         lines.push_back(fmt::format("#define {} {}", name, text));

@@ -3,26 +3,37 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "core/base/lists.hpp"
+#include "core/compile/ptx.hpp"
 
 namespace tilesmith {
 namespace {
 
-/// What an opcode such as "tex.a2d.v4.f32.f32" says.
+/// What an opcode such as "tex.a2d.v4.f32.f32/3" says.
 struct TextureRead {
   explicit TextureRead(const std::string& opcode)
       : is_layered(opcode.find(".a1d") != std::string::npos || opcode.find(".a2d") != std::string::npos),
         is_gather(opcode.starts_with("tld4")),
-        is_fetch(opcode.ends_with(".s32")),
+        is_fetch(opcode.substr(0, opcode.find('/')).ends_with(".s32")),
         gives_floats(opcode.find(".f32.") != std::string::npos || opcode.find(".f16") != std::string::npos) {
     for (const std::size_t count : {1, 2, 3}) {
       if (opcode.find(fmt::format("{}d.", count)) != std::string::npos) dimensions = count;
     }
+    if (const std::size_t slash = opcode.find('/'); slash != std::string::npos)
+      components = ptx::number_of(opcode.substr(slash + 1));
+  }
+
+  /// An element of 64 bits is read as two components.
+  std::int64_t channels(DataType type) const {
+    return static_cast<std::int64_t>(
+        std::bit_ceil<std::uint64_t>(size_of(type) == 8 ? (components + 1) / 2 : components));
   }
 
   bool is_layered, is_gather, is_fetch, gives_floats;
-  std::size_t dimensions = 0;  ///< 0 for a cubemap.
+  std::size_t dimensions = 0;   ///< 0 for a cubemap.
+  std::int64_t components = 0;  ///< Up to the last that is used, or 0 if that is not known.
 };
 
 std::vector<TextureRead> parse_reads(const std::vector<std::string>& opcodes) {
@@ -36,6 +47,13 @@ std::string kind_text(std::size_t dimensions, bool is_layered) {
 
 bool holds_floats(const Texture& texture, DataType type) {
   return type == DataType::f32 || type == DataType::f16 || texture.normalized_values;
+}
+
+std::string channel_advice(const Texture& texture, const Buffer& buffer, std::int64_t needed) {
+  return fmt::format(
+      R"(it is read with at least {0} channels, but has {1}; give '{2}' a last axis of {0}, and `channels = {0}` )"
+      R"(to any argument of type "texture" for it)",
+      needed, texture.channels, buffer.name);
 }
 
 }  // namespace
@@ -79,6 +97,26 @@ std::optional<std::string> oversized(const Texture& texture, const Buffer& buffe
   return std::nullopt;
 }
 
+std::int64_t channels_needed(const std::vector<std::string>& reads, DataType type) {
+  std::int64_t most = 1;
+  for (const TextureRead& read : parse_reads(reads)) most = std::max(most, read.channels(type));
+  return most;
+}
+
+std::optional<std::string> lacked_channel(const Texture& texture, const Buffer& buffer,
+                                          const std::vector<std::string>& reads) {
+  const std::int64_t needed = channels_needed(reads, buffer.type);
+  return needed > texture.channels ? std::optional(channel_advice(texture, buffer, needed)) : std::nullopt;
+}
+
+std::optional<std::string> surface_refusal(const std::string& entry, const KernelInfo& kernel) {
+  const auto is_surface = [](const std::string& opcode) { return opcode.starts_with("su"); };
+  if (std::ranges::none_of(kernel.texture_reads, is_surface)) return std::nullopt;
+  return fmt::format(
+      "{} uses a cudaSurfaceObject_t, and surfaces are not supported; pass it a pointer or a texture instead",
+      entry);
+}
+
 std::optional<Texture> implied_texture(const Buffer& buffer, const std::vector<std::string>& reads) {
   const std::vector<TextureRead> parsed = parse_reads(reads);
   if (parsed.empty() || buffer.shape.empty()) return std::nullopt;
@@ -96,8 +134,12 @@ std::optional<Texture> implied_texture(const Buffer& buffer, const std::vector<s
   const bool may_have_channels =
       buffer.shape.back() == 2 || (buffer.shape.back() == 4 && size_of(buffer.type) < 8);
   if (buffer.shape.size() == axes) return texture;
-  // One index may count the elements of any shape, or the texels of [n, 4].
-  if (read.is_fetch && axes == 1) return may_have_channels ? std::nullopt : std::optional(texture);
+  // One index may count the elements of any shape, or the texels of [n, 4]. Using all four settles that.
+  if (read.is_fetch && axes == 1) {
+    if (!may_have_channels) return texture;
+    texture.channels = channels_needed(reads, buffer.type);
+    return texture.channels == buffer.shape.back() ? std::optional(texture) : std::nullopt;
+  }
   texture.channels = buffer.shape.back();
   return buffer.shape.size() == axes + 1 && may_have_channels ? std::optional(texture) : std::nullopt;
 }
@@ -133,6 +175,8 @@ std::optional<std::string> misread(const Texture& texture, const Buffer& buffer,
                            buffer.name, name_of(buffer.type),
                            texture.normalized_values ? " with `normalized_values`" : "");
       if (!is_floating(buffer.type) && size_of(buffer.type) <= 2) *reason += "; change `normalized_values`";
+    } else if (read.channels(buffer.type) > texture.channels) {
+      reason = channel_advice(texture, buffer, read.channels(buffer.type));
     } else {
       return std::nullopt;
     }

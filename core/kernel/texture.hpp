@@ -22,6 +22,16 @@ bool needs_array(const Texture& texture, std::size_t buffer_axes);
 /// Why no GPU has a texture of this size, if so.
 std::optional<std::string> oversized(const Texture& texture, const Buffer& buffer);
 
+/// The fewest channels of this type that have all that `reads` use.
+std::int64_t channels_needed(const std::vector<std::string>& reads, DataType type);
+
+/// Why one of `reads` uses a channel that the texture lacks, if so.
+std::optional<std::string> lacked_channel(const Texture& texture, const Buffer& buffer,
+                                          const std::vector<std::string>& reads);
+
+/// Why the kernel cannot be launched, if it reads or writes a surface.
+std::optional<std::string> surface_refusal(const std::string& entry, const KernelInfo& kernel);
+
 /// The plain texture that `reads`, as in KernelParameter, take `buffer` for. Nothing if that is in doubt.
 std::optional<Texture> implied_texture(const Buffer& buffer, const std::vector<std::string>& reads);
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/kernel/extremes.hpp"
 #include "core/kernel/input_sets.hpp"
 
 namespace tilesmith {
@@ -21,8 +22,35 @@ std::string varied_names(const InputSet& inputs) {
 std::string explanation(std::string fault, const InputSet& inputs) {
   if (fault.find(inputs.name) == std::string::npos) fault += ", on " + inputs.name;
   if (inputs.exact) return fault;
+  if (inputs.name == kWithExtreme)
+    return fmt::format("{}; it or the reference skips some elements of {}", fault, varied_names(inputs));
   return fmt::format("{}; if it never gets such values, or the reference is wrong on them, give {} a `range`",
                      fault, varied_names(inputs));
+}
+
+/// A cap may first shrink the grid on a smaller GPU, or at a larger size, where nothing is checked.
+void check_with_fewer_blocks(Device& device, Plan plan, const Binary& binary) {
+  bool is_shrunk = false;
+  for (auto* launches : {&plan.prepare, &plan.launches}) {
+    for (Launch& launch : *launches) {
+      const std::int64_t clusters = launch.grid[0] / launch.cluster[0];
+      if (!launch.cap_grid || clusters < 2) continue;
+      launch.grid[0] = clusters / 2 * launch.cluster[0];
+      is_shrunk = true;
+    }
+  }
+  if (!is_shrunk) return;
+  try {
+    device.enter(plan, binary);
+  } catch (const CandidateFault& fault) {
+    throw CandidateFault(
+        fault.status(),
+        fmt::format(
+            "{}; this happens when `cap_grid` shrinks the grid, so loop over the work, and give a sum "
+            R"(for each block combine = "sum", role = "inout" and fill = "zeros")",
+            fault.what()));
+  }
+  device.clear();
 }
 
 }  // namespace
@@ -86,6 +114,7 @@ void FurtherChecks::note(const InputSet& inputs, const std::string& reason) {
 }
 
 void FurtherChecks::run(Device& device, const Plan& plan, const Binary& binary) const {
+  check_with_fewer_blocks(device, plan, binary);
   const bool overlaps = std::ranges::any_of(plan.launches, &Launch::overlap);
   if (adopted_.empty() && !overlaps) return;
   const Entrant entrant = device.enter(plan, binary);

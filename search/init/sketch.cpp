@@ -14,6 +14,7 @@
 #include "core/compile/ptx.hpp"
 #include "core/compile/toolkit.hpp"
 #include "core/kernel/device_info.hpp"
+#include "core/kernel/texture.hpp"
 #include "search/init/template_probe.hpp"
 
 namespace tilesmith::init {
@@ -59,6 +60,7 @@ class Sketcher {
     pick_kernel();
     made_.uses = find_uses(*made_.sources, made_.head);
     const KernelInfo kernel = find_values();
+    if (const auto reason = surface_refusal(made_.head.name, kernel)) fail(*reason);
     if (has_asked_) adopt_values(kernel);
     read_arguments(kernel);
     return std::move(made_);
@@ -212,7 +214,8 @@ class Sketcher {
     }
     if (!values.empty() || !head.template_parameters.empty())
       return fmt::format("{}<{}>", head.name, fmt::join(values, ", "));
-    if (std::ranges::count(made_.kernels, head.name, &KernelHead::name) < 2) return head.name;
+    if (!is_overloaded_ && std::ranges::count(made_.kernels, head.name, &KernelHead::name) < 2)
+      return head.name;
     return fmt::format("(void (*)({})){}", fmt::join(transformed(head.parameters, &Declared::text), ", "),
                        head.name);
   }
@@ -276,6 +279,12 @@ class Sketcher {
     return !made_.sources->linked.empty() && tried_.erase(values_text()) > 0;
   }
 
+  /// A function of the source or of CUDA, such as `norm`, may have the kernel's name.
+  bool learn_overload(const std::string& errors) {
+    return errors.find("pick one with a cast") != std::string::npos && !made_.head.place.empty() &&
+           !std::exchange(is_overloaded_, true);
+  }
+
   /// Leaves the knobs at values with which the kernel compiles.
   KernelInfo find_values() {
     if (!has_asked_ && !made_.head.template_parameters.empty()) ask_for_kinds();
@@ -290,7 +299,8 @@ class Sketcher {
           compiled = compile({entry(form)});
         } while (!compiled.binary &&
                  ((!compiled.errors.starts_with("`entry`") && learn_macros(compiled.errors)) ||
-                  learn_linked_files(compiled.errors) || (trusts_source && learn_instance())));
+                  learn_overload(compiled.errors) || learn_linked_files(compiled.errors) ||
+                  (trusts_source && learn_instance())));
         if (compiled.binary) return compiled.binary->kernels.at(entry(form));
         if (!has_asked_ &&
             compiled.errors.find("function template") != std::string::npos) {  // A macro hides it.
@@ -362,7 +372,7 @@ class Sketcher {
   std::vector<std::string> undefined_;
   std::vector<std::string> instance_;  ///< The template arguments of one that the host code launches.
   std::set<std::string> tried_;
-  bool has_asked_ = false, has_sought_instance_ = false;
+  bool has_asked_ = false, has_sought_instance_ = false, is_overloaded_ = false;
   std::optional<TemplateProbe::Kinds> kinds_;
   Sketch made_;
 };

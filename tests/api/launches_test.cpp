@@ -131,6 +131,25 @@ TEST_F(SpecialLaunches, AnExportHasTheWinnersShape) {
   EXPECT_THAT(read("lib/include/lib.h"), ::testing::ContainsRegex(R"(y +out +f32\[[^]]*128)"));
 }
 
+TEST_F(SpecialLaunches, ATextureHasTheChannelsThatAreUsed) {
+  const auto verdict = [this](const char* read, const char* buffer, const std::string& keys = "grid = [1]") {
+    return refusal(
+        config(fmt::format("__global__ void k(cudaTextureObject_t t, float* y) {{ *y = {}; }}", read),
+               fmt::format("{{ name = 't', {} }},", buffer), keys));
+  };
+  const char *third = "tex1Dfetch<float>(t, 1) + tex1Dfetch<float4>(t, 0).z",
+             *flat = "type = 'f32', shape = [32]";
+  EXPECT_THAT(verdict(third, flat), HasSubstr("at least 4 channels, but has 1"));
+  EXPECT_EQ(verdict(third, "type = 'f32', shape = [8, 4]"), "accepted");
+  EXPECT_THAT(verdict("tex2D<float4>(t, 0, 0).w", "type = 'u8', shape = [8, 8, 2]"), HasSubstr("but has 2"));
+  EXPECT_THAT(verdict("tex2Dgather<float4>(t, 0, 0, 1).x", "type = 'f32', shape = [8, 8]"),
+              HasSubstr("at least 2 channels"));
+  EXPECT_EQ(verdict("tex1Dfetch<int2>(t, 0).y", "type = 'f64', shape = [32]"), "accepted");
+  EXPECT_EQ(verdict("tex1Dfetch<float>(t, 0)", flat, "grid = [1]\nflags = ['-G']"), "accepted");
+  EXPECT_THAT(verdict("surf2Dread<float>(t, 0, 0)", "type = 'u64', value = 0"),
+              HasSubstr("surfaces are not supported"));
+}
+
 TEST_F(SpecialLaunches, WhatCannotBeReadOneWayIsRefused) {
   const std::string fetch =
       "__global__ void k(cudaTextureObject_t t, float* y) { *y = tex1Dfetch<float>(t, 0); }";

@@ -201,6 +201,30 @@ TEST_F(Init, PartsComplexNumbersAndIndirectReadsAreGuessed) {
   EXPECT_THAT(column(args, "type"), ElementsAre("i32", "f64", "f32", "f32", "texture"));
   EXPECT_EQ(args[1]["shape"], Json::array({"n", 2}));
   EXPECT_EQ(args[2]["shape"], Json::array({"ceil_div(n, BLOCK)"}));
+  EXPECT_EQ(args[2]["combine"], "sum");
+}
+
+TEST_F(Init, PartsSayHowTheyAreCombined) {
+  EXPECT_EQ(table("__global__ void block_max(float* y) { y[blockIdx.x] = 1; }")["args"][0]["combine"], "max");
+  EXPECT_THAT(read("k.toml"), HasSubstr(R"("sum", "max" or "min")"));
+  // It writes to the grid's barrier as grid.sync() does, whose header takes a second to compile.
+  const Json capped = table(R"(__global__ void k(float* y) {
+      unsigned barrier;
+      asm("mov.u32 %0, %%envreg1;" : "=r"(barrier));
+      *(int*)(size_t)barrier = 1;
+      y[blockIdx.x] = 1;
+    })")["args"][0];
+  EXPECT_EQ(std::tuple(capped["role"], capped["fill"]), std::tuple(Json("inout"), Json("zeros")));
+}
+
+TEST_F(Init, AKernelNamedLikeAMathFunctionGetsACastAndItsTextureItsChannels) {
+  const Json kernel =
+      table("__global__ void norm(cudaTextureObject_t t, float* y) { *y = tex1Dfetch<float4>(t, 0).z; }");
+  EXPECT_THAT(kernel["entry"].get<std::string>(), ::testing::StartsWith("(void (*)("));
+  EXPECT_EQ(kernel["args"][0]["shape"], Json::array({"n", 4}));
+  EXPECT_EQ(kernel["args"][1]["channels"], 4);
+  EXPECT_THAT(init("__global__ void k(cudaSurfaceObject_t s) { surf1Dwrite(1, s, 0); }").err,
+              HasSubstr("surfaces are not supported"));
 }
 
 TEST_F(Init, AMacroThatWasNotReadIsNotTheKernelsName) {

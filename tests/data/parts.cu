@@ -16,6 +16,33 @@ __global__ void block_parts(int n, const float* x, float* parts) {
   if (Mode == writes_one_more) parts[gridDim.x] = 0;
 }
 
+enum Skipped { no_element, odd_blocks, first_element, last_element, last_lane };
+
+template <int Mode>
+__global__ void block_extremes(int n, const float* x, float* parts, bool largest) {
+  if (threadIdx.x != 0) return;
+  const int first = static_cast<int>(blockIdx.x * blockDim.x);
+  float part = largest ? -2000 : 2000;
+  for (int i = first; i < first + static_cast<int>(blockDim.x) && i < n; ++i) {
+    if ((Mode == odd_blocks && blockIdx.x % 2 == 1) || (Mode == first_element && i == 0) ||
+        (Mode == last_element && i == n - 1) || (Mode == last_lane && i % 32 == 31))
+      continue;
+    part = largest ? fmaxf(part, x[i]) : fminf(part, x[i]);
+  }
+  parts[blockIdx.x] = part;
+}
+
+__global__ void strided_sums(int n, const float* x, float* parts) {
+  if (threadIdx.x != 0) return;
+  float part = 0;
+  for (int i = static_cast<int>(blockIdx.x); i < n; i += static_cast<int>(gridDim.x)) part += x[i];
+  parts[blockIdx.x] = part;
+}
+
+__global__ void add_to_total(int n, const float* x, float* total) {
+  for (int i = 0; i < n; ++i) *total += x[i];
+}
+
 __global__ void count_positive(int n, const float* x, int* counts) {
   const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
   if (i < n && x[i] > 0) atomicAdd(&counts[blockIdx.x], 1);

@@ -154,6 +154,8 @@ void* driver_function(const std::string& name) {
       {"cuFuncGetAttribute", as_pointer([](int* value, CUfunction_attribute which) {
          return give(value, which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0);
        })},
+      {"cuOccupancyMaxActiveBlocksPerMultiprocessor",
+       as_pointer([](int* blocks) { return give(blocks, 32); })},
       {"cuModuleGetFunction", as_pointer(find_kernel)},
       {"cuLaunchKernelEx", as_pointer(launch)},
       {"cuStreamSynchronize", as_pointer(finish)},
@@ -219,4 +221,5 @@ EXPORT(cuStreamDestroy, "_v2") EXPORT(cuEventCreate, "") EXPORT(cuEventDestroy, 
 EXPORT(cuEventRecord, "") EXPORT(cuStreamWaitEvent, "") EXPORT(cuStreamBeginCapture, "_v2")
 EXPORT(cuStreamEndCapture, "") EXPORT(cuGraphInstantiateWithFlags, "") EXPORT(cuGraphLaunch, "")
 EXPORT(cuGraphDestroy, "") EXPORT(cuGraphExecDestroy, "")
+EXPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor, "")
     // clang-format on

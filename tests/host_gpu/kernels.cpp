@@ -71,6 +71,8 @@ bool add_attention() {
     add_kernels<block_parts<0>, block_parts<1>, block_parts<2>, block_parts<3>, block_parts<4>,
                 count_positive, add_integers, padded_rows<0>, padded_rows<1>, write_pointer_table, weigh_rows,
                 weigh_dense_rows, subtract_through, subtract>() &&
+    add_kernels<block_extremes<0>, block_extremes<1>, block_extremes<2>, block_extremes<3>, block_extremes<4>,
+                strided_sums, add_to_total>() &&
     add_kernels<matvec_plain, total, total_plain, twice, square, drop_columns<__half>,
                 drop_columns<__nv_bfloat16>>() &&
     add_attention<float, __half, __nv_bfloat16>() &&

@@ -22,8 +22,8 @@ void translate_source(const Field& file, const fs::path& folder, Translation& ou
 }
 
 void translate_options(const Field& options, Translation& out) {
-  std::vector<std::string> flags, dirs;
-  for (const std::string& flag : join_operands(transformed(options.items(), &Field::as_string))) {
+  std::vector<std::string> flags, dirs, notes;
+  for (const std::string& flag : join_operands(transformed(options.items(), &Field::as_string), &notes)) {
     const auto is = [&](std::initializer_list<const char*> prefixes) {
       return std::ranges::any_of(prefixes, [&](const char* prefix) { return flag.starts_with(prefix); });
     };
@@ -39,6 +39,7 @@ void translate_options(const Field& options, Translation& out) {
       flags.push_back(flag);
     }
   }
+  for (const std::string& note : notes) out.note(options, note);
   if (!flags.empty()) out.set("flags", flags, options);
   if (!dirs.empty()) out.set("include_dirs", dirs, options);
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/base/lists.hpp"
+#include "core/kernel/extremes.hpp"
 
 namespace tilesmith {
 namespace {
@@ -127,6 +128,10 @@ void Check::write_input(std::size_t place, CUdeviceptr address, double nudge) co
     inspector.load(file->second, address);
   } else {
     inspector.fill(buffer, address);
+  }
+  if (const auto extreme = extreme_in(inputs_, buffer)) {
+    inspector.fill({.type = buffer.type, .shape = {1}}, address + extreme->place * size_of(buffer.type),
+                   {extreme->value, extreme->value});
   }
 }
 

@@ -1,9 +1,12 @@
 // Sources and flags that were written for nvcc.
 #include <fmt/format.h>
 
+#include <random>
+
 #include "core/base/lists.hpp"
 #include "core/compile/flags.hpp"
 #include "core/compile/machine_code.hpp"
+#include "core/compile/predefined.hpp"
 #include "core/compile/scan/expansion.hpp"
 #include "core/compile/toolkit.hpp"
 #include "core/kernel/device_info.hpp"
@@ -21,6 +24,40 @@ using SharedNames = WithCompiler;
 using Frameworks = WithCompiler;
 using NvccFlags = WithCompiler;
 using FirstErrors = WithCompiler;
+using PredefinedMacros = WithCompiler;
+
+/// It compiles only if every condition has the value that it has under nvcc.
+constexpr const char* kPortableSource = R"(#include <cuda_fp16.h>
+#include <cuda/std/cstdint>
+#define GCC_VERSION (__GNUC__ * 100 + __GNUC_MINOR__)
+#if GCC_VERSION >= 402 && !defined(_MSC_VER)
+#define PACKED __attribute__((packed))
+#else
+#define PACKED
+#endif
+struct PACKED Record { char tag; float value; };
+static_assert(sizeof(Record) == 5);
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ || BYTE_ORDER == BIG_ENDIAN || __SIZEOF_POINTER__ != 8
+static_assert(false);
+#endif
+#if defined(__linux__) && defined(__NVCC__) && defined(__LP64__) && defined(__SIZEOF_INT128__)
+#include <sys/sysinfo.h>
+__global__ void k(unsigned __int128* x) { *x *= *x; }
+#endif
+)";
+
+TEST_F(PredefinedMacros, ConditionsAreAnsweredAsByNvcc) {
+  EXPECT_EQ(compile_here(program(kPortableSource)).errors, "");
+}
+
+TEST_F(PredefinedMacros, OtherSourcesGetNoneAndTheFlagsHaveTheLastWord) {
+  EXPECT_FALSE(program("// __GNUC__\n#define BIG_ENDIAN 1\n#if BIG_ENDIAN || defined(_WIN32)\n#endif")
+                   .sources->files.contains(kPredefinedFile));
+  Program made = program("#include <cstdint>\n#ifdef __GNUC__\nonly_gcc;\n#endif\n__global__ void k() {}");
+  EXPECT_THAT(compile_here(made).errors, HasSubstr("a flag such as -U__GNUC__"));
+  made.flags = {"-U__GNUC__"};
+  EXPECT_EQ(compile_here(made).errors, "");
+}
 
 TEST_F(MacroIncludes, EachDefinitionIsTried) {
   const scan::Definitions macros{{"STD", {"(name) <cuda/std/name>"}},
@@ -204,6 +241,74 @@ TEST_F(NvccFlags, EachIsTranslatedOrDroppedWithANote) {
                           "-std=c++20"));
 }
 
+TEST_F(NvccFlags, NoMacroIsLostAndNoValueIsCut) {
+  struct Case {
+    std::vector<std::string> flags;
+    std::string directives;
+    bool has_note = false;
+  };
+  const std::string both = "#define A 1\n#define B 1\n";
+  for (const auto& [flags, directives, has_note] :
+       std::vector<Case>{{{"-DA=1 -D B"}, both},
+                         {{"-DA,B=1"}, both},
+                         {{"-D", "A=1 -DB=1"}, both},
+                         {{"-DA=1 -DB"}, both, true},
+                         {{"-Xcompiler=-DA,-DB"}, both},
+                         {{"-Xcompiler", "-fPIC -DA -D B"}, both, true},
+                         {{"-DA -Xcompiler '-DB -Wall'"}, both, true},
+                         {{"-DN=4 -O3"}, "#define N 4\n", true},
+                         {{"-lineinfo -DT=unsigned int --use_fast_math"}, "#define T unsigned int\n"},
+                         {{"-DN=M - 1 -2"}, "#define N M - 1 -2\n"},
+                         {{"-DN=M -margin"}, "#define N M -margin\n", true},
+                         {{"-DN=(M -DELTA)"}, "#define N (M -DELTA)\n"},
+                         {{"-DS=\"a -DB,c\""}, "#define S \"a -DB,c\"\n"},
+                         {{"-DF(a,b)=a,2", "-DT=Pair<a,b>"}, "#define F(a,b) a,2\n#define T Pair<a,b>\n"},
+                         {{"-DL=x,y"}, "#define L x,y\n", true},
+                         {{"-DL=x\\,y"}, "#define L x,y\n"}}) {
+    const SortedFlags sorted = sort_flags(flags);
+    EXPECT_EQ(sorted.directives, directives) << flags.back();
+    EXPECT_EQ(!sorted.notes.empty(), has_note) << flags.back();
+  }
+  Program made = program("#ifdef B\n#endif\n__global__ void k() {}");
+  made.flags = {"-DA=1,B"};
+  EXPECT_THAT(compile_here(made).errors, HasSubstr("give -DB a flag of its own"));
+}
+
+TEST_F(NvccFlags, AnyTextGivesWholeDirectives) {
+  const std::vector<std::string> pieces{"-D", "-U", "-Xcompiler", "-include", "-O3", "A", "=",  ",",
+                                        " ",  "\"", "'",          "(",        ")",   "-", "\\", "\n"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<std::string> flags(2);
+    for (int i = 0; i < 12; ++i) flags[random() % 2] += pieces[random() % pieces.size()];
+    std::istringstream lines(sort_flags(flags).directives);
+    for (std::string line; std::getline(lines, line);)
+      ASSERT_TRUE(line.starts_with("#define ") || line.starts_with("#undef ")) << flags[0] << '|' << flags[1];
+  }
+}
+
+TEST_F(NvccFlags, AForcedIncludeIsReadAndAFileOfOptionsIsRefused) {
+  write("k.cu", "__global__ void k(float* y) { static_assert(TWICE == 2 * B); }");
+  const auto check = [this](const char* flags) {
+    const Outcome outcome = tilesmith(
+        {"check", "--compile", "1", "--arch", "sm_80",
+         write("k.toml", fmt::format("[[kernel]]\nname = 'k'\nsource = 'k.cu'\nentry = 'k'\ngrid = [1]\n"
+                                     "block = [1]\nparams = {{ B = [3, 4] }}\nflags = [{}]\n"
+                                     "args = [{{ name = 'y', type = 'f32', shape = [1], role = 'out' }}]",
+                                     flags))});
+    return outcome.code == 0 ? "accepted" : outcome.out + outcome.err;
+  };
+  write("config.h", "constexpr int TWICE = 2 * B;");
+  EXPECT_EQ(check("'-include', 'config.h'"), "accepted");
+  if (!toolkit().nvcc.empty()) {
+    EXPECT_EQ(check("'--pre-include=config.h']\ncompiler = 'nvcc'\nconstraints = ["), "accepted");
+  }
+  write("config.h", "constexpr int TWICE = 0;");
+  EXPECT_THAT(check("'-include config.h'"), HasSubstr("static assertion failed"));
+  EXPECT_THAT(check("'-include config{B}.h'"), HasSubstr("-include cannot be tuned"));
+  EXPECT_THAT(check("'--options-file', 'more.txt'"), HasSubstr("copy its options into `flags`"));
+}
+
 TEST_F(NvccFlags, ThoseOfAMakefileNeedNoNvcc) {
   Program flagged = program("__global__ void k() {}");
   flagged.flags = {"-m64 --default-stream per-thread -src-in-ptx --compress-mode=size"};
@@ -313,6 +418,20 @@ TEST_F(WithNvcc, ItIsNotAskedAgainWhereItRepeatedAnError) {
     EXPECT_THAT(compile_here(automatic(text, {{"B", value}})).errors, StartsWith("k.cu(5): error")) << value;
 }
 
+TEST_F(WithNvcc, ItAgreesOnThePredefinedMacros) {
+  Program made = program(kPortableSource);
+  made.compiler = Compiler::nvcc;
+  EXPECT_EQ(compile_here(made).errors, "");
+}
+
+TEST_F(WithNvcc, ItIsAskedOnceAfterAnErrorDirective) {
+  const std::string text =
+      "#if B == 1 || !defined(__GXX_ABI_VERSION)\n#error no\n#endif\n__global__ void k() {}";
+  EXPECT_TRUE(compile_here(automatic(text, {{"B", "2"}})).binary);
+  for (const char* value : {"1", "2"})
+    EXPECT_THAT(compile_here(automatic(text, {{"B", value}})).errors, StartsWith("k.cu(2): ")) << value;
+}
+
 TEST_F(WithNvcc, TheErrorIsTheRealOne) {
   EXPECT_THAT(compile_here(automatic(std::string(kNeedsNvcc) + "__global__ void k() { oops; }")).errors,
               StartsWith("k.cu(3): error: identifier \"oops\""));
@@ -339,7 +458,8 @@ TEST_F(WithNvcc, AnInstalledFrameworkIsReadOnlyIfDeviceCodeNeedsIt) {
 }
 
 TEST_F(WithNvcc, ItCompilesAKernelThatOnlyItSees) {
-  const Compiled compiled = compile_here(automatic("#ifdef __GNUC__\n__global__ void k() {}\n#endif\n"));
+  const Compiled compiled =
+      compile_here(automatic("#ifdef __GXX_ABI_VERSION\n__global__ void k() {}\n#endif\n"));
   ASSERT_TRUE(compiled.binary) << compiled.errors;
   EXPECT_THAT(compiled.binary->route.nvcc, StartsWith("nvcc"));
 }

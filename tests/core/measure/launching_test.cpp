@@ -83,6 +83,87 @@ TEST_P(Launching, OutputsOfDifferentShapesAreComparedAsTheirCallersSeeThem) {
   EXPECT_THAT(verdicts("padded")["MODE=1 BLOCK=96"], HasSubstr("y[1, 999] is 0"));
 }
 
+TEST_P(Launching, AnExtremeThatSkipsElementsIsWrong) {
+  std::string config;
+  for (const std::string way : {"max", "min"}) {
+    config += fmt::format(R"toml(
+[[kernel]]
+name = "{0}"
+source = "parts.cu"
+entry = "block_extremes<{{MODE}}>"
+params = {{ MODE = [0, 1, 2, 3, 4] }}
+grid = [32]
+block = [32]
+reference = {{ params = {{ MODE = 0 }} }}
+args = [
+  {{ name = "n", type = "i32", value = 1000 }},
+  {{ name = "x", type = "f32", shape = [1000], range = [-1, 3] }},
+  {{ name = "y", type = "f32", shape = [32], role = "out", combine = "{0}" }},
+  {{ name = "largest", type = "bool", value = {1} }},
+]
+rtol = 0.05
+)toml",
+                          way, way == "max");
+  }
+  const Outcome outcome = tune_all(config);
+  ASSERT_EQ(outcome.code, 0) << outcome.out << outcome.err;
+  for (const char* way : {"max", "min"}) EXPECT_EQ(verdicts(way)["MODE=0"], "ok");
+  // Only leaders and finalists get these checks, so each must face them alone.
+  for (const char* mode : {"[1]", "[2]", "[3]", "[4]"}) {
+    const Outcome alone = tune_all(boost::replace_all_copy(config, "[0, 1, 2, 3, 4]", mode));
+    EXPECT_NE(alone.code, 0) << mode;
+    for (const char* way : {"max", "min"})
+      EXPECT_THAT(verdicts(way)[fmt::format("MODE={}", mode[1])], HasSubstr("skips some elements of 'x'"));
+  }
+}
+
+TEST_P(Launching, ACappedGridMustLeaveNoPartUnwritten) {
+  const auto capped = [this](const std::string& output) {
+    return tune_all(fmt::format(R"toml(
+[[kernel]]
+name = "k"
+source = "parts.cu"
+entry = "strided_sums"
+grid = [8]
+block = [32]
+cap_grid = true
+args = [
+  {{ name = "n", type = "i32", value = 100 }},
+  {{ name = "x", type = "f32", shape = [100] }},
+  {{ name = "y", type = "f32", shape = [8], {} }},
+]
+)toml",
+                                output));
+  };
+  const std::string zeroed = "role = 'inout', fill = 'zeros'";
+  EXPECT_THAT(capped("role = 'out', combine = 'sum'").err,
+              HasSubstr(R"(leave some unwritten; give it role = "inout" and fill = "zeros")"));
+  EXPECT_THAT(capped(zeroed + ", combine = 'max'").err, HasSubstr("unwritten; remove `cap_grid`"));
+  EXPECT_NE(capped("role = 'out'").code, 0);
+  EXPECT_THAT(verdicts("k").begin()->second, HasSubstr("when `cap_grid` shrinks the grid"));
+  const Outcome right = capped(zeroed + ", combine = 'sum'");
+  EXPECT_EQ(right.code, 0) << right.out << right.err;
+}
+
+TEST_P(Launching, AReferenceMayAddUpTheWholeResult) {
+  const auto against = [this](int elements) {
+    return tune_all(boost::replace_first_copy(
+        shaped("k", "block_parts<{MODE}>", "[0, 1]",
+               "type = 'f32', shape = ['ceil_div(n, BLOCK)'], role = 'out'"),
+        "params = { BLOCK = 32 }",
+        fmt::format(
+            "entry = 'add_to_total', grid = [1], block = [1], args = [{{ name = 'n', type = 'i32', value "
+            "= 'n' }}, {{ name = 'x', type = 'f32', shape = ['n'] }}, {{ name = 'y', type = 'f32', "
+            "shape = [{}], role = 'inout', fill = 'zeros' }}]",
+            elements)));
+  };
+  const Outcome outcome = against(1);
+  ASSERT_EQ(outcome.code, 0) << outcome.out << outcome.err;
+  EXPECT_EQ(verdicts("k")["MODE=0 BLOCK=96"], "ok");
+  EXPECT_THAT(verdicts("k")["MODE=1 BLOCK=96"], HasSubstr("y[0] is"));
+  EXPECT_THAT(against(2).err, HasSubstr("'y' is compared as 1 element;"));
+}
+
 TEST_P(Launching, PartsThatWrapAroundOnTheLargestIntegersAgree) {
   const Outcome outcome = tune_all(boost::replace_first_copy(
       shaped("k", "add_integers", "[0]",
