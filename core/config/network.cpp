@@ -44,6 +44,19 @@ std::vector<Buffer> scaled_for_depth(std::vector<Buffer> weights, const Descript
   return weights;
 }
 
+/// Whether each element of a plugin's output needs only the same element of this input. Otherwise a call in
+/// place is a race, which verification may not see.
+bool is_read_elementwise(const PluginProblem& layer, const std::string& input) {
+  Json keys = Json::parse(layer.keys);
+  const bool has_table = keys["operands"].is_object();
+  const auto is_plain = [&](const Json& table) {
+    return table.is_object() && table.value("name", "") == input && !table.contains("shape") &&
+           !table.contains("strides");
+  };
+  return input == "residual" || (has_table && keys["operands"][input] == "output") ||
+         (layer.plugin == "pointwise" && std::ranges::any_of(keys.at("inputs"), is_plain));
+}
+
 class NetworkReader {
  public:
   NetworkReader(const Field& table, std::int64_t batch, const std::filesystem::path& folder,
@@ -240,6 +253,13 @@ class NetworkReader {
     };
     step.inputs = bind("inputs", buffers.inputs, reads);
     step.outputs = bind("outputs", buffers.outputs, writes);
+    for (const auto& [input, tensor] : step.inputs) {
+      if (problem.layer && uses_tensor(step.outputs, tensor) && !is_read_elementwise(*problem.layer, input))
+        table.at("inputs").at(input).fail(
+            fmt::format("'{}' would overwrite its '{}' while it still reads it; write another tensor, and "
+                        "copy that in a later step",
+                        step.layer, input));
+    }
     for (const Buffer& buffer : buffers.outputs) {
       if (buffer.role == Role::inout) step.inputs[buffer.name] = step.outputs[buffer.name];
     }

@@ -80,6 +80,13 @@ TEST_P(Networks, StateIsUpdatedInPlaceAndAWrongUpdateIsCaught) {
   EXPECT_LT(result.timeline->allowed_error, 1e-4);
   EXPECT_THAT(result.notes, ElementsAre(HasSubstr("was dropped: with it, 'total' has an error")));
 
+  std::string idle = config;
+  const std::string values = R"(name = "x", type = "f32", shape = [2, 8])";
+  idle.replace(idle.find(R"(inputs = ["x"])"), 14, "inputs = ['x', 'tiny']");
+  idle.replace(idle.find(R"(x = "s" }, output = "total")"), 7, "x = 'tiny'");
+  idle.insert(idle.find(values) + values.size(), ", range = [-1e-12, 1e-12]");
+  EXPECT_THAT(tuned(idle, small_network::weights()).error, HasSubstr("'total' is lost in rounding"));
+
   // Alone, `mix` is right. In place, it reads elements that it has overwritten, unless a warp runs as one.
   if (GetParam()) return;
   const std::string right = R"(layer = "join", inputs = { a = "s", b = "x" })";

@@ -130,7 +130,17 @@ ExpectedOutputs::ExpectedOutputs(const Context& context, const NetworkWorkload& 
       throw Error(fmt::format(
           "on random inputs, the unfused network overflows its types on the way to '{}'; use bf16 or f32",
           item.name));
-    outputs_.emplace(tensor, Output{item, std::move(exact), allowed_error(item.type, sums)});
+    const double allowed = allowed_error(item.type, sums);
+    inspector::ErrorSums unchanged{};
+    for (std::int64_t draw = 0; draw < exact.draws && item.role == Role::inout; ++draw)
+      kernels_.add_errors(item.type, inputs.at(tensor).address(draw), exact, draw, unchanged);
+    if (item.role == Role::inout && rms_error(unchanged) <= allowed)
+      throw Error(
+          fmt::format("on random inputs, the update of '{}' is lost in rounding, so it cannot be verified; "
+                      "keep it in a wider "
+                      "type, or make its rate an input",
+                      item.name));
+    outputs_.emplace(tensor, Output{item, std::move(exact), allowed});
   }
 }
 

@@ -102,6 +102,27 @@ TEST_F(NetworkConfig, EachMistakeWithStateIsNamed) {
   }
 }
 
+TEST_F(NetworkConfig, ALayerUpdatesInPlaceOnlyWhatItReadsElementwise) {
+  const auto error_of = [&](const std::string& keys, const std::string& inputs) {
+    return input_error([&] {
+      problems("[[layer]]\nname = 'k'\n" + keys +
+               "\n[[network]]\nname = 'net'\ninputs = ['x']\nstate = ['w']\noutputs = []\n"
+               "steps = [{ layer = 'k', output = 'w', inputs = { " +
+               inputs + " } }]");
+    });
+  };
+  const std::string gemm = "plugin = 'gemm'\nm = 8\nn = 8\nk = 8\nresidual = true";
+  const std::string sum =
+      "plugin = 'pointwise'\nbatch = 1\nshape = [8, 8]\nexpression = 'a + b'\n"
+      "inputs = [{ name = 'a' }, { name = 'b', shape = [8, 8], strides = [1, 8] }]";
+  for (const std::string& refused :
+       {error_of(gemm, "a = 'w', b = 'x', residual = 'x'"), error_of(sum, "a = 'x', b = 'w'")})
+    EXPECT_THAT(refused, HasSubstr("while it still reads it"));
+  for (const std::string& taken :
+       {error_of(gemm, "a = 'x', b = 'x', residual = 'w'"), error_of(sum, "a = 'w', b = 'x'")})
+    EXPECT_EQ(taken, "no error");
+}
+
 TEST_F(NetworkConfig, WeightsOfAnotherTypeSizeOrLengthAreRefused) {
   std::vector<NamedTensor> tensors = small_network::weights();
   const std::string whole = small_network::file_of(tensors);
