@@ -1,5 +1,5 @@
 file(GLOB injection CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} injection/*.cpp injection/libraries/*.cpp)
-tilesmith_library(tilesmith_tracing EXCEPT ${injection} hooks/audit.cpp)
+tilesmith_library(tilesmith_tracing EXCEPT ${injection} hooks/audit.cpp hooks/static_tls.cpp)
 target_include_directories(tilesmith_tracing SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR})
 target_link_libraries(tilesmith_tracing
   PUBLIC tilesmith_reports PRIVATE Boost::headers ${LIBDW_LIBRARY} tilesmith_cuda_headers)
@@ -17,7 +17,7 @@ target_link_options(tilesmith_tracer PRIVATE
 
 # The dynamic loader runs this in every traced process, before any sanitizer could start.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  tilesmith_module(hooks hooks/audit.cpp)
+  tilesmith_module(hooks hooks/audit.cpp hooks/static_tls.cpp)
   target_compile_options(tilesmith_hooks PRIVATE -fno-sanitize=all -fno-exceptions)
   target_link_options(tilesmith_hooks PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc)
   target_link_libraries(tilesmith_hooks PRIVATE ${CMAKE_DL_LIBS})

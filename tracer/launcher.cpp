@@ -17,6 +17,7 @@
 #include "tracer/child.hpp"
 #include "tracer/cpu_counters.hpp"
 #include "tracer/folder.hpp"
+#include "tracer/hooks/static_tls.hpp"
 #include "tracer/sampling/sampler.hpp"
 #include "tracer/value_file.hpp"
 
@@ -77,8 +78,7 @@ std::string add_hooks(std::map<std::string, std::string>& variables, const std::
     variables[name] = others != nullptr && *others != '\0' ? fmt::format("{}:{}", value, others) : value;
   };
   put_first("LD_AUDIT", hooks.string());
-  // An audited loader reserves thread-local memory before it knows what the libraries need, as jemalloc does.
-  put_first("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=8192");
+  put_first("GLIBC_TUNABLES", fmt::format("{}{}", kTlsTunable, kLateTlsBytes + kUsualTlsBytes));
   return {};
 }
 
@@ -149,13 +149,18 @@ LaunchOutcome run_traced(const LaunchOptions& options) {
 
   const std::uint64_t started = now();
   writer.add_fact(fact::kLauncher, "");
-  const Child child(options.command, tracing_variables(options, folder, writer), options.keep_stdout_clear);
+  const std::map<std::string, std::string> variables = tracing_variables(options, folder, writer);
+  const Child child(options.command, variables, options.keep_stdout_clear);
   folder.remove_earlier_files();  // Only now, so that a misspelt command costs none.
   writer.flush();
   const std::string failure = sample_until_the_end(child, sensors, writer);
 
   writer.add_fact(fact::kWall, "", now() - started);
   if (!failure.empty()) writer.add_fact(fact::kFailure, failure);
+  // The loader exits with 127.
+  const bool may_be_the_hooks = failure.starts_with("died") || failure == "exited with code 127";
+  if (may_be_the_hooks && variables.contains("LD_AUDIT") && !Child::was_interrupted())
+    writer.add_fact(fact::kWarning, "if the program fails only under `trace`, try --no-libraries");
   sensors.sample(true);
   counters.write(writer);
   if (sampler) sampler->write(writer);

@@ -190,6 +190,70 @@ run(b"one")
   EXPECT_EQ(gap["callers"], Json::parse(R"([{"function": "<module>", "place": "app.py:8"}])"));
 }
 
+// A sanitizer changes the stacks and the order of the libraries, and Python cannot load it.
+#ifndef TILESMITH_SANITIZE
+TEST_P(FakedHostSide, AConstructorMayWaitForAThreadThatCallsALibrary) {
+  if (!has_python_with("ctypes")) GTEST_SKIP() << "needs Python 3.11";
+  variables["CALL_IN_CONSTRUCTOR"] = "1";
+  const Outcome outcome = run_trace({}, {"python3", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])",
+                                         build_dir() / "tests/liblibrary_cases_module.so"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(column(outcome.json()["library_calls"], "count"),
+            Unordered({{"cublasSgemm_v2 f32 m=8 n=8 k=8", 1}}));
+}
+
+TEST_P(FakedHostSide, UnusualProgramsRunAndTheirCallsAreSeen) {
+  const std::string preload = "LD_PRELOAD=" + (build_dir() / "tests/liblarge_tls.so").string();
+  const std::map<std::vector<std::string>, int> counts{{{program(), "coroutine"}, 33},
+                                                       {{program(), "small_stack", "one"}, 1},
+                                                       {{program(), "title", "one"}, 1},
+                                                       {{"env", preload, program(), "one"}, 1}};
+  for (const auto& [command, count] : counts) {
+    const Outcome outcome = run_trace({}, command);
+    ASSERT_EQ(outcome.code, 0) << command[1] << outcome.err;
+    const Json calls = outcome.json()["library_calls"];
+    ASSERT_EQ(calls.size(), 1) << command[1] << calls;
+    EXPECT_EQ(calls[0]["count"], count) << command[1];
+    EXPECT_EQ(calls[0]["arguments"]["ldc"], 8) << command[1];
+  }
+}
+
+TEST_P(FakedHostSide, AProgramThatIsRunningIsNeverExecutedAnew) {
+  if (!has_python_with("ctypes")) GTEST_SKIP() << "needs Python 3.11";
+  const Outcome outcome =
+      run_trace({}, {"python3", "-uc", "import ctypes, sys; print('began'); ctypes.CDLL(sys.argv[1])",
+                     build_dir() / "tests/liblarge_tls.so"});
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("began"), HasSubstr("static TLS")));  // As without the tracer.
+  EXPECT_EQ(outcome.err.find("began\nbegan"), std::string::npos);
+}
+
+TEST_P(FakedHostSide, CallsThatDifferFromALayerGetANote) {
+  const Outcome outcome = run_trace({"--config", path("layers.toml")}, {program(), "unlike"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  for (const char* note : {"the matrix that the call adds", "the call's bias is in f32", "'bias_by_batch'",
+                           "'bias_by_row'", "'residual_scale'", "'output_scale'", "'output_amax'",
+                           "for 1 of its calls: its compute type is not known"})
+    EXPECT_THAT(read("layers.toml"), HasSubstr(note));
+  EXPECT_THAT(
+      layers(),
+      ::testing::UnorderedElementsAre(
+          Unordered::parse(R"({"plugin": "gemm", "dtype": "bf16", "layout": "nn", "m": 8, "n": 8, "k": 8})"),
+          Unordered::parse(
+              R"({"plugin": "gemm", "dtype": "f16", "layout": "nn", "m": [8, 9], "n": 16, "k": 16,
+                           "bias": true, "residual": true})")));
+}
+#endif
+
+TEST_P(FakedHostSide, AFailureThatTheHooksMayHaveCausedNamesTheWayOut) {
+  const auto names_it = [&](const std::vector<std::string>& flags, const char* script) {
+    return has_note(run_trace(flags, {"sh", "-c", script}).json(), "try --no-libraries");
+  };
+  EXPECT_TRUE(names_it({}, "exit 127"));
+  EXPECT_TRUE(names_it({}, "kill -KILL $$"));
+  EXPECT_FALSE(names_it({}, "exit 1"));
+  EXPECT_FALSE(names_it({"--no-libraries"}, "exit 127"));
+}
+
 TEST_P(FakedHostSide, WhereSamplingIsNotPermittedOneNoteSaysSoAndTheRestWorks) {
   variables["LD_PRELOAD"] = build_dir() / "tests/libno_perf_events.so";
   variables["ASAN_OPTIONS"] = "detect_leaks=0:verify_asan_link_order=0";

@@ -8,7 +8,8 @@
 // them.
 //
 // All those functions take integers, pointers and a few doubles, and return a status. On x86-64, one
-// signature can therefore pass on any of their calls. It copies more words than most functions read.
+// signature can therefore pass on any of their calls. It copies more words than most functions read, as far
+// as the stack has them.
 
 namespace tilesmith::trace {
 
@@ -42,11 +43,18 @@ struct LibraryFunction;
 struct Hook {
   AnyFunction* function;
   const char* name;
+  /// Another function of its library, or of one that it needs, or null. Unlike dlsym, this takes no lock.
+  void* (*sibling)(const Hook& hook, const char* name);
   std::atomic<const LibraryFunction*> known;  ///< For tracer.so to fill.
 };
 
 /// tracer.so exports one under this name. It must make the call, and return its result.
 using CallHandler = Word(Hook& hook, const CallArguments& arguments);
 inline constexpr const char* kCallHandlerName = "TilesmithLibraryCall";
+
+/// tracer.so also exports a pointer under this name. hooks.so sets it while that file is mapped, and
+/// tracer.so stores its handler there once it can run.
+using HandlerSlot = std::atomic<CallHandler*>;
+inline constexpr const char* kHandlerSlotName = "TilesmithHandlerSlot";
 
 }  // namespace tilesmith::trace

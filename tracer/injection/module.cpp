@@ -6,7 +6,12 @@
 
 using namespace tilesmith::trace;
 
+extern "C" {
+__attribute__((visibility("default"))) HandlerSlot* TilesmithHandlerSlot = nullptr;
+}
+
 extern "C" __attribute__((visibility("default"))) int InitializeInjection() {
+  if (TilesmithHandlerSlot != nullptr) *TilesmithHandlerSlot = follow_library_call;
   static std::atomic_flag started;
   const char* values = std::getenv(kValuesVariable);
   if (!started.test_and_set())

@@ -29,6 +29,7 @@ void add_types(Json& keys, const std::string& input, const std::string& weights,
   require(contains(outputs, input) || (input == "e4m3" && keys["plugin"] == "gemm"),
           "no layer takes " + input);
   require(contains(outputs, output), "no layer gives " + output);
+  require(compute != "other", "its compute type is not known");
   require(contains(Strings{"f32", "tf32", "f16"}, compute), "no layer computes in " + compute);
   keys["dtype"] = compute == "tf32" ? compute : input;
   if (output != input) keys["out_dtype"] = output;
@@ -114,6 +115,15 @@ CallLayer product_layer(const Json& call) {
       layer.differences.push_back(
           fmt::format("the call's {} is not one dense array", static_cast<char>(matrix->letter - 'a' + 'A')));
   }
+  if (call.contains("r_type")) {
+    const StoredMatrix residual(call, 'r', m, n);
+    const bool has_same_order = residual.is_stored_by_row == c.is_stored_by_row || m == 1 || n == 1;
+    if (call.at("r_type") != call.at("c_type") || !has_same_order || !residual.is_dense(call, batch_count))
+      layer.differences.emplace_back(
+          "the matrix that the call adds has another type or layout than the layer's output");
+  }
+  if (call.contains("bias_type"))
+    layer.differences.push_back("the call's bias is in " + call.at("bias_type").get<std::string>());
   return layer;
 }
 

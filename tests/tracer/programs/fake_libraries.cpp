@@ -121,7 +121,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t, cublasOperation_t, cub
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* made, cublasComputeType_t compute,
                                         cudaDataType_t) {
-  return create<cublasStatus_t>(made, {{CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, {compute}}});
+  return create<cublasStatus_t>(
+      made, {{CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, {compute}}, {CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, {-1}}});
 }
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product,
                                               cublasLtMatmulDescAttributes_t name, const void* value,
@@ -140,6 +141,12 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* made, cudaData
                                        {CUBLASLT_MATRIX_LAYOUT_ROWS, {static_cast<int>(rows)}},
                                        {CUBLASLT_MATRIX_LAYOUT_COLS, {static_cast<int>(columns)}},
                                        {CUBLASLT_MATRIX_LAYOUT_LD, {static_cast<int>(leading)}}});
+}
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name, const void* value,
+                                                size_t) {
+  settings(layout)[name] = {*static_cast<const int*>(value)};
+  return {};
 }
 cublasStatus_t cublasLtMatrixLayoutGetAttribute(cublasLtMatrixLayout_t layout,
                                                 cublasLtMatrixLayoutAttribute_t name, void* value,

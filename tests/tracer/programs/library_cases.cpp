@@ -1,13 +1,18 @@
 // A program whose calls to cuBLAS, cuBLASLt and cuDNN are known. It runs on the real libraries, and on
-// fake_libraries.cpp. Its argument names one of the cases at the end.
+// fake_libraries.cpp. Its arguments name some of the cases at the end.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cudnn.h>
 #include <dlfcn.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -269,6 +274,93 @@ void time_small_calls() {
   std::printf("%f\n", std::chrono::duration<double, std::micro>(least).count());
 }
 
+// The cases from here on are only for the fake libraries.
+
+void multiply_without_handle() {
+  cublasSgemm({}, CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &kOne, {}, 8, {}, 8, &kZero, {}, 8);
+}
+
+/// In a module, this runs while dlopen holds the loader's lock.
+__attribute__((constructor)) void wait_for_threads() {
+  if (std::getenv("CALL_IN_CONSTRUCTOR") == nullptr) return;
+  ::alarm(20);
+  std::thread(graph_operations).join();
+  const Gpu gpu;
+  std::thread(multiply_without_handle).join();
+}
+
+void call_at_the_top_of_a_stack() {
+  const Gpu gpu;
+  constexpr std::size_t kBytes = 1 << 19;
+  auto* stack = static_cast<char*>(::mmap({}, 2 * kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  check(::mprotect(stack, kBytes, PROT_READ | PROT_WRITE));
+  // The later ones have their arguments on both sides of a page's end.
+  for (std::size_t unused = 0; unused < 4096 + 256; unused += unused == 0 ? 4096 - 256 : 16) {
+    ucontext_t caller, coroutine;
+    ::getcontext(&coroutine);
+    coroutine.uc_stack = {.ss_sp = stack, .ss_size = kBytes - unused};
+    coroutine.uc_link = &caller;
+    ::makecontext(&coroutine, multiply_without_handle, 0);
+    check(::swapcontext(&caller, &coroutine));
+  }
+}
+
+void use_a_small_stack() {
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  check(::pthread_attr_setstacksize(&attributes, 16 << 10));
+  const auto fill = [](void*) -> void* {
+    volatile char bytes[8000];
+    for (volatile char& byte : bytes) byte = 1;
+    return nullptr;
+  };
+  pthread_t thread{};
+  check(::pthread_create(&thread, &attributes, fill, nullptr));
+  check(::pthread_join(thread, nullptr));
+}
+
+/// As a program does that sets its title.
+void move_the_environment() {
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    char* const old = *variable;
+    *variable = ::strdup(old);
+    std::memset(old, 0, std::strlen(old));
+  }
+}
+
+/// Each differs from a layer in one way, and has its own n.
+void call_unlike_layers() {
+  const Gpu gpu;
+  constexpr auto kNothing = CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET;
+  auto multiply = [n = 8](cublasLtMatmulDescAttributes_t name, std::int64_t value, int ldc = 16,
+                          cublasLtMatrixLayoutAttribute_t of_d = CUBLASLT_MATRIX_LAYOUT_ORDER,
+                          int d_value = 0) mutable {
+    cublasLtMatmulDesc_t product = nullptr;
+    cublasLtMatrixLayout_t a = nullptr, b = nullptr, c = nullptr, d = nullptr;
+    const auto bias = CUBLASLT_EPILOGUE_BIAS;
+    cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    cublasLtMatmulDescSetAttribute(product, CUBLASLT_MATMUL_DESC_EPILOGUE, &bias, sizeof bias);
+    cublasLtMatmulDescSetAttribute(product, name, &value, sizeof value);
+    for (auto* layout : {&a, &b, &d})
+      cublasLtMatrixLayoutCreate(layout, CUDA_R_16F, 16, layout == &a ? 16 : n, 16);
+    cublasLtMatrixLayoutCreate(&c, CUDA_R_16F, 16, n++, ldc);
+    cublasLtMatrixLayoutSetAttribute(d, of_d, &d_value, sizeof d_value);
+    cublasLtMatmul({}, product, &kOne, {}, a, {}, b, &kOne, {}, c, {}, d, {}, {}, 0, {});
+  };
+  multiply(kNothing, 0, 0);
+  multiply(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, CUDA_R_32F);
+  multiply(CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, 16, 16, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 2);
+  multiply(kNothing, 0, 16, CUBLASLT_MATRIX_LAYOUT_ORDER, CUBLASLT_ORDER_ROW);
+  for (const auto pointer : {CUBLASLT_MATMUL_DESC_C_SCALE_POINTER, CUBLASLT_MATMUL_DESC_D_SCALE_POINTER,
+                             CUBLASLT_MATMUL_DESC_AMAX_D_POINTER})
+    multiply(pointer, 256);
+  for (const cudaDataType old : {CUDA_R_32F, CUDA_R_8I}) {
+    cublasGemmStridedBatchedEx({}, CUBLAS_OP_N, CUBLAS_OP_N, 8, 8, 8, &kOne, {}, CUDA_R_16BF, 8, 64, {},
+                               CUDA_R_16BF, 8, 64, &kZero, {}, CUDA_R_16BF, 8, 64, 1,
+                               static_cast<cublasComputeType_t>(old), CUBLAS_GEMM_DEFAULT);
+  }
+}
+
 }  // namespace
 
 extern "C" void run_case(const char* name) {
@@ -276,8 +368,12 @@ extern "C" void run_case(const char* name) {
   if (name == std::string_view("gaps")) leave_gaps();
   if (name == std::string_view("timed")) time_small_calls();
   if (name == std::string_view("one")) Gpu().multiply(8, 8, 8);
+  if (name == std::string_view("coroutine")) call_at_the_top_of_a_stack();
+  if (name == std::string_view("small_stack")) use_a_small_stack();
+  if (name == std::string_view("title")) move_the_environment();
+  if (name == std::string_view("unlike")) call_unlike_layers();
 }
 
 int main(int argc, char** argv) {
-  if (argc > 1) run_case(argv[1]);
+  for (int i = 1; i < argc; ++i) run_case(argv[i]);
 }

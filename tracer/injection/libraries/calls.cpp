@@ -1,7 +1,5 @@
 #include "tracer/injection/libraries/calls.hpp"
 
-#include <dlfcn.h>
-
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
@@ -78,11 +76,7 @@ std::string facts_text(const CallFacts& facts) {
 }  // namespace
 
 void* sibling_of(const Hook& hook, const char* name) {
-  Dl_info info{};
-  ::dladdr(reinterpret_cast<void*>(hook.function), &info);
-  void* library = ::dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  void* function = library != nullptr ? ::dlsym(library, name) : nullptr;
-  if (library != nullptr) ::dlclose(library);
+  void* function = hook.sibling(hook, name);
   if (function == nullptr)
     throw Error(std::string("calls of ") + hook.name + " have no sizes, as its library lacks " + name);
   return function;

@@ -141,7 +141,8 @@ class BlasRoutine {
     facts.word("b_type", cuda_type_name(given(places_.b_type, prefix_.input)));
     facts.word("c_type", cuda_type_name(c));
     auto* const handle = arguments.at<cublasHandle_t>(0);
-    const cublasComputeType_t compute = with_math_mode(given(places_.compute, prefix_.compute), handle);
+    const cublasComputeType_t compute =
+        with_math_mode(as_compute_type(given(places_.compute, int{prefix_.compute})), handle);
     facts.word("compute", compute_name(compute, a));
     cublasPointerMode_t pointers = CUBLAS_POINTER_MODE_DEVICE;
     pointer_mode_(handle, &pointers);

@@ -48,6 +48,23 @@ const char* cuda_type_name(cudaDataType type) {
   return "other";
 }
 
+cublasComputeType_t as_compute_type(int passed) {
+  switch (passed) {
+    case CUDA_R_16F:
+      return CUBLAS_COMPUTE_16F;
+    case CUDA_R_32F:
+    case CUDA_C_32F:
+      return CUBLAS_COMPUTE_32F;
+    case CUDA_R_64F:
+    case CUDA_C_64F:
+      return CUBLAS_COMPUTE_64F;
+    case CUDA_R_32I:
+      return CUBLAS_COMPUTE_32I;
+    default:
+      return static_cast<cublasComputeType_t>(passed);
+  }
+}
+
 const char* compute_name(cublasComputeType_t compute, cudaDataType type) {
   const bool has_f32_inputs = type == CUDA_R_32F || type == CUDA_C_32F;
   switch (compute) {

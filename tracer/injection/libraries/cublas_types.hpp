@@ -10,6 +10,9 @@ namespace tilesmith::trace {
 
 const char* cuda_type_name(cudaDataType type);
 
+/// Programs from before CUDA 11 pass a cudaDataType in its place.
+cublasComputeType_t as_compute_type(int passed);
+
 /// The precision in which inputs of `type` are multiplied and summed.
 const char* compute_name(cublasComputeType_t compute, cudaDataType type);
 

@@ -1,6 +1,8 @@
 // The sizes and types of cublasLtMatmul, which its descriptors tell.
 #include <cublasLt.h>
 
+#include <algorithm>
+
 #include "tracer/injection/libraries/cublas_types.hpp"
 
 namespace tilesmith::trace {
@@ -16,6 +18,8 @@ struct LtMatrix {
   std::int64_t rows, columns, leading, stride;
   int batch_count;
 
+  bool operator==(const LtMatrix&) const = default;
+
   void add_to(CallFacts& facts, const MatrixKeys& keys) const {
     facts.word(keys.type, cuda_type_name(type));
     if (order != CUBLASLT_ORDER_COL) facts.word(keys.order, order == CUBLASLT_ORDER_ROW ? "row" : "tiled");
@@ -25,11 +29,11 @@ struct LtMatrix {
 };
 
 /// Each step is a bit of the enum.
-void add_epilogue(CallFacts& facts, unsigned epilogue) {
+void add_epilogue(CallFacts& facts, unsigned epilogue, const char* bias) {
   constexpr unsigned kAux = CUBLASLT_EPILOGUE_RELU_AUX & ~CUBLASLT_EPILOGUE_RELU;
   constexpr unsigned kBiasGradient = (CUBLASLT_EPILOGUE_DRELU_BGRAD & ~CUBLASLT_EPILOGUE_DRELU) |
                                      CUBLASLT_EPILOGUE_BGRADA | CUBLASLT_EPILOGUE_BGRADB;
-  if ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0) facts.step("bias");
+  if ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0) facts.step(bias);
   if ((epilogue & CUBLASLT_EPILOGUE_RELU) != 0) facts.step("relu");
   if ((epilogue & CUBLASLT_EPILOGUE_GELU) != 0) facts.step("gelu_tanh");
   if ((epilogue & CUBLASLT_EPILOGUE_DRELU & ~kAux) != 0) facts.step("relu_gradient");
@@ -45,7 +49,7 @@ class LtMatmul {
         of_product_(TILESMITH_SIBLING(hook, cublasLtMatmulDescGetAttribute)) {}
 
   void operator()(const CallArguments& arguments, CallFacts& facts) const {
-    enum Place { kProduct = 1, kAlpha = 2, kA = 4, kB = 6, kBeta = 7, kD = 11 };
+    enum Place { kProduct = 1, kAlpha = 2, kA = 4, kB = 6, kBeta = 7, kC = 9, kD = 11 };
     const auto setting = [&]<class T>(cublasLtMatmulDescAttributes_t name, T value) {
       std::size_t written = 0;
       of_product_(arguments.at<cublasLtMatmulDesc_t>(kProduct), name, &value, sizeof value, &written);
@@ -63,8 +67,10 @@ class LtMatmul {
     a.add_to(facts, {"a_type", "a_order", "lda", "stride_a"});
     b.add_to(facts, {"b_type", "b_order", "ldb", "stride_b"});
     d.add_to(facts, {"c_type", "c_order", "ldc", "stride_c"});
-    facts.word("compute",
-               compute_name(setting(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, CUBLAS_COMPUTE_32F), a.type));
+    facts.word(
+        "compute",
+        compute_name(as_compute_type(setting(CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, int{CUBLAS_COMPUTE_32F})),
+                     a.type));
 
     const auto pointers = setting(CUBLASLT_MATMUL_DESC_POINTER_MODE, CUBLASLT_POINTER_MODE_DEVICE);
     add_scales(facts, setting(CUBLASLT_MATMUL_DESC_SCALE_TYPE, CUDA_R_32F), arguments.at<const void*>(kAlpha),
@@ -74,7 +80,32 @@ class LtMatmul {
         (has_narrow_inputs && (setting(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, 0) != 0 ||
                                setting(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, 0) != 0)))
       facts.step("scales_by_row_or_block");
-    add_epilogue(facts, setting(CUBLASLT_MATMUL_DESC_EPILOGUE, 0U));
+
+    const auto is_set = [&](cublasLtMatmulDescAttributes_t pointer) {
+      return setting(pointer, Word{0}) != 0;
+    };
+    const bool reads_c = std::ranges::any_of(
+        facts.all, [](const CallFact& fact) { return fact.key == std::string_view("beta"); });
+    if (reads_c && arguments.at(kC) != 0) {
+      if (const LtMatrix c = matrix(arguments, kC); c != d)
+        c.add_to(facts, {"r_type", "r_order", "ldr", "stride_r"});
+      if (is_set(CUBLASLT_MATMUL_DESC_C_SCALE_POINTER)) facts.step("residual_scale");
+    }
+
+    const unsigned epilogue = setting(CUBLASLT_MATMUL_DESC_EPILOGUE, 0U);
+    const char* bias = "bias";
+    if ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0) {
+      int type = setting(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, -1);
+      if (type < 0) type = has_narrow_inputs && d.type == CUDA_R_32F ? CUDA_R_16BF : d.type;
+      if (type != d.type) facts.word("bias_type", cuda_type_name(static_cast<cudaDataType>(type)));
+      // It has a value for each row of D. Those are a layer's columns only if D is stored by column.
+      if (d.order == CUBLASLT_ORDER_ROW) bias = "bias_by_row";
+      if (d.batch_count > 1 && setting(CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, std::int64_t{0}) != 0)
+        bias = "bias_by_batch";
+    }
+    add_epilogue(facts, epilogue, bias);
+    if (is_set(CUBLASLT_MATMUL_DESC_AMAX_D_POINTER)) facts.step("output_amax");
+    if (is_set(CUBLASLT_MATMUL_DESC_D_SCALE_POINTER)) facts.step("output_scale");
   }
 
  private:
