@@ -77,7 +77,7 @@ std::int64_t covered(const Window& window, std::int64_t inputs) {
                                   std::min(inputs, outputs * window.size));
 }
 
-Key layout_key(std::string name, std::string help, std::optional<Value> fallback) {
+Key layout_key(std::string name, std::string help, const std::optional<Value>& fallback) {
   return {.name = std::move(name),
           .type = "choice",
           .help = std::move(help),

@@ -38,7 +38,7 @@ using Reference = std::shared_ptr<void>;
 
 /// The address of a new Reference.
 inline std::uint64_t lend(Reference object) {
-  return runtime::bits_of(new Reference(std::move(object)));
+  return reinterpret_cast<std::uintptr_t>(new Reference(std::move(object)));
 }
 
 template <class T>

@@ -19,7 +19,7 @@ __global__ void mix(int n, float* x, const float* w, float* y) {
   y[i] = fault == kEarlyRead ? early : mixed_row(x, w, i);
   if (fault == kWrongValue) y[i] *= 1.001f;
   if (fault == kNotANumber && i == 3) y[i] = x[i] * 0 / (w[0] - kNotANumber);
-  if (fault == kStrayWrite && i == 0) y[8 * n] = 0;
+  if (fault == kStrayWrite && i == 0) y[8L * n] = 0;
   if (fault == kChangedInput && i == 8 * n - 1) x[0] = 0;
 }
 
