@@ -19,6 +19,14 @@ if(TILESMITH_SANITIZE OR TILESMITH_FUZZ)
   add_link_options("$<$<LINK_LANGUAGE:CXX>:${sanitizers}>")
 endif()
 
+# Clang would put ASan into each program, in front of the library that the tests preload for CUPTI.
+if(TILESMITH_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libclang_rt.asan-${CMAKE_SYSTEM_PROCESSOR}.so
+    OUTPUT_VARIABLE asan_library OUTPUT_STRIP_TRAILING_WHITESPACE)
+  cmake_path(GET asan_library PARENT_PATH asan_dir)
+  add_link_options("$<$<LINK_LANGUAGE:CXX>:-shared-libasan;LINKER:-rpath,${asan_dir}>")
+endif()
+
 add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(models)

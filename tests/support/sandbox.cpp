@@ -121,7 +121,15 @@ pid_t Sandbox::start_program(std::vector<std::string> arguments) const {
 }
 
 void Sandbox::run_cmake(std::vector<std::string> arguments) const {
-  if (arguments.front() == "-S") arguments.emplace_back("-GNinja");
+  if (arguments.front() == "-S") {
+    arguments.emplace_back("-GNinja");
+    // Most of an export is the runtime, which is the same in every test.
+    if (const pid_t probe = start_program({"ccache", "--version"}); probe > 0 && finish(probe).code == 0) {
+      arguments.push_back(
+          "-DCMAKE_CXX_COMPILER_LAUNCHER=env;CCACHE_NOHASHDIR=1;CCACHE_BASEDIR=" + folder_.string() +
+          ";CCACHE_DIR=" + (build_dir() / "tests/ccache").string() + ";ccache");
+    }
+  }
   arguments.insert(arguments.begin(), "cmake");
   const Outcome outcome = finish(start_program(arguments));
   EXPECT_EQ(outcome.code, 0) << outcome.out << outcome.err;

@@ -10,7 +10,6 @@ namespace tilesmith::test {
 namespace {
 
 using tilesmith_export::Address;
-using tilesmith_export::Schedule;
 using tilesmith_export::Streamer;
 
 /// Random items, each of which gives a hash of its bytes.
@@ -60,7 +59,8 @@ TEST(Streamers, EveryScheduleGivesEveryItemItsResult) {
     const auto between = [](int least, int most) {
       return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
     };
-    const Schedule schedule{between(1, 20), between(1, 3), between(0, 1) == 1, *rc::gen::element(0, 0, 1, 3)};
+    const tilesmith_export::Schedule schedule{between(1, 20), between(1, 3), between(0, 1) == 1,
+                                              *rc::gen::element(0, 0, 1, 3)};
     const std::size_t bytes = *rc::gen::element(1, 7, 64, 9001);  // The last spans the copier's pieces.
     Streamer streamer(simulated_gpu::open(between(0, 1000)), schedule, HashedItems(0, bytes, false).cargo());
     for (int call = 0; call < 3; ++call) {
@@ -86,7 +86,8 @@ TEST(Streamers, AFailureOfAnyCallLeavesNoWorkAndNoLeak) {
     for (int failing = 1, calls = 1; failing <= calls; ++failing) {
       std::optional<Streamer> streamer;
       try {
-        streamer.emplace(simulated_gpu::open(failing, failing), Schedule{4, 3, true, threads}, items.cargo());
+        streamer.emplace(simulated_gpu::open(failing, failing),
+                         tilesmith_export::Schedule{4, 3, true, threads}, items.cargo());
         EXPECT_TRUE(items.come_out_right(*streamer));
         EXPECT_GT(failing, simulated_gpu::counts().calls) << "a failure went unnoticed";
       } catch (const tilesmith_export::DriverFailure&) {
