@@ -11,6 +11,7 @@
 #include "cli/completion.hpp"
 #include "cli/progress_line.hpp"
 #include "core/base/lists.hpp"
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "core/compile/scratch_folder.hpp"
 #include "core/config/schema.hpp"
@@ -388,8 +389,7 @@ ExitCode report(Flags& flags) {
     summary["out"] = flags.out;
     if (flags.json) std::cout << document(summary);
     std::cerr << fmt::format("Wrote {} to {}\n",
-                             made.traces == 0 ? fmt::format("{} trials", made.trials) : "the report",
-                             flags.out);
+                             made.traces == 0 ? counted(made.trials, "trial") : "the report", flags.out);
   } else if (flags.json && !made.is_json) {
     summary["text"] = made.text;
     std::cout << document(summary);

@@ -6,6 +6,7 @@
 
 #include <iostream>
 
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/text_table.hpp"
 
@@ -13,7 +14,7 @@ namespace tilesmith::cli {
 namespace {
 
 std::string problem_text(const Progress& progress) {
-  std::string text = fmt::format("{}: {} trials", progress.problem, progress.trials);
+  std::string text = fmt::format("{}: {}", progress.problem, counted(progress.trials, "trial"));
   if (progress.resumed > 0) text += fmt::format(" ({} resumed)", progress.resumed);
   if (progress.stage == Progress::Stage::done) return text + ", done";
   if (progress.best_us)

@@ -9,6 +9,7 @@
 #include <span>
 
 #include "core/base/lists.hpp"
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/network_summary.hpp"
 #include "reports/or_null.hpp"
@@ -34,9 +35,10 @@ const char* qualifier(std::span<const FamilyCheck> families) {
 }
 
 std::string family_text(const FamilyCheck& family) {
-  std::string text = fmt::format("  {}: {}{:.0f} of {:.0f} combinations{}\n", family.name,
-                                 qualifier({&family, 1}), family.candidates, family.combinations,
-                                 family.sampled && !family.at_least ? " (too many to list, so sampled)" : "");
+  std::string text =
+      fmt::format("  {}: {}{:.0f} of {:.0f} {}{}\n", family.name, qualifier({&family, 1}), family.candidates,
+                  family.combinations, plural(family.combinations, "combination"),
+                  family.sampled && !family.at_least ? " (too many to list, so sampled)" : "");
   for (const auto& [rule, why, removed] : family.rules) {
     text += fmt::format("    {:>7} {}{}\n", fmt::format("-{:.0f}", removed), rule,
                         why.empty() ? "" : "  (" + why + ")");
@@ -93,9 +95,10 @@ std::string outline_text(const std::string& name, const NetworkProblem& network)
   const std::size_t fused = network.steps.size() - network.unfused_steps();
   double bytes = 0;
   for (const Buffer& stored : network.weights) bytes += static_cast<double>(stored.bytes());
-  return fmt::format("{}: a network of {} steps{}, with {} of {}weights\n{}", name, network.unfused_steps(),
-                     fused > 0 ? fmt::format(" and {} fused ones to race", fused) : "", format_bytes(bytes),
-                     network.file || network.weights.empty() ? "" : "random ",
+  return fmt::format("{}: a network of {}{}, with {} of {}weights\n{}", name,
+                     counted(network.unfused_steps(), "step"),
+                     fused > 0 ? fmt::format(" and {} to race", counted(fused, "fused one")) : "",
+                     format_bytes(bytes), network.file || network.weights.empty() ? "" : "random ",
                      fmt::join(transformed(network.ports(), port_text), ""));
 }
 
@@ -134,16 +137,17 @@ std::string check_summary_text(const std::vector<ProblemCheck>& checks) {
       ++folded;
       continue;
     }
-    text += fmt::format("{}: {}{:.0f} candidates\n", check.name, qualifier(check.families),
-                        total_candidates(check));
+    const double candidates = total_candidates(check);
+    text += fmt::format("{}: {}{:.0f} {}\n", check.name, qualifier(check.families), candidates,
+                        plural(candidates, "candidate"));
     for (const FamilyCheck& family : check.families) text += family_text(family);
     if (!check.reference_error.empty())
       text += fmt::format("  error in the reference:\n    {}\n", hanging(check.reference_error, "    "));
     text += notes_of(check);
   }
   if (folded > 0)
-    text += fmt::format(
-        "The {} problems of the networks' layers pass. --only LAYER shows a layer's candidates.\n", folded);
+    text += fmt::format("The {} of the networks' layers {}. --only LAYER shows a layer's candidates.\n",
+                        counted(folded, "problem"), plural(folded, "passes", "pass"));
   return text;
 }
 

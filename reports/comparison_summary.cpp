@@ -5,6 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/html/page.hpp"
 #include "reports/or_null.hpp"
@@ -85,9 +86,8 @@ std::string comparison_text(const std::vector<Comparison>& comparisons) {
   const std::size_t seeds = comparisons.front().seeds;
   return fmt::format(
       "The optimum's time over the best found after so many trials, and the median trials to come within 2%, "
-      "from {} seed{}:\n{}{}",
-      seeds, seeds == 1 ? "" : "s", format_table(rows, "<<" + std::string(rows.front().size() - 2, '>')),
-      notes);
+      "from {}:\n{}{}",
+      counted(seeds, "seed"), format_table(rows, "<<" + std::string(rows.front().size() - 2, '>')), notes);
 }
 
 Json comparison_json(const std::vector<Comparison>& comparisons) {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/text_table.hpp"
 
@@ -34,11 +35,12 @@ std::string import_summary_text(const Json& summary, bool all) {
   }
   text += '\n';
   for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", printable(note));
-  return text +
-         fmt::format(
-             "Of {} nodes, {} are tuned as {} layers, {} are fused into those, and {} are left alone.\n",
-             summary["nodes"].size(), counts["tuned"], summary["layers"].size(), counts["fused"],
-             counts["left alone"]);
+  const auto so_many = [&](const char* status) { return counted(counts[status], "is", "are"); };
+  const std::size_t layers = summary["layers"].size();
+  return text + fmt::format("Of {}, {} tuned as {}, {} fused into {}, and {} left alone.\n",
+                            counted(summary["nodes"].size(), "node"), so_many("tuned"),
+                            counted(layers, "layer"), so_many("fused"), plural(layers, "it", "those"),
+                            so_many("left alone"));
 }
 
 std::string network_summary_text(const Json& summary) {
@@ -66,7 +68,8 @@ std::string network_summary_text(const Json& summary) {
     }
   }
   for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", printable(note));
-  return text + fmt::format("The network runs the whole model in {} steps.\n", network["steps"].size());
+  return text +
+         fmt::format("The network runs the whole model in {}.\n", counted(network["steps"].size(), "step"));
 }
 
 }  // namespace tilesmith

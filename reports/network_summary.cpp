@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/or_null.hpp"
 #include "reports/text_table.hpp"
@@ -46,8 +47,8 @@ std::string worst_steps(const NetworkProblem& network, const std::vector<StepRes
   }
   const std::string which =
       places.size() < steps.size() ? fmt::format("{} of its {}", kShown, steps.size()) : "its";
-  return fmt::format("  {} steps, from the largest gap between time and floor:\n{}", which,
-                     format_table(rows, "><<>>>", "    "));
+  return fmt::format("  {} {}, from the largest gap between time and floor:\n{}", which,
+                     plural(steps.size(), "step"), format_table(rows, "><<>>>", "    "));
 }
 
 }  // namespace
@@ -89,10 +90,11 @@ std::string network_text(const ProblemResult& result) {
   const std::string floor =
       timeline.floor_us ? ", against a floor of " + format_time(*timeline.floor_us) : "";
   return fmt::format(
-      "{}: {} in {} launches{}\n  {} unfused and with each layer's own winner\n"
+      "{}: {} in {}{}\n  {} unfused and with each layer's own winner\n"
       "  relative error {:.1e}, where {:.1e} is allowed; {} of workspace\n{}",
-      result.name, format_time(timeline.time_us), timeline.launches, floor, format_time(timeline.start_us),
-      timeline.error, timeline.allowed_error, format_bytes(static_cast<double>(timeline.workspace_bytes)),
+      result.name, format_time(timeline.time_us), counted(timeline.launches, "launch", "launches"), floor,
+      format_time(timeline.start_us), timeline.error, timeline.allowed_error,
+      format_bytes(static_cast<double>(timeline.workspace_bytes)),
       worst_steps(*result.network, timeline.steps));
 }
 

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/lists.hpp"
+#include "core/base/plural.hpp"
 #include "core/base/statistics.hpp"
 #include "core/config/pipeline.hpp"
 #include "core/gpu/counters/bottleneck.hpp"
@@ -129,10 +130,10 @@ std::string time_breakdown(const RunResult& run) {
   }
   const double all_cores_s = run.seconds * static_cast<double>(run.usage.compilers);
   return fmt::format(
-      "\nWhere the {:.1f} s went:\n  starting: {:.1f} s\n  compiling: {:.1f} s in {} processes, which were "
-      "{} busy\n  the GPU: {}\n",
-      run.seconds, run.starting_s, run.usage.compile_s, run.usage.compilers,
-      percent(run.usage.compile_s / all_cores_s, 0),
+      "\nWhere the {:.1f} s went:\n  starting: {:.1f} s\n  compiling: {:.1f} s in {}, which {} {} busy\n  "
+      "the GPU: {}\n",
+      run.seconds, run.starting_s, run.usage.compile_s, counted(run.usage.compilers, "process", "processes"),
+      plural(run.usage.compilers, "was", "were"), percent(run.usage.compile_s / all_cores_s, 0),
       fmt::join(parts.empty() ? std::vector<std::string>{"idle"} : parts, ", "));
 }
 
@@ -220,8 +221,8 @@ std::string tune_summary_text(const RunResult& run) {
     rows.push_back(summary_row(result));
   }
   if (folded > 0)
-    text +=
-        fmt::format("The {} problems of the networks' layers are in report.html and in --json.\n", folded);
+    text += fmt::format("The {} of the networks' layers {} in report.html and in --json.\n",
+                        counted(folded, "problem"), plural(folded, "is", "are"));
   const std::string heading =
       run.replayed
           ? fmt::format("Replayed from a recording made on {}; nothing ran on a GPU.", run.device.name)

@@ -225,7 +225,10 @@ void LayerReader::read(const CatalogEntry& plugin, const Field& table,
         read_families({"plugin " + plugin.name, plugin.plugin.describe(problem.sizes, gpu), {}});
   } catch (const PluginRefusal& refusal) {
     if (refusal.status() != TILESMITH_BAD_PROBLEM) throw Error(table.where() + ": " + refusal.what());
-    given(refusal.key()).value_or(table).fail(refusal.what());
+    const Field field = given(refusal.key()).value_or(table);
+    const std::string message = refusal.what(), subject = refusal.key() + ' ';
+    const bool repeats_key = field.where().ends_with(' ' + refusal.key()) && message.starts_with(subject);
+    field.fail(repeats_key ? message.substr(subject.size()) : message);
   } catch (const InputError& error) {
     table.fail(error.what());
   }

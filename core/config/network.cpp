@@ -9,6 +9,7 @@
 #include <span>
 
 #include "core/base/lists.hpp"
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "core/config/layer.hpp"
 #include "core/config/network_state.hpp"
@@ -24,7 +25,7 @@ namespace {
 constexpr std::size_t kNoStep = SIZE_MAX;
 
 std::string elements_text(const Buffer& item) {
-  return fmt::format("{} elements of {}", item.count(), name_of(item.type));
+  return fmt::format("{} of {}", counted(item.count(), "element"), name_of(item.type));
 }
 
 bool uses_tensor(const NetworkStep::Places& places, std::size_t tensor) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/base/enum_names.hpp"
+#include "core/base/plural.hpp"
 #include "core/compile/diagnostics.hpp"
 #include "core/kernel/texture.hpp"
 
@@ -241,8 +242,8 @@ std::optional<std::string> misfit_argument(const Plan& described, const Binary& 
     if (auto reason = surface_refusal(launch->entry, binary.kernels.at(launch->entry))) return reason;
     const auto& parameters = binary.kernels.at(launch->entry).parameters;
     if (parameters.size() != launch->args.size()) {
-      return fmt::format("{} takes {} argument{}, but `args` gives {}", launch->entry, parameters.size(),
-                         parameters.size() == 1 ? "" : "s", launch->args.size());
+      return fmt::format("{} takes {}, but `args` gives {}", launch->entry,
+                         counted(parameters.size(), "argument"), launch->args.size());
     }
     for (std::size_t place = 0; place < parameters.size(); ++place) {
       const KernelParameter& parameter = parameters[place];

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/base/plural.hpp"
 #include "core/runtime/archive.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/export/skeleton.hpp"
@@ -70,8 +71,8 @@ std::string network_notes(const Network& network) {
   if (network.stored.empty()) text += "// It has no weights, so their path may be null.\n";
   for (const auto& [batch, result] : network.tuned) {
     const std::string where = network.size.empty() ? "Tuned" : fmt::format("Tuned at batch = {}", batch);
-    text += fmt::format("// {}: {:.2f} us in {} launches, with a relative error of {:.1e}\n", where,
-                        result.time_us, result.launches, result.error);
+    text += fmt::format("// {}: {:.2f} us in {}, with a relative error of {:.1e}\n", where, result.time_us,
+                        counted(result.launches, "launch", "launches"), result.error);
   }
   if (network.evidence == Evidence::each_other) text += "// Unverified. One of its steps had no reference.\n";
   return text;

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/plural.hpp"
 #include "reports/export/c_interface.hpp"
 #include "reports/export/code_text.hpp"
 #include "reports/text_table.hpp"
@@ -91,9 +92,9 @@ std::string summary_text(const Bundle& bundle) {
   for (const Network& network : bundle.networks) {
     std::string functions = fmt::format("{}_{}_*", bundle.name, network.id);
     for (const auto& [batch, result] : network.tuned) {
-      rows.push_back(
-          {std::exchange(functions, ""), fmt::format("batch={}", batch),
-           fmt::format("a network of {} launches, {}", result.launches, format_time(result.time_us))});
+      rows.push_back({std::exchange(functions, ""), fmt::format("batch={}", batch),
+                      fmt::format("a network of {}, {}", counted(result.launches, "launch", "launches"),
+                                  format_time(result.time_us))});
     }
     if (!network.weights_file && !network.stored.empty()) {
       notes +=

@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "core/base/lists.hpp"
+#include "core/base/text.hpp"
 #include "core/config/config.hpp"
 #include "core/gpu/counters/stalls.hpp"
 #include "core/measure/values/probe_program.hpp"
@@ -161,6 +162,10 @@ Subject subject_of(const Problem& problem, const ProfileOptions& options) {
 }
 
 Profiles profile_config(const ProfileOptions& options, const Environment& environment) {
+  if (extension_of(options.input) == ".onnx") {
+    throw InputError(options.input.string() +
+                     ": tune this model first, with `tilesmith tune MODEL --out RUN`, and then profile RUN");
+  }
   const Config config = load_config(options.input, environment);
   const Catalog catalog(environment.plugin_dirs);
   const std::vector<Problem> problems = config.problems(catalog, expected_device(environment));

@@ -8,6 +8,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/lists.hpp"
+#include "core/base/plural.hpp"
 
 namespace tilesmith {
 namespace {
@@ -144,9 +145,8 @@ class ProblemTuner {
     if (const std::size_t left_out = ledger_.contenders().size();
         left_out > 0 && settings_.goals.size() > 1) {
       result.notes.push_back(
-          fmt::format("{} slower candidates were not measured for the other objectives, and might be on the "
-                      "front; raise the budget",
-                      left_out));
+          fmt::format("{} not measured for the other objectives, and might be on the front; raise the budget",
+                      counted(left_out, "slower candidate was", "slower candidates were")));
     }
     const std::vector<std::string>& notes = ranked.front()->standing.notes;
     result.notes.insert(result.notes.end(), notes.begin(), notes.end());

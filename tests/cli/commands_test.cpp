@@ -1,5 +1,6 @@
 #include <sstream>
 
+#include "core/base/plural.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -51,6 +52,18 @@ TEST_F(Commands, BadInputExitsWith2AndLeavesNothing) {
   EXPECT_EQ(tilesmith({}).code, 2);
   EXPECT_EQ(tilesmith({"bench", path("run")}).code, 2);
   EXPECT_THAT(tune("[serach]").json()["error"].get<std::string>(), HasSubstr("did you mean 'search'?"));
+}
+
+TEST_F(Commands, AModelMustBeTunedBeforeItIsProfiled) {
+  const Outcome outcome = tilesmith({"profile", write("model.onnx", "\x08\x08")});
+  EXPECT_EQ(outcome.code, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("model.onnx: tune this model first"));
+}
+
+TEST_F(Commands, OneOfAThingIsNotPlural) {
+  EXPECT_THAT(tilesmith({"check", write("c.toml", scripted({.values = "[0]"}))}).out,
+              ::testing::AllOf(HasSubstr(": 1 candidate\n"), HasSubstr(": 1 of 1 combination\n")));
+  EXPECT_EQ(counted(1, "step") + ", " + counted(0, "launch", "launches"), "1 step, 0 launches");
 }
 
 TEST_F(Commands, CheckCountsAndCompiles) {

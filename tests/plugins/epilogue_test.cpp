@@ -97,7 +97,7 @@ TEST_F(Epilogues, WeightsThatTmaCannotReadAreCopiedOnlyOnce) {
 
 TEST_F(Epilogues, MistakesAreRefusedAtTheirKey) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"gemm", "epilogue = 'acc'\nbias = true", ":9: bias: "},
+      {"gemm", "epilogue = 'acc'\nbias = true", ":9: bias: cannot be combined"},
       {"gemm", "epilogue = 'acc'\nactivation = 'relu'", "call relu(...) in the expression"},
       {"mlp", "epilogue = 'acc'\nresidual = true", ":9: residual: "},
       {"gemm", "operands = { s = 'scalar' }", ":8: operands: "},

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "core/config/toml.hpp"
 #include "reports/text_table.hpp"
@@ -85,8 +86,8 @@ LayerConfig config_of_calls(const Json& calls) {
     table[shared.layer.dynamic_key] =
         shared.sizes.size() == 1 ? Json(*shared.sizes.begin()) : Json(shared.sizes);
     config.text +=
-        '\n' + toml_comment(fmt::format("{} on the GPU, in {} call{} of {}", format_duration(shared.gpu_us),
-                                        format_count(shared.calls), shared.calls == 1 ? "" : "s",
+        '\n' + toml_comment(fmt::format("{} on the GPU, in {} {} of {}", format_duration(shared.gpu_us),
+                                        format_count(shared.calls), plural(shared.calls, "call"),
                                         fmt::join(shared.functions, ", ")));
     if (!shared.differences.empty()) {
       config.notes.push_back(fmt::format("{} needs other buffers than the program has: {}", name,

@@ -7,6 +7,7 @@
 
 #include "core/base/error.hpp"
 #include "core/base/lists.hpp"
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/profile/advice.hpp"
 #include "reports/text_table.hpp"
@@ -51,10 +52,10 @@ class Merger {
     for (const auto& [what, count] : own.at("unseen").items())
       notes.push_back(fmt::format("{} are not followed; there were {}", what, format_count(count)));
     if (const auto calls = own.at("sampled_calls").get<std::uint64_t>(); calls > 0) {
-      notes.push_back(
-          fmt::format("the buffers of {} calls did not fit in {} of GPU memory, so what they change is from "
-                      "a sample; see --gpu-memory",
-                      format_count(calls), format_bytes(own["settings"].at("gpu_memory_bytes"))));
+      notes.push_back(fmt::format(
+          "the buffers of {} {} did not fit in {} of GPU memory, so what they change is from "
+          "a sample; see --gpu-memory",
+          format_count(calls), plural(calls, "call"), format_bytes(own["settings"].at("gpu_memory_bytes"))));
     }
     for (const std::string& note : notes) {
       if (!contains(all_["notes"], Json(note))) all_["notes"].push_back(note);

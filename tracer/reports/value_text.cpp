@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/base/plural.hpp"
 #include "core/base/text.hpp"
 #include "reports/profile/advice.hpp"
 #include "reports/text_table.hpp"
@@ -46,9 +47,8 @@ std::string findings_text(const Json& values, bool is_brief) {
     analysed += node["analysed"].get<std::uint64_t>();
   }
   const Json& findings = values["findings"];
-  std::string text =
-      fmt::format("\nValues: {} finding{}, from {} of {} calls\n", findings.size(),
-                  findings.size() == 1 ? "" : "s", format_count(analysed), format_count(calls));
+  std::string text = fmt::format("\nValues: {}, from {} of {} {}\n", counted(findings.size(), "finding"),
+                                 format_count(analysed), format_count(calls), plural(calls, "call"));
   for (const Json& note : values["notes"]) text += fmt::format("note: {}\n", text_of(note));
   for (std::size_t i = 0; i < findings.size(); ++i) {
     if (is_brief && i == kBrief) return text + fmt::format("\n  and {} more\n", findings.size() - i);

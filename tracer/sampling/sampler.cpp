@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/base/plural.hpp"
 #include "tracer/sampling/process_memory.hpp"
 
 namespace tilesmith::trace {
@@ -129,7 +130,8 @@ void Sampler::write(Writer& writer) {
         "native stacks were sampled only outside the kernel; to see system calls and waits too, set "
         "kernel.perf_event_paranoid to 1");
   }
-  if (lost_ > 0) writer.add_fact(fact::kWarning, fmt::format("{} samples came too fast to be kept", lost_));
+  if (lost_ > 0)
+    writer.add_fact(fact::kWarning, fmt::format("{} came too fast to be kept", counted(lost_, "sample")));
 }
 
 }  // namespace tilesmith::trace

@@ -23,6 +23,8 @@ const button = (onclick, ...children) => html("button", { onclick }, children);
 
 const digits = (x) =>
   Number.isInteger(x) || Math.abs(x) >= 1000 ? String(Math.round(x)) : String(+x.toPrecision(3));
+const plural = (count, one, many = `${one}s`) => (count === 1 ? one : many);
+const counted = (count, one, many) => `${count} ${plural(count, one, many)}`;
 const micros = (us) => `${digits(us)} µs`;
 const wholePercent = (part, whole = 1) => `${Math.round((100 * part) / (whole || 1))}%`;
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

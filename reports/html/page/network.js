@@ -86,7 +86,7 @@ function gapFigures(steps) {
   });
   const ofLayer = ([name, own]) => {
     const value = sum(own, (step) => step.gap);
-    const count = own.length === 1 ? "1 step" : `${own.length} steps`;
+    const count = counted(own.length, "step");
     return { name, value, text: `+${micros(value)}, ${count}`, colour: GAP_COLOUR };
   };
   const layers = grouped(steps, (step) => step.layer);
@@ -117,7 +117,7 @@ function stepsTable(steps, pick) {
 function networkSection({ network, notes }, open) {
   const steps = stepsOf(network);
   const facts = [
-    `${steps.length} steps in ${network.launches} launches`,
+    `${counted(steps.length, "step")} in ${counted(network.launches, "launch", "launches")}`,
     network.floor_us != null && `their floors add up to ${micros(network.floor_us)}`,
     `${micros(network.unfused_us)} unfused and with each layer's own winner`,
     `relative error ${network.error.toExponential(1)}`,

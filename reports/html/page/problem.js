@@ -157,8 +157,10 @@ const isStale = ({ finished, trials, rows }) =>
 function headline(problem) {
   const { best } = problem,
     tried =
-      `${problem.rows.length} trials` +
-      (problem.finished ? ` of ${digits(problem.candidates)} candidates` : "");
+      counted(problem.rows.length, "trial") +
+      (problem.finished
+        ? ` of ${digits(problem.candidates)} ${plural(problem.candidates, "candidate")}`
+        : "");
   const facts = best && [
     `${micros(best.time_us)} with a spread of ${micros(best.spread_us)}`,
     best.cache && `${best.cache} cache`,

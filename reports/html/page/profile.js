@@ -60,9 +60,9 @@ const shareOf = (lines) => sum(lines, (line) => line.share);
 /** The lines that ran, with two of context around each. */
 function listing(candidate, file, lines) {
   const source = Object.hasOwn(candidate.sources, file) ? candidate.sources[file] : [];
-  const counted = new Map(lines.map((line) => [line.line, line]));
+  const byNumber = new Map(lines.map((line) => [line.line, line]));
   const near = lines.flatMap(({ line }) => [-2, -1, 0, 1, 2].map((step) => line + step));
-  const numbers = sorted(new Set(near.filter((n) => counted.has(n) || source[n - 1] != null)), Number);
+  const numbers = sorted(new Set(near.filter((n) => byNumber.has(n) || source[n - 1] != null)), Number);
   const cell =
     (line) =>
     ({ value, isBad, text = percent }) => {
@@ -76,7 +76,7 @@ function listing(candidate, file, lines) {
     return html(
       "tr",
       { class: classes.filter(Boolean).join(" ") },
-      LINE_COLUMNS.map(cell(counted.get(number))),
+      LINE_COLUMNS.map(cell(byNumber.get(number))),
       html("td", { class: "number faint" }, String(number)),
       html("td", {}, code(source[number - 1] ?? ""), remarks),
     );

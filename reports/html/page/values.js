@@ -71,7 +71,7 @@ function flowDrawing(values, edges, slice, change) {
       found = distinct((findings.get(node.id) ?? []).map(patternText)).join(", ");
     const frameText = (frame) =>
       `${frame.function || frame.module} ${frame.line ? `${frame.file}:${frame.line}` : ""}`;
-    const details = [`${node.name}: ${node.calls} calls`, found, ...node.path.map(frameText)];
+    const details = [`${node.name}: ${counted(node.calls, "call")}`, found, ...node.path.map(frameText)];
     return svg(
       "g",
       { ...slicesTo({ node: node.id }), "font-weight": node.id === slice.node ? 700 : 400 },
