@@ -56,7 +56,8 @@ void WeightGuard::watch(const std::vector<runtime::Extent>& weights, runtime::St
   const std::size_t size = pieces.size() * sizeof(guard::Piece);
   if (std::exchange(all_, pieces.size()) != pieces.size())
     runtime::check(driver()->allocate(pieces_.receiver(driver()->free), size));
-  if (size > 0) runtime::check(driver()->copy(pieces_.get(), runtime::bits_of(pieces.data()), size, stream));
+  const void* const on_host = pieces.data();
+  if (size > 0) runtime::check(driver()->copy(pieces_.get(), runtime::bits_of(on_host), size, stream));
   launch(0, all_, nullptr, {}, stream);
   runtime::check(driver()->synchronize_stream(stream));
   *static_cast<int*>(alarm_.get()) = 0;
