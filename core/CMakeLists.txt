@@ -9,6 +9,12 @@ tilesmith_embed(tilesmith_core tilesmith::embedded_core_kernels
 tilesmith_embed(tilesmith_core tilesmith::embedded_schema
   BASE ${CMAKE_CURRENT_SOURCE_DIR}/kernel/reading FILES kernel/reading/schema.json)
 
+# Unoptimised, evaluating expressions would take much of the time of the tests under the sanitizers.
+if(TILESMITH_SANITIZE)
+  set_source_files_properties(expression/value.cpp expression/detail/evaluator.cpp expression/detail/limits.cpp
+    expression/detail/numbers.cpp expression/detail/operators.cpp PROPERTIES COMPILE_OPTIONS -O1)
+endif()
+
 list(GET CUDAToolkit_INCLUDE_DIRS 0 cuda_include_dir)
 target_compile_definitions(tilesmith_core PRIVATE BOOST_DLL_USE_STD_FS TILESMITH_CUDA_INCLUDE_DIR="${cuda_include_dir}")
 target_include_directories(tilesmith_core SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

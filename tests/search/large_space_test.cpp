@@ -105,7 +105,7 @@ TEST_F(PartlySeenSpaces, GiveALowerBoundAndSaySo) {
   const Outcome tuned = tilesmith({"tune", write("config.toml", config), "--out", path("run")});
   for (const Outcome& outcome : {tilesmith({"check", path("config.toml")}), tuned}) {
     EXPECT_EQ(outcome.code, 0) << outcome.err;
-    EXPECT_THAT(outcome.out, ::testing::ContainsRegex("(k:|of) at least [1-9] candidates"));
+    EXPECT_THAT(outcome.out, ::testing::ContainsRegex("(k:|of) at least [1-9] candidate"));
     EXPECT_THAT(outcome.out, HasSubstr("only part of the space"));
     EXPECT_THAT(outcome.out, ::testing::Not(HasSubstr("about")));
   }

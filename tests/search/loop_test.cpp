@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "tests/support/fault.hpp"
+#include "tests/support/sample_size.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace tilesmith::test {
@@ -161,9 +162,10 @@ TEST_F(Loop, TheBudgetEndsTheSearchAndCountsAcrossResumes) {
 
 TEST_F(Loop, AShortSearchWaitsForItsFirstChoicesToCompile) {
   write("plain.cu", kScriptedSource);
-  write("k.cu", R"(__global__ void k(float x, float, float, float, float* y) {
+  write("k.cu", "#define SLOW " + std::to_string(sample_size(200, 80)) + R"(
+  __global__ void k(float x, float, float, float, float* y) {
 #pragma unroll
-    for (int i = 0; i < (I == 1 ? 200 : 0); ++i) y[i] = x = sinf(x);
+    for (int i = 0; i < (I == 1 ? SLOW : 0); ++i) y[i] = x = sinf(x);
   })");
   // Ahead of the fast one come the default and one that fails.
   std::string config = scripted({.values = "list(range(1000))",

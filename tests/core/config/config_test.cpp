@@ -3,6 +3,7 @@
 
 #include "core/kernel/scalar.hpp"
 #include "search/space/space.hpp"
+#include "tests/support/sample_size.hpp"
 #include "tests/support/sandbox.hpp"
 #include "tests/support/seeded_property.hpp"
 
@@ -121,7 +122,7 @@ TEST_F(Configs, AKernelBecomesAPlanAndAProgram) {
 
 TEST_F(Configs, ADamagedConfigIsReadOrRefusedByName) {
   const std::string text = "[search]\nbudget = '5s'\nrequire = ['occupancy > 0.5']\n" + saxpy_ + layer_;
-  check_seeded_property(300, [&] {
+  check_seeded_property(sample_size(300, 40), [&] {
     std::string damaged = text;
     const std::size_t equals =
         damaged.find(" = ", *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, text.size() - 8)));
