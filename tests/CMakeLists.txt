@@ -84,9 +84,9 @@ set_target_properties(value_cases PROPERTIES ENABLE_EXPORTS ON)  # So that a ker
 target_compile_options(value_cases PRIVATE -g -O1)
 target_link_libraries(value_cases PRIVATE host_gpu)
 
-# NVIDIA's libraries are called as C, through types of our own. UBSan would hold their stand-ins to C++'s rules.
+# NVIDIA's libraries and NVTX meet our code as C, where UBSan would demand that the C++ types of a call match.
 if(TILESMITH_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  foreach(target IN ITEMS fake_driver host_driver host_gpu fake_cupti old_cupti cublas_and_cudnn)
+  foreach(target IN ITEMS fake_driver host_driver host_gpu fake_cupti old_cupti cublas_and_cudnn scripted_program)
     target_compile_options(${target} PRIVATE -fno-sanitize=function)
   endforeach()
 endif()
