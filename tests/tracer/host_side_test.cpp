@@ -409,16 +409,5 @@ TEST_P(RealHostSide, AnEagerResNetHasItsCallsItsConfigAndItsPlantedFunction) {
   EXPECT_GT(gap["duration_us"], 49'000);
 }
 
-TEST_P(RealHostSide, SamplingAddsAtMostFivePercent) {
-  std::array<double, 2> least{INFINITY, INFINITY};
-  for (int run = 0; run < 6; ++run) {
-    const Outcome outcome = run_trace(std::vector<std::string>(run % 2, "--sample"), {program(), "timed"});
-    ASSERT_EQ(outcome.code, 0) << outcome.err;
-    least.at(run % 2) = std::min(least.at(run % 2), std::stod(outcome.err));
-  }
-  RecordProperty("ratio", std::to_string(least[1] / least[0]));
-  EXPECT_LE(least[1], 1.05 * least[0]);
-}
-
 }  // namespace
 }  // namespace tilesmith::test

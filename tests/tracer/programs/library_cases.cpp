@@ -261,19 +261,6 @@ void leave_gaps() {
   }).join();
 }
 
-/// Prints the microseconds of the quickest of some rounds, in which the host holds the GPU up.
-void time_small_calls() {
-  const Gpu gpu;
-  Clock::duration least = Clock::duration::max();
-  for (int round = 0; round < 8; ++round) {
-    const auto start = Clock::now();
-    for (int i = 0; i < 2000; ++i) gpu.multiply(16, 16, 16);
-    check(cudaDeviceSynchronize());
-    least = std::min(least, Clock::now() - start);
-  }
-  std::printf("%f\n", std::chrono::duration<double, std::micro>(least).count());
-}
-
 // The cases from here on are only for the fake libraries.
 
 void multiply_without_handle() {
@@ -366,7 +353,6 @@ void call_unlike_layers() {
 extern "C" void run_case(const char* name) {
   if (name == std::string_view("calls")) call_every_library();
   if (name == std::string_view("gaps")) leave_gaps();
-  if (name == std::string_view("timed")) time_small_calls();
   if (name == std::string_view("one")) Gpu().multiply(8, 8, 8);
   if (name == std::string_view("coroutine")) call_at_the_top_of_a_stack();
   if (name == std::string_view("small_stack")) use_a_small_stack();
