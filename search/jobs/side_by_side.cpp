@@ -17,11 +17,23 @@ void run_side_by_side(Schedule schedule, std::atomic<std::size_t>& searches, con
     if (listener) listener(whole.with_run(problem, progress));
   };
 
-  /// Without progress, the problem's task has ended.
-  Mailbox<std::pair<std::size_t, std::optional<Progress>>> news;
+  struct News {
+    std::size_t problem;
+    std::optional<Progress> progress;  ///< Without it, the problem's task has ended.
+    std::promise<void> heard;
+  };
+  Mailbox<News> news;
+  // A task waits for the listener, so that a stop from there comes before the next trial.
+  const auto send = [&](std::size_t problem, const Progress& progress) {
+    std::promise<void> heard;
+    const std::future<void> answer = heard.get_future();
+    news.push({problem, progress, std::move(heard)});
+    while (!is_interrupted() && answer.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) {
+    }
+  };
   const auto on_own_thread = [&](std::size_t problem) {
     const AtScopeEnd tell([&] { news.push({problem, std::nullopt}); });
-    task(problem, [&](const Progress& progress) { news.push({problem, progress}); });
+    task(problem, [&](const Progress& progress) { send(problem, progress); });
   };
 
   std::map<std::size_t, std::future<void>> threads;  // Last, as each waits for its task when it goes.
@@ -39,9 +51,10 @@ void run_side_by_side(Schedule schedule, std::atomic<std::size_t>& searches, con
       }
       searches = schedule.searches();
       if (schedule.is_idle()) break;
-      const auto [problem, progress] = news.pop();
+      auto [problem, progress, heard] = news.pop();
       if (progress) {
         hear(problem, *progress);
+        heard.set_value();
       } else {
         threads.extract(problem).mapped().get();
         schedule.end(problem);
