@@ -67,12 +67,7 @@ TEST_F(Attention, EveryFamilyCompiles) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
-    int compiled = 0;
-    const Json checked = outcome.json()["problems"][0]["families"];
-    for (const Json& family : checked) {
-      for (const Json& candidate : family["compiles"]) compiled += candidate["status"] == "ok" ? 1 : 0;
-    }
-    EXPECT_EQ(compiled, families) << outcome.out;
+    EXPECT_EQ(outcome.compiled(), families) << outcome.out;
   }
 }
 
@@ -118,10 +113,7 @@ class PlantedAttention : public OnGpuOrHost {
   void SetUp() override {
     OnGpuOrHost::SetUp();
     if (IsSkipped()) return;
-    Environment environment = real_environment();
-    environment.worker = worker();
-    if (!GetParam()) environment.lock_dir = path("");
-    rig_.emplace(environment, 60);
+    rig_.emplace(rig_environment(), 60);
   }
 
   /// tests/host_gpu/kernels.cpp has this head size.

@@ -29,14 +29,7 @@ TEST_F(Blocks, EveryFamilyCompiles) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
-    int compiled = 0;
-    const Json checked = outcome.json()["problems"];
-    for (const Json& problem : checked) {
-      for (const Json& family : problem["families"]) {
-        for (const Json& candidate : family["compiles"]) compiled += candidate["status"] == "ok" ? 1 : 0;
-      }
-    }
-    EXPECT_EQ(compiled, families) << outcome.out;
+    EXPECT_EQ(outcome.compiled(), families) << outcome.out;
   }
 }
 

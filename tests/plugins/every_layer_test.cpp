@@ -17,10 +17,7 @@ class EveryLayer : public OnGpuOrHost {
   void SetUp() override {
     OnGpuOrHost::SetUp();
     if (IsSkipped()) return;
-    Environment environment = real_environment();
-    environment.worker = worker();
-    if (!GetParam()) environment.lock_dir = path("");
-    rig_.emplace(environment, 60);
+    rig_.emplace(rig_environment(), 60);
   }
 
   /// tests/host_gpu/kernels.cpp has these widths.

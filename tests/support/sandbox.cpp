@@ -79,6 +79,17 @@ bool eventually(const std::function<bool()>& condition) {
   return false;
 }
 
+int Outcome::compiled() const {
+  int count = 0;
+  const Json problems = json().at("problems");
+  for (const Json& problem : problems) {
+    for (const Json& family : problem["families"]) {
+      for (const Json& candidate : family["compiles"]) count += candidate["status"] == "ok" ? 1 : 0;
+    }
+  }
+  return count;
+}
+
 Sandbox::Sandbox() {
   // Every test also shows that awkward paths work.
   std::string pattern = (fs::temp_directory_path() / "tilesmith t\xC3\xA9st's XXXXXX").string();
@@ -266,6 +277,13 @@ void OnGpuOrHost::SetUp() {
 
 fs::path OnGpuOrHost::worker() const {
   return GetParam() ? real_environment().worker : build_dir() / "tests/host_worker";
+}
+
+Environment OnGpuOrHost::rig_environment() const {
+  Environment environment = real_environment();
+  environment.worker = worker();
+  if (!GetParam()) environment.lock_dir = path("");
+  return environment;
 }
 
 }  // namespace tilesmith::test

@@ -41,6 +41,8 @@ struct Outcome {
 
   Json json() const { return Json::parse(out); }
   Json problem(std::size_t place = 0) const { return json().at("problems").at(place); }
+  /// How many candidates `check --compile` has compiled without an error.
+  int compiled() const;
 };
 
 /// A temporary folder in which a test uses tilesmith as a user would.
@@ -114,6 +116,8 @@ class OnGpuOrHost : public OnGpu, public ::testing::WithParamInterface<bool> {
  protected:
   void SetUp() override;
   fs::path worker() const;
+  /// With that worker. On the host, it takes no lock that other tests wait for.
+  Environment rig_environment() const;
 };
 
 }  // namespace tilesmith::test
