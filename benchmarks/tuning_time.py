@@ -6,11 +6,11 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 import tomllib
 from pathlib import Path
 from typing import Any
 
+from harness.cost import measure_with_workers
 from harness.tuner import add_program_flag
 
 Record = dict[str, Any]
@@ -20,12 +20,11 @@ _STEPS = ["bare", "again", "full", "long"]
 
 
 def tune(program: Path, config: Path, out: Path, cache: Path, flags: list[str]) -> Record:
-    """What `tune --json` prints, with the seconds from the start of the process to its end."""
+    """What `tune --json` prints, with the time and memory of the whole command."""
     command = ["env", f"CUDA_CACHE_PATH={cache / 'driver'}", program, "tune", config, "--out", out, "--json"]
     command += ["--cache-dir", cache, "--winners-dir", cache / "winners", *flags]
-    start = time.monotonic()
-    answer = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True).stdout
-    record: Record = json.loads(answer) | {"wall_s": time.monotonic() - start}
+    cost = measure_with_workers(list(map(str, command)))
+    record: Record = json.loads(cost.output) | {"wall_s": cost.seconds, "host_mb": cost.megabytes}
     (out / "summary.json").write_text(json.dumps(record))
     return record
 
@@ -55,7 +54,7 @@ def measure(arguments: argparse.Namespace, config: Path) -> None:
         plain_us = sum(one["best"]["time_us"] for one in run["problems"])
         print(
             f"{config.stem:20}{step:6}{len(run['problems']):9}{run['wall_s']:8.1f}{trials:8}"
-            f"{plain_us:10.1f}{model_time_us(config, run):10.1f}  {run['device']}",
+            f"{plain_us:10.1f}{model_time_us(config, run):10.1f}{run['host_mb']:9.0f}  {run['device']}",
             flush=True,
         )
     for cache in folder.glob("*-cache"):
@@ -85,7 +84,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if "again" in arguments.steps and "bare" not in arguments.steps[: arguments.steps.index("again")]:
         parser.error("`again` reuses what `bare` remembers, so it must follow it")
-    print(f"{'Model':20}{'Step':6}{'Problems':>9}{'Wall s':>8}{'Trials':>8}{'Sum us':>10}{'Model us':>10}")
+    print(f"{'Model':20}{'Step':6}Problems   Wall s  Trials    Sum us  Model us  Host MB")
     try:
         for config in arguments.configs:
             measure(arguments, config)

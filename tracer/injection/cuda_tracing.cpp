@@ -5,6 +5,7 @@
 #include "tracer/injection/activity.hpp"
 #include "tracer/injection/libraries/calls.hpp"
 #include "tracer/injection/process_trace.hpp"
+#include "tracer/injection/record_buffers.hpp"
 #include "tracer/injection/start.hpp"
 
 #define TILESMITH_ACTIVITY(function, ...) \
@@ -13,11 +14,8 @@
 namespace tilesmith::trace {
 namespace {
 
-/// CUPTI keeps a buffer until all the work in it has ended. So this is about what SIGKILL can lose.
-constexpr std::size_t kBufferBytes = 1 << 20;
-
-/// These only read the caller's own state. Frameworks make several for each launch, and recording one takes
-/// longer than it does.
+/// These only read the caller's own state, or work out an occupancy. Frameworks make several for each launch,
+/// and recording one takes longer than it does.
 bool is_trivial_call(const std::string& name) {
   static const std::set<std::string> names{
       "cudaGetDevice",         "cudaGetLastError",         "cudaPeekAtLastError",
@@ -26,14 +24,14 @@ bool is_trivial_call(const std::string& name) {
       "cuCtxGetDevice",        "cuDeviceGetAttribute",     "cuDevicePrimaryCtxGetState",
       "cuGetProcAddress",      "cuKernelGetName",          "cuStreamIsCapturing",
       "cuStreamGetCaptureInfo"};
-  return names.contains(name);
+  return names.contains(name) || name.starts_with("cuOccupancy") || name.starts_with("cudaOccupancy");
 }
 
 pid_t cuda_process = 0;
 
 void CUPTIAPI lend_buffer(std::uint8_t** buffer, std::size_t* bytes, std::size_t* most_records) {
-  *buffer = static_cast<std::uint8_t*>(std::malloc(kBufferBytes));
-  *bytes = *buffer != nullptr ? kBufferBytes : 0;
+  *buffer = take_record_buffer();
+  *bytes = *buffer != nullptr ? kRecordBufferBytes : 0;
   *most_records = 0;
 }
 
@@ -52,7 +50,7 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
       if (dropped > 0) writer.add_fact(fact::kDropped, "", dropped);
     });
   });
-  std::free(buffer);
+  return_record_buffer(buffer);
 }
 
 void fetch_records(bool final) {
@@ -102,6 +100,10 @@ void start_tracing_cuda() {
   ProcessTrace& trace = ProcessTrace::current();
   trace.add_fact(fact::kCuda, "");
   TILESMITH_ACTIVITY(cuptiSetThreadIdType, CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
+  std::uint8_t are_cleared = 1;
+  std::size_t size = sizeof are_cleared;
+  TILESMITH_ACTIVITY(cuptiActivitySetAttribute, CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size,
+                     &are_cleared);
   TILESMITH_ACTIVITY(cuptiActivityRegisterCallbacks, lend_buffer, take_buffer);
   for (const auto kind :
        {CUPTI_ACTIVITY_KIND_DEVICE, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,

@@ -22,7 +22,7 @@ struct State {
   std::set<CUpti_CallbackId> calls;
   std::set<CUpti_CallbackId> driver_calls;
   CUpti_CallbackFunc subscriber = nullptr;
-  bool has_running_kernel = false;
+  bool has_running_kernel = false, are_buffers_cleared = false;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
 };
@@ -73,6 +73,7 @@ CUptiResult cuptiActivityFlushAll(std::uint32_t flag) {
     std::size_t size = 0, most = 0;
     state.request(&buffer, &size, &most);
     const std::size_t used = std::min(size / kSlot * kSlot, state.queued.size() - done);
+    if (state.are_buffers_cleared && std::any_of(buffer, buffer + size, std::identity())) std::abort();
     std::memcpy(buffer, &state.queued[done], used);
     state.complete(nullptr, 0, buffer, size, used);
     done += used;
@@ -93,6 +94,12 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   state.complete = complete;
   return std::getenv("TILESMITH_TEST_CUPTI_BUSY") != nullptr ? CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED
                                                              : CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute attribute, std::size_t* /*size*/, void* value) {
+  if (attribute == CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER)
+    state.are_buffers_cleared = *static_cast<const std::uint8_t*>(value) != 0;
+  return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
