@@ -97,7 +97,7 @@ class Device {
   /// The time of one run, from one replay of the entrant's graph.
   virtual Lap lap(std::size_t id) = 0;
 
-  /// The time of a single run, whatever the cache holds. It is rough, but far quicker than a lap.
+  /// The time of a run on a warm cache. It is rough, but far quicker than a lap.
   virtual Lap glance(std::size_t id) = 0;
 
   /// What an empty kernel takes in a graph.

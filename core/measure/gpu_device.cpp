@@ -136,8 +136,17 @@ class GpuDevice final : public Device {
   Lap glance(std::size_t id) override {
     return blaming_entrant([&] {
       Runnable& runnable = *lanes_.at(id).runnable;
-      const double time_us = time_in_graph_us(
-          *context_, [&] { runnable.enqueue(fixture_->buffers(0), 0); }, [&] { fixture_->restore(0); });
+      const auto time_of = [&](int runs) {
+        const auto enqueue = [&] {
+          for (int run = 0; run < runs; ++run) runnable.enqueue(fixture_->buffers(0), 0);
+        };
+        return time_in_graph_us(*context_, enqueue, [&] { fixture_->restore(0); }) / runs;
+      };
+      // The two events add much to the time of one short run.
+      constexpr double kShortUs = 50;
+      constexpr int kShortRuns = 12;
+      double time_us = time_of(1);
+      if (time_us < kShortUs && !fixture_->runs_in_place()) time_us = time_of(kShortRuns);
       fixture_->check_guards(runnable);
       return Lap{time_us, fixture_->cache_state(1)};
     });

@@ -20,6 +20,8 @@ std::unique_ptr<RemoteDevice> RemoteDevice::second_worker() const {
   second->turns_ = turns_;
   second->open_request_ = open_request_;
   second->is_second_ = true;
+  second->start_process();
+  second->call_on_host(Json::array({"list"}), "listing GPUs");
   return second;
 }
 
@@ -53,14 +55,17 @@ Json RemoteDevice::send(const Json& request, double timeout_s, const char* activ
   throw CandidateFault(status, message);
 }
 
+void RemoteDevice::start_process() {
+  process_ = std::make_unique<Process>(worker_, "measure");
+  opened_ = loaded_ = is_used_ = has_entrants_ = false;
+}
+
 // A fault here is not the next candidate's, so it must not reach the caller as one.
 void RemoteDevice::revive() {
   try {
-    if (!process_) {
-      process_ = std::make_unique<Process>(worker_, "measure");
-      loaded_ = is_used_ = has_entrants_ = false;
-      if (open_request_) send(*open_request_, setup_timeout_s_, "opening the GPU");
-    }
+    if (!process_) start_process();
+    if (open_request_ && !std::exchange(opened_, true))
+      send(*open_request_, setup_timeout_s_, "opening the GPU");
     if (current_ && !loaded_) send(current_->request, setup_timeout_s_, "running the reference");
     was_set_aside_ = was_set_aside_ && loaded_;
     loaded_ = true;
@@ -110,6 +115,7 @@ void RemoteDevice::open(int ordinal, const Binary& inspector) {
   const Json request = Json::array({"open", ordinal, inspector});
   call(request, setup_timeout_s_, "opening the GPU");
   open_request_ = request;
+  opened_ = true;
 }
 
 std::string RemoteDevice::obstacle(const std::vector<std::string>& metrics) {
@@ -147,7 +153,7 @@ void RemoteDevice::return_to(std::shared_ptr<const Loaded> workload) {
 bool RemoteDevice::switch_workload(std::uint64_t current, std::uint64_t wanted,
                                    const std::set<std::uint64_t>& kept) {
   has_entrants_ = false;
-  if (!process_) return false;
+  if (!process_ || (open_request_ && !opened_)) return false;
   is_used_ = is_used_ || kept.contains(current);
   try {
     return send(Json::array({"switch_workload", current, wanted, kept}), setup_timeout_s_, "freeing memory");

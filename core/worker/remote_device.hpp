@@ -30,7 +30,7 @@ class RemoteDevice final : public Device {
   ~RemoteDevice() override;
 
   /// Another worker for this open GPU, which takes turns with this one. It is for one thread at a time, and
-  /// so lists and prepares a vendor's algorithms without holding the GPU.
+  /// so starts the driver, and lists and prepares a vendor's algorithms, without holding the GPU.
   std::unique_ptr<RemoteDevice> second_worker() const;
 
   /// From now on, each call holds this lock. Its deadline starts once it does.
@@ -113,6 +113,7 @@ class RemoteDevice final : public Device {
   Entrant admit(const Json& entrant);
   Json send(const Json& request, double timeout_s, const char* activity);
   void load_as(const Json& request, const char* activity);
+  void start_process();
   void revive();
   double learning_timeout_s() const;
 
@@ -125,6 +126,7 @@ class RemoteDevice final : public Device {
   std::shared_ptr<const Loaded> current_;
   std::vector<std::weak_ptr<const Loaded>> loads_;
   std::uint64_t load_count_ = 0;
+  bool opened_ = false;
   bool loaded_ = false;   ///< The worker has `current_`, and nothing can have damaged it.
   bool is_used_ = false;  ///< This worker may have run a candidate, or hold other workloads.
   bool was_set_aside_ = false;

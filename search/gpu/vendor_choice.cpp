@@ -8,9 +8,23 @@
 #include "search/gpu/laps.hpp"
 
 namespace tilesmith {
+namespace {
+
+/// Exact only if it is near the best. A lap calls the library for each of up to hundreds of buffer sets, and
+/// most algorithms lose even on a warm cache.
+double time_against(Device& device, const Entrant& entrant, std::optional<double> best_us) {
+  if (!best_us) return median(sample_laps(device, entrant, std::nullopt));
+  constexpr double kSlowerWhenWarm = 1.1, kClearlySlower = 1.2, kLongRunUs = 5'000;
+  if (entrant.first_run_us < kLongRunUs) {
+    if (const double warm_us = device.glance(entrant.id).time_us; warm_us > kSlowerWhenWarm * *best_us)
+      return warm_us;
+  }
+  return median(sample_laps(device, entrant, kClearlySlower * *best_us));
+}
+
+}  // namespace
 
 VendorCall choose_vendor_algorithms(Device& device, VendorCall call) {
-  constexpr double kClearlySlower = 1.2;
   const VendorOptions offer = device.vendor_options(call);
   const std::vector<std::uint32_t>& options = offer.stages;
   std::set<std::vector<std::uint32_t>> tried;
@@ -22,8 +36,7 @@ VendorCall choose_vendor_algorithms(Device& device, VendorCall call) {
     if ((best_us && contains(offer.unlikely, choices.front())) || !tried.insert(choices).second) return;
     call.choices = choices;
     try {
-      const auto give_up_us = best_us ? std::optional(kClearlySlower * *best_us) : std::nullopt;
-      const double time_us = median(sample_laps(device, device.enter_vendor(call), give_up_us));
+      const double time_us = time_against(device, device.enter_vendor(call), best_us);
       device.clear();
       if (best_us && time_us >= *best_us) return;
       best_us = time_us;

@@ -33,7 +33,6 @@ VendorScouts::Scout VendorScouts::take() {
   returned_.wait(lock, [this] { return !idle_.empty(); });
   Scout scout = std::move(idle_.back());
   idle_.pop_back();
-  if (!scout.device) scout = {first_.second_worker()};
   return scout;
 }
 
@@ -56,8 +55,9 @@ std::optional<VendorCall> VendorScouts::choose(const VendorCall& call, const Wor
   if (make_way_for(workload)) return std::nullopt;
   Scout scout = take();
   const AtScopeEnd done([&] { give_back(std::move(scout)); });
-  RemoteDevice& device = *scout.device;
   try {
+    if (!scout.device) scout = {first_.second_worker()};
+    RemoteDevice& device = *scout.device;
     auto held = device.hold(Activity::baselines);
     device.load(workload, reference);
     held = {};
@@ -67,7 +67,7 @@ std::optional<VendorCall> VendorScouts::choose(const VendorCall& call, const Wor
     device.return_to(nullptr);
     return best;
   } catch (const CandidateFault& fault) {
-    device.return_to(nullptr);
+    if (scout.device) scout.device->return_to(nullptr);
     if (is_out_of_memory(fault.what())) scout.device.reset();
   } catch (const Error&) {
     scout.device.reset();

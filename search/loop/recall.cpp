@@ -14,8 +14,13 @@ bool Recall::holds() const {
 
 void Recall::remember(const ProblemResult& result, double search_s) const {
   constexpr double kCloseRival = 1.01;
+  // A search on a GPU that was full or faulty has seen less than its trials suggest.
+  const auto was_judged = [](const Ledger::Entry& entry) {
+    return !contains(std::array{Status::launch_failed, Status::crashed, Status::timed_out},
+                     entry.trial.status);
+  };
   Recollection found{.time_us = result.finalists.front().time_us(),
-                     .trials = static_cast<double>(ledger_.entries().size()),
+                     .trials = static_cast<double>(std::ranges::count_if(ledger_.entries(), was_judged)),
                      .search_s = search_s};
   found.candidates = {*result.finalists.front().candidate};
   if (result.finalists.size() > 1 && result.finalists[1].time_us() <= kCloseRival * found.time_us)

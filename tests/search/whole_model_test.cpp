@@ -226,6 +226,14 @@ TEST_F(Remembering, AShortSearchOrAnEditedKernelGivesOnlyAHint) {
   EXPECT_EQ(stored_trials("k").front().candidate.params()["I"], better);
 }
 
+TEST_F(Remembering, TrialsThatCouldNotLaunchAreNoSearch) {
+  Script script = needle();
+  script.fault = fmt::format("{} if I % 4 else 0", static_cast<int>(Fault::refused));
+  const Outcome outcome = tune_anew(script, {"--max-trials", "40"});
+  EXPECT_LT(trials_of(outcome), 40);
+  EXPECT_EQ(Json::parse(*read_file(entries().at(0)))["trials"], trials_of(outcome));
+}
+
 TEST_F(Remembering, TheFasterEntryStaysUnlessItIsDisproved) {
   const auto remembered_us = [this] {
     return Json::parse(*read_file(entries().at(0)))["time_us"].get<double>();
