@@ -28,7 +28,7 @@ def result(name: str, target: float | None, **peers: Peer) -> Result:
 
 class Rows(unittest.TestCase):
     def test_each_row_of_the_suite_has_one_target(self) -> None:
-        names = [row.name for row in choose_rows(DEFAULT_CONFIGS, [])]
+        names = [row.name for row in choose_rows([*DEFAULT_CONFIGS, SUITE / "quantised.toml"], [])]
         self.assertCountEqual(names, read_targets(SUITE))
 
     def test_held_out_rows_have_none(self) -> None:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "models/view.hpp"
 
 namespace tilesmith::importing {
@@ -31,6 +33,13 @@ struct Affine {
 
   /// There is an effect, and a bias, for each channel.
   void fold(const std::vector<ScaleAndShift>& effects);
+};
+
+/// A buffer of weights that nothing can be folded into, such as quantised codes.
+struct FixedWeights {
+  std::string buffer;
+  std::string dtype;  ///< "u8" or "i32". Empty for the layer's own.
+  Array array;
 };
 
 }  // namespace tilesmith::importing

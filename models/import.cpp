@@ -6,6 +6,7 @@
 #include "core/base/npy.hpp"
 #include "models/import_files.hpp"
 #include "models/layer_list.hpp"
+#include "models/quantised.hpp"
 #include "models/sizes.hpp"
 
 namespace tilesmith::importing {
@@ -18,14 +19,20 @@ fs::path weights_folder(const ImportOptions& options) {
   return options.out.stem().string() + "-weights";
 }
 
+std::string npy_of_bytes(const Array& array) {
+  std::string file = format_npy_header(DataType::u8, array.shape);
+  for (const float value : array.values) file += static_cast<char>(static_cast<std::uint8_t>(value));
+  return file;
+}
+
 std::string why_no_layer(const Network& network, const Node& node) {
-  static const std::set<std::string> quantized{"ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul",
-                                               "com.microsoft.MatMulNBits"};
+  static const std::set<std::string> quantized{"ConvInteger", "MatMulInteger", "QLinearConv",
+                                               "QLinearMatMul"};
   static const std::set<std::string> fusable{
       "BatchNormalization", "MaxPool", "Relu", "Tanh", "Sigmoid", "Gelu"};
   if (!node.fault.empty()) return node.fault;
   if (node.op == "Constant" || network.is_constant(node.output())) return "it is a constant";
-  if (quantized.contains(node.op)) return "no plugin takes quantized weights";
+  if (quantized.contains(node.op)) return "no plugin takes quantized activations";
   if (!node.captures.empty()) return "the nodes of its subgraphs are not imported";
   if (fusable.contains(node.op))
     return "it does not follow a layer directly, or another node needs what lies between";
@@ -34,8 +41,9 @@ std::string why_no_layer(const Network& network, const Node& node) {
 
 Site site_of(const Network& network, const Node& node, const ImportChoices& choices) {
   if (!node.fault.empty()) throw LeftAlone(node.fault);
+  if (node.op == kMatMulNBits) return quantised_site(network, node);
   if (network.is_quantized(node.input(0)) || network.is_quantized(node.input(1)))
-    throw LeftAlone("its weights are quantized, and no plugin takes quantized weights");
+    throw LeftAlone("its weights are quantized, and only those of MatMulNBits are imported");
   return node.op == "Conv" ? convolution_site(network, node, choices) : product_site(network, node);
 }
 
@@ -95,6 +103,7 @@ class Importer {
   }
 
   std::string dtype_of(const Network& network, const Node& node) const {
+    if (options_.dtype == "tf32" && node.op == kMatMulNBits) return "f32";
     return options_.dtype.empty() ? network.tensor(node.input(0)).dtype : options_.dtype;
   }
 
@@ -105,7 +114,7 @@ class Importer {
       const std::string layout = !options_.layout.empty()           ? options_.layout
                                  : dtype_of(network, node) == "f32" ? "nchw"
                                                                     : "nhwc";
-      if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul") continue;
+      if (node.op != "Conv" && node.op != "Gemm" && node.op != "MatMul" && node.op != kMatMulNBits) continue;
       try {
         Site site = site_of(network, node, {layout, options_.fuses_pools});
         scale_batch(network, site, sizes);
@@ -125,15 +134,22 @@ class Importer {
 
   Json write_weights(const std::string& name, const Site& site) {
     Json files = Json::object();
-    const auto add = [&](const std::string& buffer, const Array& array) {
+    const auto add = [&](const std::string& buffer, const Array& array, bool is_of_bytes = false) {
       const fs::path file = weights_folder(options_) / fmt::format("{}.{}.npy", name, buffer);
-      weight_files_[file] = format_npy(array.shape, array.values);
+      weight_files_[file] = is_of_bytes ? npy_of_bytes(array) : format_npy(array.shape, array.values);
       files[buffer] = file.string();
     };
     for (std::size_t i = 0; options_.writes_weights && i < site.weights.size(); ++i) {
       const auto [weights, bias] = site.weights[i]();
       const bool is_mlp = site.plugin == "mlp";
-      add(is_mlp ? fmt::format("w{}", i) : site.plugin == "gemm" ? "b" : "w", weights);
+      add(is_mlp                  ? fmt::format("w{}", i)
+          : site.fixed_weights    ? "scales"
+          : site.plugin == "gemm" ? "b"
+                                  : "w",
+          weights);
+      for (const FixedWeights& fixed :
+           site.fixed_weights ? site.fixed_weights() : std::vector<FixedWeights>())
+        add(fixed.buffer, fixed.array, fixed.dtype == "u8");
       if (site.keys.value("bias", false))
         add(is_mlp ? fmt::format("b{}", i) : "bias", {{std::ssize(bias)}, bias});
     }

@@ -78,7 +78,8 @@ void require_plain_gemm(const Network& network, const Node& node, const Factor& 
 }
 
 bool is_linear(const Site& site) {
-  return site.plugin == "gemm" && !site.weights.empty() && site.keys.at("layout") == "nt";
+  return site.plugin == "gemm" && !site.weights.empty() && !site.fixed_weights &&
+         site.keys.at("layout") == "nt";
 }
 
 /// Gives the last layer's activation back to the network, as an `mlp` has none there.

@@ -27,6 +27,8 @@ struct Site {
 
   /// One for each product that has stored weights. They are read only when they are wanted.
   std::vector<std::function<Affine()>> weights;
+  /// Only of a quantised product, whose `weights` are its scales.
+  std::function<std::vector<FixedWeights>()> fixed_weights;
 };
 
 struct ImportChoices {

@@ -159,7 +159,7 @@ foreach(name IN ITEMS completion examples references schema)
   set_tests_properties(Manual.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1200 ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 endforeach()
 
-foreach(name IN ITEMS blocks fusions networks sizes)
+foreach(name IN ITEMS blocks fusions networks quantised sizes)
   add_test(NAME ImportsAgainstOnnx.${name}
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/models/against_onnx/run.sh ${PROJECT_BINARY_DIR} test_${name})
   set_tests_properties(ImportsAgainstOnnx.${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)

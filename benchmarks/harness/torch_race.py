@@ -98,7 +98,7 @@ def _compiled(problem: Problem) -> Callable[..., torch.Tensor]:
 
 def _winner_calls(exported: ExportedLayer, problem: Problem, sets: list[list[torch.Tensor]]) -> list[Call]:
     """A layer holds a copy of its weights, so each set gets a layer of its own."""
-    layer_class, split = _layer_class(exported), len(problem.inputs)
+    layer_class, split = layer_class_of(exported), len(problem.inputs)
     if problem.weights:
         layers = [layer_class(*buffers[split:]) for buffers in sets]
     else:
@@ -108,7 +108,7 @@ def _winner_calls(exported: ExportedLayer, problem: Problem, sets: list[list[tor
     return [partial(layer, *buffers[:split]) for layer, buffers in zip(layers, sets)]
 
 
-def _layer_class(exported: ExportedLayer) -> Any:
+def layer_class_of(exported: ExportedLayer) -> Any:
     if str(exported.folder) not in sys.path:
         sys.path.insert(0, str(exported.folder))
     package = importlib.import_module(exported.package)

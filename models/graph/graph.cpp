@@ -124,11 +124,10 @@ void Graph::remove_unused() {
 Shape channel_sides(const Graph& graph, const Operation& layer) {
   const Json& keys = layer.keys;
   const std::int64_t count = graph.count(layer.output);
-  const std::int64_t channels = keys.at(layer.kind == Kind::norm     ? "columns"
-                                        : layer.kind == Kind::linear ? "n"
-                                                                     : "filters");
-  if (layer.kind == Kind::linear || keys.value("layout", "") == "nhwc")
-    return {count / channels, channels, 1};
+  const std::int64_t channels = keys.at(layer.kind == Kind::norm ? "columns"
+                                        : layer.is_gemm()        ? "n"
+                                                                 : "filters");
+  if (layer.is_gemm() || keys.value("layout", "") == "nhwc") return {count / channels, channels, 1};
   const std::int64_t outer = keys.at(layer.kind == Kind::norm ? "rows" : "batch");
   return {outer, channels, count / outer / channels};
 }

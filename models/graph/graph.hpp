@@ -41,6 +41,7 @@ enum class Kind {
   pointwise,    ///< The `formula` of its inputs. The variable of the first "part" stands for the concat.
   convolution,  ///< Of [images, channels, height, width], with `keys.groups`.
   linear,       ///< Along the last axis.
+  quantised,    ///< The same with the plugin's `keys`. Its weights are the scales of its `fixed_weights`.
   mlp,          ///< Linear layers: the `hidden` ones, and then the operation's own.
   pool,         ///< `keys.kind` of each `window` of such images.
   reduction,    ///< `keys.kind` over `axes`. It is laid out as a pool.
@@ -62,6 +63,9 @@ struct Operation {
   Json keys =
       Json::object();  ///< After `choose_layouts`, the plugin's, for one item and without the epilogue.
   std::vector<Affine> hidden;
+  std::vector<FixedWeights> fixed_weights;
+
+  bool is_gemm() const { return kind == Kind::linear || kind == Kind::quantised; }
 
   /// Whether it is pointwise, and reads each input with strides alone.
   bool is_plain() const;

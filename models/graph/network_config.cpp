@@ -35,6 +35,11 @@ NamedTensor stored_tensor(const std::string& name, const Weights& weights) {
   const std::string& dtype = weights.dtype;
   const std::vector<float>& values = weights.array.values;
   NamedTensor tensor{name, Json(dtype).get<DataType>(), weights.array.shape};
+  if (dtype == "u8") {
+    tensor.bytes =
+        encoded<std::uint8_t>(values, [](float value) { return static_cast<std::uint8_t>(value); });
+    return tensor;
+  }
   if (dtype == "f32" || dtype == "i32") {
     tensor.bytes = dtype == "f32" ? encoded<float>(values, [](float value) { return value; })
                                   : encoded<std::int32_t>(

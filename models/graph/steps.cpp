@@ -58,6 +58,7 @@ void add_expression(const Graph& graph, const Operation& layer, Step& step) {
 Step layer_step(const Graph& graph, Operation& layer, const Choices& choices) {
   static const std::map<Kind, std::array<const char*, 3>> names{{Kind::convolution, {"conv2d", "x", "w"}},
                                                                 {Kind::linear, {"gemm", "a", "b"}},
+                                                                {Kind::quantised, {"gemm", "a", "scales"}},
                                                                 {Kind::norm, {"norm", "x", "scale"}},
                                                                 {Kind::pool, {"pool", "x", ""}}};
   const auto [plugin, input, weights] = names.at(layer.kind);
@@ -75,9 +76,11 @@ Step layer_step(const Graph& graph, Operation& layer, const Choices& choices) {
     step.keys["epsilon"] = Json::parse(fmt::format("{:e}", step.keys["epsilon"].get<float>()));
   Affine& affine = layer.affine;
   if (!affine.weights.values.empty()) {
-    if (!multiplies) step.keys["scale"] = true;
+    if (layer.kind == Kind::norm) step.keys["scale"] = true;
     step.weights.push_back({weights, dtype, std::move(affine.weights)});
   }
+  for (FixedWeights& fixed : layer.fixed_weights)
+    step.weights.push_back({fixed.buffer, fixed.dtype.empty() ? dtype : fixed.dtype, std::move(fixed.array)});
   if (!affine.bias.empty())
     step.weights.push_back({"bias", out_dtype, {{std::ssize(affine.bias)}, affine.bias}});
   if (!add_plain_epilogue(layer, step)) add_expression(graph, layer, step);

@@ -128,6 +128,11 @@ class Inference {
                           node.integers("qkv_hidden_sizes", Shape(3, width_of(0))) == Shape(3, width_of(0)));
     if (!known_[node.output()].shape && node.fault.empty() && (attends || keep_shape.contains(node.op)))
       known_[node.output()] = {{first.type, first.shape}};
+    if (const Shape width = node.integers("N", {});
+        node.op == "com.microsoft.MatMulNBits" && width_of(0) >= 0 && width.size() == 1 && width[0] > 0) {
+      known_[node.output()] = {{first.type, first.shape}};
+      known_[node.output()].shape->back() = width[0];
+    }
     for (const std::string& name : node.outputs) {
       Known& known = known_[name];
       const Known record = recorded_.contains(name) ? known_of(*recorded_.at(name)) : Known();

@@ -81,7 +81,8 @@ std::string other_type_name(int type) {
 
 template <class Number>
 std::vector<Number> elements_of(const TensorProto& tensor, const std::filesystem::path& folder) {
-  const inspector::Type type = plain_types().at(tensor.data_type());
+  const inspector::Type type =
+      tensor.data_type() == TensorProto::UINT8 ? inspector::Type::u8 : plain_types().at(tensor.data_type());
   const std::size_t width = inspector::bytes_of(type);
   const auto count = static_cast<std::size_t>(count_of({tensor.dims().begin(), tensor.dims().end()}));
   std::vector<Number> values(tensor.float_data().begin(), tensor.float_data().end());

@@ -2,6 +2,7 @@
 
 #include "core/base/lists.hpp"
 #include "models/graph/attention.hpp"
+#include "models/quantised.hpp"
 #include "models/translate/translator.hpp"
 
 namespace tilesmith::importing {
@@ -112,6 +113,18 @@ TensorId gemm(Translator& t) {
   const TensorId a = factor(0, flips_a), y = scaled(multiply(t, a, factor(1, flips_b)), "alpha");
   if (!t.has(2) || t.node.number("beta", 1) == 0) return y;
   return t.build.pointwise(Formula::input(0) + Formula::input(1), {y, scaled(t.broadcast_input(2), "beta")});
+}
+
+TensorId quantised_product(Translator& t) {
+  const Network& network = t.items.network();
+  Json keys = quantised_keys(network, t.node);
+  t.axis(-1);
+  return t.build.add({.kind = graph::Kind::quantised,
+                      .inputs = {t.build.graph().whole(t.input(0))},
+                      .affine = quantised_affine(network, t.node),
+                      .keys = std::move(keys),
+                      .fixed_weights = quantised_codes(network, t.node)},
+                     t.output_shape());
 }
 
 /// `before` is applied to each element, and `after` to the result.
@@ -274,6 +287,7 @@ Rules layer_rules() {
       {"ConvTranspose", convolution},
       {"Gemm", gemm},
       {"MatMul", matmul},
+      {kMatMulNBits, quantised_product},
       {"MaxPool", pool},
       {"AveragePool", pool},
       {"GlobalAveragePool",

@@ -172,9 +172,10 @@ class ModelTranslator {
   void add_node(const Node& node) {
     const auto rule = all_rules().find(node.op);
     if (rule == all_rules().end()) {
-      throw LeftAlone(node.op.find("uantize") != std::string::npos ? "no plugin takes quantized values"
-                      : node.captures.empty()                      ? "no plugin has this operator"
-                                                                   : "a network has no branches or loops");
+      throw LeftAlone(node.op.find("uantize") != std::string::npos
+                          ? "only the quantized weights of MatMulNBits are imported"
+                      : node.captures.empty() ? "no plugin has this operator"
+                                              : "a network has no branches or loops");
     }
     // A stand-in has no values, and may have no shape.
     is_consequence_ = std::ranges::any_of(node.inputs, [&](const std::string& name) {

@@ -2,7 +2,7 @@
 #include "plugins/common/vendor/cublaslt/library.hpp"
 #include "plugins/common/vendor/cublaslt/matmul.hpp"
 #include "plugins/common/vendor/runtime/driver.hpp"
-#include "plugins/gemm/problem.hpp"
+#include "plugins/gemm/quantised/problem.hpp"
 
 namespace tilesmith::plugin::gemm {
 namespace {
@@ -10,6 +10,7 @@ namespace {
 namespace cublaslt = vendor::cublaslt;
 
 std::vector<std::uint32_t> cublaslt_options(const Json& keys) {
+  if (quantised::is_asked_for(keys)) throw Unavailable("cuBLASLt has no product with quantised weights");
   return {cublaslt::count_options(parse_problem(keys))};
 }
 

@@ -5,6 +5,7 @@
 #include "gemm_families.hpp"
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
+#include "plugins/gemm/quantised/problem.hpp"
 
 namespace tilesmith::plugin::gemm {
 namespace {
@@ -55,6 +56,7 @@ std::vector<Argument> arguments(const Problem& p) {
 }
 
 Layer describe(const Json& keys, const tilesmith_device& device) {
+  if (quantised::is_asked_for(keys)) return quantised::describe(keys, device);
   Problem p = parse_problem(keys);
   p.gpu = {device};
   const std::string reference = fmt::format(
@@ -103,7 +105,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
       .name = "gemm",
       .help = "Matrix product with fused bias, residual and activation",
       .keys = with_epilogue_keys(
-          {
+          gemm::quantised::with_keys({
               dtype_key(/*offers_e4m3=*/true),
               out_dtype_key(),
               {.name = "layout",
@@ -125,11 +127,12 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
                .type = "boolean",
                .help = "B stays the same from call to call, so it may be packed once",
                .fallback = false},
-          },
+          }),
           "Add an input that is shaped like C, before the activation"),
       .examples = {R"({"dtype": "f16", "m": 1024, "n": 1024, "k": 1024})",
                    R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024})",
                    R"({"dtype": "f16", "m": 4, "n": 1024, "k": 4096})",
+                   R"({"dtype": "f16", "m": 64, "n": 1024, "k": 4096, "weight_dtype": "int4"})",
                    R"({"dtype": "f16", "m": 1023, "n": 1025, "k": 1027})"},
       .describe = gemm::describe,
       .files = gemm::kernel_files,

@@ -31,6 +31,9 @@ class Families : public Sandbox {
         "residual = true\nweights = true\noverlap = true\n"
         "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n";
     config +=
+        "[[layer]]\nname = 'gemm/int4'\nplugin = 'gemm'\ndtype = 'bf16'\nm = 3\nn = 72\nk = 500\n"
+        "weight_dtype = 'int4'\ngroup_size = 32\ng_idx = true\nresidual = true\n";
+    config +=
         "[[layer]]\nname = 'conv2d/last'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = "
         "3\nchannels = 16\n"
         "height = 21\nwidth = 19\nfilters = 16\nfilter_size = 3\nsweep = { groups = [1, 16] }\n"
@@ -131,7 +134,15 @@ TEST_F(Families, ImpossibleLayersAreRefusedAtTheirKey) {
   const std::string conv =
       "[[layer]]\nname = 'c'\nplugin = 'conv2d'\nbatch = 1\nchannels = 4\nheight = 8\nwidth = 8\nfilters = "
       "4\n";
+  const std::string gemm = "[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 1\nn = 8\nk = 8\n",
+                    int8 = gemm + "weight_dtype = 'int8'\n";
   const std::map<std::string, std::string> cases{
+      {gemm + "group_size = 32", ":7: group_size: "},
+      {int8 + "dtype = 'e4m3'", ":8: dtype: "},
+      {int8 + "layout = 'nn'", ":8: layout: "},
+      {int8 + "batch_count = 2", ":8: batch_count: "},
+      {int8 + "weight_layout = 'awq'", ":8: weight_layout: "},
+      {int8 + "weight_layout = 'gptq'\nzero_points = 'floating'", ":9: zero_points: "},
       {conv + "filter_size = 9", ":9: filter_size: "},
       {conv + "filter_size = [1, 2, 3]", ":9: filter_size: "},
       {conv + "filter_size = 3\ngroups = 3", ":10: groups: "},

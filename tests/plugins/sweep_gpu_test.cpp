@@ -83,6 +83,9 @@ TEST_F(GpuSweep, ExtremeSizesGetARightKernel) {
       {"gemm", "m = 3\nn = 2200000\nk = 1000"},  // And in B.
       {"gemm", "m = 70000\nn = 33001\nk = 16"},
       {"gemm", tall},
+      {"gemm", tall + "\nweight_dtype = 'int4'"},
+      {"gemm", deep + "\nweight_dtype = 'int4'\ngroup_size = 32"},
+      {"gemm", "m = 3\nn = 2200000\nk = 1024\nweight_dtype = 'int8'\ngroup_size = 128"},
       {"gemm", deep},
       {"gemm", deep + "\nlayout = 'tn'"},
       {"mlp", "batch = 1\nwidths = [1, 1]"},
@@ -127,6 +130,7 @@ TEST_F(GpuSweep, BaselinesAgreeWithTheReferences) {
     std::vector<std::unique_ptr<Case>> cases(sweep_setting("TILESMITH_SWEEP_PROBLEMS", 200) / 10 + 1);
     for (auto& item : cases) {
       std::string config = random_layer(plugin, random_);
+      while (config.find("weight_dtype") != std::string::npos) config = random_layer(plugin, random_);
       // cuBLASLt has e4m3 in one layout, for sizes in multiples of 16.
       if (const std::size_t shape = config.find("layout"); config.find("e4m3") != std::string::npos)
         config = config.substr(0, shape) + "m = 48\nn = 80\nk = 272\n";

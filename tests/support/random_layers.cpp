@@ -17,6 +17,7 @@ class LayerDice : Dice {
 
   /// Small and mostly odd; with a long k; the same with few rows; or with several tiles for each SM.
   std::string gemm() {
+    if (chance(0.2)) return quantised_gemm();
     std::string keys = common({"f32", "tf32", "f16", "f16", "bf16", "e4m3"});
     const double kind = unit();
     const bool is_skinny = kind < 0.2, is_deep = kind<0.45, is_large = kind> 0.7;
@@ -91,6 +92,23 @@ class LayerDice : Dice {
   }
 
  private:
+  /// With few rows, or with several tiles for each SM. Most have groups of the usual sizes.
+  std::string quantised_gemm() {
+    std::string keys = common({"f16", "f16", "f16", "bf16", "bf16", "bf16", "f32"});
+    const std::string layout = one_of({"nbits", "gptq", "gptq_v2", "awq"});
+    keys += fmt::format("weight_layout = '{}'\n", layout);
+    keys += fmt::format("weight_dtype = 'int{}'\n", layout == "awq" || chance(0.5) ? 4 : 8);
+    keys += fmt::format("zero_points = '{}'\n",
+                        one_of({"packed", "none", layout == "nbits" ? "floating" : "packed"}));
+    if (chance(0.9)) keys += fmt::format("group_size = {}\n", chance(0.75) ? 16 << between(0, 5) : size(200));
+    const bool is_large = chance(0.3);
+    const int most_k = is_large || chance(0.3) ? 700 : 6000;
+    keys += fmt::format("m = {}\n", size(is_large ? 2500 : chance(0.6) ? 20 : 200));
+    keys += fmt::format("n = {}\n", size(is_large ? 3000 : 700));
+    keys += fmt::format("k = {}\n", chance(0.5) ? 64 * between(1, most_k / 64) : size(most_k));
+    return keys + fmt::format("g_idx = {}\n", chance(0.25));
+  }
+
   /// Few channels, and pool windows of 3 that are 2 apart.
   std::string stem() {
     std::string keys = fmt::format("dtype = '{}'\nlayout = 'nhwc'\n", one_of({"f16", "bf16"}));
@@ -181,9 +199,9 @@ std::string random_layer(const std::string& plugin, Random& random) {
 }
 
 bool needs_hopper(const std::string& family) {
-  const std::set<std::string> families{"wgmma",         "wgmma_split_k", "repacked",      "patch_wgmma",
-                                       "patch_sliding", "halo",          "wgmma_chain",   "throughput",
-                                       "latency",       "streamed",      "decode_cluster"};
+  const std::set<std::string> families{"wgmma",         "wgmma_split_k", "repacked",       "patch_wgmma",
+                                       "patch_sliding", "halo",          "wgmma_chain",    "throughput",
+                                       "latency",       "streamed",      "decode_cluster", "quantised_wgmma"};
   return families.contains(family.substr(0, family.find("_then_pool")));
 }
 

@@ -190,6 +190,8 @@ class Layouts {
         return lay_out_convolution(operation);
       case Kind::linear:
         return lay_out_linear(operation);
+      case Kind::quantised:
+        return lay_out_quantised(operation);
       case Kind::mlp:  // A later pass makes these.
         return;
       case Kind::pool:
@@ -345,6 +347,21 @@ class Layouts {
     terms.strides.insert(terms.strides.begin(), k);
     if (!terms.is_dense(n * k)) weights.values = weights.viewed(terms).values;
     operation.keys = {{"m", m}, {"n", n}, {"k", k}, {"weights", true}};
+    operation.inputs = {graph_.whole(from.buffer)};
+    emit(operation, {m, n}, from.without_marked(n));
+  }
+
+  /// Its terms cannot be reordered, so they must be one side of the buffer.
+  void lay_out_quantised(Operation& operation) {
+    const TensorId x = operation.inputs[0].tensor;
+    const auto arranged = [&] {
+      return arrange(x, {std::ssize(shape(x)) - 1}, dtype(operation.output),
+                     [](const Shape& runs) { return count_of(runs, 2, runs.size()) == 1; });
+    };
+    if (std::ranges::count(arranged().is_marked, true) > 1) settle(x, axes_between(0, shape(x).size()));
+    const Arrangement from = arranged();
+    const std::int64_t n = operation.keys["n"], m = graph_.count(x) / shape(x).back();
+    operation.keys["m"] = m;
     operation.inputs = {graph_.whole(from.buffer)};
     emit(operation, {m, n}, from.without_marked(n));
   }

@@ -10,7 +10,7 @@ namespace {
 const char* key_of_rows(const Operation& layer) {
   if (layer.kind == Kind::norm) return layer.keys.contains("inner") ? nullptr : "rows";
   const auto follows_rows = [](const Use& use) { return use.method != "image_channel"; };
-  return layer.kind == Kind::linear && std::ranges::all_of(layer.inputs, follows_rows) ? "m" : nullptr;
+  return layer.is_gemm() && std::ranges::all_of(layer.inputs, follows_rows) ? "m" : nullptr;
 }
 
 /// The first and the last element of the tensor that anything reads.

@@ -53,7 +53,7 @@ bool survives(const Affine& affine, const std::vector<ScaleAndShift>& effects, c
 void fold_scales(Graph& graph) {
   graph.fuse_pairs([&](Operation& layer, Operation& reader) {
     const bool has_weights =
-        layer.kind == Kind::convolution || layer.kind == Kind::linear || layer.keys.contains("epsilon");
+        layer.kind == Kind::convolution || layer.is_gemm() || layer.keys.contains("epsilon");
     const std::string& dtype = graph.tensors[layer.output].dtype;
     if (!has_weights || !reads_in_order(graph, reader, layer.output) ||
         graph.tensors[reader.output].dtype != dtype)

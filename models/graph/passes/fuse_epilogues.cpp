@@ -92,8 +92,7 @@ void fuse_epilogues(Graph& graph) {
   graph.fuse_pairs([&](Operation& layer, Operation& reader) {
     if (!reads_in_order(graph, reader, layer.output)) return false;
     if (layer.kind == Kind::norm || layer.keys.contains("pool")) return fuse_activation(graph, layer, reader);
-    return (layer.kind == Kind::convolution || layer.kind == Kind::linear) &&
-           fuse_formula(graph, layer, reader);
+    return (layer.kind == Kind::convolution || layer.is_gemm()) && fuse_formula(graph, layer, reader);
   });
 }
 

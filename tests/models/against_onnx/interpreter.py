@@ -116,7 +116,24 @@ def finish_rows(layer, sums, buffers):
     return finish(layer, sums, buffers, lambda kind, z: z.reshape(-1, 1 if kind == "row" else sums.shape[1]))
 
 
+def dequantised(layer, buffers):
+    """B, from the layout `nbits`."""
+
+    def rows(name, is_packed=False):
+        values = buffers.pop(name).reshape(layer["n"], -1).astype(float)
+        halves = is_packed and layer["weight_dtype"] == "int4"
+        return np.stack([values % 16, values // 16], 2).reshape(layer["n"], -1) if halves else values
+
+    terms, kind = np.arange(layer["k"]), layer.get("zero_points", "packed")
+    groups = buffers.pop("g_idx").astype(int) if layer.get("g_idx") else terms // layer["group_size"]
+    middle = {"int4": 8, "int8": 128}[layer["weight_dtype"]]
+    zeros = middle if kind == "none" else rows("zeros", kind == "packed")[:, groups]
+    return (rows("b", True)[:, terms] - zeros) * rows("scales")[:, groups]
+
+
 def gemm(layer, buffers):
+    if "weight_dtype" in layer:
+        buffers["b"] = dequantised(layer, buffers)
     a, b = (buffers.pop(name).reshape(-1, layer["k"]) for name in "ab")
     return finish_rows(layer, a @ b.T, buffers)
 

@@ -1,0 +1,225 @@
+// Quantised weights on mma.sync. A block has WARPS_K teams of WARPS_N warps, and a warp takes STRIPS strips
+// of 16 columns. The teams of all SPLITS blocks of a cluster take the steps along k in turn. Each team feeds
+// a ring of its own by cp.async, so it waits for no other until the sums are added up.
+#include "common/device/cluster_sum.cuh"
+#include "common/device/mma.cuh"
+#include "common/device/tile_order.cuh"
+#include "gemm/quantised/pack.cuh"
+#include "gemm/quantised/writer.cuh"
+
+constexpr int team_threads = 32 * WARPS_N, all_teams = WARPS_K * SPLITS, bands = BLOCK_M / 8;
+constexpr int a_terms = GATHERS_A ? MOST_TERMS : K;
+
+/// A stage has the rows of A, padded to spread them over the banks, and then a run of weights.
+constexpr int row_bytes = 2 * BLOCK_K + 16, a_bytes = BLOCK_M * row_bytes, stage_bytes = a_bytes + RUN_BYTES;
+
+/// A piece is the sums of a strip and a band of 8 rows.
+constexpr int pieces = WARPS_N * STRIPS * bands, piece_bytes = 32 * sizeof(float4);
+using WarpSums = float[STRIPS][bands][4];
+using Inbox = ClusterSum<SPLITS, pieces, 4>;
+static_assert(STAGES * stage_bytes <= TEAM_BYTES && (all_teams == 1 || pieces * piece_bytes <= TEAM_BYTES) &&
+                  WARPS_K * TEAM_BYTES + Inbox::inbox_bytes + 8 <= SHARED_BYTES,
+              "too little shared memory");
+
+struct Team {
+  int warp = uniform_warp_index(), index = warp / WARPS_N, member = warp % WARPS_N;
+  int thread = 32 * member + threadIdx.x % 32;
+  char* memory = shared_memory() + index * TEAM_BYTES;
+
+  __device__ void meet() const {
+    if constexpr (WARPS_N == 1) __syncwarp();
+    if constexpr (WARPS_N > 1 && WARPS_K == 1) __syncthreads();
+    if constexpr (WARPS_N > 1 && WARPS_K > 1) wait_at_named_barrier<team_threads>(1 + index);
+  }
+};
+
+/// 16 bytes of a run, whose next ones L2 may fetch along with them.
+template <bool EvictFirst>
+__device__ __forceinline__ void copy_once_async(void* shared, const void* global) {
+#define COPY_ONCE(option, operand)                                                   \
+  asm volatile("cp.async.cg.shared.global" option ".L2::128B [%0], [%1], 16" operand \
+               ";" ::"r"(shared_address(shared)),                                    \
+               "l"(global), "l"(EvictFirst ? evict_first_policy() : 0))
+  if constexpr (EvictFirst) COPY_ONCE(".L2::cache_hint", ", %2");
+  if constexpr (!EvictFirst) COPY_ONCE("", "");
+#undef COPY_ONCE
+}
+
+/// Starts a thread's share of the copies of one step.
+struct Loader {
+  const Team& team;
+  const char* runs;
+  const DTYPE* a;
+  int rows;  ///< The rest of a stage keeps what it has, and those sums are dropped.
+
+  __device__ __forceinline__ void load_weights(int stage, int step) const {
+    char* const to = team.memory + stage * stage_bytes + a_bytes + 16 * team.thread;
+    const char* const from = runs + i64{step} * RUN_BYTES + 16 * team.thread;
+#pragma unroll
+    for (int at = 0; at < RUN_BYTES; at += 16 * team_threads) {
+      if (at + 16 * team_threads <= RUN_BYTES || at + 16 * team.thread < RUN_BYTES)
+        copy_once_async<EVICT_B>(to + at, from + at);
+    }
+  }
+
+  __device__ __forceinline__ void load_a(int stage, int step) const {
+    constexpr unsigned row_packets = BLOCK_K / 8, turn_rows = team_threads / row_packets;
+    const int row = team.thread / row_packets, packet = team.thread % row_packets;
+    const int term = step * BLOCK_K + 8 * packet;
+    char* const to = team.memory + stage * stage_bytes + row * row_bytes + 16 * packet;
+    const DTYPE* const from = a + i64{row} * a_terms + term;
+#pragma unroll
+    for (int i = 0; i < BLOCK_M; i += turn_rows) {
+      if (row + i < rows)
+        copy_async<16>(to + i * row_bytes, from + i64{i} * a_terms, a_terms % BLOCK_K == 0 || term < a_terms);
+    }
+  }
+};
+
+__device__ __forceinline__ void multiply_stage(WarpSums& sums, const Team& team, int stage) {
+  const char* const memory = team.memory + stage * stage_bytes;
+  const SharedAddress line = shared_address(memory) + threadIdx.x % 8 * row_bytes + threadIdx.x % 32 / 8 * 16;
+  Strip strips[STRIPS];
+#pragma unroll
+  for (int i = 0; i < STRIPS; ++i) strips[i] = {memory + a_bytes, team.member * STRIPS + i};
+
+  unsigned rows[bands][2][2];  // Of two slices.
+#pragma unroll
+  for (int slice = 0; slice < BLOCK_K / 16; ++slice) {
+#pragma unroll
+    for (int band = 0; band < (slice % 2 == 0 ? bands : 0); ++band) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(rows[band][0][0]), "=r"(rows[band][0][1]), "=r"(rows[band][1][0]),
+                     "=r"(rows[band][1][1])
+                   : "r"(line + 8 * band * row_bytes + 32 * slice)
+                   : "memory");
+    }
+#pragma unroll
+    for (int i = 0; i < STRIPS; ++i) {
+      unsigned weights[4];
+      strips[i].unpack(slice, weights);
+#pragma unroll
+      for (int band = 0; band < bands; ++band)
+        multiply_add<DTYPE>(sums[i][band], weights, rows[band][slice % 2]);
+    }
+  }
+}
+
+/// The loads of all stages but one. Weights need not wait for the previous kernel.
+__device__ __forceinline__ void fill_ring(const Loader& loader, int first_step, int steps) {
+  constexpr bool overlaps = OVERLAP || GATHERS_A;
+#pragma unroll
+  for (int stage = 0; stage < (overlaps ? STAGES - 1 : 0); ++stage) {
+    if (first_step + stage * all_teams < steps) loader.load_weights(stage, first_step + stage * all_teams);
+  }
+  if constexpr (overlaps) wait_for_previous_kernel();
+#pragma unroll
+  for (int stage = 0; stage < STAGES - 1; ++stage) {
+    const int step = first_step + stage * all_teams;
+    if (step < steps && !overlaps) loader.load_weights(stage, step);
+    if (step < steps) loader.load_a(stage, step);
+    commit_copies();
+  }
+}
+
+__device__ __forceinline__ void multiply(WarpSums& sums, const Loader& loader, int first_step, int steps) {
+  int stage = 0, free_stage = STAGES - 1;
+#pragma unroll 1
+  for (int step = first_step; step < steps; step += all_teams) {
+    wait_for_copies<STAGES - 2>();
+    loader.team.meet();
+    if (const int ahead = step + (STAGES - 1) * all_teams; ahead < steps) {
+      loader.load_weights(free_stage, ahead);
+      loader.load_a(free_stage, ahead);
+    }
+    commit_copies();
+    multiply_stage(sums, loader.team, stage);
+    free_stage = stage;
+    stage = stage + 1 == STAGES ? 0 : stage + 1;
+  }
+}
+
+/// Adds the teams' sums in a fixed order. The warps take the pieces in turn, and call `store(sums, piece)`.
+template <class Store>
+__device__ __forceinline__ void add_up(const WarpSums& sums, const Team& team, const Inbox& inbox,
+                                       Store store) {
+  constexpr int warps = WARPS_N * WARPS_K, turns = ceil_div(pieces, warps);
+  const auto slot = [](char* memory, int piece) {
+    return reinterpret_cast<float4*>(memory + piece * piece_bytes) + threadIdx.x % 32;
+  };
+  team.meet();
+#pragma unroll
+  for (int i = 0; i < STRIPS * bands; ++i) {
+    const float(&own)[4] = sums[i / bands][i % bands];
+    *slot(team.memory, team.member * STRIPS * bands + i) = {own[0], own[1], own[2], own[3]};
+  }
+  __syncthreads();
+
+  if constexpr (SPLITS > 1) wait_for_cluster();
+  float totals[turns][4] = {};
+#pragma unroll
+  for (int turn = 0; turn < turns; ++turn) {
+    const int piece = turn * warps + team.warp;
+    if (piece >= pieces) break;
+#pragma unroll
+    for (int other = 0; other < WARPS_K; ++other) {
+      const auto part =
+          same_bits<Packet<float, 4>>(float4{*slot(shared_memory() + other * TEAM_BYTES, piece)});
+#pragma unroll
+      for (int i = 0; i < 4; ++i) totals[turn][i] += part.at[i];
+    }
+    if constexpr (SPLITS > 1) {
+      if (!inbox.owns(piece)) inbox.send(piece, totals[turn]);
+    }
+  }
+#pragma unroll
+  for (int turn = 0; turn < turns; ++turn) {
+    const int piece = turn * warps + team.warp;
+    if (piece >= pieces || (SPLITS > 1 && !inbox.owns(piece))) continue;
+    if constexpr (SPLITS > 1) inbox.gather(piece, totals[turn]);
+    store(totals[turn], piece);
+  }
+}
+
+__global__ void __launch_bounds__(THREADS, 1)
+    quantised_mma(i64 m, const DTYPE* a, Order order, const char* packed, Finish::Argument finish,
+                  OUT_DTYPE* c) {
+  const Team team;
+  const unsigned tiles_m = ceil_div(m, BLOCK_M), place = blockIdx.x / SPLITS;
+  const TileIndex tile = tiles_m == 1 ? TileIndex{0, 0, place} : tile_at<8, tiles_n, true>(place, tiles_m);
+  const i64 first_row = i64{tile.row} * BLOCK_M;
+  const int first_column = tile.column * BLOCK_N, split = blockIdx.x % SPLITS;
+  const int first_step = split * WARPS_K + team.index, steps = order.steps();
+
+  const Loader loader{team, packed + i64{tile.column} * most_steps * RUN_BYTES, a + first_row * a_terms,
+                      static_cast<int>(smaller<i64>(m - first_row, BLOCK_M))};
+  fill_ring(loader, first_step, steps);
+
+  char* const after_teams = shared_memory() + WARPS_K * TEAM_BYTES;
+  const Inbox inbox{after_teams, {shared_address(after_teams + Inbox::inbox_bytes)}, split, 0, 1};
+  if constexpr (SPLITS > 1) {
+    if (threadIdx.x == 0) {
+      inbox.init();
+      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    }
+    __syncwarp();
+    arrive_in_cluster();
+  }
+  const Writer writer{m, finish, c};
+  writer.expect(first_row, first_column, threadIdx.x, THREADS);
+
+  WarpSums sums = {};
+  multiply(sums, loader, first_step, steps);
+
+  if constexpr (all_teams == 1) {
+#pragma unroll
+    for (int i = 0; i < STRIPS; ++i) {
+      writer.store(reinterpret_cast<const float(&)[4 * bands]>(sums[i]), first_row,
+                   first_column + 16 * (team.member * STRIPS + i));
+    }
+  } else {
+    add_up(sums, team, inbox, [&](const float(&totals)[4], int piece) {
+      writer.store(totals, first_row + piece % bands * 8, first_column + piece / bands * 16);
+    });
+  }
+}
