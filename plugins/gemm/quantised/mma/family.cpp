@@ -13,10 +13,11 @@ struct MmaTiling {
   Number pieces() const { return strips * warps_n * rows / 8; }
   /// Its sums, the fragments of A, each strip's codes and scales, and some to spare.
   Number registers() const { return strips * rows / 2 + rows / 2 + strips * 6 + 32; }
-  /// A team's ring, which later takes its sums.
+  /// A team's ring, which later takes its sums, and its barriers.
   Number team_bytes(const Problem& p) const {
     return larger(stages * (rows * (terms * 2 + 16) + run_bytes(p, columns(), terms)),
-                  either(warps_k * splits > 1, pieces() * 512, 0));
+                  either(warps_k * splits > 1, pieces() * 512, 0)) +
+           64;
   }
   Number shared_bytes(const Problem& p) const {
     return warps_k * team_bytes(p) + ceil_div(pieces(), splits) * (splits - 1) * 512 + 16;
@@ -82,7 +83,7 @@ std::optional<Family> mma_family(const Problem& p) {
         if (is_allowed(p, t)) ranking.add(t, clocks_of(p, t), {t.rows, t.strips, t.warps_n, t.splits});
       },
       heights, strips, warps_n, warps_k, step_sizes(p), splits, stages);
-  const bool reads_b_once = p.m <= heights.back();
+  const bool has_bulk_copies = p.gpu.arch >= 90, reads_b_once = has_bulk_copies && p.m <= heights.back();
 
   const MmaTiling<Formula> t{"BLOCK_M", "STRIPS", "WARPS_N", "WARPS_K", "BLOCK_K", "SPLITS", "STAGES"};
   Family family = {
@@ -95,6 +96,7 @@ std::optional<Family> mma_family(const Problem& p) {
                  param("BLOCK_K", step_sizes(p)),
                  param("SPLITS", splits),
                  param("STAGES", stages),
+                 {"BULK", has_bulk_copies ? std::vector<Value>{false, true} : std::vector<Value>{false}},
                  {"EVICT_B", reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}},
       .let = {{"BLOCK_N", t.columns().text},
               {"blocks", "ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N) * SPLITS"}},
@@ -103,7 +105,10 @@ std::optional<Family> mma_family(const Problem& p) {
                  {"team_bytes", t.team_bytes(p).text},
                  {"shared_bytes", t.shared_bytes(p).text}},
       .constraints = {{"device_arch >= 80", "it needs mma.sync and cp.async"},
-                      {"SPLITS == 1 or device_arch >= 90", "clusters came with Hopper"},
+                      {"device_arch >= 90 or (SPLITS == 1 and not BULK)",
+                       "clusters and bulk copies came with Hopper"},
+                      {"BULK or not EVICT_B",
+                       "ptxas 13.0 can give a cp.async with a cache hint the wrong registers"},
                       {"threads <= 1024", "a block has at most 32 warps"},
                       {"WARPS_N == 1 or WARPS_K <= 8", "each team of several warps takes a named barrier"},
                       {t.registers().text + " <= " + t.most_registers().text,
@@ -123,6 +128,7 @@ std::optional<Family> mma_family(const Problem& p) {
                             {"BLOCK_K", start.terms},
                             {"SPLITS", start.splits},
                             {"STAGES", start.stages},
+                            {"BULK", has_bulk_copies},
                             {"EVICT_B", reads_b_once}});
   }
   add_packing(family, p);

@@ -1,9 +1,11 @@
 // Quantised weights on mma.sync. A block has WARPS_K teams of WARPS_N warps, and a warp takes STRIPS strips
 // of 16 columns. The teams of all SPLITS blocks of a cluster take the steps along k in turn. Each team feeds
-// a ring of its own by cp.async, so it waits for no other until the sums are added up.
+// a ring of its own, so it waits for no other until the sums are added up.
 #include "common/device/cluster_sum.cuh"
 #include "common/device/mma.cuh"
+#include "common/device/ring.cuh"
 #include "common/device/tile_order.cuh"
+#include "gemm/quantised/load_run.cuh"
 #include "gemm/quantised/pack.cuh"
 #include "gemm/quantised/writer.cuh"
 
@@ -17,7 +19,8 @@ constexpr int row_bytes = 2 * BLOCK_K + 16, a_bytes = BLOCK_M * row_bytes, stage
 constexpr int pieces = WARPS_N * STRIPS * bands, piece_bytes = 32 * sizeof(float4);
 using WarpSums = float[STRIPS][bands][4];
 using Inbox = ClusterSum<SPLITS, pieces, 4>;
-static_assert(STAGES * stage_bytes <= TEAM_BYTES && (all_teams == 1 || pieces * piece_bytes <= TEAM_BYTES) &&
+static_assert(larger(STAGES * stage_bytes, all_teams > 1 ? pieces * piece_bytes : 0) + 8 * STAGES <=
+                      TEAM_BYTES &&
                   WARPS_K * TEAM_BYTES + Inbox::inbox_bytes + 8 <= SHARED_BYTES,
               "too little shared memory");
 
@@ -26,6 +29,8 @@ struct Team {
   int thread = 32 * member + threadIdx.x % 32;
   char* memory = shared_memory() + index * TEAM_BYTES;
 
+  __device__ bool leads() const { return member == 0 && is_elected(); }
+
   __device__ void meet() const {
     if constexpr (WARPS_N == 1) __syncwarp();
     if constexpr (WARPS_N > 1 && WARPS_K == 1) __syncthreads();
@@ -33,45 +38,62 @@ struct Team {
   }
 };
 
-/// 16 bytes of a run, whose next ones L2 may fetch along with them.
-template <bool EvictFirst>
-__device__ __forceinline__ void copy_once_async(void* shared, const void* global) {
-#define COPY_ONCE(option, operand)                                                   \
-  asm volatile("cp.async.cg.shared.global" option ".L2::128B [%0], [%1], 16" operand \
-               ";" ::"r"(shared_address(shared)),                                    \
-               "l"(global), "l"(EvictFirst ? evict_first_policy() : 0))
-  if constexpr (EvictFirst) COPY_ONCE(".L2::cache_hint", ", %2");
-  if constexpr (!EvictFirst) COPY_ONCE("", "");
-#undef COPY_ONCE
-}
-
-/// Starts a thread's share of the copies of one step.
+/// Starts a thread's share of the copies of one step. With BULK, one thread copies a whole run, and each
+/// stage has a barrier that says when it has landed.
 struct Loader {
   const Team& team;
   const char* runs;
-  const DTYPE* a;
-  int rows;  ///< The rest of a stage keeps what it has, and those sums are dropped.
+  const DTYPE* a;  ///< This thread's first packet.
+  int rows;  ///< From its first row on. The rest of a stage keeps what it has, and those sums are dropped.
+
+  static constexpr unsigned row_packets = BLOCK_K / 8, turn_rows = team_threads / row_packets;
+
+  __device__ Loader(const Team& own, const char* first_run, const DTYPE* first_row, int tile_rows)
+      : team(own),
+        runs(first_run + (BULK ? 0 : 16 * team.thread)),
+        a(first_row + i64{row()} * a_terms + 8 * packet()),
+        rows(tile_rows - row()) {
+    asm("" : "+l"(runs), "+l"(a));  // Otherwise each step works them out again.
+    if constexpr (BULK) {
+      if (!team.leads()) return;
+#pragma unroll
+      for (int stage = 0; stage < STAGES; ++stage) landed(stage).init(1);
+      publish_shared_writes();
+    }
+  }
+
+  __device__ int row() const {
+    return team.thread / row_packets;
+  }
+  __device__ int packet() const {
+    return team.thread % row_packets;
+  }
+  __device__ Barrier landed(int stage) const {
+    return {shared_address(team.memory) + TEAM_BYTES - 8 * (STAGES - stage)};
+  }
 
   __device__ __forceinline__ void load_weights(int stage, int step) const {
-    char* const to = team.memory + stage * stage_bytes + a_bytes + 16 * team.thread;
-    const char* const from = runs + i64{step} * RUN_BYTES + 16 * team.thread;
+    char* const to = team.memory + stage * stage_bytes + a_bytes;
+    const char* const from = runs + i64{step} * RUN_BYTES;
+    if constexpr (BULK) {
+      if (!team.leads()) return;
+      landed(stage).arrive_expecting(RUN_BYTES);
+      load_run(shared_address(to), from, landed(stage));
+    } else {
 #pragma unroll
-    for (int at = 0; at < RUN_BYTES; at += 16 * team_threads) {
-      if (at + 16 * team_threads <= RUN_BYTES || at + 16 * team.thread < RUN_BYTES)
-        copy_once_async<EVICT_B>(to + at, from + at);
+      for (int at = 0; at < RUN_BYTES; at += 16 * team_threads) {
+        if (at + 16 * team_threads <= RUN_BYTES || at + 16 * team.thread < RUN_BYTES)
+          copy_async<16>(to + 16 * team.thread + at, from + at);
+      }
     }
   }
 
   __device__ __forceinline__ void load_a(int stage, int step) const {
-    constexpr unsigned row_packets = BLOCK_K / 8, turn_rows = team_threads / row_packets;
-    const int row = team.thread / row_packets, packet = team.thread % row_packets;
-    const int term = step * BLOCK_K + 8 * packet;
-    char* const to = team.memory + stage * stage_bytes + row * row_bytes + 16 * packet;
-    const DTYPE* const from = a + i64{row} * a_terms + term;
+    char* const to = team.memory + stage * stage_bytes + row() * row_bytes + 16 * packet();
+    const bool is_inside = a_terms % BLOCK_K == 0 || step * BLOCK_K + 8 * packet() < a_terms;
 #pragma unroll
     for (int i = 0; i < BLOCK_M; i += turn_rows) {
-      if (row + i < rows)
-        copy_async<16>(to + i * row_bytes, from + i64{i} * a_terms, a_terms % BLOCK_K == 0 || term < a_terms);
+      if (i < rows) copy_async<16>(to + i * row_bytes, a + step * BLOCK_K + i64{i} * a_terms, is_inside);
     }
   }
 };
@@ -123,7 +145,8 @@ __device__ __forceinline__ void fill_ring(const Loader& loader, int first_step, 
 }
 
 __device__ __forceinline__ void multiply(WarpSums& sums, const Loader& loader, int first_step, int steps) {
-  int stage = 0, free_stage = STAGES - 1;
+  RingPosition<STAGES> position;
+  int free_stage = STAGES - 1;
 #pragma unroll 1
   for (int step = first_step; step < steps; step += all_teams) {
     wait_for_copies<STAGES - 2>();
@@ -133,9 +156,10 @@ __device__ __forceinline__ void multiply(WarpSums& sums, const Loader& loader, i
       loader.load_a(free_stage, ahead);
     }
     commit_copies();
-    multiply_stage(sums, loader.team, stage);
-    free_stage = stage;
-    stage = stage + 1 == STAGES ? 0 : stage + 1;
+    if constexpr (BULK) loader.landed(position.stage).wait(position.parity);
+    multiply_stage(sums, loader.team, position.stage);
+    free_stage = position.stage;
+    position.advance();
   }
 }
 

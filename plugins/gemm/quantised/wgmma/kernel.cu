@@ -4,6 +4,7 @@
 #define WGMMA_WIDTH BLOCK_M
 #include "common/device/hopper/skeleton.cuh"
 #include "common/device/tile_order.cuh"
+#include "gemm/quantised/load_run.cuh"
 #include "gemm/quantised/pack.cuh"
 #include "gemm/quantised/writer.cuh"
 
@@ -59,17 +60,8 @@ __device__ __forceinline__ void load_weights(const Stages& ring, const Schedule&
                                              const char* packed) {
   const Position end = schedule.for_each_stage([&](Tile tile, int step, Position position) {
     const char* const run = packed + (i64{smaller(tile.column, tiles_n - 1)} * most_steps + step) * RUN_BYTES;
-    const SharedAddress to = ring.at(position) + a_bytes;
     ring.claim(position, a_bytes + RUN_BYTES);
-    if constexpr (EVICT_B) {
-      asm volatile(
-          "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
-          "[%3], %4;" ::"r"(to),
-          "l"(run), "n"(RUN_BYTES), "r"(ring.full(position).address), "l"(evict_first_policy())
-          : "memory");
-    } else {
-      load_bulk(to, run, RUN_BYTES, ring.full(position));
-    }
+    load_run(ring.at(position) + a_bytes, run, ring.full(position));
   });
   if constexpr (CLUSTER_N > 1) ring.drain(end);
 }
