@@ -8,11 +8,11 @@
 #if HAS_G_IDX
 /// A warp calls `visit(term, rank)` for each term of its group. Gives their number.
 template <class Visitor>
-__device__ int for_each_member(const Stored& b, int group, Visitor visit) {
+__device__ int for_each_member(const int* g_idx, int group, Visitor visit) {
   const int lane = threadIdx.x % 32;
   int members = 0;
   for (int term = lane; term - lane < K; term += 32) {
-    const bool is_member = term < K && b.group_of(term) == group;
+    const bool is_member = term < K && Stored{.g_idx = g_idx}.group_of(term) == group;
     const unsigned found = __ballot_sync(~0U, is_member);
     if (is_member) visit(term, members + __popc(found & ((1U << lane) - 1)));
     members += __popc(found);
@@ -21,17 +21,17 @@ __device__ int for_each_member(const Stored& b, int group, Visitor visit) {
 }
 
 /// A block is a warp, and takes one group. The groups may differ in size.
-__global__ void __launch_bounds__(32) measure_groups(Stored b, int* padded_sizes, int* order) {
-  const int members = for_each_member(b, blockIdx.x, [](int, int) {});
+__global__ void __launch_bounds__(32) measure_groups(const int* g_idx, int* padded_sizes, int* order) {
+  const int members = for_each_member(g_idx, blockIdx.x, [](int, int) {});
   if (threadIdx.x == 0) padded_sizes[blockIdx.x] = round_up(members, SPAN);
   for_each_in_grid(MOST_TERMS, [&](i64 place) { order[place] = -1; });
 }
 
-__global__ void __launch_bounds__(32) order_terms(Stored b, const int* padded_sizes, int* order) {
+__global__ void __launch_bounds__(32) order_terms(const int* g_idx, const int* padded_sizes, int* order) {
   const int group = blockIdx.x;
   int first = 0;
   for (int before = 0; before < group; ++before) first += padded_sizes[before];
-  for_each_member(b, group, [&](int term, int rank) { order[first + rank] = term; });
+  for_each_member(g_idx, group, [&](int term, int rank) { order[first + rank] = term; });
   if (group == group_count - 1 && threadIdx.x == 0)
     order[MOST_TERMS] = ceil_div(first + padded_sizes[group], BLOCK_K);
 }
@@ -51,7 +51,9 @@ __device__ __forceinline__ unsigned pack_word(const Stored& b, Order order, int 
 }
 
 /// A block fills one run at a time.
-__global__ void __launch_bounds__(256) pack_weights(Stored b, Order order, char* packed) {
+__global__ void __launch_bounds__(256) pack_weights(const void* codes, const DTYPE* scales, const void* zeros,
+                                                    const int* g_idx, Order order, char* packed) {
+  const Stored b{codes, scales, zeros, g_idx};
   for (i64 index = blockIdx.x; index < i64{tiles_n} * most_steps; index += gridDim.x) {
     const int first_place = index % most_steps * BLOCK_K, first_column = index / most_steps * BLOCK_N;
     char* const run = packed + index * RUN_BYTES;

@@ -4,10 +4,6 @@
 
 namespace tilesmith::plugin::gemm::quantised {
 
-Argument stored_argument() {
-  return {.name = "stored", .fields = {"b", "scales", "zeros", "g_idx"}};
-}
-
 bool suits_tensor_cores(const Problem& p) {
   return size_of(p.dtype) == 2 && (p.group_size >= 8 || p.groups() == 1);
 }
@@ -36,13 +32,12 @@ void add_packing(Family& family, const Problem& p) {
                          {"most_terms", round_up(most_terms, "BLOCK_K").text},
                          {"run_bytes", run_bytes<Formula>(p, "BLOCK_N", "BLOCK_K").text},
                          {"gathers_a", gathers_a(p)}});
-  family.scratch.push_back(stored_argument());
   if (p.has_g_idx) {
     append(family.scratch, {{.name = "padded_sizes", .type = "i32", .shape = {p.groups()}, .role = "packed"},
                             {.name = "order", .type = "i32", .shape = {"most_terms + 1"}, .role = "packed"}});
     for (const char* entry : {"measure_groups", "order_terms"}) {
       family.prepare.push_back(
-          {.entry = entry, .grid = {p.groups()}, .block = {32}, .args = {"stored", "padded_sizes", "order"}});
+          {.entry = entry, .grid = {p.groups()}, .block = {32}, .args = {"g_idx", "padded_sizes", "order"}});
     }
   } else {
     family.scratch.push_back(null_pointer("order"));
@@ -50,7 +45,8 @@ void add_packing(Family& family, const Problem& p) {
   family.let.emplace_back("runs", "ceil_div(n, BLOCK_N) * (most_terms // BLOCK_K)");
   family.scratch.push_back(
       {.name = "packed", .type = "u8", .shape = {"runs", "run_bytes"}, .role = "packed"});
-  family.prepare.push_back(strided_launch("pack_weights", "256 * runs", {"stored", "order", "packed"}));
+  family.prepare.push_back(
+      strided_launch("pack_weights", "256 * runs", {"b", "scales", "zeros", "g_idx", "order", "packed"}));
   if (!gathers_a(p)) return;
 
   family.scratch.push_back(

@@ -7,9 +7,6 @@
 
 namespace tilesmith::plugin::gemm::quantised {
 
-/// The struct of stored.cuh.
-Argument stored_argument();
-
 /// Tensor cores need 16 bits. Each group is padded to 16 terms, which is too much for the smallest.
 bool suits_tensor_cores(const Problem& problem);
 

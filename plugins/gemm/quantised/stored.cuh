@@ -8,7 +8,6 @@ constexpr int group_count = ceil_div(K, GROUP_SIZE), code_mask = (1 << CODE_BITS
 /// The zero point of weights that have none.
 constexpr int middle_code = 1 << (CODE_BITS - 1);
 
-/// The `stored` argument.
 struct Stored {
   const void* codes;
   const DTYPE* scales;

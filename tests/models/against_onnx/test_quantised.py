@@ -47,7 +47,7 @@ def product(case, x, k, n, **changes):
     scales = store(case.noise((n, blocks), 2 / 2**bits / k**0.5))
     zeros = case.choice(["", "packed", "floating"][: 3 if bits == 4 else 2])
     g_idx = ""
-    if bits == 4 and k % block == 0 and zeros != "floating" and case.maybe(0.7):
+    if bits == 4 and k % block == 0 and case.maybe(0.7):
         g_idx = case.store(random.permutation(k) // block, np.int32)
     if zeros == "packed":
         zeros = store(random.integers(0, 256, (n, -(-blocks * bits // 8))), np.uint8)
@@ -96,7 +96,7 @@ class Quantised(unittest.TestCase):
 
     def nodes_of(self, case):
         save(model_of(case), self.folder / "m.onnx")
-        done = tilesmith(self.folder, "import", "m.onnx", "--out", "m.toml", "--force", "--json")
+        done = tilesmith(self.folder, "import", "m.onnx", "--out", "m.toml", "--force", "--json", "--weights")
         self.assertEqual(done.returncode, 0, done.stderr)
         return json.loads(done.stdout)
 
@@ -109,6 +109,10 @@ class Quantised(unittest.TestCase):
         import onnxruntime
 
         for case in (random_network(f"net{number}") for number in range(40)):
+            # On a CPU, ONNX Runtime 1.32 takes 8 for packed zero points if there is a g_idx too.
+            pairs = (node.input[3:5] for node in case.nodes if len(node.input) > 4)
+            if any(zeros and g_idx and case.stored[zeros].dtype == np.uint8 for zeros, g_idx in pairs):
+                continue
             session = onnxruntime.InferenceSession(model_of(case).SerializeToString())
             assert_close(session.run(None, case.feeds), right_outputs(case), TOLERANCES["f32"])
 
@@ -121,7 +125,7 @@ class Quantised(unittest.TestCase):
                 outputs = network.outputs(network.run(list(case.feeds.values())))
                 assert_close(outputs, right_outputs(case), TOLERANCES["f16" if dtype == "f16" else "f32"])
                 steps = [network.layers[step["layer"]] for step in network.table["steps"]]
-                self.assertEqual([layer["plugin"] for layer in steps][-3:], ["gemm"] * 3)
+                self.assertEqual(sum("weight_dtype" in layer for layer in steps), 3)
                 seen |= {key for layer in steps for key in layer}
         self.assertLessEqual({"g_idx", "zero_points", "bias", "residual", "activation"}, seen)
         self.assert_checks()
@@ -146,7 +150,7 @@ class Quantised(unittest.TestCase):
             ({"block_size": 24}, "block_size is not a power of two"),
             ({"block_size": 512}, "the shape of its B"),
             ({"K": 255}, "does not have K columns"),
-            ({"N": 0}, "its N is missing"),
+            ({"block_size": 0}, "its block_size is missing"),
             ({"weight_prepacked": 1}, "prepacked"),
             ({"transB": 1}, "'transB' is not supported"),
         ]:

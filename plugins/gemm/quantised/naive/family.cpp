@@ -1,6 +1,6 @@
 #include "plugins/common/layer.hpp"
 #include "plugins/common/spaces/naive.hpp"
-#include "plugins/gemm/quantised/packing.hpp"
+#include "plugins/gemm/quantised/problem.hpp"
 
 namespace tilesmith::plugin::gemm::quantised {
 
@@ -12,11 +12,10 @@ Family naive_family(const Problem& p) {
       .source = "gemm/quantised/naive/kernel.cu",
       .let = {{"blocks", "ceil_div(m, thread_m * BLOCK_Y) * ceil_div(n, BLOCK_X)"}},
       .macros = {{"thread_m", rows}},
-      .scratch = {stored_argument()},
       .launches = {{.entry = "quantised_naive",
                     .grid = folded_grid("blocks"),
                     .block = {"BLOCK_X", "BLOCK_Y"},
-                    .args = {"m", "a", "stored", p.epilogue.argument(), "c"}}},
+                    .args = {"m", "a", "b", "scales", "zeros", "g_idx", p.epilogue.argument(), "c"}}},
   };
   add_naive_space(family, std::min<std::int64_t>(p.n, 32), p.k);
   return family;

@@ -7,8 +7,10 @@ __device__ __forceinline__ float rounded(float x) {
 }
 
 __global__ void __launch_bounds__(THREADS)
-    quantised_naive(i64 m, const DTYPE* __restrict__ a, Stored b, Finish::Argument epilogue,
+    quantised_naive(i64 m, const DTYPE* __restrict__ a, const void* codes, const DTYPE* scales,
+                    const void* zeros, const int* g_idx, Finish::Argument epilogue,
                     OUT_DTYPE* __restrict__ c) {
+  const Stored b{codes, scales, zeros, g_idx};
   constexpr i64 tiles_n = ceil_div<i64>(N, BLOCK_X);
   const i64 block = folded_block_index(), first_row = (block / tiles_n * BLOCK_Y + threadIdx.y) * THREAD_M;
   const int column = block % tiles_n * BLOCK_X + threadIdx.x;
