@@ -94,12 +94,13 @@ std::optional<double> roofline_us(const DeviceInfo& device, double flops, double
   if (flops <= 0) return memory_us;
   const Architecture* known = find_architecture(device.arch);
   if (known == nullptr || device.clock_hz <= 0) return std::nullopt;
-  double per_clock = precision == "f64"    ? known->f64
-                     : precision == "f32"  ? known->f32
-                     : precision == "tf32" ? known->tf32
-                     : precision == "e4m3" ? known->e4m3
-                                           : known->f16;
+  double per_clock = precision == "f64"              ? known->f64
+                     : precision == "f32"            ? known->f32
+                     : precision.starts_with("tf32") ? known->tf32
+                     : precision == "e4m3"           ? known->e4m3
+                                                     : known->f16;
   if (precision != "f64" && precision != "f32" && has_halved_tensor_rate(device)) per_clock /= 2;
+  if (precision == "tf32x3") per_clock = std::max(per_clock / 3, known->f32);
   return std::max(memory_us, flops / (per_clock * device.sms * device.clock_hz) * 1e6);
 }
 

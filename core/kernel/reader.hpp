@@ -28,6 +28,6 @@ Description read_description(const Field& table, const DeviceInfo& device, const
 /// A parameter's values without repeats: a list, one value, or an expression that gives a list.
 std::vector<Value> read_parameter_values(const Field& field, const Scope& scope);
 
-inline const std::vector<std::string> kPrecisions{"f64", "f32", "tf32", "f16", "bf16", "e4m3"};
+inline const std::vector<std::string> kPrecisions{"f64", "f32", "tf32x3", "tf32", "f16", "bf16", "e4m3"};
 
 }  // namespace tilesmith

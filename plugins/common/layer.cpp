@@ -73,6 +73,13 @@ Key activation_key(Activation fallback, std::string help) {
   return key;
 }
 
+Key f32_on_tensor_cores_key() {
+  return {.name = "f32_on_tensor_cores",
+          .type = "boolean",
+          .help = "Whether f32 may run on tensor cores, at full accuracy. By default, it may",
+          .optional = true};
+}
+
 DType read_dtype(const KeyReader& keys) {
   return static_cast<DType>(keys.choice("dtype", dtype_names()));
 }
@@ -85,6 +92,15 @@ DType read_out_dtype(const KeyReader& keys) {
 
 Activation read_activation(const KeyReader& keys) {
   return static_cast<Activation>(keys.choice("activation", activation_key({}, "").choices));
+}
+
+bool read_on_tensor_cores(const KeyReader& keys) {
+  return read_dtype(keys) != DType::f32 || !keys.has("f32_on_tensor_cores") ||
+         keys.boolean("f32_on_tensor_cores");
+}
+
+std::string precision_of(DType type, bool on_tensor_cores) {
+  return type == DType::f32 && on_tensor_cores ? "tf32x3" : name_of(type);
 }
 
 Argument null_pointer(std::string name) {

@@ -20,10 +20,16 @@ std::string cuda_type_of(DType type);
 Key dtype_key(bool offers_e4m3 = false);
 Key out_dtype_key();
 Key activation_key(Activation fallback, std::string help);
+Key f32_on_tensor_cores_key();
 
 DType read_dtype(const KeyReader& keys);
 DType read_out_dtype(const KeyReader& keys);
 Activation read_activation(const KeyReader& keys);
+/// Whether families on tensor cores are offered.
+bool read_on_tensor_cores(const KeyReader& keys);
+
+/// The `precision` of a layer of products, which sets its roofline.
+std::string precision_of(DType type, bool on_tensor_cores);
 
 /// Stands in for a buffer that a problem lacks, so that kernels keep one signature.
 Argument null_pointer(std::string name);

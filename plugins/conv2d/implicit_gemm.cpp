@@ -61,7 +61,7 @@ std::optional<Family> wmma_family(const Problem& p) {
 }
 
 std::optional<Family> mma_family(const Problem& p) {
-  return implicit_gemm_family(p, "mma", add_mma_space);
+  return p.on_tensor_cores ? implicit_gemm_family(p, "mma", add_mma_space) : std::nullopt;
 }
 
 }  // namespace tilesmith::plugin::conv2d

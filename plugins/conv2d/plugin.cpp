@@ -114,7 +114,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .bytes =
           fmt::format("{} * (batch * channels * {} + filters * {}) + {} * filters * (batch * {} + {:d})",
                       size_of(p.dtype), pixels_read, p.sum_length(), size_of(p.out_dtype), outputs, p.bias),
-      .precision = name_of(p.dtype),
+      .precision = precision_of(p.dtype, p.on_tensor_cores),
       .families = std::move(families),
   };
   add_epilogue(layer, p.epilogue, p.out_dtype,
@@ -137,6 +137,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
           {
               dtype_key(),
               out_dtype_key(),
+              f32_on_tensor_cores_key(),
               conv2d::layout_key("layout", "Order of the axes in the input, weights and output", "nchw"),
               conv2d::layout_key("input_layout", "Order of the axes in the input, if it differs from layout",
                                  {}),

@@ -145,6 +145,7 @@ Problem parse_problem(const Json& json) {
       .activation = read_activation(keys),
       .epilogue = read_epilogue(json, read_out_dtype(keys)),
       .overlap = keys.boolean("overlap"),
+      .on_tensor_cores = read_on_tensor_cores(keys),
   };
   read_filter(keys, p.filter_y, p.filter_x);
   read_pool(keys, p.pool_y, p.pool_x);

@@ -32,8 +32,9 @@ struct Problem {
   bool bias;
   Activation activation;
   Epilogue epilogue;
-  bool overlap;  ///< The first launch may overlap the previous kernel.
-  Gpu gpu;       ///< Only the families have it.
+  bool overlap;          ///< The first launch may overlap the previous kernel.
+  bool on_tensor_cores;  ///< Whether families on them are offered.
+  Gpu gpu;               ///< Only the families have it.
 
   Problem without_pool() const {
     Problem unpooled = *this;

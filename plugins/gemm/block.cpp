@@ -39,30 +39,16 @@ std::optional<Family> block_family(const Problem& p, const std::string& name, Ad
   return add_space(family, shape);
 }
 
-}  // namespace
-
-std::optional<Family> tiled_family(const Problem& p) {
-  return block_family(p, "tiled", add_simt_space);
-}
-
-std::optional<Family> wmma_family(const Problem& p) {
-  return block_family(p, "wmma", add_wmma_space);
-}
-
-std::optional<Family> mma_family(const Problem& p) {
-  return block_family(p, "mma", add_mma_space);
-}
-
-std::optional<Family> split_k_family(const Problem& p) {
+std::optional<Family> parts_family(const Problem& p, const std::string& name, bool on_tensor_cores) {
   const Sizes counts = part_counts(p);
   if (counts.empty()) return std::nullopt;
   // Enough for two blocks of 64 x 128 on each SM.
   const std::int64_t tiles = p.batch_count * ceil_div(p.m, 64) * ceil_div(p.n, 128);
   const std::int64_t likeliest = up_to_covering(counts, 3 * p.gpu.sms / 2 / tiles).back();
 
-  const bool on_tensor_cores = p.dtype != DType::f32;
-  auto family = block_family(p, "split_k", on_tensor_cores ? add_mma_space : add_simt_space, likeliest);
+  auto family = block_family(p, name, on_tensor_cores ? add_mma_space : add_simt_space, likeliest);
   if (!family) return std::nullopt;
+  family->source = "gemm/split_k/kernel.cu";
   family->params.push_back(param("PARTS", counts));
   family->constraints.push_back(
       {"(PARTS - 1) * ceil_div(k, PARTS * BLOCK_K) * BLOCK_K < k", "every part of k should have terms"});
@@ -79,6 +65,28 @@ std::optional<Family> split_k_family(const Problem& p) {
   family->launches.front().args.back() = "parts";
   add_sum_of_parts(*family, p);
   return family;
+}
+
+}  // namespace
+
+std::optional<Family> tiled_family(const Problem& p) {
+  return block_family(p, "tiled", add_simt_space);
+}
+
+std::optional<Family> wmma_family(const Problem& p) {
+  return block_family(p, "wmma", add_wmma_space);
+}
+
+std::optional<Family> mma_family(const Problem& p) {
+  return p.on_tensor_cores ? block_family(p, "mma", add_mma_space) : std::nullopt;
+}
+
+std::optional<Family> split_k_family(const Problem& p) {
+  return parts_family(p, "split_k", p.dtype != DType::f32);
+}
+
+std::optional<Family> mma_split_k_family(const Problem& p) {
+  return p.dtype == DType::f32 && p.on_tensor_cores ? parts_family(p, "mma_split_k", true) : std::nullopt;
 }
 
 }  // namespace tilesmith::plugin::gemm

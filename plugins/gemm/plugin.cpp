@@ -85,7 +85,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .flops = "2.0 * batch_count * m * n * k",
       .bytes = fmt::format("{} * batch_count * (m + n) * k + {} * (batch_count * m + {:d}) * n",
                            size_of(p.dtype), size_of(p.out_dtype), p.bias),
-      .precision = name_of(p.dtype),
+      .precision = precision_of(p.dtype, p.on_tensor_cores),
       .families = describe_families(p),
   };
   add_epilogue(layer, p.epilogue, p.out_dtype,
@@ -108,6 +108,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
           gemm::quantised::with_keys({
               dtype_key(/*offers_e4m3=*/true),
               out_dtype_key(),
+              f32_on_tensor_cores_key(),
               {.name = "layout",
                .type = "choice",
                .help =
@@ -133,6 +134,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
                    R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024})",
                    R"({"dtype": "f16", "m": 4, "n": 1024, "k": 4096})",
                    R"({"dtype": "f16", "m": 64, "n": 1024, "k": 4096, "weight_dtype": "int4"})",
+                   R"({"dtype": "f32", "m": 4, "n": 1024, "k": 4096})",
                    R"({"dtype": "f16", "m": 1023, "n": 1025, "k": 1027})"},
       .describe = gemm::describe,
       .files = gemm::kernel_files,

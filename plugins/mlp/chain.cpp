@@ -75,7 +75,7 @@ std::optional<Family> wmma_chain_family(const Problem& p) {
 }
 
 std::optional<Family> mma_chain_family(const Problem& p) {
-  return product_chain_family(p, "mma_chain", add_mma_space);
+  return p.on_tensor_cores ? product_chain_family(p, "mma_chain", add_mma_space) : std::nullopt;
 }
 
 }  // namespace tilesmith::plugin::mlp

@@ -107,7 +107,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .sum_length = p.widest_input(),
       .flops = fmt::format("2.0 * batch * {}", weights),
       .bytes = fmt::format("batch * {} + {}", row_bytes, weights * size_of(p.dtype) + bias_bytes),
-      .precision = name_of(p.dtype),
+      .precision = precision_of(p.dtype, p.on_tensor_cores),
       .families = describe_families(p),
   };
   add_epilogue(layer, p.epilogue, p.out_dtype,
@@ -127,6 +127,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
           {
               dtype_key(),
               out_dtype_key(),
+              f32_on_tensor_cores_key(),
               {.name = "batch", .type = "integer", .help = "Rows of the input", .dynamic = true},
               {.name = "widths",
                .type = "any",

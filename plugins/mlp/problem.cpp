@@ -18,6 +18,7 @@ Problem parse_problem(const Json& json) {
       .activation = read_activation(keys),
       .epilogue = read_epilogue(json, read_out_dtype(keys), /*keeps_bias=*/true),
       .overlap = keys.boolean("overlap"),
+      .on_tensor_cores = read_on_tensor_cores(keys),
   };
   for (const EpilogueOperand& operand : p.epilogue.operands) {
     if (operand.kind == OperandKind::image_channel)

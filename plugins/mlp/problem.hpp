@@ -20,9 +20,10 @@ struct Problem {
   std::vector<std::int64_t> widths;
   bool bias;
   Activation activation;
-  Epilogue epilogue;  ///< Of the last layer.
-  bool overlap;       ///< Every launch may overlap the previous kernel.
-  Gpu gpu;            ///< Only the families have it.
+  Epilogue epilogue;     ///< Of the last layer.
+  bool overlap;          ///< Every launch may overlap the previous kernel.
+  bool on_tensor_cores;  ///< Whether families on them are offered.
+  Gpu gpu;               ///< Only the families have it.
 
   std::size_t layers() const { return widths.size() - 1; }
   bool is_last(std::size_t layer) const { return layer + 1 == layers(); }

@@ -118,15 +118,26 @@ TEST_F(Families, Sm80GetsTensorCoresForTheSuiteAndIsToldWhatNeedsHopper) {
         EXPECT_EQ(family["candidates"], 0);
         EXPECT_THAT(family.dump(), HasSubstr("Hopper"));
       }
-      EXPECT_EQ(on_mma > 0, !problem["name"].get<std::string>().ends_with("f32")) << problem["name"];
+      EXPECT_GT(on_mma, 0) << problem["name"];
     }
   }
 }
 
-TEST_F(Families, TrueF32NeverUsesTensorCores) {
-  for (const Problem& problem : problems("[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 64\nn = 64\nk = "
-                                         "64\nsweep = { dtype = ['f32', 'tf32'] }")) {
-    EXPECT_EQ(problem.find_family("wmma") != nullptr, problem.name == "g/dtype=tf32");
+TEST_F(Families, F32UsesTensorCoresUnlessAKeySaysNotTo) {
+  const std::map<std::string, std::set<std::string>> on_tensor_cores{
+      {"plugin = 'gemm'\nm = 64\nn = 64\nk = 4096", {"mma", "mma_split_k", "repacked", "wgmma_split_k"}},
+      {"plugin = 'mlp'\nbatch = 64\nwidths = [64, 64, 8]", {"mma_chain", "wgmma_chain"}},
+      {"plugin = 'conv2d'\nbatch = 2\nchannels = 32\nheight = 8\nwidth = 8\nfilters = 32\nfilter_size = 3", {"mma", "halo"}}};
+  for (const auto& [keys, expected] : on_tensor_cores) {
+    const std::string config = "[[layer]]\nname = 'f32'\n" + keys;
+    const Problem with = problems(config).front(), without = problems(config + "\nf32_on_tensor_cores = false").front();
+    std::set<std::string> added;
+    for (const Description& family : with.families) {
+      if (without.find_family(family.name) == nullptr) added.insert(family.name);
+    }
+    EXPECT_EQ(added, expected);
+    EXPECT_EQ(with.families.front().precision, "tf32x3");
+    EXPECT_EQ(without.families.front().precision, "f32");
   }
 }
 

@@ -18,7 +18,7 @@ class LayerDice : Dice {
   /// Small and mostly odd; with a long k; the same with few rows; or with several tiles for each SM.
   std::string gemm() {
     if (chance(0.2)) return quantised_gemm();
-    std::string keys = common({"f32", "tf32", "f16", "f16", "bf16", "e4m3"});
+    std::string keys = common({"f32", "f32", "tf32", "f16", "f16", "bf16", "e4m3"});
     const double kind = unit();
     const bool is_skinny = kind < 0.2, is_deep = kind<0.45, is_large = kind> 0.7;
     const bool is_aligned = chance(is_deep || is_large ? 0.75 : 0.3);
@@ -66,7 +66,7 @@ class LayerDice : Dice {
     const double kind = unit();
     const bool has_few = kind < 0.25, has_many = !has_few && kind < 0.5, is_depthwise = kind >= 0.8;
     std::string keys = has_few    ? common({"f16", "bf16"})
-                       : has_many ? common({"f16", "f16", "bf16", "tf32"})
+                       : has_many ? common({"f16", "f16", "bf16", "tf32", "f32"})
                                   : common();
     const int groups = is_depthwise ? 2 * size(100) : has_few || chance(0.7) ? 1 : between(2, 6);
     const bool is_nhwc = chance(has_few || has_many || is_depthwise ? 0.75 : 0.25);

@@ -6,6 +6,7 @@
 // Its sums are those of rows g and g + 8, in columns 2q and 2q + 1.
 #pragma once
 
+#include "common/device/async_copy.cuh"
 #include "common/device/numeric.cuh"
 
 #define MMA_OF_TYPE(types)                                                                                  \
@@ -21,6 +22,14 @@ __device__ __forceinline__ unsigned widen_pair(unsigned short pair) {
 #else
   return widen_pair_by_bits(pair);
 #endif
+}
+
+/// Four blocks of 8 rows by 16 bytes. Lane i gives the address of row i % 8 of block i / 8.
+__device__ __forceinline__ void load_fragment(unsigned (&to)[4], SharedAddress line) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+               : "r"(line)
+               : "memory");
 }
 
 /// Left alone, the tensor core would truncate a tf32 factor.

@@ -2,12 +2,13 @@
 //
 // Slices pass through a ring of STAGES buffers in shared memory, which cp.async fills STAGES - 1 slices
 // ahead. Each of the WARPS_M x WARPS_N warps reads its next fragments with ldmatrix while it multiplies the
-// last.
+// last. Factors of f32 are split into tf32 pairs in the registers.
 #pragma once
 
 #include "common/device/feed.cuh"
 #include "common/device/mma.cuh"
 #include "common/device/sums.cuh"
+#include "common/device/tf32_pair.cuh"
 
 namespace mma {
 
@@ -36,10 +37,7 @@ struct Fragments {
       const Element* const from = corner + Source::offset(16 * i, 0);
       const SharedAddress line = shared_address(from + offset_of(lane / 8) + lane % 8 * Source::pitch);
       if constexpr (Operand::k_major) {
-        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                     : "r"(line)
-                     : "memory");
+        load_fragment(to, line);
       } else if constexpr (sizeof(Element) == 2) {
         asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                      : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
@@ -59,6 +57,16 @@ struct Fragments {
       quarters[i / 4][i % 4] = rounded_factor<Element>(quarters[i / 4][i % 4]);
   }
 };
+
+/// Where one element of an operand is.
+template <class Operand>
+__device__ __forceinline__ auto locate_element(const Operand& operand, int row, int k) {
+  const int in_packet = (Operand::k_major ? k : row) % Operand::vector;
+  auto found = Operand::k_major ? operand.locate(operand.row(row), k - in_packet)
+                                : operand.locate(operand.row(row - in_packet), k);
+  found.address += in_packet;
+  return found;
+}
 
 }  // namespace mma
 
@@ -118,13 +126,18 @@ struct BlockProduct {
     __syncthreads();  // The sums take the place of the ring.
     const Result result{reinterpret_cast<float*>(shared_memory())};
     put_sums(result, sums, first_m, first_n);
+    if constexpr (is_same<Element, f32>) {
+      if (tf32_pair::may_have_lost<warp_m * warp_n / 32>(sums[0][0]))
+        replace_lost_sums<warp_m, warp_n>(result, a, b, first_m, first_n);
+    }
     __syncthreads();
     return result;
   }
 
  private:
   template <class Element, int Down, int Across, class FromA, class FromB>
-  __device__ __forceinline__ static void multiply_step(float (&sums)[Down][Across][4], FromA& a, FromB& b) {
+  __device__ __forceinline__ static void multiply_step(float (&sums)[Down][Across][4], FromA& a,
+                                                       FromB& b) requires(!is_same<Element, f32>) {
     a.round();
     b.round();
 #pragma unroll
@@ -134,6 +147,46 @@ struct BlockProduct {
         const unsigned* const column = b.quarters[j / 2] + j % 2 * 2;
         multiply_add<Element>(sums[i][j], a.quarters[i], {column[0], column[1]});
       }
+    }
+  }
+
+  template <class Element, int Down, int Across, class FromA, class FromB>
+  __device__ __forceinline__ static void multiply_step(float (&sums)[Down][Across][4], FromA& a,
+                                                       FromB& b) requires(is_same<Element, f32>) {
+    tf32_pair::Pairs<2> columns[Across];
+#pragma unroll
+    for (int j = 0; j < Across; ++j) {
+      const unsigned* const column = b.quarters[j / 2] + j % 2 * 2;
+      columns[j] = tf32_pair::split<2>({column[0], column[1]});
+    }
+#pragma unroll
+    for (int i = 0; i < Down; ++i) {
+      const auto rows = tf32_pair::split(a.quarters[i]);
+#pragma unroll
+      for (int j = 0; j < Across; ++j) {
+        float fresh[4] = {};
+        multiply_add<tf32>(fresh, rows.low, columns[j].high);
+        multiply_add<tf32>(fresh, rows.high, columns[j].low);
+        multiply_add<tf32>(fresh, rows.high, columns[j].high);
+#pragma unroll
+        for (int k = 0; k < 4; ++k) tf32_pair::add_fresh(sums[i][j][k], fresh[k]);
+      }
+    }
+  }
+
+  /// Among those that this thread has put.
+  template <int Rows, int Columns, class Result, class Left, class Right>
+  __device__ __forceinline__ static void replace_lost_sums(Result result, const Left& a, const Right& b,
+                                                           int first_row, int first_column) {
+#pragma unroll 1
+    for (int i = 0; i < Rows * Columns / 32; ++i) {
+      const int row = first_row + threadIdx.x % 32 / 4 + i / (Columns / 4) * 8;
+      const int column = first_column + threadIdx.x % 4 * 2 + i % (Columns / 4) / 2 * 8 + i % 2;
+      if (!tf32_pair::is_lost(*result.at(row, column))) continue;
+      *result.at(row, column) = tf32_pair::plain_sum(0, Left::depth, [&](int k) {
+        const auto left = mma::locate_element(a, row, k), right = mma::locate_element(b, column, k);
+        return left.present && right.present ? float2{*left.address, *right.address} : float2{};
+      });
     }
   }
 

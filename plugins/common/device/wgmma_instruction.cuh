@@ -117,21 +117,23 @@ __device__ __forceinline__ void start_wgmma(float (&sums)[Count], unsigned long 
   WGMMA_WIDTHS(WGMMA_SHARED_CASE)
 }
 
-#define WGMMA_REGISTERS(types, width, in0, in1, in2, in3, in4, in5) \
-  asm volatile(WGMMA_TEXT(types, width, "{%" #in0 ", %" #in1 ", %" #in2 ", %" #in3 "}, %" #in4, in5, ", 0") \
+#define WGMMA_REGISTERS(types, transposes, width, in0, in1, in2, in3, in4, in5) \
+  asm volatile(WGMMA_TEXT(types, width, "{%" #in0 ", %" #in1 ", %" #in2 ", %" #in3 "}, %" #in4, in5, transposes) \
                : "+f"(sums[0]) WGMMA_SUMS_##width(WGMMA_OUTPUT) \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(int{adds}))
 #define WGMMA_REGISTERS_CASE(width, ...) \
   if constexpr (Count != width / 2) {} \
-  else if constexpr (is_same<Element, f16>) WGMMA_REGISTERS("k16.f32.f16.f16", width, __VA_ARGS__); \
-  else WGMMA_REGISTERS("k16.f32.bf16.bf16", width, __VA_ARGS__);
+  else if constexpr (is_same<Element, f16>) WGMMA_REGISTERS("k16.f32.f16.f16", ", 0", width, __VA_ARGS__); \
+  else if constexpr (is_same<Element, bf16>) WGMMA_REGISTERS("k16.f32.bf16.bf16", ", 0", width, __VA_ARGS__); \
+  else WGMMA_REGISTERS("k8.f32.tf32.tf32", "", width, __VA_ARGS__);
 
 /// The same with each warp's 16 rows of A in registers, as for mma.sync, and a K-major B. `a` is read in the
 /// background, so it must not change before the group has been waited for.
 template <class Element, int Count>
 __device__ __forceinline__ void start_wgmma(float (&sums)[Count], const unsigned (&a)[4], unsigned long long b,
                                             bool adds) {
-  static_assert(sizeof(Element) == 2 && Count % 4 == 0 && Count <= 128, "16-bit types, and 8 to 256 columns");
+  static_assert((sizeof(Element) == 2 || is_same<Element, tf32>) && Count % 4 == 0 && Count <= 128,
+                "16-bit types or tf32, and 8 to 256 columns");
   WGMMA_WIDTHS(WGMMA_REGISTERS_CASE)
 }
 // clang-format on

@@ -254,12 +254,13 @@ std::optional<Family> add_wmma_space(Family family, const ProductShape& shape) {
 std::optional<Family> add_mma_space(Family family, const ProductShape& shape) {
   const std::int64_t element_bytes = size_of(shape.dtype);
   // ldmatrix cannot transpose bytes.
-  if (shape.dtype == DType::f32 || (element_bytes == 1 && !(shape.a.k_major && shape.b.k_major)))
-    return std::nullopt;
+  if (element_bytes == 1 && !(shape.a.k_major && shape.b.k_major)) return std::nullopt;
   const Sizes depths = up_to_covering({64 / element_bytes, 128 / element_bytes}, shape.depth);
   add_warp_tiles(family, shape, depths, {2, 3, 4, 5});
-  family.let.emplace_back("register_estimate",
-                          "warp_m * warp_n // 32 + (warp_m + warp_n) // 2 + 24 + 2 * copies");
+  family.let.emplace_back(
+      "register_estimate",
+      fmt::format("warp_m * warp_n // 32 + (warp_m + warp_n) // 2 + 24 + 2 * copies + {}",
+                  shape.dtype == DType::f32 ? "warp_n // 2 + 16" : "0"));  // For the pairs.
   append(family.constraints, {{"warp_m % 16 == 0 and warp_n % 16 == 0 and warp_m * warp_n > 0",
                                "each warp takes whole fragments"}});
   return add_tile_space(family, shape, tile_heights(shape, {16, 32, 64, 128, 256}),

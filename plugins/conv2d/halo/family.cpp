@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "plugins/common/layer.hpp"
+#include "plugins/common/spaces/hopper/pairs.hpp"
 #include "plugins/common/spaces/hopper/space.hpp"
 #include "plugins/conv2d/halo/starts.hpp"
 
@@ -15,7 +16,7 @@ bool fits(const Problem& p) {
   };
   // With so few channels most of a line is zeros, but the patch kernels cannot pad a pool.
   const bool is_worthwhile = p.channels > 4 || p.pool_y.pad_before > 0 || p.pool_x.pad_before > 0;
-  return p.dtype != DType::f32 && is_worthwhile && p.has_small_images() && is_near(p.filter_y, p.pool_y) &&
+  return p.on_tensor_cores && is_worthwhile && p.has_small_images() && is_near(p.filter_y, p.pool_y) &&
          is_near(p.filter_x, p.pool_x);
 }
 
@@ -80,6 +81,8 @@ void add_schedule(Family& family, const Problem& p) {
       family.let,
       {{"tile_channels", fmt::format("[{}, {}, {}][TILE_F // 128]", channels_under(p, 64),
                                      channels_under(p, 128), channels_under(p, 256))},
+       {"sum_registers", has_pairs(p) ? hopper::pair_registers<Formula>("slabs", "pixels", "pass_n").text
+                                      : "slabs * pixels // 2"},
        {"steps", "chunks * filter_h * filter_w"},
        {"tile_planes", "chunks * min(period_h, filter_h) * min(period_w, filter_w)"},
 
@@ -90,13 +93,17 @@ void add_schedule(Family& family, const Problem& p) {
         "1 if SPLITS > 1 else ceil_div(cluster_tiles, max(device_sms // (filter_tiles * cluster_size), 1))"},
        // As few as can finish in that number of rounds.
        {"blocks", "ceil_div(cluster_tiles, rounds) * filter_tiles * cluster_size"}});
-  append(family.macros, {{"pixels", "ceil_div(((TILE_N - 1) * box_h + sums_h - 1) * box_w + sums_w, 8) * 8"},
-                         {"slabs", "TILE_F // 64 // (1 if PING_PONG else CONSUMERS)"},
-                         {"shares_padding", "shared_h + shared_w > 0"},
-                         {"filter_tiles", "ceil_div(filters, TILE_F)"},
-                         {"chunks", "ceil_div(tile_channels, TILE_C * SPLITS)"},
-                         {"trades_registers", "CONSUMERS > 1 and slabs * pixels > 192"},
-                         {"threads", "128 * CONSUMERS + (128 if trades_registers else 32)"}});
+  append(
+      family.macros,
+      {{"pixels", columns_for<Formula>(p, "(((TILE_N - 1) * box_h + sums_h - 1) * box_w + sums_w)").text},
+       {"slabs", "TILE_F // 64 // (1 if PING_PONG else CONSUMERS)"},
+       {"shares_padding", "shared_h + shared_w > 0"},
+       {"filter_tiles", "ceil_div(filters, TILE_F)"},
+       {"chunks", "ceil_div(tile_channels, TILE_C * SPLITS)"},
+       {"has_pairs", has_pairs(p)},
+       {"pass_n", has_pairs(p) ? hopper::pass_width<Formula>("slabs", "pixels", "CONSUMERS").text : "pixels"},
+       {"trades_registers", "CONSUMERS > 1 and sum_registers > 96"},
+       {"threads", "128 * CONSUMERS + (128 if trades_registers else 32)"}});
 }
 
 void add_shared_memory(Family& family, const Problem& p) {
@@ -122,21 +129,23 @@ void add_shared_memory(Family& family, const Problem& p) {
           {"plane_bytes", memory.plane_bytes().text},
           {"weight_stages", "steps if steps <= min(most_stages, 64) else min(most_stages, 16)"},
           {"ring_stages", "PLANE_STAGES + weight_stages"}});
-  hopper::add_layout(family, "PLANE_STAGES * plane_bytes + weight_stages * step_bytes", memory.layout());
+  hopper::add_layout(family, "PLANE_STAGES" * memory.stage_bytes() + "weight_stages * step_bytes",
+                     memory.layout());
 }
 
-/// The workspace of repack.cuh, and its launch.
+/// The workspace of repack.cuh or f32.cuh, and its launch.
 void add_repacking(Family& family, const Problem& p) {
   family.let.emplace_back(
       "repack_blocks",
-      fmt::format("ceil_div(ceil_div(batch * height * width, 32) * ceil_div(padded_channels, {}), 8)",
-                  32 / size_of(p.dtype)));
+      fmt::format("ceil_div(ceil_div(batch * height * width, {}) * ceil_div(padded_channels, {}), 8)",
+                  has_pairs(p) ? 16 : 32, has_pairs(p) ? 32 : 32 / size_of(p.dtype)));
   family.valid_when.push_back({"repack_blocks < 2**31", "the blocks that repack are numbered along x alone"});
-  family.scratch.push_back({.name = "x_copy",
-                            .type = storage_of(p.dtype),
-                            .shape = {"batch", "height", "width", "padded_channels"},
-                            .role = "workspace"});
-  family.launches.push_back({.entry = "conv2d_repack",
+  family.scratch.push_back(
+      {.name = "x_copy",
+       .type = storage_of(p.dtype),
+       .shape = {has_pairs(p) ? "2 * batch" : "batch", "height", "width", "padded_channels"},
+       .role = "workspace"});
+  family.launches.push_back({.entry = has_pairs(p) ? "conv2d_split" : "conv2d_repack",
                              .grid = {"repack_blocks"},
                              .block = {256},
                              .args = {"batch", "x", "x_copy"},
@@ -157,14 +166,15 @@ void add_product(Family& family, const Problem& p, bool repacks) {
                                  .box = {"TILE_N", "staged_h", "box_w", "staged_f"},
                                  .swizzle = fmt::format("staged_f * {}", size_of(p.out_dtype))}});
   }
-  family.launches.push_back({.entry = "conv2d_halo",
-                             .grid = {"blocks"},
-                             .block = {"threads"},
-                             .shared_memory = "shared_bytes",
-                             .args = {"batch", "x_map", "packed", p.epilogue.argument(), "y",
-                                      stages_operand(p) ? "operand_map" : "y"},
-                             .cluster = {"cluster_size"},
-                             .overlap = repacks || p.overlap});
+  family.launches.push_back(
+      {.entry = "conv2d_halo",
+       .grid = {"blocks"},
+       .block = {"threads"},
+       .shared_memory = "shared_bytes",
+       .args = {"batch", "x_map", "packed", p.epilogue.argument(), "y",
+                stages_operand(p) ? "operand_map" : "y", "x", has_pairs(p) ? "w" : "packed"},
+       .cluster = {"cluster_size"},
+       .overlap = repacks || p.overlap});
 }
 
 std::vector<Rule> constraints(const Starts& starts) {
@@ -178,7 +188,7 @@ std::vector<Rule> constraints(const Starts& starts) {
       {fmt::format("TILE_N * sums_h * sums_w >= {:.2f} * pixels", 0.85 * starts.least_use),
        "too many of the sums would be the halo's"},
       {"CONSUMERS == 2 or not PING_PONG", "two consumers take turns"},
-      {"1 <= slabs <= 2 and slabs * pixels <= 384",
+      {"1 <= slabs <= 2 and sum_registers <= (200 if has_pairs else 192) and pass_n % 8 == 0",
        "a consumer takes one or two slabs of 64 filters, whose sums must fit in its registers"},
       {"(SPLITS - 1) * chunks * TILE_C < tile_channels", "every part of the sum should have channels"},
       {"SPLITS == 1 or SHARERS == 1", "a cluster either splits the sum or shares the weights"},
@@ -204,7 +214,7 @@ std::optional<Family> halo_family(const Problem& p) {
   if (starts.candidates.empty()) return std::nullopt;
 
   const std::int64_t padded_channels = round_up(p.channels, widest_packet(p.dtype));
-  const bool repacks = !p.x_nhwc || padded_channels != p.channels;
+  const bool repacks = halo::has_pairs(p) || !p.x_nhwc || padded_channels != p.channels;
   Family family = {
       .name = "halo",
       .source = "conv2d/halo/kernel.cu",

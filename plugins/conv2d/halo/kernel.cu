@@ -1,10 +1,12 @@
 // Implicit GEMM by TMA and wgmma; layout.cuh has the method. A producer keeps two rings full, one of planes
 // of the input and one of weights, and CONSUMERS warpgroups multiply them, each for some of a tile's filters
 // or each on a tile of its own.
-#define WGMMA_WIDTH PIXELS
+#define WGMMA_WIDTH PASS_N
 #include "common/device/hopper/skeleton.cuh"
 #include "conv2d/halo/writer.cuh"
-#if REPACKS
+#if HAS_PAIRS
+#include "conv2d/halo/f32.cuh"
+#elif REPACKS
 #include "conv2d/halo/repack.cuh"
 #endif
 
@@ -16,7 +18,9 @@ struct Plan {
   using SlabSums = ::SlabSums;
 };
 
-using Planes = Ring<PLANE_STAGES, PLANE_BYTES>;
+/// For f32, a stage has a plane of high values and one of low values.
+constexpr int stage_planes = HAS_PAIRS ? 2 : 1;
+using Planes = Ring<PLANE_STAGES, stage_planes * PLANE_BYTES>;
 using Weights = Ring<WEIGHT_STAGES, step_bytes>;
 static_assert(Planes::bytes + Weights::bytes <= Plan::buffers_start, "too little shared memory");
 
@@ -34,7 +38,7 @@ using MapOfOperand = Select<(STAGED_TILES > 0), TensorMap, OUT_DTYPE*>::Type;
 /// has no next, and reads what follows the box.
 __device__ __forceinline__ void clear_after_boxes(char* planes, int thread, int threads) {
   constexpr int packets = (PLANE_BYTES - box_pixels * line) / 16;
-  for (int stage = 0; stage < PLANE_STAGES; ++stage) {
+  for (int stage = 0; stage < PLANE_STAGES * stage_planes; ++stage) {
     uint4* const after = reinterpret_cast<uint4*>(planes + stage * PLANE_BYTES + box_pixels * line);
     for (int i = thread; i < packets; i += threads) after[i] = {};
   }
@@ -73,7 +77,7 @@ __device__ __forceinline__ void preload(const DTYPE* packed, Weights weights, Sc
     prefetch_bulk(first + step * step_bytes, share_bytes);
 }
 
-__device__ __forceinline__ void produce(const TensorMap& x, const DTYPE* packed, Planes planes,
+__device__ __forceinline__ void produce(int batch, const TensorMap& x, const DTYPE* packed, Planes planes,
                                         Weights weights, Schedule schedule) {
   const char* const first_share = first_share_of(packed, schedule);
   const int first_channel = first_channel_of(schedule.filter_tile) + schedule.split * CHUNKS * TILE_C;
@@ -88,10 +92,14 @@ __device__ __forceinline__ void produce(const TensorMap& x, const DTYPE* packed,
     for (int chunk = 0; chunk < CHUNKS; ++chunk) {
       for_each_tap([&](Tap tap) {
         if (tap.opens_plane()) {
-          planes.claim(plane, box_pixels * line);
+          planes.claim(plane, stage_planes * box_pixels * line);
           const TensorMap::Corner corner{first_channel + chunk * TILE_C, left + int(tap.column) * DILATION_W,
                                          top + int(tap.row) * DILATION_H, tile.image};
           x.load<4, false, EVICT_X>(planes.at(plane), corner, planes.full(plane));
+          if constexpr (HAS_PAIRS) {
+            x.load<4, false, EVICT_X>(planes.at(plane) + PLANE_BYTES,
+                                      {corner.x, corner.y, corner.z, corner.w + batch}, planes.full(plane));
+          }
           plane.advance();
         }
         if (weights_stay && turn > 0) return;
@@ -123,6 +131,33 @@ struct Consumer {
     if (!weights_stay) step.skip(steps);
   }
 
+#if HAS_PAIRS
+  template <class Callback>
+  __device__ __forceinline__ void multiply(SlabSums (&sums)[SLABS], Callback on_last_start) {
+    if (weights_stay) step = {};
+    memset(sums, 0, sizeof sums);
+#pragma unroll 1
+    for (int chunk = 0; chunk < CHUNKS; ++chunk) {
+      for_each_tap([&](Tap tap) {
+        if (tap.opens_plane()) planes.wait_until_full(plane);
+        weights.wait_until_full(step);
+        const Descriptor high = k_major_descriptor(planes.at(plane) + tap.first_pixel() * line);
+        const bool closes_plane = tap.row + PERIOD_H >= FILTER_H && tap.column + PERIOD_W >= FILTER_W;
+#pragma unroll
+        for (int slab = 0; slab < SLABS; ++slab) {
+          hopper::add_pair_products<line, PASS_N, steps == 1>(
+              sums[slab], weights.at(step) + (first_slab + slab) * 64 * line, high, high + PLANE_BYTES, [&] {
+                if (slab + 1 == SLABS) release_step(step);
+                if (slab + 1 == SLABS && closes_plane) planes.release(plane);
+              });
+        }
+        step.advance();
+        if (closes_plane) plane.advance();
+      });
+    }
+    on_last_start();
+  }
+#else
   __device__ __forceinline__ void start_step(SlabSums (&sums)[SLABS], SharedAddress first_pixel,
                                              bool adds) const {
     const Descriptor filters = k_major_descriptor(weights.at(step) + first_slab * 64 * line);
@@ -168,6 +203,7 @@ struct Consumer {
     release_step(running);
     planes.release(open_plane);
   }
+#endif
 };
 
 /// Keeps this warp's slots of the staged operand on their way.
@@ -213,7 +249,8 @@ struct OperandSupply {
 
 __global__ void __launch_bounds__(THREADS, 1)
     conv2d_halo(i64 batch, const __grid_constant__ TensorMap x, const DTYPE* packed, Finish finish,
-                OUT_DTYPE* y, const __grid_constant__ MapOfOperand map_of_operand) {
+                OUT_DTYPE* y, const __grid_constant__ MapOfOperand map_of_operand, const DTYPE* plain_x,
+                const DTYPE* plain_w) {
   const auto planes = hopper::Skeleton<Plan>::first_ring<Planes>();
   const Weights weights{planes.stages + Planes::bytes, planes.barriers + Planes::barrier_bytes};
   const Schedule schedule(batch);
@@ -225,7 +262,9 @@ __global__ void __launch_bounds__(THREADS, 1)
     weights.init(readers * SHARERS);
   };
   block.set_up([&] { x.prefetch(); }, init_rings);
-  if (SHARES_PADDING && warp > 0 && warp < 4) clear_after_boxes(shared_memory(), threadIdx.x - 32, 96);
+  // For f32, a stale NaN there would pass for a lost sum.
+  if ((SHARES_PADDING || HAS_PAIRS) && warp > 0 && warp < 4)
+    clear_after_boxes(shared_memory(), threadIdx.x - 32, 96);
   __syncthreads();
   if (Schedule::cluster_size > 1) sync_cluster<Schedule::cluster_size>();
   if constexpr (REPACKS && !OVERLAP) wait_for_previous_kernel();
@@ -236,7 +275,7 @@ __global__ void __launch_bounds__(THREADS, 1)
       __syncwarp();
       wait_for_previous_kernel();
     }
-    if (block.is_producer()) produce(x, packed, planes, weights, schedule);
+    if (block.is_producer()) produce(batch, x, packed, planes, weights, schedule);
   };
   block.play(load, [&] {
     const SlabWriter writer(batch, finish, y,
@@ -256,7 +295,13 @@ __global__ void __launch_bounds__(THREADS, 1)
     const OperandSupply<MapOfOperand> supply{map_of_operand, block, schedule};
     supply.start(writer);
     block.take_tiles(schedule, Consumer{planes, weights, block.first_slab()}, [&](unsigned turn) {
-      return [&, turn](const SlabSums& sums, int slab, int) {
+      return [&, turn](SlabSums& sums, int slab, int strip) {
+#if HAS_PAIRS
+        hopper::replace_lost_sums(sums, [&](int in_strip, int pixel) {
+          return plain_sum(batch, plain_x, plain_w, schedule.tile(turn),
+                           schedule.filter_tile * TILE_F + 16 * strip + in_strip, pixel);
+        });
+#endif
         writer.store(sums, biases[slab], operands[slab], schedule.tile(turn), first_filter + 64 * slab,
                      supply.wait(turn, slab), [&] { supply.refill(turn, slab); });
       };

@@ -39,7 +39,7 @@ struct Tap {
 
 template <class Visitor>
 __device__ __forceinline__ void for_each_tap(Visitor visit) {
-  constexpr int taps = FILTER_H * FILTER_W, unroll = taps <= 9 ? taps : 1;
+  constexpr int taps = FILTER_H * FILTER_W, unroll = taps <= 9 && !HAS_PAIRS ? taps : 1;
   Tap tap{};
 #pragma unroll unroll
   for (int i = 0; i < taps; ++i, tap = tap.next()) visit(tap);

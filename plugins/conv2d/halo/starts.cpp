@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "plugins/common/spaces/hopper/pairs.hpp"
+
 namespace tilesmith::plugin::conv2d::halo {
 namespace {
 
@@ -62,7 +64,7 @@ std::vector<Box> boxes_of(const Problem& p, const Options& options) {
   for (const Side& y : sides_of(p.filter_y, p.pool_y, p.height, options.tile_h, options.halo_h)) {
     for (const Side& x : sides_of(p.filter_x, p.pool_x, p.width, options.tile_w, options.halo_w)) {
       for (const auto images : options.tile_n) {
-        const std::int64_t pixels = round_up(((images - 1) * y.box + y.sums - 1) * x.box + x.sums, 8);
+        const std::int64_t pixels = columns_for(p, ((images - 1) * y.box + y.sums - 1) * x.box + x.sums);
         if (pixels <= 256 && (images == 1 || x.tiles * y.tiles == 1)) boxes.push_back({y, x, images, pixels});
       }
     }
@@ -137,20 +139,24 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
   if (slabs * b.pixels > 384 || blocks >= 1 << 30 || (r.ping_pong && rounds == 1) ||
       (r.splits > 1 && blocks > p.gpu.sms) || (operand_stages == 2 && rounds <= (r.ping_pong ? 2 : 1)))
     return;
+  if (has_pairs(p) && !hopper::pairs_fit(slabs, b.pixels, r.consumers)) return;
   const Traffic t = traffic_of(p, b, r, operand_stages);
   const auto [plane_stages, lead] = best_stages(t, options.plane_stages, rounds);
   const bool stay = t.weights_stay(plane_stages);
   if (plane_stages == 0 || (stay && r.sharers > 1)) return;
 
-  const std::int64_t box_bytes = t.memory.box_pixels * t.memory.line_bytes(),
+  const std::int64_t box_bytes = t.memory.box_pixels * t.memory.line_bytes() * (has_pairs(p) ? 2 : 1),
                      step_bytes = t.memory.step_bytes();
   const double x_bytes = real(t.planes * box_bytes),
                w_bytes = real(t.steps * step_bytes) / (stay ? real(rounds) : 1);
   const double instructions = real(t.steps * step_bytes) / (64 * 32);
   const double products =
-      std::max({tensor_clocks(real(64 * b.pixels), 32 * instructions),
-                shared_memory_clocks(32 * instructions * real(64 + b.pixels) + (x_bytes + w_bytes)),
-                real(t.steps) * 110});
+      has_pairs(p)
+          ? real(t.steps) * hopper::pair_step_clocks(slabs, b.pixels, r.consumers,
+                                                     r.ping_pong ? 1 : r.consumers, t.memory.line_bytes())
+          : std::max({tensor_clocks(real(64 * b.pixels), 32 * instructions),
+                      shared_memory_clocks(32 * instructions * real(64 + b.pixels) + (x_bytes + w_bytes)),
+                      real(t.steps) * 110});
   const std::int64_t large = p.epilogue.large_operands();
   const double operand_bytes =
       real(large * t.memory.operand_pixels * r.tile_f * size_of(p.out_dtype) / r.splits);

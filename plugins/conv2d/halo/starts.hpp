@@ -19,6 +19,17 @@ inline bool stages_operand(const Problem& p) {
   return p.epilogue.large_operands() > 0 && p.nhwc && p.filters * size_of(p.out_dtype) % 16 == 0;
 }
 
+/// Whether x is split into tf32 pairs, which take two planes in each stage.
+inline bool has_pairs(const Problem& p) {
+  return p.dtype == DType::f32;
+}
+
+/// The columns of the product, for so many `sums`. More than 168 of f32 take two equal passes.
+template <class Number>
+Number columns_for(const Problem& p, const Number& sums) {
+  return has_pairs(p) ? either(sums > 168, round_up(sums, 16), round_up(sums, 8)) : round_up(sums, 8);
+}
+
 /// A block's shared memory. A plane holds a box of `box_pixels`, whose taps read `reach` past the `pixels`.
 template <class Number>
 struct Memory {
@@ -29,6 +40,7 @@ struct Memory {
   Number line_bytes() const { return tile_c * size_of(p.dtype); }
   Number step_bytes() const { return tile_f * line_bytes(); }
   Number plane_bytes() const { return round_up(larger(box_pixels, pixels + reach) * line_bytes(), 1024); }
+  Number stage_bytes() const { return plane_bytes() * (has_pairs(p) ? 2 : 1); }
   Number staged_pixels() const { return p.pooled() ? pixels : smaller(pixels, 64); }
   Number operand_bytes() const {
     return consumers * slabs * round_up(operand_pixels, 8) * (64 * size_of(p.out_dtype));
@@ -42,7 +54,7 @@ struct Memory {
   }
   /// The stages of weights that fit in `budget` beside those of the planes.
   Number most_stages(const Number& budget, const Number& plane_stages) const {
-    return (budget - layout().other_bytes() - plane_stages * hopper::with_barriers(plane_bytes())) /
+    return (budget - layout().other_bytes() - plane_stages * hopper::with_barriers(stage_bytes())) /
            hopper::with_barriers(step_bytes());
   }
 };

@@ -21,6 +21,7 @@ Reading reading_of(const Problem& p, std::int64_t rows, bool stored_k_major) {
 
 Product product_of(const Problem& p) {
   Product product{p, reading_of(p, p.m, !p.transpose_a), reading_of(p, p.n, p.transpose_b)};
+  if (product.has_pairs()) product.b = {.is_k_major = true, .is_padded = true};
   product.preloads_b = p.weights && p.overlap;
   return product;
 }
@@ -42,15 +43,16 @@ void add_repacking(Family& family, const Problem& p, const Options& options) {
   const std::int64_t lines = ceil_div(p.k, options.line_terms);
   const Product product = product_of(p);
   std::string tiles = "0";
-  for (const auto& [operand, copy, rows, is_packed] :
-       {std::tuple{product.a, "a_copy", "m", false}, {product.b, "b_copy", "n", p.weights}}) {
+  for (const auto& [operand, copy, rows, copied_lines, is_packed] :
+       {std::tuple{product.a, "a_copy", "m", lines, false},
+        {product.b, "b_copy", "n", lines * product.lines_of_b(), p.weights}}) {
     if (!operand.is_padded) {
       family.scratch.push_back(null_pointer(copy));
       continue;
     }
     family.scratch.push_back({.name = copy,
                               .type = storage_of(p.dtype),
-                              .shape = {"batch_count", rows, lines * options.line_terms},
+                              .shape = {"batch_count", rows, copied_lines * options.line_terms},
                               .role = is_packed ? "packed" : "workspace"});
     const std::string own_tiles = fmt::format("batch_count * ceil_div({}, 64) * {}", rows, lines);
     if (is_packed) {
@@ -91,14 +93,14 @@ void add_product(Family& family, const Problem& p, const Options& options) {
   if (!a.is_k_major) family.valid_when.push_back({"m % 8 == 0", "TMA needs rows of a multiple of 16 bytes"});
   family.launches.push_back(
       product_launch("gemm_wgmma",
-                     {"m", "a_map", "b_map", "b", "finish", output, has_map_of_c ? "c_map" : output,
+                     {"m", "a_map", "b_map", "a", "b", "finish", output, has_map_of_c ? "c_map" : output,
                       options.can_stage_operand ? "operand_map" : output},
                      p.overlap || repacks_in_call(p)));
 }
 
 /// Of `gemm/<name>/kernel.cu`, which is built on product.cuh. It searches these counts of `parts` of k.
 std::optional<Family> describe(const Problem& p, const std::string& name, const Sizes& parts) {
-  if (p.dtype == DType::f32 || parts.empty()) return std::nullopt;
+  if (!p.on_tensor_cores || parts.empty()) return std::nullopt;
   const Product product = product_of(p);
   const Options options = options_of(product, parts);
   const auto starts = choose_starts(product, options, p.gpu, {.most = 24, .most_of_a_kind = 2});

@@ -6,6 +6,7 @@
 #include "common/device/overlap.cuh"
 
 using Repack = hopper::Repack<DTYPE, K, BATCH_COUNT>;
+constexpr bool splits_b = is_same<DTYPE, f32>;
 
 __global__ void __launch_bounds__(Repack::threads)
     repack_operands(i64 m, const DTYPE* a, const DTYPE* b, DTYPE* a_copy, DTYPE* b_copy) {
@@ -14,12 +15,12 @@ __global__ void __launch_bounds__(Repack::threads)
   if (REPACKS_A && blockIdx.x < tiles_of_a) {
     Repack::copy_tile<!TRANSPOSE_A>(blockIdx.x, m, a, a_copy);
   } else if (REPACKS_B) {
-    Repack::copy_tile<TRANSPOSE_B>(blockIdx.x - tiles_of_a, N, b, b_copy);
+    Repack::copy_tile<TRANSPOSE_B, splits_b>(blockIdx.x - tiles_of_a, N, b, b_copy);
   }
 }
 
 #if PACKS_B
 __global__ void __launch_bounds__(Repack::threads) pack_b(const DTYPE* b, DTYPE* b_copy) {
-  Repack::copy_tile<TRANSPOSE_B>(blockIdx.x, N, b, b_copy);
+  Repack::copy_tile<TRANSPOSE_B, splits_b>(blockIdx.x, N, b, b_copy);
 }
 #endif

@@ -42,7 +42,7 @@ class WgmmaChain {
   std::int64_t line_terms() const { return 128 / size_of(p_.dtype); }
   std::int64_t padded(std::int64_t width) const { return round_up(width, line_terms()); }
   std::int64_t weight_count(std::size_t layer) const {
-    return padded(p_.widths[layer]) * p_.widths[layer + 1];
+    return padded(p_.widths[layer]) * p_.widths[layer + 1] * product_of(layer).lines_of_b();
   }
 
   /// With two, a layer can start beside the one before it. For many rows, that only unbalances the SMs.
@@ -109,11 +109,11 @@ class WgmmaChain {
   }
 
   void add_sliced_weights(std::size_t layer) {
-    const std::string sliced =
-        add_scratch({.name = fmt::format("sliced{}", layer),
-                     .type = storage_of(p_.dtype),
-                     .shape = {ceil_div(p_.widths[layer], line_terms()), p_.widths[layer + 1], line_terms()},
-                     .role = "packed"});
+    const std::int64_t slices = ceil_div(p_.widths[layer], line_terms()) * product_of(layer).lines_of_b();
+    const std::string sliced = add_scratch({.name = fmt::format("sliced{}", layer),
+                                            .type = storage_of(p_.dtype),
+                                            .shape = {slices, p_.widths[layer + 1], line_terms()},
+                                            .role = "packed"});
     family_.prepare.push_back(
         strided_launch(fmt::format("mlp_slice_weights<{}, {}>", p_.widths[layer], p_.widths[layer + 1]),
                        std::to_string(weight_count(layer)), {fmt::format("w{}", layer), sliced}));
@@ -128,9 +128,12 @@ class WgmmaChain {
     TensorMap inputs = hopper::map_of_a(product, reads_x(layer) ? "x" : inputs_of(layer));
     if (reads_x(layer)) inputs.box.erase(inputs.box.begin());
 
-    std::vector<std::string> args = {"batch", add_map("input_map", inputs),
+    std::vector<std::string> args = {"batch",
+                                     add_map("input_map", inputs),
                                      add_map("weight_map", hopper::map_of_b(product, numbered("sliced"))),
-                                     numbered("sliced"), p_.finish_argument(layer)};
+                                     inputs.buffer,
+                                     numbered(product.has_pairs() ? "w" : "sliced"),
+                                     p_.finish_argument(layer)};
     if (p_.is_last(layer)) {
       const bool stages = hopper::options_of(product).can_stage_operand;
       family_.macros.emplace_back("has_map_of_operand", stages);
@@ -191,7 +194,7 @@ class WgmmaChain {
 
 std::optional<Family> wgmma_chain_family(const Problem& problem) {
   constexpr std::size_t most_layers = 128;  // Each adds arguments, and thousands take seconds to read.
-  if (problem.dtype == DType::f32 || problem.layers() > most_layers) return std::nullopt;
+  if (!problem.on_tensor_cores || problem.layers() > most_layers) return std::nullopt;
   return WgmmaChain(problem).describe();
 }
 

@@ -19,6 +19,7 @@ template <int Inputs, int Outputs, From Source, To Target>
 struct Layer : hopper::ProductDefaults {
   static constexpr bool is_hidden = Target == To::workspace;
   static constexpr int n = Outputs, k = Inputs, pitch = is_hidden ? round_up(n, line_terms) : n;
+  static constexpr int pitch_of_a = Source == From::x ? k : round_up(k, line_terms);
   static constexpr int axes_of_a = Source == From::x ? 2 : 3, axes_of_c = is_hidden ? 3 : 2;
   static constexpr bool b_is_sliced = true, preloads_b = Source == From::workspace || OVERLAP;
 
@@ -39,16 +40,20 @@ __device__ __forceinline__ void request_weights(const char* weights, unsigned by
     prefetch_bulk(weights + at, static_cast<int>(smaller(piece, bytes - at)));
 }
 
+/// `plain_weights` are the sliced ones or, for f32, those that have not been split.
 template <class L, class Tiling>
 __global__ void __launch_bounds__(Tiling::threads, 1)
     mlp_wgmma_chain(i64 batch, const __grid_constant__ TensorMap inputs,
-                    const __grid_constant__ TensorMap weights, const DTYPE* plain_weights,
-                    typename L::Finish finish, typename L::Out* outputs,
+                    const __grid_constant__ TensorMap weights, const DTYPE* plain_inputs,
+                    const DTYPE* plain_weights, typename L::Finish finish, typename L::Out* outputs,
                     const __grid_constant__ typename L::MapOfC map_of_outputs, const char* next_weights,
                     unsigned next_bytes) {
   const auto look_ahead = [=] { request_weights(next_weights, next_bytes); };
+  const auto factors = [=](int, i64 row, i64 unit, int k) {
+    return float2{to_float(plain_inputs[row * L::pitch_of_a + k]), to_float(plain_weights[unit * L::k + k])};
+  };
   hopper::run_product<hopper::Plan<L, Tiling>>(batch, inputs, weights, plain_weights, finish, outputs,
-                                               map_of_outputs, look_ahead, map_of_outputs);
+                                               map_of_outputs, look_ahead, map_of_outputs, factors);
 }
 
 /// For an x whose rows TMA cannot address.
@@ -58,13 +63,20 @@ __global__ void __launch_bounds__(256) mlp_pad_inputs(i64 batch, const DTYPE* x,
   hopper::Repack<DTYPE, Inputs, 1>::template copy_tile<true>(blockIdx.x, batch, x, padded);
 }
 
-/// To [slice, output, terms of a line], so that each box is one run of memory.
+/// To [slice, output, terms of a line], so that each box is one run of memory. For f32, a slice of high
+/// values is followed by one of low values.
 template <int Inputs, int Outputs>
 __global__ void mlp_slice_weights(const DTYPE* w, DTYPE* sliced) {
-  constexpr i64 count = i64{round_up(Inputs, line_terms)} * Outputs;
+  constexpr int lines = is_same<DTYPE, f32> ? 2 : 1;
+  constexpr i64 count = i64{round_up(Inputs, line_terms)} * Outputs * lines;
   for_each_in_grid(count, [&](i64 i) {
-    const i64 output = i / line_terms % Outputs;
-    const i64 input = i / line_terms / Outputs * line_terms + i % line_terms;
-    sliced[i] = input < Inputs ? w[output * Inputs + input] : from_float<DTYPE>(0);
+    const i64 output = i / line_terms % Outputs, slice = i / line_terms / Outputs;
+    const i64 input = slice / lines * line_terms + i % line_terms;
+    DTYPE weight = input < Inputs ? w[output * Inputs + input] : from_float<DTYPE>(0);
+    if constexpr (lines == 2) {
+      const auto pair = tf32_pair::split<1>({__float_as_uint(to_float(weight))});
+      weight = from_float<DTYPE>(__uint_as_float(slice % 2 == 0 ? pair.high[0] : pair.low[0]));
+    }
+    sliced[i] = weight;
   });
 }

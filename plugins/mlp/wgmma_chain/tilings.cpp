@@ -39,7 +39,7 @@ std::string chosen(const std::vector<Table>& tilings, std::size_t field) {
 Tilings::Tilings(const hopper::Product& product, const Gpu& gpu, std::size_t first_layer, std::size_t count)
     : suffix_(fmt::format("_{}", first_layer)), parameter_{"TILING" + suffix_, {}} {
   hopper::Options options = hopper::options_of(product);
-  options.prefetches = {product.m <= 64 ? 4 : 0};
+  options.prefetches = {product.m <= 64 && !product.has_pairs() ? 4 : 0};
   const Variety variety = {.most = count, .leaders = 3};
   const std::vector<Table> tilings = hopper::choose_starts(product, options, gpu, variety);
   if (tilings.empty()) return;

@@ -1,6 +1,7 @@
 // The compute stage of a product: a warpgroup multiplies the ring's stages.
 #pragma once
 
+#include "common/device/hopper/pair_step.cuh"
 #include "common/device/hopper/schedule.cuh"
 
 namespace hopper {
@@ -24,6 +25,10 @@ struct Consumer {
     ring.template release<Schedule<P>::partners>(done, partner);
   }
   __device__ void skip_tile() { position.skip(P::steps); }
+  __device__ void keep_lag(int step) const {
+    if (P::lag > 0 && step == P::steps - P::lag && group > 0)
+      wait_at_named_barrier<2 * warpgroup_threads>(group);
+  }
 
   __device__ __forceinline__ void start_quarter(SlabSums& sums, int slab, int slice, int quarter,
                                                 bool adds) const {
@@ -39,12 +44,11 @@ struct Consumer {
   /// One stage's products are always running. `on_last_start` is called once all have started.
   template <class Callback>
   __device__ __forceinline__ void multiply(SlabSums (&sums)[P::slabs], Callback on_last_start) requires(
-      !is_same<typename P::Element, e4m3>) {
+      !is_same<typename P::Element, e4m3> && !P::has_pairs) {
     Position running;
 #pragma unroll 1
     for (int step = 0; step < P::steps; ++step, running = position, position.advance()) {
-      if (P::lag > 0 && step == P::steps - P::lag && group > 0)
-        wait_at_named_barrier<2 * warpgroup_threads>(group);
+      keep_lag(step);
       ring.wait_until_full(position);
       begin_wgmma_group();
 #pragma unroll
@@ -89,6 +93,30 @@ struct Consumer {
 #pragma unroll
         for (int i = 0; i < P::block_n / 2; ++i) sums[pass % P::slabs][i] += fresh[i];
         pin(sums[pass % P::slabs]);
+      }
+    }
+    on_last_start();
+  }
+
+  template <class Callback>
+  __device__ __forceinline__ void multiply(SlabSums (&sums)[P::slabs],
+                                           Callback on_last_start) requires(P::has_pairs) {
+    constexpr int count = stage_slices * P::slabs;
+    const int first_slab = group % P::tile_sharers * P::slabs;
+    memset(sums, 0, sizeof sums);
+#pragma unroll 1
+    for (int step = 0; step < P::steps; ++step, position.advance()) {
+      keep_lag(step);
+      ring.wait_until_full(position);
+#pragma unroll
+      for (int i = 0; i < count; ++i) {
+        const SharedAddress slice = ring.at(position) + i / P::slabs * slice_bytes;
+        const Descriptor high = k_major_descriptor(slice + SliceA::bytes);
+        add_pair_products<line_bytes, P::pass_n, P::steps == 1>(
+            sums[i % P::slabs], slice + (first_slab + i % P::slabs) * SliceA::slab_bytes, high,
+            high + SliceB::bytes, [&] {
+              if (i + 1 == count) release(position);
+            });
       }
     }
     on_last_start();

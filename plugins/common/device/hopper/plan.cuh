@@ -18,6 +18,7 @@ enum class Store { direct, tma, realigned };
     static constexpr bool persistent = PERSISTENT##suffix, evicts_b = EVICT_B##suffix;            \
     static constexpr hopper::Store store = hopper::Store::STORE##suffix;                          \
     static constexpr int store_n = STORE_N##suffix, threads = THREADS##suffix;                    \
+    static constexpr int pass_n = PASS_N##suffix;                                                 \
     static constexpr int staged_tiles = STAGED_TILES##suffix, staged_n = STAGED_N##suffix;        \
   };
 
@@ -56,8 +57,12 @@ struct Plan : Product, Tiling {
 
   using SliceA = Slice<typename Product::Element, Plan::block_m, Plan::a_is_k_major, Plan::cluster_n>;
   using SliceB = Slice<typename Product::Element, Plan::block_n, Plan::b_is_k_major, Plan::cluster_m>;
+
+  /// A B of f32 comes as tf32 pairs: each line of high values is followed, along k, by that of the low ones.
+  static constexpr bool has_pairs = is_same<typename Product::Element, f32>;
+  static constexpr int lines_of_b = has_pairs ? 2 : 1;
   static constexpr int stage_slices = Plan::block_k / SliceA::terms,
-                       slice_bytes = SliceA::bytes + SliceB::bytes;
+                       slice_bytes = SliceA::bytes + lines_of_b * SliceB::bytes;
   using Stages = Ring<Plan::stages, stage_slices * slice_bytes>;
   static_assert(Stages::bytes - slice_bytes + panel_bytes <= Plan::shared_bytes, "too little shared memory");
 };

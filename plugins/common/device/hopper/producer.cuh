@@ -59,7 +59,10 @@ struct Producer {
       if (What != Loads::b)
         SliceA{to}.template load<P::axes_of_a, false>(a, tile.matrix, tile.row, term, ring.full(position),
                                                       schedule.sharing_a());
-      if (What != Loads::a) load_b(to + SliceA::bytes, tile, term, ring.full(position));
+#pragma unroll
+      for (int line = 0; line < (What == Loads::a ? 0 : P::lines_of_b); ++line)
+        load_b(to + SliceA::bytes + line * SliceB::bytes, tile, P::lines_of_b * term + line * SliceB::terms,
+               ring.full(position));
     }
   }
 

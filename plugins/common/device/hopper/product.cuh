@@ -8,14 +8,31 @@
 
 namespace hopper {
 
+/// Computes a strip's lost sums again, over the tile's part of k.
+template <class P, class Factors>
+__device__ __forceinline__ void replace_lost_sums(typename P::SlabSums& sums, i64 m, Tile tile, int strip,
+                                                  Factors factors) {
+  static_assert(P::parts == 1 || !P::b_is_sliced, "a part of k is one run of terms");
+  constexpr int part_terms = P::splits * P::steps * P::block_k;
+  const int first = tile.output / P::batch_count * part_terms;
+  replace_lost_sums(sums, [&](int down, int across) {
+    const int row = tile.row + 16 * strip + down, column = tile.column + across;
+    if (row >= m || column >= P::n) return 0.0f;
+    return tf32_pair::plain_sum(first, smaller(first + part_terms, P::k),
+                                [&](int k) { return factors(tile.matrix, row, column, k); });
+  });
+}
+
 /// The whole body of a kernel for the Plan `P`. The maps must be its `__grid_constant__` parameters; that of
 /// C is used only by Store::tma, and that of the epilogue's operand only with `staged_tiles`. The producer
-/// calls `after_loads` once it has started its last load.
-template <class P, class MapOfC, class Callback, class MapOfOperand = int>
+/// calls `after_loads` once it has started its last load. For f32, `factors(matrix, row, column, k)` gives
+/// the factors of a term as they were before they were split.
+template <class P, class MapOfC, class Callback, class MapOfOperand = int, class Factors = int>
 __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const TensorMap& b,
                                             const typename P::Element* plain_b, typename P::Finish finish,
                                             typename P::Stored* c, const MapOfC& map_of_c,
-                                            Callback after_loads, const MapOfOperand& map_of_operand = {}) {
+                                            Callback after_loads, const MapOfOperand& map_of_operand = {},
+                                            Factors factors = {}) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
   const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m))};
   const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
@@ -75,7 +92,8 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     block.take_tiles(schedule, consumer, [&](unsigned turn) {
       const Tile tile = schedule.tile(turn);
       writer.expect(tile);
-      return [&, tile, turn](const auto& sums, int slab, int strip) {
+      return [&, tile, turn](auto& sums, int slab, int strip) {
+        if constexpr (P::has_pairs) replace_lost_sums<P>(sums, m, tile, strip, factors);
         if constexpr (P::staged_tiles > 0) {
           writer.store(sums, map_of_c, tile, strip, staged.wait(turn, slab));
           __syncwarp();

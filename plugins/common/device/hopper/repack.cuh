@@ -1,8 +1,9 @@
 // Copies an operand that TMA or wgmma cannot read as it is: to [row, k], in whole lines of 128 bytes that end
-// in zeros.
+// in zeros. It can also split an f32 into tf32 pairs, with a line of low values after each line of high ones.
 #pragma once
 
 #include "common/device/numeric.cuh"
+#include "common/device/tf32_pair.cuh"
 
 namespace hopper {
 
@@ -10,7 +11,8 @@ namespace hopper {
 template <class Element, int Terms, int Matrices>
 struct Repack {
   static constexpr int threads = 256, tile_rows = 64;
-  static constexpr int packet_terms = 16 / sizeof(Element), lines = ceil_div(Terms, 8 * packet_terms);
+  static constexpr int packet_terms = 16 / sizeof(Element), line_terms = 8 * packet_terms;
+  static constexpr int lines = ceil_div(Terms, line_terms);
 
   __device__ __forceinline__ static i64 count_tiles(i64 rows) {
     return Matrices * ceil_div(rows, tile_rows) * lines;
@@ -18,7 +20,7 @@ struct Repack {
 
   /// A tile is one line of 64 rows, and a thread gathers two of its 16-byte packets. Neighbouring lanes go
   /// along the source's rows, so that both sides move whole sectors.
-  template <bool KMajor>
+  template <bool KMajor, bool Splits = false>
   __device__ __forceinline__ static void copy_tile(unsigned tile, i64 rows, const Element* from,
                                                    Element* to) {
     constexpr int vector = KMajor ? widest_packet<Element>(Terms) : 1,
@@ -44,9 +46,15 @@ struct Repack {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const i64 row = first_row + half * tile_rows / 2;
-      if (row < rows)
-        store_global_packet(to + (matrix * rows + row) * lines * 8 * packet_terms + term,
-                            same_bits<Packet<Element, packet_terms>>(packets[half]));
+      if (row >= rows) continue;
+      const i64 first = (matrix * rows + row) * lines * line_terms + term;
+      const auto packet = same_bits<Packet<Element, packet_terms>>(packets[half]);
+      if constexpr (Splits) {
+        Element* const high = to + 2 * first - term % line_terms;
+        tf32_pair::store_split(high, high + line_terms, packet);
+      } else {
+        store_global_packet(to + first, packet);
+      }
     }
   }
 };

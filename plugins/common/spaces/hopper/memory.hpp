@@ -28,10 +28,10 @@ Number staged_operand_bytes(const Number& tiles, const Number& tile_bytes) {
   return tiles * tile_bytes + either(tiles > 0, 1024, 0);
 }
 
-/// Of device/hopper/product.cuh: one line of terms for each row of A and B.
+/// Of device/hopper/product.cuh: one line of terms for each row of A, and `lines_of_b` for B.
 template <class Number>
-Number slice_bytes(const Number& height, const Number& width, bool b_is_k_major) {
-  return 128 * (height + (b_is_k_major ? width : round_up(width, 64)));
+Number slice_bytes(const Number& height, const Number& width, bool b_is_k_major, std::int64_t lines_of_b) {
+  return 128 * (height + (b_is_k_major ? width : round_up(width, 64)) * lines_of_b);
 }
 
 /// A warp's buffer for the stores by TMA.

@@ -19,6 +19,10 @@ struct Product : Matmul {
   Reading a, b;
   bool c_has_three_axes = true;  ///< As the stores by TMA need.
   bool preloads_b = false;       ///< Which takes a second producer warp.
+
+  /// An f32 is multiplied as tf32 pairs, and B then has two lines for each line of terms.
+  bool has_pairs() const { return dtype == DType::f32; }
+  std::int64_t lines_of_b() const { return has_pairs() ? 2 : 1; }
 };
 
 /// What a product offers the kernel.

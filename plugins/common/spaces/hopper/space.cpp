@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "plugins/common/spaces/hopper/pairs.hpp"
+
 namespace tilesmith::plugin::hopper {
 namespace {
 
@@ -41,10 +43,11 @@ std::vector<Param> parameters(const Product& p, const Options& options) {
 }
 
 void add_tiling(Family& family, const Product& p) {
+  const Formula slabs = "ceil_div(BLOCK_M // tile_sharers, 64)";
   append(family.let,
          {{"tile_sharers", "1 if PING_PONG else CONSUMERS"},
-          {"sum_registers",
-           fmt::format("(ceil_div(BLOCK_M // tile_sharers, 64) + {:d}) * BLOCK_N // 2", p.is_scaled())},
+          {"sum_registers", p.has_pairs() ? pair_registers<Formula>(slabs, "BLOCK_N", "pass_n").text
+                                          : ((slabs + (p.is_scaled() ? 1 : 0)) * "BLOCK_N" / 2).text},
           {"cluster_size", "CLUSTER_M * CLUSTER_N * SPLITS"},
           {"cluster_rows", "ceil_div(m, BLOCK_M * CLUSTER_M)"},
           {"cluster_tiles", "batch_count * PARTS * cluster_rows * ceil_div(n, BLOCK_N * CLUSTER_N)"},
@@ -52,10 +55,12 @@ void add_tiling(Family& family, const Product& p) {
           {"resident_clusters",
            "max(1, (device_sms if cluster_size <= 2 else device_sms * 10 // 11) // cluster_size)"},
           {"rounds", "ceil_div(cluster_tiles, resident_clusters)"}});
-  append(family.macros, {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
-                         {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
-                         {"threads", fmt::format("128 * CONSUMERS + (128 if trades_registers else {})",
-                                                 p.preloads_b ? 64 : 32)}});
+  append(family.macros,
+         {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
+          {"pass_n", p.has_pairs() ? pass_width<Formula>(slabs, "BLOCK_N", "CONSUMERS").text : "BLOCK_N"},
+          {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
+          {"threads",
+           fmt::format("128 * CONSUMERS + (128 if trades_registers else {})", p.preloads_b ? 64 : 32)}});
 }
 
 void add_layout(Family& family, const Formula& ring_bytes, const Layout<Formula>& layout,
@@ -70,7 +75,7 @@ void add_layout(Family& family, const Formula& ring_bytes, const Layout<Formula>
 void add_shared_memory(Family& family, const Product& p, const Options& options, const std::string& budget) {
   append(
       family.let,
-      {{"slice_bytes", slice_bytes<Formula>("BLOCK_M", "BLOCK_N", options.b_is_k_major).text},
+      {{"slice_bytes", slice_bytes<Formula>("BLOCK_M", "BLOCK_N", options.b_is_k_major, p.lines_of_b()).text},
        {"stage_bytes", with_barriers(Formula("BLOCK_K") / options.line_terms * "slice_bytes").text},
        {"buffer_bytes",
         Formula("0 if STORE == 'direct' else {} if STORE == 'tma' else {}",

@@ -1,6 +1,7 @@
 #include "plugins/common/spaces/hopper/starts.hpp"
 
 #include "plugins/common/spaces/hopper/memory.hpp"
+#include "plugins/common/spaces/hopper/pairs.hpp"
 
 namespace tilesmith::plugin::hopper {
 namespace {
@@ -11,6 +12,8 @@ struct Guess {
   std::int64_t cluster_m = 1, cluster_n = 1, splits = 1, parts = 1;
 
   std::int64_t cluster_size() const { return cluster_m * cluster_n * splits; }
+  std::int64_t tile_sharers() const { return ping_pong ? 1 : consumers; }
+  std::int64_t slabs() const { return ceil_div(height / tile_sharers(), 64); }
 };
 
 class Model {
@@ -46,15 +49,17 @@ class Model {
   double clocks(const Guess& g) const {
     const std::int64_t rounds = gpu_.waves(blocks(g), g.cluster_size()), lines = g.height + read_width(g);
     const double products =
-        real(ceil_div(g.height, 64)) *
-        std::max(tensor_clocks(real(64 * g.width), 128), shared_memory_clocks(real(128 * (64 + g.width))));
+        p_.has_pairs()
+            ? pair_step_clocks(g.slabs(), g.width, g.consumers, g.tile_sharers())
+            : real(ceil_div(g.height, 64)) * std::max(tensor_clocks(real(64 * g.width), 128),
+                                                      shared_memory_clocks(real(128 * (64 + g.width))));
     const double served = gpu_.l2_clocks_for_lines(real(requests(g)) * real(ceil_div(blocks(g), rounds)));
     const double step =
         std::max({products, real(128 * lines) / matrix_intake, served}) + served / 10 + real(lines) / 4;
-    const double memory =
-        gpu_.memory_clocks_by_tma(real(p_.batch_count) * real(p_.m + p_.n) * real(p_.k * size_of(p_.dtype)) +
-                                  real(p_.batch_count) * real(p_.m) *
-                                      real(p_.n * size_of(p_.out_dtype) * p_.epilogue.large_operands()));
+    const double memory = gpu_.memory_clocks_by_tma(
+        real(p_.batch_count) * real(p_.m + p_.n * p_.lines_of_b()) * real(p_.k * size_of(p_.dtype)) +
+        real(p_.batch_count) * real(p_.m) *
+            real(p_.n * size_of(p_.out_dtype) * p_.epilogue.large_operands()));
     // Over many rounds power sets the clock, and the SMs that idle in the last one leave theirs to the
     // others.
     const double paid_rounds =
@@ -105,16 +110,17 @@ class Model {
 
  private:
   bool fits_registers(const Guess& g) const {
-    const std::int64_t slabs =
-        ceil_div(g.height / (g.ping_pong ? 1 : g.consumers), 64) + (p_.is_scaled() ? 1 : 0);
+    if (p_.has_pairs()) return pairs_fit(g.slabs(), g.width, g.consumers);
+    const std::int64_t slabs = g.slabs() + (p_.is_scaled() ? 1 : 0);
     return g.consumers == 3 ? g.width <= 192 && slabs * g.width / 2 <= 128 : slabs * g.width / 2 <= 192;
   }
   std::int64_t read_width(const Guess& g) const {
-    return options_.b_is_k_major ? g.width : round_up(g.width, 64);
+    return options_.b_is_k_major ? g.width * p_.lines_of_b() : round_up(g.width, 64);
   }
   /// One for each cache line that a row of a box touches.
   std::int64_t requests(const Guess& g) const {
-    const bool b_straddles = options_.b_straddles_lines || read_width(g) != g.width;
+    const bool b_straddles =
+        options_.b_straddles_lines || (!options_.b_is_k_major && read_width(g) != g.width);
     return g.height / g.cluster_n * (options_.a_straddles_lines ? 2 : 1) +
            read_width(g) / g.cluster_m * (b_straddles ? 2 : 1);
   }
@@ -128,7 +134,7 @@ class Model {
         4 * g.consumers * buffer + staged_operand_bytes(staged_tiles, staged_tile_bytes(g)), g.height,
         g.width, g.splits};
     return (gpu_.shared_per_block - layout.other_bytes()) /
-           with_barriers(slices * slice_bytes(g.height, g.width, options_.b_is_k_major));
+           with_barriers(slices * slice_bytes(g.height, g.width, options_.b_is_k_major, p_.lines_of_b()));
   }
   std::int64_t stages(const Guess& g, std::int64_t slices = 1) const {
     return stages_beside(g, operand_stages(g), slices);
