@@ -135,6 +135,7 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
                    R"({"dtype": "f16", "m": 4, "n": 1024, "k": 4096})",
                    R"({"dtype": "f16", "m": 64, "n": 1024, "k": 4096, "weight_dtype": "int4"})",
                    R"({"dtype": "f32", "m": 4, "n": 1024, "k": 4096})",
+                   R"({"dtype": "tf32", "m": 1024, "n": 1024, "k": 1024, "layout": "nn"})",
                    R"({"dtype": "f16", "m": 1023, "n": 1025, "k": 1027})"},
       .describe = gemm::describe,
       .files = gemm::kernel_files,

@@ -29,7 +29,10 @@ class Families : public Sandbox {
     config +=
         "[[layer]]\nname = 'gemm/deep'\nplugin = 'gemm'\nm = 3\nn = 72\nk = 2000\n"
         "residual = true\nweights = true\noverlap = true\n"
-        "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n";
+        "sweep = { dtype = ['f32', 'f16', 'e4m3'], layout = ['nt', 'tn'] }\n"
+        "[[layer]]\nname = 'gemm/nn'\nplugin = 'gemm'\ndtype = 'tf32'\nlayout = 'nn'\nm = 301\nn = 204\nk = "
+        "160\n"
+        "residual = true\nfamilies = ['naive', 'swapped']\n";
     config +=
         "[[layer]]\nname = 'gemm/int4'\nplugin = 'gemm'\ndtype = 'bf16'\nm = 3\nn = 72\nk = 500\n"
         "weight_dtype = 'int4'\ngroup_size = 32\ng_idx = true\nresidual = true\n";
@@ -127,10 +130,12 @@ TEST_F(Families, F32UsesTensorCoresUnlessAKeySaysNotTo) {
   const std::map<std::string, std::set<std::string>> on_tensor_cores{
       {"plugin = 'gemm'\nm = 64\nn = 64\nk = 4096", {"mma", "mma_split_k", "repacked", "wgmma_split_k"}},
       {"plugin = 'mlp'\nbatch = 64\nwidths = [64, 64, 8]", {"mma_chain", "wgmma_chain"}},
-      {"plugin = 'conv2d'\nbatch = 2\nchannels = 32\nheight = 8\nwidth = 8\nfilters = 32\nfilter_size = 3", {"mma", "halo"}}};
+      {"plugin = 'conv2d'\nbatch = 2\nchannels = 32\nheight = 8\nwidth = 8\nfilters = 32\nfilter_size = 3",
+       {"mma", "halo"}}};
   for (const auto& [keys, expected] : on_tensor_cores) {
     const std::string config = "[[layer]]\nname = 'f32'\n" + keys;
-    const Problem with = problems(config).front(), without = problems(config + "\nf32_on_tensor_cores = false").front();
+    const Problem with = problems(config).front(),
+                  without = problems(config + "\nf32_on_tensor_cores = false").front();
     std::set<std::string> added;
     for (const Description& family : with.families) {
       if (without.find_family(family.name) == nullptr) added.insert(family.name);

@@ -18,11 +18,15 @@ class LayerDice : Dice {
   /// Small and mostly odd; with a long k; the same with few rows; or with several tiles for each SM.
   std::string gemm() {
     if (chance(0.2)) return quantised_gemm();
-    std::string keys = common({"f32", "f32", "tf32", "f16", "f16", "bf16", "e4m3"});
+    const bool is_tf32_in_nn = chance(0.12);  // It has a family of its own.
+    std::string keys =
+        is_tf32_in_nn ? common({"tf32"}) : common({"f32", "f32", "tf32", "f16", "f16", "bf16", "e4m3"});
     const double kind = unit();
     const bool is_skinny = kind < 0.2, is_deep = kind<0.45, is_large = kind> 0.7;
     const bool is_aligned = chance(is_deep || is_large ? 0.75 : 0.3);
-    const std::string layout = chance(is_skinny ? 0.8 : 0.3) ? "nt" : one_of({"nt", "nn", "tn", "tt"});
+    const std::string layout = is_tf32_in_nn                   ? "nn"
+                               : chance(is_skinny ? 0.8 : 0.3) ? "nt"
+                                                               : one_of({"nt", "nn", "tn", "tt"});
     const auto side = [&](int most, bool is_row) {
       return is_row && is_aligned ? 8 * between(1, most / 8) : size(most);
     };
@@ -199,9 +203,9 @@ std::string random_layer(const std::string& plugin, Random& random) {
 }
 
 bool needs_hopper(const std::string& family) {
-  const std::set<std::string> families{"wgmma",         "wgmma_split_k", "repacked",       "patch_wgmma",
-                                       "patch_sliding", "halo",          "wgmma_chain",    "throughput",
-                                       "latency",       "streamed",      "decode_cluster", "quantised_wgmma"};
+  const std::set<std::string> families{
+      "wgmma",      "wgmma_split_k", "repacked", "patch_wgmma",    "patch_sliding",   "halo",   "wgmma_chain",
+      "throughput", "latency",       "streamed", "decode_cluster", "quantised_wgmma", "swapped"};
   return families.contains(family.substr(0, family.find("_then_pool")));
 }
 

@@ -23,5 +23,10 @@ TEST(Roofline, AGeForceCardSumsAtHalfTheTensorRate) {
   EXPECT_NEAR(peak_teraflops("NVIDIA RTX 6000 Ada Generation", 89, 142, 2.505, "f16"), 364.2, 0.1);
 }
 
+TEST(Roofline, F32OnTensorCoresHasAThirdOfTheTf32RateUnlessPlainF32IsFaster) {
+  EXPECT_NEAR(peak_teraflops("NVIDIA A100", 80, 108, 1.41, "tf32x3"), 155.9 / 3, 0.1);
+  EXPECT_NEAR(peak_teraflops("NVIDIA GeForce RTX 4090", 89, 128, 2.52, "tf32x3"), 82.6, 0.1);
+}
+
 }  // namespace
 }  // namespace tilesmith::test

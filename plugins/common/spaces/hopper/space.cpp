@@ -42,12 +42,9 @@ std::vector<Param> parameters(const Product& p, const Options& options) {
   return params;
 }
 
-void add_tiling(Family& family, const Product& p) {
-  const Formula slabs = "ceil_div(BLOCK_M // tile_sharers, 64)";
+void add_schedule(Family& family, const Product& p) {
   append(family.let,
          {{"tile_sharers", "1 if PING_PONG else CONSUMERS"},
-          {"sum_registers", p.has_pairs() ? pair_registers<Formula>(slabs, "BLOCK_N", "pass_n").text
-                                          : ((slabs + (p.is_scaled() ? 1 : 0)) * "BLOCK_N" / 2).text},
           {"cluster_size", "CLUSTER_M * CLUSTER_N * SPLITS"},
           {"cluster_rows", "ceil_div(m, BLOCK_M * CLUSTER_M)"},
           {"cluster_tiles", "batch_count * PARTS * cluster_rows * ceil_div(n, BLOCK_N * CLUSTER_N)"},
@@ -55,12 +52,20 @@ void add_tiling(Family& family, const Product& p) {
           {"resident_clusters",
            "max(1, (device_sms if cluster_size <= 2 else device_sms * 10 // 11) // cluster_size)"},
           {"rounds", "ceil_div(cluster_tiles, resident_clusters)"}});
-  append(family.macros,
-         {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
-          {"pass_n", p.has_pairs() ? pass_width<Formula>(slabs, "BLOCK_N", "CONSUMERS").text : "BLOCK_N"},
-          {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
-          {"threads",
-           fmt::format("128 * CONSUMERS + (128 if trades_registers else {})", p.preloads_b ? 64 : 32)}});
+  append(family.macros, {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
+                         {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
+                         {"threads", fmt::format("128 * CONSUMERS + (128 if trades_registers else {})",
+                                                 p.preloads_b ? 64 : 32)}});
+}
+
+void add_tiling(Family& family, const Product& p) {
+  const Formula slabs = "ceil_div(BLOCK_M // tile_sharers, 64)", width = "BLOCK_N";
+  const Formula registers = p.has_pairs() ? pair_registers<Formula>(slabs, width, "pass_n")
+                                          : (slabs + (p.is_scaled() ? 1 : 0)) * width / 2;
+  family.let.emplace_back("sum_registers", registers.text);
+  family.macros.emplace_back("pass_n",
+                             (p.has_pairs() ? pass_width<Formula>(slabs, width, "CONSUMERS") : width).text);
+  add_schedule(family, p);
 }
 
 void add_layout(Family& family, const Formula& ring_bytes, const Layout<Formula>& layout,

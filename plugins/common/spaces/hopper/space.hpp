@@ -12,7 +12,10 @@ namespace tilesmith::plugin::hopper {
 /// In the order in which the constraints can rule them out.
 std::vector<Param> parameters(const Product& product, const Options& options);
 
-/// Defines the tiles, threads and steps.
+/// Defines the tiles, threads and steps, for a family that defines `sum_registers`.
+void add_schedule(Family& family, const Product& product);
+
+/// The same with the product's registers.
 void add_tiling(Family& family, const Product& product);
 
 /// Lays out shared memory: the rings, the rest of `layout`, and the barriers of all `ring_stages`. Those may
