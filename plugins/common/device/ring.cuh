@@ -33,11 +33,11 @@ struct Ring {
   __device__ Barrier full(Position position) const { return {barriers + 16 * position.stage}; }
   __device__ Barrier empty(Position position) const { return {full(position).address + 8}; }
 
-  /// One thread calls this. `readers` arrivals empty a stage.
-  __device__ void init(int readers) const {
+  /// One thread calls this. `readers` arrivals empty a stage, and `writers` fill it.
+  __device__ void init(int readers, int writers = 1) const {
 #pragma unroll
     for (unsigned stage = 0; stage < Stages; ++stage) {
-      full({stage}).init(1);
+      full({stage}).init(writers);
       empty({stage}).init(readers);
     }
   }

@@ -36,11 +36,12 @@ __device__ __forceinline__ Pairs<Count> split(const unsigned (&factors)[Count]) 
   return pairs;
 }
 
-/// Splits a packet of factors into two places in global memory.
-__device__ __forceinline__ void store_split(float* high, float* low, Packet<float, 4> factors) {
-  const Pairs<4> pairs = split(same_bits<Packet<unsigned, 4>>(factors).at);
-  store_global_packet(high, same_bits<Packet<float, 4>>(pairs.high));
-  store_global_packet(low, same_bits<Packet<float, 4>>(pairs.low));
+struct PacketOfPairs {
+  Packet<float, 4> high, low;
+};
+
+__device__ __forceinline__ PacketOfPairs split(Packet<float, 4> factors) {
+  return same_bits<PacketOfPairs>(split(same_bits<Packet<unsigned, 4>>(factors).at));
 }
 
 __device__ __forceinline__ void add_fresh(float& sum, float fresh) {

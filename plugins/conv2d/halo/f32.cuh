@@ -1,43 +1,101 @@
-// What the family adds for f32: a launch that splits x into tf32 pairs, and the plain form of a sum.
+// What the family adds for f32: the warps that fill the planes with tf32 pairs, and the plain form of a sum.
 #pragma once
 
 #include "common/device/hopper/pair_step.cuh"
-#include "common/device/optional_overlap.cuh"
+#include "common/device/ring.cuh"
 #include "conv2d/halo/layout.cuh"
 
-/// Writes the high values of all images and then their low ones, with the channels last and padded with zeros
-/// to PADDED_CHANNELS. A warp takes 32 channels of 16 pixels, in such an order that it moves whole sectors.
-__global__ void __launch_bounds__(256)
-    conv2d_split(i64 batch, Unaliased<const float> x, Unaliased<float> pairs) {
-  constexpr int plane = HEIGHT * WIDTH, lines = ceil_div(PADDED_CHANNELS, 32);
-  constexpr int vector = X_NHWC ? widest_packet<float>(CHANNELS) : 1;
-  if constexpr (OVERLAP) wait_for_previous_kernel();
-  if constexpr (!OVERLAP) let_next_kernel_start();
+/// Takes the place of TMA, and so reads x in any layout. A warp copies groups of 8 pixels to a stage's first
+/// plane. Once they have arrived, it leaves their high values there, and writes the low ones to the second.
+template <class Planes>
+class Splitter {
+  static constexpr int groups = ceil_div(box_pixels, 8), group_bytes = 8 * line;
+  /// The copies that are on their way while a stage is split. A further one would wait for the consumers.
+  static constexpr int ahead = smaller(PLANE_STAGES - 2, 2);
 
-  const i64 warp = i64{blockIdx.x} * 8 + threadIdx.x / 32, pixels = batch * plane;
-  const int lane = threadIdx.x % 32;
-  const auto pixel = [&](int i) { return warp / lines * 16 + (X_NHWC ? lane / 8 + 4 * i : lane / 2); };
-  const auto channel = [&](int i) -> int {
-    return warp % lines * 32 + 4 * (X_NHWC ? lane % 8 : lane % 2 + 2 * i);
-  };
+ public:
+  __device__ Splitter(int batch, const float* x, Planes planes, int warp)
+      : batch_(batch), x_(x), planes_(planes), warp_(warp) {}
 
-  Packet<Packet<float, vector>, 4 / vector> packets[4] = {};
+  __device__ __forceinline__ void run(Schedule schedule) {
+    for (unsigned turn = 0; schedule.has(turn); ++turn) {
+      const Tile tile = schedule.tile(turn);
+#pragma unroll 1
+      for (int chunk = 0; chunk < CHUNKS; ++chunk) {
+        for_each_tap([&](Tap tap) {
+          if (!tap.opens_plane()) return;
+          planes_.wait_until_empty(copying_);
+          copy(schedule.corner_of_plane(tile, chunk, tap));
+          copying_.advance();
+          split_oldest();
+        });
+      }
+    }
+#pragma unroll 1
+    for (int i = 0; i < ahead; ++i) split_oldest();
+  }
+
+ private:
+  __device__ static char* stage(typename Planes::Position position) {
+    return shared_memory() + position.stage * Planes::stage_bytes;
+  }
+
+  /// Four lanes share a pixel. Neighbouring lanes follow the innermost axis of x.
+  __device__ __forceinline__ void copy(TensorMap::Corner corner) const {
+    constexpr int vector = X_NHWC ? widest_packet<float>(CHANNELS, TILE_C / 4) : 1;
+    const unsigned lane = threadIdx.x % 32, own_pixel = X_NHWC ? lane / 4 : lane % 8;
+    const int own_channel = (X_NHWC ? lane % 4 : lane / 8) * vector, channel = corner.x + own_channel;
+    const unsigned place = swizzled<line>(own_pixel * line + own_channel * sizeof(float));
+    const float* const first = x_ + corner.w * image_size + input_offset(channel, 0, 0);
+#pragma unroll 1
+    for (int group = warp_; group < groups; group += splitting_warps) {
+      const unsigned pixel = 8 * group + own_pixel;
+      const int image = TILE_N > 1 ? pixel / (BOX_H * BOX_W) : 0;
+      const int row = corner.z + (pixel / BOX_W - image * BOX_H) * STRIDE_H;
+      const int column = corner.y + pixel % BOX_W * STRIDE_W;
+      const bool exists = pixel < box_pixels && corner.w + image < batch_ && in_image(row, column);
+      const float* const from = first + image * image_size + input_offset(0, row, column);
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const float* const first = x + pixel(i) / plane * image_size + input_offset(0, 0, pixel(i) % plane);
-#pragma unroll
-    for (int j = 0; j < 4; j += vector) {
-      if (pixel(i) < pixels && channel(i) + j < CHANNELS)
-        packets[i].at[j / vector] = load_packet<vector>(first + input_offset(channel(i) + j, 0, 0));
+      for (int i = 0; i < TILE_C; i += 4 * vector) {
+        copy_async<4 * vector>(stage(copying_) + group * group_bytes + (place ^ 4 * i),
+                               from + input_offset(i, 0, 0),
+                               exists && (reads_whole_lines || channel + i < CHANNELS));
+      }
     }
   }
+
+  __device__ __forceinline__ void split_oldest() {
+    commit_copies();
+    if (filling_up_ > 0) return void(--filling_up_);
+    wait_for_copies<ahead>();
+    __syncwarp();
+    const int first = threadIdx.x % 32 * 16;
+#pragma unroll 1
+    for (int group = warp_; group < groups && first < group_bytes; group += splitting_warps) {
+      float* const high = reinterpret_cast<float*>(stage(splitting_) + group * group_bytes + first);
+      Packet<float, 4> packets[ceil_div(group_bytes, 512)];
 #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    float* const high = pairs + pixel(i) * PADDED_CHANNELS + channel(i);
-    if (pixel(i) < pixels && channel(i) < PADDED_CHANNELS)
-      tf32_pair::store_split(high, high + pixels * PADDED_CHANNELS, same_bits<Packet<float, 4>>(packets[i]));
+      for (int i = 0; 512 * i < group_bytes; ++i) packets[i] = load_packet<4>(high + 128 * i);
+#pragma unroll
+      for (int i = 0; 512 * i < group_bytes; ++i) {
+        const auto pairs = tf32_pair::split(packets[i]);
+        store_packet(high + 128 * i, pairs.high);
+        store_packet(high + 128 * i + PLANE_BYTES / 4, pairs.low);
+      }
+    }
+    publish_shared_writes();
+    planes_.full(splitting_).arrive();
+    splitting_.advance();
   }
-}
+
+  static constexpr bool reads_whole_lines = GROUPS == 1 && SPLITS * CHUNKS * TILE_C == CHANNELS;
+
+  int batch_;
+  const float* x_;
+  Planes planes_;
+  int warp_, filling_up_ = ahead;
+  typename Planes::Position copying_, splitting_;
+};
 
 /// The sum of a filter at a `pixel` of a tile's box, or 0 if no output needs it.
 __device__ __forceinline__ float plain_sum(int batch, const float* x, const float* w, Tile tile, int filter,

@@ -103,7 +103,7 @@ void add_schedule(Family& family, const Problem& p) {
        {"has_pairs", has_pairs(p)},
        {"pass_n", has_pairs(p) ? hopper::pass_width<Formula>("slabs", "pixels", "CONSUMERS").text : "pixels"},
        {"trades_registers", "CONSUMERS > 1 and sum_registers > 96"},
-       {"threads", "128 * CONSUMERS + (128 if trades_registers else 32)"}});
+       {"threads", "128 * CONSUMERS + (128 if trades_registers or has_pairs else 32)"}});
 }
 
 void add_shared_memory(Family& family, const Problem& p) {
@@ -133,19 +133,18 @@ void add_shared_memory(Family& family, const Problem& p) {
                      memory.layout());
 }
 
-/// The workspace of repack.cuh or f32.cuh, and its launch.
+/// The workspace of repack.cuh, and its launch.
 void add_repacking(Family& family, const Problem& p) {
   family.let.emplace_back(
       "repack_blocks",
-      fmt::format("ceil_div(ceil_div(batch * height * width, {}) * ceil_div(padded_channels, {}), 8)",
-                  has_pairs(p) ? 16 : 32, has_pairs(p) ? 32 : 32 / size_of(p.dtype)));
+      fmt::format("ceil_div(ceil_div(batch * height * width, 32) * ceil_div(padded_channels, {}), 8)",
+                  32 / size_of(p.dtype)));
   family.valid_when.push_back({"repack_blocks < 2**31", "the blocks that repack are numbered along x alone"});
-  family.scratch.push_back(
-      {.name = "x_copy",
-       .type = storage_of(p.dtype),
-       .shape = {has_pairs(p) ? "2 * batch" : "batch", "height", "width", "padded_channels"},
-       .role = "workspace"});
-  family.launches.push_back({.entry = has_pairs(p) ? "conv2d_split" : "conv2d_repack",
+  family.scratch.push_back({.name = "x_copy",
+                            .type = storage_of(p.dtype),
+                            .shape = {"batch", "height", "width", "padded_channels"},
+                            .role = "workspace"});
+  family.launches.push_back({.entry = "conv2d_repack",
                              .grid = {"repack_blocks"},
                              .block = {256},
                              .args = {"batch", "x", "x_copy"},
@@ -153,12 +152,15 @@ void add_repacking(Family& family, const Problem& p) {
 }
 
 void add_product(Family& family, const Problem& p, bool repacks) {
-  family.scratch.push_back({.name = "x_map",
-                            .tensor_map = TensorMap{.buffer = repacks ? "x_copy" : "x",
-                                                    .box = {"TILE_N", "span_h", "span_w", "TILE_C"},
-                                                    .swizzle = "line_bytes",
-                                                    .tf32 = p.dtype == DType::tf32,
-                                                    .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}});
+  if (!has_pairs(p)) {
+    family.scratch.push_back(
+        {.name = "x_map",
+         .tensor_map = TensorMap{.buffer = repacks ? "x_copy" : "x",
+                                 .box = {"TILE_N", "span_h", "span_w", "TILE_C"},
+                                 .swizzle = "line_bytes",
+                                 .tf32 = p.dtype == DType::tf32,
+                                 .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}});
+  }
   if (stages_operand(p)) {
     family.scratch.push_back(
         {.name = "operand_map",
@@ -171,8 +173,8 @@ void add_product(Family& family, const Problem& p, bool repacks) {
        .grid = {"blocks"},
        .block = {"threads"},
        .shared_memory = "shared_bytes",
-       .args = {"batch", "x_map", "packed", p.epilogue.argument(), "y",
-                stages_operand(p) ? "operand_map" : "y", "x", has_pairs(p) ? "w" : "packed"},
+       .args = {"batch", has_pairs(p) ? "x" : "x_map", "packed", p.epilogue.argument(), "y",
+                stages_operand(p) ? "operand_map" : "y", has_pairs(p) ? "w" : "packed"},
        .cluster = {"cluster_size"},
        .overlap = repacks || p.overlap});
 }
@@ -214,7 +216,7 @@ std::optional<Family> halo_family(const Problem& p) {
   if (starts.candidates.empty()) return std::nullopt;
 
   const std::int64_t padded_channels = round_up(p.channels, widest_packet(p.dtype));
-  const bool repacks = halo::has_pairs(p) || !p.x_nhwc || padded_channels != p.channels;
+  const bool repacks = !halo::has_pairs(p) && (!p.x_nhwc || padded_channels != p.channels);
   Family family = {
       .name = "halo",
       .source = "conv2d/halo/kernel.cu",
@@ -231,7 +233,7 @@ std::optional<Family> halo_family(const Problem& p) {
                  param("SPLITS", options.splits),
                  {"SHARERS", {1, 2}},
                  param("PLANE_STAGES", options.plane_stages),
-                 {"EVICT_X", {false, true}}},
+                 param("EVICT_X", halo::has_pairs(p) ? std::vector{false} : std::vector{false, true})},
       .let = {{"packed_chunks", "filter_tiles * SPLITS * chunks * TILE_F * TILE_C"}},
       .macros = {{"repacks", repacks}, {"padded_channels", padded_channels}},
       .constraints = halo::constraints(starts),

@@ -33,6 +33,8 @@ constexpr int early_steps = OVERLAP ? smaller(WEIGHT_STAGES, steps) : 0;
 using Staged = hopper::StagedOperand<Plan, PixelSlot, 4 * CONSUMERS / writing_warps>;
 /// Without `staged_tiles`, a second pointer to y takes the map's place.
 using MapOfOperand = Select<(STAGED_TILES > 0), TensorMap, OUT_DTYPE*>::Type;
+/// For f32, warps of their own read x.
+using SourceOfX = Select<HAS_PAIRS, const DTYPE*, TensorMap>::Type;
 
 /// Padding after a row or an image is left out of the box where that before the next one can serve. The last
 /// has no next, and reads what follows the box.
@@ -77,31 +79,26 @@ __device__ __forceinline__ void preload(const DTYPE* packed, Weights weights, Sc
     prefetch_bulk(first + step * step_bytes, share_bytes);
 }
 
-__device__ __forceinline__ void produce(int batch, const TensorMap& x, const DTYPE* packed, Planes planes,
+__device__ __forceinline__ void produce(const SourceOfX& x, const DTYPE* packed, Planes planes,
                                         Weights weights, Schedule schedule) {
   const char* const first_share = first_share_of(packed, schedule);
-  const int first_channel = first_channel_of(schedule.filter_tile) + schedule.split * CHUNKS * TILE_C;
 
-  Planes::Position plane;
+  [[maybe_unused]] Planes::Position plane;
   Weights::Position step;
   for (unsigned turn = 0; schedule.has(turn); ++turn) {
-    const Tile tile = schedule.tile(turn);
-    const int top = tile.sum_row() * STRIDE_H - PAD_TOP, left = tile.sum_column() * STRIDE_W - PAD_LEFT;
+    [[maybe_unused]] const Tile tile = schedule.tile(turn);
     const char* share = first_share;
 #pragma unroll 1
     for (int chunk = 0; chunk < CHUNKS; ++chunk) {
       for_each_tap([&](Tap tap) {
+#if !HAS_PAIRS
         if (tap.opens_plane()) {
-          planes.claim(plane, stage_planes * box_pixels * line);
-          const TensorMap::Corner corner{first_channel + chunk * TILE_C, left + int(tap.column) * DILATION_W,
-                                         top + int(tap.row) * DILATION_H, tile.image};
-          x.load<4, false, EVICT_X>(planes.at(plane), corner, planes.full(plane));
-          if constexpr (HAS_PAIRS) {
-            x.load<4, false, EVICT_X>(planes.at(plane) + PLANE_BYTES,
-                                      {corner.x, corner.y, corner.z, corner.w + batch}, planes.full(plane));
-          }
+          planes.claim(plane, box_pixels * line);
+          x.load<4, false, EVICT_X>(planes.at(plane), schedule.corner_of_plane(tile, chunk, tap),
+                                    planes.full(plane));
           plane.advance();
         }
+#endif
         if (weights_stay && turn > 0) return;
         if (!OVERLAP || turn > 0 || share >= first_share + early_steps * step_bytes)
           load_step(weights, step, share, schedule);
@@ -248,20 +245,24 @@ struct OperandSupply {
 };
 
 __global__ void __launch_bounds__(THREADS, 1)
-    conv2d_halo(i64 batch, const __grid_constant__ TensorMap x, const DTYPE* packed, Finish finish,
-                OUT_DTYPE* y, const __grid_constant__ MapOfOperand map_of_operand, const DTYPE* plain_x,
-                const DTYPE* plain_w) {
+    conv2d_halo(i64 batch, const __grid_constant__ SourceOfX x, const DTYPE* packed, Finish finish,
+                OUT_DTYPE* y, const __grid_constant__ MapOfOperand map_of_operand, const DTYPE* plain_w) {
   const auto planes = hopper::Skeleton<Plan>::first_ring<Planes>();
   const Weights weights{planes.stages + Planes::bytes, planes.barriers + Planes::barrier_bytes};
   const Schedule schedule(batch);
   const hopper::Skeleton<Plan> block(schedule.split, 0, 1);
   const int warp = block.warp;
 
+  const auto prefetch_maps = [&] {
+#if !HAS_PAIRS
+    x.prefetch();
+#endif
+  };
   const auto init_rings = [&](int readers) {
-    planes.init(readers);
+    planes.init(readers, HAS_PAIRS ? 32 * splitting_warps : 1);
     weights.init(readers * SHARERS);
   };
-  block.set_up([&] { x.prefetch(); }, init_rings);
+  block.set_up(prefetch_maps, init_rings);
   // For f32, a stale NaN there would pass for a lost sum.
   if ((SHARES_PADDING || HAS_PAIRS) && warp > 0 && warp < 4)
     clear_after_boxes(shared_memory(), threadIdx.x - 32, 96);
@@ -275,7 +276,10 @@ __global__ void __launch_bounds__(THREADS, 1)
       __syncwarp();
       wait_for_previous_kernel();
     }
-    if (block.is_producer()) produce(batch, x, packed, planes, weights, schedule);
+    if (block.is_producer()) produce(x, packed, planes, weights, schedule);
+#if HAS_PAIRS
+    if (warp > 4 * CONSUMERS) Splitter<Planes>(batch, x, planes, warp - 4 * CONSUMERS - 1).run(schedule);
+#endif
   };
   block.play(load, [&] {
     const SlabWriter writer(batch, finish, y,
@@ -298,7 +302,7 @@ __global__ void __launch_bounds__(THREADS, 1)
       return [&, turn](SlabSums& sums, int slab, int strip) {
 #if HAS_PAIRS
         hopper::replace_lost_sums(sums, [&](int in_strip, int pixel) {
-          return plain_sum(batch, plain_x, plain_w, schedule.tile(turn),
+          return plain_sum(batch, x, plain_w, schedule.tile(turn),
                            schedule.filter_tile * TILE_F + 16 * strip + in_strip, pixel);
         });
 #endif

@@ -12,6 +12,9 @@
 constexpr int line = TILE_C * sizeof(DTYPE);
 constexpr int box_pixels = TILE_N * BOX_H * BOX_W;
 
+/// For f32, the rest of the producer's warpgroup fills the planes.
+constexpr int splitting_warps = 3;
+
 // ---- Taps
 
 // With a stride, only every PERIOD-th tap along an axis reads the same inputs, SHIFT pixels further on. Each
@@ -110,5 +113,12 @@ struct Schedule {
     const unsigned index = first_of_cluster(turn) + sharer;
     return {static_cast<int>(index / (down * across) * TILE_N),
             static_cast<int>(index / across % down * TILE_H), static_cast<int>(index % across * TILE_W)};
+  }
+
+  /// In x, for the `tap` that opens the plane.
+  __device__ TensorMap::Corner corner_of_plane(Tile tile, int chunk, Tap tap) const {
+    return {first_channel_of(filter_tile) + (static_cast<int>(split) * CHUNKS + chunk) * TILE_C,
+            tile.sum_column() * STRIDE_W - PAD_LEFT + static_cast<int>(tap.column) * DILATION_W,
+            tile.sum_row() * STRIDE_H - PAD_TOP + static_cast<int>(tap.row) * DILATION_H, tile.image};
   }
 };

@@ -145,7 +145,7 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
   const bool stay = t.weights_stay(plane_stages);
   if (plane_stages == 0 || (stay && r.sharers > 1)) return;
 
-  const std::int64_t box_bytes = t.memory.box_pixels * t.memory.line_bytes() * (has_pairs(p) ? 2 : 1),
+  const std::int64_t box_bytes = t.memory.box_pixels * t.memory.line_bytes(),
                      step_bytes = t.memory.step_bytes();
   const double x_bytes = real(t.planes * box_bytes),
                w_bytes = real(t.steps * step_bytes) / (stay ? real(rounds) : 1);
@@ -161,7 +161,9 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
   const double operand_bytes =
       real(large * t.memory.operand_pixels * r.tile_f * size_of(p.out_dtype) / r.splits);
   const double epilogue = real(slabs) * (250 + real(b.pixels * ((r.splits > 1 ? 7 : 5) + large)));
-  const double main = std::max({products, (x_bytes + w_bytes + operand_bytes) / image_intake, 1500 / lead});
+  const double splitting = has_pairs(p) ? x_bytes / (p.x_nhwc ? 20 : 14) : 0;
+  const double main =
+      std::max({products, splitting, (x_bytes + w_bytes + operand_bytes) / image_intake, 1500 / lead});
   // An only slot is refilled at the end of its epilogue, and the next one then waits for memory.
   const double own =
       operand_stages * slabs == 1 && rounds > 1 ? std::max(main, 1500.0) + epilogue : main + epilogue;

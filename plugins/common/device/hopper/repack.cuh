@@ -51,7 +51,9 @@ struct Repack {
       const auto packet = same_bits<Packet<Element, packet_terms>>(packets[half]);
       if constexpr (Splits) {
         Element* const high = to + 2 * first - term % line_terms;
-        tf32_pair::store_split(high, high + line_terms, packet);
+        const auto pairs = tf32_pair::split(packet);
+        store_global_packet(high, pairs.high);
+        store_global_packet(high + line_terms, pairs.low);
       } else {
         store_global_packet(to + first, packet);
       }
