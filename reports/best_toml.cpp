@@ -76,6 +76,7 @@ void pin(Json& table, const Problem& problem, const ProblemResult& result) {
       table["reference"]["params"] = make_candidate(family, Space(problem).reference_values()).params();
     if (family.default_params) table["default"] = make_candidate(family, *family.default_params).params();
     if (family.portable) table["portable"] = make_candidate(family, *family.portable).params();
+    if (family.fallback) table["fallback"] = make_candidate(family, *family.fallback).params();
   }
   table["params"] = pinned_params(winner);
   table["result"] = result_table(result);

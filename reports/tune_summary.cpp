@@ -169,6 +169,13 @@ Json placing_json(const ProblemResult& result, const Placing& placing, bool is_b
   return json;
 }
 
+Json fallback_json(const std::optional<Placing>& fallback) {
+  if (!fallback) return nullptr;
+  Json json = *fallback->candidate;
+  json["time_us"] = fallback->samples_us.empty() ? Json() : Json(fallback->time_us());
+  return json;
+}
+
 }  // namespace
 
 Json problem_json(const ProblemResult& result) {
@@ -188,6 +195,7 @@ Json problem_json(const ProblemResult& result) {
           {"trials", trials},
           {"best", finalists.empty() ? Json() : finalists.front()},
           {"baselines", list(result.baselines, true)},
+          {"fallback", fallback_json(result.fallback)},
           {"checked_against", result.evidence},
           {"speedup", or_null(result.speedup())},
           {"roofline_share", or_null(result.roofline_share())},

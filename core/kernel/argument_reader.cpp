@@ -61,10 +61,18 @@ class ArgumentReader {
     field.allow_only(keys_of("tensor_map"));
     const Field buffer = field.at("buffer");
     TensorMapRule map{.buffer = find_argument(buffer, args_)};
-    const std::size_t axes = args_[map.buffer].shape.size();
+    const auto formulas_in = [&](const Field& list) {
+      return transformed(list.items(), [&](const Field& item) { return Formula(item, scope_); });
+    };
+    std::size_t axes = args_[map.buffer].shape.size();
+    if (const auto shape = field.find("shape"); shape && axes > 0) {
+      map.shape = formulas_in(*shape);
+      axes = map.shape.size();
+      if (axes < 1 || axes > 5) shape->fail("expected one to five sides");
+    }
     if (axes < 1 || axes > 5) buffer.fail("expected an earlier buffer with one to five axes");
     const auto for_each_axis = [&](const Field& list) {
-      auto formulas = transformed(list.items(), [&](const Field& item) { return Formula(item, scope_); });
+      auto formulas = formulas_in(list);
       if (formulas.size() != axes)
         list.fail(fmt::format("expected one for each of the buffer's {} axes", axes));
       return formulas;

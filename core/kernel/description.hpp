@@ -49,7 +49,7 @@ struct Description {
   std::optional<std::string> dynamic;
   std::int64_t size = 0;  ///< The dynamic size that is tuned for.
 
-  std::optional<Assignment> default_params, portable;
+  std::optional<Assignment> default_params, portable, fallback;
   std::optional<Assignment> stand_in;  ///< Takes the place of a first candidate that cannot be the reference.
   std::vector<Assignment> start;
   bool deterministic = true;

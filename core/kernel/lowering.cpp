@@ -235,7 +235,10 @@ class PlanLowering {
     runtime::Plan::Map map{
         offset,   static_cast<std::uint32_t>(element), source_of(rule.buffer), {}, term(rule.swizzle),
         rule.tf32};
-    const std::vector<Term> sides = all_of(buffer.shape);
+    const std::vector<Term> sides = all_of(rule.shape.empty() ? buffer.shape : rule.shape);
+    if (!rule.shape.empty())
+      require(terms_.apply(Operation::equal,
+                           {terms_.product(1, sides), terms_.product(1, all_of(buffer.shape))}));
     for (std::size_t axis = sides.size(); axis-- > 0;) {
       const std::int64_t longest_step = map.axes.empty() ? 1 : 8;
       map.axes.push_back(

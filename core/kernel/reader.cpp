@@ -124,6 +124,7 @@ class DescriptionReader {
   void read_candidates() {
     if (const auto field = table_.find("default")) made_.default_params = all_values(*field);
     if (const auto field = table_.find("portable")) made_.portable = all_values(*field);
+    if (const auto field = table_.find("fallback")) made_.fallback = all_values(*field);
     for (const Field& field : table_.items_of("start")) made_.start.push_back(all_values(field));
     made_.deterministic = table_.bool_or("deterministic", true);
     made_.prune_spills = table_.bool_or("prune_spills", false);

@@ -81,11 +81,26 @@ Buffer buffer_of(const ArgumentRule& rule, Variables variables) {
   return buffer;
 }
 
+std::vector<std::int64_t> shape_of(const TensorMapRule& map, const Buffer& buffer, Variables variables) {
+  if (map.shape.empty()) return buffer.shape;
+  std::vector<std::int64_t> shape;
+  double count = 1;
+  for (const Formula& side : map.shape)
+    count *= static_cast<double>(shape.emplace_back(side.integer(variables)));
+  if (count != static_cast<double>(buffer.count())) {
+    map.shape.front().fail(
+        fmt::format("a tensor map's shape has {} elements, but '{}' has {}; make them the same", count,
+                    buffer.name, buffer.count()));
+  }
+  return shape;
+}
+
 LaunchArgument argument_of(const ArgumentRule& arg, const std::vector<ArgumentRule>& args,
                            Variables variables) {
   if (arg.map) {
     const Buffer buffer = buffer_of(args[arg.map->buffer], variables);
-    TensorMap map{buffer.shape, {}, arg.map->swizzle.integer(variables), arg.map->tf32};
+    TensorMap map{
+        shape_of(*arg.map, buffer, variables), {}, arg.map->swizzle.integer(variables), arg.map->tf32};
     for (const Formula& side : arg.map->box) map.box.push_back(side.integer(variables));
     for (const Formula& step : arg.map->steps) map.steps.push_back(step.integer(variables));
     return {.name = buffer.name, .type = buffer.type, .map = map};

@@ -20,6 +20,7 @@ struct TensorMapRule {
   std::vector<Formula> box, steps;  ///< Without steps, a box takes every element.
   Formula swizzle;
   bool tf32 = false;
+  std::vector<Formula> shape{};  ///< Empty for the buffer's own.
 };
 
 /// A scalar if it has a `value`, a tensor map if it has a `map`, a struct if it has `fields`, a texture or a

@@ -13,6 +13,9 @@ namespace tilesmith_export {
 /// The alignment of the buffers that kernels were tuned on, and of those that this library lays out.
 constexpr std::int64_t kFullAlignment = 256;
 
+/// The alignment below which a layer that `realigns` copies a buffer.
+constexpr std::int64_t kPacketAlignment = 16;
+
 constexpr std::size_t aligned(std::size_t bytes) {
   return (bytes + kFullAlignment - 1) / kFullAlignment * kFullAlignment;
 }
@@ -138,7 +141,7 @@ struct Kernel {
 
   Image cubin, ptx;
   std::vector<Constant> constants;
-  std::vector<std::int64_t> tuned_sizes;  ///< Where it won. None for the portable kernel.
+  std::vector<std::int64_t> tuned_sizes;  ///< Where it won. None for the fallback and the portable kernel.
   std::size_t packed_bytes = 0;
   Plan prepare, run;
   std::size_t device_launches = 0;  ///< How many launches from the device may wait at once.
@@ -168,12 +171,15 @@ struct LayerInfo {
   std::vector<Operand> weights, inputs;
   bool is_idle_at_zero = false;  ///< At size 0, there is nothing to write.
   bool is_stateless = true;      ///< Its kernels write no `__device__` variable.
+  bool realigns = false;  ///< Its kernels work on copies of misaligned buffers, which lie in the workspace.
   std::vector<Kernel> kernels;
 
   std::size_t weight_bytes(std::size_t place) const {
     return formulas.values[weights[place].bytes].integer();
   }
-  auto fields() { return std::tie(formulas, weights, inputs, is_idle_at_zero, is_stateless, kernels); }
+  auto fields() {
+    return std::tie(formulas, weights, inputs, is_idle_at_zero, is_stateless, realigns, kernels);
+  }
 };
 
 }  // namespace tilesmith_export

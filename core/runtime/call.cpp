@@ -192,7 +192,7 @@ void Call::enqueue(const Bindings& bindings, Stream stream, bool may_overlap,
   }
   Launch* launch = launches_.data();
   for (const Plan::Launch& step : plan_.launches) {
-    const bool overlaps = std::exchange(may_overlap, true) && step.overlaps;
+    const bool overlaps = std::exchange(may_overlap, true) && step.overlaps && module_.can_overlap();
     if (overlaps && before_overlap != nullptr) (*before_overlap)();
     LaunchConfig& config = launch->config;
     config.stream = stream;

@@ -68,10 +68,12 @@ Status Layer::set_up(const LayerInfo& info, const std::vector<const void*>& weig
     if (!kernels_.back().prepare.resize(1, kFullAlignment)) return Status::unsupported_device;
   }
   if (kernels_.empty()) return Status::unsupported_device;
+  if (info.realigns) realigner_.load();
   allocate();
   recent_ = std::vector<Recent>(kRecentCalls);
   for (Recent& recent : recent_) {
     recent.terms = info.formulas.values;
+    recent.realigned.resize(info.realigns ? info.inputs.size() : 0);
     for (const Loaded& loaded : kernels_) recent.calls.emplace_back(loaded.kernel->run, *loaded.module);
   }
   turns_.open();
@@ -103,6 +105,7 @@ Layer::~Layer() {
   driver()->synchronize_context();  // Its kernels may still be running.
   memory_ = {};
   kernels_.clear();
+  realigner_.unload();
   turns_.close();
 }
 
@@ -160,7 +163,7 @@ Status Layer::set_weights(const std::vector<const void*>& weights, Stream stream
 std::size_t Layer::workspace_at(std::int64_t n) const {
   std::size_t most = 0;
   Recent& recent = recent_.front();
-  for (std::int64_t alignment = 1; alignment <= kFullAlignment; alignment *= 2) {
+  for (std::int64_t alignment = least_alignment(); alignment <= kFullAlignment; alignment *= 2) {
     choose_kernel(recent, n, alignment, /*is_promised=*/false);
     if (recent.call != nullptr) most = std::max(most, recent.call->workspace_bytes());
   }
@@ -171,7 +174,7 @@ std::size_t Layer::workspace_at(std::int64_t n) const {
 double Layer::workspace_bound(std::int64_t low, std::int64_t high) const {
   double most = 0;
   std::vector<Forecast> forecasts;
-  for (std::int64_t alignment = 1; alignment <= kFullAlignment; alignment *= 2) {
+  for (std::int64_t alignment = least_alignment(); alignment <= kFullAlignment; alignment *= 2) {
     forecasts.clear();
     for (const Loaded& loaded : kernels_)
       forecasts.emplace_back(loaded.kernel->run, *loaded.module, low, high, alignment);
@@ -187,9 +190,22 @@ double Layer::workspace_bound(std::int64_t low, std::int64_t high) const {
   return most;
 }
 
-std::size_t Layer::workspace_size(std::int64_t n) const {
+std::size_t Layer::workspace_size_aligned(std::int64_t n) const {
   const std::size_t bytes = workspace_.at(n);
   return bytes == 0 ? 0 : bytes + kFullAlignment - 1;  // With room to align it.
+}
+
+// The copies of misaligned buffers follow the kernel's own workspace.
+std::size_t Layer::workspace_size(std::int64_t n) const {
+  if (!info_->realigns || n <= 0) return workspace_size_aligned(n);
+  std::vector<Number> terms = info_->formulas.values;
+  info_->formulas.evaluate<Number>(terms.data(), n, kFullAlignment);
+  std::size_t bytes = workspace_.at(n) + kFullAlignment - 1;
+  for (const Operand& input : info_->inputs) {
+    if (!terms[input.bytes].is_within(0, std::int64_t{1} << 56)) return SIZE_MAX;
+    bytes += aligned(terms[input.bytes].integer());
+  }
+  return bytes;
 }
 
 // ---- Picking a kernel
@@ -198,6 +214,8 @@ std::size_t Layer::workspace_size(std::int64_t n) const {
 void Layer::choose_kernel(Recent& recent, std::int64_t n, std::int64_t alignment, bool is_promised) const {
   recent.n = n;
   recent.alignment = alignment;
+  const bool copies = alignment < least_alignment();
+  if (copies) alignment = kPacketAlignment;
   // From the nearest to the farthest, without sorting: the first is nearly always valid.
   using Rank = std::pair<double, const Loaded*>;
   for (Rank tried{0, kernels_.data()};;) {
@@ -215,7 +233,7 @@ void Layer::choose_kernel(Recent& recent, std::int64_t n, std::int64_t alignment
     if (const std::size_t need = recent.call->workspace_bytes();
         is_promised && need > 0 && need > workspace_.at(n))
       continue;
-    const bool is_tuned = loaded->module->is_native() && !loaded->kernel->tuned_sizes.empty();
+    const bool is_tuned = !copies && loaded->module->is_native() && !loaded->kernel->tuned_sizes.empty();
     recent.match = !is_tuned ? Match::fallback : ratio == 1 ? Match::exact : Match::near;
     return info_->formulas.evaluate<Number>(recent.terms.data(), n, alignment);
   }
@@ -278,33 +296,58 @@ inline bool Layer::clashes(const Recent& recent, const std::uint64_t* inputs, co
   return false;
 }
 
+/// 0 unless the kernel gets a copy of this input.
+inline std::size_t Layer::copied_bytes(const Recent& recent, const std::uint64_t* inputs,
+                                       std::size_t place) const {
+  const bool is_copied = info_->realigns && inputs[place] % kPacketAlignment != 0;
+  return is_copied ? span_of(recent, inputs, place).bytes : 0;
+}
+
 /// Whether each output, and the workspace, has its memory to itself.
 bool Layer::has_room(const Recent& recent, const std::uint64_t* inputs, Address workspace) const {
-  const std::size_t count = info_->inputs.size(), bytes = recent.call->workspace_bytes();
-  for (std::size_t i = 1; i < count; ++i) {
+  const std::size_t count = info_->inputs.size();
+  std::size_t bytes = recent.call->workspace_bytes();
+  for (std::size_t i = 0; i < count; ++i) {
     if (clashes(recent, inputs, span_of(recent, inputs, i), i)) return false;
+    bytes += aligned(copied_bytes(recent, inputs, i));
   }
   return bytes == 0 || (workspace != 0 &&
                         !clashes(recent, inputs, {aligned(workspace), bytes, /*is_written=*/true}, count));
 }
 
+void Layer::launch(Recent& recent, Bindings bindings, Stream stream, bool may_overlap) const {
+  if (recent.alignment >= least_alignment()) return recent.call->enqueue(bindings, stream, may_overlap);
+  const std::uint64_t* const given = std::exchange(bindings.inputs, recent.realigned.data());
+  Address room = bindings.workspace + recent.call->workspace_bytes();
+  for (std::size_t i = 0; i < recent.realigned.size(); ++i) {
+    const std::size_t bytes = copied_bytes(recent, given, i);
+    recent.realigned[i] = bytes > 0 ? std::exchange(room, room + aligned(bytes)) : given[i];
+    if (!info_->inputs[i].is_written) realigner_.copy(recent.realigned[i], given[i], bytes, stream);
+  }
+  recent.call->enqueue(bindings, stream, /*may_overlap=*/false);
+  for (std::size_t i = 0; i < recent.realigned.size(); ++i) {
+    if (info_->inputs[i].is_written)
+      realigner_.copy(given[i], recent.realigned[i], copied_bytes(recent, given, i), stream);
+  }
+}
+
 Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
                       bool may_overlap, bool may_alias) const {
-  return with_kernel(n, inputs, [&](const Recent& recent) {
+  return with_kernel(n, inputs, [&](Recent& recent) {
     if (!may_alias && !has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const ContextScope scope(context_);
-    const auto launch = [&] {
-      recent.call->enqueue({inputs, weights_.data(), recent.loaded->packed, aligned(workspace)}, stream,
-                           may_overlap);
+    const auto work = [&] {
+      launch(recent, {inputs, weights_.data(), recent.loaded->packed, aligned(workspace)}, stream,
+             may_overlap);
     };
-    info_->is_stateless ? launch() : turns_.take(stream, launch);
+    info_->is_stateless ? work() : turns_.take(stream, work);
     return Status::ok;
   });
 }
 
 Status Layer::enqueue_with(const void* const* weights, std::int64_t n, const std::uint64_t* inputs,
                            Address workspace, Stream stream) const {
-  return with_kernel(n, inputs, [&](const Recent& recent) {
+  return with_kernel(n, inputs, [&](Recent& recent) {
     if (!has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const Kernel& kernel = *recent.loaded->kernel;
     bool writes_handle = !info_->is_stateless || kernel.packed_bytes > 0 || !kernel.constants.empty();
@@ -317,7 +360,7 @@ Status Layer::enqueue_with(const void* const* weights, std::int64_t n, const std
       writes_handle = writes_handle || addresses[i] % kFullAlignment != 0;
     }
     const ContextScope scope(context_);
-    const auto launch = [&] {
+    const auto work = [&] {
       for (std::size_t i = 0; i < addresses.size(); ++i) {
         // Kernels are checked only on weights that are fully aligned.
         if (addresses[i] % kFullAlignment != 0)
@@ -325,9 +368,9 @@ Status Layer::enqueue_with(const void* const* weights, std::int64_t n, const std
       }
       prepare(*recent.loaded, addresses.data(), stream);
       const Bindings bindings{inputs, addresses.data(), recent.loaded->packed, aligned(workspace)};
-      recent.call->enqueue(bindings, stream, /*may_overlap=*/false);
+      launch(recent, bindings, stream, /*may_overlap=*/false);
     };
-    writes_handle ? turns_.take(stream, launch) : launch();
+    writes_handle ? turns_.take(stream, work) : work();
     return Status::ok;
   });
 }

@@ -5,6 +5,7 @@
 
 #include "call.hpp"
 #include "overlap.hpp"
+#include "realigner.hpp"
 #include "staircase.hpp"
 #include "status.hpp"
 #include "turns.hpp"
@@ -30,6 +31,8 @@ class Layer {
 
   /// Enough for every size up to `n`, at any alignment.
   std::size_t workspace_size(std::int64_t n) const;
+  /// The same for buffers that are aligned to kPacketAlignment.
+  std::size_t workspace_size_aligned(std::int64_t n) const;
   Match match(std::int64_t n, std::size_t alignment) const;
   /// Unless it `may_overlap`, its first launch waits for the kernel before it in the usual way. A caller that
   /// has verified a call with buffers that share memory says that they `may_alias`.
@@ -76,7 +79,8 @@ class Layer {
     const Loaded* loaded = nullptr;  ///< The kernel that serves it, if any,
     Call* call = nullptr;            ///< and its entry in `calls`.
     std::vector<Call> calls;
-    std::vector<Number> terms;  ///< Of the layer's own formulas.
+    std::vector<Number> terms;             ///< Of the layer's own formulas.
+    std::vector<std::uint64_t> realigned;  ///< Room for the inputs of a call that copies some.
   };
   struct Release {
     void operator()(Recent* recent) const { recent->is_taken.store(false, std::memory_order_release); }
@@ -99,12 +103,16 @@ class Layer {
   Span span_of(const Recent& recent, const std::uint64_t* inputs, std::size_t place) const;
   bool clashes(const Recent& recent, const std::uint64_t* inputs, const Span& span, std::size_t count) const;
   bool has_room(const Recent& recent, const std::uint64_t* inputs, Address workspace) const;
+  std::size_t copied_bytes(const Recent& recent, const std::uint64_t* inputs, std::size_t place) const;
+  void launch(Recent& recent, Bindings bindings, Stream stream, bool may_overlap) const;
+  std::int64_t least_alignment() const { return info_->realigns ? kPacketAlignment : 1; }
 
   const LayerInfo* info_ = nullptr;
   CUctx_st* context_ = nullptr;
   Owned<Address> memory_;  ///< The weights, then each kernel's packed buffers.
   std::vector<Address> weights_;
   std::vector<Loaded> kernels_;
+  Realigner realigner_;
   Staircase workspace_;
   mutable std::vector<Recent> recent_;
   mutable std::mutex preparing_;

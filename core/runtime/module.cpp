@@ -42,7 +42,8 @@ std::shared_ptr<const Module> Module::load(const Kernel& kernel, bool share) {
   return module;
 }
 
-Module::Module(const Kernel& kernel, bool is_native) : is_native_(is_native) {
+Module::Module(const Kernel& kernel, bool is_native)
+    : is_native_(is_native), can_overlap_(is_native || kernel.ptx.arch >= 90) {
   check(driver()->get_context(&context_));
   if (kernel.device_launches > 0) make_room_for_launches(kernel.device_launches);
   if (!kernel.prepare.tables.empty() || !kernel.run.tables.empty())

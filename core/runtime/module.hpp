@@ -25,6 +25,8 @@ class Module {
 
   /// False if the driver compiled it from PTX.
   bool is_native() const { return is_native_; }
+  /// False for PTX of a GPU before Hopper, which has no wait for the kernel before it.
+  bool can_overlap() const { return can_overlap_; }
   const Function* functions() const { return functions_.data(); }
   Address constant(std::size_t place) const { return constants_[place]; }
   /// How many blocks of this launch the GPU can run at once. 0 if the driver does not say.
@@ -34,7 +36,7 @@ class Module {
   Textures& textures() const { return *textures_; }
 
  private:
-  bool is_native_;
+  bool is_native_, can_overlap_;
   CUctx_st* context_ = nullptr;
   Owned<CUmod_st*> module_;
   std::vector<Function> functions_;

@@ -126,8 +126,15 @@ bool Network::is_stateless() const {
 
 std::size_t Network::workspace_size(const NetworkInfo::Schedule& schedule, std::int64_t n) const {
   std::size_t scratch = 0;
-  for (const NetworkInfo::Schedule::Entry& entry : schedule.entries)
-    scratch = std::max(scratch, layers_[entry.step].workspace_size(info_->steps[entry.step].size * n));
+  for (const NetworkInfo::Schedule::Entry& entry : schedule.entries) {
+    const NetworkInfo::Step& step = info_->steps[entry.step];
+    std::size_t own = layers_[entry.step].workspace_size_aligned(step.size * n);
+    for (const std::size_t tensor : step.tensors) {  // Only the caller's can be misaligned.
+      if (tensor < info_->ports.size() && info_->layers[step.layer].realigns)
+        own += aligned(info_->ports[tensor].item_bytes * n);
+    }
+    scratch = std::max(scratch, own);
+  }
   const std::size_t bytes = schedule.item_bytes * n + scratch;
   return bytes == 0 ? 0 : bytes + kFullAlignment - 1;  // With room to align it.
 }

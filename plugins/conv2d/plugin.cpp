@@ -7,6 +7,7 @@
 #include "conv2d_families.hpp"
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
+#include "plugins/common/spaces/fallback.hpp"
 
 namespace tilesmith::plugin::conv2d {
 namespace {
@@ -87,6 +88,19 @@ Key layout_key(std::string name, std::string help, const std::optional<Value>& f
           .aliases = {{"channels_first", "nchw"}, {"contiguous", "nchw"}, {"channels_last", "nhwc"}}};
 }
 
+/// The families for GPUs without wgmma, with the likeliest to be fast first.
+std::vector<Describer<Problem>> fallback_families(const Problem& p) {
+  std::vector<Describer<Problem>> preferred = {depthwise_family};
+  if (p.channels <= 16 && p.sum_length() <= 512)
+    append(preferred, {patch_mma_then_pool_family, patch_mma_family});
+  const bool fills_no_tile = p.group_filters() < 8;
+  if (fills_no_tile || (p.dtype == DType::f32 && p.group_channels() <= 32))
+    preferred.push_back(direct_family);
+  if (fills_no_tile) preferred.push_back(tiled_family);
+  append(preferred, {mma_family, implicit_family});
+  return preferred;
+}
+
 Layer describe(const Json& keys, const tilesmith_device& device) {
   Problem p = parse_problem(keys);
   p.gpu = {device};
@@ -98,6 +112,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
   const std::int64_t outputs = p.out_height() * p.out_width();
   std::vector<Family> families = describe_families(p);
   append(families, then_pool_families(p));
+  choose_fallback(families, p, fallback_families(p));
   Layer layer = {
       .dynamic = "batch",
       .dynamic_size = p.batch,

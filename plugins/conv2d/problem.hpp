@@ -74,6 +74,8 @@ Table late_pool_constants(const Problem& problem);
 /// Families that leave the pool to a second launch. There are none unless its windows overlap or are padded,
 /// where a fused kernel computes sums several times, or does not fit.
 std::vector<Family> then_pool_families(const Problem& problem);
+/// One of those.
+std::optional<Family> patch_mma_then_pool_family(const Problem& problem);
 
 Vendor cudnn_baseline();
 

@@ -6,6 +6,7 @@
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
 #include "plugins/gemm/quantised/problem.hpp"
+#include "plugins/common/spaces/fallback.hpp"
 
 namespace tilesmith::plugin::gemm {
 namespace {
@@ -55,6 +56,16 @@ std::vector<Argument> arguments(const Problem& p) {
   };
 }
 
+/// The families for GPUs without wgmma, with the likeliest to be fast first.
+std::vector<Describer<Problem>> fallback_families(const Problem& p) {
+  const bool has_few_tiles = p.batch_count * ceil_div(p.m, 64) * ceil_div(p.n, 64) < p.gpu.sms / 2;
+  std::vector<Describer<Problem>> preferred = {gemv_family};
+  if (p.m <= 16 && p.n >= 4 * p.gpu.sms) preferred.push_back(skinny_family);
+  if (has_few_tiles) preferred.push_back(split_k_family);
+  append(preferred, {mma_family, tiled_family});
+  return preferred;
+}
+
 Layer describe(const Json& keys, const tilesmith_device& device) {
   if (quantised::is_asked_for(keys)) return quantised::describe(keys, device);
   Problem p = parse_problem(keys);
@@ -88,6 +99,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = precision_of(p.dtype, p.on_tensor_cores),
       .families = describe_families(p),
   };
+  choose_fallback(layer.families, p, fallback_families(p));
   add_epilogue(layer, p.epilogue, p.out_dtype,
                {.images = {"batch_count"},
                 .rows = {"batch_count", "m"},

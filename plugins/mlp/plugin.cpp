@@ -7,6 +7,7 @@
 #include "mlp_families.hpp"
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
+#include "plugins/common/spaces/fallback.hpp"
 #include "plugins/mlp/chain.hpp"
 
 namespace tilesmith::plugin::mlp {
@@ -81,6 +82,14 @@ Reference network_reference(const Problem& p) {
   return reference;
 }
 
+/// The families for GPUs without wgmma, with the likeliest to be fast first.
+std::vector<Describer<Problem>> fallback_families(const Problem& p) {
+  // A fused kernel's blocks each read all the weights, and too few of them would leave the GPU idle.
+  const bool has_many_rows = p.batch >= 32 * p.gpu.sms;
+  if (has_many_rows && p.widest_output() <= 256) return {wmma_family, mma_chain_family, tiled_family};
+  return {mma_chain_family, tiled_family};
+}
+
 Layer describe(const Json& keys, const tilesmith_device& device) {
   Problem p = parse_problem(keys);
   p.gpu = {device};
@@ -110,6 +119,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = precision_of(p.dtype, p.on_tensor_cores),
       .families = describe_families(p),
   };
+  choose_fallback(layer.families, p, fallback_families(p));
   add_epilogue(layer, p.epilogue, p.out_dtype,
                {.rows = {"batch"}, .channels = p.widths.back(), .inner = 1, .image_size = p.widths.back()},
                fmt::format("b{}", p.layers() - 1));

@@ -58,6 +58,11 @@ TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size(const Handle* h
   return handle->layer ? handle->layer->workspace_size(n) : handle->network->workspace_size(n);
 }
 
+TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size_aligned(const Handle* handle,
+                                                                         std::int64_t n) {
+  return handle->layer->workspace_size_aligned(n);
+}
+
 TILESMITH_FOR_PYTHON runtime::Match tilesmith_python_match(const Handle* handle, std::int64_t n,
                                                            std::size_t alignment) {
   return handle->layer->match(n, alignment);

@@ -49,7 +49,8 @@ std::optional<std::string> tune_network(const Request& request, const Json& root
   if (result.networks.empty()) throw Error(result.problems.back().error);
   return api::run_job(request.stop, [&] {
     const Store store(folder, Store::Access::read);
-    return runtime::encode(exports::gather_bundle(store, "", {}, environment).networks.at(0).info);
+    return runtime::encode(
+        exports::gather_bundle(store, "", {}, environment, /*serves_other_gpus=*/false).networks.at(0).info);
   });
 }
 

@@ -28,8 +28,9 @@ class LoadedLibrary(_binding.Library):
     def destroy(self, part: str, handle: Any) -> None:
         _native.destroy(handle)
 
-    def workspace_size(self, part: str, handle: Any, size: Sequence[Any]) -> int:
-        return int(_native.workspace_size(handle, *size or [1]))
+    def workspace_size(self, part: str, handle: Any, size: Sequence[Any], is_aligned: bool) -> int:
+        function = _native.workspace_size_aligned if is_aligned else _native.workspace_size
+        return int(function(handle, *size or [1]))
 
     def match(self, part: str, handle: Any, size: Sequence[Any], alignment: Any) -> int:
         return int(_native.match(handle, *size or [1], alignment))

@@ -36,6 +36,7 @@ _release = _function("release", None, c_void_p)
 
 create = _function("create", c_int, c_void_p, c_char_p, c_void_p, c_void_p, c_void_p)
 workspace_size = _function("workspace_size", c_size_t, c_void_p, c_int64)
+workspace_size_aligned = _function("workspace_size_aligned", c_size_t, c_void_p, c_int64)
 match = _function("match", c_int, c_void_p, c_int64, c_size_t)
 run = _function("run", c_int, c_void_p, c_void_p, c_int64, c_void_p, c_void_p, c_void_p)
 destroy = _function("destroy", None, c_void_p)

@@ -33,6 +33,12 @@ Placing as_claimed(const Description& family, Placing placing, bool is_portable)
   return placing;
 }
 
+/// A plugin's `naive` kernel is so slow that it pays to copy misaligned buffers for a faster one.
+bool pays_to_realign(const ProblemResult& result, const Description& portable) {
+  return !result.plugin.empty() && portable.name == "naive" &&
+         std::ranges::count(portable.kernel.args, Role::inout, &ArgumentRule::role) == 0;
+}
+
 std::vector<std::string> entries_of(const Plan& plan) {
   return transformed(plan.all_launches(), &Launch::entry);
 }
@@ -49,7 +55,7 @@ class BundleGatherer {
   BundleGatherer(const Store& store, const Environment& environment)
       : store_(store), pool_(environment.compile_options()) {}
 
-  Bundle gather(const std::string& name, const std::vector<std::string>& only) && {
+  Bundle gather(const std::string& name, const std::vector<std::string>& only, bool serves_other_gpus) && {
     bundle_.name = name;
     const std::vector<ProblemResult> results = store_.current_results();
     Choice choice = choose_problems(store_, results, only);
@@ -66,7 +72,11 @@ class BundleGatherer {
     for (const Choice::Group& group : choice.pipelines) {
       for (const TunedProblem& problem : group.problems) add_pipeline(problem.result);
     }
-    serve_other_gpus();
+    if (serves_other_gpus) serve_other_gpus();
+    for (std::size_t place = 0; place < network_layers_.size(); ++place) {
+      bundle_.networks[place].info.layers =
+          transformed(network_layers_[place], [](Layer& layer) { return std::move(layer.info); });
+    }
     return std::move(bundle_);
   }
 
@@ -96,6 +106,9 @@ class BundleGatherer {
       for (const NetworkKernel& kernel : made.kernels[place]) {
         layer.kernels.push_back(kernel_of(kernel.family(), *kernel.placing.candidate));
         layer.kernels.back().is_portable = kernel.is_portable;
+        layer.kernels.back().is_fallback = kernel.is_fallback;
+        if (kernel.is_portable)
+          layer.info.realigns = pays_to_realign(kernel.problem->result, kernel.family());
         network.evidence = std::max(network.evidence, kernel.problem->result.evidence);
         bundle_.problems.insert(kernel.problem->result.name);
       }
@@ -125,8 +138,13 @@ class BundleGatherer {
       add_kernel(layer, family, winner, false).times_us[std::max<std::int64_t>(family.size, 1)] =
           winner.time_us();
     }
-    if (const auto portable = portable_of(problems.back()))
-      add_kernel(layer, problems.back().family_of(*portable), *portable, true).is_portable = true;
+    const TunedProblem& largest = problems.back();
+    if (const auto fallback = standby_of(largest, &Description::fallback, largest.result.fallback))
+      add_kernel(layer, largest.family_of(*fallback), *fallback, false).is_fallback = true;
+    if (const auto portable = standby_of(largest, &Description::portable, largest.result.portable)) {
+      add_kernel(layer, largest.family_of(*portable), *portable, true).is_portable = true;
+      layer.info.realigns = pays_to_realign(largest.result, largest.family_of(*portable));
+    }
     add_code(layer);
     note_limits(layer);
     bundle_.layers.push_back(std::move(layer));
@@ -250,12 +268,15 @@ class BundleGatherer {
             .ptx_arch = kOldestArch};
   }
 
-  std::optional<Placing> portable_of(const TunedProblem& problem) const {
+  /// The fallback or the portable kernel. A replayed run has only the one that a family `names`.
+  std::optional<Placing> standby_of(const TunedProblem& problem,
+                                    std::optional<Assignment> Description::*names,
+                                    const std::optional<Placing>& verified) const {
     for (const Description& family : problem.families) {
-      if (bundle_.replayed && family.portable)
-        return placing_of({.candidate = make_candidate(family, *family.portable)});
+      if (const auto& values = family.*names; bundle_.replayed && values)
+        return placing_of({.candidate = make_candidate(family, *values)});
     }
-    return problem.result.portable;
+    return verified;
   }
 
   Kernel kernel_of(const Description& family, const Candidate& candidate) const {
@@ -309,11 +330,10 @@ class BundleGatherer {
                                           bundle_.device.target));
     };
     for (std::size_t place = 0; place < network_layers_.size(); ++place) {
-      Network& network = bundle_.networks[place];
-      std::vector<Layer>& layers = network_layers_[place];
+      const Network& network = bundle_.networks[place];
+      const std::vector<Layer>& layers = network_layers_[place];
       if (const auto layer = std::ranges::find_if(layers, lacks_ptx); layer != layers.end())
         note(fmt::format("{}, because of its layer {},", network.name, layer->name));
-      network.info.layers = transformed(layers, [](Layer& layer) { return std::move(layer.info); });
     }
     for (const Layer& layer : bundle_.layers) {
       if (lacks_ptx(layer)) note(layer.name);
@@ -348,8 +368,8 @@ runtime::PipelineInfo Pipeline::info(int arch) const {
 }
 
 Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
-                     const Environment& environment) {
-  return BundleGatherer(store, environment).gather(name, only);
+                     const Environment& environment, bool serves_other_gpus) {
+  return BundleGatherer(store, environment).gather(name, only, serves_other_gpus);
 }
 
 }  // namespace tilesmith::exports

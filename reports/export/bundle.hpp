@@ -30,7 +30,7 @@ struct Kernel {
   Binary binary;
   std::optional<Binary> ptx;
   int ptx_arch = 0;
-  bool is_portable = false;
+  bool is_portable = false, is_fallback = false;
   std::map<std::int64_t, double> times_us;  ///< By the size at which it won.
   Plan plan;
   std::vector<std::string> needs;  ///< What it requires of the size and the alignment, for people.
@@ -115,7 +115,8 @@ struct Bundle {
 
 /// Gathers the winners that `only` picks, and the layers of its pipelines. Without `only`, a layer that only
 /// networks run is left out. It compiles what the store lacks: PTX, and everything of a replayed run.
+/// A bundle that stays on the tuned kind of GPU needs no PTX.
 Bundle gather_bundle(const Store& store, const std::string& name, const std::vector<std::string>& only,
-                     const Environment& environment);
+                     const Environment& environment, bool serves_other_gpus = true);
 
 }  // namespace tilesmith::exports

@@ -44,9 +44,12 @@ std::string tuning_notes(const Layer& layer) {
           layer.size.empty() ? "Tuned" : fmt::format("Tuned at {} = {}", layer.size, size);
       text += fmt::format("// {}: {:.2f} us, {}\n", where, time_us, kernel.folder);
     }
+    if (kernel.is_fallback) text += fmt::format("// Fallback: {}\n", kernel.folder);
     if (kernel.is_portable) text += fmt::format("// Portable: {}\n", kernel.folder);
     for (const std::string& need : kernel.needs) text += fmt::format("//   It needs {}\n", comment(need));
   }
+  if (layer.info.realigns)
+    text += "// A buffer that is not aligned to 16 bytes is copied through the workspace.\n";
   if (!layer.info.is_stateless) {
     text +=
         "// It writes a __device__ variable, so calls on one handle take turns. Graphs that captured them "
@@ -94,6 +97,7 @@ class InterfaceWriter {
     open(layer.name, layer.id, "Layer", buffer_table(layer) + "\n" + tuning_notes(layer));
     add_create(declared(layer.weights) + stream, fmt::format("{{{}}}, stream", weights));
     add_workspace_size(size, n);
+    add_workspace_size(size, n, "workspace_size_aligned");
     add(head(library_ + "_match", "match", size + ", size_t alignment"),
         fmt::format("return handle != nullptr ? {}_match(handle->match({}, alignment)) : {}_MATCH_NONE;",
                     library_, n, upper_case(library_)));
@@ -182,9 +186,10 @@ struct __attribute__((visibility("hidden"))) {0}_{1}_t : {0}_detail::{2} {{}};
                     library_, info_, arguments));
   }
 
-  void add_workspace_size(const std::string& parameters, const std::string& n) {
-    add(head("size_t", "workspace_size", parameters),
-        fmt::format("return handle != nullptr ? handle->workspace_size({}) : 0;", n));
+  void add_workspace_size(const std::string& parameters, const std::string& n,
+                          const char* name = "workspace_size") {
+    add(head("size_t", name, parameters),
+        fmt::format("return handle != nullptr ? handle->{}({}) : 0;", name, n));
   }
 
   void add_run_and_destroy(const std::string& parameters, const std::string& arguments) {

@@ -7,6 +7,8 @@
 namespace tilesmith::exports {
 namespace {
 
+constexpr int kOldestFallbackArch = 80;
+
 bool mentions(const Program& program, std::initializer_list<const char*> words) {
   return std::ranges::any_of(program.sources->files, [&](const auto& file) {
     const auto is_there = [&file](const char* word) { return file.second.find(word) != std::string::npos; };
@@ -27,6 +29,7 @@ bool asks_for_features(const Program& program) {
 }
 
 bool may_target(const Layer& layer, const Kernel& kernel, int arch, int tuned_arch) {
+  if (kernel.is_fallback && !kernel.is_portable) return arch == kOldestFallbackArch;
   const bool has_portable = std::ranges::any_of(layer.kernels, &Kernel::is_portable);
   if ((has_portable && !kernel.is_portable) || arch > tuned_arch || asks_for_features(kernel.program))
     return false;
@@ -38,7 +41,7 @@ bool may_target(const Layer& layer, const Kernel& kernel, int arch, int tuned_ar
 }  // namespace
 
 void add_ptx(const std::vector<Layer*>& layers, int arch, CompilePool& pool) {
-  for (const int target : {kOldestArch, 80, arch}) {
+  for (const int target : {kOldestArch, kOldestFallbackArch, arch}) {
     std::vector<std::tuple<Layer*, std::size_t, std::shared_future<Compiled>>> compiles;
     for (Layer* layer : layers) {
       for (std::size_t place = 0; place < layer->kernels.size(); ++place) {

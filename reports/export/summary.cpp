@@ -53,6 +53,7 @@ Json summary_json(const Bundle& bundle) {
       Json entry = kernel.candidate;
       entry["folder"] = kernel.folder;
       entry["portable"] = kernel.is_portable;
+      entry["fallback"] = kernel.is_fallback;
       entry["needs"] = kernel.needs;
       entry["tuned"] = Json::array();
       for (const auto& [size, time_us] : kernel.times_us)
@@ -107,6 +108,7 @@ std::string summary_text(const Bundle& bundle) {
       std::vector<std::string> uses;
       for (const auto& [size, time_us] : kernel.times_us)
         uses.push_back(layer.size.empty() ? "its one size" : fmt::format("{}={}", layer.size, size));
+      if (kernel.is_fallback) uses.emplace_back("fallback");
       if (kernel.is_portable) uses.emplace_back("portable");
       rows.push_back({&kernel == &layer.kernels.front() ? fmt::format("{}_{}_*", bundle.name, layer.id) : "",
                       fmt::format("{}", fmt::join(uses, ", ")), kernel.candidate.text()});

@@ -9,7 +9,7 @@ namespace tilesmith {
 TILESMITH_JSON_FIELDS(Trial, key, candidate, status, message, samples_us, metrics, compile_s, search_s)
 
 TILESMITH_JSON_FIELDS(Finals, finalists, baselines, portable, notes, varied_scalars, complete, workload,
-                      reference_binary, binaries)
+                      reference_binary, binaries, fallback)
 TILESMITH_JSON_FIELDS(Order, kind, problem, candidate, give_up_us, finalists)
 TILESMITH_JSON_FIELDS(Introduction, host, device, identity, work, look_ahead)
 TILESMITH_JSON_FIELDS(Report, kind, introduction, trial, message, problem, finals, finalists)

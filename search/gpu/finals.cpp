@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <list>
 #include <utility>
 
@@ -14,11 +15,11 @@
 namespace tilesmith {
 namespace {
 
-/// The programs of the `default` and `portable` candidates that can be built.
+/// The programs of the `default`, `fallback` and `portable` candidates that can be built.
 std::vector<Program> standing_programs(const Stage& stage) {
   std::vector<Program> programs;
   for (const Description& family : stage.problem().families) {
-    for (const auto& values : {family.default_params, family.portable}) try {
+    for (const auto& values : {family.default_params, family.fallback, family.portable}) try {
         if (values)
           programs.push_back(stage.build(make_candidate(family, *values), stage.tuned_size()).program);
       } catch (const CandidateFault&) {  // NOLINT(bugprone-empty-catch): the finals drop it with a note
@@ -51,14 +52,14 @@ class FinalsDirector {
       if (vendors_.size() > 0) stage_.rig().recover_from_vendor();
     }
     read_counters();
-    add_portable();
+    add_portable(/*is_last_resort=*/add_fallback());
     check_further_files();
     check_claims();
     return collect();
   }
 
  private:
-  enum class Kind { finalist, baseline, portable };
+  enum class Kind { finalist, baseline, portable, fallback };
   struct Runner {
     Kind kind;
     Placing placing;
@@ -79,7 +80,9 @@ class FinalsDirector {
           fmt::format("the finalist {} was dropped {}", runner->trial->candidate.text(), message));
     } else {
       finals_.notes.push_back(fmt::format("the {} '{}' was dropped {}",
-                                          runner->kind == Kind::portable ? "portable kernel" : "baseline",
+                                          runner->kind == Kind::baseline   ? "baseline"
+                                          : runner->kind == Kind::portable ? "portable kernel"
+                                                                           : "fallback",
                                           runner->placing.name, message));
     }
     runners_.erase(runner);
@@ -231,14 +234,36 @@ class FinalsDirector {
         [](const Runner& runner) { return runner.trial != nullptr && runner.trial->status != Status::ok; });
   }
 
-  void add_portable() {
+  Runners::iterator add_runner(Kind kind, const Description& family, const Assignment& values) {
+    return runners_.insert(runners_.end(), {kind, placing_of({.candidate = make_candidate(family, values)})});
+  }
+
+  /// False if there is none. Its time decides nothing, so only a run with baselines spends laps on it.
+  bool add_fallback() {
+    for (const Description& family : stage_.problem().families) {
+      if (!family.fallback) continue;
+      const auto held = stage_.hold(Activity::checks);
+      const auto runner = add_runner(Kind::fallback, family, *family.fallback);
+      if (!passes_further_checks(runner)) continue;
+      const bool is_kept = vendors_.size() == 0 || survives(runner, "while it was timed", [&] {
+                             enter(*runner);
+                             for (const bool counts : {false, true, true, true}) run_lap(*runner, counts);
+                           });
+      device_.clear();
+      if (is_kept) return true;
+    }
+    return false;
+  }
+
+  /// Behind a fallback, a portable kernel that is vouched for is taken to be slow. It is then checked only at
+  /// the edge sizes.
+  void add_portable(bool is_last_resort) {
     const auto held = stage_.hold(Activity::checks);
     for (const Description& family : stage_.problem().families) {
       if (!family.portable) continue;
-      const Candidate candidate = make_candidate(family, *family.portable);
-      const auto runner =
-          runners_.insert(runners_.end(), {Kind::portable, placing_of({.candidate = candidate})});
-      if (passes_further_checks(runner)) return;
+      const auto runner = add_runner(Kind::portable, family, *family.portable);
+      portable_us_ = HUGE_VAL;
+      if ((is_last_resort && family.any_size) || passes_further_checks(runner)) return;
     }
   }
 
@@ -297,8 +322,8 @@ class FinalsDirector {
         placing.metrics = trial->metrics;
         if (serial_id) placing.metrics[kSerialTimeMetric] = {.value = median(serial_samples_us)};
       }
-      if (kind == Kind::portable) {
-        finals_.portable = std::move(placing);
+      if (kind == Kind::portable || kind == Kind::fallback) {
+        (kind == Kind::portable ? finals_.portable : finals_.fallback) = std::move(placing);
       } else {
         (kind == Kind::finalist ? finals_.finalists : finals_.baselines).push_back(std::move(placing));
       }

@@ -14,7 +14,7 @@ Finals hold_gpu_finals(Stage& stage, const std::vector<Trial*>& finalists, Vendo
                        const SearchSettings& settings);
 
 /// Starts what the finals will need whoever wins, so that it is ready when the search ends: the compiles of
-/// `default` and `portable` candidates, the vendors' best algorithms, and the counters.
+/// `default`, `fallback` and `portable` candidates, the vendors' best algorithms, and the counters.
 void prepare_finals(Stage& stage, VendorBaselines& vendors, const SearchSettings& settings);
 
 }  // namespace tilesmith

@@ -48,6 +48,10 @@ TunedProblem shaped_like_winner(TunedProblem problem) {
     family.portable.reset();
     problem.result.portable.reset();
   }
+  if (all.fallback && all.shaped_like(*all.fallback).first_values() != family.first_values()) {
+    family.fallback.reset();
+    problem.result.fallback.reset();
+  }
   return problem;
 }
 

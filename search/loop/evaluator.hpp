@@ -15,7 +15,7 @@ class Store;
 struct Finals {
   std::vector<Placing> finalists;  ///< One for each that is still `ok`.
   std::vector<Placing> baselines;
-  std::optional<Placing> portable;
+  std::optional<Placing> portable, fallback;
   std::vector<std::string> notes;
   std::set<std::string> varied_scalars;  ///< As in ProblemResult.
   std::optional<PipelineLimit> limit;

@@ -164,6 +164,7 @@ class ProblemTuner {
     result.baselines = std::move(finals.baselines);
     std::ranges::stable_sort(result.baselines, {}, &Placing::time_us);
     result.portable = std::move(finals.portable);
+    result.fallback = std::move(finals.fallback);
     result.varied_scalars = std::move(finals.varied_scalars);
     result.limit = finals.limit;
     if (finals.limit) result.roofline_us = finals.limit->time_us();

@@ -20,7 +20,7 @@ TILESMITH_JSON_FIELDS(ProblemResult, name, plugin, sizes, fingerprint, key, devi
                       evidence, candidates, candidates_at_least, ok_trials, failures, finalists, baselines,
                       front, portable, error, notes, flops, bytes, roofline_us, peak_flops, objective_metrics,
                       workload, reference_binary, pipeline, layers_key, limit, family_times_us,
-                      varied_scalars, network, timeline, is_in_network)
+                      varied_scalars, network, timeline, is_in_network, fallback)
 
 std::vector<std::string> ProblemResult::parts() const {
   std::vector<std::string> names;

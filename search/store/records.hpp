@@ -145,7 +145,7 @@ struct ProblemResult {
   std::vector<Placing> finalists;  ///< The winner first. If there is none, `error` says why.
   std::vector<Placing> baselines;  ///< The fastest first.
   std::vector<Placing> front;  ///< With several objectives: the trials that no other beats on all of them.
-  std::optional<Placing> portable;
+  std::optional<Placing> portable, fallback;
   std::string error;
   std::vector<std::string> notes;
 

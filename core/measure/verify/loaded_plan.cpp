@@ -53,8 +53,8 @@ struct FixedRecipe {
     const std::size_t buffer =
         std::ranges::find(recipe.args, arg.name, &ArgumentRule::name) - recipe.args.begin();
     if (!arg.map) return buffer;
-    rule.map = {buffer, formulas(arg.map->box), formulas(arg.map->steps), Formula(arg.map->swizzle),
-                arg.map->tf32};
+    rule.map = {buffer,        formulas(arg.map->box),  formulas(arg.map->steps), Formula(arg.map->swizzle),
+                arg.map->tf32, formulas(arg.map->shape)};
     return add(rule, arg);
   }
 

@@ -32,6 +32,7 @@ struct TensorMap {
   Expr swizzle = 0;
   bool tf32 = false;
   std::vector<Expr> steps;  ///< Empty for all 1.
+  std::vector<Expr> shape;  ///< Empty for the buffer's own.
 };
 
 struct Argument {
@@ -70,7 +71,7 @@ struct Family {
   std::vector<Rule> constraints;
   std::vector<Rule> valid_when;
   std::vector<Table> start;
-  Table portable;
+  Table portable, fallback;
   std::vector<Argument>
       scratch;  ///< Workspaces, packed buffers and tensor maps, after the layer's arguments.
   std::vector<Launch> prepare;

@@ -50,6 +50,7 @@ Json encode(const Argument& argument) {
                  {"buffer", map->buffer},           {"box", encode_all(map->box)},
                  {"swizzle", encode(map->swizzle)}, {"tf32", map->tf32}};
     if (!map->steps.empty()) json["steps"] = encode_all(map->steps);
+    if (!map->shape.empty()) json["shape"] = encode_all(map->shape);
     return json;
   }
   if (!argument.fields.empty())
@@ -164,6 +165,7 @@ Json encode_family(const std::string& plugin, const Layer& layer, const Family& 
   if (!layer.exact_inputs.empty()) json["exact_inputs"] = encode_all(layer.exact_inputs);
   if (!family.prepare.empty()) json["prepare"] = encode_all(family.prepare);
   if (!family.portable.empty()) json["portable"] = encode(family.portable);
+  if (!family.fallback.empty()) json["fallback"] = encode(family.fallback);
   return json;
 }
 

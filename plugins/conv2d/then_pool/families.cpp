@@ -27,18 +27,26 @@ void add_pool(Family& family, const Problem& p) {
   family.launches.back().overlap = overlap_if(p.overlap);
 }
 
+template <std::optional<Family> (*Describe)(const Problem&)>
+std::optional<Family> then_pool(const Problem& problem) {
+  if (!is_costly_to_fuse(problem.pool_y) && !is_costly_to_fuse(problem.pool_x)) return std::nullopt;
+  const Problem unpooled = problem.without_pool();
+  std::optional<Family> family = Describe(unpooled);
+  if (!family) return std::nullopt;
+  family->constants = pool_constants(unpooled);
+  add_pool(*family, problem);
+  return family;
+}
+
 }  // namespace
 
 std::vector<Family> then_pool_families(const Problem& problem) {
-  if (!is_costly_to_fuse(problem.pool_y) && !is_costly_to_fuse(problem.pool_x)) return {};
-  const Problem unpooled = problem.without_pool();
-  std::vector<Family> families =
-      fitting_families(unpooled, direct_family, patch_mma_family, patch_wgmma_family, halo_family);
-  for (Family& family : families) {
-    family.constants = pool_constants(unpooled);
-    add_pool(family, problem);
-  }
-  return families;
+  return fitting_families(problem, then_pool<direct_family>, then_pool<patch_mma_family>,
+                          then_pool<patch_wgmma_family>, then_pool<halo_family>);
+}
+
+std::optional<Family> patch_mma_then_pool_family(const Problem& problem) {
+  return then_pool<patch_mma_family>(problem);
 }
 
 }  // namespace tilesmith::plugin::conv2d

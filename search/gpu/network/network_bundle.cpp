@@ -43,9 +43,11 @@ class NetworkGatherer {
 
   NetworkBundle finish() && {
     for (const auto& [layer, problem] : largest_) {
-      if (!problem->result.portable) continue;
-      const NetworkKernel portable{problem, *problem->result.portable, /*is_portable=*/true};
-      add_kernel(layer, portable);
+      const ProblemResult& result = problem->result;
+      if (result.fallback)
+        add_kernel(layer, {.problem = problem, .placing = *result.fallback, .is_fallback = true});
+      if (result.portable)
+        add_kernel(layer, {.problem = problem, .placing = *result.portable, .is_portable = true});
     }
     return std::move(made_);
   }
@@ -88,6 +90,7 @@ class NetworkGatherer {
       made_.kernels[place].push_back(kernel);
     }
     made_.kernels[place][known->second].is_portable |= kernel.is_portable;
+    made_.kernels[place][known->second].is_fallback |= kernel.is_fallback;
     return layer.kernels[known->second];
   }
 

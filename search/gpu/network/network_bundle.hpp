@@ -12,7 +12,7 @@ namespace tilesmith {
 struct NetworkKernel {
   std::shared_ptr<const TunedProblem> problem;
   Placing placing;
-  bool is_portable = false;
+  bool is_portable = false, is_fallback = false;
 
   const Description& family() const { return problem->family_of(placing); }
 };

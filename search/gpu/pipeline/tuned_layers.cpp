@@ -40,6 +40,7 @@ class LayerGatherer {
     runtime::LayerInfo layer = describe_layer(family);
     for (const auto& [size, tuned] : by_size)
       add_kernel(layer, tuned, tuned.result.finalists.front()).tuned_sizes = {size};
+    if (largest.result.fallback) add_kernel(layer, largest, *largest.result.fallback);
     if (largest.result.portable) add_kernel(layer, largest, *largest.result.portable);
 
     PipelineWorkload& workload = made_.workload;

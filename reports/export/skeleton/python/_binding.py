@@ -19,6 +19,7 @@ import torch
 
 _MATCHES = ("none", "exact", "near", "default")
 _FULL_ALIGNMENT = 256
+_PACKET_ALIGNMENT = 16
 _BAD_WEIGHTS = 8
 
 
@@ -112,7 +113,8 @@ class Library(abc.ABC):
     def destroy(self, part: str, handle: Any) -> None: ...
 
     @abc.abstractmethod
-    def workspace_size(self, part: str, handle: Any, size: Sequence[Any]) -> int: ...
+    def workspace_size(self, part: str, handle: Any, size: Sequence[Any], is_aligned: bool) -> int:
+        """Only a layer may say that its buffers are aligned."""
 
     @abc.abstractmethod
     def match(self, part: str, handle: Any, size: Sequence[Any], alignment: Any) -> int: ...
@@ -156,8 +158,9 @@ class BuiltLibrary(Library):
     def destroy(self, part: str, handle: Any) -> None:
         self.call(f"{part}_destroy", handle, result=None)
 
-    def workspace_size(self, part: str, handle: Any, size: Sequence[Any]) -> int:
-        return int(self.call(f"{part}_workspace_size", handle, *size, result=ctypes.c_size_t))
+    def workspace_size(self, part: str, handle: Any, size: Sequence[Any], is_aligned: bool) -> int:
+        function = "workspace_size_aligned" if is_aligned else "workspace_size"
+        return int(self.call(f"{part}_{function}", handle, *size, result=ctypes.c_size_t))
 
     def match(self, part: str, handle: Any, size: Sequence[Any], alignment: Any) -> int:
         return int(self.call(f"{part}_match", handle, *size, alignment))
@@ -195,6 +198,7 @@ class Handle:
     def __init__(self, pointer: ctypes.c_void_p, device: torch.device, destroy: Any) -> None:
         self.pointer = pointer
         self.device = device
+        self.is_network = False
         self.owner: Callable[[], Module | None] = lambda: None
         self.number = next(Handle._numbers)
         Handle.alive[self.number] = self
@@ -253,7 +257,9 @@ class Op:
 
     def create_from_file(self, weights: Path | None, device: torch.device | str | int) -> Handle:
         path = None if weights is None else os.fsencode(weights)
-        return self._create(device, lambda _: [ctypes.c_char_p(path)])
+        handle = self._create(device, lambda _: [ctypes.c_char_p(path)])
+        handle.is_network = True
+        return handle
 
     def _create(
         self, device: torch.device | str | int, weights_on: Callable[[torch.device], Sequence[Any]]
@@ -341,6 +347,7 @@ class Op:
     def _launch(self, number: int, *arguments: Any) -> Any:
         handle, n = Handle.numbered(number), self._size_of(arguments)
         given, outputs, values = iter(arguments), [], []
+        address_bits = 0
         for item in self.inputs:
             if isinstance(item, Scalar):
                 values.append(item.value(next(given)))
@@ -351,13 +358,16 @@ class Op:
                 values.append(ctypes.c_void_p(outputs[-1].data_ptr() or _FULL_ALIGNMENT))
             else:
                 tensor = next(given)
-                values.append(ctypes.c_void_p(item.address(tensor, n, handle.device)))
+                address = item.address(tensor, n, handle.device)
+                address_bits |= address
+                values.append(ctypes.c_void_p(address))
                 if item.role == "inout":
                     torch.autograd.graph.increment_version(tensor)  # So that autograd sees the change.
 
         size = self._size_argument(n)
         workspace = None
-        if needed := self._library.workspace_size(self._name, handle.pointer, size):
+        is_aligned = address_bits % _PACKET_ALIGNMENT == 0 and not handle.is_network
+        if needed := self._library.workspace_size(self._name, handle.pointer, size, is_aligned):
             workspace = torch.empty(needed, dtype=torch.uint8, device=handle.device)
         scratch = ctypes.c_void_p(None if workspace is None else workspace.data_ptr())
         stream = ctypes.c_void_p(torch.cuda.current_stream(handle.device).cuda_stream)
