@@ -1,5 +1,6 @@
 """Tests the parts of the benchmark command that need neither a GPU nor PyTorch."""
 
+import random
 import sqlite3
 import sys
 import tempfile
@@ -10,9 +11,9 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import chart, protocol, results, table
+from harness import chart, draw, protocol, results, table
 from harness.results import Peer, Result, Timing, Winner
-from harness.rows import DEFAULT_CONFIGS, SUITE, InputError, choose_rows, read_rows, read_targets
+from harness.rows import DEFAULT_CONFIGS, SUITE, InputError, choose_rows, config_text, read_rows, read_targets
 from harness.tuner import StageError, parse_problem
 from rivals import kernel_tuner_race, launch, sgemm, triton_race
 
@@ -46,6 +47,18 @@ class Rows(unittest.TestCase):
             with self.subTest(text), tempfile.TemporaryDirectory() as folder, self.assertRaises(InputError):
                 Path(folder, "a.toml").write_text(text)
                 read_rows(Path(folder, "a.toml"))
+
+    def test_a_written_config_reads_back(self) -> None:
+        layers = [row.layer for row in choose_rows(DEFAULT_CONFIGS, [])] + [{"name": 'a "b"\n\U0001f600'}]
+        self.assertEqual(tomllib.loads(config_text(layers))["layer"], layers)
+
+    def test_a_drawn_layer_keeps_its_shape_and_stays_affordable(self) -> None:
+        layer = {"plugin": "gemm", "layout": "nt", "m": 128, "n": 11008, "k": 4096}
+        dice = random.Random(1)
+        drawn = [draw.vary(layer, True, dice) for _ in range(300)]
+        self.assertEqual({each["dtype"] for each in drawn}, {"f16", "bf16", "tf32", "f32", "e4m3"})
+        self.assertEqual((min(each["m"] for each in drawn), max(each["m"] for each in drawn)), (1, 4096))
+        self.assertTrue(all(draw.shape_of(each) == draw.shape_of(layer) for each in drawn))
 
 
 class Results(unittest.TestCase):
@@ -107,6 +120,15 @@ class Table(unittest.TestCase):
         assert row.winner is not None
         row.winner.metrics["serial_time_us"] = 12.3
         self.assertRegex(table.render([row]), r"(?s)Serial.*12\.3")
+
+    def test_shows_what_a_misaligned_call_and_the_fallback_cost(self) -> None:
+        rows = [result("a", None, vendor=peer("v", 20)), result("b", None)]
+        self.assertNotIn("| Fallback", table.render(rows))
+        assert rows[0].winner is not None
+        rows[0].winner.fallback_us, rows[0].misaligned_slowdown, rows[1].misaligned_slowdown = 25, 1.5, 3
+        text = table.render(rows)
+        self.assertRegex(text, r"1\.5x \| +2\.5x")
+        self.assertIn("Slowest misaligned call: b, 3.0x. Slowest fallback: a, 2.5x.", text)
 
     def test_says_which_rows_ran_on_which_gpu(self) -> None:
         rows = [result("a", 1), result("b", 1)]

@@ -199,6 +199,7 @@ Json problem_json(const ProblemResult& result) {
           {"checked_against", result.evidence},
           {"speedup", or_null(result.speedup())},
           {"roofline_share", or_null(result.roofline_share())},
+          {"flops", result.flops},
           {"limit", result.limit ? Json(*result.limit) : Json()},
           {"finalists", finalists},
           {"pareto_front", list(result.front, false)},

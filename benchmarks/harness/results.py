@@ -43,6 +43,8 @@ class Winner:
     trials: dict[str, int]
     notes: list[str]
     packs_weights: bool = False
+    fallback_family: str | None = None
+    fallback_us: float | None = None
 
 
 @dataclass
@@ -53,6 +55,7 @@ class RaceOutcome:
     peers: dict[str, Peer] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    misaligned_slowdown: float | None = None
 
 
 @dataclass
@@ -68,6 +71,13 @@ class Result:
     peers: dict[str, Peer] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
+    misaligned_slowdown: float | None = None
+
+    @property
+    def fallback_slowdown(self) -> float | None:
+        if self.winner is None or self.winner.fallback_us is None:
+            return None
+        return self.winner.fallback_us / self.winner.timing.time_us
 
     @property
     def fastest_peer(self) -> Peer | None:

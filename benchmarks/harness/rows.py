@@ -1,8 +1,9 @@
 """Reads the rows of the suite from configs."""
 
 import csv
+import json
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,23 @@ def read_rows(config: Path) -> list[Row]:
             raise InputError(f"{config}: {layer['name']} is a sweep; write one layer for each row")
     targets = read_targets(config.parent)
     return [Row(config, layer, document.get("search", {}), targets.get(layer["name"])) for layer in layers]
+
+
+def config_text(layers: Iterable[dict[str, Any]]) -> str:
+    """The TOML of these [[layer]] tables."""
+
+    def pairs(table: dict[str, Any]) -> list[str]:
+        return [
+            f"{key} = "
+            + (
+                "{ " + ", ".join(pairs(value)) + " }"
+                if isinstance(value, dict)
+                else json.dumps(value, ensure_ascii=False)
+            )
+            for key, value in table.items()
+        ]
+
+    return "\n".join("\n".join(["[[layer]]", *pairs(layer), ""]) for layer in layers)
 
 
 def choose_rows(configs: Sequence[Path], only: Sequence[str]) -> list[Row]:

@@ -141,6 +141,7 @@ class Benchmark:
         result.setup |= outcome.setup
         result.seconds |= {f"PyTorch {stage}": seconds for stage, seconds in outcome.seconds.items()}
         result.peers |= outcome.peers
+        result.misaligned_slowdown = outcome.misaligned_slowdown or result.misaligned_slowdown
         result.errors = {stage: text for stage, text in result.errors.items() if stage not in outcome.peers}
         for peer, text in (errors | outcome.errors).items():
             self._fail(result, peer, text)

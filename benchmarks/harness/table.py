@@ -6,10 +6,11 @@ from statistics import geometric_mean
 from .results import PEERS, Peer, Result
 
 _TEXT_COLUMNS = ("Row", "Winner", "Against", "Met")
-_OPTIONAL_COLUMNS = ("Serial", "Exported")
+_OPTIONAL_COLUMNS = ("Serial", "Exported", "Misaligned", "Fallback")
 _LEGEND = (
     "Times are medians in µs. Beside each peer is its time over the winner's in the same race: Time for the\n"
-    "vendor, Exported for PyTorch. Ratio is the lowest of these. A peer with a dash did not run."
+    "vendor, Exported for PyTorch. Ratio is the lowest of these. A peer with a dash did not run.\n"
+    "Misaligned and Fallback are times as multiples of the winner's."
 )
 
 
@@ -21,6 +22,10 @@ def _time(time_us: float | None) -> str:
 
 def _ratio(peer: Peer) -> str:
     return f"{peer.ratio:.2f}x" + (" tie" if peer.tie else "")
+
+
+def _slowdown(factor: float | None) -> str:
+    return "-" if factor is None else f"{factor:.1f}x"
 
 
 def _peer_cell(result: Result, kind: str) -> str:
@@ -44,6 +49,8 @@ def _cells(result: Result) -> dict[str, str]:
         "Against": fastest.name if fastest else "-",
         "Target": "-" if result.target is None else f"{result.target:g}",
         "Met": result.verdict or "-",
+        "Misaligned": _slowdown(result.misaligned_slowdown),
+        "Fallback": _slowdown(result.fallback_slowdown),
     }
 
 
@@ -71,6 +78,12 @@ def _summary(results: Sequence[Result]) -> str:
         ties = verdicts.count("tie")
         text += f" Targets met: {verdicts.count('yes') + ties} of {len(verdicts)}"
         text += f", {ties} by a tie." if ties else "."
+    for kind, slowdowns in {
+        "misaligned call": {result.name: result.misaligned_slowdown or 0 for result in results},
+        "fallback": {result.name: result.fallback_slowdown or 0 for result in results},
+    }.items():
+        if slowdowns[slowest := max(slowdowns, key=slowdowns.__getitem__)]:
+            text += f" Slowest {kind}: {slowest}, {_slowdown(slowdowns[slowest])}."
     if short := [result.name for result in results if not set(PEERS) <= set(result.peers)]:
         text += f" Not raced against every peer: {', '.join(short)}."
     if len({result.setup.get("tilesmith build") for result in results}) > 1:

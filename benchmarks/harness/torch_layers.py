@@ -105,7 +105,18 @@ def _gemm(keys: Keys) -> Problem:
         _random(batch + ([k, m] if transpose_a else [m, k]), _dtype(keys)),
         _random(batch + ([n, k] if transpose_b else [k, n]), _dtype(keys), _weight_magnitude(k)),
     ]
-    return Problem(forward, inputs, _bias(keys, n), m)
+    return _with_b_as_weights(Problem(forward, inputs, _bias(keys, n), m), keys)
+
+
+def _with_b_as_weights(problem: Problem, keys: Keys) -> Problem:
+    if not keys.get("weights", False):
+        return problem
+    a, b, *scales = problem.inputs
+
+    def forward(a: torch.Tensor, *rest: torch.Tensor) -> torch.Tensor:
+        return problem.forward(a, rest[len(scales)], *rest[: len(scales)], *rest[len(scales) + 1 :])
+
+    return Problem(forward, [a, *scales], [b, *problem.weights], problem.size)
 
 
 def _scaled_gemm(keys: Keys) -> Problem:
@@ -128,7 +139,7 @@ def _scaled_gemm(keys: Keys) -> Problem:
     # Weights of the usual magnitude would be subnormal in e4m3, so the scales carry it.
     scales = [torch.tensor([0.5]), torch.tensor([2 * _weight_magnitude(k)])]
     inputs = [_random([m, k], _dtype(keys)), _random([n, k], _dtype(keys)), *scales]
-    return Problem(forward, inputs, _bias(keys, n), m)
+    return _with_b_as_weights(Problem(forward, inputs, _bias(keys, n), m), keys)
 
 
 def _pair(value: int | list[int]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Races an exported winner against PyTorch. A `Worker` calls `warm_up` and `race`."""
 
+import ctypes
 import gc
 import importlib
 import importlib.metadata
@@ -50,8 +51,12 @@ def race(row: Row, exported: ExportedLayer, peers: Sequence[str]) -> RaceOutcome
         sets = [
             [tensor.clone() for tensor in tensors] for _ in range(protocol.cold_sets(set_bytes, l2_bytes))
         ]
-        calls = {"winner": _winner_calls(exported, problem, sets)}
+        layers, inputs = _winners(exported, problem, sets), [each[: len(problem.inputs)] for each in sets]
+        calls: dict[str, list[Call]] = {
+            "winner": [partial(layer, *own) for layer, own in zip(layers, inputs)]
+        }
         check(calls["winner"][0](), expected, "the export")
+        calls["misaligned"] = _misaligned_calls(layers, inputs, calls["winner"][0](), problem.size)
 
     # All tuning comes before any capture, since it may free workspaces that a graph would point to.
     for peer in peers:
@@ -61,7 +66,7 @@ def race(row: Row, exported: ExportedLayer, peers: Sequence[str]) -> RaceOutcome
             calls[peer] = [partial(forward, *buffers) for buffers in sets]
 
     with _timed(outcome, "race"):
-        timers = {"winner": GraphTimer(calls["winner"])}
+        timers = {name: GraphTimer(calls[name]) for name in ("winner", "misaligned")}
         for peer in filter(calls.__contains__, peers):
             with _excused(outcome, peer):
                 timers[peer] = GraphTimer(calls[peer])
@@ -72,6 +77,8 @@ def race(row: Row, exported: ExportedLayer, peers: Sequence[str]) -> RaceOutcome
         }
         outputs = {name: timer.outputs[timer.sets - 1] for name, timer in timers.items()}
         check(outputs["winner"], expected, "the export, in a graph,")
+        check(outputs["misaligned"], expected, "the export, on misaligned buffers,")
+        outcome.misaligned_slowdown = timings["misaligned"].time_us / timings["winner"].time_us
         for peer in filter(timers.__contains__, peers):
             with _excused(outcome, peer):
                 check(outputs[peer], expected, f"{peer}, in a graph,")
@@ -96,16 +103,40 @@ def _compiled(problem: Problem) -> Callable[..., torch.Tensor]:
     return forward
 
 
-def _winner_calls(exported: ExportedLayer, problem: Problem, sets: list[list[torch.Tensor]]) -> list[Call]:
-    """A layer holds a copy of its weights, so each set gets a layer of its own."""
+def _winners(exported: ExportedLayer, problem: Problem, sets: list[list[torch.Tensor]]) -> list[Any]:
+    """A frozen layer holds a copy of its weights, so each set gets a layer of its own."""
     layer_class, split = layer_class_of(exported), len(problem.inputs)
     if problem.weights:
-        layers = [layer_class(*buffers[split:]) for buffers in sets]
+        layers = [layer_class(*buffers[split:]).frozen() for buffers in sets]
     else:
         layers = [layer_class()] * len(sets)
     if (match := layers[0].match(problem.size)) != "exact":
         raise RuntimeError(f"the export would not run the winner: its match is '{match}'")
-    return [partial(layer, *buffers[:split]) for layer, buffers in zip(layers, sets)]
+    return layers
+
+
+def _misaligned_calls(
+    layers: list[Any], inputs: list[list[torch.Tensor]], output: torch.Tensor, size: int
+) -> list[Call]:
+    """Every buffer starts one element late. A module would align its output, so these call the C function."""
+    library, name, sizes = layers[0].op._library, layers[0].op._name, [ctypes.c_int64(size)]
+    needed = library.workspace_size(name, layers[0]._handle.pointer, sizes, is_aligned=False)
+    workspace = torch.empty(needed, dtype=torch.uint8, device=_DEVICE)
+
+    def shifted(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.new_empty(tensor.numel() + 1).as_strided(tensor.shape, tensor.stride(), 1).copy_(tensor)
+
+    def call(layer: Any, buffers: list[torch.Tensor]) -> torch.Tensor:
+        addresses = [
+            *(tensor.data_ptr() for tensor in [*buffers, workspace]),
+            torch.cuda.current_stream().cuda_stream,
+        ]
+        status = library.run(name, layer._handle.pointer, [], sizes, list(map(ctypes.c_void_p, addresses)))
+        library.check(status, name)
+        return buffers[-1]
+
+    blank = torch.zeros_like(output)
+    return [partial(call, layer, list(map(shifted, [*own, blank]))) for layer, own in zip(layers, inputs)]
 
 
 def layer_class_of(exported: ExportedLayer) -> Any:

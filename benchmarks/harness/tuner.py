@@ -127,6 +127,8 @@ def parse_problem(problem: dict[str, Any]) -> tuple[Winner, Peer | None]:
         best["family"], best["params"], timing, best["metrics"], floor_us, problem["trials"], problem["notes"]
     )
     winner.packs_weights = bool(best.get("packs_weights"))
+    if fallback := problem.get("fallback"):
+        winner.fallback_family, winner.fallback_us = fallback["family"], fallback["time_us"]
     if not problem["baselines"]:
         return winner, None
     vendor = problem["baselines"][0]

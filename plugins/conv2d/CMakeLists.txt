@@ -1,1 +1,1 @@
-tilesmith_plugin(conv2d FAMILIES naive tiled direct depthwise implicit wmma mma patch_mma patch_wgmma patch_sliding halo)
+tilesmith_plugin(conv2d FAMILIES naive tiled direct depthwise implicit wmma mma patch_mma patch_wgmma patch_sliding halo wgmma unfolded)

@@ -5,17 +5,6 @@
 namespace tilesmith::plugin::conv2d {
 namespace {
 
-/// Terms come in aligned runs of this length that are neighbours in x too. In NHWC those are a pixel's
-/// channels. If no filter hangs over a side, as in a patch embedding, a run can go on along the filter's row.
-std::int64_t neighbouring_terms(const Problem& p) {
-  if (p.x_nhwc != p.nhwc) return 1;
-  const Window& across = p.filter_x;
-  const bool spans_pixels = across.dilation == 1 && across.pad_before == 0 &&
-                            across.reach(p.conv_width()) <= p.width && (!p.nhwc || p.groups == 1);
-  const std::int64_t pixels = spans_pixels ? std::gcd(std::gcd(across.size, across.stride), p.width) : 1;
-  return pixels * (p.nhwc ? p.group_channels() : 1);
-}
-
 /// Describes the kernel `conv2d_<name>` in `conv2d/<name>/kernel.cu`, which is built on implicit_gemm.cuh.
 std::optional<Family> implicit_gemm_family(const Problem& p, const std::string& name,
                                            AddProductSpace add_space) {
@@ -24,7 +13,7 @@ std::optional<Family> implicit_gemm_family(const Problem& p, const std::string& 
   if (!p.has_small_images() || window > tallest_tile) return std::nullopt;
 
   // Without packets, x is best read across pixels.
-  const std::int64_t input_vector = widest_packet(p.dtype, neighbouring_terms(p));
+  const std::int64_t input_vector = widest_packet(p.dtype, p.neighbouring_terms());
   const ProductShape shape = {
       .gpu = p.gpu,
       .dtype = p.dtype,

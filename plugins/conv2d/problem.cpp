@@ -95,6 +95,14 @@ void check_axis(const KeyReader& keys, const char* axis, std::int64_t length, co
 
 }  // namespace
 
+std::int64_t Problem::neighbouring_terms() const {
+  if (x_nhwc != nhwc) return 1;
+  const bool spans_pixels = filter_x.dilation == 1 && filter_x.pad_before == 0 &&
+                            filter_x.reach(conv_width()) <= width && (!nhwc || groups == 1);
+  const std::int64_t pixels = spans_pixels ? std::gcd(std::gcd(filter_x.size, filter_x.stride), width) : 1;
+  return pixels * (nhwc ? group_channels() : 1);
+}
+
 bool Problem::has_small_images() const {
   const std::int64_t padded_plane = padded_length(filter_y, height) * padded_length(filter_x, width);
   return padded_plane <= max_size / channels &&

@@ -56,6 +56,11 @@ struct Problem {
                 filters * out_height() * out_width() * size_of(out_dtype) * (1 + epilogue.large_operands()));
   }
 
+  /// Terms come in aligned runs of this length that are neighbours in x too. In NHWC those are a pixel's
+  /// channels. If no filter hangs over a side, as in a patch embedding, a run can go on along the filter's
+  /// row.
+  std::int64_t neighbouring_terms() const;
+
   /// Whether offsets within one padded image, one output image and one filter all fit in 32 bits.
   bool has_small_images() const;
   /// Whether they do, and no window of the filter or the pool spans or strides more than `longest`.

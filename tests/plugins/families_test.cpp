@@ -48,6 +48,12 @@ class Families : public Sandbox {
         "[[layer]]\nname = 'conv2d/first'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = 3\n"
         "input_layout = 'nchw'\nchannels = 3\nheight = 21\nwidth = 20\nfilters = 16\nfilter_size = 3\n"
         "stride = 2\npool = { size = 3, stride = 2 }\nfamilies = ['naive', 'patch_sliding']\n"
+        "[[layer]]\nname = 'conv2d/product'\nplugin = 'conv2d'\ndtype = 'f16'\nbatch = 3\nchannels = 5\n"
+        "height = 12\nwidth = 14\nfilters = 50\nfilter_size = 1\nbias = true\nresidual = true\n"
+        "families = ['naive', 'wgmma']\n"
+        "[[layer]]\nname = 'conv2d/patches'\nplugin = 'conv2d'\ndtype = 'f16'\nlayout = 'nhwc'\nbatch = 3\n"
+        "input_layout = 'nchw'\nchannels = 3\nheight = 28\nwidth = 42\nfilters = 50\nfilter_size = 14\n"
+        "stride = 14\nfamilies = ['naive', 'unfolded']\n"
         "[[layer]]\nname = 'mlp/few'\nplugin = 'mlp'\ndtype = 'f16'\nbatch = 5\nwidths = [72, 48, 10]\n"
         "residual = true\noverlap = true\n";
     const Outcome outcome = tilesmith({"check", write("c.toml", config), "--arch", arch, "--compile", "1",
@@ -97,7 +103,15 @@ TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
       EXPECT_NO_THROW(make_build(naive, *naive.portable, size, typical_device("sm_75"))) << config;
     }
     const Space space(problem);
+    EXPECT_EQ(
+        std::ranges::count_if(problem.families, [](auto& family) { return family.fallback.has_value(); }), 1)
+        << config;
     for (const Description& family : problem.families) {
+      if (family.fallback) {
+        EXPECT_FALSE(needs_hopper(family.name));
+        EXPECT_TRUE(family.is_valid_at(*family.fallback, family.size)) << config;
+        EXPECT_NO_THROW(make_build(family, *family.fallback, family.size, typical_device("sm_86"))) << config;
+      }
       if (needs_hopper(family.name) && !on_hopper) continue;
       for (const Assignment& start : family.start)
         EXPECT_TRUE(space.locate(make_candidate(family, start)))

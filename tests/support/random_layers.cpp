@@ -67,6 +67,7 @@ class LayerDice : Dice {
   /// Small and of any type; with few channels of 16 bits; with many channels; or depthwise.
   std::string conv2d() {
     if (chance(0.08)) return stem();
+    if (chance(0.15)) return chance(0.5) ? pointwise_in_nchw() : embedding();
     const double kind = unit();
     const bool has_few = kind < 0.25, has_many = !has_few && kind < 0.5, is_depthwise = kind >= 0.8;
     std::string keys = has_few    ? common({"f16", "bf16"})
@@ -127,6 +128,38 @@ class LayerDice : Dice {
     for (const auto& [key, low, high, step] : ranges)
       keys += fmt::format("{} = {}\n", key, step * between(low, high));
     return keys;
+  }
+
+  std::string pointwise_in_nchw() {
+    const std::string keys = common({"f16", "bf16"});
+    const int channels = size(600), filters = size(600);
+    const int height = 2 * between(2, 20), width = 4 * between(1, 10);
+    const std::int64_t terms = std::int64_t{channels} * filters * height * width;
+    return keys +
+           fmt::format("channels = {}\nfilters = {}\nheight = {}\nwidth = {}\nfilter_size = 1\nbatch = {}\n",
+                       channels, filters, height, width, affordable(size(chance(0.5) ? 200 : 9), terms));
+  }
+
+  /// Windows that overlap little or not at all.
+  std::string embedding() {
+    std::string keys = common({"f16", "f16", "bf16", "tf32"});
+    for (const char* key : {"layout", "input_layout"})
+      keys += fmt::format("{} = '{}'\n", key, one_of({"nchw", "nhwc"}));
+    const int stride = chance(0.5) ? 1 << between(0, 4) : between(1, 16), filters = 47 + size(400);
+    const bool cuts_patches = chance(0.6);
+    const int taps = cuts_patches ? stride : between(1, 2 * stride),
+              dilation = cuts_patches ? 1 : between(1, 2);
+    const int channels = size(stride > 4 ? 5 : 100);
+    std::int64_t terms = std::int64_t{channels} * filters * taps * taps;
+    for (const char* side : {"height", "width"}) {
+      const int outputs = between(1, 20);
+      keys += fmt::format("{} = {}\n", side, (outputs - 1) * stride + (taps - 1) * dilation + 1);
+      terms *= outputs + 2;
+    }
+    keys += fmt::format("channels = {}\nfilters = {}\nfilter_size = {}\nstride = {}\ndilation = {}\n",
+                        channels, filters, taps, stride, dilation);
+    return keys + fmt::format("padding = {}\nbatch = {}\n", cuts_patches ? 0 : between(0, 3),
+                              affordable(size(chance(0.5) ? 200 : 9), terms));
   }
 
   /// Adds the image's sides, the filter and the pool. Gives about the taps of all positions in one image.
@@ -203,9 +236,10 @@ std::string random_layer(const std::string& plugin, Random& random) {
 }
 
 bool needs_hopper(const std::string& family) {
-  const std::set<std::string> families{
-      "wgmma",      "wgmma_split_k", "repacked", "patch_wgmma",    "patch_sliding",   "halo",   "wgmma_chain",
-      "throughput", "latency",       "streamed", "decode_cluster", "quantised_wgmma", "swapped"};
+  const std::set<std::string> families{"wgmma",         "wgmma_split_k", "repacked",       "patch_wgmma",
+                                       "patch_sliding", "halo",          "wgmma_chain",    "throughput",
+                                       "latency",       "streamed",      "decode_cluster", "quantised_wgmma",
+                                       "swapped",       "unfolded"};
   return families.contains(family.substr(0, family.find("_then_pool")));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "plugins/common/sdk/description.hpp"
+#include "plugins/common/types.hpp"
 
 namespace tilesmith::plugin {
 
@@ -17,6 +18,8 @@ void choose_fallback(std::vector<Family>& families, Problem problem,
   if (problem.gpu.arch < least_arch) return;
   problem.gpu.shared_per_sm = std::min(problem.gpu.shared_per_sm, least_shared_per_sm);
   problem.gpu.shared_per_block = std::min(problem.gpu.shared_per_block, least_shared_per_block);
+  // On most GPUs, three products in tf32 take longer than one in f32.
+  problem.on_tensor_cores = problem.dtype != DType::f32;
   for (const auto describe : preferred) {
     const std::optional<Family> modest = describe(problem);
     if (!modest || modest->start.empty()) continue;

@@ -115,6 +115,60 @@ reference = { entry = "plain", grid = [1], block = [1], prepare = [], args = [{ 
   EXPECT_EQ(call("k_create", &handle, Address{0x1000}, Address{0x2000}, nullptr), kUnsupportedDevice);
 }
 
+TEST_F(Dispatch, ALayerCopiesMisalignedBuffersAndHasTensorCoresOnOtherGpus) {
+  ASSERT_NO_FATAL_FAILURE(build_export(R"toml(
+search = { max_trials = 1, baselines = false, counters = false }
+[[layer]]
+name = "k"
+plugin = "gemm"
+dtype = "f16"
+m = 2048
+n = 1024
+k = 64
+weights = true
+overlap = true
+families = ["naive", "mma"]
+)toml"));
+  constexpr Address kA = 0x1000000, kC = 0x2000000, kWorkspace = 0x8000000;
+  constexpr std::size_t kABytes = std::size_t{2} * 2048 * 64, kCBytes = std::size_t{2} * 2048 * 1024;
+  void* handle = nullptr;
+  const auto run = [&](Address a, Address c, Address workspace) {
+    driver->launches.clear();
+    return call("k_run", handle, std::int64_t{2048}, a, c, workspace, nullptr);
+  };
+  ASSERT_EQ(call("k_create", &handle, Address{0x1000}, nullptr), kOk);
+  EXPECT_EQ(call<std::size_t>("k_workspace_size_aligned", handle, std::int64_t{2048}), 0);
+  EXPECT_EQ(call<std::size_t>("k_workspace_size", handle, std::int64_t{2048}), kABytes + kCBytes + 255);
+  EXPECT_EQ(call("k_match", handle, std::int64_t{2048}, std::size_t{2}), kDefault);
+  ASSERT_EQ(run(kA + 16, kC, 0), kOk);
+  ASSERT_EQ(driver->launches.size(), 1);
+  const std::string winner = driver->launches[0].symbol;
+
+  ASSERT_EQ(run(kA + 2, kC + 8, kWorkspace), kOk);
+  ASSERT_EQ(driver->launches.size(), 3);
+  using ::testing::_;
+  EXPECT_THAT(driver->launches[0].arguments, ElementsAre(kWorkspace, kA + 2, _, _, kABytes));
+  EXPECT_EQ(driver->launches[1].symbol, winner);
+  EXPECT_THAT(driver->launches[1].arguments, ElementsAre(2048, kWorkspace, _, _, kWorkspace + kABytes));
+  EXPECT_FALSE(driver->launches[1].overlap);
+  EXPECT_THAT(driver->launches[2].arguments, ElementsAre(kC + 8, kWorkspace + kABytes, _, _, kCBytes));
+  ASSERT_EQ(run(kA, kC + 2, kWorkspace), kOk);
+  EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(2048, kA, _, _, kWorkspace));
+  EXPECT_EQ(run(kA + 2, kC, 0), kInvalidArgument);
+  EXPECT_EQ(run(kA, kC + 2, kA - kCBytes + 256), kInvalidArgument) << "the copy of c would reach into a";
+  call<void>("k_destroy", handle);
+
+  // The PTX has no wait for the kernel before it, so it may not overlap even on a newer GPU.
+  for (const int arch : {75, 86, 120}) {
+    *driver = {.arch = arch, .shared_bytes = 99 << 10};
+    ASSERT_EQ(call("k_create", &handle, Address{0x1000}, nullptr), kOk);
+    ASSERT_EQ(run(kA, kC, 0), kOk);
+    EXPECT_THAT(driver->launches.at(0).symbol, HasSubstr(arch < 80 ? "gemm_naive" : "gemm_block"));
+    EXPECT_FALSE(driver->launches.at(0).overlap);
+    call<void>("k_destroy", handle);
+  }
+}
+
 TEST_F(Dispatch, EncodesTensorMapsAndStructsForEachCall) {
   write("maps.cu", "#include <cuda.h>\n__global__ void maps(const __grid_constant__ CUtensorMap, short4) {}");
   ASSERT_NO_FATAL_FAILURE(build_export(R"toml(

@@ -41,7 +41,8 @@ TEST_F(Exports, AReplayedRunBuildsInstallsAndLinksFromC) {
   EXPECT_THAT(exported.out, HasSubstr("unverified"));
   EXPECT_THAT(read("export/include/net.h"), HasSubstr("unverified"));
   EXPECT_EQ(Json::parse(read("export/export.json"))["layers"].size(), 6);
-  EXPECT_THAT(read("export/kernels/gemm/1_naive/kernel.ptx"), HasSubstr(".target sm_75"));
+  EXPECT_THAT(read("export/kernels/gemm/1_mma/kernel.ptx"), HasSubstr(".target sm_80"));
+  EXPECT_THAT(read("export/kernels/gemm/2_naive/kernel.ptx"), HasSubstr(".target sm_75"));
   EXPECT_THAT(read("export/kernels/gemm/0_wgmma/kernel.cu"), HasSubstr("#define BLOCK_M "));
 
   run_cmake({"-S", path("export"), "-B", path("build"), "-DCMAKE_BUILD_TYPE=Debug"});

@@ -22,6 +22,9 @@ enum class Store { direct, tma, realigned };
     static constexpr int staged_tiles = STAGED_TILES##suffix, staged_n = STAGED_N##suffix;        \
   };
 
+/// A `batch_count` that is an argument. Such a product has no parts of k.
+constexpr int any_count = 0;
+
 /// A product derives from this, and has:
 ///   Element, Out    The types of A and B, and of C and the bias.
 ///   Finish          The Epilogue that gives an element of C.
@@ -37,6 +40,9 @@ struct ProductDefaults {
 
   /// The previous kernel does not write B, so a second producer warp loads it, and starts without waiting.
   static constexpr bool preloads_b = false;
+
+  /// How the epilogue sees C. Usually a matrix is one image, and its columns are the channels.
+  static constexpr bool rows_are_channels = false, spans_images = false;
 };
 
 template <class Product, class Tiling>

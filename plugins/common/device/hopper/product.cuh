@@ -32,9 +32,9 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
                                             const typename P::Element* plain_b, typename P::Finish finish,
                                             typename P::Stored* c, const MapOfC& map_of_c,
                                             Callback after_loads, const MapOfOperand& map_of_operand = {},
-                                            Factors factors = {}) {
+                                            Factors factors = {}, unsigned matrices = P::batch_count) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
-  const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m))};
+  const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m)), matrices};
   const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
   const Producer<P> producer{a, b, ring, schedule};
   const int warp = block.warp;

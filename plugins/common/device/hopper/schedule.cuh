@@ -22,7 +22,7 @@ struct Schedule {
   static constexpr int step_stride = P::block_k * (P::b_is_sliced ? P::splits * P::parts : 1);
   static constexpr int piece_stride = P::block_k * (P::b_is_sliced ? 1 : P::steps);
 
-  unsigned rows;
+  unsigned rows, matrices = P::batch_count;
   unsigned in_m = blockIdx.x % P::cluster_m, in_n = blockIdx.x / P::cluster_m % P::cluster_n;
   unsigned split = blockIdx.x / P::team_size % P::splits;
 
@@ -30,13 +30,13 @@ struct Schedule {
     return blockIdx.x / P::cluster_size + turn * (gridDim.x / P::cluster_size);
   }
   __device__ bool has(unsigned turn) const {
-    return P::persistent ? place(turn) < rows * columns * P::batch_count * P::parts : turn == 0;
+    return P::persistent ? place(turn) < rows * columns * matrices * P::parts : turn == 0;
   }
 
   __device__ Tile tile(unsigned turn) const {
     const auto [output, row, column] = tile_at<P::band, columns, is_one_matrix>(place(turn), rows);
-    const unsigned piece = (P::parts > 1 ? output / P::batch_count * P::splits : 0) + split;
-    return {static_cast<int>(P::parts > 1 ? output % P::batch_count : output), static_cast<int>(output),
+    const unsigned piece = (P::parts > 1 ? output / matrices * P::splits : 0) + split;
+    return {static_cast<int>(P::parts > 1 ? output % matrices : output), static_cast<int>(output),
             static_cast<int>((row * P::cluster_m + in_m) * P::block_m),
             static_cast<int>((column * P::cluster_n + in_n) * P::block_n),
             static_cast<int>(piece * piece_stride)};

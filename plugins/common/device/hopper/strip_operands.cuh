@@ -14,12 +14,15 @@ template <class P>
 class StripOperands {
   using Finish = typename P::Finish;
   using Out = typename P::Out;
-  static constexpr unsigned per_column = Finish::of_kind(OperandKind::channel) |
-                                         Finish::of_kind(OperandKind::image_channel),
-                            per_row =
-                                Finish::of_kind(OperandKind::row) | Finish::of_kind(OperandKind::scalar),
+  static constexpr unsigned per_image = Finish::of_kind(OperandKind::image_channel),
+                            per_channel =
+                                Finish::of_kind(OperandKind::channel) | (P::spans_images ? 0 : per_image),
+                            per_pixel = Finish::of_kind(OperandKind::row);
+  static constexpr unsigned per_column = P::rows_are_channels ? per_pixel : per_channel,
+                            per_row = (P::rows_are_channels ? per_channel : per_pixel) |
+                                      Finish::of_kind(OperandKind::scalar),
                             staged = P::staged_tiles > 0 ? Finish::first_per_output : 0,
-                            unstaged = Finish::per_output & ~staged;
+                            unstaged = (Finish::per_output & ~staged) | (P::spans_images ? per_image : 0);
 
  public:
   /// Before a tile's products.
@@ -32,9 +35,9 @@ class StripOperands {
       finish.template load<per_column>(columns_[i / 2][i % 2], matrix + smaller(column, P::n - 1));
     }
     constexpr int threads = P::tile_sharers * warpgroup_threads;
-    prefetch_operands<unstaged, Out, P::block_n>(finish, matrix + i64{tile.row} * P::n + tile.column, P::n,
-                                                 smaller(m - tile.row, P::block_m), P::n - tile.column,
-                                                 threadIdx.x % threads, threads);
+    prefetch_operands<unstaged & Finish::per_output, Out, P::block_n>(
+        finish, matrix + i64{tile.row} * P::n + tile.column, P::n, smaller(m - tile.row, P::block_m),
+        P::n - tile.column, threadIdx.x % threads, threads);
   }
 
   class Strip {

@@ -43,6 +43,31 @@ class Biases {
   Pair pairs_[count];
 };
 
+/// The same where each row has a bias. A lane holds those of its own rows.
+template <class P>
+class RowBiases {
+  using Out = typename P::Out;
+
+ public:
+  __device__ void request(const Out* bias, int first_row, int m) {
+    const int warp = threadIdx.x / 32;
+    first_row += warp / 4 % P::tile_sharers * P::slabs * 64 + warp % 4 * 16 + threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int i = 0; i < 2 * P::slabs; ++i)
+      values_[i / 2][i % 2] = bias[smaller(first_row + i / 2 * 64 + i % 2 * 8, m - 1)];
+  }
+
+  /// For both columns of a pair in the upper or the lower half of a strip.
+  __device__ Packet<Out, 2> in_strip(int strip, int half) const {
+    static_assert(P::slabs <= 2, "a choice between two keeps them in registers");
+    const Out value = strip / 4 % P::slabs == 0 ? values_[0][half] : values_[P::slabs - 1][half];
+    return {value, value};
+  }
+
+ private:
+  Out values_[P::slabs][2];
+};
+
 template <class P>
 class Writer {
   using Out = typename P::Out;
@@ -62,7 +87,8 @@ class Writer {
       : m_(m), finish_(finish), scale_(finish.scale()), c_(c), buffer_(buffer) {}
 
   __device__ void expect(const Tile& tile) {
-    if constexpr (adds_bias) biases_.request(finish_.bias, tile.column);
+    if constexpr (adds_bias && P::rows_are_channels) biases_.request(finish_.bias, tile.row, m_);
+    if constexpr (adds_bias && !P::rows_are_channels) biases_.request(finish_.bias, tile.column);
     if constexpr (has_operands) operands_.expect(finish_, m_, tile);
   }
 
@@ -78,7 +104,11 @@ class Writer {
       if constexpr (P::parts > 1) {
         return pair_from_floats<Stored>(sums[2 * i], sums[2 * i + 1]);
       } else {
-        if (adds_bias && i % 2 == 0) offsets = biases_.in_group(i / 2);
+        if constexpr (P::rows_are_channels) {
+          if (adds_bias) offsets = biases_.in_strip(strip, i % 2);
+        } else {
+          if (adds_bias && i % 2 == 0) offsets = biases_.in_group(i / 2);
+        }
         OperandValues values[2];
         if constexpr (has_operands) operands.take(values, i, finish_, operands_, staged);
         const auto finished = [&](int j) {
@@ -107,7 +137,7 @@ class Writer {
   float scale_;
   Stored* c_;
   Buffer buffer_;
-  Biases<P> biases_;
+  typename Select<P::rows_are_channels, RowBiases<P>, Biases<P>>::Type biases_;
   StripOperands<P> operands_;
 };
 
