@@ -90,9 +90,10 @@ Key layout_key(std::string name, std::string help, const std::optional<Value>& f
 
 /// The families for GPUs without wgmma, with the likeliest to be fast first.
 std::vector<Describer<Problem>> fallback_families(const Problem& p) {
-  std::vector<Describer<Problem>> preferred = {depthwise_family};
+  std::vector<Describer<Problem>> preferred;
   if (p.channels <= 16 && p.sum_length() <= 512)
     append(preferred, {patch_mma_then_pool_family, patch_mma_family});
+  preferred.push_back(depthwise_family);
   const bool fills_no_tile = p.group_filters() < 8;
   if (fills_no_tile || (p.dtype == DType::f32 && p.group_channels() <= 32))
     preferred.push_back(direct_family);
