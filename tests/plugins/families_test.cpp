@@ -104,13 +104,15 @@ TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
     }
     const Space space(problem);
     EXPECT_EQ(
-        std::ranges::count_if(problem.families, [](auto& family) { return family.fallback.has_value(); }), 1)
+        std::ranges::count_if(problem.families, [](auto& family) { return family.fallback.has_value(); }),
+        config.find("weight_dtype") == std::string::npos ? 1 : 0)
         << config;
     for (const Description& family : problem.families) {
       if (family.fallback) {
         EXPECT_FALSE(needs_hopper(family.name));
         EXPECT_TRUE(family.is_valid_at(*family.fallback, family.size)) << config;
-        EXPECT_NO_THROW(make_build(family, *family.fallback, family.size, typical_device("sm_86"))) << config;
+        const Build build = make_build(family, *family.fallback, family.size, typical_device("sm_90a"));
+        for (const Launch& launch : build.plan.launches) EXPECT_LE(launch.shared_memory, 99 << 10) << config;
       }
       if (needs_hopper(family.name) && !on_hopper) continue;
       for (const Assignment& start : family.start)
