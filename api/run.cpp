@@ -78,6 +78,13 @@ void require_size(const exports::Layer& layer, std::int64_t n) {
     refuse(layer, fmt::format("it has no dynamic size, so pass 1 and not {}", n));
 }
 
+/// For a call that gives one size.
+Sizes without_length(const exports::Signature& part, std::int64_t n) {
+  if (!part.length.empty())
+    refuse(part, fmt::format("it has two dynamic sizes, so pass {{{}, {}}}", part.size, part.length));
+  return {n, 1};
+}
+
 /// A layer or a network.
 template <class Part>
 const Part& part_named(const std::vector<Part>& all, const std::string& name, const char* kind,
@@ -94,9 +101,12 @@ const Part& part_named(const std::vector<Part>& all, const std::string& name, co
 
 std::vector<Tensor> tensors_of(const exports::Network& network, bool are_outputs) {
   std::vector<Tensor> tensors;
-  for (const Buffer& port : network.ports) {
-    if ((port.role == Role::out) == are_outputs)
-      tensors.push_back({port.name, name_of(port.type), port.shape, static_cast<std::size_t>(port.bytes())});
+  for (std::size_t place = 0; place < network.ports.size(); ++place) {
+    const Buffer& port = network.ports[place];
+    if ((port.role == Role::out) != are_outputs) continue;
+    const auto& [bytes, is_written, is_per_token] = network.info.ports[place];
+    tensors.push_back({port.name, name_of(port.type), port.shape, bytes, is_per_token});
+    if (is_per_token) tensors.back().shape.front() = 1;
   }
   return tensors;
 }
@@ -104,24 +114,37 @@ std::vector<Tensor> tensors_of(const exports::Network& network, bool are_outputs
 }  // namespace
 
 std::size_t Layer::workspace_size(std::int64_t n) const {
-  require_size(*state_->layer, n);
-  return state_->loaded.workspace_size(n);
+  return workspace_size(without_length(*state_->layer, n));
+}
+
+std::size_t Layer::workspace_size(Sizes sizes) const {
+  require_size(*state_->layer, sizes.n);
+  return state_->loaded.workspace_size({sizes.n, sizes.length});
 }
 
 Match Layer::match(std::int64_t n, std::size_t alignment) const {
-  require_size(*state_->layer, n);
-  return static_cast<Match>(state_->loaded.match(n, alignment));
+  return match(without_length(*state_->layer, n), alignment);
+}
+
+Match Layer::match(Sizes sizes, std::size_t alignment) const {
+  require_size(*state_->layer, sizes.n);
+  return static_cast<Match>(state_->loaded.match({sizes.n, sizes.length}, alignment));
 }
 
 void Layer::run(std::int64_t n, std::span<const Argument> arguments, void* workspace, Stream stream) const {
+  run(without_length(*state_->layer, n), arguments, workspace, stream);
+}
+
+void Layer::run(Sizes sizes, std::span<const Argument> arguments, void* workspace, Stream stream) const {
   const exports::Layer& layer = *state_->layer;
-  require_size(layer, n);
+  require_size(layer, sizes.n);
   require_count(layer, layer.inputs, "arguments", arguments.size());
   std::uint64_t inputs[kMostArguments];
   for (std::size_t i = 0; i < arguments.size(); ++i)
     inputs[i] = layer.inputs[i].is_scalar ? scalar_bits(layer, i, arguments[i])
                                           : buffer_bits(layer, layer.inputs[i], arguments[i]);
-  check_status(layer, state_->loaded.enqueue(n, inputs, runtime::bits_of(workspace), stream));
+  check_status(layer,
+               state_->loaded.enqueue({sizes.n, sizes.length}, inputs, runtime::bits_of(workspace), stream));
 }
 
 std::vector<Tensor> Network::inputs() const {
@@ -132,18 +155,31 @@ std::vector<Tensor> Network::outputs() const {
   return tensors_of(*state_->network, /*are_outputs=*/true);
 }
 
+std::int64_t Network::max_length() const {
+  return state_->network->max_length;
+}
+
 std::size_t Network::workspace_size(std::int64_t batch) const {
-  return state_->loaded.workspace_size(batch);
+  return workspace_size(without_length(*state_->network, batch));
+}
+
+std::size_t Network::workspace_size(Sizes sizes) const {
+  return state_->loaded.workspace_size({sizes.n, sizes.length});
 }
 
 void Network::run(std::int64_t batch, std::span<const Argument> buffers, void* workspace,
                   Stream stream) const {
+  run(without_length(*state_->network, batch), buffers, workspace, stream);
+}
+
+void Network::run(Sizes sizes, std::span<const Argument> buffers, void* workspace, Stream stream) const {
   const exports::Network& network = *state_->network;
   require_count(network, network.inputs, "buffers", buffers.size());
   std::uint64_t ports[kMostArguments];
   for (std::size_t i = 0; i < buffers.size(); ++i)
     ports[i] = buffer_bits(network, network.inputs[i], buffers[i]);
-  check_status(network, state_->loaded.enqueue(batch, ports, runtime::bits_of(workspace), stream));
+  check_status(network,
+               state_->loaded.enqueue({sizes.n, sizes.length}, ports, runtime::bits_of(workspace), stream));
 }
 
 std::vector<std::string> Run::layers() const {

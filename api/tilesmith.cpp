@@ -50,11 +50,12 @@ SearchOverrides overrides_of(const TuneOptions& options) {
 
 bool is_model(const fs::path& config, const ModelOptions& model) {
   if (extension_of(config) == ".onnx") return true;
-  if (model.batches.empty() && model.dims.empty() && model.dtype.empty() && model.layout.empty())
+  if (model.batches.empty() && model.dims.empty() && model.dtype.empty() && model.layout.empty() &&
+      model.lengths.empty() && model.max_length == 0 && model.cache == 0)
     return false;
-  throw tilesmith::InputError(
-      config.string() +
-      ": batches, dims, dtype and layout are for an .onnx model; set a config's keys in the config");
+  throw tilesmith::InputError(config.string() +
+                              ": batches, dims, lengths, cache, dtype and layout are for an .onnx model; set "
+                              "a config's keys in the config");
 }
 
 void require_choice(const char* option, const std::string& given, const std::vector<std::string>& known) {
@@ -83,7 +84,10 @@ fs::path import_into(const fs::path& folder, const char* command, const fs::path
                                          .batches = model.batches,
                                          .sizes = model.dims,
                                          .dtype = model.dtype,
-                                         .layout = model.layout};
+                                         .layout = model.layout,
+                                         .lengths = model.lengths,
+                                         .max_length = model.max_length,
+                                         .cache = model.cache};
   importing::import_network_for(command, options);
   return options.out;
 }

@@ -111,11 +111,11 @@ bool names_a_model(const Flags& flags) {
   if (extension_of(flags.config) == ".onnx") return true;
   const importing::ImportOptions& options = flags.import;
   if (options.batches.empty() && options.dtype.empty() && options.layout.empty() && !options.total_budget &&
-      flags.dims.empty() && flags.unfused.empty())
+      flags.dims.empty() && flags.unfused.empty() && !options.counts_tokens())
     return false;
   throw InputError(
-      fmt::format("{}: --batch, --dim, --dtype, --layout, --no-fuse and --total-budget are for an .onnx "
-                  "model; set a config's keys in the config",
+      fmt::format("{}: --batch, --dim, --length, --max-length, --cache, --dtype, --layout, --no-fuse and "
+                  "--total-budget are for an .onnx model; set a config's keys in the config",
                   flags.config));
 }
 

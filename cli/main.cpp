@@ -144,6 +144,16 @@ class CommandLine {
         ->delimiter(',')
         ->check(CLI::Range(std::int64_t{1}, importing::kLargestBatch));
     add_repeatable(command, "--dim", flags_.dims, "A symbolic dimension, as NAME=SIZE; can be repeated");
+    const CLI::Range tokens(std::int64_t{1}, std::int64_t{1} << 24);
+    add_repeatable(command, "--length", options.lengths, "The tokens of a call, such as 32,128")
+        ->delimiter(',')
+        ->check(tokens);
+    command
+        .add_option("--max-length", options.max_length,
+                    "Serve any length up to this [the largest of several lengths]")
+        ->check(tokens);
+    command.add_option("--cache", options.cache, "Keep the keys and values of so many tokens in place")
+        ->check(tokens);
     command.add_option("--dtype", options.dtype, "The layers' type [the model's]")
         ->transform(CLI::IsMember({"f32", "tf32", "f16", "bf16"}, CLI::ignore_case))
         ->transform(CLI::Transformer(data_type_aliases(), CLI::ignore_case).description(""));

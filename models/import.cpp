@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/base/error.hpp"
 #include "core/base/lists.hpp"
 #include "core/base/npy.hpp"
 #include "models/import_files.hpp"
@@ -191,6 +192,8 @@ class Importer {
 }  // namespace
 
 Json import_model(const ImportOptions& options) {
+  if (options.counts_tokens())
+    throw InputError("--length, --max-length and --cache are for a whole model; add --network");
   Paths places{options.out};
   if (options.writes_weights) places.push_back(options.out.parent_path() / weights_folder(options));
   require_free_places(options, places);

@@ -26,6 +26,11 @@ struct ImportOptions {
   bool keeps_linears_exact = false;  ///< With tf32, only the convolutions use it.
   bool writes_weights = false;
   bool replace = false;
+  std::vector<std::int64_t> lengths;  ///< The tokens of a call, to tune for.
+  std::int64_t max_length = 0;        ///< If not 0, any length up to this is served.
+  std::int64_t cache = 0;             ///< If not 0, the tokens that a cache of keys and values holds.
+
+  bool counts_tokens() const { return !lengths.empty() || max_length > 0 || cache > 0; }
 };
 
 /// Writes the config for a model's layers. Gives what became of each node, as docs/importing.md describes.

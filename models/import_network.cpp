@@ -7,6 +7,7 @@
 #include "core/base/lists.hpp"
 #include "core/base/outputs.hpp"
 #include "core/base/text.hpp"
+#include "models/graph/free_length.hpp"
 #include "models/graph/network_config.hpp"
 #include "models/import_files.hpp"
 #include "models/sizes.hpp"
@@ -37,9 +38,30 @@ Translation translate_model(const Model& model, const ImportOptions& options, co
   const std::string dtype = options.dtype == "tf32" ? "f32" : options.dtype;
   const Network one(model, model.graph(sizes.at(1), /*folds_tables=*/true));
   notes.insert(notes.end(), one.notes().begin(), one.notes().end());
-  if (sizes.is_fixed()) return translate(Items(one, sizes.own_batch), dtype);
-  const Network many(model, model.graph(sizes.at(kSecondBatch), /*folds_tables=*/true));
-  return translate(Items(one, many, kSecondBatch), dtype);
+  std::optional<Network> many, earlier;
+  if (!sizes.is_fixed()) many.emplace(model, model.graph(sizes.at(kSecondBatch), /*folds_tables=*/true));
+  Items items = many ? Items(one, *many, kSecondBatch) : Items(one, sizes.own_batch);
+  if (sizes.cache > 0) {
+    const std::int64_t past = sizes.others.at(*sizes.past_names.begin());
+    earlier.emplace(
+        model, model.graph(sizes.with_length(sizes.cache - past, /*spare=*/1).at(1), /*folds_tables=*/true));
+    items.compare_with(*earlier, past);
+  }
+  return translate(items, dtype);
+}
+
+/// Compares the lowered `graph` with the same model at a short length.
+void free_length(graph::Graph& graph, const Model& model, const ImportOptions& options,
+                 const InputSizes& sizes, const graph::Choices& choices) {
+  std::vector<std::string> notes;
+  Translation other = translate_model(model, options, sizes.with_length(kShortLength), notes);
+  if (!other.uncovered.empty()) {
+    const auto& [name, op, reason] = other.uncovered.front();
+    throw InputError(printable(fmt::format("at a length of {}, a network cannot run the {} '{}': {}",
+                                           kShortLength, op, name, reason)));
+  }
+  graph::lower(other.graph, choices);
+  graph::free_length(graph, sizes.max_length, other.graph, kShortLength);
 }
 
 /// A model as a network's files, before they are written.
@@ -61,12 +83,16 @@ struct ImportedNetwork {
       Translation translation = translate_model(model, options, sizes, notes);
       uncovered = translation.uncovered;
       if (!uncovered.empty()) return;
-      const graph::Choices choices{options.layout,     options.dtype == "tf32", options.fuses_pools,
-                                   options.fuses_mlps, options.fuses_blocks,    options.keeps_linears_exact};
-      config = graph::network_config(std::move(translation.graph), choices, sizes.batches,
+      const graph::Choices choices{options.layout,        options.dtype == "tf32",
+                                   options.fuses_pools,   options.fuses_mlps,
+                                   options.fuses_blocks,  options.keeps_linears_exact,
+                                   sizes.batches.front(), sizes.lengths.empty() ? 1 : sizes.lengths.front()};
+      graph::lower(translation.graph, choices);
+      if (sizes.max_length > 0) free_length(translation.graph, model, options, sizes, choices);
+      config = graph::network_config(std::move(translation.graph), choices, sizes.batches, sizes.lengths,
                                      weights_file(options).filename());
-      const std::size_t inputs = model.input_sides().size();
-      if (config.network["inputs"].size() < inputs)
+      const std::size_t inputs = model.input_sides().size() + (sizes.cache > 0 ? 1 : 0);
+      if (config.network["inputs"].size() + config.network.value("cache", Json()).size() < inputs)
         notes.emplace_back("the network leaves out the inputs that no output depends on");
     });
     if (!uncovered.empty()) refuse_uncovered(options, uncovered);

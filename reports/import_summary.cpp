@@ -60,11 +60,13 @@ std::string network_summary_text(const Json& summary) {
   for (const auto& [plugin, uses] : by_plugin)
     rows.push_back({plugin, std::to_string(uses.first), std::to_string(uses.second.size())});
   std::string text = format_table(rows, "<>>") + '\n';
-  for (const char* list : {"inputs", "outputs"}) {
-    for (const Json& port : network[list]) {
+  for (const auto& [list, kind] : {std::pair{"inputs", "Input"}, {"cache", "Cache"}, {"outputs", "Output"}}) {
+    for (const Json& port : network.value(list, Json::array())) {
       const std::string name = port;
-      text += fmt::format("{} {}: [batch, {}]\n", *list == 'i' ? "Input" : "Output", name,
-                          fmt::join(network["shapes"][name].get<std::vector<std::int64_t>>(), ", "));
+      text += fmt::format("{} {}: [batch", kind, name);
+      for (const Json& side : network["shapes"][name])
+        text += ", " + (side.is_string() ? side.get<std::string>() : side.dump());
+      text += "]\n";
     }
   }
   for (const Json& note : summary["notes"]) text += fmt::format("note: {}\n", printable(note));

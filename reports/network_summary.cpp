@@ -72,9 +72,11 @@ Json network_json(const ProblemResult& result) {
   const auto describe = [&](const StepResult& step) {
     return step_json(result.network->steps.at(step.step), step);
   };
+  Json sizes{{"batch", result.network->batch}};
+  if (result.network->has_length()) sizes["length"] = result.network->length;
   return {{"name", result.network->name},
           {"problem", result.name},
-          {"sizes", Json{{"batch", result.network->batch}}},
+          {"sizes", sizes},
           {"time_us", figure(timeline.time_us)},
           {"floor_us", or_null(timeline.floor_us)},
           {"launches", figure(timeline.launches)},

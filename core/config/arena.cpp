@@ -31,14 +31,14 @@ Arena plan_arena(const std::vector<Lifetime>& tensors) {
   return arena;
 }
 
-Arena plan_arena(const NetworkProblem& network, const std::vector<std::size_t>& order) {
+Arena plan_arena(const NetworkProblem& network, const std::vector<std::size_t>& order, bool per_token) {
   std::vector<Lifetime> lifetimes(network.tensors.size());
   for (std::size_t time = 0; time < order.size(); ++time) {
     const NetworkStep& step = network.steps[order[time]];
     for (const auto& [buffer, tensor] : step.inputs) lifetimes[tensor].last = time;
     for (const auto& [buffer, tensor] : step.outputs) {
-      if (const Buffer& item = network.tensors[tensor]; item.role == Role::workspace)
-        lifetimes[tensor] = {static_cast<std::size_t>(item.bytes()), time, time};
+      if (network.tensors[tensor].role == Role::workspace && network.per_token.contains(tensor) == per_token)
+        lifetimes[tensor] = {network.unit_bytes(tensor), time, time};
     }
   }
   return plan_arena(lifetimes);

@@ -19,6 +19,8 @@ struct Arena {
 Arena plan_arena(const std::vector<Lifetime>& tensors);
 
 /// The plan for one item, when the steps at these places run in this order. Inputs and outputs take no room.
-Arena plan_arena(const NetworkProblem& network, const std::vector<std::size_t>& order);
+/// The tensors that follow the length have a plan of their own, which is for one token.
+Arena plan_arena(const NetworkProblem& network, const std::vector<std::size_t>& order,
+                 bool per_token = false);
 
 }  // namespace tilesmith

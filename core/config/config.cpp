@@ -103,8 +103,9 @@ class ProblemReader {
 
   void read_kernel(const Field& table) {
     std::vector<Field> axes;
+    const auto dynamic = transformed(table.items_of("dynamic"), &Field::as_string);
     for (const Field& size : table.members_of("problem")) {
-      if (size.is_list() && size.key() == table.string_or("dynamic", "")) axes.push_back(size);
+      if (size.is_list() && contains(dynamic, size.key())) axes.push_back(size);
     }
     // A library's headers take seconds to read, and the reference and each size ask for them again.
     std::map<std::pair<std::array<std::vector<std::string>, 3>, bool>, std::shared_ptr<const Sources>> known;
@@ -139,13 +140,19 @@ class ProblemReader {
 
   /// After all layers and kernels.
   void read_network_table(const Field& table) {
-    const auto batches = table.find("batch");
-    const bool is_swept = batches && batches->is_list();
-    for (const SweepPoint& point : expand_sweep(is_swept ? std::vector{*batches} : std::vector<Field>())) {
-      const auto batch = is_swept ? point.values.at("batch") : batches;
+    std::vector<Field> axes;
+    for (const char* key : {"batch", "length"}) {
+      if (const auto sizes = table.find(key); sizes && sizes->is_list()) axes.push_back(*sizes);
+    }
+    for (const SweepPoint& point : expand_sweep(axes)) {
+      const auto size = [&](const std::string& key) {
+        const auto field = point.values.contains(key) ? point.values.at(key) : table.find(key);
+        return field ? field->as_integer(1, INT32_MAX) : 1;
+      };
       Json single = table.json();
-      single["batch"] = batch ? batch->as_integer(1, INT32_MAX) : 1;
-      Problem problem = read_network(table, single["batch"].get<std::int64_t>(), folder_, problems_, device_);
+      single["batch"] = size("batch");
+      if (table.find("length")) single["length"] = size("length");
+      Problem problem = read_network(table, size("batch"), size("length"), folder_, problems_, device_);
       add(std::move(problem), table, point, std::move(single));
     }
   }

@@ -52,7 +52,8 @@ tilesmith_device read_plugin_device(const Document& document) {
 }
 
 void require_same_buffers(const Field& family, const Description& first, const Description& other) {
-  if (Json(first.shared_buffers()) != Json(other.shared_buffers()) || first.dynamic != other.dynamic) {
+  if (Json(first.shared_buffers()) != Json(other.shared_buffers()) || first.dynamic != other.dynamic ||
+      first.length != other.length) {
     family.fail(
         fmt::format("its in, out and inout buffers or its `dynamic` differ from those of '{}'", first.name));
   }

@@ -60,13 +60,16 @@ bool is_read_elementwise(const PluginProblem& layer, const std::string& input) {
 
 class NetworkReader {
  public:
-  NetworkReader(const Field& table, std::int64_t batch, const std::filesystem::path& folder,
-                std::vector<Problem>& known)
+  NetworkReader(const Field& table, std::int64_t batch, std::int64_t length,
+                const std::filesystem::path& folder, std::vector<Problem>& known)
       : table_(table), known_(known), weights_(table.find("weights"), folder) {
     made_.batch = batch;
     made_.name = table.at("name").as_string();
-    const std::string suffix = fmt::format("/batch={}", batch);  // As best.toml names it.
-    if (made_.name.ends_with(suffix)) made_.name.resize(made_.name.size() - suffix.size());
+    made_.length = length;
+    // As best.toml names it.
+    for (const std::string& suffix : {fmt::format("/length={}", length), fmt::format("/batch={}", batch)}) {
+      if (made_.name.ends_with(suffix)) made_.name.resize(made_.name.size() - suffix.size());
+    }
     for (Problem& problem : known) {
       if (!problem.is_composite())
         layers_[layer_name(problem.name, problem.families.front())].push_back(&problem);
@@ -74,8 +77,9 @@ class NetworkReader {
   }
 
   Problem read(const DeviceInfo& device) && {
+    read_length_and_cache();
     add_ports("inputs", Role::in);
-    if (table_.find("state")) add_ports("state", Role::inout);
+    if (table_.find(updated_key())) add_ports(updated_key(), Role::inout);
     add_ports("outputs", Role::out);
     if (has_state(made_) && made_.batch != 1)
       table_.at("batch").fail("a network with `state` has no batch; remove it, and size the layers instead");
@@ -105,11 +109,28 @@ class NetworkReader {
       whole.evidence = std::max(whole.evidence, layer.evidence);
     }
     problem.searched = chosen_families(table_, problem.families);
-    problem.sizes = json_text({{"batch", made_.batch}, {"steps", made_.unfused_steps()}});
+    Json sizes{{"batch", made_.batch}, {"steps", made_.unfused_steps()}};
+    if (made_.has_length()) sizes["length"] = made_.length;
+    problem.sizes = json_text(sizes);
     return problem;
   }
 
  private:
+  void read_length_and_cache() {
+    made_.has_cache = table_.find("cache").has_value();
+    for (const char* key : {"cache", "length"}) {
+      if (table_.find(key) && table_.find("state"))
+        table_.at(key).fail(
+            "a network with `state` has no items, and so cannot have this; remove one of the two");
+    }
+    const auto length = table_.find("length"), most = table_.find("max_length");
+    if (length.has_value() != most.has_value())
+      (length ? *length : *most).fail("`length` and `max_length` go together; give both");
+    if (most) made_.max_length = most->as_integer(std::max<std::int64_t>(made_.length, 2), INT32_MAX);
+  }
+
+  const char* updated_key() const { return made_.has_cache ? "cache" : "state"; }
+
   // ---- Tensors
 
   std::size_t find_tensor(const std::string& name) const {
@@ -135,11 +156,19 @@ class NetworkReader {
   }
 
   /// The first step that uses a tensor gives it its type and size, and the others must agree.
-  void use_tensor(const Field& field, std::size_t place, const std::string& layer, const Buffer& item) {
+  void use_tensor(const Field& field, std::size_t place, const std::string& layer, const Buffer& item,
+                  bool is_per_token) {
     Buffer& tensor = made_.tensors[place];
     const auto [first, is_first] = first_users_.try_emplace(place, layer);
     if (is_first) {
       tensor = {tensor.name, item.type, tensor.role, {item.count()}, item.fill, item.low, item.high};
+      if (!is_per_token) return;
+      tensor.shape = {made_.length, item.count() / made_.length};
+      made_.per_token.insert(place);
+    } else if (made_.per_token.contains(place) != is_per_token) {
+      field.fail(fmt::format(
+          "'{}' grows with the length in '{}', but not in '{}'; check the steps' `per_token`", tensor.name,
+          is_per_token ? layer : first->second, is_per_token ? first->second : layer));
     } else if (tensor.type != item.type || tensor.count() != item.count()) {
       field.fail(fmt::format("'{}' takes {} for each item as its '{}', but '{}' has {} in '{}'", layer,
                              elements_text(item), item.name, tensor.name, elements_text(tensor),
@@ -149,7 +178,7 @@ class NetworkReader {
 
   void finish_ports() {
     std::size_t place = 0;
-    for (const char* key : {"inputs", "state", "outputs"}) {
+    for (const char* key : {"inputs", updated_key(), "outputs"}) {
       for (const Field& port : table_.items_of(key)) {
         const bool is_written = is_output(made_.tensors[place].role);
         if (is_written ? writers_[place] == kNoStep : !first_users_.contains(place))
@@ -162,7 +191,13 @@ class NetworkReader {
       shapes->allow_only(transformed(made_.ports(), &Buffer::name));
     for (const Field& field : table_.members_of("shapes")) {
       Buffer& port = made_.tensors[find_tensor(field.key())];
-      const auto shape = transformed(field.items(), [](const Field& side) { return side.as_integer(1); });
+      std::vector<Field> sides = field.items();
+      const bool is_per_token = made_.per_token.contains(find_tensor(field.key()));
+      if (is_per_token && (sides.empty() || sides.front().json() != "length"))
+        field.fail(R"(this tensor grows with the length, so its shape must begin with "length")");
+      if (is_per_token) sides.erase(sides.begin());
+      auto shape = transformed(sides, [](const Field& side) { return side.as_integer(1); });
+      if (is_per_token) shape.insert(shape.begin(), made_.length);
       double count = 1;
       for (const std::int64_t side : shape) count *= static_cast<double>(side);
       if (count != static_cast<double>(port.count()))
@@ -183,26 +218,45 @@ class NetworkReader {
     return family.dynamic ? family.size : 1;
   }
 
+  std::int64_t item_size(const NetworkStep& step) const {
+    const std::int64_t size = step.size * (step.is_per_token ? made_.length : 1);
+    if (size > INT32_MAX) table_.at("length").fail("a step's size for one item must be below 2**31");
+    return size;
+  }
+
   Problem& problem_of(const Field& field, const NetworkStep& step) const {
     const auto sizes = layers_.find(step.layer);
     if (sizes == layers_.end()) {
       const auto names = transformed(layers_, [](const auto& layer) { return layer.first; });
       field.fail(fmt::format("there is no layer '{}'; {}", step.layer, suggestion(step.layer, names)));
     }
-    const auto size_of = [](const Problem* problem) { return problem->families.front().size; };
-    const std::optional<std::string>& dynamic = sizes->second.front()->families.front().dynamic;
+    const Description& first = sizes->second.front()->families.front();
+    const std::optional<std::string>& dynamic = first.dynamic;
+    if (first.length && (!made_.has_length() || first.length->most < made_.max_length))
+      field.fail(fmt::format(
+          "'{}' has a second dynamic size; give the network a `length`, and a `max_length` of at most {}",
+          step.layer, first.length->most));
+    if (first.length && step.is_per_token)
+      field.fail(fmt::format("'{}' takes the length itself; remove `per_token` from this step", step.layer));
     if (!dynamic && step.size != 1 && has_state(made_))
       field.fail(fmt::format("'{}' has no dynamic size; remove `size` from this step", step.layer));
     if (!dynamic) return *sizes->second.front();  // With a batch, `item_buffers` says what is wrong with it.
-    Problem* const* found = find_in(sizes->second, step.size * made_.batch, size_of);
-    if (found == nullptr)
-      field.fail(fmt::format("at batch {}, this step runs '{}' at {} = {}; add that size to the layer",
-                             made_.batch, step.layer, *dynamic, step.size * made_.batch));
+    const std::int64_t size = item_size(step) * made_.batch;
+    const auto found = std::ranges::find_if(sizes->second, [&](const Problem* problem) {
+      const Description& family = problem->families.front();
+      return family.size == size && (!family.length || family.length->tuned == made_.length);
+    });
+    if (found == sizes->second.end())
+      field.fail(
+          fmt::format("at batch {}, this step runs '{}' at {} = {}{}; add that size to the layer",
+                      made_.batch, step.layer, *dynamic, size,
+                      first.length ? fmt::format(" and {} = {}", first.length->name, made_.length) : ""));
     return **found;
   }
 
   ItemBuffers buffers_of(const Field& field, const Description& family, std::int64_t size) const try {
-    ItemBuffers buffers = has_state(made_) ? call_buffers(family) : item_buffers(family, size);
+    ItemBuffers buffers =
+        has_state(made_) ? call_buffers(family) : item_buffers(family, size, made_.has_cache);
     if (const Buffer* fixed = find_in(buffers.resident, false, &Buffer::weights))
       throw InputError(fmt::format("its input '{}' does not grow with `{}`; give it `weights = true`",
                                    fixed->name, *family.dynamic));
@@ -235,9 +289,11 @@ class NetworkReader {
     step.layer = table.at("layer").as_string();
     const auto size = table.find("size");
     step.size = size ? size->as_integer(1, INT32_MAX) : default_size(step.layer);
+    step.is_per_token = table.bool_or("per_token", false);
+    if (step.is_per_token && !made_.has_length()) table.at("per_token").fail("the network has no `length`");
     Problem& problem = problem_of(table.at("layer"), step);
     step.problem = problem.name;
-    const ItemBuffers buffers = buffers_of(table.at("layer"), problem.families.front(), step.size);
+    const ItemBuffers buffers = buffers_of(table.at("layer"), problem.families.front(), item_size(step));
     const auto bind = [&](const char* key, const std::vector<Buffer>& items, const auto& place_of) {
       NetworkStep::Places places;
       const std::vector<Field> fields = tensor_fields(table, key, items);
@@ -246,9 +302,12 @@ class NetworkReader {
         if (is_output(items[i].role) && uses_tensor(places, place))
           fields[i].fail("two outputs of this step have this name; rename one");
         if (items[i].role == Role::inout && made_.tensors[place].role != Role::inout)
-          fields[i].fail(fmt::format("'{}' changes its '{}' in place; list '{}' in the network's `state`",
-                                     step.layer, items[i].name, fields[i].as_string()));
-        use_tensor(fields[i], places[items[i].name] = place, step.layer, items[i]);
+          fields[i].fail(fmt::format("'{}' changes its '{}' in place; list '{}' in the network's `{}`",
+                                     step.layer, items[i].name, fields[i].as_string(), updated_key()));
+        if (made_.has_cache && items[i].role == Role::out && made_.tensors[place].role == Role::inout)
+          fields[i].fail("only an `inout` buffer can update a cache");
+        use_tensor(fields[i], places[items[i].name] = place, step.layer, items[i],
+                   step.is_per_token || contains(buffers.per_token, items[i].name));
       }
       return places;
     };
@@ -316,8 +375,15 @@ class NetworkReader {
     }
     if (places.empty()) list.fail("the list is empty; name the first output of each step that is replaced");
     // Else a step between them could see the state from the wrong side of its update.
-    if (has_state(made_) && *places.rbegin() - *places.begin() >= places.size())
-      list.fail("in a network with `state`, these steps must follow one another; reorder the steps");
+    const auto has_cache = [&](std::size_t step) {
+      return std::ranges::any_of(made_.steps[step].inputs, [&](const auto& input) {
+        return made_.tensors[input.second].role == Role::inout;
+      });
+    };
+    if ((has_state(made_) || std::ranges::any_of(places, has_cache)) &&
+        *places.rbegin() - *places.begin() >= places.size())
+      list.fail(fmt::format("in a network with `{}`, these steps must follow one another; reorder the steps",
+                            updated_key()));
     return {places.begin(), places.end()};
   }
 
@@ -368,13 +434,15 @@ class NetworkReader {
   /// An export has one set of functions for each name.
   void require_own_name() const {
     const auto outline = [](NetworkProblem network) {
-      network.batch = 0;
+      network.batch = network.length = 0;
+      for (const std::size_t tensor : network.per_token) network.tensors[tensor].shape.front() = 0;
       for (NetworkStep& step : network.steps) step.problem.clear();
       return Json(network);
     };
     const auto is_rival = [&](const Problem& other) {
       return other.network && other.network->name == made_.name &&
-             (other.network->batch == made_.batch || outline(*other.network) != outline(made_));
+             ((other.network->batch == made_.batch && other.network->length == made_.length) ||
+              outline(*other.network) != outline(made_));
     };
     if (layers_.contains(made_.name) || std::ranges::any_of(known_, is_rival))
       table_.at("name").fail(fmt::format("there is already a {} named '{}'; rename one",
@@ -393,12 +461,13 @@ class NetworkReader {
 
 }  // namespace
 
-Problem read_network(const Field& table, std::int64_t batch, const std::filesystem::path& folder,
-                     std::vector<Problem>& known, const DeviceInfo& device) {
+Problem read_network(const Field& table, std::int64_t batch, std::int64_t length,
+                     const std::filesystem::path& folder, std::vector<Problem>& known,
+                     const DeviceInfo& device) {
   table.allow_only(keys_of("network"));
   if (const auto params = table.find("params"); params && !params->members().empty())
     params->fail("a network has no parameters; give them to its layers");
-  return NetworkReader(table, batch, folder, known).read(device);
+  return NetworkReader(table, batch, length, folder, known).read(device);
 }
 
 }  // namespace tilesmith

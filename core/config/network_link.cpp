@@ -10,6 +10,7 @@ namespace tilesmith {
 
 Link link_of(const NetworkProblem& network) {
   if (has_state(network)) throw InputError("it has `state`, and so no batch of items");
+  if (network.has_cache || network.has_length()) throw InputError("it has a `cache` or a `length`");
   std::vector<Buffer> ports = network.ports();
   if (ports.size() != 2) {
     const auto inputs = std::ranges::count(ports, Role::in, &Buffer::role);

@@ -8,8 +8,10 @@
 
 namespace tilesmith {
 
-TILESMITH_JSON_FIELDS(NetworkStep, layer, problem, size, inputs, outputs, weights, name, replaces)
-TILESMITH_JSON_FIELDS(NetworkProblem, name, batch, tensors, weights, steps, file, unused)
+TILESMITH_JSON_FIELDS(NetworkStep, layer, problem, size, inputs, outputs, weights, name, replaces,
+                      is_per_token)
+TILESMITH_JSON_FIELDS(NetworkProblem, name, batch, tensors, weights, steps, file, unused, length, max_length,
+                      per_token, has_cache)
 
 std::vector<Buffer> NetworkProblem::ports() const {
   return {tensors.begin(), std::ranges::find(tensors, Role::workspace, &Buffer::role)};

@@ -7,7 +7,7 @@
 namespace tilesmith {
 
 bool has_state(const NetworkProblem& network) {
-  return contains(network.tensors, Role::inout, &Buffer::role);
+  return !network.has_cache && contains(network.tensors, Role::inout, &Buffer::role);
 }
 
 ItemBuffers call_buffers(const Description& family) {

@@ -17,7 +17,10 @@ double Problem::device_bytes(const Assignment& reference_values) const {
     double bytes = 0;
     for (const Buffer& stored : network->weights)
       bytes += kWeightCopies * static_cast<double>(stored.bytes());
-    auto item_bytes = static_cast<double>(plan_arena(*network, network->running_order({})).bytes);
+    const std::vector<std::size_t> order = network->running_order({});
+    auto item_bytes =
+        static_cast<double>(plan_arena(*network, order).bytes +
+                            plan_arena(*network, order, /*per_token=*/true).bytes * network->length);
     for (const Buffer& port : network->ports()) item_bytes += static_cast<double>(port.bytes());
     return bytes + kTensorCopies * item_bytes * static_cast<double>(network->batch);
   }
@@ -39,9 +42,13 @@ std::string Problem::contents_key() const {
 
 std::string layer_name(const std::string& problem, const Description& family) {
   std::string name = problem + "/";
-  const std::string part = fmt::format("/{}={}/", family.dynamic.value_or(""), family.size);
-  if (const std::size_t start = name.rfind(part); start != std::string::npos)
-    name.erase(start, part.size() - 1);
+  const auto remove = [&name](const std::string& key, std::int64_t size) {
+    const std::string part = fmt::format("/{}={}/", key, size);
+    if (const std::size_t start = name.rfind(part); start != std::string::npos)
+      name.erase(start, part.size() - 1);
+  };
+  remove(family.dynamic.value_or(""), family.size);
+  if (family.length) remove(family.length->name, family.length->tuned);
   name.pop_back();
   return name;
 }

@@ -25,8 +25,15 @@ TILESMITH_JSON_ENUM(Evidence)
 std::vector<Value> Description::variables(const Assignment& values, std::int64_t at_size) const {
   std::vector<Value> all = values;
   all.emplace_back(at_size);
+  all.emplace_back(tuned_length());
   all.emplace_back(kBufferAlignment);
   return all;
+}
+
+Description Description::at_length(std::int64_t other) const {
+  Description moved = *this;
+  if (moved.length) moved.length->tuned = other;
+  return moved;
 }
 
 Assignment Description::first_values() const {
@@ -62,7 +69,7 @@ bool Description::is_valid_at(const Assignment& values, std::int64_t at_size, st
 }
 
 std::optional<std::int64_t> Description::claimed_alignment(const Assignment& values) const {
-  const auto reads_alignment = [this](const Rule& rule) { return rule.formula.reads(params.size() + 1); };
+  const auto reads_alignment = [this](const Rule& rule) { return rule.formula.reads(params.size() + 2); };
   if (std::ranges::none_of(valid_when, reads_alignment)) return std::nullopt;
   std::int64_t alignment = 1;
   while (alignment < kBufferAlignment && !is_valid_at(values, size, alignment)) alignment *= 2;
@@ -70,14 +77,16 @@ std::optional<std::int64_t> Description::claimed_alignment(const Assignment& val
 }
 
 bool Description::is_tied_to_size() const {
-  const auto follows = [this](const Formula& side) { return follows_size(side); };
+  const auto follows = [this](const Formula& side) { return follows_size(side) || follows_length(side); };
   return !expected.empty() || std::ranges::any_of(kernel.args, [&](const ArgumentRule& arg) {
     return inputs.contains(arg.name) && std::ranges::any_of(arg.shape, follows);
   });
 }
 
 bool Description::set_up_follows_size() const {
-  const auto follows = [this](const Formula& formula) { return follows_size(formula); };
+  const auto follows = [this](const Formula& formula) {
+    return follows_size(formula) || follows_length(formula);
+  };
   const auto any_follows = [&](const std::vector<Formula>& formulas) {
     return std::ranges::any_of(formulas, follows);
   };

@@ -34,8 +34,16 @@ constexpr auto spellings(Evidence /*tag*/) {
 }
 TILESMITH_DECLARE_JSON(Evidence);
 
+/// A second dynamic size, such as the tokens of a sequence. Unlike the first, it has a stated limit.
+struct Length {
+  std::string name;
+  std::int64_t tuned = 1, most = 1;
+
+  bool operator==(const Length&) const = default;
+};
+
 /// One family of kernels, in the terms of docs/kernels.md. The variables of its formulas are the parameters,
-/// then the dynamic size, then the alignment.
+/// then the dynamic size, the length and the alignment.
 struct Description {
   std::string name;
   std::string definition;  ///< The JSON that it was read from.
@@ -48,6 +56,7 @@ struct Description {
   std::vector<Rule> valid_when;
   std::optional<std::string> dynamic;
   std::int64_t size = 0;  ///< The dynamic size that is tuned for.
+  std::optional<Length> length;
 
   std::optional<Assignment> default_params, portable, fallback;
   std::optional<Assignment> stand_in;  ///< Takes the place of a first candidate that cannot be the reference.
@@ -72,6 +81,9 @@ struct Description {
 
   std::vector<Value> variables(const Assignment& values, std::int64_t at_size) const;
   std::vector<Value> variables(const Assignment& values) const { return variables(values, size); }
+  std::int64_t tuned_length() const { return length ? length->tuned : 1; }
+  /// The same family, as if it were tuned for this length.
+  Description at_length(std::int64_t other) const;
   Assignment first_values() const;
   /// The buffers that all candidates share, at the tuned size.
   std::vector<Buffer> shared_buffers() const { return kernel.shared_buffers(variables(first_values())); }
@@ -89,8 +101,9 @@ struct Description {
   bool is_tied_to_size() const;
 
   bool follows_size(const Formula& formula) const { return formula.reads(params.size()); }
+  bool follows_length(const Formula& formula) const { return formula.reads(params.size() + 1); }
 
-  /// True if its weights or its `prepare` steps depend on the dynamic size, and so serve the tuned one alone.
+  /// True if its weights or its `prepare` steps depend on a dynamic size, and so serve the tuned one alone.
   bool set_up_follows_size() const;
 
   /// The reference's parameters: its own, and otherwise those of `default`, `portable`, `stand_in` or

@@ -8,11 +8,12 @@ namespace tilesmith {
 struct ItemBuffers {
   std::vector<Buffer> inputs, outputs;  ///< For one item.
   std::vector<Buffer> resident;         ///< Its weights and other inputs, which do not grow.
+  std::vector<std::string> per_token;   ///< The inputs and outputs that are in proportion to its length.
 };
 
 /// `size` is the dynamic size for one item. Throws an InputError that says why, if items cannot pass through
-/// this family.
-ItemBuffers item_buffers(const Description& family, std::int64_t size);
+/// this family. If it `may_update`, its `inout` buffers are among the outputs.
+ItemBuffers item_buffers(const Description& family, std::int64_t size, bool may_update = false);
 
 /// A layer as a pipeline sees it: items stream from one buffer to another.
 struct Link {

@@ -61,11 +61,31 @@ class DescriptionReader {
       names.push_back(new_name(field));
       scope_.define_constant(field.key(), chosen(field).as_value());
     }
-    if (const auto dynamic = table_.find("dynamic")) {
-      made_.dynamic = dynamic->as_choice(names);
+    const std::vector<Field> dynamic = table_.items_of("dynamic");
+    if (dynamic.size() > 2) dynamic[2].fail("at most two sizes can be dynamic; compile the others in");
+    if (!dynamic.empty()) {
+      made_.dynamic = dynamic[0].as_choice(names);
       made_.size = chosen(table_.at("problem").at(*made_.dynamic)).as_integer(1);
       scope_.define_constant(*made_.dynamic, made_.size);
     }
+    if (dynamic.size() == 2) {
+      read_length(dynamic[1], chosen(table_.at("problem").at(dynamic[1].as_choice(names))));
+    } else if (const auto most = table_.find("max_length")) {
+      most->fail(R"(this limits a second dynamic size; name one, as in dynamic = ["batch", "length"])");
+    }
+  }
+
+  void read_length(const Field& name, const Field& tuned) {
+    if (tuned.key() == made_.dynamic) name.fail("this size is named twice");
+    if (!table_.find("max_length"))
+      name.fail(fmt::format("a second dynamic size needs a limit; give the largest `{}` in `max_length`",
+                            tuned.key()));
+    const std::int64_t most = table_.at("max_length").as_integer(2, INT32_MAX);
+    made_.length = {tuned.key(), tuned.as_integer(1, most), most};
+    scope_.define_constant(tuned.key(), made_.length->tuned);
+    Json single = table_.json();  // The table may list several lengths.
+    single["problem"][tuned.key()] = made_.length->tuned;
+    made_.definition = json_text(single);
   }
 
   void read_params() {
@@ -75,6 +95,7 @@ class DescriptionReader {
       scope_.define_variable(field.key());
     }
     scope_.define_variable(made_.dynamic.value_or(kUnnamed));
+    scope_.define_variable(made_.length ? made_.length->name : kUnnamed);
   }
 
   static std::vector<Rule> rules_of(const std::vector<Field>& fields, const Scope& scope) {

@@ -132,7 +132,7 @@ class RecipeReader {
  private:
   Formula compile_time(const Field& field, const Expression& expression) const {
     Formula formula(field, expression, scope_);
-    if (formula.reads(params_.size())) {
+    if (formula.reads(params_.size()) || formula.reads(params_.size() + 1)) {
       field.fail("the dynamic size cannot be compiled in; pass it as an argument, or remove `dynamic`");
     }
     return formula;

@@ -43,7 +43,8 @@ Terms::Term Terms::of(const Residual& residual) {
                                                   "float", "int", "max",    "min"};
   const auto& [kind, number, name, operands] = residual;
   if (kind == Residual::Kind::failure) return constant(runtime::Number::invalid());
-  if (kind == Residual::Kind::variable) return name == "alignment" ? runtime::kAlignment : runtime::kSize;
+  if (kind == Residual::Kind::variable)
+    return name == "alignment" ? runtime::kAlignment : name == "length" ? runtime::kLength : runtime::kSize;
   if (kind == Residual::Kind::constant) return constant(expr::number_of(number));
   std::vector<Term> terms(operands.size());
   std::ranges::transform(operands, terms.begin(), [this](const Residual& operand) { return of(operand); });

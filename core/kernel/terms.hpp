@@ -18,7 +18,7 @@ class Terms {
 
   Term constant(runtime::Number number);
   Term apply(runtime::Operation operation, std::vector<Term> operands);
-  /// Its variables are "alignment", and the size under any other name.
+  /// Its variables are "alignment", "length", and the first size under any other name.
   Term of(const Residual& residual);
   Term product(std::int64_t first, std::vector<Term> factors);
 

@@ -141,7 +141,7 @@ struct Kernel {
 
   Image cubin, ptx;
   std::vector<Constant> constants;
-  std::vector<std::int64_t> tuned_sizes;  ///< Where it won. None for the fallback and the portable kernel.
+  std::vector<Size> tuned_sizes;  ///< Where it won. None for the fallback and the portable kernel.
   std::size_t packed_bytes = 0;
   Plan prepare, run;
   std::size_t device_launches = 0;  ///< How many launches from the device may wait at once.
@@ -173,12 +173,13 @@ struct LayerInfo {
   bool is_stateless = true;      ///< Its kernels write no `__device__` variable.
   bool realigns = false;  ///< Its kernels work on copies of misaligned buffers, which lie in the workspace.
   std::vector<Kernel> kernels;
+  std::int64_t max_length = 1;  ///< The limit of its second dynamic size.
 
   std::size_t weight_bytes(std::size_t place) const {
     return formulas.values[weights[place].bytes].integer();
   }
   auto fields() {
-    return std::tie(formulas, weights, inputs, is_idle_at_zero, is_stateless, realigns, kernels);
+    return std::tie(formulas, weights, inputs, is_idle_at_zero, is_stateless, realigns, kernels, max_length);
   }
 };
 

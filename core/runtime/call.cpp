@@ -52,9 +52,9 @@ Call::Call(const Plan& plan, const Module& module)
 
 // ---- A new size
 
-[[gnu::flatten]] bool Call::resize(std::int64_t n, std::int64_t alignment) {
+[[gnu::flatten]] bool Call::resize(Size size, std::int64_t alignment) {
   is_laid_out_ = false;
-  plan_.formulas.evaluate<Number>(terms_.data(), n, alignment);
+  plan_.formulas.evaluate<Number>(terms_.data(), size.n, size.length, alignment);
   for (const Term condition : plan_.conditions) {
     if (!terms_[condition].is_true()) return false;
   }
@@ -218,9 +218,9 @@ void Call::prepare(const Kernel& kernel, const Bindings& bindings, Stream stream
 // ---- Many sizes at once
 
 Forecast::Forecast(const Plan& plan, const Module& module, std::int64_t low, std::int64_t high,
-                   std::int64_t alignment) {
+                   std::int64_t max_length, std::int64_t alignment) {
   std::vector<Range> terms(plan.formulas.values.begin(), plan.formulas.values.end());
-  plan.formulas.evaluate<Range>(terms.data(), {low, high}, alignment);
+  plan.formulas.evaluate<Range>(terms.data(), {low, high}, {std::int64_t{1}, max_length}, alignment);
   const auto require = [this](const Range& condition) {
     is_certain = is_certain && condition.is_true();
     return is_possible = is_possible && !condition.is_false() && !condition.is_empty();

@@ -21,7 +21,7 @@ class Call {
   Call(Call&&) = default;  // A copy would point into the original.
 
   /// False if the plan cannot serve this size and alignment.
-  bool resize(std::int64_t n, std::int64_t alignment);
+  bool resize(Size size, std::int64_t alignment);
   std::size_t workspace_bytes() const { return parts_.back(); }
 
   /// Only after a `resize` that gave true. A launch that overlaps may read its weights before it waits, so
@@ -61,10 +61,10 @@ class Call {
   bool is_laid_out_ = false;
 };
 
-/// What `Call::resize` would say at all sizes from `low` to `high`.
+/// What `Call::resize` would say at all sizes from `low` to `high`, and at all lengths up to `max_length`.
 struct Forecast {
   Forecast(const Plan& plan, const Module& module, std::int64_t low, std::int64_t high,
-           std::int64_t alignment);
+           std::int64_t max_length, std::int64_t alignment);
 
   bool is_possible = true;     ///< False if the plan can serve none of the sizes.
   bool is_certain = true;      ///< True if it can serve them all.

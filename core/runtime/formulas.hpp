@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <tuple>
 #include <vector>
 
@@ -66,22 +67,40 @@ Value apply(Operation operation, const Value& a, const Value& b, const Value& c)
 
 /// A place among the values of some Formulas. What a call decides comes first.
 using Term = std::uint32_t;
-constexpr Term kSize = 0, kAlignment = 1;
+constexpr Term kSize = 0, kLength = 1, kAlignment = 2;
 
-/// Expressions over the size and the alignment of a call. What they have in common is computed once.
+/// The dynamic sizes of a call. A size that a layer or a network does not have is 1.
+struct Size {
+  Size(std::int64_t first = 1, std::int64_t second = 1) : n(first), length(second) {}
+
+  std::int64_t n, length;
+
+  /// The product of the ratios of the sizes, which is 1 for the same ones.
+  double distance_to(Size other) const {
+    const auto ratio = [](std::int64_t a, std::int64_t b) {
+      return static_cast<double>(std::max(a, b)) / static_cast<double>(std::min(a, b));
+    };
+    return ratio(n, other.n) * ratio(length, other.length);
+  }
+  bool operator==(const Size& other) const { return n == other.n && length == other.length; }
+  bool operator<(const Size& other) const { return std::tie(n, length) < std::tie(other.n, other.length); }
+};
+
+/// Expressions over the sizes and the alignment of a call. What they have in common is computed once.
 struct Formulas {
   struct Step {
     Operation operation;
     Term result, a, b, c;
   };
 
-  std::vector<Number> values{0, 0};  ///< The constants, and room for the other terms.
+  std::vector<Number> values{0, 0, 0};  ///< The constants, and room for the other terms.
   std::vector<Step> steps;
 
   /// `terms` started as a copy of `values`.
   template <class Value>
-  void evaluate(Value* terms, Value size, Value alignment) const {
+  void evaluate(Value* terms, Value size, Value length, Value alignment) const {
     terms[kSize] = size;
+    terms[kLength] = length;
     terms[kAlignment] = alignment;
     for (const Step& step : steps)
       terms[step.result] = apply(step.operation, terms[step.a], terms[step.b], terms[step.c]);

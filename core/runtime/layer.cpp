@@ -13,19 +13,17 @@ std::int64_t alignment_of(std::uint64_t bits) {
 }
 
 /// The ratio to the nearest size at which the kernel won, which is 1 for that size alone.
-double distance(const Kernel& kernel, std::int64_t n) {
+double distance(const Kernel& kernel, Size size) {
   double nearest = HUGE_VAL;
-  for (const std::int64_t tuned : kernel.tuned_sizes)
-    nearest =
-        std::min(nearest, static_cast<double>(std::max(n, tuned)) / static_cast<double>(std::min(n, tuned)));
+  for (const Size tuned : kernel.tuned_sizes) nearest = std::min(nearest, size.distance_to(tuned));
   return nearest;
 }
 
 /// Whether `a` is tried before `b` at every size from `low` to `high`. The sizes that are nearer to `b` lie
 /// around its tuned ones, so it is enough to look at those and at the ends.
 bool always_precedes(const Kernel& a, const Kernel& b, bool wins_ties, std::int64_t low, std::int64_t high) {
-  const auto precedes = [&](std::int64_t size) {
-    const std::int64_t n = std::clamp(size, low, high);
+  const auto precedes = [&](Size size) {
+    const std::int64_t n = std::clamp(size.n, low, high);
     return distance(a, n) < distance(b, n) || (wins_ties && distance(a, n) == distance(b, n));
   };
   return precedes(low) && precedes(high) && std::all_of(b.tuned_sizes.begin(), b.tuned_sizes.end(), precedes);
@@ -80,7 +78,7 @@ Status Layer::set_up(const LayerInfo& info, const std::vector<const void*>& weig
   const Status status = set_weights(weights, stream);
   workspace_ = Staircase([this](std::int64_t n) { return workspace_at(n); },
                          [this](std::int64_t low, std::int64_t high) { return workspace_bound(low, high); });
-  recent_.front().n = 0;  // Its choices were made before the promise.
+  recent_.front().size = 0;  // Its choices were made before the promise.
   check(driver()->synchronize_stream(stream));
   return status;
 }
@@ -132,8 +130,8 @@ std::vector<Extent> Layer::weights_read_by(const Loaded& loaded) const {
   return extents;
 }
 
-const std::vector<Extent>& Layer::weights_read(std::int64_t n) const {
-  const Loaded* loaded = take(n, kFullAlignment)->loaded;
+const std::vector<Extent>& Layer::weights_read(Size size) const {
+  const Loaded* loaded = take(size, kFullAlignment)->loaded;
   return (loaded != nullptr ? *loaded : kernels_.front()).weights_read;
 }
 
@@ -161,26 +159,31 @@ Status Layer::set_weights(const std::vector<const void*>& weights, Stream stream
 // ---- The workspace
 
 std::size_t Layer::workspace_at(std::int64_t n) const {
+  if (info_->max_length > 1) {  // The lengths are too many to try each.
+    const double bound = workspace_bound(n, n);
+    if (bound < 0x1p62) return static_cast<std::size_t>(bound);
+  }
   std::size_t most = 0;
   Recent& recent = recent_.front();
   for (std::int64_t alignment = least_alignment(); alignment <= kFullAlignment; alignment *= 2) {
-    choose_kernel(recent, n, alignment, /*is_promised=*/false);
+    choose_kernel(recent, {n, info_->max_length}, alignment, /*is_promised=*/false);
     if (recent.call != nullptr) most = std::max(most, recent.call->workspace_bytes());
   }
   return most;
 }
 
-// A kernel counts unless one that is tried before it serves all of the sizes.
+// A kernel counts unless one that is tried before it serves all of the sizes. With a length, that order is
+// not known.
 double Layer::workspace_bound(std::int64_t low, std::int64_t high) const {
   double most = 0;
   std::vector<Forecast> forecasts;
   for (std::int64_t alignment = least_alignment(); alignment <= kFullAlignment; alignment *= 2) {
     forecasts.clear();
     for (const Loaded& loaded : kernels_)
-      forecasts.emplace_back(loaded.kernel->run, *loaded.module, low, high, alignment);
+      forecasts.emplace_back(loaded.kernel->run, *loaded.module, low, high, info_->max_length, alignment);
     for (std::size_t i = 0; i < kernels_.size(); ++i) {
       bool counts = forecasts[i].is_possible && forecasts[i].workspace_bytes > most;
-      for (std::size_t j = 0; counts && j < kernels_.size(); ++j) {
+      for (std::size_t j = 0; counts && info_->max_length == 1 && j < kernels_.size(); ++j) {
         counts = !forecasts[j].is_certain ||
                  !always_precedes(*kernels_[j].kernel, *kernels_[i].kernel, j < i, low, high);
       }
@@ -190,17 +193,17 @@ double Layer::workspace_bound(std::int64_t low, std::int64_t high) const {
   return most;
 }
 
-std::size_t Layer::workspace_size_aligned(std::int64_t n) const {
-  const std::size_t bytes = workspace_.at(n);
+std::size_t Layer::workspace_size_aligned(Size size) const {
+  const std::size_t bytes = workspace_.at(size.n);
   return bytes == 0 ? 0 : bytes + kFullAlignment - 1;  // With room to align it.
 }
 
 // The copies of misaligned buffers follow the kernel's own workspace.
-std::size_t Layer::workspace_size(std::int64_t n) const {
-  if (!info_->realigns || n <= 0) return workspace_size_aligned(n);
+std::size_t Layer::workspace_size(Size size) const {
+  if (!info_->realigns || size.n <= 0) return workspace_size_aligned(size);
   std::vector<Number> terms = info_->formulas.values;
-  info_->formulas.evaluate<Number>(terms.data(), n, kFullAlignment);
-  std::size_t bytes = workspace_.at(n) + kFullAlignment - 1;
+  info_->formulas.evaluate<Number>(terms.data(), size.n, info_->max_length, kFullAlignment);
+  std::size_t bytes = workspace_.at(size.n) + kFullAlignment - 1;
   for (const Operand& input : info_->inputs) {
     if (!terms[input.bytes].is_within(0, std::int64_t{1} << 56)) return SIZE_MAX;
     bytes += aligned(terms[input.bytes].integer());
@@ -211,8 +214,8 @@ std::size_t Layer::workspace_size(std::int64_t n) const {
 // ---- Picking a kernel
 
 // The promised workspace rules a kernel out only where a forecast could not bound its need.
-void Layer::choose_kernel(Recent& recent, std::int64_t n, std::int64_t alignment, bool is_promised) const {
-  recent.n = n;
+void Layer::choose_kernel(Recent& recent, Size size, std::int64_t alignment, bool is_promised) const {
+  recent.size = size;
   recent.alignment = alignment;
   const bool copies = alignment < least_alignment();
   if (copies) alignment = kPacketAlignment;
@@ -221,7 +224,7 @@ void Layer::choose_kernel(Recent& recent, std::int64_t n, std::int64_t alignment
   for (Rank tried{0, kernels_.data()};;) {
     Rank next{0, nullptr};
     for (const Loaded& loaded : kernels_) {
-      const Rank rank{distance(*loaded.kernel, n), &loaded};
+      const Rank rank{distance(*loaded.kernel, size), &loaded};
       if (rank > tried && (next.second == nullptr || rank < next)) next = rank;
     }
     const auto [ratio, loaded] = tried = next;
@@ -229,40 +232,42 @@ void Layer::choose_kernel(Recent& recent, std::int64_t n, std::int64_t alignment
     recent.call = loaded != nullptr ? &recent.calls[loaded - kernels_.data()] : nullptr;
     recent.match = Match::none;
     if (loaded == nullptr) return;
-    if (!recent.call->resize(n, alignment)) continue;
+    if (!recent.call->resize(size, alignment)) continue;
     if (const std::size_t need = recent.call->workspace_bytes();
-        is_promised && need > 0 && need > workspace_.at(n))
+        is_promised && need > 0 && need > workspace_.at(size.n))
       continue;
     const bool is_tuned = !copies && loaded->module->is_native() && !loaded->kernel->tuned_sizes.empty();
     recent.match = !is_tuned ? Match::fallback : ratio == 1 ? Match::exact : Match::near;
-    return info_->formulas.evaluate<Number>(recent.terms.data(), n, alignment);
+    return info_->formulas.evaluate<Number>(recent.terms.data(), size.n, size.length, alignment);
   }
 }
 
 // A thread that finds its entry in use takes the next.
-Layer::Taken Layer::take(std::int64_t n, std::int64_t alignment) const {
-  const std::size_t home = (static_cast<std::size_t>(n) + alignment) % kRecentCalls;
+Layer::Taken Layer::take(Size size, std::int64_t alignment) const {
+  const std::size_t home = (static_cast<std::size_t>(size.n) + size.length - 1 + alignment) % kRecentCalls;
   std::size_t place = home;
   while (recent_[place].is_taken.exchange(true, std::memory_order_acquire)) {
     place = (place + 1) % kRecentCalls;
     if (place == home) std::this_thread::yield();
   }
   Recent& recent = recent_[place];
-  if (recent.n != n || recent.alignment != alignment)
-    choose_kernel(recent, n, alignment, /*is_promised=*/true);
+  if (!(recent.size == size) || recent.alignment != alignment)
+    choose_kernel(recent, size, alignment, /*is_promised=*/true);
   return Taken(&recent);
 }
 
-Match Layer::match(std::int64_t n, std::size_t alignment) const {
-  if (n <= 0) return n == 0 && info_->is_idle_at_zero ? Match::exact : Match::none;
-  return take(n, alignment_of(alignment))->match;
+Match Layer::match(Size size, std::size_t alignment) const {
+  if (size.length < 1 || size.length > info_->max_length) return Match::none;
+  if (size.n <= 0) return size.n == 0 && info_->is_idle_at_zero ? Match::exact : Match::none;
+  return take(size, alignment_of(alignment))->match;
 }
 
 /// Gives `action` the kernel for this call, or says why there is none.
 template <class Action>
-Status Layer::with_kernel(std::int64_t n, const std::uint64_t* inputs, const Action& action) const {
-  if (n < 0) return Status::invalid_argument;
-  if (n == 0) return info_->is_idle_at_zero ? Status::ok : Status::unsupported_size;
+Status Layer::with_kernel(Size size, const std::uint64_t* inputs, const Action& action) const {
+  if (size.n < 0 || size.length < 0) return Status::invalid_argument;
+  if (size.length == 0 || size.length > info_->max_length) return Status::unsupported_size;
+  if (size.n == 0) return info_->is_idle_at_zero ? Status::ok : Status::unsupported_size;
   std::uint64_t address_bits = 0;
   for (const Operand& input : info_->inputs) {
     const std::uint64_t bits = *inputs++;
@@ -271,13 +276,13 @@ Status Layer::with_kernel(std::int64_t n, const std::uint64_t* inputs, const Act
     if ((bits & (input.element_bytes - 1)) != 0) return Status::misaligned;
     address_bits |= bits;
   }
-  if (const Taken recent = take(n, alignment_of(address_bits)); recent->call != nullptr)
+  if (const Taken recent = take(size, alignment_of(address_bits)); recent->call != nullptr)
     return catching_failures([&] { return action(*recent); });
-  return match(n, kFullAlignment) != Match::none ? Status::misaligned : Status::unsupported_size;
+  return match(size, kFullAlignment) != Match::none ? Status::misaligned : Status::unsupported_size;
 }
 
-Status Layer::validate(std::int64_t n, const std::uint64_t* inputs) const {
-  return with_kernel(n, inputs, [](const Recent& /*recent*/) { return Status::ok; });
+Status Layer::validate(Size size, const std::uint64_t* inputs) const {
+  return with_kernel(size, inputs, [](const Recent& /*recent*/) { return Status::ok; });
 }
 
 // ---- Calling
@@ -331,9 +336,9 @@ void Layer::launch(Recent& recent, Bindings bindings, Stream stream, bool may_ov
   }
 }
 
-Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
+Status Layer::enqueue(Size size, const std::uint64_t* inputs, Address workspace, Stream stream,
                       bool may_overlap, bool may_alias) const {
-  return with_kernel(n, inputs, [&](Recent& recent) {
+  return with_kernel(size, inputs, [&](Recent& recent) {
     if (!may_alias && !has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const ContextScope scope(context_);
     const auto work = [&] {
@@ -345,9 +350,9 @@ Status Layer::enqueue(std::int64_t n, const std::uint64_t* inputs, Address works
   });
 }
 
-Status Layer::enqueue_with(const void* const* weights, std::int64_t n, const std::uint64_t* inputs,
+Status Layer::enqueue_with(const void* const* weights, Size size, const std::uint64_t* inputs,
                            Address workspace, Stream stream) const {
-  return with_kernel(n, inputs, [&](Recent& recent) {
+  return with_kernel(size, inputs, [&](Recent& recent) {
     if (!has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const Kernel& kernel = *recent.loaded->kernel;
     bool writes_handle = !info_->is_stateless || kernel.packed_bytes > 0 || !kernel.constants.empty();

@@ -29,18 +29,17 @@ class Layer {
   /// Once, and first. `info` must outlive the layer. It may throw a DriverFailure.
   Status set_up(const LayerInfo& info, const std::vector<const void*>& weights, Stream stream);
 
-  /// Enough for every size up to `n`, at any alignment.
-  std::size_t workspace_size(std::int64_t n) const;
+  /// Enough for every size up to this one, at any length and alignment.
+  std::size_t workspace_size(Size size) const;
   /// The same for buffers that are aligned to kPacketAlignment.
-  std::size_t workspace_size_aligned(std::int64_t n) const;
-  Match match(std::int64_t n, std::size_t alignment) const;
+  std::size_t workspace_size_aligned(Size size) const;
+  Match match(Size size, std::size_t alignment) const;
   /// Unless it `may_overlap`, its first launch waits for the kernel before it in the usual way. A caller that
   /// has verified a call with buffers that share memory says that they `may_alias`.
-  Status enqueue(std::int64_t n, const std::uint64_t* inputs, Address workspace, Stream stream,
+  Status enqueue(Size size, const std::uint64_t* inputs, Address workspace, Stream stream,
                  bool may_overlap = true, bool may_alias = false) const;
-  Status run(std::int64_t n, std::initializer_list<std::uint64_t> inputs, void* workspace,
-             Stream stream) const {
-    return enqueue(n, inputs.begin(), bits_of(workspace), stream);
+  Status run(Size size, std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const {
+    return enqueue(size, inputs.begin(), bits_of(workspace), stream);
   }
 
   // For PyTorch, where weights can change unseen.
@@ -48,19 +47,19 @@ class Layer {
   Status set_weights(const std::vector<const void*>& weights, Stream stream) const;
   /// Like `run`, but on the weights as they are when the GPU gets to the call. It packs them for this one
   /// kernel, so `run` needs `set_weights` afterwards.
-  Status enqueue_with(const void* const* weights, std::int64_t n, const std::uint64_t* inputs,
-                      Address workspace, Stream stream) const;
-  Status run_with(std::initializer_list<const void*> weights, std::int64_t n,
+  Status enqueue_with(const void* const* weights, Size size, const std::uint64_t* inputs, Address workspace,
+                      Stream stream) const;
+  Status run_with(std::initializer_list<const void*> weights, Size size,
                   std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const {
-    return enqueue_with(weights.begin(), n, inputs.begin(), bits_of(workspace), stream);
+    return enqueue_with(weights.begin(), size, inputs.begin(), bits_of(workspace), stream);
   }
 
   // For pipelines and networks.
   CUctx_st* context() const { return context_; }
   bool is_stateless() const { return info_->is_stateless; }
-  Status validate(std::int64_t n, const std::uint64_t* inputs) const;
+  Status validate(Size size, const std::uint64_t* inputs) const;
   /// The weights that a call with aligned buffers reads, packed or not.
-  const std::vector<Extent>& weights_read(std::int64_t n) const;
+  const std::vector<Extent>& weights_read(Size size) const;
 
  private:
   struct Loaded {
@@ -74,7 +73,8 @@ class Layer {
   /// All that follows from the size and the alignment of a recent call.
   struct alignas(64) Recent {
     std::atomic<bool> is_taken{false};
-    std::int64_t n = 0, alignment = 0;
+    Size size = 0;
+    std::int64_t alignment = 0;
     Match match = Match::none;
     const Loaded* loaded = nullptr;  ///< The kernel that serves it, if any,
     Call* call = nullptr;            ///< and its entry in `calls`.
@@ -96,10 +96,10 @@ class Layer {
   void prepare(const Loaded& loaded, const Address* weights, Stream stream) const;
   std::size_t workspace_at(std::int64_t n) const;
   double workspace_bound(std::int64_t low, std::int64_t high) const;
-  void choose_kernel(Recent& recent, std::int64_t n, std::int64_t alignment, bool is_promised) const;
-  Taken take(std::int64_t n, std::int64_t alignment) const;
+  void choose_kernel(Recent& recent, Size size, std::int64_t alignment, bool is_promised) const;
+  Taken take(Size size, std::int64_t alignment) const;
   template <class Action>
-  Status with_kernel(std::int64_t n, const std::uint64_t* inputs, const Action& action) const;
+  Status with_kernel(Size size, const std::uint64_t* inputs, const Action& action) const;
   Span span_of(const Recent& recent, const std::uint64_t* inputs, std::size_t place) const;
   bool clashes(const Recent& recent, const std::uint64_t* inputs, const Span& span, std::size_t count) const;
   bool has_room(const Recent& recent, const std::uint64_t* inputs, Address workspace) const;

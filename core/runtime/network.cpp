@@ -75,9 +75,11 @@ Status Network::set_up_steps(const NetworkInfo& info, const Find& find_weights, 
   context_ = layers_.front().context();
   const ContextScope scope(context_);
   if (info.prefetches) prefetcher_.load();
-  for (const NetworkInfo::Port& port : info.ports) widest = std::max(widest, port.item_bytes);
-  for (const NetworkInfo::Schedule& schedule : info.schedules) widest = std::max(widest, schedule.item_bytes);
-  most_items_ = info.has_state ? 1 : static_cast<std::int64_t>((std::size_t{1} << 60) / widest);
+  for (const NetworkInfo::Port& port : info.ports) widest = std::max(widest, port.bytes);
+  for (const NetworkInfo::Schedule& schedule : info.schedules)
+    widest = std::max(widest, schedule.arena.at(1));
+  most_items_ =
+      info.has_state ? 1 : static_cast<std::int64_t>((std::size_t{1} << 60) / widest) / info.max_length;
   return Status::ok;
 }
 
@@ -124,27 +126,28 @@ bool Network::is_stateless() const {
 
 // ---- The workspace: the arena, and then one place for the scratch of every step
 
-std::size_t Network::workspace_size(const NetworkInfo::Schedule& schedule, std::int64_t n) const {
+std::size_t Network::workspace_size(const NetworkInfo::Schedule& schedule, Size size) const {
   std::size_t scratch = 0;
   for (const NetworkInfo::Schedule::Entry& entry : schedule.entries) {
     const NetworkInfo::Step& step = info_->steps[entry.step];
-    std::size_t own = layers_[entry.step].workspace_size_aligned(step.size * n);
+    std::size_t own = layers_[entry.step].workspace_size_aligned(info_->size_of(entry.step, size));
     for (const std::size_t tensor : step.tensors) {  // Only the caller's can be misaligned.
       if (tensor < info_->ports.size() && info_->layers[step.layer].realigns)
-        own += aligned(info_->ports[tensor].item_bytes * n);
+        own += aligned(info_->ports[tensor].bytes_at(size));
     }
     scratch = std::max(scratch, own);
   }
-  const std::size_t bytes = schedule.item_bytes * n + scratch;
+  const std::size_t bytes = schedule.arena.at(size) + scratch;
   return bytes == 0 ? 0 : bytes + kFullAlignment - 1;  // With room to align it.
 }
 
-std::size_t Network::workspace_size(std::int64_t n) const {
-  if (n <= 0) return 0;
-  if (n > most_items_) return SIZE_MAX;
+std::size_t Network::workspace_size(Size size) const {
+  if (size.n <= 0 || size.length <= 0) return 0;
+  if (size.n > most_items_) return SIZE_MAX;
+  size.length = std::min(size.length, info_->max_length);
   std::size_t most = 0;
   for (const NetworkInfo::Schedule& schedule : info_->schedules)
-    most = std::max(most, workspace_size(schedule, n));
+    most = std::max(most, workspace_size(schedule, size));
   return most;
 }
 
@@ -153,22 +156,23 @@ std::size_t Network::workspace_size(std::int64_t n) const {
 /// The addresses that one step reads and writes.
 struct Network::Arguments {
   // NOLINTNEXTLINE(*-member-init): clearing all of `values` would cost more than filling the few in use.
-  Arguments(const NetworkInfo& info, const NetworkInfo::Schedule& schedule, std::size_t step, std::int64_t n,
+  Arguments(const NetworkInfo& info, const NetworkInfo::Schedule& schedule, std::size_t step, Size size,
             const std::uint64_t* ports, Address arena) {
     std::uint64_t* next = values;
     for (const std::size_t tensor : info.steps[step].tensors)
-      *next++ = tensor < info.ports.size() ? ports[tensor] : arena + schedule.offsets[tensor] * n;
+      *next++ = tensor < info.ports.size() ? ports[tensor] : arena + schedule.offsets[tensor].at(size);
   }
 
   std::uint64_t values[kMostStepTensors];
 };
 
 /// Whether each output, and the workspace, has its memory to itself.
-bool Network::has_room(std::int64_t n, const std::uint64_t* ports, Address workspace) const {
+bool Network::has_room(Size size, const std::uint64_t* ports, Address workspace) const {
   const auto span_of = [&](std::size_t place) {
-    return Span(ports[place], info_->ports[place].item_bytes * n, info_->ports[place].is_written);
+    const NetworkInfo::Port& port = info_->ports[place];
+    return Span(ports[place], port.bytes_at(size), port.is_written);
   };
-  const Span scratch(workspace, workspace_size(n), /*is_written=*/true);
+  const Span scratch(workspace, workspace_size(size), /*is_written=*/true);
   for (std::size_t i = 0; i < info_->ports.size(); ++i) {
     if (span_of(i).clashes_with(scratch)) return false;
     for (std::size_t j = 0; j < i; ++j) {
@@ -178,77 +182,76 @@ bool Network::has_room(std::int64_t n, const std::uint64_t* ports, Address works
   return workspace != 0 || scratch.bytes == 0;
 }
 
-Status Network::validate(const NetworkInfo::Schedule& schedule, std::int64_t n,
-                         const std::uint64_t* ports) const {
+Status Network::validate(const NetworkInfo::Schedule& schedule, Size size, const std::uint64_t* ports) const {
   for (const NetworkInfo::Schedule::Entry& entry : schedule.entries) {
-    const Arguments arguments(*info_, schedule, entry.step, n, ports, kFullAlignment);
-    const Status status = layers_[entry.step].validate(info_->steps[entry.step].size * n, arguments.values);
+    const Arguments arguments(*info_, schedule, entry.step, size, ports, kFullAlignment);
+    const Status status = layers_[entry.step].validate(info_->size_of(entry.step, size), arguments.values);
     if (status != Status::ok) return status;
   }
   return Status::ok;
 }
 
 // The nearest schedule nearly always serves. Another may, if that one has a fused step with narrow limits.
-Status Network::choose(std::int64_t n, const std::uint64_t* ports,
-                       const NetworkInfo::Schedule*& chosen) const {
-  if (n > most_items_) return Status::unsupported_size;
+Status Network::choose(Size size, const std::uint64_t* ports, const NetworkInfo::Schedule*& chosen) const {
+  if (size.length < 0) return Status::invalid_argument;
+  if (size.n > most_items_ || size.length == 0 || size.length > info_->max_length)
+    return Status::unsupported_size;
   using Rank = std::pair<double, const NetworkInfo::Schedule*>;
   Status refusal = Status::unsupported_size;
   for (Rank tried{0, info_->schedules.data()};;) {
     Rank next{0, nullptr};
     for (const NetworkInfo::Schedule& schedule : info_->schedules) {
-      const auto [low, high] = std::minmax(n, schedule.batch);
-      const Rank rank{static_cast<double>(high) / static_cast<double>(low), &schedule};
+      const Rank rank{size.distance_to(schedule.size), &schedule};
       if (rank > tried && (next.second == nullptr || rank < next)) next = rank;
     }
     if (next.second == nullptr) return refusal;
     chosen = (tried = next).second;
-    const Status status = validate(*chosen, n, ports);
+    const Status status = validate(*chosen, size, ports);
     if (status == Status::ok) return status;
     if (status != Status::unsupported_size) refusal = status;
   }
 }
 
-Status Network::validate(std::int64_t n, const std::uint64_t* ports) const {
-  if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
+Status Network::validate(Size size, const std::uint64_t* ports) const {
+  if (size.n <= 0) return size.n == 0 ? Status::ok : Status::invalid_argument;
   const NetworkInfo::Schedule* schedule = nullptr;
-  return choose(n, ports, schedule);
+  return choose(size, ports, schedule);
 }
 
 // ---- Calling
 
-Status Network::enqueue(std::int64_t n, const std::uint64_t* ports, Address workspace, Stream stream) const {
-  if (n <= 0) return n == 0 ? Status::ok : Status::invalid_argument;
+Status Network::enqueue(Size size, const std::uint64_t* ports, Address workspace, Stream stream) const {
+  if (size.n <= 0) return size.n == 0 ? Status::ok : Status::invalid_argument;
   const NetworkInfo::Schedule* schedule = nullptr;
-  if (const Status status = choose(n, ports, schedule); status != Status::ok) return status;
-  if (!has_room(n, ports, workspace)) return Status::invalid_argument;
-  return enqueue(*schedule, 0, schedule->entries.size(), n, ports, workspace, stream);
+  if (const Status status = choose(size, ports, schedule); status != Status::ok) return status;
+  if (!has_room(size, ports, workspace)) return Status::invalid_argument;
+  return enqueue(*schedule, 0, schedule->entries.size(), size, ports, workspace, stream);
 }
 
 // A step may write where the step before it reads. That is safe because a launch that overlaps touches only
 // its weights until it has waited, and any other launch starts after all earlier work. The first launch
 // overlaps only in a network with state, whose calls follow one another as its steps do.
-Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first, std::size_t last,
-                        std::int64_t n, const std::uint64_t* ports, Address workspace, Stream stream) const {
+Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first, std::size_t last, Size size,
+                        const std::uint64_t* ports, Address workspace, Stream stream) const {
   const ContextScope scope(context());
-  const Address arena = aligned(workspace), scratch = arena + schedule.item_bytes * n;
+  const Address arena = aligned(workspace), scratch = arena + schedule.arena.at(size);
   for (std::size_t place = first; place < last; ++place) {
     const NetworkInfo::Schedule::Entry& entry = schedule.entries[place];
     const bool may_overlap = entry.may_overlap && (place > first || info_->has_state);
-    const Arguments arguments(*info_, schedule, entry.step, n, ports, arena);
-    Status status = may_overlap && entry.prefetched > 0 ? prefetch(&entry, n, stream) : Status::ok;
+    const Arguments arguments(*info_, schedule, entry.step, size, ports, arena);
+    Status status = may_overlap && entry.prefetched > 0 ? prefetch(&entry, size, stream) : Status::ok;
     if (status == Status::ok)
-      status = layers_[entry.step].enqueue(info_->steps[entry.step].size * n, arguments.values, scratch,
+      status = layers_[entry.step].enqueue(info_->size_of(entry.step, size), arguments.values, scratch,
                                            stream, may_overlap, /*may_alias=*/info_->has_state);
     if (status != Status::ok) return status;
   }
   return Status::ok;
 }
 
-Status Network::prefetch(const NetworkInfo::Schedule::Entry* first, std::int64_t n, Stream stream) const {
+Status Network::prefetch(const NetworkInfo::Schedule::Entry* first, Size size, Stream stream) const {
   Prefetcher::Job job;
   for (const auto* entry = first; entry < first + first->prefetched; ++entry)
-    job.add(layers_[entry->step].weights_read(info_->steps[entry->step].size * n));
+    job.add(layers_[entry->step].weights_read(info_->size_of(entry->step, size)));
   return catching_failures([&] {
     prefetcher_.launch(job, stream);
     return Status::ok;

@@ -14,10 +14,11 @@ constexpr std::size_t kMostStepTensors = 256;
 struct NetworkInfo {
   /// A tensor that the caller passes.
   struct Port {
-    std::size_t item_bytes;
-    bool is_written;
+    std::size_t bytes;  ///< For one item, or for one of its tokens.
+    bool is_written, is_per_token;
 
-    auto fields() { return std::tie(item_bytes, is_written); }
+    std::size_t bytes_at(Size call) const { return bytes * call.n * (is_per_token ? call.length : 1); }
+    auto fields() { return std::tie(bytes, is_written, is_per_token); }
   };
   /// A tensor in the weights file.
   struct Stored {
@@ -30,13 +31,14 @@ struct NetworkInfo {
   /// A layer with its own weights.
   struct Step {
     std::size_t layer;
-    std::int64_t size;                 ///< The layer's dynamic size for one item.
+    std::int64_t size;  ///< The layer's dynamic size for one item, or for one of its tokens.
+    bool is_per_token;
     std::vector<std::size_t> weights;  ///< For each of the layer's weights, its place in `stored`.
     std::vector<std::size_t> tensors;  ///< For each of the layer's inputs.
 
-    auto fields() { return std::tie(layer, size, weights, tensors); }
+    auto fields() { return std::tie(layer, size, is_per_token, weights, tensors); }
   };
-  /// The steps that won at one batch size, and where their tensors lie.
+  /// The steps that won at one batch size and length, and where their tensors lie.
   struct Schedule {
     struct Entry {
       std::size_t step;
@@ -47,15 +49,22 @@ struct NetworkInfo {
       auto fields() { return std::tie(step, may_overlap, prefetched); }
     };
 
-    std::int64_t batch = 1;
-    std::vector<Entry> entries;
-    std::vector<std::size_t> offsets;  ///< Of each tensor in the arena, for one item. They scale with a call.
-    std::size_t item_bytes = 0;        ///< Of the whole arena.
+    /// So many bytes for each item of a call, and so many for each token.
+    struct Bytes {
+      std::size_t per_item = 0, per_token = 0;
 
-    auto fields() { return std::tie(batch, entries, offsets, item_bytes); }
+      std::size_t at(Size call) const { return (per_item + per_token * call.length) * call.n; }
+    };
+
+    Size size;
+    std::vector<Entry> entries;
+    std::vector<Bytes> offsets;  ///< Of each tensor in the arena.
+    Bytes arena;
+
+    auto fields() { return std::tie(size, entries, offsets, arena); }
   };
 
-  std::vector<Port> ports;  ///< The inputs, then the state, then the outputs.
+  std::vector<Port> ports;  ///< The inputs, then the state or the cache, then the outputs.
   std::vector<Stored> stored;
   std::vector<std::string> unused;  ///< The other tensors that the tuned file had.
   std::vector<LayerInfo> layers;
@@ -63,8 +72,17 @@ struct NetworkInfo {
   std::vector<Schedule> schedules;
   bool prefetches = false;  ///< Only then does `prefetched` count.
   bool has_state = false;   ///< Steps update ports in place, and a call has exactly one item.
+  std::int64_t max_length = 1;
 
-  auto fields() { return std::tie(ports, stored, unused, layers, steps, schedules, prefetches, has_state); }
+  /// What a step's layer runs at in this call.
+  Size size_of(std::size_t place, Size call) const {
+    const Step& step = steps[place];
+    return {step.size * call.n * (step.is_per_token ? call.length : 1),
+            layers[step.layer].max_length > 1 ? call.length : 1};
+  }
+  auto fields() {
+    return std::tie(ports, stored, unused, layers, steps, schedules, prefetches, has_state, max_length);
+  }
 };
 
 /// The file and the cause behind this thread's latest Status::bad_weights.
@@ -83,13 +101,12 @@ class Network {
   /// `stored` has an address, on the host or the GPU, for each of `info.stored`. The weights are copied.
   Status set_up_with(const NetworkInfo& info, const std::vector<const void*>& stored, Stream stream);
 
-  /// Enough for every batch up to `n`, at any alignment. SIZE_MAX if no memory is that large.
-  std::size_t workspace_size(std::int64_t n) const;
+  /// Enough for every batch and length up to these, at any alignment. SIZE_MAX if no memory is that large.
+  std::size_t workspace_size(Size size) const;
   /// Launches nothing unless the whole call is valid. It never allocates or waits.
-  Status enqueue(std::int64_t n, const std::uint64_t* ports, Address workspace, Stream stream) const;
-  Status run(std::int64_t n, std::initializer_list<std::uint64_t> ports, void* workspace,
-             Stream stream) const {
-    return enqueue(n, ports.begin(), bits_of(workspace), stream);
+  Status enqueue(Size size, const std::uint64_t* ports, Address workspace, Stream stream) const;
+  Status run(Size size, std::initializer_list<std::uint64_t> ports, void* workspace, Stream stream) const {
+    return enqueue(size, ports.begin(), bits_of(workspace), stream);
   }
 
   /// For PyTorch, where weights change. It waits for the GPU, and packs them where the old ones were, so
@@ -100,12 +117,12 @@ class Network {
   CUctx_st* context() const { return context_; }
   bool is_stateless() const;
   /// Whether the call finds a kernel for every step.
-  Status validate(std::int64_t n, const std::uint64_t* ports) const;
+  Status validate(Size size, const std::uint64_t* ports) const;
 
   // For the tuner, which tries schedules that are not in `info`.
-  std::size_t workspace_size(const NetworkInfo::Schedule& schedule, std::int64_t n) const;
+  std::size_t workspace_size(const NetworkInfo::Schedule& schedule, Size size) const;
   /// Launches the entries from `first` up to `last`, and checks only each by itself.
-  Status enqueue(const NetworkInfo::Schedule& schedule, std::size_t first, std::size_t last, std::int64_t n,
+  Status enqueue(const NetworkInfo::Schedule& schedule, std::size_t first, std::size_t last, Size size,
                  const std::uint64_t* ports, Address workspace, Stream stream) const;
 
  private:
@@ -113,10 +130,10 @@ class Network {
 
   template <class Find>
   Status set_up_steps(const NetworkInfo& info, const Find& find_weights, Stream stream);
-  Status prefetch(const NetworkInfo::Schedule::Entry* first, std::int64_t n, Stream stream) const;
-  bool has_room(std::int64_t n, const std::uint64_t* ports, Address workspace) const;
-  Status validate(const NetworkInfo::Schedule& schedule, std::int64_t n, const std::uint64_t* ports) const;
-  Status choose(std::int64_t n, const std::uint64_t* ports, const NetworkInfo::Schedule*& chosen) const;
+  Status prefetch(const NetworkInfo::Schedule::Entry* first, Size size, Stream stream) const;
+  bool has_room(Size size, const std::uint64_t* ports, Address workspace) const;
+  Status validate(const NetworkInfo::Schedule& schedule, Size size, const std::uint64_t* ports) const;
+  Status choose(Size size, const std::uint64_t* ports, const NetworkInfo::Schedule*& chosen) const;
 
   const NetworkInfo* info_ = nullptr;
   CUctx_st* context_ = nullptr;

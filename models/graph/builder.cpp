@@ -291,6 +291,12 @@ TensorId Builder::product(TensorId a, TensorId b) {
   constexpr std::int64_t kMostComputedTerms = 1 << 22;
   const bool is_computed =
       values(a) != nullptr && values(b) != nullptr && count_of(sides) <= kMostComputedTerms / k;
+  // An outer product, as of a rotary embedding's frequencies and positions. The constant's axis lies last.
+  if (!is_computed && k == 1 && values(a) != nullptr && graph_.count(a) == m) {
+    const TensorId y = pointwise(Formula::input(0) * Formula::input(1),
+                                 {reshape(b, {graph_.count(b) / n, n, 1}), reshape(a, {m})});
+    return reshape(transpose(y, {0, 2, 1}), sides);
+  }
   if (!is_computed && values(b) != nullptr && graph_.count(b) == k * n)
     return reshape(linear(a, {values(b)->viewed({{n, k}, {1, n}}), {}}), sides);
   if (!is_computed && values(a) != nullptr && graph_.count(a) == m * k) {

@@ -20,6 +20,7 @@ struct Tensor {
   Shape shape;
   std::string dtype;
   std::shared_ptr<const Array> constant;  ///< Null unless it is one. Its own shape does not count.
+  bool is_per_token = false;              ///< It grows with the graph's `max_length`.
 
   bool is_integer() const { return dtype.starts_with('i') || dtype.starts_with('u'); }
 };
@@ -83,12 +84,16 @@ struct Port {
   Shape shape;
   std::string dtype;
   bool has_batch_axis = true;  ///< In the model. The network gives it one in any case.
+  bool has_past_axis = false;  ///< In the model, it grows with the tokens in the cache.
 };
 
 struct Graph {
   std::vector<Tensor> tensors;
   std::vector<Operation> operations;  ///< In running order.
   std::vector<Port> inputs, outputs;
+  std::optional<TensorId> past;  ///< For a model with a cache, the input that counts the tokens in it.
+  std::vector<Port> caches;      ///< The keys and values that attentions read and add to.
+  std::int64_t max_length = 0;   ///< If not 0, its shapes are for this length, and any less will do too.
 
   TensorId add(Tensor tensor);
   TensorId add_constant(Array array);

@@ -71,16 +71,19 @@ std::string identifier_for(const std::string& name, const char* kind) {
 
 class NetworkWriter {
  public:
-  NetworkWriter(Graph& graph, const Shape& batches) : graph_(graph), batches_(batches) {}
+  NetworkWriter(Graph& graph, const Shape& batches, const Shape& lengths)
+      : graph_(graph), batches_(batches), lengths_(lengths) {}
 
   NetworkConfig write(const Choices& choices, const std::string& weights_file) && {
-    Json& network =
-        config_.network = {{"name", kNetworkName}, {"batch", batches_}, {"weights", weights_file}};
+    Json& network = config_.network = {{"name", kNetworkName}, {"batch", batches_}};
+    if (graph_.max_length > 0) network.update({{"length", lengths_}, {"max_length", graph_.max_length}});
+    network["weights"] = weights_file;
     Json shapes = Json::object();
     std::erase_if(graph_.inputs, [&](const Port& port) { return graph_.readers(port.tensor).empty(); });
     if (graph_.inputs.empty())
       throw InputError("its outputs do not depend on its inputs, so there is nothing to run");
     network["inputs"] = name_ports(graph_.inputs, "input", shapes);
+    if (!graph_.caches.empty()) network["cache"] = name_ports(graph_.caches, "cache", shapes);
     network["outputs"] = name_ports(graph_.outputs, "output", shapes);
     network["shapes"] = shapes;
     for (const Port& port : graph_.inputs) {
@@ -96,7 +99,9 @@ class NetworkWriter {
       operation.name = unused_name(operation.name, used_names_);
       names_.try_emplace(operation.output, operation.name);
       const Step step = step_of(graph_, operation, choices);
-      Json table = step_table(operation.name, step, {{"y", operation.output}});
+      std::vector<Binding> outputs{{"y", operation.output}};
+      outputs.insert(outputs.end(), step.updated.begin(), step.updated.end());
+      Json table = step_table(operation.name, step, outputs);
       for (const Weights& weights : step.weights)
         config_.weights.push_back(stored_tensor(operation.name + "." + weights.buffer, weights));
       if (!step.weights.empty()) table["weights"] = operation.name;
@@ -114,17 +119,18 @@ class NetworkWriter {
     for (const Port& port : ports) {
       std::string name = identifier_for(port.name, kind);
       while (shapes.contains(name)) name += '_';
-      if (name != port.name)
+      if (name != port.name && &ports != &graph_.caches)
         config_.notes.push_back(
             fmt::format("the {} '{}' is called '{}' in the network", kind, port.name, name));
       used_names_.insert(name);
       names.push_back(names_[port.tensor] = name);
       shapes[name] = port.shape;
+      if (graph_.tensors[port.tensor].is_per_token) shapes[name][0] = "length";
     }
     return names;
   }
 
-  /// Adds the step's layer too, at each batch.
+  /// Adds the step's layer too, at each batch and length.
   Json step_table(const std::string& name, const Step& step, const std::vector<Binding>& outputs) {
     const auto tensors = [&](const std::vector<Binding>& bindings) {
       Json table = Json::object();
@@ -133,11 +139,18 @@ class NetworkWriter {
     };
     Json keys = step.keys, table{{"layer", ""}, {"inputs", tensors(step.inputs)}};
     keys["overlap"] = true;
-    const std::int64_t size = keys.at(dynamic_key(step.plugin));
+    const bool takes_length = keys.contains("max_length");
+    const bool is_per_token = !takes_length && graph_.tensors[outputs[0].tensor].is_per_token;
+    if (takes_length) keys["length"] = lengths_;
+    const std::int64_t size =
+        keys.at(dynamic_key(step.plugin)).get<std::int64_t>() / (is_per_token ? graph_.max_length : 1);
     for (const std::int64_t batch : batches_) {
-      keys[dynamic_key(step.plugin)] = size * batch;
-      table["layer"] = layers_.add(name, step.plugin, keys, Json::object());
+      for (const std::int64_t length : is_per_token ? lengths_ : Shape{1}) {
+        keys[dynamic_key(step.plugin)] = size * batch * length;
+        table["layer"] = layers_.add(name, step.plugin, keys, Json::object());
+      }
     }
+    if (is_per_token) table["per_token"] = true;
     table[outputs.size() == 1 ? "output" : "outputs"] =
         outputs.size() == 1 ? Json(names_.at(outputs[0].tensor)) : tensors(outputs);
     if (size != 1) table["size"] = size;
@@ -159,7 +172,7 @@ class NetworkWriter {
   }
 
   Graph& graph_;
-  const Shape& batches_;
+  const Shape &batches_, &lengths_;
   NetworkConfig config_;
   LayerList layers_;
   std::map<TensorId, std::string> names_;
@@ -168,10 +181,9 @@ class NetworkWriter {
 
 }  // namespace
 
-NetworkConfig network_config(Graph graph, const Choices& choices, const Shape& batches,
+NetworkConfig network_config(Graph graph, const Choices& choices, const Shape& batches, const Shape& lengths,
                              const std::string& weights_file) {
-  lower(graph, choices);
-  return NetworkWriter(graph, batches).write(choices, weights_file);
+  return NetworkWriter(graph, batches, lengths).write(choices, weights_file);
 }
 
 }  // namespace tilesmith::importing::graph

@@ -11,9 +11,9 @@ struct NetworkConfig {
   std::vector<std::string> notes;
 };
 
-/// Lowers the graph, and describes it as the network "model". Weights that their type cannot hold are an
-/// InputError.
-NetworkConfig network_config(Graph graph, const Choices& choices, const Shape& batches,
+/// Describes a lowered graph as the network "model". The `lengths` count only if its length is free. Weights
+/// that their type cannot hold are an InputError.
+NetworkConfig network_config(Graph graph, const Choices& choices, const Shape& batches, const Shape& lengths,
                              const std::string& weights_file);
 
 }  // namespace tilesmith::importing::graph

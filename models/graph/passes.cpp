@@ -4,6 +4,7 @@ namespace tilesmith::importing::graph {
 
 void lower(Graph& graph, const Choices& choices) {
   graph.remove_unused();
+  if (graph.past) use_caches(graph);
   find_norms(graph);
   fold_padding(graph);
   choose_layouts(graph, choices);

@@ -10,10 +10,15 @@ struct Choices {
   bool uses_tf32 = false;
   bool fuses_pools = true, fuses_mlps = true, fuses_blocks = true;
   bool keeps_linears_exact = false;
+  std::int64_t least_batch = 1, least_length = 1;  ///< Of those that are tuned.
 };
 
 /// Runs the passes below, after which each operation is one step of a network.
 void lower(Graph& graph, const Choices& choices);
+
+/// Has each attention on the concat of an input and new keys and values add those to that input in place.
+/// Throws an InputError if anything else needs the tokens in the cache.
+void use_caches(Graph& graph);
 
 /// Turns each layer norm or RMS norm that is written out, as means and arithmetic, into one operation.
 void find_norms(Graph& graph);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/base/lists.hpp"
+#include "models/graph/free_length.hpp"
 
 namespace tilesmith::importing::graph {
 namespace {
@@ -110,10 +111,19 @@ Step attention_step(const Graph& graph, Operation& attention) {
   const std::string& dtype = graph.tensors[attention.output].dtype;
   Step step{"attention", {{"dtype", dtype}}};
   step.keys.update(attention.keys);
-  for (const Use& use : attention.inputs) step.inputs.push_back({use.method, use.tensor});
+  for (const Use& use : attention.inputs)
+    (use.method.ends_with("_cache") ? step.updated : step.inputs).push_back({use.method, use.tensor});
+  if (graph.tensors[attention.output].is_per_token) step.keys["max_length"] = graph.max_length;
   if (!attention.affine.weights.values.empty())
     step.weights.push_back({"bias", dtype, std::move(attention.affine.weights)});
   return step;
+}
+
+/// With "length" in the place of its first side, if it `has_length`.
+Json sides_of(const Shape& shape, bool has_length) {
+  Json sides = shape;
+  if (has_length) sides[0] = "length";
+  return sides;
 }
 
 /// Adds the input to the step, and gives its table.
@@ -129,14 +139,22 @@ Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t
 
   Json table{{"name", name}};
   std::string dtype = tensor.dtype;
-  if (tensor.constant || once.is_dense(graph.count(use.tensor))) {
-    if (once.shape != graph.shape(operation)) table["shape"] = once.shape;
+  const bool walks = walks_length(graph, operation, use), has_length = walks && once.shape[0] > 1;
+  if (tensor.constant || (once.is_dense(graph.count(use.tensor)) && has_length == tensor.is_per_token)) {
+    if (const Json sides = sides_of(once.shape, has_length); sides != step.keys["shape"])
+      table["shape"] = sides;
   } else {
     table["shape"] =
         tensor.shape.empty() || tensor.shape.size() > 8 ? Shape{graph.count(use.tensor)} : tensor.shape;
+    if (tensor.is_per_token)
+      table["shape"] = Json::array({"length", graph.count(use.tensor) / graph.max_length});
     table["strides"] = use.view.strides;
     if (use.view.offset != 0) table["offset"] = use.view.offset;
-    if (!is_plain) table["extent"] = use.view.shape;
+    if (!is_plain) table["extent"] = sides_of(use.view.shape, walks);
+  }
+  if (use.tensor == graph.past) {  // As the attention's own, since the network is timed on these values.
+    const std::int64_t tokens = graph.caches.front().shape[1];
+    table["range"] = {tokens / 2, tokens - 1};
   }
   if (tensor.constant) {
     dtype = is_indices ? "i32" : count_of(once.shape) <= kMostKeptInF32 ? "f32" : own_type;
@@ -154,7 +172,12 @@ Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t
 Step pointwise_step(const Graph& graph, const Operation& operation) {
   const Tensor& output = graph.tensors[operation.output];
   Step step{"pointwise",
-            {{"dtype", output.is_integer() ? "f32" : output.dtype}, {"batch", 1}, {"shape", output.shape}}};
+            {{"dtype", output.is_integer() ? "f32" : output.dtype},
+             {"batch", 1},
+             {"shape", sides_of(output.shape, output.is_per_token)}}};
+  const auto is_per_token = [&](const Use& use) { return graph.tensors[use.tensor].is_per_token; };
+  if (output.is_per_token || std::ranges::any_of(operation.inputs, is_per_token))
+    step.keys.update({{"length", graph.max_length}, {"max_length", graph.max_length}});
   if (output.is_integer()) step.keys["out_dtype"] = output.dtype;
   Json inputs = Json::array(), parts = Json::array();
   std::vector<std::string> names;

@@ -22,6 +22,7 @@ struct Step {
   Json keys;  ///< For one item.
   std::vector<Binding> inputs;
   std::vector<Weights> weights;
+  std::vector<Binding> updated;  ///< In place.
 };
 
 /// It takes the operation's weights away.

@@ -60,12 +60,12 @@ class Heads {
                   .scale = has_scale ? scale : 1 / std::sqrt(keys[3])};
   }
 
-  /// Hides from each query the keys that come after its own place.
-  void make_causal() {
+  /// Hides from each query the keys that come after its own place, which follows those of the `past` keys.
+  void make_causal(std::int64_t past = 0) {
     const std::int64_t length = scores_[2], keys = scores_[3];
-    attention_.is_causal = length == keys;
+    attention_.is_causal = past + length == keys;
     if (attention_.is_causal) return;
-    Array diagonals{{length + keys - 1}, std::vector<float>(length)};
+    Array diagonals{{length + keys - 1}, std::vector<float>(past + length)};
     diagonals.values.resize(length + keys - 1, -HUGE_VALF);
     attention_.bias.add(
         attention_.bias.read({t_.build.constant(diagonals), {scores_, {0, 0, -1, 1}, length - 1}}));
@@ -118,15 +118,29 @@ class Heads {
   Shape scores_;
 };
 
+/// The keys or values `x`, after those of the input `past` if it has one. They are also its output `present`.
+TensorId after_past(Translator& t, TensorId x, std::size_t past, std::size_t present) {
+  if (t.has(past)) {
+    Shape sides = t.shape(past);
+    if (sides.size() == 4) sides[2] = t.build.shape(x)[2];
+    if (sides != t.build.shape(x))
+      throw LeftAlone(fmt::format("'{}' does not fit its new keys", t.node.input(past)));
+    x = t.build.concat({batched_input(t, past), x}, 2);
+  }
+  if (present < t.node.outputs.size() && !t.node.outputs[present].empty())
+    t.define(t.node.outputs[present], x);
+  return x;
+}
+
 TensorId attention(Translator& t) {
-  refuse_inputs(t, 4);
+  refuse_inputs(t, 6);
   if (t.node.number("softcap", 0) != 0) throw LeftAlone("no plugin has a softcap");
   const TensorId q = heads_of(t, batched_input(t, 0), "q_num_heads"),
-                 k = heads_of(t, batched_input(t, 1), "kv_num_heads"),
-                 v = heads_of(t, batched_input(t, 2), "kv_num_heads");
+                 k = after_past(t, heads_of(t, batched_input(t, 1), "kv_num_heads"), 4, 1),
+                 v = after_past(t, heads_of(t, batched_input(t, 2), "kv_num_heads"), 5, 2);
   Heads heads(t, q, k, v);
   if (t.has(3)) heads.add_bias(3);
-  if (t.node.number("is_causal", 0) != 0) heads.make_causal();
+  if (t.node.number("is_causal", 0) != 0) heads.make_causal(t.has(4) ? t.shape(4)[2] : 0);
   return heads.finish();
 }
 

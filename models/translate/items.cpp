@@ -33,6 +33,8 @@ Shape Items::shape(const std::string& name) const {
 }
 
 bool Items::is_folded(const std::string& name) const {
+  // Floats that follow the positions are computed from those when the network runs.
+  if (!network_.tensor(name).dtype.empty() && counts_past(name)) return false;
   return network_.tensor(name).values && (!is_dynamic() || many_->tensor(name).values);
 }
 
@@ -55,6 +57,26 @@ std::vector<double> Items::values(const std::string& name, const Shape& steps) c
 
 bool Items::is_steady(const std::string& name, std::size_t place) const {
   return !is_dynamic() || network_.tensor(name).values->at(place) == many_->tensor(name).values->at(place);
+}
+
+bool Items::has_past_axis(const std::string& name) const {
+  return earlier_ != nullptr && network_.tensor(name).shape != earlier_->tensor(name).shape;
+}
+
+bool Items::counts_past(const std::string& name) const {
+  return earlier_ != nullptr && network_.tensor(name).values && !has_past_axis(name) &&
+         network_.tensor(name).values != earlier_->tensor(name).values;
+}
+
+double Items::step_with_past(const std::string& name) const {
+  const auto &now = network_.tensor(name).values, &before = earlier_->tensor(name).values;
+  std::set<double> steps;
+  for (std::size_t place = 0; now && before && place < now->size(); ++place)
+    steps.insert((*now)[place] - (*before)[place]);
+  if (steps.size() != 1 || network_.tensor(name).other_type == "bool")
+    throw LeftAlone(
+        fmt::format("'{}' changes with the tokens in the cache, but not as their positions do", name));
+  return *steps.begin();
 }
 
 }  // namespace tilesmith::importing

@@ -14,6 +14,12 @@ class Items {
   Items(const Network& one, const Network& many, std::int64_t batch)
       : network_(one), many_(&many), batch_(batch) {}
 
+  /// For a model with a cache, in which `network` has `past` tokens. The `earlier` one has a token fewer.
+  void compare_with(const Network& earlier, std::int64_t past) {
+    earlier_ = &earlier;
+    past_ = past;
+  }
+
   const Network& network() const { return network_; }
   bool has_batch() const { return batch_ > 1; }
   bool is_dynamic() const { return many_ != nullptr; }
@@ -31,10 +37,21 @@ class Items {
   /// Whether a folded tensor's element is the same at every batch. It is not if it counts the items.
   bool is_steady(const std::string& name, std::size_t place) const;
 
+  /// The tokens in the cache, at which the shapes were inferred. 0 without a cache.
+  std::int64_t past() const { return past_; }
+  /// Whether its shape grows with those tokens.
+  bool has_past_axis(const std::string& name) const;
+  /// Whether it has a fixed shape, and folded values that change with them, as the tokens' positions do.
+  bool counts_past(const std::string& name) const;
+  /// By how much each of those values grows with each token.
+  double step_with_past(const std::string& name) const;
+
  private:
   const Network& network_;
   const Network* many_ = nullptr;
   std::int64_t batch_;
+  const Network* earlier_ = nullptr;
+  std::int64_t past_ = 0;
 };
 
 }  // namespace tilesmith::importing

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/base/lists.hpp"
 #include "models/layer_list.hpp"
@@ -37,8 +38,13 @@ class ModelTranslator {
 
   Translation run() && {
     find_needed();
+    find_angles();
     for (const std::string& name : network_.inputs())
       attempt(name, "input", {name}, [&] { add_input(name); });
+    if (items_.past() > 0) {
+      graph::Graph& graph = builder_.graph();
+      graph.inputs.push_back({"past_length", graph.past.emplace(graph.add({{}, "i32"})), {1}, "i32"});
+    }
     for (const Node& node : network_.nodes()) {
       if (is_needed(node) && !done_.contains(&node))
         attempt(node.title(), node.op, node.outputs, [&] { add_node(node); });
@@ -65,6 +71,48 @@ class ModelTranslator {
       const Node& node = network_.nodes()[place];
       if (is_needed(node)) needed_.insert(node.inputs.begin(), node.inputs.end());
       needed_.erase("");
+    }
+  }
+
+  /// Finds the tensors between the tokens' positions and a sine or cosine. A narrow type would lose the
+  /// angle.
+  void find_angles() {
+    std::set<std::string> counted;
+    for (const std::string& name : network_.inputs()) {
+      if (const std::string& type = network_.tensor(name).other_type; type == "i32" || type == "i64")
+        counted.insert(name);
+    }
+    const auto is_counted = [&](const std::string& name) {
+      return counted.contains(name) || !network_.varies(name) || items_.is_folded(name);
+    };
+    for (const Node& node : network_.nodes()) {
+      if (node.op != "Gather" && std::ranges::all_of(node.inputs, is_counted)) counted.insert(node.output());
+    }
+    for (const Node& node : network_.nodes() | std::views::reverse) {
+      if (node.op != "Sin" && node.op != "Cos" && !angles_.contains(node.output())) continue;
+      for (const std::string& name : node.inputs) {
+        if (counted.contains(name)) angles_.insert(name);
+      }
+    }
+  }
+
+  /// The network stands for every number of tokens in the cache, so none may be built into it.
+  void require_any_past(const Node& node) const {
+    static const std::set<std::string> read_first{"Reshape", "Unsqueeze", "Squeeze", "Expand", "Transpose"};
+    static const Rules elementwise = elementwise_rules();
+    if (items_.past() == 0 || items_.has_past_axis(node.output())) return;
+    for (std::size_t place = 0; place < node.inputs.size(); ++place) {
+      const std::string& name = node.inputs[place];
+      const bool is_data = elementwise.contains(node.op) || node.op == "Gather" || node.op == "Concat" ||
+                           node.op == "MatMul" || node.op.ends_with("RotaryEmbedding") ||
+                           (place == 0 && read_first.contains(node.op));
+      if (items_.is_folded(name) && items_.counts_past(name) && !is_data)
+        throw LeftAlone(
+            fmt::format("'{}' changes with the tokens in the cache, and must be a constant here", name));
+      const bool looks_up = node.op == "Gather" && place == 0 && !items_.is_folded(node.input(1));
+      if (items_.has_past_axis(name) && !looks_up && node.op != "MatMul" && !node.op.ends_with("Attention"))
+        throw LeftAlone(
+            fmt::format("it works along the cached tokens of '{}', which only an attention can", name));
     }
   }
 
@@ -117,6 +165,7 @@ class ModelTranslator {
     port.has_batch_axis = items_.has_batch() || (!port.shape.empty() && port.shape[0] == 1);
     if (!port.shape.empty() && port.shape[0] == 1) port.shape.erase(port.shape.begin());
     if (port.shape.empty()) port.shape = {1};
+    port.has_past_axis = items_.has_past_axis(name);
     return port;
   }
 
@@ -146,9 +195,10 @@ class ModelTranslator {
     const std::string& own = network_.tensor(output).dtype;
     const bool is_integer = own.empty() && network_.tensor(output).other_type != "bool";
     std::set<std::string> none;
-    builder_.begin(site_name(node, none), !dtype_.empty() && !is_integer ? dtype_
-                                          : own.empty()                  ? "f32"
-                                                                         : own);
+    builder_.begin(site_name(node, none), angles_.contains(output)         ? "f32"
+                                          : !dtype_.empty() && !is_integer ? dtype_
+                                          : own.empty()                    ? "f32"
+                                                                           : own);
   }
 
   /// True if `node` begins an activation that a layer knows by name, however it is written.
@@ -189,6 +239,7 @@ class ModelTranslator {
           (count_of(items_.shape(name)) == 0 || count_of(items_.shape(name)) > std::int64_t{1} << 40))
         throw LeftAlone(fmt::format("'{}' is empty, or too large", name));
     }
+    require_any_past(node);
     if (add_activation(node)) return;
     begin(node, node.output());
     Translator translator(items_, builder_, tensors_, node);
@@ -215,7 +266,7 @@ class ModelTranslator {
   const std::string& dtype_;
   graph::Builder builder_;
   std::map<std::string, TensorId> tensors_;
-  std::set<std::string> needed_, lost_;
+  std::set<std::string> needed_, lost_, angles_;
   std::set<const Node*> done_;
   std::map<const Node*, TensorId> huge_products_;
   bool is_consequence_ = false;  ///< Whether the node at hand may fail only because an earlier one did.

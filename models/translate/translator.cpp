@@ -14,7 +14,21 @@ void refuse_mixing_items() {
       "1");
 }
 
+TensorId Translator::positions(const std::string& name) {
+  const double step = items.step_with_past(name);
+  Array first{items.shape(name), {}};
+  for (const double value : items.values(name))
+    first.values.push_back(static_cast<float>(value - step * static_cast<double>(items.past())));
+  const Formula past = step == 1 ? Formula::input(1) : Formula::input(1) * step;
+  return build.in_f32([&] {
+    return build.pointwise(Formula::input(0) + past, {build.constant(first), build.graph().past.value()});
+  });
+}
+
 TensorId Translator::tensor(const std::string& name) {
+  // What has an axis of keys, such as a causal mask, is taken as it is with a full cache.
+  if (items.is_folded(name) && items.counts_past(name) && !items.has_past_axis(node.output()))
+    return positions(name);
   if (const auto found = tensors_.find(name); found != tensors_.end()) return found->second;
   const Shape sides = items.shape(name);
   if (count_of(sides) == 0) throw LeftAlone(fmt::format("'{}' is empty", name));

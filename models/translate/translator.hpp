@@ -49,6 +49,8 @@ class Translator {
   void define(const std::string& name, TensorId tensor);
 
  private:
+  TensorId positions(const std::string& name);
+
   std::map<std::string, TensorId>& tensors_;
 };
 

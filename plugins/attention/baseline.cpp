@@ -11,6 +11,7 @@ namespace cudnn = vendor::cudnn;
 
 const cudnn::PlanList& plans_for(const Problem& p) {
   if (p.dtype == DType::f32) throw Unavailable("cuDNN has no fused attention in f32");
+  if (p.cache > 0) throw Unavailable("the attention baseline has no cache");
   // A single query sees all keys.
   if (p.mask || p.bias || (p.causal && p.length > 1))
     throw Unavailable("the attention baseline covers only layers without causal, mask and bias");

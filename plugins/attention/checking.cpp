@@ -18,7 +18,7 @@ double power_of_two_above(double value) {
 
 /// An output is a weighted mean of values. This bounds its error, as a share of the mean of their sizes.
 double weighing_error(const Problem& p, double largest_score) {
-  const double keys = real(p.key_length);
+  const double keys = real(p.most_keys());
   const double scores = (largest_score + bias_magnitude) * (4 + std::sqrt(real(p.head_size)));
   double error = (scores + 16 + 8 * std::sqrt(keys)) * 0x1p-24;
   // The weights are rounded for the tensor cores, which truncate as they add.
@@ -33,8 +33,13 @@ ExactInputs inputs_of(const Problem& p, std::string name, std::vector<ExactValue
 }
 
 std::vector<ExactValues> for_q_k_and_v(const Problem& p, double low, double high, double density = 1) {
-  if (p.packed) return {{"qkv", low, high, density}};
-  return {{"q", low, high, density}, {"k", low, high, density}, {"v", low, high, density}};
+  std::vector<std::string> names{"q", "k", "v"};
+  if (p.packed) names = {"qkv"};
+  if (p.cache > 0) append(names, {"k_cache", "v_cache"});
+  std::vector<ExactValues> buffers;
+  buffers.reserve(names.size());
+  for (const std::string& name : names) buffers.push_back({name, low, high, density});
+  return buffers;
 }
 
 /// The exponential of these overflows, unless the largest score is subtracted first.
@@ -47,9 +52,9 @@ ExactInputs large_scores(const Problem& p) {
 /// A key past the end, which loads as zeros, outweighs all of these. So does a maximum that starts at 0.
 ExactInputs low_scores(const Problem& p) {
   const double terms = p.scale * real(p.head_size), size = power_of_two_above(std::sqrt(120 / terms));
-  return inputs_of(p, "inputs with scores far below zero",
-                   {{"q", size, size}, {"k", -1.125 * size, -size}, {"v", -1, 1}}, 1,
-                   1.125 * terms * size * size);
+  std::vector<ExactValues> buffers{{"q", size, size}, {"k", -1.125 * size, -size}, {"v", -1, 1}};
+  if (p.cache > 0) append(buffers, {{"k_cache", -1.125 * size, -size}, {"v_cache", -1, 1}});
+  return inputs_of(p, "inputs with scores far below zero", buffers, 1, 1.125 * terms * size * size);
 }
 
 /// Every key has the same weight, and few have a value. So each of those shows, however many keys there are.
@@ -60,6 +65,7 @@ ExactInputs equal_weights(const Problem& p) {
       for_q_k_and_v(p, size, size, std::min(0.5, values_in_a_column / real(p.key_length)));
   if (p.mask) buffers.push_back({"mask", 1, 1});
   if (p.bias) buffers.push_back({"bias", 1, 1});
+  if (p.cache > 0) buffers.push_back({"past", real(p.cache), real(p.cache)});
   const double fewest_keys = real(p.causal ? p.key_length - p.length + 1 : p.key_length);
   return inputs_of(p, "inputs with equal scores", buffers,
                    size * most_in_a_column / std::max(most_in_a_column, fewest_keys), 1);
@@ -86,6 +92,13 @@ std::vector<ExactInputs> designed_inputs(const Problem& p) {
     sets.push_back(
         inputs_of(p, "inputs with most keys masked", {{"mask", 2, 255, few}}, magnitude, 6 * score_spread));
   }
+  if (p.cache > 0) {
+    // Among few keys, the new ones and the first that is not there both show.
+    for (const auto& [name, least, most] :
+         {std::tuple{"an empty cache", -1, 0}, {"a nearly empty cache", 1, 17}})
+      sets.push_back(inputs_of(p, fmt::format("inputs with {}", name), {{"past", real(least), real(most)}},
+                               magnitude, 6 * score_spread));
+  }
   if (p.bias) {
     sets.push_back(inputs_of(p, "inputs with a bias of minus infinity",
                              {{"bias", minus_infinity, minus_infinity, p.bias->has_key ? 1 - few : 0.5}},
@@ -96,10 +109,11 @@ std::vector<ExactInputs> designed_inputs(const Problem& p) {
 
 Reference reference_of(const Problem& p) {
   // The fields of `AttentionShape`, in its order.
-  Argument shape = {.name = "shape", .fields = {"batch"}};
-  std::vector<Argument> scratch;
+  Argument shape = {.name = "shape", .fields = {"batch", "queries", "key_length"}};
+  std::vector<Argument> scratch = {{.name = "queries", .type = "i64", .value = "length"},
+                                   {.name = "key_length", .type = "i64", .value = p.new_keys()}};
   for (const std::string name :
-       {"heads", "kv_heads", "length", "key_length", "packed", "causal", "bias_period", "bias_item_stride",
+       {"heads", "kv_heads", "packed", "causal", "cache", "bias_period", "bias_item_stride",
         "bias_head_stride", "bias_query_stride", "bias_key_stride", "scale"}) {
     const bool is_whole = name != "scale";
     scratch.push_back(

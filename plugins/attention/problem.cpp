@@ -35,19 +35,34 @@ std::optional<Bias> read_bias(const Json& json, const KeyReader& keys) {
   return bias;
 }
 
+void read_free_sizes(const KeyReader& keys, Problem& p) {
+  p.has_own_keys = keys.has("key_length") && !p.packed;
+  if (keys.has("max_length")) {
+    p.max_length = keys.integer("max_length", std::max<std::int64_t>(p.length, 2), most_tokens);
+    if (p.bias && p.bias->has_batch) keys.reject("bias", R"(cannot have the axis "batch" with max_length)");
+    if (p.packed && keys.has("key_length"))
+      keys.reject("key_length", "cannot go with packed and max_length; remove it");
+  }
+  if (!keys.has("cache")) return;
+  for (const char* key : {"key_length", "bias"}) {
+    if (keys.has(key)) keys.reject(key, "cannot go with a cache; remove one of the two");
+  }
+  p.key_length = p.cache = keys.integer("cache", p.most_length(), most_tokens);
+}
+
 void check_sizes(const Problem& p) {
   check_buffer_size(
-      "q", {{"batch", p.batch}, {"length", p.length}, {"heads", p.heads}, {"head_size", p.head_size}});
+      "q", {{"batch", p.batch}, {"length", p.most_length()}, {"heads", p.heads}, {"head_size", p.head_size}});
   check_buffer_size("k", {{"batch", p.batch},
-                          {"key_length", p.key_length},
+                          {p.cache > 0 ? "cache" : "key_length", p.most_keys()},
                           {"kv_heads", p.kv_heads},
                           {"head_size", p.head_size}});
   if (!p.bias) return;
   check_buffer_size("bias", {{"batch", p.bias->has_batch ? p.batch : 1},
                              {"bias_period", std::max<std::int64_t>(p.bias->period, 1)},
                              {"heads", p.bias->has_head ? p.heads : 1},
-                             {"length", p.bias->has_query ? p.length : 1},
-                             {"key_length", p.bias->has_key ? p.key_length : 1}});
+                             {"length", p.bias->has_query ? p.most_length() : 1},
+                             {"key_length", p.bias->has_key ? p.most_keys() : 1}});
 }
 
 }  // namespace
@@ -58,7 +73,7 @@ BiasStrides Problem::bias_strides() const {
   const auto stride = [&](bool has_axis, std::int64_t side) {
     return has_axis ? std::exchange(elements, elements * side) : 0;
   };
-  const std::int64_t key = stride(bias->has_key, key_length), query = stride(bias->has_query, length),
+  const std::int64_t key = stride(bias->has_key, most_keys()), query = stride(bias->has_query, most_length()),
                      head = stride(bias->has_head, heads);
   return {stride(bias->has_batch || bias->period > 0, 1), head, query, key};
 }
@@ -81,7 +96,10 @@ std::vector<Key> problem_keys() {
            size("heads", "Heads of the queries"),
            size("kv_heads", "Heads of the keys and values. By default, heads", true),
            size("head_size", "Elements of each head"),
-           size("length", "Queries in a sequence"),
+           {.name = "length", .type = "integer", .help = "Queries in a sequence", .dynamic = true},
+           size("max_length", "Makes length a second dynamic size, up to this", true),
+           size("cache",
+                "Keeps so many earlier keys and values in k_cache and v_cache, and adds the new ones", true),
            size("key_length", "Keys in a sequence. By default, length", true),
            {.name = "scale",
             .type = "number",
@@ -105,24 +123,25 @@ Problem parse_problem(const Json& json, const tilesmith_device& device) {
   const std::int64_t heads = keys.integer("heads", 1, 1 << 16),
                      head_size = keys.integer("head_size", 1, most_head_size),
                      length = keys.integer("length", 1, most_tokens);
-  const Problem p = {{keys, device},
-                     keys.integer("batch", 1, max_elements),
-                     heads,
-                     keys.has("kv_heads") ? keys.integer("kv_heads") : heads,
-                     head_size,
-                     length,
-                     keys.has("key_length") ? keys.integer("key_length", 1, most_tokens) : length,
-                     keys.has("scale") ? json.at("scale").get<double>() : 1 / std::sqrt(real(head_size)),
-                     keys.boolean("causal"),
-                     keys.boolean("packed"),
-                     keys.boolean("mask"),
-                     read_bias(json, keys)};
+  Problem p = {{keys, device},
+               keys.integer("batch", 1, max_elements),
+               heads,
+               keys.has("kv_heads") ? keys.integer("kv_heads") : heads,
+               head_size,
+               length,
+               keys.has("key_length") ? keys.integer("key_length", 1, most_tokens) : length,
+               keys.has("scale") ? json.at("scale").get<double>() : 1 / std::sqrt(real(head_size)),
+               keys.boolean("causal"),
+               keys.boolean("packed"),
+               keys.boolean("mask"),
+               read_bias(json, keys)};
   if (p.heads % p.kv_heads != 0)
     keys.reject("kv_heads", fmt::format("must divide heads ({}), and {} does not", p.heads, p.kv_heads));
   if (p.packed && p.key_length != p.length)
     keys.reject("packed", "needs as many keys as queries; remove it, or key_length");
   if (!(p.scale >= 1e-5 && p.scale <= 1e3))
     keys.reject("scale", fmt::format("takes numbers from 1e-5 to 1000, not {}", p.scale));
+  read_free_sizes(keys, p);
   check_sizes(p);
   return p;
 }

@@ -15,12 +15,25 @@ struct BiasStrides {
   std::int64_t item = 0, head = 0, query = 0, key = 0;
 };
 
-/// Buffers, in order: qkv, or q, k and v; mask and bias if it has them; y.
+/// Buffers, in order: qkv, or q, k and v; mask and bias if it has them; past, k_cache and v_cache with
+/// a cache; y.
 struct Problem : Operator {
-  std::int64_t batch, heads, kv_heads, head_size, length, key_length;
+  std::int64_t batch, heads, kv_heads, head_size, length;
+  std::int64_t key_length;  ///< The most keys that a query can see at the tuned length.
   double scale;
   bool causal, packed, mask;
   std::optional<Bias> bias;
+  std::int64_t max_length = 0;  ///< If not 0, the length is dynamic.
+  std::int64_t cache = 0;       ///< If not 0, the tokens that its cache holds.
+  bool has_own_keys = false;    ///< k and v have `key_length` tokens, and not one for each query.
+
+  std::int64_t most_length() const { return std::max(length, max_length); }
+  std::int64_t most_keys() const { return cache > 0 || has_own_keys ? key_length : most_length(); }
+  /// Whether only a call tells how many keys there are.
+  bool keys_vary() const { return cache > 0 || (max_length > 0 && !has_own_keys); }
+  /// The tokens of k and v, and those that a mask has, as expressions.
+  std::string new_keys() const { return has_own_keys ? std::to_string(key_length) : "length"; }
+  std::string all_keys() const { return cache > 0 ? std::to_string(cache) : new_keys(); }
 
   /// The query heads that share a key head.
   std::int64_t group() const { return heads / kv_heads; }
@@ -38,13 +51,14 @@ struct Problem : Operator {
   }
   /// The arguments of a kernel that takes plain pointers.
   std::vector<std::string> pointers(const char* output = "y") const {
-    return {buffer_of("q"), buffer_of("k"), buffer_of("v"), "mask", "bias", output};
+    return {buffer_of("q"), buffer_of("k"), buffer_of("v"), "mask", "bias",
+            "past",         "k_cache",      "v_cache",      output};
   }
 };
 
 inline bool fits_tensor_cores(const Problem& p) {
   return p.dtype != DType::f32 && p.head_size % 8 == 0 && p.head_size <= 256 &&
-         p.length * p.group() <= max_size;
+         p.most_length() * p.group() <= max_size;
 }
 
 std::vector<Key> problem_keys();

@@ -49,32 +49,33 @@ class Masking {
   Masking() = default;
 
   /// For a lane's two rows, which must exist. No query of the strip is before `first_token`.
-  __device__ Masking(const Query& upper, const Query& lower, int first_token, const MaskByte* mask,
-                     const Element* bias)
-      : mask_(mask + upper.item * KEY_LENGTH),
+  __device__ Masking(const Sequence& sequence, const Query& upper, const Query& lower, int first_token,
+                     const MaskByte* mask, const Element* bias)
+      : mask_(mask + sequence.in_mask(upper.item)),
         bias_{bias + upper.in_bias(), bias + lower.in_bias()},
-        ends_{end_of_keys(upper.token), end_of_keys(lower.token)},
-        first_end_(end_of_keys(first_token)) {}
+        ends_{sequence.end_of_keys(upper.token), sequence.end_of_keys(lower.token)},
+        first_end_(sequence.end_of_keys(first_token)),
+        keys_(sequence.keys()) {}
 
-  /// Starts the loads for the keys from `first_key`, which is a multiple of KEYS below KEY_LENGTH.
+  /// Starts the loads for the keys from `first_key`, which is a multiple of KEYS below MOST_KEYS.
   __device__ __forceinline__ void fetch(int first_key) {
 #pragma unroll
     for (int run = 0; HAS_MASK && run < runs; ++run) {
       const int key = 32 * run + lane_index();
-      shown_[run] = key < KEYS && first_key + key < KEY_LENGTH ? mask_[first_key + key] : 1;
+      shown_[run] = key < KEYS && first_key + key < keys_ ? mask_[first_key + key] : 1;
     }
 #pragma unroll
     for (int i = 0; HAS_BIAS && i < KEYS / 2; i += 2) {
       const int key = first_key + lane_column() + column_of(i);
       const Element* const from =
           bias_[half_of(i)] + (first_key + lane_column()) * BIAS_KEY_STRIDE + column_of(i) * BIAS_KEY_STRIDE;
-      const bool exists = column_of(i) + 8 <= last_keys || key < KEY_LENGTH;
+      const bool exists = column_of(i) + 8 <= last_keys || key < MOST_KEYS;
       unsigned& pair = terms_[i / 2];
-      if constexpr (BIAS_KEY_STRIDE == 1 && KEY_LENGTH % 2 == 0) {
+      if constexpr (BIAS_KEY_STRIDE == 1 && MOST_KEYS % 2 == 0) {
         pair = exists ? *reinterpret_cast<const unsigned*>(from) : 0;
       } else {
         const auto* const halves = reinterpret_cast<const unsigned short*>(from);
-        const bool next_exists = column_of(i) + 8 <= last_keys || key + 1 < KEY_LENGTH;
+        const bool next_exists = column_of(i) + 8 <= last_keys || key + 1 < MOST_KEYS;
         pair = __byte_perm(exists ? halves[0] : 0, next_exists ? halves[BIAS_KEY_STRIDE] : 0, 0x5410);
       }
     }
@@ -90,8 +91,8 @@ class Masking {
 
  private:
   static constexpr int runs = ceil_div(KEYS, 32);
-  /// The keys of the last step. The columns before this hold a key in every step.
-  static constexpr int last_keys = (KEY_LENGTH - 1) % KEYS + 1;
+  /// The keys of the last step that there can be. The columns before this hold a key in every step.
+  static constexpr int last_keys = (MOST_KEYS - 1) % KEYS + 1;
 
   __device__ __forceinline__ void hide_masked(Scores& scores) const {
     unsigned bits[runs], all = ~0U;
@@ -106,17 +107,18 @@ class Masking {
   }
 
   __device__ __forceinline__ void hide_past_ends(Scores& scores, int first_key) const {
+    constexpr bool is_known = !CAUSAL && !keys_vary;
 #pragma unroll
-    for (int i = CAUSAL ? 0 : last_keys / 8 * 4; i < KEYS / 2; ++i) {
-      const int end = CAUSAL ? ends_[half_of(i)] - first_key : last_keys;
-      if ((!CAUSAL && column_of(i) >= last_keys) || column_of(i) >= end - lane_column())
+    for (int i = is_known ? last_keys / 8 * 4 : 0; i < KEYS / 2; ++i) {
+      const int end = is_known ? last_keys : ends_[half_of(i)] - first_key;
+      if ((is_known && column_of(i) >= last_keys) || column_of(i) >= end - lane_column())
         scores[i] = minus_infinity();
     }
   }
 
   const MaskByte* mask_;
   const Element* bias_[2];
-  int ends_[2], first_end_;
+  int ends_[2], first_end_, keys_;
   unsigned shown_[runs], terms_[KEYS / 4];
 };
 

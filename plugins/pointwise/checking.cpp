@@ -98,17 +98,18 @@ Checking choose_checking(const Problem& p) {
 Reference reference_of(const Problem& p) {
   return {.source = "pointwise/reference.cu",
           .scratch = {sources_argument(p)},
-          .launches = {strided_launch("pointwise_reference", fmt::format("batch * {}", p.item()),
-                                      {"batch", "sources", "y"})}};
+          .launches = {
+              strided_launch("pointwise_reference", "batch * " + p.item_text(), {"batch", "sources", "y"})}};
 }
 
 std::string reference_inputs(const Layout& layout) {
   std::string inputs;
   for (const Input& input : layout.inputs) {
-    inputs += fmt::format("{{Type::{}, {}, {}, {}U, Coordinates({}), Rounding({}), {}, {{", input.type.name,
-                          input.item_stride(), input.offset, std::bit_cast<std::uint32_t>(input.fill),
-                          static_cast<int>(input.coordinates), static_cast<int>(input.rounding),
-                          input.indices ? static_cast<int>(*input.indices) : -1);
+    inputs +=
+        fmt::format("{{Type::{}, {}, {}, {}, {}U, Coordinates({}), Rounding({}), {}, {{", input.type.name,
+                    item_distances(input), input.counts_from_end ? 1 : 0, offset_from_item(input),
+                    std::bit_cast<std::uint32_t>(input.fill), static_cast<int>(input.coordinates),
+                    static_cast<int>(input.rounding), input.indices ? static_cast<int>(*input.indices) : -1);
     for (const Side& side : input.sides) {
       inputs +=
           fmt::format("{{Form({}), {}, {}, {}, {}, {}, {}}}, ", static_cast<int>(side.form), side.length,

@@ -11,13 +11,19 @@ __device__ constexpr i64 side(int axis) {
   return sides[axis];
 }
 
+/// The elements of one item of y.
+__device__ __forceinline__ i64 item_elements(const Buffers& buffers) {
+  return PER_TOKEN ? ITEM / side(0) * buffers.length : ITEM;
+}
+
 /// Counts through y in steps of `step(axis)` along each axis.
 template <class Number, class Step>
-__device__ __forceinline__ Place place_number(Number number, Step step) {
+__device__ __forceinline__ Place place_number(Number number, Step step, i64 length = 1) {
   Place place;
 #pragma unroll
   for (int axis = last_axis; axis >= 0; --axis) {
-    const auto steps = static_cast<Number>(ceil_div(side(axis), step(axis)));
+    const auto steps =
+        static_cast<Number>(ceil_div(PER_TOKEN && axis == 0 ? length : side(axis), step(axis)));
     place.at[axis] = static_cast<Index>(number % steps * step(axis));
     number /= steps;
   }

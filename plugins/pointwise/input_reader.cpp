@@ -28,13 +28,20 @@ void set_scale(Side& side, double scale) {
 
 class InputReader {
  public:
-  InputReader(const Json& table, const InputContext& context) : table_(table), context_(context) {}
+  InputReader(Json table, const InputContext& context) : table_(std::move(table)), context_(context) {}
 
   Input read() && {
     input_.name = table_.at("name").get<std::string>();
     read_type();
+    const bool has_length =
+        keys_.has("shape") ? put_length(table_, "shape", context_.length) : context_.is_per_token;
     input_.shape = keys_.has("shape") ? read_shape(keys_) : context_.shape;
     input_.weights = keys_.has("weights") && keys_.boolean("weights");
+    input_.is_per_token = has_length && !input_.weights;
+    // Without an `extent`, strides walk all of y, and otherwise the input's own axes are the last of y's.
+    const bool walks_length = keys_.has("extent")    ? put_length(table_, "extent", context_.length)
+                              : keys_.has("strides") ? context_.is_per_token
+                                                     : has_length;
     read_view();
     std::string form;
     for (const char* other : {"pad", "resize", "gather"}) {
@@ -47,6 +54,7 @@ class InputReader {
     if (form == "resize") read_resize();
     if (form == "gather") read_gather();
     check_sides(form);
+    check_length(walks_length);
     if (keys_.has("range")) read_range();
     return std::move(input_);
   }
@@ -96,7 +104,10 @@ class InputReader {
       std::exclusive_scan(extent.rbegin(), extent.rend(), strides.rbegin(), std::int64_t{1},
                           std::multiplies());
     }
-    if (keys_.has("offset")) input_.offset = keys_.integer("offset", 0, max_elements);
+    if (keys_.has("offset"))
+      input_.offset = keys_.integer("offset", input_.is_per_token ? -max_elements : 0, max_elements);
+    input_.counts_from_end = input_.offset < 0;
+    if (input_.counts_from_end) input_.offset += volume(input_.shape);
 
     double first = real(input_.offset), last = first;
     for (std::size_t axis = 0; axis < rank(); ++axis) {
@@ -202,6 +213,18 @@ class InputReader {
     }
   }
 
+  /// Only strides, and the indices of a gather, can follow the length.
+  void check_length(bool walks_length) const {
+    const Side& side = input_.sides.front();
+    const bool is_aligned = keys_.has("strides") || input_.shape.size() == rank();
+    if (walks_length && !(context_.is_per_token && is_aligned && side.form == Form::plain) &&
+        context_.length > 1)
+      keys_.reject("shape",
+                   "may walk the length only along the first axis of y, and that must be the length too");
+    if (context_.is_per_token && side.form != Form::plain && side.form != Form::gather)
+      keys_.reject("shape", "cannot be padded or resized along the length");
+  }
+
   void read_range() {
     const Json& ends = table_.at("range");
     const ElementType& type = input_.type;
@@ -217,13 +240,21 @@ class InputReader {
            std::all_of(list.begin(), list.end(), [](const Json& item) { return item.is_number(); });
   }
 
-  const Json& table_;
+  Json table_;
   const InputContext& context_;
   KeyReader keys_{table_};
   Input input_{};
 };
 
 }  // namespace
+
+bool put_length(Json& table, const char* key, std::int64_t length) {
+  const auto list = table.find(key);
+  if (length == 0 || list == table.end() || !list->is_array() || list->empty() || list->front() != "length")
+    return false;
+  list->front() = length;
+  return true;
+}
 
 Sizes read_shape(const KeyReader& keys) {
   Sizes shape = keys.integers("shape");

@@ -26,7 +26,10 @@ Table constants(const Problem& p) {
   }
   return {{"dtype", name_of(p.dtype)},
           {"written", p.integers ? p.integers->in_cuda : name_of(p.dtype)},
-          {"item", p.item()},
+          {"item", volume(p.given.shape)},
+          {"length", p.length},
+          {"max_length", p.max_length},
+          {"per_token", p.given.is_per_token},
           {"input_count", std::ssize(p.given.inputs)},
           // For the kernels.
           {"axes", std::ssize(p.merged.shape)},
@@ -42,26 +45,28 @@ Table constants(const Problem& p) {
           {"reference_code", reference_code}};
 }
 
-std::vector<Expr> buffer_shape(const Sizes& item, bool has_batch) {
+std::vector<Expr> buffer_shape(const Sizes& item, bool has_batch, bool is_per_token) {
   std::vector<Expr> shape(item.begin(), item.end());
+  if (is_per_token) shape.front() = "length";
   if (has_batch) shape.insert(shape.begin(), "batch");
   return shape;
 }
 
 std::vector<Argument> arguments(const Problem& p, const std::vector<formula::Bounds>& ranges) {
   std::vector<Argument> args = {{.name = "batch", .type = "i64", .value = "batch"}};
+  if (p.max_length > 0) args.push_back({.name = "length", .type = "i64", .value = "length"});
   for (std::size_t i = 0; i < ranges.size(); ++i) {
     const Input& input = p.given.inputs[i];
     args.push_back({.name = input.name,
                     .type = input.type.name,
-                    .shape = buffer_shape(input.shape, !input.weights),
+                    .shape = buffer_shape(input.shape, !input.weights, input.is_per_token),
                     .magnitude = (ranges[i].high - ranges[i].low) / 2,
                     .centre = (ranges[i].high + ranges[i].low) / 2,
                     .weights = input.weights});
   }
   args.push_back({.name = "y",
                   .type = p.integers ? p.integers->name : name_of(p.dtype),
-                  .shape = buffer_shape(p.given.shape, true),
+                  .shape = buffer_shape(p.given.shape, true, p.given.is_per_token),
                   .role = "out"});
   return args;
 }
@@ -74,7 +79,10 @@ std::string bytes_moved(const Problem& p) {
     for (const Side& side : input.sides) {
       if (side.stride != 0) read *= std::min(side.extent, side.length * (side.form == Form::linear ? 2 : 1));
     }
-    (input.weights ? once : each) += std::min(read, volume(input.shape)) * input.type.bytes;
+    read = std::min(read, volume(input.shape));
+    if (p.given.is_per_token && input.sides.front().stride != 0)
+      read = ceil_div(read, p.max_length) * p.length;
+    (input.weights ? once : each) += read * input.type.bytes;
   }
   return fmt::format("batch * {} + {}", each, once);
 }
@@ -84,13 +92,14 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
   const Checking checking = choose_checking(p);
   return {.dynamic = "batch",
           .dynamic_size = p.batch,
+          .max_length = p.max_length,
           .constants = constants(p),
           .args = arguments(p, checking.ranges),
           .reference = reference_of(p),
           .tolerance = checking.tolerance,
           .has_exact_check = false,  // There is no sum in which a term could hide.
           .sum_length = 1,
-          .flops = fmt::format("{}.0 * batch * item", p.expression.operations()),
+          .flops = fmt::format("{}.0 * batch * {}", p.expression.operations(), p.item()),
           .bytes = bytes_moved(p),
           .precision = "f32",
           .families = describe_families(p)};
@@ -107,6 +116,12 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
       .keys = operator_keys(
           "Type of y",
           {{.name = "batch", .type = "integer", .help = "Items", .dynamic = true},
+           {.name = "length",
+            .type = "integer",
+            .help = R"(A second dynamic size. A shape may begin with "length")",
+            .optional = true,
+            .dynamic = true},
+           {.name = "max_length", .type = "integer", .help = "The largest length", .optional = true},
            {.name = "shape", .type = "any", .help = "The sizes of one item of y"},
            {.name = "inputs",
             .type = "any",

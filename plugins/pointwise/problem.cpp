@@ -24,7 +24,8 @@ std::vector<std::string> read_names(const KeyReader& keys, const Json& inputs) {
     if (!input.contains("name") || !input["name"].is_string()) keys.reject("inputs", form);
     const auto name = input["name"].get<std::string>();
     std::string objection = formula::objection_to_name(name);
-    if (name == "y" || name == "batch" || name == "concat" || name == "sources")
+    if (name == "y" || name == "batch" || name == "concat" || name == "sources" ||
+        (name == "length" && keys.has("length")))
       objection = "is the layer's own";
     if (std::ranges::count(names, name) != 0) objection = "is taken";
     if (!objection.empty())
@@ -110,25 +111,13 @@ formula::Expression read_expression(const Json& json, Layout& layout, const std:
   return {"expression", text, used};
 }
 
-}  // namespace
-
-std::int64_t volume(const Sizes& shape) {
-  return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
-}
-
-std::int64_t Input::item_stride() const {
-  return weights ? 0 : volume(shape);
-}
-
-std::int64_t Problem::item() const {
-  return volume(given.shape);
-}
-
-Problem parse_problem(const Json& json, const tilesmith_device& device) {
+/// With 0, it has no length.
+Problem parse_at_length(Json json, const tilesmith_device& device, std::int64_t length) {
+  const bool is_per_token = put_length(json, "shape", length);
   const KeyReader keys(json);
   const Operator common(keys, device);
   const std::int64_t batch = keys.integer("batch", 1, max_elements);
-  Layout layout = {.shape = read_shape(keys)};
+  Layout layout = {.shape = read_shape(keys), .is_per_token = is_per_token};
   check_buffer_size("y", {{"batch", batch}, {"shape", volume(layout.shape)}});
 
   const std::vector<std::string> names = read_names(keys, json.at("inputs"));
@@ -137,10 +126,12 @@ Problem parse_problem(const Json& json, const tilesmith_device& device) {
     if (!keys.is_table("concat")) keys.reject("concat", "must be a table of axis and inputs");
     const KeyReader concat = keys.table("concat", {"axis", "inputs"});
     layout.concat_axis = concat.integer("axis", 0, std::ssize(layout.shape) - 1);
+    if (is_per_token && layout.concat_axis == 0)
+      concat.reject("axis", "is the length, along which nothing can be joined");
     parts = read_parts(concat, json.at("concat").value("inputs", Json()), names);
   }
   for (const Json& table : json.at("inputs")) {
-    InputContext context = {common.dtype, layout.shape, names};
+    InputContext context = {common.dtype, layout.shape, names, is_per_token, length};
     if (std::ranges::count(parts, layout.inputs.size()) != 0) context.joined_along = layout.concat_axis;
     const Input& input = layout.inputs.emplace_back(read_input(table, context));
     check_buffer_size(input.name, {{"batch", batch}, {"inputs", input.item_stride()}});
@@ -154,6 +145,39 @@ Problem parse_problem(const Json& json, const tilesmith_device& device) {
                                                             : ElementType{"i32", "int", 4, -0x1p24, 0x1p24};
   }
   return {common, batch, layout, with_merged_axes(layout), std::move(expression), integers};
+}
+
+}  // namespace
+
+std::int64_t volume(const Sizes& shape) {
+  return std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
+}
+
+std::int64_t Input::item_stride() const {
+  return weights ? 0 : volume(shape);
+}
+
+std::int64_t Problem::item() const {
+  return given.is_per_token ? volume(given.shape) / max_length * length : volume(given.shape);
+}
+
+std::string Problem::item_text() const {
+  return given.is_per_token ? fmt::format("(length * {})", item() / length) : std::to_string(item());
+}
+
+Problem parse_problem(const Json& json, const tilesmith_device& device) {
+  const KeyReader keys(json);
+  if (keys.has("length") != keys.has("max_length"))
+    keys.reject(keys.has("length") ? "length" : "max_length", "needs both length and max_length");
+  if (!keys.has("length")) return parse_at_length(json, device, 0);
+  const std::int64_t length = keys.integer("length", 1, max_size),
+                     most = keys.integer("max_length", std::max<std::int64_t>(length, 2), max_size);
+  // What an input reads moves in proportion, so the two ends show that it stays within its buffer.
+  parse_at_length(json, device, 1);
+  Problem p = parse_at_length(json, device, most);
+  p.length = length;
+  p.max_length = most;
+  return p;
 }
 
 }  // namespace tilesmith::plugin::pointwise

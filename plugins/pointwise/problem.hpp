@@ -41,8 +41,12 @@ struct Input {
   Rounding rounding = {};
   std::optional<std::size_t> indices;  ///< The input that a gather takes them from.
   std::optional<formula::Bounds> range;
+  bool is_per_token = false;     ///< Its first axis is the length. `shape` has the largest.
+  bool counts_from_end = false;  ///< Its `offset` moves with the end of the item.
 
-  /// The distance between the items of a batch.
+  /// For one token, if it has those. Otherwise 0.
+  std::int64_t token_stride() const { return is_per_token ? item_stride() / shape.front() : 0; }
+  /// The distance between the items of a batch, at the largest length.
   std::int64_t item_stride() const;
   std::int64_t sides_of_form(Form form) const { return std::ranges::count(sides, form, &Side::form); }
 };
@@ -54,6 +58,7 @@ struct Layout {
   std::optional<std::size_t> concat_axis;
   /// For each variable that the expression uses, its input, or the parts of the concat.
   std::vector<std::vector<std::size_t>> variables;
+  bool is_per_token = false;  ///< The first axis of y is the length. `shape` has the largest.
 };
 
 /// Buffers, in order: the inputs, y.
@@ -62,9 +67,13 @@ struct Problem : Operator {
   Layout given;
   Layout merged;  ///< The same with as few axes as can be. The kernels use this one.
   formula::Expression expression;
-  std::optional<ElementType> integers;  ///< The type of y, if that is not `dtype`.
+  std::optional<ElementType> integers;      ///< The type of y, if that is not `dtype`.
+  std::int64_t length = 1, max_length = 0;  ///< Without a limit, it has no length.
 
+  /// The elements of one item of y, at the tuned length.
   std::int64_t item() const;
+  /// The same for a call, as an expression.
+  std::string item_text() const;
 };
 
 std::int64_t volume(const Sizes& shape);

@@ -16,7 +16,8 @@ struct Side {
 
 struct Input {
   Type type;
-  Index item_stride, offset;
+  Index item_stride, token_stride;
+  Index ahead, offset;  // The offset counts from the start of the item that is so far ahead.
   unsigned fill_bits;
   Coordinates coordinates;
   Rounding rounding;
@@ -26,10 +27,15 @@ struct Input {
 
 struct Pointers {
   const void* at[INPUT_COUNT];
+#if MAX_LENGTH > 0
+  Index length;
+#else
+  static constexpr Index length = 1;
+#endif
 };
 
 struct Point {
-  Index item, at[RANK];
+  Index item, length, at[RANK];
 };
 
 __device__ const Input inputs[] = {INPUTS};
@@ -76,7 +82,8 @@ __device__ double position(const Input& input, const Side& side, Index i, double
 __device__ __noinline__ double read(const Input& input, const void* buffer, const Point& point,
                                     double index) {
   // The corners of the cell around the position, with their weights.
-  Index places[8] = {point.item * input.item_stride + input.offset};
+  Index places[8] = {(point.item + input.ahead) * (input.item_stride + input.token_stride * point.length) +
+                     input.offset};
   double weights[8] = {1};
   int corners = 1;
   for (int axis = 0; axis < RANK; ++axis) {
@@ -114,9 +121,11 @@ __device__ double variable(const Pointers& buffers, const Point& point) {
 }
 
 __global__ void pointwise_reference(Index batch, Pointers buffers, float* y) {  // y: [batch, SHAPE]
-  const Index shape[] = {SHAPE};
-  for (Index i = reference::thread_index(); i < batch * ITEM; i += reference::thread_count()) {
-    Point point = {i};
+  Index shape[] = {SHAPE}, item = 1;
+  if (PER_TOKEN) shape[0] = buffers.length;
+  for (const Index side : shape) item *= side;
+  for (Index i = reference::thread_index(); i < batch * item; i += reference::thread_count()) {
+    Point point = {i, buffers.length};
     for (int axis = RANK - 1; axis >= 0; --axis) {
       point.at[axis] = point.item % shape[axis];
       point.item /= shape[axis];

@@ -10,6 +10,11 @@ using forms::Form;
 
 struct Buffers {
   const void* at[INPUT_COUNT];
+#if MAX_LENGTH > 0
+  i64 length;
+#else
+  static constexpr i64 length = 1;
+#endif
 };
 
 struct Place {
@@ -108,7 +113,9 @@ __device__ __forceinline__ Values<Count> blended(const Element* from, const Plac
   return values;
 }
 
-template <int Buffer, class Stored, i64 ItemStride, i64 Offset, unsigned FillBits, class... Axes>
+/// Its items lie ItemStride + TokenStride * length apart. `Offset` counts from the item `Ahead` of its own.
+template <int Buffer, class Stored, i64 ItemStride, i64 TokenStride, int Ahead, i64 Offset, unsigned FillBits,
+          class... Axes>
 struct Source {
   using Element = Stored;
   /// Whether each value is simply the element at `address`.
@@ -116,14 +123,14 @@ struct Source {
 
   __device__ static constexpr bool varies(int along) { return (Axes::varies(along) || ...); }
   __device__ static constexpr i64 grain(int along) {
-    return ((ItemStride | Offset) | ... | Axes::grain(along));
+    return ((ItemStride | TokenStride | Offset) | ... | Axes::grain(along));
   }
 
   __device__ static __forceinline__ const Element* address(const Buffers& buffers, const Place& place) {
     const Index within = (static_cast<Index>(Offset) + ... +
                           (static_cast<Index>(Axes::stride) * Axes::coordinate(buffers, place)));
     return static_cast<const Element*>(buffers.at[Buffer]) +
-           (place.item * static_cast<Index>(ItemStride) + within);
+           ((place.item + Ahead) * static_cast<Index>(ItemStride + TokenStride * buffers.length) + within);
   }
 
   /// In the padding it loads the nearest element all the same, since a branch would hold up later loads.

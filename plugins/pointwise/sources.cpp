@@ -73,8 +73,9 @@ std::string resized_side(const Input& input, std::size_t axis) {
 std::string source_type(const Layout& layout, std::size_t place, std::int64_t start = 0) {
   const Input& input = layout.inputs[place];
   const std::int64_t shift = start == 0 ? 0 : start * input.sides[*layout.concat_axis].stride;
-  std::string type = fmt::format("Source<{}, {}, {}, {}, {}U", place, input.type.in_cuda, input.item_stride(),
-                                 input.offset - shift, std::bit_cast<std::uint32_t>(input.fill));
+  std::string type = fmt::format("Source<{}, {}, {}, {}, {}, {}U", place, input.type.in_cuda,
+                                 item_distances(input), input.counts_from_end ? 1 : 0,
+                                 offset_from_item(input) - shift, std::bit_cast<std::uint32_t>(input.fill));
   for (std::size_t axis = 0; axis < input.sides.size(); ++axis) {
     const Side& side = input.sides[axis];
     type += ", ";
@@ -96,11 +97,12 @@ std::string source_type(const Layout& layout, std::size_t place, std::int64_t st
 }  // namespace
 
 Layout with_merged_axes(Layout layout) {
-  for (std::size_t axis = layout.shape.size(); axis-- > 0 && layout.shape.size() > 1;) {
+  const std::size_t first = layout.is_per_token ? 1 : 0;  // The length stays an axis of its own.
+  for (std::size_t axis = layout.shape.size(); axis-- > first && layout.shape.size() > 1;) {
     if (layout.shape[axis] == 1 && is_plain(layout, axis) && layout.concat_axis != axis)
       drop_axis(layout, axis);
   }
-  for (std::size_t axis = layout.shape.size() - 1; axis-- > 0;) {
+  for (std::size_t axis = layout.shape.size() - 1; axis-- > first;) {
     if (!merges_with_next(layout, axis)) continue;
     layout.shape[axis] *= layout.shape[axis + 1];
     for (Input& input : layout.inputs) {
@@ -110,6 +112,14 @@ Layout with_merged_axes(Layout layout) {
     drop_axis(layout, axis + 1);
   }
   return layout;
+}
+
+std::string item_distances(const Input& input) {
+  return fmt::format("{}, {}", input.is_per_token ? 0 : input.item_stride(), input.token_stride());
+}
+
+std::int64_t offset_from_item(const Input& input) {
+  return input.offset - (input.counts_from_end ? volume(input.shape) : 0);
 }
 
 std::string source_types(const Layout& layout) {
@@ -131,12 +141,13 @@ std::string source_types(const Layout& layout) {
 Argument sources_argument(const Problem& p) {
   Argument sources = {.name = "sources"};
   for (const Input& input : p.given.inputs) sources.fields.push_back(input.name);
+  if (p.max_length > 0) sources.fields.emplace_back("length");
   return sources;
 }
 
 Family fast_family(const Problem& p, const std::string& name) {
   // A part's index is worked out at every place of y, even where another part is read.
-  std::int64_t largest_item = p.item();
+  std::int64_t largest_item = volume(p.given.shape);
   double reach = 0;
   for (const Input& input : p.merged.inputs) {
     largest_item = std::max(largest_item, input.item_stride());
@@ -154,6 +165,7 @@ Family fast_family(const Problem& p, const std::string& name) {
 }
 
 std::optional<Crossing> crossing_of(const Layout& layout) {
+  if (layout.is_per_token) return std::nullopt;  // Tiles need sides that are known.
   for (const Input& input : layout.inputs) {
     if (std::abs(input.sides.back().stride) <= 1) continue;
     for (std::size_t axis = input.sides.size() - 1; axis-- > 0;) {

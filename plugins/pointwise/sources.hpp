@@ -9,6 +9,11 @@ namespace tilesmith::plugin::pointwise {
 /// Drops the axes of size 1, and merges neighbours that every input runs through evenly.
 Layout with_merged_axes(Layout layout);
 
+/// "A, B", where an input's items lie A + B * length apart.
+std::string item_distances(const Input& input);
+/// From the start of its item, or if it counts from the end, from that of the next.
+std::int64_t offset_from_item(const Input& input);
+
 /// The macro SOURCES: the type that reads each variable.
 std::string source_types(const Layout& layout);
 

@@ -59,7 +59,7 @@ guard::Outputs Engine::outputs_of(std::span<const std::uint64_t> call) const {
   for (std::size_t place = 0; place < ports.size() && outputs.count < guard::Outputs::most; ++place) {
     if (!ports[place].is_written) continue;
     outputs.addresses[outputs.count] = call[2 + place];
-    outputs.bytes[outputs.count++] = ports[place].item_bytes * call[0];
+    outputs.bytes[outputs.count++] = ports[place].bytes * call[0];
   }
   return outputs;
 }

@@ -54,27 +54,30 @@ TILESMITH_FOR_PYTHON Status tilesmith_python_create(const Reference* bundle, con
   });
 }
 
-TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size(const Handle* handle, std::int64_t n) {
-  return handle->layer ? handle->layer->workspace_size(n) : handle->network->workspace_size(n);
+TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size(const Handle* handle, std::int64_t n,
+                                                                 std::int64_t length) {
+  return handle->layer ? handle->layer->workspace_size({n, length})
+                       : handle->network->workspace_size({n, length});
 }
 
 TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size_aligned(const Handle* handle,
-                                                                         std::int64_t n) {
-  return handle->layer->workspace_size_aligned(n);
+                                                                         std::int64_t n, std::int64_t length) {
+  return handle->layer->workspace_size_aligned({n, length});
 }
 
 TILESMITH_FOR_PYTHON runtime::Match tilesmith_python_match(const Handle* handle, std::int64_t n,
-                                                           std::size_t alignment) {
-  return handle->layer->match(n, alignment);
+                                                           std::int64_t length, std::size_t alignment) {
+  return handle->layer->match({n, length}, alignment);
 }
 
 /// Without `weights`, it uses those that the handle has packed.
 TILESMITH_FOR_PYTHON Status tilesmith_python_run(const Handle* handle, const void* const* weights,
-                                                 std::int64_t n, const std::uint64_t* inputs,
-                                                 Address workspace, Stream stream) {
-  if (handle->network) return handle->network->enqueue(n, inputs, workspace, stream);
-  return weights != nullptr ? handle->layer->enqueue_with(weights, n, inputs, workspace, stream)
-                            : handle->layer->enqueue(n, inputs, workspace, stream);
+                                                 std::int64_t n, std::int64_t length,
+                                                 const std::uint64_t* inputs, Address workspace,
+                                                 Stream stream) {
+  if (handle->network) return handle->network->enqueue({n, length}, inputs, workspace, stream);
+  return weights != nullptr ? handle->layer->enqueue_with(weights, {n, length}, inputs, workspace, stream)
+                            : handle->layer->enqueue({n, length}, inputs, workspace, stream);
 }
 
 TILESMITH_FOR_PYTHON void tilesmith_python_destroy(const Handle* handle) {

@@ -21,6 +21,9 @@ Options config_options(const Request& request) {
   request.read("plugin_dirs", options.plugin_dirs);
   request.read("batch", options.model.batches);
   request.read("dims", options.model.dims);
+  request.read("length", options.model.lengths);
+  request.read("max_length", options.model.max_length);
+  request.read("cache", options.model.cache);
   request.read("dtype", options.model.dtype);
   request.read("layout", options.model.layout);
   options.stop = request.stop;

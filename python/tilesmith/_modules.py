@@ -17,6 +17,11 @@ def _words(values: Sequence[Any]) -> bytes:
     return b"".join(bytes(value).ljust(8, b"\0") for value in values)
 
 
+def _both(size: Sequence[Any]) -> list[Any]:
+    """The library takes two sizes, and 1 for each that a layer lacks."""
+    return [*size, 1, 1][:2]
+
+
 class LoadedLibrary(_binding.Library):
     def __init__(self, winners: Winners) -> None:
         super().__init__(winners.name)
@@ -30,16 +35,16 @@ class LoadedLibrary(_binding.Library):
 
     def workspace_size(self, part: str, handle: Any, size: Sequence[Any], is_aligned: bool) -> int:
         function = _native.workspace_size_aligned if is_aligned else _native.workspace_size
-        return int(function(handle, *size or [1]))
+        return int(function(handle, *_both(size)))
 
     def match(self, part: str, handle: Any, size: Sequence[Any], alignment: Any) -> int:
-        return int(_native.match(handle, *size or [1], alignment))
+        return int(_native.match(handle, *_both(size), alignment))
 
     def run(
         self, part: str, handle: Any, weights: Sequence[Any], size: Sequence[Any], values: Sequence[Any]
     ) -> int:
         return int(
-            _native.run(handle, _words(weights) or None, *size or [1], _words(values[:-2]), *values[-2:])
+            _native.run(handle, _words(weights) or None, *_both(size), _words(values[:-2]), *values[-2:])
         )
 
     def describe(self, status: int) -> bytes:

@@ -94,7 +94,7 @@ class BundleGatherer {
                       network.weights_file->string(), group.name));
     }
     for (const ProblemResult& result : batches) {
-      network.tuned[result.network->batch] = *result.timeline;
+      network.tuned[{result.network->batch, result.network->length}] = *result.timeline;
       network.evidence = std::max(network.evidence, result.evidence);
     }
     NetworkBundle made = network_bundle(batches, results, store_);
@@ -119,8 +119,8 @@ class BundleGatherer {
   }
 
   void add_layer(const std::string& name, std::vector<TunedProblem> problems) {
-    std::ranges::sort(problems, {},
-                      [](const TunedProblem& problem) { return problem.families.front().size; });
+    std::ranges::sort(problems, std::less<>(),
+                      [](const TunedProblem& problem) { return tuned_size_of(problem.families.front()); });
     Layer layer = signature_of(problems.front().families.front());
     layer.name = name;
     layer.id = identifier_of(name);
@@ -135,8 +135,7 @@ class BundleGatherer {
       check_reference(problem);
       bundle_.problems.insert(problem.result.name);
       limit_scalars(layer.info, family, varied_scalars(layer, problem.result));
-      add_kernel(layer, family, winner, false).times_us[std::max<std::int64_t>(family.size, 1)] =
-          winner.time_us();
+      add_kernel(layer, family, winner, false).times_us[tuned_size_of(family)] = winner.time_us();
     }
     const TunedProblem& largest = problems.back();
     if (const auto fallback = standby_of(largest, &Description::fallback, largest.result.fallback))
@@ -300,7 +299,7 @@ class BundleGatherer {
           entries_of(known.plan) == entries_of(kernel.plan) && known.program.key() == kernel.program.key())
         return known;
     }
-    for (const Need& need : needs_of(family, placing, layer.is_from_plugin, layer.size)) {
+    for (const Need& need : needs_of(family, placing, layer.is_from_plugin, layer.size, layer.length)) {
       const std::string text = need.text ? *need.text : python_expression(need.condition);
       if (!text.empty()) add_once(kernel.needs, text);
     }
@@ -350,6 +349,17 @@ class BundleGatherer {
 };
 
 }  // namespace
+
+std::vector<std::string> Signature::sizes() const {
+  std::vector<std::string> all{size, length};
+  std::erase(all, "");
+  return all;
+}
+
+std::string Signature::text_of(runtime::Size tuned, const char* sign) const {
+  return fmt::format("{}{}{}", size, sign, tuned.n) +
+         (length.empty() ? "" : fmt::format(", {}{}{}", length, sign, tuned.length));
+}
 
 runtime::PipelineInfo Pipeline::info(int arch) const {
   // A kind of memory that was not tuned gets the other's winner.

@@ -18,7 +18,7 @@ struct Parameter {
   DataType type = DataType::f32;
   bool is_scalar = false;
   Role role = Role::in;
-  std::vector<Residual> shape;  ///< Over the layer's `size`.
+  std::vector<Residual> shape;  ///< Over the layer's `size` and `length`.
   std::vector<std::size_t> view;
   std::string accepted;  ///< The values that a scalar may have, such as "from 0 to 1". Empty for all.
 };
@@ -31,7 +31,7 @@ struct Kernel {
   std::optional<Binary> ptx;
   int ptx_arch = 0;
   bool is_portable = false, is_fallback = false;
-  std::map<std::int64_t, double> times_us;  ///< By the size at which it won.
+  std::map<runtime::Size, double> times_us;  ///< By the size at which it won.
   Plan plan;
   std::vector<std::string> needs;  ///< What it requires of the size and the alignment, for people.
 };
@@ -42,6 +42,13 @@ struct Signature {
   std::string size;  ///< The identifier of the dynamic size, if there is one.
   std::vector<Parameter> weights, inputs;
   Evidence evidence = Evidence::reference;
+  std::string length;  ///< That of a second one.
+  std::int64_t max_length = 1;
+
+  /// The identifiers of its dynamic sizes.
+  std::vector<std::string> sizes() const;
+  /// Such as "batch = 8, length = 128", with this `sign` in each.
+  std::string text_of(runtime::Size tuned, const char* sign = " = ") const;
 };
 
 /// The problems that differ only in their dynamic size.
@@ -58,7 +65,7 @@ struct Network : Signature {
   std::vector<Buffer> ports;                          ///< The same as `inputs`, for one item.
   std::vector<Buffer> stored;                         ///< What a weights file must hold.
   std::optional<std::filesystem::path> weights_file;  ///< The run's copy.
-  std::map<std::int64_t, NetworkResult> tuned;        ///< By the batch.
+  std::map<runtime::Size, NetworkResult> tuned;
   runtime::NetworkInfo info;
 
   /// The place of `weights_file` in the export.

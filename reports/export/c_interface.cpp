@@ -28,7 +28,17 @@ std::string buffer_table(const Signature& layer) {
                           p.view == std::vector<std::size_t>{0, 3, 1, 2} ? ", channels last" : "");
     }
   }
+  if (!layer.length.empty())
+    text += fmt::format("//\n// {} must be from 1 to {}.\n", layer.length, layer.max_length);
   return text + "//";
+}
+
+/// The dynamic sizes as a function's parameters, and as the runtime's Size.
+std::pair<std::string, std::string> size_texts(const Signature& layer) {
+  std::string parameters;
+  for (const std::string& id : layer.sizes()) parameters += ", int64_t " + c_name(id);
+  const std::string names = comma_list(layer.sizes(), c_name);
+  return {parameters, layer.size.empty() ? "1" : layer.length.empty() ? names : "{" + names + "}"};
 }
 
 std::string tuning_notes(const Layer& layer) {
@@ -40,8 +50,7 @@ std::string tuning_notes(const Layer& layer) {
   }
   for (const Kernel& kernel : layer.kernels) {
     for (const auto& [size, time_us] : kernel.times_us) {
-      const std::string where =
-          layer.size.empty() ? "Tuned" : fmt::format("Tuned at {} = {}", layer.size, size);
+      const std::string where = layer.size.empty() ? "Tuned" : "Tuned at " + layer.text_of(size);
       text += fmt::format("// {}: {:.2f} us, {}\n", where, time_us, kernel.folder);
     }
     if (kernel.is_fallback) text += fmt::format("// Fallback: {}\n", kernel.folder);
@@ -72,8 +81,8 @@ std::string network_notes(const Network& network) {
                           fmt::join(stored.shape, ", "));
   }
   if (network.stored.empty()) text += "// It has no weights, so their path may be null.\n";
-  for (const auto& [batch, result] : network.tuned) {
-    const std::string where = network.size.empty() ? "Tuned" : fmt::format("Tuned at batch = {}", batch);
+  for (const auto& [size, result] : network.tuned) {
+    const std::string where = network.size.empty() ? "Tuned" : "Tuned at " + network.text_of(size);
     text += fmt::format("// {}: {:.2f} us in {}, with a relative error of {:.1e}\n", where, result.time_us,
                         counted(result.launches, "launch", "launches"), result.error);
   }
@@ -87,8 +96,7 @@ class InterfaceWriter {
   explicit InterfaceWriter(const Bundle& bundle) : bundle_(bundle), library_(bundle.name) {}
 
   void add_layer(const Layer& layer) {
-    const std::string size = layer.size.empty() ? "" : ", int64_t " + c_name(layer.size);
-    const std::string n = layer.size.empty() ? "1" : c_name(layer.size);
+    const auto [size, n] = size_texts(layer);
     const std::string stream = fmt::format(", {}_stream stream", library_);
     const std::string weights = comma_list(layer.weights, [](const Parameter& p) { return c_name(p.id); });
     const std::string run_parameters = size + declared(layer.inputs) + ", void* workspace" + stream;
@@ -112,8 +120,7 @@ class InterfaceWriter {
     const std::string stream = fmt::format(", {}_stream stream", library_);
     open(network.name, network.id, "Network", buffer_table(network) + "\n" + network_notes(network));
     add_create(", const char* weights_path" + stream, "weights_path, stream");
-    const std::string size = network.size.empty() ? "" : ", int64_t batch";
-    const std::string n = network.size.empty() ? "1" : "batch";
+    const auto [size, n] = size_texts(network);
     add_workspace_size(size, n);
     add_run_and_destroy(size + declared(network.inputs) + ", void* workspace" + stream,
                         fmt::format("{}, {{{}}}, workspace, stream", n, bits_of(network.inputs)));

@@ -57,17 +57,19 @@ std::string specifications(const std::vector<Parameter>& parameters,
     }
     text +=
         fmt::format(R"(_binding.Buffer("{}", torch.{}, "{}", lambda {}: {}, {}),)", p.id, torch_type(p.type),
-                    name_of(p.role), size.empty() ? "_" : size, tuple_of(sides), tuple_of(p.view));
+                    name_of(p.role), size.empty() ? "*_" : size, tuple_of(sides), tuple_of(p.view));
   }
   return text.empty() ? "[]" : "[" + text + "\n        ]";
 }
 
-/// The first argument of `forward`, and its axis, that is as long as the dynamic size.
-std::optional<std::vector<std::size_t>> size_source(const std::vector<Parameter>& given) {
+/// The first argument of `forward`, and its axis, that is as long as this dynamic size.
+std::optional<std::vector<std::size_t>> size_source(const std::vector<Parameter>& given,
+                                                    const std::string& size) {
   for (std::size_t place = 0; place < given.size(); ++place) {
     const Parameter& p = given[place];
     for (std::size_t axis = 0; axis < p.view.size(); ++axis) {
-      if (p.shape[p.view[axis]].kind == Residual::Kind::variable) return std::vector{place, axis};
+      const Residual& side = p.shape[p.view[axis]];
+      if (side.kind == Residual::Kind::variable && side.name == size) return std::vector{place, axis};
     }
   }
   return std::nullopt;
@@ -79,9 +81,12 @@ std::string module_class(const std::string& library, const Signature& signature,
                          const std::string& members) {
   std::vector<Parameter> given = signature.inputs;
   const std::size_t outputs = std::erase_if(given, [](const Parameter& p) { return p.role == Role::out; });
-  const auto source = size_source(given);
-  if (!signature.size.empty() && !source)
-    given.push_back({.id = signature.size, .type = DataType::i64, .is_scalar = true});
+  std::vector<std::string> sources;
+  for (const std::string& size : signature.sizes()) {
+    const auto source = size_source(given, size);
+    sources.push_back(fmt::format(R"("{}": {})", size, source ? tuple_of(*source) : "None"));
+    if (!source) given.push_back({.id = size, .type = DataType::i64, .is_scalar = true});
+  }
 
   std::string parameters, arguments;
   std::vector<std::string> tensors;
@@ -100,8 +105,7 @@ class {name}(_binding.{base}):
         "{id}",
         weights={weight_specifications},
         inputs={input_specifications},
-        size={size},
-        size_from={source},
+        sizes={{{sizes}}},
     )
 {members}
 
@@ -112,9 +116,9 @@ class {name}(_binding.{base}):
       fmt::arg("title", comment(signature.name)), fmt::arg("name", name), fmt::arg("base", base),
       fmt::arg("id", signature.id), fmt::arg("library", library),
       fmt::arg("weight_specifications", specifications(signature.weights, info.weights, "")),
-      fmt::arg("input_specifications", specifications(signature.inputs, info.inputs, signature.size)),
-      fmt::arg("size", signature.size.empty() ? "None" : '"' + signature.size + '"'),
-      fmt::arg("source", source ? tuple_of(*source) : "None"), fmt::arg("members", members),
+      fmt::arg("input_specifications", specifications(signature.inputs, info.inputs,
+                                                      fmt::to_string(fmt::join(signature.sizes(), ", ")))),
+      fmt::arg("sizes", fmt::to_string(fmt::join(sources, ", "))), fmt::arg("members", members),
       fmt::arg("parameters", parameters), fmt::arg("tensors", fmt::format("{}", fmt::join(tensors, ", "))),
       fmt::arg("arguments", arguments),
       fmt::arg("result", outputs == 0   ? "None"

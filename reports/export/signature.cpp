@@ -12,6 +12,10 @@ Layer signature_of(const Description& family) {
   Namer namer;
   Unknowns unknowns;
   if (family.dynamic) unknowns[family.params.size()] = layer.size = namer(*family.dynamic);
+  if (family.length) {
+    unknowns[family.params.size() + 1] = layer.length = namer(family.length->name);
+    layer.max_length = family.length->most;
+  }
   const std::vector<Value> variables = family.variables(family.first_values());
   for (const ArgumentRule& arg : family.kernel.args) {
     if (arg.value && !arg.runtime) {
@@ -31,6 +35,8 @@ Network signature_of(const NetworkProblem& problem) {
   Network network;
   Namer namer;
   if (!has_state(problem)) network.size = namer("batch");
+  if (problem.has_length()) network.length = namer("length");
+  network.max_length = problem.max_length;
   network.ports = problem.ports();
   network.stored = problem.weights;
   for (const Buffer& port : network.ports) {
@@ -38,6 +44,8 @@ Network signature_of(const NetworkProblem& problem) {
     if (!network.size.empty())
       parameter.shape.push_back({.kind = Residual::Kind::variable, .name = network.size});
     for (const std::int64_t side : port.shape) parameter.shape.push_back({.value = Value(side)});
+    if (problem.per_token.contains(network.inputs.size()))
+      parameter.shape[1] = {.kind = Residual::Kind::variable, .name = network.length};
     for (std::size_t axis = 0; axis < parameter.shape.size(); ++axis) parameter.view.push_back(axis);
     network.inputs.push_back(std::move(parameter));
   }
@@ -45,7 +53,7 @@ Network signature_of(const NetworkProblem& problem) {
 }
 
 std::string outline_of(const Signature& signature) {
-  std::string text = signature.size;
+  std::string text = fmt::format("{} {} {}", signature.size, signature.length, signature.max_length);
   for (const auto* parameters : {&signature.weights, &signature.inputs}) {
     for (const Parameter& parameter : *parameters) {
       text += fmt::format("\n{} {} {}", parameter.name, name_of(parameter.type), name_of(parameter.role));

@@ -20,20 +20,26 @@ Json tensor_json(const Buffer& buffer) {
 Json exported_network_json(const Bundle& bundle, const Network& network) {
   Json inputs = Json::array(), outputs = Json::array(), tuned = Json::array();
   Json state = Json::array();
-  for (const Buffer& port : network.ports)
-    (port.role == Role::in ? inputs : port.role == Role::out ? outputs : state).push_back(tensor_json(port));
-  for (const auto& [batch, result] : network.tuned) {
-    tuned.push_back({{"batch", batch},
+  for (std::size_t place = 0; place < network.ports.size(); ++place) {
+    const Buffer& port = network.ports[place];
+    Json tensor = tensor_json(port);
+    if (network.info.ports[place].is_per_token) tensor["shape"][0] = "length";
+    (port.role == Role::in ? inputs : port.role == Role::out ? outputs : state).push_back(tensor);
+  }
+  for (const auto& [size, result] : network.tuned) {
+    tuned.push_back({{"batch", size.n},
                      {"time_us", result.time_us},
                      {"launches", result.launches},
                      {"error", result.error},
                      {"workspace_bytes", result.workspace_bytes}});
+    if (!network.length.empty()) tuned.back()["length"] = size.length;
   }
   return {{"name", network.name},
           {"prefix", bundle.name + "_" + network.id},
           {"class", class_name_of(network.name)},
           {"verified", bundle.is_verified(network)},
           {"weights", network.weights_file ? Json(network.exported_weights()) : Json()},
+          {"max_length", network.length.empty() ? Json() : Json(network.max_length)},
           {"inputs", inputs},
           {"state", state},
           {"outputs", outputs},
@@ -56,8 +62,11 @@ Json summary_json(const Bundle& bundle) {
       entry["fallback"] = kernel.is_fallback;
       entry["needs"] = kernel.needs;
       entry["tuned"] = Json::array();
-      for (const auto& [size, time_us] : kernel.times_us)
-        entry["tuned"].push_back({{"size", layer.size.empty() ? Json() : Json(size)}, {"time_us", time_us}});
+      for (const auto& [size, time_us] : kernel.times_us) {
+        entry["tuned"].push_back(
+            {{"size", layer.size.empty() ? Json() : Json(size.n)}, {"time_us", time_us}});
+        if (!layer.length.empty()) entry["tuned"].back()["length"] = size.length;
+      }
       kernels.push_back(std::move(entry));
     }
     layers.push_back({{"name", layer.name},
@@ -92,8 +101,9 @@ std::string summary_text(const Bundle& bundle) {
   std::string notes;
   for (const Network& network : bundle.networks) {
     std::string functions = fmt::format("{}_{}_*", bundle.name, network.id);
-    for (const auto& [batch, result] : network.tuned) {
-      rows.push_back({std::exchange(functions, ""), fmt::format("batch={}", batch),
+    for (const auto& [size, result] : network.tuned) {
+      rows.push_back({std::exchange(functions, ""),
+                      network.size.empty() ? "its one size" : network.text_of(size, "="),
                       fmt::format("a network of {}, {}", counted(result.launches, "launch", "launches"),
                                   format_time(result.time_us))});
     }
@@ -107,7 +117,7 @@ std::string summary_text(const Bundle& bundle) {
     for (const Kernel& kernel : layer.kernels) {
       std::vector<std::string> uses;
       for (const auto& [size, time_us] : kernel.times_us)
-        uses.push_back(layer.size.empty() ? "its one size" : fmt::format("{}={}", layer.size, size));
+        uses.push_back(layer.size.empty() ? "its one size" : layer.text_of(size, "="));
       if (kernel.is_fallback) uses.emplace_back("fallback");
       if (kernel.is_portable) uses.emplace_back("portable");
       rows.push_back({&kernel == &layer.kernels.front() ? fmt::format("{}_{}_*", bundle.name, layer.id) : "",

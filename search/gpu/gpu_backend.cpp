@@ -47,6 +47,7 @@ class GpuEvaluator final : public Evaluator {
       // The finals can fail a candidate for what it claims about other sizes.
       launched = fmt::format("{} {} {} {}", build.program.key(), json_text(build.plan), family.prune_spills,
                              family.dynamic.value_or(""));
+      if (family.length) launched += fmt::format(" {}", family.length->most);
       for (const Rule& rule : family.valid_when) launched += "\n" + rule.formula.text();
     } catch (const CandidateFault& fault) {
       launched = fault.what();

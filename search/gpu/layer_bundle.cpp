@@ -56,13 +56,13 @@ TunedProblem shaped_like_winner(TunedProblem problem) {
 }
 
 runtime::LayerInfo describe_layer(const Description& family) {
-  runtime::LayerInfo layer{.is_idle_at_zero = is_idle_at_zero(family)};
+  runtime::LayerInfo layer{.is_idle_at_zero = is_idle_at_zero(family),
+                           .max_length = family.length ? family.length->most : 1};
   Terms terms(layer.formulas);
   const std::vector<Value> variables = family.variables(family.first_values());
   for (const ArgumentRule& arg : family.kernel.args) {
     if (!arg.runtime && (!arg.is_buffer() || is_scratch(arg.role))) continue;
-    Unknowns unknowns;
-    if (family.dynamic && !arg.weights) unknowns[family.params.size()] = "n";
+    const Unknowns unknowns = arg.weights ? Unknowns() : unknowns_of(family, "n");
     std::vector<runtime::Term> sides;
     for (const Formula& side : arg.shape) sides.push_back(terms.of(side.specialize(variables, unknowns)));
     (arg.weights ? layer.weights : layer.inputs)

@@ -22,6 +22,11 @@ struct TunedProblem {
   std::string layer_name() const { return tilesmith::layer_name(result.name, families.front()); }
 };
 
+/// The sizes that a family is tuned for, as the runtime takes them.
+inline runtime::Size tuned_size_of(const Description& family) {
+  return {std::max<std::int64_t>(family.size, 1), family.tuned_length()};
+}
+
 /// If an output's shape follows a parameter, callers pass the winner's shape. A portable kernel with another
 /// shape is left out.
 TunedProblem shaped_like_winner(TunedProblem problem);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/base/lists.hpp"
+#include "search/gpu/length_checks.hpp"
 #include "search/gpu/size_ladder.hpp"
 #include "search/loop/evaluator.hpp"
 
@@ -49,6 +50,7 @@ class RangeChecker {
           *first.dynamic, first.size));
     } else if (first.dynamic) {
       check_sizes(placings);
+      if (first.length) note_all(check_lengths(stage_, placings, findings_));
     }
     return std::move(findings_);
   }
@@ -59,6 +61,10 @@ class RangeChecker {
   }
 
   void note(const std::string& text) { add_once(findings_.notes, text); }
+
+  void note_all(const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) note(text);
+  }
 
   void blame(const Placing& placing, const std::string& occasion, const CandidateFault& fault) {
     findings_.faults.try_emplace(&placing, fault.status(), occasion + ": " + fault.what());
@@ -181,7 +187,7 @@ class RangeChecker {
              !placing->serves_other_sizes || unchecked_.contains(placing);
     });
     const auto held = device_.hold(Activity::checks);
-    for (const std::string& text : climb_sizes(stage_, climbers)) note(text);
+    note_all(climb_sizes(stage_, climbers));
   }
 
   void leave_unchecked(Placing& placing, std::int64_t size, const std::string& why) {

@@ -74,14 +74,17 @@ std::unique_lock<DeviceTurns> Stage::hold(Activity activity) {
   return held;
 }
 
-void Stage::load(std::int64_t size, const LayerFiles* files) {
+void Stage::load(std::int64_t size, const LayerFiles* files, std::optional<std::int64_t> length) {
   RemoteDevice& device = rig_.device();
-  const bool is_tuned = size == tuned_size() && files == nullptr;
-  const auto known = is_tuned ? tuned_ : other_of_ == std::pair(size, files) ? other_.lock() : nullptr;
+  const bool is_tuned = size == tuned_size() && files == nullptr && !length;
+  const auto known = is_tuned                                       ? tuned_
+                     : other_of_ == std::tuple(size, files, length) ? other_.lock()
+                                                                    : nullptr;
   if (known) return device.return_to(known);
   try {
     const CacheMode cache = is_tuned ? workload_.cache : CacheMode::warm;  // Others are not timed.
     Description family = problem_.families.front();
+    if (length) family = family.at_length(*length);
     if (files != nullptr) files->apply_to(family);
     const Workload workload = family.workload(reference_values_, size, cache);
     if (const auto reason = exceeded_limit(workload.reference, rig_.info()))
@@ -100,7 +103,7 @@ void Stage::load(std::int64_t size, const LayerFiles* files) {
     tuned_ = device.loaded();
   } else {
     other_ = device.loaded();
-    other_of_ = {size, files};
+    other_of_ = {size, files, length};
   }
 }
 

@@ -41,8 +41,8 @@ class Stage {
   [[nodiscard]] std::unique_lock<DeviceTurns> hold(Activity activity);
 
   /// Does nothing if the rig still holds it. Throws a ProblemFailure if the reference does not compile or
-  /// run. `files` are among the problem's `further_files`.
-  void load(std::int64_t size, const LayerFiles* files = nullptr);
+  /// run. `files` are among the problem's `further_files`. The `length` is the tuned one by default.
+  void load(std::int64_t size, const LayerFiles* files = nullptr, std::optional<std::int64_t> length = {});
 
   /// Loads the tuned size, and readies the checks. The device must hold no entrant.
   const FurtherChecks& further_checks();
@@ -73,7 +73,7 @@ class Stage {
 
   std::shared_ptr<const RemoteDevice::Loaded> tuned_;  ///< So the worker keeps it.
   std::weak_ptr<const RemoteDevice::Loaded> other_;
-  std::pair<std::int64_t, const LayerFiles*> other_of_;
+  std::tuple<std::int64_t, const LayerFiles*, std::optional<std::int64_t>> other_of_;
 };
 
 }  // namespace tilesmith

@@ -279,10 +279,11 @@ std::vector<Description> Store::descriptions(const ProblemResult& result) const 
       "rowid",
       {result.name}, [&](const Database::Row& row) {
         Document document{"trials.db", parse_stored<Json>(row.text(0)), {}};
-        if (document.root.contains("dynamic")) {  // The table may list several sizes.
-          const Field table(document);
+        const Field table(document);
+        if (!table.items_of("dynamic").empty()) {  // The table may list several sizes.
           const auto names = transformed(table.members_of("problem"), &Field::key);
-          document.root["problem"][table.at("dynamic").as_choice(names)] = parse_stored<Json>(row.text(1));
+          document.root["problem"][table.at("dynamic").items().front().as_choice(names)] =
+              parse_stored<Json>(row.text(1));
         }
         int column = 2;  // The kernel's sources are asked for first.
         const SourceFinder stored = [&](const SourceRequest& /*request*/) {

@@ -37,6 +37,16 @@ __global__ void gather_rows(const float* x, float* s) {
   s[threadIdx.x] = sum;
 }
 
+/// Each of an item's rows gets the sum of those up to it. It forgets the rows that lie `Reach` or more back.
+template <int Reach>
+__global__ void sum_along(int n, int length, const float* x, float* y) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i >= 8 * n * length) return;
+  float sum = 0;
+  for (int back = 0; back <= i / 8 % length && back < Reach; ++back) sum += x[i - 8 * back];
+  y[i] = sum;
+}
+
 /// y = x w^T + b
 __global__ void mix_and_join(int n, const float* x, const float* b, const float* w, float* y) {
   const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);

@@ -4,7 +4,8 @@
 
 template <class In, int HeadSize>
 __global__ void planted_attention(AttentionShape s, const In* q, const In* k, const In* v,
-                                  const unsigned char* mask, const In* bias, In* y, int planted) {
+                                  const unsigned char* mask, const In* bias, const int* /*past*/,
+                                  In* /*k_cache*/, In* /*v_cache*/, In* y, int planted) {
   using reference::Index;
   using enum AttentionFault;
   const auto fault = static_cast<AttentionFault>(planted);

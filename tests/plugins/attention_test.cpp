@@ -29,19 +29,21 @@ class AttentionDice : Dice {
         one_of({"f16", "f16", "bf16", "bf16", "f32"}), between(1, chance(0.2) ? 60 : 5),
         kv_heads * (chance(0.5) ? 1 : between(2, 7)), kv_heads, head_size, length, chance(0.4), chance(0.4),
         chance(0.5));
-    if (chance(0.3)) {
-      text += "packed = true\n";
-    } else {
+    const int most = chance(0.3) ? length + between(1, 300) : length;
+    if (most > length) text += fmt::format("max_length = {}\n", most);
+    const bool is_packed = chance(0.3);
+    if (is_packed) text += "packed = true\n";
+    if (chance(0.25)) return text + fmt::format("cache = {}\n", most + size(1200));
+    if (!is_packed && (most == length || chance(0.5))) {
       text += fmt::format("key_length = {}\n",
                           chance(0.3) ? 64 * between(1, 8) : size(length <= 20 ? 1500 : 500));
     }
     if (chance(0.2)) text += "scale = " + one_of({"1.0", "0.01", "0.3"}) + "\n";
-    return chance(0.4) ? text + bias() : text;
+    return chance(0.4) ? text + bias(most == length && chance(0.4)) : text;
   }
 
  private:
-  std::string bias() {
-    const bool has_batch = chance(0.4);
+  std::string bias(bool has_batch) {
     std::string axes = has_batch ? "'batch', " : "";
     for (const auto& [axis, share] : {std::pair{"'head', ", 0.6}, {"'query', ", 0.6}, {"'key', ", 0.9}})
       axes += chance(share) ? axis : "";
@@ -71,6 +73,18 @@ TEST_F(Attention, EveryFamilyCompiles) {
   }
 }
 
+TEST_F(Attention, EveryFamilyCompilesWithAFreeLengthOrACache) {
+  const std::string keys =
+      "dtype = 'bf16'\nbatch = 3\nheads = 4\nkv_heads = 2\nhead_size = 32\nmask = true\nmax_length = 90\n";
+  const std::string config =
+      write("c.toml", attention_layer(keys + "length = 20") +
+                          attention_layer(keys + "length = 1\ncache = 300\ncausal = true", "b"));
+  const Outcome outcome =
+      tilesmith({"check", config, "--compile", "1", "--json", "--cache-dir", path("cache")});
+  ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
+  EXPECT_EQ(outcome.compiled(), 7) << outcome.out;
+}
+
 TEST_F(Attention, StartsAreInTheirSpaceAndFitTheDevice) {
   Random random(1);
   std::set<std::string> seen;
@@ -92,11 +106,18 @@ TEST_F(Attention, StartsAreInTheirSpaceAndFitTheDevice) {
 }
 
 TEST_F(Attention, ImpossibleLayersAreRefusedAtTheirKey) {
-  const std::map<std::string, std::string> cases{
-      {"kv_heads = 4", ":8: kv_heads: "},       {"packed = true\nkey_length = 9", ":8: packed: "},
-      {"scale = -1.0", ":8: scale: "},          {"bias = true", ":8: bias: "},
-      {"bias = ['key', 'head']", ":8: bias: "}, {"bias = ['key', 'key']", ":8: bias: "},
-      {"bias_period = 2", ":8: bias_period: "}, {"bias = ['batch']\nbias_period = 2", ":9: bias_period: "}};
+  const std::map<std::string, std::string> cases{{"kv_heads = 4", ":8: kv_heads: "},
+                                                 {"packed = true\nkey_length = 9", ":8: packed: "},
+                                                 {"scale = -1.0", ":8: scale: "},
+                                                 {"bias = true", ":8: bias: "},
+                                                 {"bias = ['key', 'head']", ":8: bias: "},
+                                                 {"bias = ['key', 'key']", ":8: bias: "},
+                                                 {"max_length = 7", ":8: max_length: "},
+                                                 {"cache = 7", ":8: cache: "},
+                                                 {"bias = ['key']\ncache = 9", ":8: bias: "},
+                                                 {"bias = ['batch']\nmax_length = 9", ":8: bias: "},
+                                                 {"bias_period = 2", ":8: bias_period: "},
+                                                 {"bias = ['batch']\nbias_period = 2", ":9: bias_period: "}};
   for (const auto& item : cases) {
     const std::string config =
         attention_layer("batch = 2\nheads = 6\nhead_size = 32\nlength = 8\n" + item.first);

@@ -22,10 +22,12 @@ TEST_F(Blocks, EveryFamilyCompiles) {
           block_layer("gated", "inverted_residual",
                       images + "expand = false\nfilters = 40\nstride = 2\nsqueeze = 6\ndtype = 'bf16'") +
           block_layer("norm", "depthwise_norm", images) +
+          block_layer("turned", "norm_linear",
+                      "channels = 72\nfilters = 48\nrotated = 32\nhead_size = 16\nkeep_norm = true") +
           block_layer("pair", "linear_pair",
                       "channels = 24\nhidden = 200\nfilters = 40\nskip = true\nkeep_hidden = true\nscale = "
                       "true\nresidual = true"));
-  for (const auto& [arch, families] : {std::pair{"sm_90a", 7}, {"sm_80", 6}}) {
+  for (const auto& [arch, families] : {std::pair{"sm_90a", 9}, {"sm_80", 8}}) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
@@ -37,9 +39,9 @@ TEST_F(Blocks, EveryFamilyCompiles) {
 TEST_F(Blocks, StartsAreInTheirSpaceAndFitTheDevice) {
   Random random(1);
   std::set<std::string> seen;
-  for (int i = 0; i < sample_size(24, 12); ++i) {
-    const std::string config =
-        random_block(std::array{"inverted_residual", "depthwise_norm", "linear_pair"}.at(i % 3), random);
+  for (int i = 0; i < sample_size(32, 16); ++i) {
+    const std::string config = random_block(
+        std::array{"inverted_residual", "depthwise_norm", "linear_pair", "norm_linear"}.at(i % 4), random);
     const Problem problem = problems(config, "sm_90a").front();
     const Space space(problem);
     for (const Description& family : problem.families) {
@@ -52,7 +54,7 @@ TEST_F(Blocks, StartsAreInTheirSpaceAndFitTheDevice) {
       }
     }
   }
-  EXPECT_THAT(seen, ElementsAre("fused", "gated", "naive", "streamed"));
+  EXPECT_THAT(seen, ElementsAre("fused", "gated", "naive", "skinny", "streamed"));
 }
 
 TEST_F(Blocks, SizesThatNoFusedKernelFitsStillRun) {

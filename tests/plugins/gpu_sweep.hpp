@@ -146,6 +146,10 @@ class GpuSweep : public OnGpu {
       }
       const Case& item = *queue.front();
       for (const std::string& family : verify(item, item.problem.families.front().size)) ++passed[family];
+      if (const auto& length = item.problem.families.front().length) {
+        const auto other = 1 + static_cast<std::int64_t>(random_.below(length->most));
+        for (Description& family : queue.front()->problem.families) family.length->tuned = other;
+      }
       verify(item, 1 + static_cast<std::int64_t>(random_.below(40)));
       for (const Entry& entry : item.entries) --under_way[entry.family->name];
       queue.pop_front();

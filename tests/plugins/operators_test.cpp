@@ -66,7 +66,8 @@ TEST_F(Operators, EveryFamilyCompiles) {
 
 TEST_F(Operators, MistakesAreRefusedAtTheirKey) {
   const std::string image = "batch = 1\nchannels = 4\nheight = 8\nwidth = 8\n",
-                    rows = "rows = 2\ncolumns = 6\n", items = "batch = 1\nshape = [4, 6]\n";
+                    rows = "rows = 2\ncolumns = 6\n", items = "batch = 1\nshape = [4, 6]\n",
+                    tokens = "batch = 1\nlength = 4\nmax_length = 9\nshape = ['length', 6]\n";
   const std::vector<std::array<std::string, 3>> cases{
       {"pool", image + "size = 9", ":8: size: "},
       {"pool", image + "size = 'all'", ":8: size: "},
@@ -78,6 +79,11 @@ TEST_F(Operators, MistakesAreRefusedAtTheirKey) {
       {"norm", rows + "epsilon = 0", ":6: epsilon: "},
       {"pointwise", items + "inputs = [{ name = 'x', shape = [5] }]", "only a size of 1 broadcasts"},
       {"pointwise", items + "inputs = [{ name = 'x', strides = [7, 1] }]", "reach element 26"},
+      {"pointwise", tokens + "inputs = [{ name = 'x', strides = [0, 1], offset = 6 }]", "reach element 11"},
+      {"pointwise", tokens + "inputs = [{ name = 'x', shape = [9, 6] }]", "only a size of 1 broadcasts"},
+      {"pointwise", tokens + "inputs = [{ name = 'x', shape = [1, 6], pad = { before = [0, 0] } }]",
+       "along the length"},
+      {"pointwise", items + "length = 4\ninputs = [{ name = 'x' }]", "needs both"},
       {"pointwise", items + "inputs = [{ name = 'y' }]", "is the layer's own"},
       {"pointwise", items + "inputs = [{ name = 'a' }, { name = 'b' }]", "give one over a, b"},
       {"pointwise", items + "inputs = [{ name = 'x' }]\nexpression = 'x); asm(1'", ":7: expression: "},

@@ -14,12 +14,26 @@ class BlockDice {
   std::string keys_of(const std::string& plugin) {
     const std::string keys =
         fmt::format("dtype = '{}'\n", one_of({"f16", "f16", "bf16"})) + flag("overlap", chance(0.5));
+    if (plugin == "norm_linear") return keys + norm_linear();
     return keys + (plugin == "linear_pair"      ? linear_pair()
                    : plugin == "depthwise_norm" ? depthwise_norm()
                                                 : inverted_residual());
   }
 
  private:
+  std::string norm_linear() {
+    const std::string keys = number("batch", between(1, chance(0.5) ? 2 : 40)) +
+                             number("channels", 16 + width(chance(0.2) ? 4080 : 800)) +
+                             fmt::format("kind = '{}'\n", one_of({"layer", "rms"})) +
+                             flag("keep_norm", chance(0.3));
+    if (chance(0.65))
+      return keys + number("filters", between(1, chance(0.2) ? 5000 : 200)) + flag("gated", chance(0.5)) +
+             fmt::format("activation = '{}'\n", one_of({"none", "silu", "gelu", "relu"}));
+    const int half = between(1, 64), heads = between(1, 15);
+    return keys + number("filters", 2 * half * heads) + number("head_size", 2 * half) +
+           number("rotated", 2 * half * between(1, heads)) + number("angles", half * between(1, 2));
+  }
+
   std::string inverted_residual() {
     const bool is_wide = chance(0.3), expands = chance(0.75), residual = chance(0.35);
     const int channels = width(is_wide ? 200 : 48);

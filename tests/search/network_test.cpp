@@ -174,6 +174,12 @@ class NetworkRuntime : public Networks {
     return network->run(n, {x, kY}, std::bit_cast<void*>(workspace), nullptr);
   }
 
+  void open_driver() {
+    void* fake = dlopen((build_dir() / "tests/fake_driver/libcuda.so.1").c_str(), RTLD_NOW);
+    driver = reinterpret_cast<FakeDriver* (*)()>(dlsym(fake, "fake_driver"))();
+    *driver = {};
+  }
+
   void expect_calls();
   void expect_prefetches();
   void expect_weights_to_be_checked();
@@ -254,6 +260,64 @@ void NetworkRuntime::expect_weights_to_be_checked() {
   EXPECT_THAT(runtime::last_weights_error(), HasSubstr("No such file"));
 }
 
+TEST_P(Networks, AKernelThatIsWrongOnlyAtTheLargestLengthDoesNotWin) {
+  tuned(small_network::with_length(/*reach=*/19), small_network::weights());
+  const ProblemResult along = *find_in(results(), "along/tokens=4", &ProblemResult::name);
+  EXPECT_THAT(along.finalists, ::testing::IsEmpty());
+  ASSERT_EQ(along.failures.size(), 1);
+  EXPECT_THAT(along.failures.front().example,
+              HasSubstr("at n = 3 and tokens = 20, which `valid_when` allows"));
+}
+
+TEST_P(NetworkRuntime, ItServesEveryLengthUpToItsLimit) {
+  using enum runtime::Status;
+  const ProblemResult last = tuned(small_network::with_length(), small_network::weights());
+  ASSERT_TRUE(last.timeline) << last.error;
+  EXPECT_EQ(last.name, "net/length=9");
+  const Store store(path("run"), Store::Access::read);
+  const std::vector<ProblemResult> all = results();
+  info = runtime::decode<runtime::NetworkInfo>(
+      runtime::encode(network_bundle({all.end() - 2, all.end()}, all, store).info));
+  open_driver();
+  ASSERT_EQ(set_up(small_network::file_of()), ok);
+  const auto run_at = [this](runtime::Size size, runtime::Address c = kX - 4096) {
+    driver->launches.clear();
+    return network->run(size, {kX, c, kY, kY - 4096}, std::bit_cast<void*>(kWorkspace), nullptr);
+  };
+  for (const runtime::Size size : {runtime::Size(1, 1), {2, 9}, {5, 20}, {5, 13}}) {
+    ASSERT_EQ(run_at(size), ok);
+    const std::vector<FakeDriver::Launch>& launches = driver->launches;
+    const std::int64_t tokens = size.n * size.length, blocks = (tokens + 3) / 4, few = (size.n + 3) / 4;
+    EXPECT_THAT(transformed(launches, &FakeDriver::Launch::grid),
+                ElementsAre(few, blocks, blocks, blocks, few));
+    // d, t and u are all alive in the third step.
+    std::vector<std::pair<runtime::Address, std::int64_t>> tensors{
+        {launches[0].arguments[3], 32 * size.n},
+        {launches[2].arguments[2], 32 * tokens},
+        {launches[2].arguments[3], 32 * tokens},
+        {kWorkspace + network->workspace_size(size), 0}};
+    std::ranges::sort(tensors);
+    EXPECT_GE(tensors.front().first, kWorkspace);
+    EXPECT_EQ(tensors.back().second, 0);
+    for (std::size_t i = 1; i < tensors.size(); ++i)
+      EXPECT_LE(tensors[i - 1].first + tensors[i - 1].second, tensors[i].first);
+  }
+  EXPECT_EQ(run_at({2, 4}, kY + 256), ok);
+  EXPECT_EQ(run_at({2, 5}, kY + 256), invalid_argument) << "y has grown into c";
+  for (const auto& [length, status] :
+       {std::pair{21, unsupported_size}, {0, unsupported_size}, {-1, invalid_argument}}) {
+    EXPECT_EQ(run_at({2, length}), status);
+    EXPECT_THAT(driver->launches, ::testing::IsEmpty());
+  }
+
+  const Outcome exported = tilesmith({"export", path("run"), "--out", path("lib")});
+  ASSERT_EQ(exported.code, 0) << exported.err;
+  const std::string header = *read_file(path("lib/include/lib.h"));
+  EXPECT_THAT(header, HasSubstr("int64_t batch, int64_t length, const float* x"));
+  EXPECT_THAT(header, HasSubstr("f32[batch, length, 2, 4]"));
+  EXPECT_THAT(header, HasSubstr("length must be from 1 to 20"));
+}
+
 TEST_P(NetworkRuntime, ItServesAnyBatchAndChecksTheCallAndTheWeightsFirst) {
   tuned(small_network::layers("2, 8") + small_network::kNetwork + "batch = [1, 4]", small_network::weights());
   const Store store(path("run"), Store::Access::read);
@@ -264,9 +328,7 @@ TEST_P(NetworkRuntime, ItServesAnyBatchAndChecksTheCallAndTheWeightsFirst) {
       runtime::encode(network_bundle({all.end() - 2, all.end()}, all, store).info));
   EXPECT_EQ(info.schedules.size(), 2);
 
-  void* fake = dlopen((build_dir() / "tests/fake_driver/libcuda.so.1").c_str(), RTLD_NOW);
-  driver = reinterpret_cast<FakeDriver* (*)()>(dlsym(fake, "fake_driver"))();
-  *driver = {};
+  open_driver();
   ASSERT_EQ(network.emplace().set_up(info, store.weights_file(all.back())->c_str(), nullptr),
             runtime::Status::ok);
   expect_calls();

@@ -113,6 +113,48 @@ steps = [
 )toml";
 }
 
+/// A whole config for up to 20 tokens, where y = mix(the running sum of mix(x)), and z = 3 * c for each item.
+inline std::string with_length(int reach = 99) {
+  return unfused_layers("2, 8, 18") + fmt::format(R"toml(
+[[kernel]]
+name = "along"
+source = "{}"
+entry = "sum_along<{}>"
+problem = {{ n = 2, tokens = [4, 9] }}
+dynamic = ["n", "tokens"]
+max_length = 20
+any_size = true
+defines = []
+grid = ["ceil_div(8 * n * tokens, 32)"]
+block = [32]
+args = [
+  {{ name = "n", type = "i32", value = "n" }},
+  {{ name = "tokens", type = "i32", value = "tokens" }},
+  {{ name = "x", type = "f32", shape = ["n", "tokens", 8] }},
+  {{ name = "y", type = "f32", shape = ["n", "tokens", 8], role = "out" }},
+]
+reference = {{ entry = "sum_along<99>" }}
+
+[[network]]
+name = "net"
+batch = 2
+length = [4, 9]
+max_length = 20
+weights = "net.safetensors"
+inputs = ["x", "c"]
+outputs = ["y", "z"]
+shapes = {{ x = ["length", 2, 4] }}
+steps = [
+  {{ layer = "join", inputs = {{ a = "c", b = "c" }}, output = "d" }},
+  {{ layer = "mix", per_token = true, inputs = {{ x = "x" }}, output = "t", weights = "first" }},
+  {{ layer = "along", inputs = {{ x = "t" }}, output = "u" }},
+  {{ layer = "mix", per_token = true, inputs = {{ x = "u" }}, output = "y" }},
+  {{ layer = "join", inputs = {{ a = "d", b = "c" }}, output = "z" }},
+]
+)toml",
+                                                  source_path("tests/data/network_steps.cu"), reach);
+}
+
 inline std::string fused(const std::string& weights) {
   return fmt::format(
       "{{ layer = 'both', size = 2, inputs = {{ x = 'x', b = 'x' }}, output = 'u', weights = '{}', replaces "

@@ -70,6 +70,9 @@ struct ModelOptions {
   std::map<std::string, std::int64_t> dims{};  ///< The sizes of its symbolic dimensions.
   std::string dtype{};                         ///< "f32", "tf32", "f16" or "bf16"; the model's if empty.
   std::string layout{};                        ///< "nchw" or "nhwc"; what suits the type if empty.
+  std::vector<std::int64_t> lengths{};         ///< The tokens of a call, to tune for.
+  std::int64_t max_length = 0;                 ///< If not 0, any length up to this is served.
+  std::int64_t cache = 0;  ///< If not 0, the tokens that its cache of keys and values holds.
 };
 
 struct TuneOptions {
@@ -233,6 +236,11 @@ using Stream = CUstream_st*;  ///< A cudaStream_t or a CUstream.
 /// A buffer in device memory, or a `runtime` scalar.
 using Argument = std::variant<const void*, void*, std::int64_t, double>;
 
+/// The dynamic sizes of a layer or a network that has two.
+struct Sizes {
+  std::int64_t n, length;
+};
+
 /// Which kind of kernel a call gets. `fallback` is an export's DEFAULT.
 enum class Match { none, exact, near, fallback };
 
@@ -252,6 +260,14 @@ class TILESMITH_API Layer {
     run(n, std::span(arguments.begin(), arguments.size()), workspace, stream);
   }
 
+  // The same for a layer with two dynamic sizes.
+  std::size_t workspace_size(Sizes sizes) const;
+  Match match(Sizes sizes, std::size_t alignment = 256) const;
+  void run(Sizes sizes, std::span<const Argument> arguments, void* workspace, Stream stream) const;
+  void run(Sizes sizes, std::initializer_list<Argument> arguments, void* workspace, Stream stream) const {
+    run(sizes, std::span(arguments.begin(), arguments.size()), workspace, stream);
+  }
+
  private:
   friend class TILESMITH_API Run;
   struct State;
@@ -266,6 +282,8 @@ struct Tensor {
   std::string type{};                 ///< Such as "f16".
   std::vector<std::int64_t> shape{};  ///< Of one item.
   std::size_t item_bytes = 0;
+  bool is_per_token =
+      false;  ///< Its first axis is the length. The two fields above are then for a length of 1.
 };
 
 /// A network's kernels and weights on one GPU. Like a Layer, it behaves as the handle of an export does.
@@ -283,6 +301,14 @@ class TILESMITH_API Network {
   void run(std::int64_t batch, std::initializer_list<Argument> buffers, void* workspace,
            Stream stream) const {
     run(batch, std::span(buffers.begin(), buffers.size()), workspace, stream);
+  }
+
+  // The same for a network with a length, which may be from 1 to `max_length`.
+  std::int64_t max_length() const;
+  std::size_t workspace_size(Sizes sizes) const;
+  void run(Sizes sizes, std::span<const Argument> buffers, void* workspace, Stream stream) const;
+  void run(Sizes sizes, std::initializer_list<Argument> buffers, void* workspace, Stream stream) const {
+    run(sizes, std::span(buffers.begin(), buffers.size()), workspace, stream);
   }
 
  private:

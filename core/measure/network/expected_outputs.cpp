@@ -131,10 +131,12 @@ ExpectedOutputs::ExpectedOutputs(const Context& context, const NetworkWorkload& 
           "on random inputs, the unfused network overflows its types on the way to '{}'; use bf16 or f32",
           item.name));
     const double allowed = allowed_error(item.type, sums);
+    // A call changes few rows of a cache. Its layer's own verification compares each element.
+    const bool is_state = item.role == Role::inout && !workload.has_cache;
     inspector::ErrorSums unchanged{};
-    for (std::int64_t draw = 0; draw < exact.draws && item.role == Role::inout; ++draw)
+    for (std::int64_t draw = 0; draw < exact.draws && is_state; ++draw)
       kernels_.add_errors(item.type, inputs.at(tensor).address(draw), exact, draw, unchanged);
-    if (item.role == Role::inout && rms_error(unchanged) <= allowed)
+    if (is_state && rms_error(unchanged) <= allowed)
       throw Error(
           fmt::format("on random inputs, the update of '{}' is lost in rounding, so it cannot be verified; "
                       "keep it in a wider "

@@ -42,7 +42,7 @@ std::vector<DrawnTensor> stored_weights(const Inspector& inspector, const Networ
 std::int64_t draws_for(const NetworkWorkload& workload) {
   constexpr std::int64_t kEnoughElements = 128, kEnoughItems = 4, kMostDraws = 32;
   std::int64_t fewest = kEnoughElements;
-  const bool has_items = !contains(workload.tensors, Role::inout, &Buffer::role);
+  const bool has_items = workload.has_cache || !contains(workload.tensors, Role::inout, &Buffer::role);
   for (const Buffer& item : workload.tensors) {
     if (is_output(item.role)) fewest = std::min(fewest, item.count() * workload.batch);
   }
@@ -53,7 +53,7 @@ std::int64_t draws_for(const NetworkWorkload& workload) {
 }  // namespace
 
 NetworkFixture::NetworkFixture(const Inspector& inspector, const NetworkWorkload& workload)
-    : inspector_(inspector), workload_(workload), batch_(workload.batch) {
+    : inspector_(inspector), workload_(workload), size_(workload.batch, workload.length) {
   add_ports(workload);
   weights_ = stored_weights(inspector, workload);
   if (!workload.steps.empty()) expected_.emplace(context(), workload, inputs_, weights_);
@@ -69,7 +69,7 @@ NetworkFixture::NetworkFixture(const Inspector& inspector, const NetworkWorkload
 void NetworkFixture::add_ports(const NetworkWorkload& workload) {
   for (Buffer port : workload.tensors) {
     if (port.role == Role::workspace) break;
-    port.shape = {batch_, port.count()};
+    port.shape = {size_.n, port.count()};
     addresses_.push_back(ports_.emplace_back(inspector_, port, 1).address(0));
     if (!is_input(port.role)) continue;
     const DrawnTensor& input = inputs_.emplace_back(port.type, port.count(), draws_for(workload));
@@ -86,7 +86,7 @@ void NetworkFixture::set_inputs(std::int64_t draw) const {
 void NetworkFixture::enqueue(const Schedule& schedule, std::size_t first, std::size_t last,
                              CUdeviceptr workspace) const {
   check_status(
-      network_.enqueue(schedule, first, last, batch_, addresses_.data(), workspace, context().stream()),
+      network_.enqueue(schedule, first, last, size_, addresses_.data(), workspace, context().stream()),
       "launching");
 }
 
@@ -101,7 +101,7 @@ void NetworkFixture::poison(const GuardedBuffer& workspace) const {
 
 NetworkVerdict NetworkFixture::verify(const NetworkEntry& entry) const {
   const auto schedule = decoded<Schedule>(entry.schedule);
-  const auto bytes = static_cast<std::int64_t>(network_.workspace_size(schedule, batch_));
+  const auto bytes = static_cast<std::int64_t>(network_.workspace_size(schedule, size_));
   const GuardedBuffer workspace(
       inspector_, {.name = "the workspace", .type = DataType::u8, .shape = {round_up(bytes, 2)}}, 1);
   const GraphExec graph =
@@ -136,7 +136,7 @@ NetworkVerdict NetworkFixture::judge(const ExpectedOutputs::Errors& errors, cons
   const auto address_of = [&](std::size_t tensor) -> CUdeviceptr {
     return tensor < addresses_.size()
                ? addresses_[tensor]
-               : runtime::aligned(workspace.address(0)) + schedule.offsets[tensor] * batch_;
+               : runtime::aligned(workspace.address(0)) + schedule.offsets[tensor].at(size_);
   };
   set_inputs(0);
   poison(workspace);
@@ -160,7 +160,7 @@ void NetworkFixture::check_replays(Schedule schedule, const GraphExec& graph,
     context().copy(serial[i].get(), addresses_[i], ports_[i].buffer().bytes());
   }
   for (int replay = 0; replay < kReplays; ++replay) {
-    if (info_.has_state) set_inputs(0);
+    if (info_.has_state || workload_.has_cache) set_inputs(0);
     if (replay % 2 == 0) poison(workspace);
     TILESMITH_CU(GraphLaunch, graph.get(), context().stream());
     for (const auto& [port, copy] : serial) {
@@ -179,7 +179,7 @@ void NetworkFixture::check_replays(Schedule schedule, const GraphExec& graph,
 NetworkFixture::Lane::Lane(NetworkFixture& fixture, const NetworkEntry& entry)
     : context_(fixture.context()), runs_(entry.timed_steps ? 1 : entry.runs), timer_(context_) {
   const auto schedule = decoded<Schedule>(entry.schedule);
-  if (const std::size_t bytes = fixture.network_.workspace_size(schedule, fixture.batch_);
+  if (const std::size_t bytes = fixture.network_.workspace_size(schedule, fixture.size_);
       !fixture.workspace_ || bytes > fixture.workspace_bytes_) {
     fixture.workspace_bytes_ = bytes + bytes / 2;
     fixture.workspace_ =

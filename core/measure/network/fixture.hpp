@@ -46,7 +46,7 @@ class NetworkFixture {
 
   const Inspector& inspector_;
   NetworkWorkload workload_;
-  std::int64_t batch_;
+  tilesmith_export::Size size_;
   tilesmith_export::NetworkInfo info_;
   tilesmith_export::Network network_;
   std::vector<DrawnTensor> inputs_, weights_;

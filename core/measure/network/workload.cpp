@@ -8,8 +8,8 @@ FileMap embedded_core_kernels();
 
 TILESMITH_JSON_FIELDS(LayerReference, plan, binary, operand_bits, result_bits, result_step)
 TILESMITH_JSON_FIELDS(ReferenceStep, name, exact, rounded, inputs, outputs, weights)
-TILESMITH_JSON_FIELDS(NetworkWorkload, batch, tensors, weights, file, bundle, bits_vary, references, steps,
-                      tensor_kernels)
+TILESMITH_JSON_FIELDS(NetworkWorkload, batch, tensors, weights, file, bundle, bits_vary, length, has_cache,
+                      references, steps, tensor_kernels)
 TILESMITH_JSON_FIELDS(NetworkEntry, schedule, runs, timed_steps)
 
 Program tensor_program(const std::string& target) {

@@ -35,6 +35,8 @@ struct NetworkWorkload {
   std::optional<ArrayFile> file;
   std::vector<std::uint8_t> bundle;  ///< An encoded runtime::NetworkInfo, with every step that may be tried.
   bool bits_vary = false;            ///< Some kernel is not deterministic.
+  std::int64_t length = 1;
+  bool has_cache = false;
 
   // Without steps, the values of the outputs are not checked.
   std::vector<LayerReference> references;

@@ -5,8 +5,9 @@ namespace {
 
 bool has_block_form(const Operation& operation, BlockLayer::Form form) {
   const Json& keys = operation.keys;
-  if (form == BlockLayer::Form::layer_norm)
-    return operation.kind == Kind::norm && keys.at("kind") == "layer" && !keys.contains("inner");
+  if (const bool is_rms = form == BlockLayer::Form::rms_norm; is_rms || form == BlockLayer::Form::layer_norm)
+    return operation.kind == Kind::norm && keys.at("kind") == (is_rms ? "rms" : "layer") &&
+           !keys.contains("inner");
   if (operation.kind == Kind::linear) return form == BlockLayer::Form::linear;
   if (operation.kind != Kind::convolution || keys.at("layout") != "nhwc" || keys.contains("input_layout") ||
       keys.contains("pool"))

@@ -415,7 +415,9 @@ class Layouts {
 
   void lay_out_attention(Operation& operation) {
     for (Use& use : operation.inputs) {
-      use.tensor = dense(places_[use.tensor], use.method == "mask" ? "u8" : dtype(operation.output));
+      use.tensor = dense(places_[use.tensor], use.method == "mask"   ? "u8"
+                                              : use.method == "past" ? "i32"
+                                                                     : dtype(operation.output));
       use.view = graph_.whole(use.tensor).view;
     }
     const Shape sides = shape(operation.output);

@@ -18,6 +18,13 @@ class BlockFinder {
     if (choices.fuses_blocks) add_all(&BlockFinder::depthwise_norm);
     if (choices.fuses_blocks) add_all(&BlockFinder::inverted_residual);
     if (choices.fuses_blocks && choices.fuses_mlps) add_all(&BlockFinder::linear_pair);
+    for (const Operation& operation : graph_.operations) {
+      std::optional<Block> block =
+          choices.fuses_blocks ? norm_linear_from(graph_, operation, choices) : std::nullopt;
+      if (block &&
+          std::ranges::none_of(block->replaces, [&](TensorId step) { return taken_.contains(step); }))
+        blocks_.push_back(std::move(*block));
+    }
     return std::move(blocks_);
   }
 

@@ -25,18 +25,20 @@ template <class Number>
 struct MmaLayout : Layout<Number> {
   Number tiles = 0, split_steps = 0, shared_bytes = 0, resident = 0;
 
-  MmaLayout(const Problem& p, Split split, const Tiling<Number>& t) {
+  /// Memory and registers are for the longest call, and the other limits for the tuned one.
+  MmaLayout(const Problem& p, Split split, const Tiling<Number>& t, const Number& length) {
     auto& [name, let, limits] = static_cast<Layout<Number>&>(*this);
     name("depth", p.depth());
     name("clustered", split == Split::in_cluster ? 1 : 0);
     const Number warps = t.row_warps * t.key_warps, tile_rows = 16 * t.strips * t.row_warps;
     const Number step_keys = t.key_warps * t.keys, steps = let("steps", ceil_div(p.key_length, step_keys));
     name("threads", 32 * warps);
-    tiles = let("tiles", ceil_div(head_rows(p), tile_rows));
-    split_steps = name("split_steps", ceil_div(steps, t.splits));
+    tiles = let("tiles", ceil_div(length * p.group(), tile_rows));
+    split_steps = let("tuned_steps", ceil_div(steps, t.splits));
+    const Number most_steps = name("split_steps", ceil_div(ceil_div(p.most_keys(), step_keys), t.splits));
 
     const std::int64_t row_bytes = 2 * p.depth() + 16;
-    const Number used_rows = smaller(tile_rows, head_rows(p));
+    const Number used_rows = smaller(tile_rows, p.most_length() * p.group());
     const Number merges = name("merges", either(t.key_warps * t.splits > 1, 1, 0));
     const Number inbox = round_up(used_rows, t.splits) * (split == Split::in_cluster ? part_bytes(p) : 0);
     shared_bytes = name("shared_bytes", tile_rows * row_bytes + inbox +
@@ -45,11 +47,11 @@ struct MmaLayout : Layout<Number> {
 
     // With one step, the sums take the place of the scores.
     const Number sums =
-        either(split_steps > 1, t.keys / 2 + p.depth() / 2, larger(t.keys / 2, t.keys / 4 + p.depth() / 2));
+        either(most_steps > 1, t.keys / 2 + p.depth() / 2, larger(t.keys / 2, t.keys / 4 + p.depth() / 2));
     const Number registers =
         let("registers", t.strips * (sums + t.keys / 8 + (p.bias ? t.keys / 4 + 8 : Number(0)) +
-                                     (p.causal || p.mask ? 12 : 8)) +
-                             either(split_steps > 1, 40, 24));
+                                     (p.causal || p.mask || p.keys_vary() ? 12 : 8)) +
+                             either(most_steps > 1, 40, 24) + (p.cache > 0 ? 12 : 0));
     const Number by_registers = 4 * (512 / round_up(smaller(registers, 256), 8)) / warps;
     resident = name("resident", larger(smaller(smaller(by_registers, 32 / larger(warps, 2)),
                                                p.gpu.shared_per_sm / (shared_bytes + 1024)),
@@ -110,7 +112,7 @@ Family family_of(const Problem& p, const char* name, Split split, std::size_t st
   Ranking<Table> ranking;
   const auto offer = [&](auto... values) {
     const Tiling<std::int64_t> t = {values...};
-    const MmaLayout<std::int64_t> layout(p, split, t);
+    const MmaLayout<std::int64_t> layout(p, split, t, p.length);
     if (layout.shared_bytes > p.gpu.shared_per_block || !is_within_limits(layout)) return;
     ranking.add({{"ROW_WARPS", t.row_warps},
                  {"STRIPS", t.strips},
@@ -122,10 +124,12 @@ Family family_of(const Problem& p, const char* name, Split split, std::size_t st
   };
   for_each_combination(offer, row_warps, strips, key_warps, keys, stages, splits);
 
-  const MmaLayout<Formula> layout(p, split, {"ROW_WARPS", "STRIPS", "KEY_WARPS", "KEYS", "STAGES", "SPLITS"});
+  const MmaLayout<Formula> layout(p, split, {"ROW_WARPS", "STRIPS", "KEY_WARPS", "KEYS", "STAGES", "SPLITS"},
+                                  "length");
   Launch launch = p.waiting_launch("attention_mma");
   launch.shared_memory = "shared_bytes";
   launch.args = p.pointers(split == Split::by_launch ? "parts" : "y");
+  launch.args.insert(launch.args.begin(), "length");
   Family family = {
       .name = name,
       .source = "attention/mma/kernel.cu",
@@ -159,14 +163,18 @@ std::optional<Family> decode_family(const Problem& p) {
   const std::string merging_blocks = "ceil_div(batch * heads * length * head_size, 4 * 128)";
   family.valid_when.push_back(
       {merging_blocks + " < 2**31", "the blocks are numbered along the grid's x alone"});
-  family.scratch = {{.name = "parts",
-                     .type = "f32",
-                     .shape = {"batch * heads * length", "SPLITS", part_bytes(p) / 4},
-                     .role = "workspace"}};
+  // The workspace is sized for the longest call that it serves.
+  const std::int64_t longest = std::min(p.most_length(), std::max<std::int64_t>(4 * p.length, 16));
+  family.valid_when.push_back({fmt::format("length <= {}", longest), "longer calls need no split"});
+  family.scratch = {
+      {.name = "parts",
+       .type = "f32",
+       .shape = {fmt::format("batch * heads * min(length, {})", longest), "SPLITS", part_bytes(p) / 4},
+       .role = "workspace"}};
   family.launches.push_back({.entry = "attention_merge",
                              .grid = {merging_blocks},
                              .block = {128},
-                             .args = {"batch", "parts", "y"},
+                             .args = {"batch", "length", "parts", "y"},
                              .overlap = overlap_if(true)});
   return family;
 }

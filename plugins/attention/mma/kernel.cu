@@ -6,8 +6,8 @@
 #include "attention/mma/parts.cuh"
 #include "common/device/blocks/warp.cuh"
 
-constexpr int head_rows = LENGTH * group, warp_rows = 16 * STRIPS, tile_rows = ROW_WARPS * warp_rows;
-constexpr int tiles = ceil_div(head_rows, tile_rows), used_rows = smaller(tile_rows, head_rows);
+constexpr int warp_rows = 16 * STRIPS, tile_rows = ROW_WARPS * warp_rows;
+constexpr int used_rows = smaller(tile_rows, MOST_LENGTH* group);
 constexpr int step_keys = KEY_WARPS * KEYS;
 
 struct Stage {
@@ -27,24 +27,42 @@ struct Shared {
 static_assert(sizeof(Shared) == SHARED_BYTES, "the host must count shared memory as the kernel does");
 
 /// Heads are numbered through the whole batch.
-__device__ __forceinline__ Query query_of(unsigned kv_head, unsigned row) {
+__device__ __forceinline__ Query query_of(const Sequence& sequence, unsigned kv_head, unsigned row) {
   return {kv_head / KV_HEADS, static_cast<int>(kv_head % KV_HEADS * group + row % group),
-          static_cast<int>(row / group)};
+          static_cast<int>(row / group), sequence.length()};
 }
 
 struct Tile {
+  Sequence sequence;
+  int head_rows = sequence.length() * group;
+  unsigned tiles = ceil_div(head_rows, tile_rows);
   unsigned split = blockIdx.x % SPLITS, kv_head = blockIdx.x / SPLITS / tiles;
   /// The last rows come first, as they see the most keys.
   int first_row = (tiles - 1 - blockIdx.x / SPLITS % tiles) * tile_rows;
 
+  __device__ unsigned item() const { return kv_head / KV_HEADS; }
   __device__ int rows() const { return smaller(head_rows - first_row, tile_rows); }
+  /// For a row that exists.
+  __device__ Query query_at(int row) const { return query_of(sequence, kv_head, first_row + row); }
   /// The head's last row stands in for those past it.
-  __device__ Query query(int row) const { return query_of(kv_head, smaller(first_row + row, head_rows - 1)); }
+  __device__ Query query(int row) const {
+    return query_of(sequence, kv_head, smaller(first_row + row, head_rows - 1));
+  }
 
-  __device__ int first_key() const { return split * SPLIT_STEPS * step_keys; }
+  /// The blocks share the keys that there are, however many a cache could hold.
+  __device__ int split_steps() const {
+    return keys_vary && SPLIT_STEPS > 1 ? ceil_div(sequence.keys(), step_keys * SPLITS) : SPLIT_STEPS;
+  }
+  __device__ int first_key() const { return split * split_steps() * step_keys; }
   __device__ int steps() const {
-    const int keys = end_of_keys(query(tile_rows - 1).token) - first_key();
-    return larger(smaller(ceil_div(keys, step_keys), SPLIT_STEPS), 1);
+    const int keys = sequence.end_of_keys(query(tile_rows - 1).token) - first_key();
+    return larger(smaller(ceil_div(keys, step_keys), split_steps()), 1);
+  }
+
+  /// The last block of the split has the fewest keys, so it stores the tokens that begin among its rows.
+  __device__ __forceinline__ void append(const KeyRows& part) const {
+    if (CACHE > 0 && split == SPLITS - 1)
+      part.append<8>(ceil_div(first_row, group), ceil_div(first_row + rows(), group));
   }
 };
 
@@ -167,7 +185,7 @@ __device__ __forceinline__ void merge_block(const Tile& tile, Shared& shared, El
 
 /// Leaves the block's parts for `attention_merge`, as [key heads, head_rows, SPLITS].
 __device__ __forceinline__ void merge_block(const Tile& tile, Shared& shared, Part* parts) {
-  parts += (i64{tile.kv_head} * head_rows + tile.first_row) * SPLITS + tile.split;
+  parts += (i64{tile.kv_head} * tile.head_rows + tile.first_row) * SPLITS + tile.split;
   for_each_piece(tile.rows(), [&](int row, int column) {
     merge<KEY_WARPS>(shared.parts + row, used_rows, column).store(parts + row * SPLITS);
   });
@@ -178,46 +196,55 @@ constexpr bool leaves_parts = SPLITS > 1 && !CLUSTERED;
 using Output = Select<leaves_parts, Part, Element>::Type;
 
 __global__ void __launch_bounds__(THREADS, RESIDENT)
-    attention_mma(const Element* q, const Element* k, const Element* v, const MaskByte* mask,
-                  const Element* bias, Output* output) {
+    attention_mma(int length, const Element* q, const Element* k, const Element* v, const MaskByte* mask,
+                  const Element* bias, const int* past, Element* k_cache, Element* v_cache, Output* output) {
   Shared& shared = *reinterpret_cast<Shared*>(shared_memory());
-  const Tile tile;
-  const int warp = uniform_warp_index(), steps = SPLIT_STEPS > 1 ? tile.steps() : 1;
+  Tile tile{{length}};
+  const int warp = uniform_warp_index();
   const int first_row = warp % ROW_WARPS * warp_rows, key_warp = KEY_WARPS > 1 ? warp / ROW_WARPS : 0;
-  k += first_key_at(tile.kv_head / KV_HEADS, first_k_head + tile.kv_head % KV_HEADS);
-  v += first_key_at(tile.kv_head / KV_HEADS, first_v_head + tile.kv_head % KV_HEADS);
-  const auto copy_step = [&](int step, Stage& stage) {
-    const int first = tile.first_key() + step * step_keys;
-    const auto copy = [&](auto& to, const Element* from) {
-      copy_rows(to, KEY_LENGTH % step_keys == 0 ? step_keys : KEY_LENGTH - first,
-                [&](int own, int more) { return from + (first + own) * key_pitch + more * key_pitch; });
-    };
-    copy(stage.keys, k);
-    copy(stage.values, v);
-  };
 #if CLUSTERED
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
   wait_if_overlapping();
   if constexpr (leaves_parts && !OVERLAP) let_next_kernel_start();
 
-  copy_rows(shared.queries, tile.rows(), [&](int own, int more) {
-    return q + query_of(tile.kv_head, tile.first_row + own + more).in_q();
-  });
+  copy_rows(shared.queries, tile.rows(),
+            [&](int own, int more) { return q + tile.query_at(own + more).in_q(); });
+  tile.sequence.read_past(past, tile.item());
+  const Sequence& sequence = tile.sequence;
+  const int steps = SPLIT_STEPS > 1 ? tile.steps() : 1;
+  const KeyRows keys(sequence, k, first_k_head, k_cache, tile.item(), tile.kv_head % KV_HEADS),
+      values(sequence, v, first_v_head, v_cache, tile.item(), tile.kv_head % KV_HEADS);
+  const auto copy_step = [&](int step, Stage& stage) {
+    const int first = tile.first_key() + step * step_keys;
+    const auto copy = [&](auto& to, const KeyRows& from) {
+      copy_rows(to, !keys_vary && MOST_KEYS % step_keys == 0 ? step_keys : sequence.keys() - first,
+                [&](int own, int more) { return from.at(first + own, more); });
+    };
+    copy(stage.keys, keys);
+    copy(stage.values, values);
+  };
 #pragma unroll 1
   for (int step = 0; step < STAGES; ++step) {
     if (step < steps) copy_step(step, shared.stages[step]);
     commit_copies();
   }
+  tile.append(keys);
+  tile.append(values);
 
   Strips strips;
 #pragma unroll
   for (int strip = 0; strip < STRIPS; ++strip) {
     const int row = first_row + 16 * strip;
-    strips.masking[strip] = {tile.query(row + lane_index() / 4), tile.query(row + lane_index() / 4 + 8),
-                             tile.query(row).token, mask, bias};
+    strips.masking[strip] = {sequence,
+                             tile.query(row + lane_index() / 4),
+                             tile.query(row + lane_index() / 4 + 8),
+                             tile.query(row).token,
+                             mask,
+                             bias};
   }
-  const int end = first_row < tile.rows() ? end_of_keys(tile.query(first_row + warp_rows - 1).token) : 0;
+  const int end =
+      first_row < tile.rows() ? sequence.end_of_keys(tile.query(first_row + warp_rows - 1).token) : 0;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     Stage& stage = shared.stages[static_cast<unsigned>(step) % STAGES];
@@ -251,19 +278,20 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
 #pragma unroll
   for (int strip = 0; strip < STRIPS; ++strip) {
     const int first = first_row + 16 * strip;
-    store_strip(
-        strips.sums[strip], strips.softmax[strip], shared.queries + first, tile.rows() - first,
-        [&](int row) { return output + query_of(tile.kv_head, tile.first_row + first + row).in_y(); });
+    store_strip(strips.sums[strip], strips.softmax[strip], shared.queries + first, tile.rows() - first,
+                [&](int row) { return output + tile.query_at(first + row).in_y(); });
   }
 #endif
 }
 
 #if SPLITS > 1 && !CLUSTERED
-__global__ void __launch_bounds__(128) attention_merge(i64 batch, const Part* parts, Element* y) {
+__global__ void __launch_bounds__(128) attention_merge(i64 batch, int length, const Part* parts, Element* y) {
   wait_for_previous_kernel();
+  const Sequence sequence{length};
+  const int head_rows = sequence.length() * group;
   const i64 piece = i64{blockIdx.x} * 128 + threadIdx.x, row = piece / row_pieces;
   if (row >= batch * KV_HEADS * head_rows) return;
   merge<SPLITS>(parts + row * SPLITS, 1, piece % row_pieces * 4)
-      .finish(y + query_of(row / head_rows, row % head_rows).in_y());
+      .finish(y + query_of(sequence, row / head_rows, row % head_rows).in_y());
 }
 #endif

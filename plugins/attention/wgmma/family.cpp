@@ -24,6 +24,7 @@ struct WgmmaLayout : Layout<Number> {
     name("depth", p.depth());
     name("line_bytes", line_bytes(p));
     steps = let("steps", ceil_div(p.key_length, t.keys));
+    const Number most_steps = let("most_steps", ceil_div(p.most_keys(), t.keys));
     const std::int64_t row_bytes = round_up(2 * p.head_size, line_bytes(p));
     const Number shared_bytes = name("shared_bytes", t.q_stages * (64 * t.consumers * row_bytes + 16) +
                                                          2 * t.stages * (t.keys * row_bytes + 16) +
@@ -31,10 +32,10 @@ struct WgmmaLayout : Layout<Number> {
 
     // With one step, the sums take the place of the scores.
     const Number arrays =
-        either(steps > 1, t.keys / 2 + p.depth() / 2 + either(t.schedule > 0, t.keys / 4, 0),
+        either(most_steps > 1, t.keys / 2 + p.depth() / 2 + either(t.schedule > 0, t.keys / 4, 0),
                larger(t.keys / 2, t.keys / 4 + p.depth() / 2));
     const Number needed = let("registers", arrays + (p.bias ? t.keys / 4 + 8 : Number(0)) + (p.mask ? 6 : 0) +
-                                               (p.causal ? 4 : 0) + 28 + t.keys / 32);
+                                               (p.causal || p.keys_vary() ? 4 : 0) + 28 + t.keys / 32);
     // The producer's warp gets a whole warpgroup, and gives up its registers, only if the consumers need
     // them.
     const Number at_start = smaller(512 / ceil_div((4 * t.consumers + 1) * t.blocks, 4) / 8 * 8, 248);
@@ -50,7 +51,7 @@ struct WgmmaLayout : Layout<Number> {
               {t.consumers, ceil_div(p.length, 64), "each consumer needs a query"},
               {t.schedule, either(steps > 1, smaller(t.consumers, 2), 0),
                "working ahead needs two steps, and taking turns two consumers"},
-              {smaller(steps, 2), t.stages, "a step loads while another is in use"},
+              {smaller(most_steps, 2), t.stages, "a step loads while another is in use"},
               {t.q_stages, t.stages, "queries need not load earlier than their keys"}};
   }
 };
@@ -87,7 +88,7 @@ double clocks_of(const Problem& p, const Pipeline<std::int64_t>& t, std::int64_t
 }  // namespace
 
 std::optional<Family> wgmma_family(const Problem& p) {
-  if (!fits_tensor_cores(p) || p.length <= 16) return std::nullopt;
+  if (!fits_tensor_cores(p) || p.length <= 16 || p.cache > 0) return std::nullopt;
   Sizes keys;
   for (const std::int64_t squares : even_pieces(ceil_div(p.key_length, 16), {4, 5, 6, 7, 8, 10, 12, 16}))
     keys.push_back(16 * squares);
@@ -117,7 +118,7 @@ std::optional<Family> wgmma_family(const Problem& p) {
   };
   Launch launch = p.waiting_launch("attention_wgmma");
   launch.shared_memory = "shared_bytes";
-  launch.args = {"batch", "q_map", "k_map", "v_map", "mask", "bias", "y"};
+  launch.args = {"batch", "length", "q_map", "k_map", "v_map", "mask", "bias", "y"};
   Family family = {
       .name = "wgmma",
       .params = {param("CONSUMERS", counts), param("BLOCKS", counts), param("KEYS", keys),

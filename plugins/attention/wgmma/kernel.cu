@@ -9,28 +9,29 @@
 #include "attention/wgmma/products.cuh"
 #include "common/device/hopper/roles.cuh"
 
-constexpr unsigned head_tiles = ceil_div(LENGTH, tile_rows);
-constexpr int all_steps = ceil_div(KEY_LENGTH, KEYS);
+constexpr int all_steps = ceil_div(MOST_KEYS, KEYS);
 
 struct Tile {
+  Sequence sequence;
   unsigned item, head;
   int first_token;
 
   __device__ int steps() const {
-    return CAUSAL && all_steps > 1 ? larger(ceil_div(end_of_keys(first_token + tile_rows - 1), KEYS), 1)
-                                   : all_steps;
+    if (all_steps == 1 || (!CAUSAL && !keys_vary)) return all_steps;
+    return larger(ceil_div(sequence.end_of_keys(first_token + tile_rows - 1), KEYS), 1);
   }
   /// The last query stands in for those past it.
   __device__ Query query(int row) const {
-    return {item, static_cast<int>(head), smaller(first_token + row, LENGTH - 1)};
+    return {item, static_cast<int>(head), smaller(first_token + row, sequence.length() - 1),
+            sequence.length()};
   }
 };
 
 /// Neighbouring blocks share a head's keys in L2. But causal tiles differ in length, so those go longest
 /// first, and are dealt to the blocks back and forth.
 template <class Visit>
-__device__ __forceinline__ void for_each_tile(unsigned batch, Visit visit) {
-  const unsigned heads = batch * HEADS;
+__device__ __forceinline__ void for_each_tile(unsigned batch, const Sequence& sequence, Visit visit) {
+  const unsigned heads = batch * HEADS, head_tiles = ceil_div(sequence.length(), tile_rows);
 #pragma unroll 1
   for (unsigned round = 0;; ++round) {
     const unsigned index =
@@ -39,7 +40,7 @@ __device__ __forceinline__ void for_each_tile(unsigned batch, Visit visit) {
     const bool by_length = CAUSAL && head_tiles > 1;
     const unsigned head = by_length ? index % heads : index / head_tiles;
     const unsigned tile = by_length ? head_tiles - 1 - index / heads : index % head_tiles;
-    visit(Tile{head / HEADS, head % HEADS, static_cast<int>(tile * tile_rows)});
+    visit(Tile{sequence, head / HEADS, head % HEADS, static_cast<int>(tile * tile_rows)});
   }
 }
 
@@ -54,11 +55,11 @@ __device__ __forceinline__ void load_head(const TensorMap& map, AnyRing ring,
                 {panel * line_terms, head, token, item}, ring.full(position));
 }
 
-__device__ __forceinline__ void produce(unsigned batch, const TensorMap& q, const TensorMap& k,
-                                        const TensorMap& v) {
+__device__ __forceinline__ void produce(unsigned batch, const Sequence& sequence, const TensorMap& q,
+                                        const TensorMap& k, const TensorMap& v) {
   RingPosition<Q_STAGES> queries;
   RingPosition<STAGES> keys;
-  for_each_tile(batch, [&](const Tile& tile) {
+  for_each_tile(batch, sequence, [&](const Tile& tile) {
     load_head(q, Memory::queries(), queries, tile.item, tile.first_token, tile.head);
     queries.advance();
 #pragma unroll 1
@@ -96,7 +97,8 @@ class Consumer {
   __device__ __forceinline__ void attend(const Tile& tile, const MaskByte* mask, const Element* bias,
                                          Element* y) {
     const int first_row = 16 * warp_, row = first_row + lane_index() / 4, steps = tile.steps();
-    Masking masking(tile.query(row), tile.query(row + 8), tile.query(first_row).token, mask, bias);
+    Masking masking(tile.sequence, tile.query(row), tile.query(row + 8), tile.query(first_row).token, mask,
+                    bias);
     Softmax softmax;
     Sums sums;
     Memory::queries().wait_until_full(queries_);
@@ -108,7 +110,8 @@ class Consumer {
     queries_.advance();
 
     Element* const first = y + tile.query(first_row).in_y();
-    store_strip(sums, softmax, Memory::staging() + first_row, LENGTH - tile.first_token - first_row,
+    store_strip(sums, softmax, Memory::staging() + first_row,
+                tile.sequence.length() - tile.first_token - first_row,
                 [&](int down) { return first + down * (HEADS * HEAD_SIZE); });
   }
 
@@ -196,9 +199,9 @@ class Consumer {
 };
 
 __global__ void __launch_bounds__(THREADS, BLOCKS)
-    attention_wgmma(i64 batch, const __grid_constant__ TensorMap q, const __grid_constant__ TensorMap k,
-                    const __grid_constant__ TensorMap v, const MaskByte* mask, const Element* bias,
-                    Element* y) {
+    attention_wgmma(i64 batch, int length, const __grid_constant__ TensorMap q,
+                    const __grid_constant__ TensorMap k, const __grid_constant__ TensorMap v,
+                    const MaskByte* mask, const Element* bias, Element* y) {
   const hopper::Roles<CONSUMERS, TRADED_REGISTERS, CONSUMERS == 2 ? 40 : 32> roles;
   if (roles.is_producer()) {
     q.prefetch();
@@ -214,11 +217,12 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
   __syncthreads();
   wait_if_overlapping();
 
+  const Sequence sequence{length};
   const auto load = [&] {
-    if (roles.is_producer()) produce(batch, q, k, v);
+    if (roles.is_producer()) produce(batch, sequence, q, k, v);
   };
   roles.play(load, [&] {
     Consumer consumer(roles.warp);
-    for_each_tile(batch, [&](const Tile& tile) { consumer.attend(tile, mask, bias, y); });
+    for_each_tile(batch, sequence, [&](const Tile& tile) { consumer.attend(tile, mask, bias, y); });
   });
 }

@@ -109,6 +109,7 @@ struct ExactInputs {
 struct Layer {
   std::string dynamic;
   std::int64_t dynamic_size;
+  std::int64_t max_length = 0;  ///< If not 0, its constant `length` is a second dynamic size, up to this.
   Table constants;
   std::vector<Argument> args;
   Reference reference;

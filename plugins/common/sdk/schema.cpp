@@ -63,11 +63,11 @@ Json encode(const Argument& argument) {
   json["shape"] = encode_all(argument.shape);
   json["role"] = argument.role;
   if (!argument.view.empty()) json["view"] = argument.view;
-  if (argument.role == "in") {
+  if (argument.role == "in" || argument.role == "inout") {
     json["range"] = {argument.centre - argument.magnitude, argument.centre + argument.magnitude};
     json["density"] = argument.density;
-    json["weights"] = argument.weights;
   }
+  if (argument.role == "in") json["weights"] = argument.weights;
   return json;
 }
 
@@ -105,14 +105,20 @@ void add_macros(Json& defines, const Table& table) {
   for (const auto& [name, value] : table) defines[macro_of(name)] = name;
 }
 
+Json macros_of(const Layer& layer) {
+  Json defines = Json::object();
+  add_macros(defines, layer.constants);
+  if (layer.max_length > 0) defines.erase("LENGTH");
+  return defines;
+}
+
 Json encode_reference(const Layer& layer, const Family& family) {
   std::vector<Argument> args = layer.args;
   for (Argument& argument : args) {
     if (argument.role == "out") argument.type = "f32";
   }
   append(args, layer.reference.scratch);
-  Json defines = Json::object();
-  add_macros(defines, layer.constants);
+  Json defines = macros_of(layer);
   for (const auto& [name, value] : family.constants)
     defines[macro_of(name)] = encode(layer.constants).at(name);
   return {{"source", layer.reference.source},
@@ -132,8 +138,7 @@ Json encode_family(const std::string& plugin, const Layer& layer, const Family& 
   append(args, family.scratch);
 
   Json params = Json::object();
-  Json defines = Json::object();
-  add_macros(defines, layer.constants);
+  Json defines = macros_of(layer);
   add_macros(defines, family.macros);
   for (const Param& param : family.params) {
     params[param.name] = encode_all(param.values);
@@ -162,6 +167,8 @@ Json encode_family(const std::string& plugin, const Layer& layer, const Family& 
                {"flops", layer.flops},
                {"bytes", layer.bytes},
                {"precision", layer.precision}};
+  if (layer.max_length > 0)
+    json.update({{"dynamic", Json::array({layer.dynamic, "length"})}, {"max_length", layer.max_length}});
   if (!layer.exact_inputs.empty()) json["exact_inputs"] = encode_all(layer.exact_inputs);
   if (!family.prepare.empty()) json["prepare"] = encode_all(family.prepare);
   if (!family.portable.empty()) json["portable"] = encode(family.portable);

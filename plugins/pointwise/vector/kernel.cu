@@ -7,7 +7,7 @@ using Index = int;
 static_assert(side(last_axis) % VECTOR == 0, "a packet lies within one row");
 
 __global__ void __launch_bounds__(THREADS) pointwise_vector(i64 batch, Buffers buffers, DTYPE* y) {
-  const auto packets = static_cast<unsigned>(batch * (ITEM / VECTOR));
+  const auto packets = static_cast<unsigned>(batch * (item_elements(buffers) / VECTOR));
   const unsigned first = blockIdx.x * (THREADS * ITEMS) + threadIdx.x;
   wait_for_previous_kernel();
 
@@ -17,7 +17,8 @@ __global__ void __launch_bounds__(THREADS) pointwise_vector(i64 batch, Buffers b
     // Past the end it reads the last packet again, which takes no branch.
     const unsigned packet = smaller(first + i * THREADS, packets - 1);
     results[i] = evaluate<VECTOR>(
-        buffers, place_number(packet, [](int axis) { return axis == last_axis ? VECTOR : 1; }));
+        buffers, place_number(
+                     packet, [](int axis) { return axis == last_axis ? VECTOR : 1; }, buffers.length));
   }
 #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {

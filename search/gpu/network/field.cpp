@@ -94,7 +94,7 @@ std::vector<NetworkField::Contender> NetworkField::contenders_of(const Problem& 
     if (!contenders.empty() && (winners_only || !may_replace(placing, result.finalists.front()))) continue;
     runtime::LayerInfo layer = describe_layer(part.families.front());
     add_stored_kernel(layer, tuned, placing, store.binary(placing.binary)).tuned_sizes = {
-        part.families.front().size};
+        tuned_size_of(part.families.front())};
     bits_vary_ = bits_vary_ || !tuned.family_of(placing).deterministic;
     contenders.push_back({placing, info_.layers.size()});
     info_.layers.push_back(std::move(layer));
@@ -143,7 +143,8 @@ NetworkResult NetworkField::describe(const NetworkChoice& choice) const {
 }
 
 NetworkWorkload workload_of(const NetworkProblem& network, const runtime::NetworkInfo& info) {
-  return {network.batch, network.tensors, network.weights, network.file, encoded(info)};
+  return {network.batch, network.tensors,     network.weights, network.file,
+          encoded(info), /*bits_vary=*/false, network.length,  network.has_cache};
 }
 
 NetworkEntry entry_of(const runtime::NetworkInfo::Schedule& schedule) {

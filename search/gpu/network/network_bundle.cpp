@@ -29,7 +29,7 @@ class NetworkGatherer {
       const auto identity = [](const Placing& placing) { return placing.candidate->identity(); };
       const Placing* placing = find_in(problem->result.finalists, settled.kernel.identity(), identity);
       if (placing == nullptr) fail_for_lack_of(step.problem);
-      add_once(add_kernel(layer, {problem, *placing}).tuned_sizes, step.size * network.batch);
+      add_once(add_kernel(layer, {problem, *placing}).tuned_sizes, tuned_size_of(problem->families.front()));
       largest_[layer] = problem;
 
       const auto [known, is_new] = steps_.try_emplace(settled.step, made_.info.steps.size());
@@ -68,7 +68,8 @@ class NetworkGatherer {
 
   // Steps that run one layer at different sizes get separate layers, since each size has its own choice.
   std::size_t layer_of(const NetworkStep& step, const TunedProblem& problem) {
-    const auto [known, is_new] = layers_.try_emplace({step.layer, step.size}, made_.info.layers.size());
+    const auto [known, is_new] =
+        layers_.try_emplace({step.layer, step.size, step.is_per_token}, made_.info.layers.size());
     if (is_new) {
       made_.info.layers.push_back(describe_layer(problem.families.front()));
       made_.layer_names.push_back(step.layer);
@@ -100,7 +101,7 @@ class NetworkGatherer {
   std::map<std::string, std::shared_ptr<const TunedProblem>> problems_;
   std::map<std::size_t, std::shared_ptr<const TunedProblem>> largest_;  ///< By layer.
   // Places in the bundle.
-  std::map<std::pair<std::string, std::int64_t>, std::size_t> layers_;
+  std::map<std::tuple<std::string, std::int64_t, bool>, std::size_t> layers_;
   std::map<std::pair<std::size_t, std::string>, std::size_t> kernels_;
   std::map<std::size_t, std::size_t> steps_;
 };
@@ -113,9 +114,13 @@ bool NetworkBundle::bits_vary() const {
 }
 
 runtime::NetworkInfo outline_network(const NetworkProblem& network) {
-  runtime::NetworkInfo info{.unused = network.unused, .has_state = has_state(network)};
-  for (const Buffer& port : network.ports())
-    info.ports.push_back({static_cast<std::size_t>(port.bytes()), is_output(port.role)});
+  runtime::NetworkInfo info{
+      .unused = network.unused, .has_state = has_state(network), .max_length = network.max_length};
+  for (const Buffer& port : network.ports()) {
+    const std::size_t place = info.ports.size();
+    info.ports.push_back(
+        {network.unit_bytes(place), is_output(port.role), network.per_token.contains(place)});
+  }
   for (const Buffer& stored : network.weights)
     info.stored.push_back(
         {stored.name, safetensors_type(stored.type), stored.shape, network.file.has_value()});
@@ -123,7 +128,7 @@ runtime::NetworkInfo outline_network(const NetworkProblem& network) {
 }
 
 void add_step(runtime::NetworkInfo& info, std::size_t layer, const NetworkStep& step) {
-  runtime::NetworkInfo::Step made{layer, step.size};
+  runtime::NetworkInfo::Step made{layer, step.size, step.is_per_token};
   for (const runtime::Operand& weights : info.layers[layer].weights)
     made.weights.push_back(step.weights.at(weights.name));
   for (const runtime::Operand& operand : info.layers[layer].inputs)
@@ -134,13 +139,21 @@ void add_step(runtime::NetworkInfo& info, std::size_t layer, const NetworkStep& 
 runtime::NetworkInfo::Schedule make_schedule(const NetworkProblem& network,
                                              const std::vector<std::size_t>& order,
                                              std::vector<runtime::NetworkInfo::Schedule::Entry> entries) {
-  Arena arena = plan_arena(network, order);
-  return {network.batch, std::move(entries), std::move(arena.offsets), arena.bytes};
+  // The tensors of whole items come first, and then those of tokens.
+  const Arena items = plan_arena(network, order), tokens = plan_arena(network, order, /*per_token=*/true);
+  runtime::NetworkInfo::Schedule made{
+      {network.batch, network.length}, std::move(entries), {}, {items.bytes, tokens.bytes}};
+  for (std::size_t tensor = 0; tensor < network.tensors.size(); ++tensor)
+    made.offsets.push_back(
+        {network.per_token.contains(tensor) ? items.bytes : items.offsets[tensor], tokens.offsets[tensor]});
+  return made;
 }
 
 NetworkBundle network_bundle(std::vector<ProblemResult> batches, const std::vector<ProblemResult>& results,
                              const Store& store) {
-  std::ranges::sort(batches, {}, [](const ProblemResult& result) { return result.network->batch; });
+  std::ranges::sort(batches, {}, [](const ProblemResult& result) {
+    return std::pair(result.network->batch, result.network->length);
+  });
   NetworkGatherer gatherer(*batches.front().network, results, store);
   for (const ProblemResult& result : batches) gatherer.add_batch(result);
   return std::move(gatherer).finish();

@@ -46,6 +46,54 @@ TEST_F(NetworkConfig, EachBatchIsAProblemThatKnowsItsLayers) {
   EXPECT_EQ(plan_arena(network, network.running_order({})).bytes, 512);
 }
 
+TEST_F(NetworkConfig, EachMistakeWithALengthOrACacheIsNamed) {
+  const std::string decoder = R"toml(
+[[layer]]
+name = "attend"
+plugin = "attention"
+batch = 2
+heads = 1
+head_size = 8
+length = 1
+packed = true
+cache = 32
+
+[[network]]
+name = "decoder"
+batch = 2
+inputs = ["qkv", "past"]
+cache = ["k", "v"]
+outputs = ["y"]
+steps = [{ layer = "attend", inputs = { qkv = "qkv", past = "past" }, outputs = { y = "y", k_cache = "k", v_cache = "v" } }]
+)toml";
+  const std::string whole = small_network::with_length() + decoder;
+  const std::vector<Problem> all = problems(whole);
+  EXPECT_THAT(transformed(all.back().network->ports(), &Buffer::role),
+              ElementsAre(Role::in, Role::in, Role::inout, Role::inout, Role::out));
+  EXPECT_THAT(transformed(all.end()[-2].parts, &Problem::name),
+              ElementsAre("join/n=2", "mix/n=18", "along/tokens=9"));
+  const std::vector<std::array<std::string, 3>> cases{
+      {"max_length = 20\nany", "any", "a second dynamic size needs a limit"},
+      {R"(["n", "tokens"])", R"(["n", "tokens", "n"])", "at most two sizes can be dynamic"},
+      {R"(["n", "tokens"])", R"(["n", "n"])", "this size is named twice"},
+      {"entry = \"sum_along<99>\"\np", "entry = 'sum_along<{tokens}>'\np", "cannot be compiled in"},
+      {R"("tokens", 8] })", R"("tokens + 1", 8] })", "is not one token after another"},
+      {"max_length = 20\nweights", "max_length = 21\nweights", "a `max_length` of at most 20"},
+      {"max_length = 20\nweights", "weights", "go together"},
+      {"\nlength = [4, 9]", "\nlength = 1", "runs 'along' at n = 2 and tokens = 1"},
+      {R"(per_token = true, inputs = { x = "u" })", "size = 4, inputs = { x = 'u' }",
+       "'u' grows with the length in 'along', but not in 'mix'"},
+      {R"("along", inputs)", "'along', per_token = true, inputs", "takes the length itself"},
+      {R"(["length", 2, 4])", "[4, 2, 4]", R"(must begin with "length")"},
+      {R"(cache = ["k", "v"])", "cache = ['k']", "list 'v' in the network's `cache`"},
+      {R"(cache = ["k", "v"])", "cache = ['k', 'v']\nstate = ['s']", "has no items"}};
+  for (const auto& [old_text, new_text, message] : cases) {
+    std::string text = whole;
+    text.replace(text.rfind(old_text), old_text.size(), new_text);
+    EXPECT_THAT(input_error([&] { problems(text); }), HasSubstr(message));
+  }
+}
+
 TEST_F(NetworkConfig, EachMistakeIsNamed) {
   const std::vector<std::array<std::string, 3>> cases{
       {"layer = \"join\"", "layer = 'joint'", "there is no layer 'joint'; did you mean 'join'?"},

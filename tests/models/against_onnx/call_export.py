@@ -1,7 +1,8 @@
 """Calls the network of an export named `net` on the GPU, through its C functions and the driver alone.
 
-    call_export.py LIBRARY WEIGHTS FILE...
+    call_export.py LIBRARY WEIGHTS LENGTH FILE...
 
+LENGTH is 0 for a network that has none.
 Each file holds the bytes of one input or output as [batch, bytes] in .npy, and is written back after the run.
 Every buffer is an allocation of its own, so compute-sanitizer sees any access beyond one.
 """
@@ -37,14 +38,15 @@ def upload(driver, array):
     return address
 
 
-def main(library, weights, *files):
+def main(library, weights, length, *files):
     driver, net, handle = open_gpu(), ctypes.CDLL(library), c_void_p()
     call(net, "net_model_create", byref(handle), weights.encode(), None)
     ports = [np.load(file) for file in files]
-    batch, addresses = c_int64(len(ports[0])), [upload(driver, port) for port in ports]
+    sizes = [c_int64(size) for size in (len(ports[0]), int(length)) if size]
+    addresses = [upload(driver, port) for port in ports]
     net.net_model_workspace_size.restype = c_size_t
-    not_numbers = np.full(max(net.net_model_workspace_size(handle, batch), 1), 0xFF, np.uint8)
-    call(net, "net_model_run", handle, batch, *addresses, upload(driver, not_numbers), None)
+    not_numbers = np.full(max(net.net_model_workspace_size(handle, *sizes), 1), 0xFF, np.uint8)
+    call(net, "net_model_run", handle, *sizes, *addresses, upload(driver, not_numbers), None)
     call(driver, "cuCtxSynchronize")
     for file, port, address in zip(files, ports, addresses):
         call(driver, "cuMemcpyDtoH_v2", c_void_p(port.ctypes.data), address, c_size_t(port.nbytes))

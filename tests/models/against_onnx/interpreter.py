@@ -202,14 +202,19 @@ def resized(x, axis, size, scale, how):
 
 
 def pointwise(layer, buffers):
-    shape, concat = layer["shape"], layer.get("concat", {"inputs": []})
+    def sides(table, key, default):
+        return [layer["length"] if side == "length" else side for side in table.get(key, default)]
+
+    shape, concat = sides(layer, "shape", None), layer.get("concat", {"inputs": []})
     variables = {}
     for table in reversed(layer["inputs"]):  # Indices come after what they gather.
-        own = table.get("shape", shape)
-        x = buffers.pop(table["name"]).reshape(-1, math.prod(own))
+        own, x = sides(table, "shape", shape), buffers.pop(table["name"])
+        if table.get("weights") and table.get("shape", layer["shape"])[0] == "length":
+            x = x.reshape(layer["max_length"], -1)[: layer["length"]]
+        x = x.reshape(-1, math.prod(own))
         if "strides" in table:
-            places = np.tensordot(table["strides"], np.indices(table.get("extent", shape)), 1)
-            places += table.get("offset", 0)
+            places = np.tensordot(table["strides"], np.indices(sides(table, "extent", shape)), 1)
+            places += table.get("offset", 0) % math.prod(own)
             assert places.min() >= 0
             x = x[:, places]
         else:
@@ -244,19 +249,30 @@ def attention(layer, buffers):
     else:
         q = buffers.pop("q").reshape(-1, length, heads, size)
         k, v = (buffers.pop(name).reshape(len(q), keys, kv_heads, size) for name in "kv")
+    seen, caches = np.full((len(q), 1, 1, 1), keys), {}
+    if "cache" in layer:
+        past, keys = buffers.pop("past").astype(int), layer["cache"]
+        for name, new in (("k_cache", k), ("v_cache", v)):
+            caches[name] = buffers.pop(name).reshape(len(q), kv_heads, keys, size)
+            for item, first in enumerate(past):
+                caches[name][item, :, first : first + length] = new[item].swapaxes(0, 1)
+        seen += past.reshape(seen.shape)
+        k, v = (np.where(np.arange(keys)[:, None] < seen, x, 0).swapaxes(1, 2) for x in caches.values())
     k, v = (x.repeat(heads // kv_heads, 2) for x in (k, v))
     scores = np.einsum("bihd,bjhd->bhij", q, k) * layer.get("scale", size**-0.5)
     if axes := layer.get("bias"):
-        sides = {"head": heads, "query": length, "key": keys}
+        most = layer.get("max_length", length)
+        sides = {"head": heads, "query": most, "key": layer.get("key_length", most)}
         period = len(q) if "batch" in axes else layer.get("bias_period", 1)
         bias = buffers.pop("bias").reshape(period, *(sides[axis] if axis in axes else 1 for axis in sides))
-        scores += bias[np.arange(len(q)) % period]
+        scores += bias[np.arange(len(q)) % period, :, :length, :keys]
     if layer.get("mask"):
         scores = np.where(buffers.pop("mask").reshape(len(q), 1, 1, keys) != 0, scores, -np.inf)
-    if layer.get("causal"):
-        scores = np.where(np.tri(length, keys, keys - length, bool), scores, -np.inf)
+    later = np.arange(length)[::-1, None] if layer.get("causal") else 0
+    scores = np.where(np.arange(keys) < seen - later, scores, -np.inf)
     total = np.logaddexp.reduce(scores, 3, keepdims=True)
-    return np.einsum("bhij,bjhd->bihd", np.where(total == -np.inf, 0, np.exp(scores - total)), v)
+    weights = np.where(total == -np.inf, 0, np.exp(scores - total))
+    return {"y": np.einsum("bhij,bjhd->bihd", weights, v), **caches}
 
 
 PLUGINS = {each.__name__: each for each in (conv2d, gemm, mlp, pool, norm, pointwise, attention)}
@@ -281,14 +297,16 @@ class Network:
         (self.table,) = config["network"]
         self.weights = read_weights(file.parent / self.table["weights"]) if "weights" in self.table else {}
 
-    def run_step(self, step, tensors, batch):
+    def run_step(self, step, tensors, batch, length=None):
         """Gives the step's outputs by their tensors' names."""
         layer, names = self.layers[step["layer"]], step.get("weights", {})
+        layer = layer | {"length": length} if "max_length" in layer else layer
         if isinstance(names, str):
             parts = (name.rpartition(".") for name in self.weights)
             names = {buffer: f"{prefix}.{buffer}" for prefix, _, buffer in parts if prefix == names}
         buffers = {buffer: self.weights[name] for buffer, name in names.items()}
         buffers |= {buffer: tensors[name] for buffer, name in step["inputs"].items()}
+        buffers |= {key: tensors[name] for key, name in step.get("outputs", {}).items() if "_cache" in key}
         buffers = {buffer: values.astype(float).ravel() for buffer, values in buffers.items()}
         with np.errstate(all="ignore"):
             results = PLUGINS[layer["plugin"]](layer, buffers)
@@ -302,11 +320,16 @@ class Network:
             return {outputs[buffer]: y.reshape(batch, -1).astype(dtype) for buffer, y in results.items()}
 
     def run(self, inputs):
-        """Every tensor of the unfused steps, as [batch, elements]."""
-        tensors, batch = dict(zip(self.table["inputs"], inputs, strict=True)), len(inputs[0])
+        """Every tensor of the unfused steps, as [batch, elements]. Any caches follow the inputs."""
+        names, shapes = self.table["inputs"] + self.table.get("cache", []), self.table["shapes"]
+        tensors, batch = dict(zip(names, inputs, strict=True)), len(inputs[0])
+        length = next((tensors[name].shape[1] for name in names if shapes[name][0] == "length"), None)
         for step in self.table["steps"]:
-            tensors |= self.run_step(step, tensors, batch)
+            tensors |= self.run_step(step, tensors, batch, length)
         return tensors
 
-    def outputs(self, tensors):
-        return [tensors[name].reshape(-1, *self.table["shapes"][name]) for name in self.table["outputs"]]
+    def outputs(self, tensors, key="outputs"):
+        def shaped(values, sides):
+            return values.reshape(len(values), *(-1 if side == "length" else side for side in sides))
+
+        return [shaped(tensors[name], self.table["shapes"][name]) for name in self.table[key]]

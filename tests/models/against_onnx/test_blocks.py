@@ -11,6 +11,7 @@ import numpy as np
 import random_networks as pieces
 from cases import TILESMITH
 from interpreter import ACTIVATIONS
+from sequence_models import SequenceModel
 from test_networks import import_network, inputs_of
 
 
@@ -61,7 +62,25 @@ def linear_pair(layer, buffers):
     return {"y": y, "h": h} if layer.get("keep_hidden") else y
 
 
-interpreter.PLUGINS |= {each.__name__: each for each in (inverted_residual, depthwise_norm, linear_pair)}
+def norm_linear(layer, buffers):
+    x = buffers.pop("x").reshape(-1, layer["channels"])
+    x = x if layer["kind"] == "rms" else x - x.mean(1, keepdims=True)
+    h = x / np.sqrt((x * x).mean(1, keepdims=True) + layer["epsilon"]) * buffers.pop("scale") + buffers.pop(
+        "bias"
+    )
+    y = ACTIVATIONS[layer["activation"]](linear(h, buffers, "linear"))
+    if layer.get("gated"):
+        y = y * linear(h, buffers, "up")
+    if "rotated" in layer:
+        halves = y[:, : layer["rotated"]].reshape(len(y), -1, 2, layer["head_size"] // 2)
+        cos, sin = (buffers.pop(name).reshape(len(y), 1, -1, halves.shape[3]) for name in ("cos", "sin"))
+        y[:, : layer["rotated"]] = (halves * cos + halves[:, :, ::-1] * [[-1], [1]] * sin).reshape(len(y), -1)
+    return {"y": y, "h": h} if layer.get("keep_norm") else y
+
+
+interpreter.PLUGINS |= {
+    each.__name__: each for each in (inverted_residual, depthwise_norm, linear_pair, norm_linear)
+}
 
 
 def bottlenecks(net, x):
@@ -106,18 +125,40 @@ class Blocks(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
+    def fused_layers(self, network, feeds):
+        """The layer of each fused step, once it has given what the steps that it replaces do."""
+        tensors = network.run(inputs_of(network, feeds))
+        for step in network.table.get("fused", []):
+            for name, values in network.run_step(step, tensors, pieces.BATCH).items():
+                atol = 4e-3 * max(1, abs(tensors[name]).max())
+                np.testing.assert_allclose(values, tensors[name], rtol=0, atol=atol, err_msg=str(step))
+            yield network.layers[step["layer"]]
+
+    def test_a_norm_joins_the_projections_of_few_tokens(self):
+        llama = {"positions": "rotary", "takes_positions": True, "norm": "RMSNormalization"}
+        for choices, length, forms in (
+            (llama | {"mlp": "gate_first"}, 5, [{"rotated"}, {"gated"}]),
+            (llama | {"mlp": "gate_last", "turn": -1}, 5, [set(), {"gated"}]),
+            ({"mlp": "after_norm"}, 5, [set(), {"keep_norm"}]),
+            ({"mlp": "gate_first"}, 40, []),
+        ):
+            with self.subTest(**choices):
+                case = SequenceModel(**choices)
+                flags = "--dtype", "f16", "--length", str(length), "--max-length", "40"
+                network = import_network(self.folder, case.model(), *flags)
+                layers = self.fused_layers(network, case.tokens(pieces.BATCH, 3))
+                self.assertEqual([{"rotated", "gated", "keep_norm"} & set(layer) for layer in layers], forms)
+                subprocess.run(
+                    [TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE
+                )
+
     def test_fused_steps_compute_what_they_replace(self):
         seen = collections.Counter()
         for number in range(12):
             case = BlockNetwork(f"blocks{number}")
             network = import_network(self.folder, pieces.model_of([case]), "--dtype", "f16")
-            tensors = network.run(inputs_of(network, case.feeds))
-            for step in network.table.get("fused", []):
-                layer = network.layers[step["layer"]]
+            for layer in self.fused_layers(network, case.feeds):
                 seen.update([layer["plugin"], *layer, *(f"{layer['plugin']}.{key}" for key in layer)])
-                for name, values in network.run_step(step, tensors, pieces.BATCH).items():
-                    atol = 4e-3 * max(1, abs(tensors[name]).max())
-                    np.testing.assert_allclose(values, tensors[name], rtol=0, atol=atol, err_msg=str(step))
             if number < 3:  # The reader of networks accepts the steps, their tensors and their weights.
                 subprocess.run(
                     [TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE

@@ -15,6 +15,7 @@ from interpreter import Network
 from onnx import save
 from random_networks import model_of, side_by_side
 from random_transformers import RandomTransformer, ShiftedWindows
+from sequence_models import CAPACITY, LONGEST, SequenceModel
 from test_networks import TOLERANCES, assert_close, inputs_of, right_outputs
 
 COUNT = int(os.environ.get("TILESMITH_IMPORT_GPU_NETWORKS", "6"))
@@ -37,15 +38,16 @@ def tune_and_build(folder, model, *flags):
     return summary
 
 
-def call_export(folder, inputs, like, launcher=()):
-    """The outputs, which have the shapes and types of those in `like`."""
+def call_export(folder, inputs, like, launcher=(), length=0, updated=0):
+    """The last `updated` inputs, and the outputs, which have the shapes and types of those in `like`."""
     ports = [np.ascontiguousarray(port) for port in [*inputs, *(np.full_like(y, np.nan) for y in like)]]
     files = [folder / f"port{place}.npy" for place in range(len(ports))]
     for file, port in zip(files, ports):
         np.save(file, port.reshape(len(port), -1).view(np.uint8))
     script, weights = Path(__file__).with_name("call_export.py"), folder / "run/model.safetensors"
-    run(folder, *launcher, sys.executable, script, folder / "build/libnet.so", weights, *files)
-    return [np.load(file).view(y.dtype).reshape(y.shape) for file, y in zip(files[len(inputs) :], like)]
+    run(folder, *launcher, sys.executable, script, folder / "build/libnet.so", weights, str(length), *files)
+    after = [np.load(file).view(port.dtype).reshape(port.shape) for file, port in zip(files, ports)]
+    return after[len(inputs) - updated :]
 
 
 @unittest.skipUnless(open_gpu(), "needs a GPU")
@@ -82,3 +84,34 @@ class GpuNetworks(unittest.TestCase):
         cases = [RandomTransformer(f"gpu{number}", size=32, length=24) for number in range(COUNT // 2)]
         cases.append(ShiftedWindows("windows", 1))
         self.check("f16", model_of(cases), {name: x for case in cases for name, x in case.feeds.items()})
+
+    def build_sequences(self, case, *flags):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        save(case.model(), folder / "m.onnx")
+        tune_and_build(folder, "m.onnx", "--max-length", str(LONGEST), *flags)
+        return folder, Network(folder / "run/model.toml")
+
+    def test_lengths_that_were_not_tuned(self):
+        case = SequenceModel(head="last", bias="relative")
+        folder, network = self.build_sequences(case, "--length", "9", "--dtype", "f16")
+        for batch, length in ((1, 1), (5, 3), (2, LONGEST)):
+            feeds = case.tokens(batch, length)
+            right = right_outputs(case.model(), feeds)
+            assert_close(
+                call_export(folder, inputs_of(network, feeds), right, length=length), right, TOLERANCES["f16"]
+            )
+
+    def test_decoding(self):
+        case = SequenceModel(has_cache=True, causal=True, positions="rotary")
+        folder, network = self.build_sequences(case, "--cache", str(CAPACITY))
+
+        def step(inputs, caches):
+            batch, length = inputs["input_ids"].shape
+            like = [np.empty([batch, length, 8], np.float32)]
+            *caches, y = call_export(
+                folder, inputs_of(network, inputs) + caches, like, length=length, updated=2
+            )
+            return [y], caches
+
+        for outputs, right in case.decode([5, 1, LONGEST, 1], step, right_outputs):
+            assert_close(outputs, right, TOLERANCES["f32"])

@@ -17,6 +17,7 @@ from onnx import TensorProto, printer, save
 from onnx.reference import ReferenceEvaluator
 from random_networks import RandomNetwork, model_of, side_by_side
 from random_transformers import NEAR_MISSES, RandomTransformer, ShiftedWindows
+from sequence_models import CAPACITY, LONGEST, SequenceModel
 
 COUNT = int(os.environ.get("TILESMITH_IMPORT_NETWORKS", "60"))
 TOLERANCES = {"f32": 5e-5, "f16": 2e-2, "bf16": 8 * 2e-2}  # As shares of an output's largest value.
@@ -162,7 +163,7 @@ class Transformers(unittest.TestCase):
         self.assertTrue(self.attention_of(case)["mask"])
 
     def small_case(self, build):
-        case = Case("small", 23)
+        case = Case("small", 24)
         case.exact_batch = False
         case.outputs = [build(case)]
         return case
@@ -191,7 +192,7 @@ class Transformers(unittest.TestCase):
         for words, build in {
             "softcap": lambda c: c.node("Attention", *[c.input([2, 3, 5, 4])] * 3, softcap=2.0),
             "no plugin takes its input": lambda c: c.node(
-                "Attention", *[x := c.input([2, 3, 5, 4])] * 3, "", x, x
+                "Attention", *[c.input([2, 3, 5, 4])] * 3, "", "", "", c.ints([5, 5])
             ),
             "2^24 terms": lambda c: c.node("Softmax", scores(c, c.input([2, 1024, 32]))),
         }.items():
@@ -212,3 +213,82 @@ class Transformers(unittest.TestCase):
         save(model_of([*cases, ShiftedWindows("windows", 1)]), self.folder / "m.onnx")
         done = tilesmith(self.folder, "check", "m.onnx", "--batch", "3", "--dtype", "f16")
         self.assertEqual(done.returncode, 0, done.stderr)
+
+
+class Sequences(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def imported(self, case, *flags):
+        network = import_network(self.folder, case.model(), *flags)
+        done = tilesmith(self.folder, "check", "m.toml")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return network
+
+    def test_one_network_serves_every_length(self):
+        for choices in (
+            {},
+            {"positions": "rotary", "causal": True, "head": "last"},
+            {"head": "first", "bias": "relative", "form": "operator"},
+        ):
+            case = SequenceModel(**choices)
+            network = self.imported(case, "--length", "4,9", "--max-length", str(LONGEST), "--batch", "1,2")
+            for batch, length in ((1, 1), (3, 2), (2, 11), (1, LONGEST)):
+                with self.subTest(**choices, length=length):
+                    feeds = case.tokens(batch, length)
+                    outputs = network.outputs(network.run(inputs_of(network, feeds)))
+                    assert_close(outputs, right_outputs(case.model(), feeds), TOLERANCES["f32"])
+
+    def test_a_cache_is_updated_in_place(self):
+        for choices, lengths in (
+            ({"positions": "rotary"}, [5, 1, 3, 1]),
+            ({"positions": "rotary", "takes_positions": True, "form": "operator"}, [1, 1, 1]),
+            ({"form": "operator"}, [2, LONGEST, 1]),
+            ({"is_masked": False}, [1, 1, 1]),
+        ):
+            with self.subTest(**choices):
+                case = SequenceModel(has_cache=True, causal=True, **choices)
+                free = ["--max-length", str(LONGEST)] * (max(lengths) > 1)
+                network = self.imported(case, "--cache", str(CAPACITY), *free)
+                self.assertEqual(network.table["outputs"], ["y"])
+
+                def step(inputs, caches, network=network):
+                    tensors = network.run(inputs_of(network, inputs) + caches)
+                    return network.outputs(tensors), network.outputs(tensors, "cache")
+
+                for outputs, right in case.decode(lengths, step, right_outputs):
+                    assert_close(outputs, right, TOLERANCES["f32"])
+
+    def test_angles_keep_their_digits_in_a_narrow_type(self):
+        case = SequenceModel(has_cache=True, causal=True, positions="rotary", takes_positions=True)
+        network = self.imported(case, "--cache", str(CAPACITY), "--dtype", "bf16")
+        feeds = case.tokens(1, 1, CAPACITY - 1) | {"past_length": np.array([[3]], np.int32)}
+        caches = [np.zeros([1, *network.table["shapes"][name]]) for name in network.table["cache"]]
+        feeds["attention_mask"][:] = 1
+        near, far = (
+            network.outputs(
+                network.run(inputs_of(network, feeds | {"position_ids": np.array([[at]])}) + caches), "cache"
+            )[0]
+            for at in (4096, 4097)
+        )
+        self.assertGreater(abs(near.astype(float) - far.astype(float)).max(), 0.1)
+
+    def test_what_would_be_wrong_at_other_sizes_is_refused(self):
+        free, cached = ["--max-length", str(LONGEST)], ["--cache", str(CAPACITY)]
+        decoder = {"has_cache": True, "causal": True}
+        for choices, flags, words in (
+            ({"head": "mean"}, free, "it works along the tokens"),
+            ({"head": "scaled"}, free, "its constants change with the length"),
+            ({"positions": "from_end"}, free, "its constants change with the length"),
+            ({"bias": "window"}, free, "its masks or its number of keys"),
+            ({}, ["--length", "20", "--max-length", "9"], "--max-length must be at least 20"),
+            ({}, cached, "no input is of the shape"),
+            (decoder | {"bias": "window"}, cached, "has a bias, a window"),
+            (decoder | {"positions": "from_mask"}, cached, "it works along the cached tokens"),
+            (decoder | {"positions": "sliced"}, cached, "must be a constant here"),
+        ):
+            with self.subTest(**choices):
+                save(SequenceModel(**choices).model(), self.folder / "m.onnx")
+                done = tilesmith(self.folder, "check", "m.onnx", *flags)
+                self.assertEqual(done.returncode, 2)
+                self.assertIn(words, done.stderr)

@@ -22,6 +22,8 @@ _FULL_ALIGNMENT = 256
 _PACKET_ALIGNMENT = 16
 _BAD_WEIGHTS = 8
 
+Sizes = tuple[int, ...]  # The dynamic sizes of a call.
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -30,31 +32,31 @@ class Buffer:
     name: str
     dtype: torch.dtype
     role: str
-    shape: Callable[[int], tuple[int, ...]]
+    shape: Callable[..., tuple[int, ...]]
     view: tuple[int, ...]
 
-    def layout(self, n: int) -> tuple[list[int], list[int]]:
+    def layout(self, n: Sizes) -> tuple[list[int], list[int]]:
         """The sizes and strides of the tensor."""
-        shape = self.shape(n)
+        shape = self.shape(*n)
         strides = [1] * len(shape)
         for axis in range(len(shape) - 1, 0, -1):
             strides[axis - 1] = strides[axis] * shape[axis]
         return [shape[axis] for axis in self.view], [strides[axis] for axis in self.view]
 
     @functools.cached_property
-    def known_layout(self) -> Callable[[int], tuple[tuple[int, ...], ...]]:
+    def known_layout(self) -> Callable[[Sizes], tuple[tuple[int, ...], ...]]:
         """`layout`, remembered for sizes that are not symbolic."""
 
         @functools.lru_cache(maxsize=256)
-        def layout(n: int) -> tuple[tuple[int, ...], ...]:
+        def layout(n: Sizes) -> tuple[tuple[int, ...], ...]:
             return tuple(tuple(part) for part in self.layout(n))
 
         return layout
 
-    def empty(self, n: int, device: torch.device) -> torch.Tensor:
+    def empty(self, n: Sizes, device: torch.device) -> torch.Tensor:
         return torch.empty_strided(*self.layout(n), dtype=self.dtype, device=device)
 
-    def address(self, tensor: torch.Tensor, n: int, device: torch.device) -> int:
+    def address(self, tensor: torch.Tensor, n: Sizes, device: torch.device) -> int:
         """Checks that the kernels can use `tensor` as it is."""
         if tensor.dtype != self.dtype:
             raise TypeError(f"{self.name} must be {self.dtype}, but is {tensor.dtype}")
@@ -99,7 +101,7 @@ class Scalar:
 class Library(abc.ABC):
     """The C functions of some layers and networks, and their namespace in `torch.ops`.
 
-    `part` names one of them. `size` holds its dynamic size, if it has one. Other values are of ctypes' types.
+    `part` names one of them. `size` holds its dynamic sizes, if any. Other values are of ctypes' types.
     """
 
     def __init__(self, name: str) -> None:
@@ -222,9 +224,9 @@ class Handle:
 class Op:
     """The C functions of a layer or a network, registered as `torch.ops.<library>.<name>`.
 
-    `size` names the dynamic size, if there is one. `size_from` gives the argument and the axis that show it;
-    without one, it follows the inputs. The op's last arguments are the weights. Without them, it takes those
-    of the handle's layer.
+    `sizes` has the dynamic sizes by name, each with the argument and the axis that show it. One without
+    those follows the inputs. The op's last arguments are the weights. Without them, it takes those of the
+    handle's layer.
     """
 
     def __init__(
@@ -233,8 +235,7 @@ class Op:
         name: str,
         weights: Sequence[Buffer],
         inputs: Sequence[Buffer | Scalar],
-        size: str | None,
-        size_from: tuple[int, int] | None,
+        sizes: dict[str, tuple[int, int] | None],
     ) -> None:
         self._library = library
         self._name = name
@@ -242,9 +243,9 @@ class Op:
         self.inputs = inputs
         self._given = [item for item in inputs if item.role != "out"]
         self._outputs = [item for item in inputs if isinstance(item, Buffer) and item.role == "out"]
-        self._size = size
-        self._size_from = size_from
-        self._count = len(self._given) + (size is not None and size_from is None)  # Ahead of the weights.
+        self._sizes = sizes
+        self._passed_sizes = [size for size, source in sizes.items() if source is None]
+        self._count = len(self._given) + len(self._passed_sizes)  # Ahead of the weights.
 
         library.ops.define(self._schema(), tags=(torch.Tag.needs_exact_strides,))
         library.ops.impl(name, self._launch, "CompositeExplicitAutograd")
@@ -283,7 +284,7 @@ class Op:
         status = self._library.call(f"{self._name}_set_weights", handle.pointer, *addresses, stream)
         self._library.check(status, self._name)
 
-    def match(self, handle: Handle, n: int, alignment: int) -> str:
+    def match(self, handle: Handle, n: Sizes, alignment: int) -> str:
         if alignment < 1:
             raise ValueError(f"alignment must be a number of bytes, but is {alignment}")
         size = self._size_argument(n)
@@ -304,7 +305,7 @@ class Op:
         if len(weights) != len(self.weights) or any(tensor is None for tensor in weights):
             raise TypeError(f"{self._name} needs all of {', '.join(spec.name for spec in self.weights)}")
         return [
-            ctypes.c_void_p(spec.address(tensor, 0, device)) for spec, tensor in zip(self.weights, weights)
+            ctypes.c_void_p(spec.address(tensor, (), device)) for spec, tensor in zip(self.weights, weights)
         ]
 
     def _schema(self) -> str:
@@ -316,19 +317,24 @@ class Op:
                 arguments.append(
                     f"Tensor(a{place}!) {item.name}" if item.role == "inout" else f"Tensor {item.name}"
                 )
-        if self._size is not None and self._size_from is None:
-            arguments.append(f"SymInt {self._size}")
+        arguments += [f"SymInt {size}" for size in self._passed_sizes]
         arguments += [f"Tensor? {spec.name}=None" for spec in self.weights]
         results = ", ".join("Tensor" for _ in self._outputs)
         return f"{self._name}({', '.join(arguments)}) -> ({results})"
 
-    def _size_argument(self, n: int) -> list[ctypes.c_int64]:
-        return [] if self._size is None else [ctypes.c_int64(n)]
+    def _size_argument(self, n: Sizes) -> list[ctypes.c_int64]:
+        if len(n) < len(self._sizes):
+            raise TypeError(f"{self._name} needs the sizes ({', '.join(self._sizes)})")
+        return [ctypes.c_int64(size) for size in n[: len(self._sizes)]]
 
-    def _size_of(self, arguments: Sequence[Any]) -> Any:
-        if self._size_from is None:
-            return 1 if self._size is None else arguments[self._count - 1]
-        place, axis = self._size_from
+    def _size_of(self, arguments: Sequence[Any]) -> Sizes:
+        passed = iter(arguments[len(self._given) :])
+        return tuple(
+            next(passed) if source is None else self._side(arguments, *source)
+            for source in self._sizes.values()
+        )
+
+    def _side(self, arguments: Sequence[Any], place: int, axis: int) -> Any:
         spec, tensor = self._given[place], arguments[place]
         if isinstance(spec, Buffer) and tensor.dim() != len(spec.view):
             raise ValueError(
@@ -471,13 +477,13 @@ class Layer(Module):
     def match(self, n: Any = 1, *more: Any, alignment: int = _FULL_ALIGNMENT) -> str:
         """How well the kernel of a call suits it: "exact", "near", "default" or "none".
 
-        Give it the arguments of `forward`. Or give a size, and the alignment in bytes that all inputs have;
-        the default is that of a new tensor.
+        Give it the arguments of `forward`. Or give a size or a tuple of two, and the alignment in bytes that
+        all inputs have; the default is that of a new tensor.
         """
         handle = Handle.numbered(self.handle)
         if more or isinstance(n, torch.Tensor):
             return self.op.match_call(handle, (n, *more))
-        return self.op.match(handle, n, alignment)
+        return self.op.match(handle, n if isinstance(n, tuple) else (n,), alignment)
 
 
 class Network(Module):
@@ -536,7 +542,7 @@ class Pipeline:
             values.append(handle.pointer)
             for place in range(len(stage.layer.op.inputs)):
                 if place not in (stage.input, stage.output):
-                    values.append(ctypes.c_void_p(stage.buffer(place).address(next(given), 1, device)))
+                    values.append(ctypes.c_void_p(stage.buffer(place).address(next(given), (1,), device)))
         pointer = ctypes.c_void_p()
         self.library.check(
             self.library.call(f"{self.name}_create", ctypes.byref(pointer), *values), self.name
@@ -551,13 +557,13 @@ class Pipeline:
         first, last, host = self.stages[0], self.stages[-1], torch.device("cpu")
         x_spec, y_spec = first.buffer(first.input), last.buffer(last.output)
         n = x.numel() // math.prod(x_spec.shape(1))
-        addresses: list[int | None] = [x_spec.address(x, n, host)]
+        addresses: list[int | None] = [x_spec.address(x, (n,), host)]
         if out is None:
-            out = torch.empty_strided(*y_spec.layout(n), dtype=y_spec.dtype, pin_memory=x.is_pinned())
-        addresses.append(y_spec.address(out, n, host))
+            out = torch.empty_strided(*y_spec.layout((n,)), dtype=y_spec.dtype, pin_memory=x.is_pinned())
+        addresses.append(y_spec.address(out, (n,), host))
         if self.shuffles:
             order_spec = Buffer("order", torch.int64, "in", lambda n: (n,), (0,))
-            addresses.append(None if order is None else order_spec.address(order, n, host))
+            addresses.append(None if order is None else order_spec.address(order, (n,), host))
         elif order is not None:
             raise ValueError(f"{self.name} takes no order; tune it with `shuffle = true`")
         for layer, handle in self._layers:

@@ -1,0 +1,1 @@
+tilesmith_plugin(norm_linear FAMILIES naive skinny)

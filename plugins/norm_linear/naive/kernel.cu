@@ -1,0 +1,44 @@
+// One launch for the norm, with a thread for each row, and one with a thread for each output.
+#include "common/device/activation.cuh"
+#include "common/device/numeric.cuh"
+
+template <class Element>
+__global__ void naive_normalise(i64 rows, const Element* x, const Element* scale, const Element* bias,
+                                Element* h) {
+  for_each_in_grid(rows, [&](i64 row) {
+    const Element* const own = x + row * CHANNELS;
+    float mean = 0, variance = 0;
+    for (int k = 0; k < CHANNELS && !IS_RMS; ++k) mean += to_float(own[k]);
+    mean /= CHANNELS;
+    for (int k = 0; k < CHANNELS; ++k) variance += (to_float(own[k]) - mean) * (to_float(own[k]) - mean);
+    const float factor = rsqrtf(variance / CHANNELS + static_cast<float>(EPSILON));
+    for (int k = 0; k < CHANNELS; ++k)
+      h[row * CHANNELS + k] =
+          from_float<Element>((to_float(own[k]) - mean) * factor * to_float(scale[k]) + to_float(bias[k]));
+  });
+}
+
+template <class Element>
+__global__ void naive_project(i64 rows, const Element* h, const Element* w, const Element* bias,
+                              const Element* up_w, const Element* up_bias, const Element* cosines,
+                              const Element* sines, Element* y) {
+  for_each_in_grid(rows * FILTERS, [&](i64 task) {
+    const i64 row = task / FILTERS, column = task % FILTERS;
+    const auto sum_of = [&](const Element* weights, const Element* offsets, i64 unit) {
+      float sum = to_float(offsets[unit]);
+#pragma unroll 4
+      for (int k = 0; k < CHANNELS; ++k)
+        sum = fmaf(to_float(h[row * CHANNELS + k]), to_float(weights[unit * CHANNELS + k]), sum);
+      return sum;
+    };
+    float value = activate<Activation::ACTIVATION>(sum_of(w, bias, column));
+    if constexpr (GATED) value *= sum_of(up_w, up_bias, column);
+    if (column < ROTATED) {
+      const int half = column % HEAD_SIZE < HEAD_SIZE / 2 ? HEAD_SIZE / 2 : -HEAD_SIZE / 2;
+      const i64 angle = row * ANGLES + column % ANGLES;
+      value = value * to_float(cosines[angle]) +
+              (half > 0 ? -1 : 1) * sum_of(w, bias, column + half) * to_float(sines[angle]);
+    }
+    y[task] = from_float<Element>(value);
+  });
+}
