@@ -53,15 +53,16 @@ class Inliner {
   ScoreBias result_;
 };
 
-/// Whether the formula has the variable once, and only scales and shifts it.
+/// Whether the formula only scales and shifts the variable, and chooses by whether such a value is 0.
 bool is_linear_in(const Formula& formula, std::size_t variable) {
-  if (formula.op.empty()) return true;
-  const auto has_it = [&](const Formula& argument) { return argument.uses(variable); };
-  const auto found = std::ranges::find_if(formula.arguments, has_it);
-  const bool is_first = found == formula.arguments.begin();
-  return std::ranges::count_if(formula.arguments, has_it) == 1 && is_linear_in(*found, variable) &&
-         (formula.op == "+" || formula.op == "-" || formula.op == "*" ||
-          formula.op == (is_first ? "/" : "if"));
+  if (formula.op.empty() || !formula.uses(variable)) return true;
+  const std::vector<Formula>& arguments = formula.arguments;
+  if (!std::ranges::all_of(arguments, [&](const Formula& each) { return is_linear_in(each, variable); }))
+    return false;
+  if (formula.op == "==" || formula.op == "!=") return arguments[1] == Formula(0);
+  if (formula.op == "/") return !arguments[1].uses(variable);
+  return formula.op == "+" || formula.op == "-" || formula.op == "if" ||
+         (formula.op == "*" && arguments[0].uses(variable) != arguments[1].uses(variable));
 }
 
 bool hides(float bias) {
@@ -187,10 +188,16 @@ class Masks {
     if (!walk || !((maker != nullptr && maker->formula.is_comparison()) ||
                    (graph.tensors[use.tensor].is_integer() && is_linear_in(bias_.formula, place))))
       return false;
+    // A formula that tests an integer may set 1 apart from 0 and from the rest, as for a padding token.
+    const bool singles_out_one =
+        graph.tensors[use.tensor].is_integer() &&
+        bias_.formula.any_of([](const Formula& part) { return part.is_comparison(); }) &&
+        table_at(2).values == table_at(0).values;
     for (const bool shows : {true, false}) {
       if (!std::ranges::all_of(table_at(shows ? 0 : 1).values, hides) || !add_table(table_at(shows ? 1 : 0)))
         continue;
-      const Formula is_shown = call(shows ? ">" : "<=", Formula::input(0), 0);
+      const Formula is_shown = singles_out_one ? call(shows ? "==" : "!=", Formula::input(0), 1)
+                                               : call(shows ? ">" : "<=", Formula::input(0), 0);
       add_input("mask", build_.in_type("u8", [&] {
         return build_.add({.inputs = {{use.tensor, *walk}}, .formula = is_shown}, walk->shape);
       }));

@@ -106,6 +106,29 @@ class Inference {
     }
   }
 
+  /// The second and third outputs are the inputs from `past` on, with a token more for each of the `queries`.
+  void infer_presents(const Node& node, const Known& queries, std::size_t past) {
+    for (std::size_t output = 1; output < std::min<std::size_t>(node.outputs.size(), 3); ++output) {
+      const Known earlier = known_[node.input(past + output - 1)];
+      if (node.outputs[output].empty() || !queries.shape || queries.shape->size() != 3 || !earlier.shape ||
+          earlier.shape->size() != 4)
+        continue;
+      Known& present = known_[node.outputs[output]] = {{earlier.type, earlier.shape}};
+      present.shape->at(2) += queries.shape->at(1);
+    }
+  }
+
+  void infer_grouped_attention(const Node& node, const Known& queries) {
+    const std::int64_t heads = node.integers("num_heads", {0}).at(0),
+                       kv_heads = node.integers("kv_num_heads", {0}).at(0);
+    if (!queries.shape || queries.shape->size() != 3 || std::min(heads, kv_heads) < 1 ||
+        std::max(heads, kv_heads) > 1 << 16)
+      return;
+    Known& output = known_[node.output()] = {{queries.type, queries.shape}};
+    if (node.input(1).empty()) output.shape->back() = output.shape->back() / (heads + 2 * kv_heads) * heads;
+    infer_presents(node, queries, 3);
+  }
+
   /// For operators that ONNX does not define, and shapes that depend on values.
   void fill_gaps(const Node& node, const std::string& why_no_shape) {
     // ONNX infers nothing for GroupNormalization. The others are ONNX Runtime's, as the second was before
@@ -116,7 +139,9 @@ class Inference {
                                                   "com.microsoft.Gelu",
                                                   "com.microsoft.FastGelu",
                                                   "com.microsoft.BiasGelu",
-                                                  "com.microsoft.SkipLayerNormalization"};
+                                                  "com.microsoft.RotaryEmbedding",
+                                                  "com.microsoft.SkipLayerNormalization",
+                                                  "com.microsoft.SkipSimplifiedLayerNormalization"};
     const Known first = known_[node.input(0)];
     const auto width_of = [&](std::size_t place) {
       const std::optional<Shape>& shape = known_[node.input(place)].shape;
@@ -128,6 +153,10 @@ class Inference {
                           node.integers("qkv_hidden_sizes", Shape(3, width_of(0))) == Shape(3, width_of(0)));
     if (!known_[node.output()].shape && node.fault.empty() && (attends || keep_shape.contains(node.op)))
       known_[node.output()] = {{first.type, first.shape}};
+    if (node.op.starts_with("com.microsoft.Skip") && node.outputs.size() > 3 && !node.outputs[3].empty())
+      known_[node.outputs[3]] = {{first.type, first.shape}};
+    if (node.op == "com.microsoft.GroupQueryAttention") infer_grouped_attention(node, first);
+    if (node.op == "com.microsoft.MultiHeadAttention") infer_presents(node, first, 6);
     if (const Shape width = node.integers("N", {});
         node.op == "com.microsoft.MatMulNBits" && width_of(0) >= 0 && width.size() == 1 && width[0] > 0) {
       known_[node.output()] = {{first.type, first.shape}};

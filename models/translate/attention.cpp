@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "models/translate/translator.hpp"
 
@@ -24,14 +25,17 @@ TensorId batched_input(Translator& t, std::size_t place) {
   return t.input(place);
 }
 
-/// As [batch, heads, tokens, head_size], from that or from [batch, tokens, heads * head_size].
-TensorId heads_of(Translator& t, TensorId x, const char* attribute) {
+/// As [batch, heads, tokens, head_size], from [batch, tokens, heads * head_size].
+TensorId split_heads(Translator& t, TensorId x, std::int64_t heads) {
   const Shape sides = t.build.shape(x);
-  if (sides.size() == 4) return x;
-  const std::int64_t heads = t.node.integers(attribute, {0}).at(0);
   if (sides.size() != 3 || heads < 1 || sides[2] % heads != 0)
-    throw LeftAlone(fmt::format("its {} does not fit its inputs", attribute));
+    throw LeftAlone("its number of heads does not fit its inputs");
   return t.build.transpose(t.build.reshape(x, {sides[0], sides[1], heads, sides[2] / heads}), {0, 2, 1, 3});
+}
+
+/// The same by an attribute, unless `x` has that form already.
+TensorId heads_of(Translator& t, TensorId x, const char* attribute) {
+  return t.build.shape(x).size() == 4 ? x : split_heads(t, x, t.node.integers(attribute, {0}).at(0));
 }
 
 /// Collects what the operators for attention have in common.
@@ -148,7 +152,7 @@ TensorId attention(Translator& t) {
 TensorId runtime_attention(Translator& t) {
   const bool projects = t.node.op == "com.microsoft.Attention";
   const std::size_t bias = projects ? 2 : 3, mask = bias + 1;
-  refuse_inputs(t, 6);
+  refuse_inputs(t, projects ? 6 : 8);
   if (projects) refuse_inputs(t, 4, 4);
   if (t.node.number("do_rotary", 0) != 0) throw LeftAlone("no plugin has its do_rotary");
   const Shape x = t.shape(0);
@@ -172,49 +176,115 @@ TensorId runtime_attention(Translator& t) {
       part = t.build.pointwise(Formula::input(0) + Formula::input(1), {part, third(t.input(bias), 0)});
     parts.push_back(heads_of(t, part, "num_heads"));
   }
-  Heads heads(t, parts[0], parts[1], parts[2]);
+  Heads heads(t, parts[0], projects ? parts[1] : after_past(t, parts[1], 6, 1),
+              projects ? parts[2] : after_past(t, parts[2], 7, 2));
   if (t.has(mask)) heads.add_key_mask(mask);
   if (t.has(5)) heads.add_bias(5);
   if (t.node.number("unidirectional", 0) != 0) {
     if (t.build.shape(parts[0]) != t.build.shape(parts[1]))
       throw LeftAlone("it is unidirectional, but has more or fewer keys than queries");
-    heads.make_causal();
+    heads.make_causal(t.has(6) ? t.shape(6)[2] : 0);
   }
   return heads.finish();
 }
 
-TensorId rotary_embedding(Translator& t) {
-  const TensorId x = t.build.transpose(heads_of(t, batched_input(t, 0), "num_heads"), {0, 2, 1, 3});
-  const Shape sides = t.build.shape(x);
-  const std::int64_t given = t.node.integers("rotary_embedding_dim", {0}).at(0),
-                     width = given == 0 ? sides[3] : given;
-  if (width < 2 || width > sides[3] || width % 2 != 0) throw LeftAlone("it cannot rotate that many columns");
-  // A head has the two members of its pairs side by side, or else in its two halves.
-  const std::size_t member = t.node.number("interleaved", 0) != 0 ? 4 : 3;
+/// Turns the first columns of `x`, which is [batch, heads, tokens, head_size]. The tables are [batch or 1,
+/// tokens, pairs]. A head has the two members of its pairs side by side, or else in its two halves.
+TensorId with_rotation(graph::Builder& build, TensorId x, TensorId cos, TensorId sin, bool is_interleaved) {
+  x = build.transpose(x, {0, 2, 1, 3});
+  const Shape sides = build.shape(x), table = build.shape(cos);
+  if (table.size() != 3 || build.shape(sin) != table || (table[0] != 1 && table[0] != sides[0]) ||
+      table[1] != sides[1] || 2 * table[2] > sides[3])
+    throw LeftAlone("its tables do not fit its input");
+  const std::int64_t width = 2 * table[2];
+  const std::size_t member = is_interleaved ? 4 : 3;
   const auto paired = [&](TensorId tensor, std::int64_t batch, std::int64_t heads, std::int64_t members) {
     Shape shape{batch, sides[1], heads, width / 2, width / 2};
     shape[member] = members;
-    return t.build.reshape(tensor, shape);
+    return build.reshape(tensor, shape);
   };
-  const auto table = [&](std::size_t place) {
-    const std::size_t by_token = t.has(3) ? 3 : place;
-    const bool is_shared = !t.items.batch_axis(t.node.input(by_token)) && t.shape(by_token).at(0) == 1;
-    TensorId rows = is_shared ? t.input(by_token) : batched_input(t, by_token);
-    if (t.has(3)) rows = t.build.gather(t.input(place), t.axis(0, place), t.indices(3, t.shape(place).at(0)));
-    const std::int64_t batch = is_shared ? 1 : sides[0];
-    if (t.build.shape(rows) != Shape{batch, sides[1], width / 2})
-      throw LeftAlone("its tables do not fit its input");
-    return paired(rows, batch, 1, 1);
-  };
-  const TensorId own = paired(t.build.slice(x, 3, 0, width), sides[0], sides[2], 2);
+  const TensorId own = paired(build.slice(x, 3, 0, width), sides[0], sides[2], 2);
   const Formula formula =
       Formula::input(0) * Formula::input(1) + Formula::input(2) * Formula::input(3) * Formula::input(4);
-  const TensorId signs = t.build.constant({member == 4 ? Shape{2} : Shape{2, 1}, {-1, 1}});
-  TensorId y =
-      t.build.pointwise(formula, {own, table(1), t.build.slice(own, member, 1, 2, -1), signs, table(2)});
-  y = t.build.reshape(y, {sides[0], sides[1], sides[2], width});
-  if (width < sides[3]) y = t.build.concat({y, t.build.slice(x, 3, width, sides[3] - width)}, 3);
-  return t.shape(0).size() == 4 ? t.build.transpose(y, {0, 2, 1, 3}) : y;
+  const TensorId signs = build.constant({member == 4 ? Shape{2} : Shape{2, 1}, {-1, 1}});
+  TensorId y = build.pointwise(formula, {own, paired(cos, table[0], 1, 1), build.slice(own, member, 1, 2, -1),
+                                         signs, paired(sin, table[0], 1, 1)});
+  y = build.reshape(y, {sides[0], sides[1], sides[2], width});
+  if (width < sides[3]) y = build.concat({y, build.slice(x, 3, width, sides[3] - width)}, 3);
+  return build.transpose(y, {0, 2, 1, 3});
+}
+
+/// An input that has a row for each token, of each item or of all alike.
+TensorId token_input(Translator& t, std::size_t place) {
+  const bool is_shared = !t.items.batch_axis(t.node.input(place)) && t.shape(place).at(0) == 1;
+  return is_shared ? t.input(place) : batched_input(t, place);
+}
+
+/// The rows of a table of angles that the input `positions` picks.
+TensorId rows_at(Translator& t, std::size_t table, std::size_t positions) {
+  token_input(t, positions);
+  return t.build.gather(t.input(table), t.axis(0, table), t.indices(positions, t.shape(table).at(0)));
+}
+
+/// ONNX Runtime's has its positions before its tables, and may leave its heads to be told from those.
+TensorId rotary_embedding(Translator& t) {
+  const bool is_runtimes = t.node.op != "RotaryEmbedding";
+  const std::size_t cos = is_runtimes ? 2 : 1, positions = is_runtimes ? 1 : 3;
+  if (t.node.number("scale", 1) != 1 || t.node.number("is_packed_batching", 0) != 0)
+    throw LeftAlone("no plugin has its scale or its packed batches");
+  const auto table = [&](std::size_t place) {
+    return t.has(positions) ? rows_at(t, place, positions) : token_input(t, place);
+  };
+  const Shape own = t.shape(0);
+  const std::int64_t width = t.shape(cos).empty() ? 0 : 2 * t.shape(cos).back();
+  const bool lacks_heads = is_runtimes && own.size() == 3 && t.node.number("num_heads", 0) == 0 && width > 0;
+  const TensorId x = lacks_heads ? split_heads(t, batched_input(t, 0), own[2] / width)
+                                 : heads_of(t, batched_input(t, 0), "num_heads");
+  const std::int64_t given = t.node.integers("rotary_embedding_dim", {0}).at(0);
+  if (width != (given == 0 ? t.build.shape(x)[3] : given))
+    throw LeftAlone("its tables do not fit the columns that it rotates");
+  const TensorId y =
+      with_rotation(t.build, x, table(cos), table(cos + 1), t.node.number("interleaved", 0) != 0);
+  return own.size() == 4 ? y : t.build.transpose(y, {0, 2, 1, 3});
+}
+
+/// ONNX Runtime's attention for decoders. Its lengths say where the cache ends, as `past_length` does.
+TensorId grouped_attention(Translator& t) {
+  refuse_inputs(t, 10);
+  if (t.items.past() == 0 || !t.has(3) || !t.has(4))
+    throw LeftAlone("it runs only with its past keys and values, and with --cache");
+  const Shape x = t.shape(0), past = t.shape(3);
+  if (x.size() != 3 || past.size() != 4) throw LeftAlone("its queries and its past do not fit each other");
+  const double window = t.node.number("local_window_size", -1);
+  if (t.node.number("softcap", 0) != 0 || t.node.number("smooth_softmax", 0) > 0 ||
+      t.node.number("causal", 1) != 1 || t.node.number("sliding_window_cache", 0) != 0 ||
+      (window >= 0 && window < static_cast<double>(past[2] + x[1])))
+    throw LeftAlone(
+        "it must be causal, with no softcap, no smooth softmax and no window shorter than the cache");
+
+  const std::int64_t heads = t.node.integers("num_heads", {0}).at(0), kv_heads = past[1];
+  std::vector<TensorId> parts;
+  for (const auto& [first, count] :
+       {std::pair<std::int64_t, std::int64_t>{0, heads}, {heads, kv_heads}, {heads + kv_heads, kv_heads}}) {
+    parts.push_back(
+        t.has(1) ? split_heads(t, batched_input(t, parts.size()), count)
+                 : t.build.slice(split_heads(t, batched_input(t, 0), heads + 2 * kv_heads), 1, first, count));
+  }
+  if (t.node.number("do_rotary", 0) != 0) {
+    Array places{{1, x[1]}, std::vector<float>(x[1])};
+    std::iota(places.values.begin(), places.values.end(), 0);
+    const auto table = [&](std::size_t place) {
+      return t.has(9) ? rows_at(t, place, 9)
+                      : t.build.gather(t.input(place), t.axis(0, place), t.after_cache(places));
+    };
+    const TensorId cos = table(7), sin = table(8);
+    for (const std::size_t part : {0, 1})
+      parts[part] =
+          with_rotation(t.build, parts[part], cos, sin, t.node.number("rotary_interleaved", 0) != 0);
+  }
+  Heads all(t, parts[0], after_past(t, parts[1], 3, 1), after_past(t, parts[2], 4, 2));
+  all.make_causal(past[2]);
+  return all.finish();
 }
 
 }  // namespace
@@ -223,6 +293,8 @@ Rules attention_rules() {
   return {{"Attention", attention},
           {"com.microsoft.Attention", runtime_attention},
           {"com.microsoft.MultiHeadAttention", runtime_attention},
+          {"com.microsoft.GroupQueryAttention", grouped_attention},
+          {"com.microsoft.RotaryEmbedding", rotary_embedding},
           {"RotaryEmbedding", rotary_embedding}};
 }
 

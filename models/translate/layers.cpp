@@ -192,6 +192,22 @@ Rule layer_norm(const std::string& kind) {
   };
 }
 
+/// ONNX Runtime's norm of a sum. The sum is its fourth output.
+Rule skip_norm(const std::string& kind) {
+  return [kind](Translator& t) {
+    const Formula a = Formula::input(0), b = Formula::input(1);
+    const std::size_t bias = kind == "rms" ? 3 : 4;
+    TensorId sum = t.broadcast_input(0);
+    if (t.has(bias)) sum = t.build.pointwise(a + b, {sum, t.broadcast_input(bias)});
+    sum = t.build.pointwise(a + b, {sum, t.broadcast_input(1)});
+    if (t.node.outputs.size() > 3 && !t.node.outputs[3].empty()) t.define(t.node.outputs[3], sum);
+    TensorId y =
+        t.build.norm(sum, t.axes_from(-1), {{"kind", kind}, {"epsilon", t.node.number("epsilon", 1e-12)}});
+    y = t.build.pointwise(a * b, {y, t.broadcast_input(2)});
+    return kind == "layer" && t.has(3) ? t.build.pointwise(a + b, {y, t.broadcast_input(3)}) : y;
+  };
+}
+
 TensorId group_norm(Translator& t) {
   t.axes_from(1);
   const Shape x = t.shape(0);
@@ -305,6 +321,8 @@ Rules layer_rules() {
       {"LayerNormalization", layer_norm("layer")},
       {"RMSNormalization", layer_norm("rms")},
       {"SimplifiedLayerNormalization", layer_norm("rms")},
+      {"com.microsoft.SkipLayerNormalization", skip_norm("layer")},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", skip_norm("rms")},
       {"GroupNormalization", group_norm},
       {"InstanceNormalization", group_norm},
       {"LpNormalization", lp_norm},

@@ -31,6 +31,13 @@ bool is_exact_on_integers(const Node& node, const Tensor& output) {
   return (output.other_type == "i32" || output.other_type == "i64") && exact.contains(node.op);
 }
 
+/// The inputs whose values count. The network's `past_length` stands for a grouped attention's two lengths.
+std::vector<std::string> inputs_read(const Node& node) {
+  std::vector<std::string> names = node.inputs;
+  if (node.op == "com.microsoft.GroupQueryAttention" && names.size() > 6) names[5] = names[6] = "";
+  return names;
+}
+
 class ModelTranslator {
  public:
   ModelTranslator(const Items& items, const std::string& dtype)
@@ -69,7 +76,7 @@ class ModelTranslator {
     needed_.insert(network_.outputs().begin(), network_.outputs().end());
     for (std::size_t place = network_.nodes().size(); place-- > 0;) {
       const Node& node = network_.nodes()[place];
-      if (is_needed(node)) needed_.insert(node.inputs.begin(), node.inputs.end());
+      if (is_needed(node)) std::ranges::copy(inputs_read(node), std::inserter(needed_, needed_.end()));
       needed_.erase("");
     }
   }
@@ -101,8 +108,9 @@ class ModelTranslator {
     static const std::set<std::string> read_first{"Reshape", "Unsqueeze", "Squeeze", "Expand", "Transpose"};
     static const Rules elementwise = elementwise_rules();
     if (items_.past() == 0 || items_.has_past_axis(node.output())) return;
-    for (std::size_t place = 0; place < node.inputs.size(); ++place) {
-      const std::string& name = node.inputs[place];
+    const std::vector<std::string> inputs = inputs_read(node);
+    for (std::size_t place = 0; place < inputs.size(); ++place) {
+      const std::string& name = inputs[place];
       const bool is_data = elementwise.contains(node.op) || node.op == "Gather" || node.op == "Concat" ||
                            node.op == "MatMul" || node.op.ends_with("RotaryEmbedding") ||
                            (place == 0 && read_first.contains(node.op));

@@ -19,9 +19,13 @@ TensorId Translator::positions(const std::string& name) {
   Array first{items.shape(name), {}};
   for (const double value : items.values(name))
     first.values.push_back(static_cast<float>(value - step * static_cast<double>(items.past())));
+  return after_cache(first, step);
+}
+
+TensorId Translator::after_cache(const Array& places, double step) {
   const Formula past = step == 1 ? Formula::input(1) : Formula::input(1) * step;
   return build.in_f32([&] {
-    return build.pointwise(Formula::input(0) + past, {build.constant(first), build.graph().past.value()});
+    return build.pointwise(Formula::input(0) + past, {build.constant(places), build.graph().past.value()});
   });
 }
 

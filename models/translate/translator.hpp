@@ -29,6 +29,8 @@ class Translator {
 
   TensorId input(std::size_t place) { return tensor(node.input(place)); }
   TensorId tensor(const std::string& name);
+  /// These `places`, plus `step` for each token in the cache.
+  TensorId after_cache(const Array& places, double step = 1);
   /// An input that must be a constant.
   const Array& weights(std::size_t place);
   /// An input that picks from an axis of this `side`. If it is a constant, none of its values is negative.

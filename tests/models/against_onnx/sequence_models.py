@@ -7,6 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 LONGEST, CAPACITY = 16, 40
 VOCABULARY, HEADS, KV_HEADS, SIZE = 11, 4, 2, 8
 WIDTH = HEADS * SIZE
+RUNTIME = "com.microsoft"
 CACHES = ("past.key", "past.value")
 
 
@@ -30,8 +31,7 @@ class SequenceModel(Case):
         self.sides |= dict.fromkeys(CACHES * self.has_cache, ["batch", KV_HEADS, "past", SIZE])
 
         x = self.embedding()
-        x = self.node("Add", x, self.linear(self.attention(self.normalised(x)), WIDTH))
-        x = self.normalised(x if self.mlp == "none" else self.feed_forward(x))
+        x = self.after_attention(x, self.linear(self.attention(self.normalised(x)), WIDTH))
         if self.head in ("first", "last"):
             x = self.node("Gather", x, self.ints(0 if self.head == "first" else -1), axis=1)
         elif self.head == "mean":
@@ -48,6 +48,10 @@ class SequenceModel(Case):
 
     def normalised(self, x):
         return self.node(self.norm, x, self.store(1 + self.noise([WIDTH], 0.1)))
+
+    def after_attention(self, x, y):
+        x = self.node("Add", x, y)
+        return self.normalised(x if self.mlp == "none" else self.feed_forward(x))
 
     def feed_forward(self, x):
         h = self.normalised(x)
@@ -107,6 +111,15 @@ class SequenceModel(Case):
             total = self.node("Gather", self.store(self.noise([CAPACITY])), self.node("Abs", ahead))
         if not self.is_masked:
             return total
+        if self.form == "summed":  # As Transformers 4 joins the two masks.
+            shown = self.node("Cast", self.widened("attention_mask", 1, 2), to=TensorProto.FLOAT)
+            return self.node("Where", self.node("Equal", self.node("Add", total, shown), zero), lowest, total)
+        if self.form == "inverted":  # As it spreads a padding mask over the queries.
+            spread = self.node("Expand", self.widened("attention_mask", 1, 2), self.node("Shape", total))
+            gap = self.node("Sub", self.store(1), self.node("Cast", spread, to=TensorProto.FLOAT))
+            return self.node(
+                "Add", total, self.node("Where", self.node("Cast", gap, to=TensorProto.BOOL), lowest, gap)
+            )
         shown = self.node("Cast", self.widened("attention_mask", 1, 2), to=TensorProto.BOOL)
         return self.node("Add", total, self.node("Where", shown, zero, lowest))
 
@@ -148,7 +161,11 @@ class SequenceModel(Case):
         outputs = [helper.make_empty_tensor_value_info(name) for name in self.results]
         stored = [numpy_helper.from_array(values, name) for name, values in self.stored.items()]
         graph = helper.make_graph(self.nodes + ends, "sequence", inputs, outputs, stored)
-        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
+        return helper.make_model(
+            graph,
+            ir_version=10,
+            opset_imports=[helper.make_opsetid("", self.opset), helper.make_opsetid(RUNTIME, 1)],
+        )
 
     def tokens(self, batch, length, past=0):
         """Random inputs, but for the caches. Every query sees key 0."""
@@ -187,3 +204,39 @@ class SequenceModel(Case):
             for item, (past,) in enumerate(pasts):
                 assert all(np.isnan(cache[item, :, past:].astype(float)).all() for cache in caches)
                 yield [y[item, None], *(cache[item, None, :, :past] for cache in caches)], right[item]
+
+
+class RuntimeDecoder(SequenceModel):
+    """A decoder in ONNX Runtime's own operators. It has the weights of a like `SequenceModel`."""
+
+    def after_attention(self, x, y):
+        op = (
+            "SkipLayerNormalization"
+            if self.norm == "LayerNormalization"
+            else "SkipSimplifiedLayerNormalization"
+        )
+        return self.node(op, y, x, self.store(1 + self.noise([WIDTH], 0.1)), epsilon=1e-5, domain=RUNTIME)
+
+    def attention(self, x):
+        q, k, v = (self.linear(x, count * SIZE) for count in (HEADS, KV_HEADS, KV_HEADS))
+        angles = np.arange(CAPACITY)[:, None] * 0.3 ** np.arange(SIZE // 2)
+        tables = [self.store(np.cos(angles)), self.store(np.sin(angles))]
+        if self.takes_positions:
+            q, k = (self.node("RotaryEmbedding", y, "position_ids", *tables, domain=RUNTIME) for y in (q, k))
+            tables = []
+        else:
+            q, k, v = self.node("Concat", q, k, v, axis=-1), "", ""
+        self.sides["attention_mask"] = ["batch", "total"]
+        last = self.node(
+            "Sub", self.node("ReduceSum", "attention_mask", self.ints([1]), keepdims=0), self.ints(1)
+        )
+        lengths = (
+            self.node("Cast", y, to=TensorProto.INT32) for y in (last, self.node("Squeeze", self.total))
+        )
+        heads = {"num_heads": HEADS, "kv_num_heads": KV_HEADS, "do_rotary": int(bool(tables))}
+        self.node(
+            "GroupQueryAttention", q, k, v, *CACHES, *lengths, *tables, outputs=3, domain=RUNTIME, **heads
+        )
+        y, *kept = self.nodes[-1].output
+        self.presents = dict(zip(("present.key", "present.value"), kept))
+        return y

@@ -17,7 +17,7 @@ from onnx import TensorProto, printer, save
 from onnx.reference import ReferenceEvaluator
 from random_networks import RandomNetwork, model_of, side_by_side
 from random_transformers import NEAR_MISSES, RandomTransformer, ShiftedWindows
-from sequence_models import CAPACITY, LONGEST, SequenceModel
+from sequence_models import CAPACITY, LONGEST, RuntimeDecoder, SequenceModel
 
 COUNT = int(os.environ.get("TILESMITH_IMPORT_NETWORKS", "60"))
 TOLERANCES = {"f32": 5e-5, "f16": 2e-2, "bf16": 8 * 2e-2}  # As shares of an output's largest value.
@@ -227,7 +227,7 @@ class Sequences(unittest.TestCase):
 
     def test_one_network_serves_every_length(self):
         for choices in (
-            {},
+            {"form": "inverted"},
             {"positions": "rotary", "causal": True, "head": "last"},
             {"head": "first", "bias": "relative", "form": "operator"},
         ):
@@ -240,16 +240,21 @@ class Sequences(unittest.TestCase):
                     assert_close(outputs, right_outputs(case.model(), feeds), TOLERANCES["f32"])
 
     def test_a_cache_is_updated_in_place(self):
-        for choices, lengths in (
-            ({"positions": "rotary"}, [5, 1, 3, 1]),
-            ({"positions": "rotary", "takes_positions": True, "form": "operator"}, [1, 1, 1]),
-            ({"form": "operator"}, [2, LONGEST, 1]),
-            ({"is_masked": False}, [1, 1, 1]),
+        llama = {"positions": "rotary", "is_masked": False, "norm": "RMSNormalization"}
+        for spelling, choices, lengths in (
+            (SequenceModel, {"positions": "rotary", "form": "summed"}, [5, 1, 3, 1]),
+            (SequenceModel, {"positions": "rotary", "takes_positions": True, "form": "operator"}, [1, 1, 1]),
+            (SequenceModel, {"form": "operator"}, [2, LONGEST, 1]),
+            (SequenceModel, {"is_masked": False}, [1, 1, 1]),
+            (RuntimeDecoder, llama, [3, 1]),
+            (RuntimeDecoder, llama | {"takes_positions": True, "norm": "LayerNormalization"}, [1, 4]),
         ):
-            with self.subTest(**choices):
-                case = SequenceModel(has_cache=True, causal=True, **choices)
+            with self.subTest(spelling.__name__, **choices):
+                case, written = (
+                    each(has_cache=True, causal=True, **choices) for each in (SequenceModel, spelling)
+                )
                 free = ["--max-length", str(LONGEST)] * (max(lengths) > 1)
-                network = self.imported(case, "--cache", str(CAPACITY), *free)
+                network = self.imported(written, "--cache", str(CAPACITY), *free)
                 self.assertEqual(network.table["outputs"], ["y"])
 
                 def step(inputs, caches, network=network):
