@@ -98,7 +98,10 @@ class Inference {
     }
     Known& output = known_[node.output()];
     if (!output.shape) return;
-    if (count_of(*output.shape) <= most_folded_) output.values = fold(node, operands, output);
+    // The indices of an assignment to a causal mask have four numbers for each query and key.
+    const bool may_be_indices = output.type == TensorProto::INT64 && most_folded_ == kMostInTable;
+    if (count_of(*output.shape) <= (may_be_indices ? 16 : 1) * most_folded_)
+      output.values = fold(node, operands, output);
     if (const std::string doubt = doubt_about(node, operands, *output.shape); !doubt.empty()) {
       graph_.notes.push_back(
           fmt::format("the {} '{}' is sized as ONNX defines it: {}. Check that your runtime agrees", node.op,

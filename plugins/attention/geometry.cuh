@@ -33,6 +33,11 @@ struct Sequence {
     if constexpr (CACHE > 0) past = larger(0, smaller(counts[item], CACHE - length()));
   }
 
+  /// Before the wait, the count may be stale, which is good enough for a prefetch. It stays out of L1.
+  __device__ void guess_past(const int* counts, i64 item) {
+    past = larger(0, smaller(__ldcg(counts + item), CACHE - length()));
+  }
+
   __device__ int length() const { return FREE_LENGTH ? given_length : MOST_LENGTH; }
   __device__ int new_keys() const { return OWN_KEYS ? MOST_KEYS : length(); }
   __device__ int keys() const { return (CACHE > 0 ? past : 0) + new_keys(); }

@@ -66,6 +66,20 @@ struct Tile {
   }
 };
 
+/// A cache is seldom in L2, so the block asks for its first keys and values while it waits.
+__device__ __forceinline__ void prefetch_cache(Tile tile, const int* past, const Element* k_cache,
+                                               const Element* v_cache) {
+  constexpr int most_keys = 256, line_elements = 128 / sizeof(Element);
+  tile.sequence.guess_past(past, tile.item());
+  const int keys =
+      smaller(smaller(tile.split_steps() * step_keys, most_keys), tile.sequence.past - tile.first_key());
+  const i64 first = (i64{tile.kv_head} * CACHE + tile.first_key()) * HEAD_SIZE;
+  for (int at = threadIdx.x * line_elements; at < keys * HEAD_SIZE; at += THREADS * line_elements) {
+    prefetch_to_l2(k_cache + first + at);
+    prefetch_to_l2(v_cache + first + at);
+  }
+}
+
 /// Starts to copy the first `rows`. The rest, and the padding of a head, are zeros. `place_of` gets a row as
 /// the thread's first and a constant, which can then go into the instruction.
 template <int Rows, class Place>
@@ -205,6 +219,7 @@ __global__ void __launch_bounds__(THREADS, RESIDENT)
 #if CLUSTERED
   asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 #endif
+  if constexpr (CACHE > 0 && OVERLAP) prefetch_cache(tile, past, k_cache, v_cache);
   wait_if_overlapping();
   if constexpr (leaves_parts && !OVERLAP) let_next_kernel_start();
 
