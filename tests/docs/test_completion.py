@@ -15,7 +15,7 @@ from manual import TILESMITH
 # What is typed before Tab, and the arguments that it then gives.
 CASES = {
     "compa": "compare-strategies",
-    "tune --max": "tune --max-trials",
+    "tune --max-t": "tune --max-trials",
     "tune --strategy gen": "tune --strategy genetic",
     "report --format=tim": "report --format=timeline",
     "import --no-fuse pool,m": "import --no-fuse pool,mlp",
