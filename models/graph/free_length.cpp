@@ -40,6 +40,14 @@ bool put_tokens_first(Graph& graph, Operation& operation, std::int64_t length) {
   return true;
 }
 
+/// Whether it is the mean of so many rows that lie one after another.
+bool averages_tokens(const Operation& operation, std::int64_t length) {
+  const Json& keys = operation.keys;
+  return operation.kind == Kind::pool && keys["kind"] == "average" && keys["size"] == "global" &&
+         keys["batch"] == 1 && (keys["layout"] == "nhwc" || keys["channels"] == 1) &&
+         keys["height"].get<std::int64_t>() * keys["width"].get<std::int64_t>() == length;
+}
+
 class LengthFinder {
  public:
   LengthFinder(Graph& graph, std::int64_t most, Graph& other, std::int64_t few)
@@ -65,7 +73,8 @@ class LengthFinder {
  private:
   static constexpr const char* kOtherSteps = "the model has other steps here at another length";
   static constexpr const char* kOtherWeights = "its constants change with the length";
-  static constexpr const char* kAlongTokens = "it works along the tokens, which only an attention can";
+  static constexpr const char* kAlongTokens =
+      "it works along the tokens, which only an attention, a sum or a mean can";
 
   void require(bool holds, const char* otherwise) const {
     if (holds) return;
@@ -112,13 +121,22 @@ class LengthFinder {
               kOtherSteps);
     }
     if (operation.kind == Kind::pointwise) {
+      const Formula length = Formula::input(operation.inputs.size());
+      name_length(operation.formula, twin.formula, length);
       pair_pointwise(operation, twin);
     } else if (operation.kind == Kind::attention) {
       pair_attentions(operation, twin);
-    } else {
+    } else if (!averages_tokens(operation, most_) || !averages_tokens(twin, few_)) {
       pair_layers(operation, twin);
     }
     require(operation.formula == twin.formula, kOtherWeights);
+  }
+
+  /// Puts the `variable` wherever both formulas have their length as a number, as a sum over the tokens does.
+  void name_length(Formula& formula, Formula& twin, const Formula& variable) const {
+    if (formula == static_cast<double>(most_) && twin == static_cast<double>(few_)) formula = twin = variable;
+    for (std::size_t i = 0; i < std::min(formula.arguments.size(), twin.arguments.size()); ++i)
+      name_length(formula.arguments[i], twin.arguments[i], variable);
   }
 
   void pair_constants(const Use& use, const Use& twin) const {

@@ -152,6 +152,13 @@ Json pointwise_input(const Graph& graph, const Operation& operation, std::size_t
     if (use.view.offset != 0) table["offset"] = use.view.offset;
     if (!is_plain) table["extent"] = sides_of(use.view.shape, walks);
   }
+  // The network is verified on the values of a tensor's first reader, and a mean may weigh by a mask.
+  const auto takes_as_mask = [&](const Operation* reader) {
+    return find_in(reader->inputs, operation.output, &Use::tensor)->method == "mask";
+  };
+  if (tensor.is_integer() && operation.inputs.size() == 1 &&
+      std::ranges::any_of(graph.readers(operation.output), takes_as_mask))
+    table["range"] = {0, 1};
   if (use.tensor == graph.past) {  // As the attention's own, since the network is timed on these values.
     const std::int64_t tokens = graph.caches.front().shape[1];
     table["range"] = {tokens / 2, tokens - 1};
@@ -176,7 +183,8 @@ Step pointwise_step(const Graph& graph, const Operation& operation) {
              {"batch", 1},
              {"shape", sides_of(output.shape, output.is_per_token)}}};
   const auto is_per_token = [&](const Use& use) { return graph.tensors[use.tensor].is_per_token; };
-  if (output.is_per_token || std::ranges::any_of(operation.inputs, is_per_token))
+  if (output.is_per_token || std::ranges::any_of(operation.inputs, is_per_token) ||
+      operation.formula.uses(operation.inputs.size()))
     step.keys.update({{"length", graph.max_length}, {"max_length", graph.max_length}});
   if (output.is_integer()) step.keys["out_dtype"] = output.dtype;
   Json inputs = Json::array(), parts = Json::array();
@@ -187,15 +195,32 @@ Step pointwise_step(const Graph& graph, const Operation& operation) {
     names.push_back(is_part ? "concat" : inputs.back()["name"].get<std::string>());
     if (is_part) parts.push_back(inputs.back()["name"]);
   }
+  names.emplace_back("length");
   if (!operation.formula.op.empty()) step.keys["expression"] = operation.formula.text(names);
   if (!parts.empty()) step.keys["concat"] = {{"axis", operation.axes[0]}, {"inputs", parts}};
   step.keys["inputs"] = inputs;
   return step;
 }
 
+/// The plugin `pool` has no free length.
+Step token_mean_step(const Graph& graph, const Operation& pool) {
+  return {"pointwise",
+          {{"dtype", graph.tensors[pool.output].dtype},
+           {"batch", 1},
+           {"shape", Json::array({"length", graph.count(pool.output)})},
+           {"length", graph.max_length},
+           {"max_length", graph.max_length},
+           {"average", true},
+           {"inputs", Json::array({{{"name", "x"}}})}},
+          {{"x", pool.inputs[0].tensor}}};
+}
+
 }  // namespace
 
 Step step_of(const Graph& graph, Operation& operation, const Choices& choices) {
+  if (operation.kind == Kind::pool && graph.tensors[operation.inputs[0].tensor].is_per_token &&
+      !graph.tensors[operation.output].is_per_token)
+    return token_mean_step(graph, operation);
   if (operation.kind == Kind::mlp) return mlp_step(graph, operation);
   if (operation.kind == Kind::attention) return attention_step(graph, operation);
   return operation.kind == Kind::pointwise ? pointwise_step(graph, operation)

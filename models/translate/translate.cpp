@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ranges>
 
 #include "core/base/lists.hpp"
 #include "models/layer_list.hpp"
@@ -95,7 +94,8 @@ class ModelTranslator {
     for (const Node& node : network_.nodes()) {
       if (node.op != "Gather" && std::ranges::all_of(node.inputs, is_counted)) counted.insert(node.output());
     }
-    for (const Node& node : network_.nodes() | std::views::reverse) {
+    for (std::size_t place = network_.nodes().size(); place-- > 0;) {
+      const Node& node = network_.nodes()[place];
       if (node.op != "Sin" && node.op != "Cos" && !angles_.contains(node.output())) continue;
       for (const std::string& name : node.inputs) {
         if (counted.contains(name)) angles_.insert(name);

@@ -47,7 +47,8 @@ Bounds value_bounds(const Input& input, Bounds range) {
 Bounds result_bounds(const Problem& p, const std::vector<Bounds>& ranges) {
   std::vector<Bounds> variables;
   for (const std::vector<std::size_t>& parts : p.given.variables) {
-    Bounds& all = variables.emplace_back(Bounds{HUGE_VAL, -HUGE_VAL});
+    Bounds& all =
+        variables.emplace_back(parts.empty() ? Bounds{1, real(p.max_length)} : Bounds{HUGE_VAL, -HUGE_VAL});
     for (const std::size_t part : parts) {
       const auto [low, high, error] = value_bounds(p.given.inputs[part], ranges[part]);
       all = {std::min(all.low, low), std::max(all.high, high), std::max(all.error, error)};
@@ -86,7 +87,10 @@ Checking choose_checking(const Problem& p) {
       return result.is_finite() && result.error <= limit;
     });
     if (!ranges) continue;
-    const double error = result_bounds(p, *ranges).error;
+    const Bounds result = result_bounds(p, *ranges);
+    // The roundings of a sum add up like a random walk.
+    const double error =
+        result.error + (p.averages ? (8 + std::sqrt(real(p.max_length))) * 0x1p-24 * result.magnitude() : 0);
     if (p.integers) return {*ranges, {.atol = std::ceil(error)}};
     return {*ranges, error == 0 ? Tolerance{} : p.rounded_tolerance(0x1p-24, error)};
   }
@@ -99,7 +103,9 @@ Reference reference_of(const Problem& p) {
   return {.source = "pointwise/reference.cu",
           .scratch = {sources_argument(p)},
           .launches = {
-              strided_launch("pointwise_reference", "batch * " + p.item_text(), {"batch", "sources", "y"})}};
+              strided_launch("pointwise_reference",
+                             "batch * " + (p.averages ? std::to_string(p.item() / p.length) : p.item_text()),
+                             {"batch", "sources", "y"})}};
 }
 
 std::string reference_inputs(const Layout& layout) {

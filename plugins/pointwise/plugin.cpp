@@ -14,7 +14,8 @@ Table constants(const Problem& p) {
   for (const std::vector<std::size_t>& parts : p.given.variables) {
     narrow.push_back(fmt::format("values[{}].at[i]", narrow.size()));
     wide.push_back(fmt::format("values[{}]", wide.size()));
-    reads.push_back(fmt::format("variable<{}>(buffers, point)", fmt::join(parts, ", ")));
+    reads.push_back(parts.empty() ? "double(buffers.length)"
+                                  : fmt::format("variable<{}>(buffers, point)", fmt::join(parts, ", ")));
   }
   std::string kernel_code = p.expression.kernel_code(narrow),
               reference_code = p.expression.reference_code(wide);
@@ -30,6 +31,7 @@ Table constants(const Problem& p) {
           {"length", p.length},
           {"max_length", p.max_length},
           {"per_token", p.given.is_per_token},
+          {"averages", p.averages},
           {"input_count", std::ssize(p.given.inputs)},
           // For the kernels.
           {"axes", std::ssize(p.merged.shape)},
@@ -68,12 +70,15 @@ std::vector<Argument> arguments(const Problem& p, const std::vector<formula::Bou
                   .type = p.integers ? p.integers->name : name_of(p.dtype),
                   .shape = buffer_shape(p.given.shape, true, p.given.is_per_token),
                   .role = "out"});
+  if (p.averages) args.back().shape.erase(args.back().shape.begin() + 1);
   return args;
 }
 
 /// Only the elements that are read count.
 std::string bytes_moved(const Problem& p) {
-  std::int64_t each = p.item() * (p.integers ? p.integers->bytes : size_of(p.dtype)), once = 0;
+  std::int64_t each = p.item() / (p.averages ? p.length : 1) *
+                      (p.integers ? p.integers->bytes : size_of(p.dtype)),
+               once = 0;
   for (const Input& input : p.given.inputs) {
     std::int64_t read = 1;
     for (const Side& side : input.sides) {
@@ -122,6 +127,10 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
             .optional = true,
             .dynamic = true},
            {.name = "max_length", .type = "integer", .help = "The largest length", .optional = true},
+           {.name = "average",
+            .type = "boolean",
+            .help = "Makes y the mean over the length",
+            .fallback = false},
            {.name = "shape", .type = "any", .help = "The sizes of one item of y"},
            {.name = "inputs",
             .type = "any",

@@ -94,6 +94,10 @@ formula::Expression read_expression(const Json& json, Layout& layout, const std:
   for (std::size_t i = 0; i < layout.inputs.size(); ++i) {
     if (std::ranges::count(parts, i) == 0) offer(layout.inputs[i].name, {i});
   }
+  if (keys.has("length")) {
+    names.emplace_back("length");
+    variables.emplace_back();
+  }
   if (!keys.has("expression") && needed.size() > 1)
     keys.reject("expression", fmt::format("is missing; give one over {}", fmt::join(needed, ", ")));
   const std::string text = keys.has("expression") ? json.at("expression").get<std::string>() : needed.front();
@@ -144,7 +148,10 @@ Problem parse_at_length(Json json, const tilesmith_device& device, std::int64_t 
     integers = keys.choice("out_dtype", {"u8", "i32"}) == 0 ? ElementType{"u8", "unsigned char", 1, 0, 255}
                                                             : ElementType{"i32", "int", 4, -0x1p24, 0x1p24};
   }
-  return {common, batch, layout, with_merged_axes(layout), std::move(expression), integers};
+  const bool averages = keys.boolean("average");
+  if (averages && (!is_per_token || integers))
+    keys.reject("average", R"(needs a shape that begins with "length", and cannot go with out_dtype)");
+  return {common, batch, layout, with_merged_axes(layout), std::move(expression), integers, 1, 0, averages};
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ struct Layout {
   Sizes shape;  ///< Of one item of y.
   std::vector<Input> inputs;
   std::optional<std::size_t> concat_axis;
-  /// For each variable that the expression uses, its input, or the parts of the concat.
+  /// For each variable that the expression uses, its input, or the parts of the concat. The length has none.
   std::vector<std::vector<std::size_t>> variables;
   bool is_per_token = false;  ///< The first axis of y is the length. `shape` has the largest.
 };
@@ -69,6 +69,7 @@ struct Problem : Operator {
   formula::Expression expression;
   std::optional<ElementType> integers;      ///< The type of y, if that is not `dtype`.
   std::int64_t length = 1, max_length = 0;  ///< Without a limit, it has no length.
+  bool averages = false;                    ///< y is the mean over the length, and so lacks that axis.
 
   /// The elements of one item of y, at the tuned length.
   std::int64_t item() const;

@@ -120,9 +120,14 @@ __device__ double variable(const Pointers& buffers, const Point& point) {
   return read(input, buffers.at[*part], within, index);
 }
 
+__device__ double value_at(const Pointers& buffers, const Point& point) {
+  const double values[] = {VARIABLES};
+  return REFERENCE_CODE;
+}
+
 __global__ void pointwise_reference(Index batch, Pointers buffers, float* y) {  // y: [batch, SHAPE]
   Index shape[] = {SHAPE}, item = 1;
-  if (PER_TOKEN) shape[0] = buffers.length;
+  if (PER_TOKEN) shape[0] = AVERAGES ? 1 : buffers.length;
   for (const Index side : shape) item *= side;
   for (Index i = reference::thread_index(); i < batch * item; i += reference::thread_count()) {
     Point point = {i, buffers.length};
@@ -130,7 +135,8 @@ __global__ void pointwise_reference(Index batch, Pointers buffers, float* y) {  
       point.at[axis] = point.item % shape[axis];
       point.item /= shape[axis];
     }
-    const double values[] = {VARIABLES};
-    y[i] = static_cast<float>(REFERENCE_CODE);
+    double value = value_at(buffers, point);
+    while (AVERAGES && ++point.at[0] < buffers.length) value += value_at(buffers, point);
+    y[i] = static_cast<float>(AVERAGES ? value / buffers.length : value);
   }
 }

@@ -144,6 +144,15 @@ struct Source {
   }
 };
 
+struct Length {
+  __device__ static constexpr i64 grain(int /*along*/) { return 0; }
+
+  template <int Count>
+  __device__ static __forceinline__ Values<Count> load(const Buffers& buffers, const Place& /*place*/) {
+    return filled_with<Count>(static_cast<float>(i64{buffers.length}));
+  }
+};
+
 /// `Head` up to `Boundary` along an axis, and then `Tail`.
 template <int Axis, i64 Boundary, class Head, class Tail>
 struct Joined {

@@ -126,6 +126,10 @@ std::string source_types(const Layout& layout) {
   std::string types;
   for (const std::vector<std::size_t>& parts : layout.variables) {
     if (!types.empty()) types += ", ";
+    if (parts.empty()) {
+      types += "Length";
+      continue;
+    }
     std::int64_t start = 0;
     for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
       const std::int64_t end = start + layout.inputs[parts[i]].sides[*layout.concat_axis].length;

@@ -3,7 +3,7 @@
 namespace tilesmith::plugin::pointwise {
 
 std::optional<Family> vector_family(const Problem& p) {
-  if (p.integers) return std::nullopt;
+  if (p.integers || p.averages) return std::nullopt;
   const std::int64_t widest =
       p.merged.is_per_token && p.merged.shape.size() == 1 ? 1 : widest_packet(p.dtype, p.merged.shape.back());
   const bool fills_gpu = p.batch * p.item() / widest >= 1024 * p.gpu.sms;

@@ -236,7 +236,8 @@ def pointwise(layer, buffers):
         parts = [np.broadcast_to(part, (batch, *part.shape[1:])) for part in parts]
         variables["concat"] = np.concatenate(parts, concat["axis"] + 1)
     text = layer.get("expression", "concat" if parts else layer["inputs"][0]["name"])
-    y = np.broadcast_to(evaluate(text, variables), (batch, *shape))
+    y = np.broadcast_to(evaluate(text, {"length": layer.get("length")} | variables), (batch, *shape))
+    y = y.mean(1) if layer.get("average") else y
     return y.round() if "out_dtype" in layer else y
 
 

@@ -34,10 +34,14 @@ class SequenceModel(Case):
         x = self.after_attention(x, self.linear(self.attention(self.normalised(x)), WIDTH))
         if self.head in ("first", "last"):
             x = self.node("Gather", x, self.ints(0 if self.head == "first" else -1), axis=1)
-        elif self.head == "mean":
-            x = self.node("ReduceMean", x, self.ints([1]), keepdims=0)
+        elif self.head == "mean":  # Of the tokens that are shown, as a sentence's embedding is.
+            shown = self.node("Cast", self.widened("attention_mask", 2), to=TensorProto.FLOAT)
+            parts = self.node("Mul", x, shown), shown
+            x = self.node("Div", *(self.node("ReduceSum", y, self.ints([1]), keepdims=0) for y in parts))
+        elif self.head == "max":
+            x = self.node("ReduceMax", x, self.ints([1]), keepdims=0)
         elif self.head == "scaled":
-            x = self.node("Div", x, self.node("Cast", self.length, to=TensorProto.FLOAT))
+            x = self.node("Div", x, self.node("Sqrt", self.node("Cast", self.length, to=TensorProto.FLOAT)))
         self.results = {"y": self.linear(x, 8)} | (self.presents if self.has_cache else {})
 
     def counting(self, first, end):

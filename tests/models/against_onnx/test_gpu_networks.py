@@ -92,7 +92,7 @@ class GpuNetworks(unittest.TestCase):
         return folder, Network(folder / "run/model.toml")
 
     def test_lengths_that_were_not_tuned(self):
-        case = SequenceModel(head="last", bias="relative")
+        case = SequenceModel(head="mean", bias="relative")
         folder, network = self.build_sequences(case, "--length", "9", "--dtype", "f16")
         for batch, length in ((1, 1), (5, 3), (2, LONGEST)):
             feeds = case.tokens(batch, length)

@@ -228,6 +228,7 @@ class Sequences(unittest.TestCase):
     def test_one_network_serves_every_length(self):
         for choices in (
             {"form": "inverted"},
+            {"head": "mean"},
             {"positions": "rotary", "causal": True, "head": "last"},
             {"head": "first", "bias": "relative", "form": "operator"},
         ):
@@ -282,7 +283,7 @@ class Sequences(unittest.TestCase):
         free, cached = ["--max-length", str(LONGEST)], ["--cache", str(CAPACITY)]
         decoder = {"has_cache": True, "causal": True}
         for choices, flags, words in (
-            ({"head": "mean"}, free, "it works along the tokens"),
+            ({"head": "max"}, free, "it works along the tokens"),
             ({"head": "scaled"}, free, "its constants change with the length"),
             ({"positions": "from_end"}, free, "its constants change with the length"),
             ({"bias": "window"}, free, "its masks or its number of keys"),
