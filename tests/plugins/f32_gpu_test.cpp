@@ -75,12 +75,17 @@ class GpuF32 : public OnGpu {
 
   std::vector<Layer> layers() {
     const std::string conv = "plugin = 'conv2d'\nbatch = 3\nheight = 13\nwidth = 11\nfilter_size = 3\n";
+    const std::string last =
+        "plugin = 'conv2d'\nlayout = 'nhwc'\nbatch = 3\nheight = 16\nwidth = 12\nfilters = 50\n";
     return {prepare("plugin = 'gemm'\nm = 200\nn = 150\nk = 300\nbatch_count = 2", 300),
             prepare("plugin = 'gemm'\nm = 20\nn = 37\nk = 1501\nlayout = 'tn'\nweights = true", 1501),
             prepare(conv + "channels = 37\nfilters = 70\npadding = 1", 333),
             prepare(conv + "channels = 96\nfilters = 48\ngroups = 3\nstride = 2\nlayout = 'nhwc'", 288),
+            prepare(last + "channels = 300\nfilter_size = 1", 300),
+            prepare(last + "channels = 19\nfilter_size = 4\nstride = 4", 304),
             prepare("plugin = 'mlp'\nbatch = 90\nwidths = [401, 50]\nbias = false", 401),
-            prepare("plugin = 'mlp'\nbatch = 90\nwidths = [400, 200, 10]\nbias = false\nactivation = 'none'", 400)};
+            prepare("plugin = 'mlp'\nbatch = 90\nwidths = [400, 200, 10]\nbias = false\nactivation = 'none'",
+                    400)};
   }
 
   /// Any further input is small, so that it makes nothing overflow.
@@ -88,12 +93,15 @@ class GpuF32 : public OnGpu {
     NamedFloats inputs;
     for (const Buffer& buffer : layer.workload.buffers) {
       if (!is_input(buffer.role)) continue;
-      const Magnitudes range = inputs.empty() ? factors.left : inputs.size() == 1 ? factors.right : Magnitudes{-8};
+      const Magnitudes range = inputs.empty()       ? factors.left
+                               : inputs.size() == 1 ? factors.right
+                                                    : Magnitudes{-8};
       Floats& values = inputs[buffer.name] = Floats(buffer.count());
       for (float& value : values) {
         const int exponent = range.least + static_cast<int>(random_.below(range.most - range.least + 1));
         const double sign = range.has_signs && random_.below(2) == 0 ? -1 : 1;
-        value = static_cast<float>(sign * std::ldexp(static_cast<double>(random_.below(1 << 30)), exponent - 30));
+        value =
+            static_cast<float>(sign * std::ldexp(static_cast<double>(random_.below(1 << 30)), exponent - 30));
       }
       for (const float value : range.planted) values[random_.below(values.size())] = value;
     }
@@ -108,7 +116,8 @@ class GpuF32 : public OnGpu {
       buffers.emplace_back(buffer.name, address);
       if (is_input(buffer.role)) {
         const Floats& values = inputs.at(buffer.name);
-        context_->upload(address, {reinterpret_cast<const char*>(values.data()), sizeof(float) * values.size()});
+        context_->upload(address,
+                         {reinterpret_cast<const char*>(values.data()), sizeof(float) * values.size()});
       } else {
         context_->set_bytes(address, 0x7E, buffer.bytes());  // Finite, so it passes for no expected NaN.
       }
@@ -132,7 +141,8 @@ class GpuF32 : public OnGpu {
       for (const FactorMagnitudes& factors : cases) {
         const NamedFloats inputs = draw(layer, factors);
         NamedFloats absolute = inputs;
-        for (auto& [name, values] : absolute) values = transformed(values, [](float x) { return std::abs(x); });
+        for (auto& [name, values] : absolute)
+          values = transformed(values, [](float x) { return std::abs(x); });
         const Floats expected = run(layer.reference, inputs), magnitudes = run(layer.reference, absolute);
         const auto is_right = [&](double got, std::size_t i) {
           const double wanted = expected[i];
@@ -145,7 +155,8 @@ class GpuF32 : public OnGpu {
           const Floats got = run(kernel, inputs);
           std::size_t i = 0;
           while (i < got.size() && is_right(got[i], i)) ++i;
-          EXPECT_EQ(i, got.size()) << factors.name << ": " << got[i] << " in place of " << expected[i] << " from " << kernel.name;
+          EXPECT_EQ(i, got.size()) << factors.name << ": " << got[i] << " in place of " << expected[i]
+                                   << " from " << kernel.name;
         }
       }
     }

@@ -67,7 +67,7 @@ class LayerDice : Dice {
   /// Small and of any type; with few channels of 16 bits; with many channels; or depthwise.
   std::string conv2d() {
     if (chance(0.08)) return stem();
-    if (chance(0.15)) return chance(0.5) ? pointwise_in_nchw() : embedding();
+    if (chance(0.15)) return chance(0.5) ? pointwise() : embedding();
     const double kind = unit();
     const bool has_few = kind < 0.25, has_many = !has_few && kind < 0.5, is_depthwise = kind >= 0.8;
     std::string keys = has_few    ? common({"f16", "bf16"})
@@ -130,9 +130,10 @@ class LayerDice : Dice {
     return keys;
   }
 
-  std::string pointwise_in_nchw() {
-    const std::string keys = common({"f16", "bf16"});
-    const int channels = size(600), filters = size(600);
+  std::string pointwise() {
+    const bool is_f32 = chance(0.25);
+    const std::string keys = is_f32 ? common({"f32"}) + "layout = 'nhwc'\n" : common({"f16", "bf16"});
+    const int channels = is_f32 ? 4 * size(150) : size(600), filters = size(600);
     const int height = 2 * between(2, 20), width = 4 * between(1, 10);
     const std::int64_t terms = std::int64_t{channels} * filters * height * width;
     return keys +
@@ -142,7 +143,7 @@ class LayerDice : Dice {
 
   /// Windows that overlap little or not at all.
   std::string embedding() {
-    std::string keys = common({"f16", "f16", "bf16", "tf32"});
+    std::string keys = common({"f16", "f16", "bf16", "tf32", "f32"});
     for (const char* key : {"layout", "input_layout"})
       keys += fmt::format("{} = '{}'\n", key, one_of({"nchw", "nhwc"}));
     const int stride = chance(0.5) ? 1 << between(0, 4) : between(1, 16), filters = 47 + size(400);

@@ -44,6 +44,18 @@ __device__ __forceinline__ PacketOfPairs split(Packet<float, 4> factors) {
   return same_bits<PacketOfPairs>(split(same_bits<Packet<unsigned, 4>>(factors).at));
 }
 
+/// Stores a weight of any type. An f32 is split, and its low value goes `distance` further on.
+template <class Element>
+__device__ __forceinline__ void pack(Element* to, i64 distance, Element weight) {
+  if constexpr (is_same<Element, f32>) {
+    const Pairs<1> pair = split<1>({__float_as_uint(weight)});
+    to[0] = __uint_as_float(pair.high[0]);
+    to[distance] = __uint_as_float(pair.low[0]);
+  } else {
+    *to = weight;
+  }
+}
+
 __device__ __forceinline__ void add_fresh(float& sum, float fresh) {
   sum = fmaf(fresh, 1 / (scale * scale), sum);
 }

@@ -37,6 +37,13 @@ struct alignas(64) TensorMap {
 #undef TMA_LOAD
   }
 
+  /// Asks L2 for a box of a map of three axes.
+  __device__ void prefetch(Corner from) const {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(this), "r"(from.x),
+                 "r"(from.y), "r"(from.z)
+                 : "memory");
+  }
+
   /// To a map of three axes.
   __device__ void store(Corner to, SharedAddress from) const {
     asm volatile(

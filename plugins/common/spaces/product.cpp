@@ -115,7 +115,8 @@ std::vector<Table> simt_starts(const ProductShape& shape, BlockTile tile, const 
 
 /// The split of a tile among at most `warps` warps that uses the most of them, then reads the fewest
 /// fragments.
-std::optional<BlockTile> split_among_warps(BlockTile tile, BlockTile fragment, std::int64_t warps) {
+std::optional<BlockTile> split_among_warps(BlockTile tile, BlockTile fragment, std::int64_t warps,
+                                           std::int64_t most_sums) {
   std::optional<BlockTile> best;
   const auto merit = [&](BlockTile split) {
     return std::pair(split.m * split.n, -tile.m / split.m - tile.n / split.n);
@@ -124,7 +125,7 @@ std::optional<BlockTile> split_among_warps(BlockTile tile, BlockTile fragment, s
     for (const std::int64_t n : {1, 2, 4, 8}) {
       if (m * n > warps || tile.m % (m * fragment.m) != 0 || tile.n % (n * fragment.n) != 0) continue;
       const std::int64_t sums = tile.m / m * (tile.n / n);
-      if (sums > 4096 || tile.m / m + tile.n / n > 160 || (m * n < 4 && sums > 1024)) continue;
+      if (sums > most_sums || tile.m / m + tile.n / n > 160 || (m * n < 4 && sums > 1024)) continue;
       if (!best || merit({m, n}) > merit(*best)) best = {m, n};
     }
   }
@@ -138,7 +139,8 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
 
   std::vector<Table> starts;
   for (const std::int64_t warps : {8, 4}) {
-    const auto split = split_among_warps(tile, fragment, warps);
+    // The pairs of f32 need the registers of half the sums.
+    const auto split = split_among_warps(tile, fragment, warps, shape.dtype == DType::f32 ? 2048 : 4096);
     if (!split) continue;
     for (auto k = depths.rbegin(); k != depths.rend(); ++k) {
       const std::int64_t slices = ceil_div(shape.depth, *k);

@@ -101,9 +101,11 @@ void add_schedule(Family& family, const Problem& p) {
        {"filter_tiles", "ceil_div(filters, TILE_F)"},
        {"chunks", "ceil_div(tile_channels, TILE_C * SPLITS)"},
        {"has_pairs", has_pairs(p)},
+       {"loader_groups", has_pairs(p) ? Value("LOADERS") : Value(1)},
        {"pass_n", has_pairs(p) ? hopper::pass_width<Formula>("slabs", "pixels", "CONSUMERS").text : "pixels"},
-       {"trades_registers", "CONSUMERS > 1 and sum_registers > 96"},
-       {"threads", "128 * CONSUMERS + (128 if trades_registers or has_pairs else 32)"}});
+       {"trades_registers",
+        "CONSUMERS + loader_groups > 2 and sum_registers > (96 if CONSUMERS + loader_groups == 3 else 64)"},
+       {"threads", "128 * CONSUMERS + (128 * loader_groups if trades_registers or has_pairs else 32)"}});
 }
 
 void add_shared_memory(Family& family, const Problem& p) {
@@ -249,6 +251,7 @@ std::optional<Family> halo_family(const Problem& p) {
   };
   if (halo::stages_operand(p))
     family.params.insert(family.params.end() - 2, param("OPERAND_STAGES", options.operand_stages));
+  if (halo::has_pairs(p)) family.params.push_back({"LOADERS", {1, 2}});
   halo::add_side(family, 'h', p.filter_y, p.pool_y, p.height);
   halo::add_side(family, 'w', p.filter_x, p.pool_x, p.width);
   halo::add_schedule(family, p);

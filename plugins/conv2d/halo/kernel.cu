@@ -17,6 +17,7 @@ struct Plan {
   static constexpr int strips = TILE_F / 16, slabs = SLABS, lag = 0, staged_tiles = STAGED_TILES;
   using SlabSums = ::SlabSums;
 };
+using Block = hopper::Skeleton<Plan, LOADER_GROUPS>;
 
 /// For f32, a stage has a plane of high values and one of low values.
 constexpr int stage_planes = HAS_PAIRS ? 2 : 1;
@@ -207,7 +208,7 @@ struct Consumer {
 template <class Map>
 struct OperandSupply {
   const Map& map;
-  const hopper::Skeleton<Plan>& block;
+  const Block& block;
   Schedule schedule;
   Staged staged{block.warp / writing_warps};
 
@@ -247,10 +248,10 @@ struct OperandSupply {
 __global__ void __launch_bounds__(THREADS, 1)
     conv2d_halo(i64 batch, const __grid_constant__ SourceOfX x, const DTYPE* packed, Finish finish,
                 OUT_DTYPE* y, const __grid_constant__ MapOfOperand map_of_operand, const DTYPE* plain_w) {
-  const auto planes = hopper::Skeleton<Plan>::first_ring<Planes>();
+  const auto planes = Block::first_ring<Planes>();
   const Weights weights{planes.stages + Planes::bytes, planes.barriers + Planes::barrier_bytes};
   const Schedule schedule(batch);
-  const hopper::Skeleton<Plan> block(schedule.split, 0, 1);
+  const Block block(schedule.split, 0, 1);
   const int warp = block.warp;
 
   const auto prefetch_maps = [&] {

@@ -12,8 +12,8 @@
 constexpr int line = TILE_C * sizeof(DTYPE);
 constexpr int box_pixels = TILE_N * BOX_H * BOX_W;
 
-/// For f32, the rest of the producer's warpgroup fills the planes.
-constexpr int splitting_warps = 3;
+/// For f32, the other warps that do not multiply fill the planes.
+constexpr int splitting_warps = 4 * LOADER_GROUPS - 1;
 
 // ---- Taps
 

@@ -31,6 +31,7 @@ struct Estimate {
   Box box;
   Roles roles;
   std::int64_t plane_stages, operand_stages;
+  std::int64_t loaders;  ///< 0 without the parameter.
 };
 
 /// How much L2 holds a kernel back is hard to tell, so the starts come from both ends.
@@ -161,7 +162,12 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
   const double operand_bytes =
       real(large * t.memory.operand_pixels * r.tile_f * size_of(p.out_dtype) / r.splits);
   const double epilogue = real(slabs) * (250 + real(b.pixels * ((r.splits > 1 ? 7 : 5) + large)));
-  const double splitting = has_pairs(p) ? x_bytes / (p.x_nhwc ? 20 : 14) : 0;
+  // A warp that splits f32 mostly waits for shared memory, so a second warpgroup nearly halves the time.
+  const double alone = has_pairs(p) ? real(t.planes * ceil_div(t.memory.box_pixels, 24)) *
+                                          real(200 + r.tile_c * (p.x_nhwc ? 6 : 15))
+                                    : 0;
+  const std::int64_t loaders = !has_pairs(p) ? 0 : alone > products / 2 ? 2 : 1;
+  const double splitting = loaders == 2 ? 0.55 * alone : alone;
   const double main =
       std::max({products, splitting, (x_bytes + w_bytes + operand_bytes) / image_intake, 1500 / lead});
   // An only slot is refilled at the end of its epilogue, and the next one then waits for memory.
@@ -177,8 +183,8 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
   const double memory = p.gpu.memory_clocks_by_tma(p.data_bytes());
   const double start = real(box_bytes + step_bytes) / 25 + (r.splits > 1 ? 1200 : r.sharers > 1 ? 500 : 0);
   const Sizes kind{r.tile_f, r.consumers, r.ping_pong, r.splits, r.sharers};
-  rankings.by_sm.add({b, r, plane_stages, operand_stages}, start + sm, kind, b.pixels);
-  rankings.with_memory.add({b, r, plane_stages, operand_stages},
+  rankings.by_sm.add({b, r, plane_stages, operand_stages, loaders}, start + sm, kind, b.pixels);
+  rankings.with_memory.add({b, r, plane_stages, operand_stages, loaders},
                            start + std::max({sm, l2, memory}) + 0.15 * (sm + l2), kind, b.pixels);
 }
 
@@ -197,6 +203,7 @@ Table candidate_of(const Estimate& e) {
                  {"PLANE_STAGES", e.plane_stages},
                  {"EVICT_X", false}};
   if (e.operand_stages > 0) table.emplace_back("OPERAND_STAGES", e.operand_stages);
+  if (e.loaders > 0) table.emplace_back("LOADERS", e.loaders);
   return table;
 }
 

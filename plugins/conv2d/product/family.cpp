@@ -15,18 +15,21 @@ std::int64_t plane_of(const Problem& p) {
 
 bool fits(const Problem& p) {
   constexpr std::int64_t narrowest_tile = 16;
-  return p.dtype != DType::f32 && p.groups == 1 && !p.pooled() && p.has_small_images() &&
-         (p.nhwc || plane_of(p) >= narrowest_tile);
+  // The right operand of f32 is split in advance, so it must be the weights.
+  return (p.dtype != DType::f32 || (p.on_tensor_cores && p.nhwc)) && p.groups == 1 && !p.pooled() &&
+         p.has_small_images() && (p.nhwc || plane_of(p) >= narrowest_tile);
 }
 
 bool is_pointwise(const Window& filter) {
   return filter.is_identity() && filter.pad_before == 0 && filter.pad_after == 0;
 }
 
-/// Each image is then a matrix of channels by pixels, which TMA can address and wgmma can transpose.
+/// In NCHW, each image is then a matrix of channels by pixels, which TMA can address and wgmma can transpose.
+/// NHWC is left to `halo`, except in f32, where it would split each input for a single use.
 bool reads_in_place(const Problem& p) {
-  return is_pointwise(p.filter_y) && is_pointwise(p.filter_x) && !p.nhwc && !p.x_nhwc &&
-         size_of(p.dtype) == 2 && plane_of(p) % widest_packet(p.dtype) == 0;
+  if (!is_pointwise(p.filter_y) || !is_pointwise(p.filter_x) || p.nhwc != p.x_nhwc) return false;
+  return p.nhwc ? p.dtype == DType::f32 && p.channels % widest_packet(p.dtype) == 0
+                : size_of(p.dtype) == 2 && plane_of(p) % widest_packet(p.dtype) == 0;
 }
 
 /// The copy pays if `halo` would make one too or does not fit, and if it is not much larger than x.
@@ -42,7 +45,7 @@ bool pays_to_unfold(const Problem& p) {
 /// The terms follow the layout of x, and TMA needs rows of whole packets.
 bool packs_weights(const Problem& p) {
   const bool is_reordered = p.nhwc != p.x_nhwc && p.filter_y.size * p.filter_x.size > 1;
-  return is_reordered || p.sum_length() % widest_packet(p.dtype) != 0;
+  return is_reordered || p.dtype == DType::f32 || p.sum_length() % widest_packet(p.dtype) != 0;
 }
 
 /// As product.cuh has it.
@@ -56,7 +59,7 @@ hopper::Product product_of(const Problem& p, bool unfolds) {
                            .bias = p.bias,
                            .activation = p.activation,
                            .epilogue = p.epilogue}};
-  (p.nhwc ? product.a : product.b) = {.is_k_major = unfolds, .is_padded = unfolds};
+  (p.nhwc ? product.a : product.b) = {.is_k_major = unfolds || p.nhwc, .is_padded = unfolds};
   (p.nhwc ? product.b : product.a) = {.is_padded = packs_weights(p)};
   product.preloads_b = p.nhwc;
   return product;
@@ -84,7 +87,7 @@ void add_unfolding(Family& family, const Problem& p) {
 void add_packing(Family& family, const Problem& p, std::int64_t padded_terms) {
   family.scratch.push_back({.name = "packed",
                             .type = storage_of(p.dtype),
-                            .shape = {"filters", "padded_terms"},
+                            .shape = {"filters", "packed_terms"},
                             .role = "packed"});
   family.prepare.push_back(strided_launch(fmt::format("conv2d_pack_terms<{}>", padded_terms),
                                           "filters * padded_terms", {"w", "packed"}));
@@ -99,9 +102,9 @@ void add_product(Family& family, const Problem& p, const hopper::Product& produc
     return name;
   };
   const std::string inputs = unfolds ? "unfolded" : "x", weights = packs_weights(p) ? "packed" : "w";
-  const Expr weight_terms = packs_weights(p) ? "padded_terms" : "k";
+  const Expr weight_terms = packs_weights(p) ? "packed_terms" : "k";
   if (p.nhwc) {
-    add_map("a_map", hopper::map_of_a(product, inputs), {1, "m", "padded_terms"});
+    add_map("a_map", hopper::map_of_a(product, inputs), {1, "m", unfolds ? "padded_terms" : "k"});
     add_map("b_map", hopper::map_of_b(product, weights), {1, "n", weight_terms});
   } else {
     add_map("a_map", hopper::map_of_a(product, weights), {"m", weight_terms});
@@ -112,8 +115,15 @@ void add_product(Family& family, const Problem& p, const hopper::Product& produc
     return add_map(name, hopper::map_of_c(buffer), {"batch_count", "m", "n"});
   };
   const bool has_map_of_c = options.stores.front() == "tma";
-  std::vector<std::string> args = {
-      "batch", "a_map", "b_map", p.nhwc ? weights : inputs, p.epilogue.argument(), "y"};
+  std::vector<std::string> args = {"batch",
+                                   "a_map",
+                                   "b_map",
+                                   inputs,
+                                   product.has_pairs() ? "w"
+                                   : p.nhwc            ? weights
+                                                       : inputs,
+                                   p.epilogue.argument(),
+                                   "y"};
   args.push_back(has_map_of_c ? add_output_map("c_map", "y") : "y");
   args.push_back(options.can_stage_operand ? add_output_map("operand_map", p.epilogue.staged_name()) : "y");
   append(family.macros, {{"has_map_of_c", has_map_of_c}, {"has_map_of_operand", options.can_stage_operand}});
@@ -133,6 +143,7 @@ std::optional<Family> describe(const Problem& p, const std::string& name, bool u
                    .let = {{"m", p.nhwc ? "batch * out_h * out_w" : "filters"},
                            {"n", product.n},
                            {"k", product.k},
+                           {"packed_terms", lines * options.line_terms * product.lines_of_b()},
                            {"batch_count", p.nhwc ? Expr{1} : Expr{"batch"}}},
                    .macros = {{"term_lines", lines}, {"padded_terms", lines * options.line_terms}},
                    .constraints = hopper::constraints(starts),

@@ -1,6 +1,6 @@
 // For windows that overlap little or not at all, as in a patch embedding. A first launch copies each window
 // into one row of a workspace, in whole lines of 128 bytes that end in zeros.
-constexpr bool inputs_are_k_major = true;
+constexpr bool is_unfolded = true;
 #include "conv2d/product/product.cuh"
 
 constexpr int unfolding_threads = 256, packet_terms = 16 / sizeof(DTYPE);

@@ -1,3 +1,3 @@
-// 1 x 1 filters in NCHW. TMA reads each image in place, as a matrix of channels by pixels.
-constexpr bool inputs_are_k_major = false;
+// 1 x 1 filters, on images that TMA reads in place.
+constexpr bool is_unfolded = false;
 #include "conv2d/product/product.cuh"

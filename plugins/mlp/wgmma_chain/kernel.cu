@@ -67,16 +67,11 @@ __global__ void __launch_bounds__(256) mlp_pad_inputs(i64 batch, const DTYPE* x,
 /// values is followed by one of low values.
 template <int Inputs, int Outputs>
 __global__ void mlp_slice_weights(const DTYPE* w, DTYPE* sliced) {
-  constexpr int lines = is_same<DTYPE, f32> ? 2 : 1;
-  constexpr i64 count = i64{round_up(Inputs, line_terms)} * Outputs * lines;
-  for_each_in_grid(count, [&](i64 i) {
-    const i64 output = i / line_terms % Outputs, slice = i / line_terms / Outputs;
-    const i64 input = slice / lines * line_terms + i % line_terms;
-    DTYPE weight = input < Inputs ? w[output * Inputs + input] : from_float<DTYPE>(0);
-    if constexpr (lines == 2) {
-      const auto pair = tf32_pair::split<1>({__float_as_uint(to_float(weight))});
-      weight = from_float<DTYPE>(__uint_as_float(slice % 2 == 0 ? pair.high[0] : pair.low[0]));
-    }
-    sliced[i] = weight;
+  constexpr i64 slice_size = i64{Outputs} * line_terms, lines = is_same<DTYPE, f32> ? 2 : 1;
+  for_each_in_grid(ceil_div(Inputs, line_terms) * slice_size, [&](i64 i) {
+    const i64 output = i / line_terms % Outputs, slice = i / slice_size;
+    const i64 input = slice * line_terms + i % line_terms;
+    tf32_pair::pack(sliced + slice * lines * slice_size + i % slice_size, slice_size,
+                    input < Inputs ? w[output * Inputs + input] : from_float<DTYPE>(0));
   });
 }

@@ -41,6 +41,9 @@ struct ProductDefaults {
   /// The previous kernel does not write B, so a second producer warp loads it, and starts without waiting.
   static constexpr bool preloads_b = false;
 
+  /// The previous kernel only repacks B, so A's first stages are brought into L2 while it runs.
+  static constexpr bool prefetches_a = false;
+
   /// How the epilogue sees C. Usually a matrix is one image, and its columns are the channels.
   static constexpr bool rows_are_channels = false, spans_images = false;
 };

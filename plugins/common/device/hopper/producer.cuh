@@ -27,6 +27,15 @@ struct Producer {
       fill<Loads::b>(position, tile, step);
   }
 
+  __device__ __forceinline__ void prefetch_a(Tile tile) const {
+    static_assert(P::a_is_k_major && P::axes_of_a == 3 && !P::b_is_sliced,
+                  "a box is a run of one matrix's rows");
+    const int row = tile.row + schedule.in_n * (P::block_m / P::cluster_n);
+#pragma unroll 1
+    for (int slice = 0; slice < smaller(P::stages, P::steps) * P::stage_slices; ++slice)
+      a.prefetch({tile.term + slice * SliceA::terms, row, tile.matrix});
+  }
+
   /// Loads all that `preload` has not.
   template <Loads What, class Callback>
   __device__ __forceinline__ void run(Tile tile, Callback after_loads) const {

@@ -55,6 +55,10 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     if (block.is_producer(1)) producer.preload(first);
     __syncwarp();
   }
+  if constexpr (P::prefetches_a) {
+    if (block.is_producer()) producer.prefetch_a(first);
+    __syncwarp();
+  }
   wait_for_previous_kernel();
 
   const auto load = [&, first] {

@@ -5,12 +5,12 @@
 
 namespace hopper {
 
-/// A block may start with too few registers for wide sums. Unless `ConsumerRegisters` is 0, the producer's
-/// warpgroup then gives up all but `ProducerRegisters`.
-template <int Consumers, int ConsumerRegisters, int ProducerRegisters>
+/// A block may start with too few registers for wide sums. Unless `ConsumerRegisters` is 0, the `Loaders`
+/// warpgroups then give up all but `ProducerRegisters`.
+template <int Consumers, int ConsumerRegisters, int ProducerRegisters, int Loaders = 1>
 struct Roles {
-  static_assert(ConsumerRegisters == 0 || ProducerRegisters + Consumers * ConsumerRegisters <=
-                                              512 / (Consumers + 1) / 8 * 8 * (Consumers + 1),
+  static_assert(ConsumerRegisters == 0 || Loaders * ProducerRegisters + Consumers * ConsumerRegisters <=
+                                              512 / (Consumers + Loaders) / 8 * 8 * (Consumers + Loaders),
                 "a consumer would wait for ever for registers that the block does not have");
 
   int warp = uniform_warp_index();

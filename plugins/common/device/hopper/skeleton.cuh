@@ -22,14 +22,14 @@ namespace hopper {
   static constexpr bool ping_pong = PING_PONG##suffix, trades_registers = TRADES_REGISTERS##suffix;          \
   static constexpr int tile_sharers = ping_pong ? 1 : consumers
 
-template <int Consumers>
-constexpr int traded_registers = Consumers == 2 ? 232 : 160;
+template <int Consumers, int Loaders = 1>
+constexpr int traded_registers = Consumers < 3 ? (Loaders == 1 ? 232 : 216) : 160;
 
 /// The plan `P` also has a tile's `strips` of 16 rows, a consumer's `slabs` of 64, their `SlabSums`, and a
-/// `lag`.
-template <class P>
-struct Skeleton : Roles<P::consumers, P::trades_registers ? traded_registers<P::consumers> : 0,
-                        P::consumers == 2 ? 40 : 32> {
+/// `lag`. `Loaders` warpgroups follow the consumers.
+template <class P, int Loaders = 1>
+    struct Skeleton : Roles < P::consumers,
+    P::trades_registers ? traded_registers<P::consumers, Loaders> : 0, P::consumers<3 ? 40 : 32, Loaders> {
   using Inbox = ClusterSum<P::splits, P::strips, sizeof(typename P::SlabSums) / sizeof(float)>;
   static_assert(!P::ping_pong || (P::consumers == 2 && P::splits == 1), "two consumers take turns");
   static_assert(P::inbox_start + Inbox::inbox_bytes <= P::barriers_start &&

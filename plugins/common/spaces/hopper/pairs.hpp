@@ -35,7 +35,7 @@ inline double pair_step_clocks(std::int64_t slabs, std::int64_t width, std::int6
                                std::int64_t active, std::int64_t line_bytes = 128) {
   const std::int64_t pass = pass_width(slabs, width, consumers), passes = width / pass;
   const double products =
-      3 * tensor_clocks(real(64 * std::max<std::int64_t>(pass, 40) * passes), real(line_bytes));
+      3 * tensor_clocks(real(64 * std::max<std::int64_t>(pass + 8, 32) * passes), real(line_bytes));
   const double pauses = real(100 + 100 * passes + width / 2);
   return real(slabs) * std::max(real(active) * products + pauses / 4, products + pauses);
 }
