@@ -151,7 +151,7 @@ std::optional<Family> naive_family(const Problem& p) {
 
 tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
   return {.name = "norm_linear",
-          .help = "A transformer's norm with the projection after it, gated or rotated, for a few tokens",
+          .help = "A transformer's norm with the projection after it, which may be gated or rotated",
           .keys = norm_linear::problem_keys(),
           .examples = {R"({"dtype": "bf16", "batch": 1, "channels": 576, "filters": 1536, "kind": "rms",
                            "gated": true, "activation": "silu"})"},

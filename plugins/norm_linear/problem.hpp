@@ -18,6 +18,9 @@ struct Problem {
   /// With a rotary embedding: the columns of a head, the columns that turn, and those of `cos` and `sin`.
   std::int64_t head_size = 0, rotated = 0, angles = 0;
 
+  /// See pair.cuh.
+  std::int64_t pairs() const { return is_gated ? filters : ceil_div(filters, 2); }
+
   /// For a launch that takes every buffer, or a null pointer for it.
   std::vector<std::string> pointers(const char* normalised) const {
     return {"batch",

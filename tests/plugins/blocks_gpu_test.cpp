@@ -16,6 +16,11 @@ TEST_F(GpuSweep, NormLinearIsRightOnRandomProblems) {
   sweep("norm_linear", false, random_block);
 }
 
+TEST_F(GpuSweep, HopperNormLinearIsRightOnRandomProblems) {
+  if (info_.arch != 90) GTEST_SKIP() << "needs a Hopper GPU";
+  sweep("norm_linear", true, random_block);
+}
+
 TEST_F(GpuSweep, LinearPairIsRightOnRandomProblems) {
   sweep("linear_pair", false, random_block);
 }

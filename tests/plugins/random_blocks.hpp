@@ -22,14 +22,15 @@ class BlockDice {
 
  private:
   std::string norm_linear() {
-    const std::string keys = number("batch", between(1, chance(0.5) ? 2 : 40)) +
+    const std::string keys = number("batch", between(1, std::array{2, 40, 700}.at(between(0, 2)))) +
                              number("channels", 16 + width(chance(0.2) ? 4080 : 800)) +
                              fmt::format("kind = '{}'\n", one_of({"layer", "rms"})) +
                              flag("keep_norm", chance(0.3));
     if (chance(0.65))
-      return keys + number("filters", between(1, chance(0.2) ? 5000 : 200)) + flag("gated", chance(0.5)) +
+      return keys + number("filters", between(1, chance(0.2) ? 600 : 50) << between(0, 3)) +
+             flag("gated", chance(0.5)) +
              fmt::format("activation = '{}'\n", one_of({"none", "silu", "gelu", "relu"}));
-    const int half = between(1, 64), heads = between(1, 15);
+    const int half = between(1, 12) << between(0, 3), heads = between(1, 15);
     return keys + number("filters", 2 * half * heads) + number("head_size", 2 * half) +
            number("rotated", 2 * half * between(1, heads)) + number("angles", half * between(1, 2));
   }

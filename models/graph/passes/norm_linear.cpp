@@ -7,8 +7,10 @@
 namespace tilesmith::importing::graph {
 namespace {
 
-/// The fast kernel reads the weights again for each 8 rows, so with more it could not win its race.
+/// Only within these limits can one launch hold the norm and win its race. Beyond them the block must save
+/// a gate's or a rotation's launch.
 constexpr std::int64_t kMostNormRows = 32, kMostNormChannels = 4096;
+constexpr std::int64_t kMostChannels = 16384;
 
 /// The activation that the formula applies to this variable, if that is all that it does.
 std::optional<std::string> activation_on(const Formula& formula, std::size_t variable) {
@@ -115,15 +117,15 @@ std::optional<Block> norm_linear_from(const Graph& graph, const Operation& opera
   std::optional<BlockLayer> norm = BlockLayer::of(graph, &operation, Form::layer_norm);
   if (!norm) norm = BlockLayer::of(graph, &operation, Form::rms_norm);
   if (!norm || norm->activation != "none" || norm->outputs % 8 != 0 || norm->outputs < 16 ||
-      norm->outputs > kMostNormChannels)
+      norm->outputs > kMostChannels)
     return std::nullopt;
   const std::int64_t rows = graph.tensors[norm->output()].is_per_token
                                 ? norm->rows / graph.max_length * choices.least_length
                                 : norm->rows;
   std::vector<const Operation*> readers = graph.readers(norm->output());
   const auto linear = BlockLayer::of(graph, readers.empty() ? nullptr : readers[0], Form::linear);
-  if (rows * choices.least_batch > kMostNormRows || !linear || linear->input() != norm->output() ||
-      linear->inputs != norm->outputs || !linear->only_activates())
+  if (!linear || linear->input() != norm->output() || linear->inputs != norm->outputs ||
+      !linear->only_activates())
     return std::nullopt;
 
   Block block = begin_block(graph, "norm_linear", *norm);
@@ -141,6 +143,9 @@ std::optional<Block> norm_linear_from(const Graph& graph, const Operation& opera
     add_layer(block, *linear, "linear");
     if (next != nullptr && !contains(readers, next)) add_rotation(graph, block, *linear, *next);
   }
+  const bool is_small = rows * choices.least_batch <= kMostNormRows && norm->outputs <= kMostNormChannels;
+  if (!is_small && !block.step.keys.contains("gated") && !block.step.keys.contains("rotated"))
+    return std::nullopt;
   block.outputs.push_back({"y", block.replaces.back()});
   std::erase_if(readers, [&](const Operation* reader) { return contains(block.replaces, reader->output); });
   if (!readers.empty() || graph.is_output(norm->output())) {

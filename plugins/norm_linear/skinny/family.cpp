@@ -5,8 +5,7 @@ namespace tilesmith::plugin::norm_linear {
 std::optional<Family> skinny_family(const Problem& p) {
   constexpr std::int64_t most_channels = 4096;
   if (p.channels % 8 != 0 || p.channels > most_channels) return std::nullopt;
-  const std::int64_t chunks = ceil_div(p.channels, 32),
-                     pairs = p.is_gated ? p.filters : ceil_div(p.filters, 2);
+  const std::int64_t chunks = ceil_div(p.channels, 32), pairs = p.pairs();
   Sizes warps = {2};
   for (const std::int64_t steps : {1, 2, 3, 4, 6, 8, 12, 16}) {
     if (const std::int64_t count = ceil_div(chunks, steps); count > 2 && count <= 24) warps.push_back(count);
@@ -44,6 +43,7 @@ std::optional<Family> skinny_family(const Problem& p) {
     const Table start = {{"WARPS", *count}, {"STRIPS", is_full && pairs > 8 && fits(*count, 2) ? 2 : 1}};
     if (std::ranges::find(family.start, start) == family.start.end()) family.start.push_back(start);
   }
+  if (!family.start.empty()) family.fallback = family.start.front();
   return family;
 }
 

@@ -8,6 +8,7 @@
 #include "common/device/mma.cuh"
 #include "common/device/overlap.cuh"
 #include "common/device/values.cuh"
+#include "norm_linear/pair.cuh"
 
 using Element = DTYPE;
 using Terms = Packet<Element, 8>;
@@ -20,18 +21,6 @@ struct Shared {
   Terms scale[CHANNELS / 8], bias[CHANNELS / 8];
   float totals[2][WARPS][block_rows];
   float2 sums[WARPS][block_rows][block_pairs + 2];
-};
-
-/// The last pair stands in for those past it, and the last column for one past the end.
-struct Pair {
-  int first, second;
-
-  __device__ explicit Pair(int index) {
-    constexpr int half = HEAD_SIZE / 2;
-    index = smaller(index, PAIRS - 1);
-    first = GATED ? index : index / half * HEAD_SIZE + index % half;
-    second = GATED ? index : smaller(first + half, FILTERS - 1);
-  }
 };
 
 /// The first of a lane's terms in a step. It may be past the end.

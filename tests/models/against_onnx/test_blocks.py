@@ -134,13 +134,14 @@ class Blocks(unittest.TestCase):
                 np.testing.assert_allclose(values, tensors[name], rtol=0, atol=atol, err_msg=str(step))
             yield network.layers[step["layer"]]
 
-    def test_a_norm_joins_the_projections_of_few_tokens(self):
+    def test_a_norm_joins_the_projections_after_it(self):
         llama = {"positions": "rotary", "takes_positions": True, "norm": "RMSNormalization"}
         for choices, length, forms in (
             (llama | {"mlp": "gate_first"}, 5, [{"rotated"}, {"gated"}]),
             (llama | {"mlp": "gate_last", "turn": -1}, 5, [set(), {"gated"}]),
             ({"mlp": "after_norm"}, 5, [set(), {"keep_norm"}]),
-            ({"mlp": "gate_first"}, 40, []),
+            (llama | {"mlp": "gate_first"}, 40, [{"rotated"}, {"gated"}]),
+            ({"mlp": "after_norm"}, 40, []),
         ):
             with self.subTest(**choices):
                 case = SequenceModel(**choices)

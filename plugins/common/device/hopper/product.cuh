@@ -27,7 +27,8 @@ __device__ __forceinline__ void replace_lost_sums(typename P::SlabSums& sums, i6
 /// C is used only by Store::tma, and that of the epilogue's operand only with `staged_tiles`. The producer
 /// calls `after_loads` once it has started its last load. For f32, `factors(matrix, row, column, k)` gives
 /// the factors of a term as they were before they were split.
-template <class P, class MapOfC, class Callback, class MapOfOperand = int, class Factors = int>
+template <class P, class OwnWriter = Writer<P>, class MapOfC, class Callback, class MapOfOperand = int,
+          class Factors = int>
 __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const TensorMap& b,
                                             const typename P::Element* plain_b, typename P::Finish finish,
                                             typename P::Stored* c, const MapOfC& map_of_c,
@@ -70,9 +71,9 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     constexpr int writing_warps = smaller(P::strips, 4);  // In each warpgroup.
     const int buffer = P::strips < 4 ? warp / 4 * P::strips + warp % 4 : warp;
     using Staged = StagedOperand<P, StripSlot<P>, writing_warps * P::consumers>;
-    Writer<P> writer(
+    OwnWriter writer(
         static_cast<int>(m), finish, c,
-        block.template buffer<writing_warps * P::consumers, Writer<P>::warp_bytes, Staged::bytes>(buffer));
+        block.template buffer<writing_warps * P::consumers, OwnWriter::warp_bytes, Staged::bytes>(buffer));
 
     const Staged staged(buffer);
     const auto request = [&](unsigned turn, int slab) {
