@@ -3,6 +3,7 @@
 Its Conv pads for VALID as for SAME, and its pools refuse or mistake auto_pad. So here auto_pad becomes the
 pads that the definition gives. Its MaxPool also has a shortcut for strides of 1, which mixes up the pads.
 Its LRN counts the channels by the size of the batch, and its Gather fails on indices that are not dense.
+It lacks ONNX Runtime's MatMulNBits, which is written here from that operator's text.
 """
 
 import math
@@ -46,7 +47,25 @@ class Gather(OpRun):
         return (np.take(x, indices, axis),)
 
 
+class MatMulNBits(OpRun):
+    op_domain = "com.microsoft"
+
+    def _run(self, a, b, scales, zeros=None, g_idx=None, bias=None, *, K, N, bits, block_size, **_):
+        def fields(packed):
+            digits = np.unpackbits(packed.reshape(N, -1), axis=1, bitorder="little")
+            return digits.reshape(N, -1, bits) @ 2.0 ** np.arange(bits)
+
+        scales = scales.reshape(N, -1)
+        if zeros is None:
+            zeros = np.full(scales.shape, 2 ** (bits - 1))
+        zeros = fields(zeros) if zeros.dtype == np.uint8 else zeros.reshape(N, -1)
+        blocks = np.arange(K) // block_size if g_idx is None else g_idx
+        weights = (fields(b)[:, :K] - zeros[:, blocks]) * scales[:, blocks]
+        return ((a @ weights.T + (0 if bias is None else bias)).astype(a.dtype),)
+
+
 CORRECTED = [
+    MatMulNBits,
     Gather,
     LRN,
     corrected("Conv", op_conv.Conv),

@@ -9,6 +9,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+import test_quantised
 from call_export import open_gpu
 from cases import TILESMITH
 from interpreter import Network
@@ -79,6 +80,10 @@ class GpuNetworks(unittest.TestCase):
 
     def test_bf16(self):
         self.check("bf16")
+
+    def test_quantised_weights(self):
+        case = test_quantised.random_network("gpu")
+        self.check("f16", test_quantised.model_of(case), case.feeds)
 
     def test_transformers(self):
         cases = [RandomTransformer(f"gpu{number}", size=32, length=24) for number in range(COUNT // 2)]

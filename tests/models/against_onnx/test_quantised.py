@@ -13,26 +13,7 @@ import numpy as np
 from cases import Case
 from interpreter import gemm
 from onnx import TensorProto, helper, numpy_helper, save
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
-from test_networks import TOLERANCES, assert_close, import_network, tilesmith
-
-
-class MatMulNBits(OpRun):
-    op_domain = "com.microsoft"
-
-    def _run(self, a, b, scales, zeros=None, g_idx=None, bias=None, *, K, N, bits, block_size, **_):  # noqa: N803
-        def fields(packed):
-            digits = np.unpackbits(packed.reshape(N, -1), axis=1, bitorder="little")
-            return digits.reshape(N, -1, bits) @ 2.0 ** np.arange(bits)
-
-        scales = scales.reshape(N, -1)
-        if zeros is None:
-            zeros = np.full(scales.shape, 2 ** (bits - 1))
-        zeros = fields(zeros) if zeros.dtype == np.uint8 else zeros.reshape(N, -1)
-        blocks = np.arange(K) // block_size if g_idx is None else g_idx
-        weights = (fields(b)[:, :K] - zeros[:, blocks]) * scales[:, blocks]
-        return ((a @ weights.T + (0 if bias is None else bias)).astype(a.dtype),)
+from test_networks import TOLERANCES, assert_close, import_network, right_outputs, tilesmith
 
 
 def product(case, x, k, n, **changes):
@@ -86,8 +67,8 @@ def random_network(name):
     return case
 
 
-def right_outputs(case):
-    return ReferenceEvaluator(model_of(case), new_ops=[MatMulNBits]).run(None, case.feeds)
+def expected(case):
+    return right_outputs(model_of(case), case.feeds)
 
 
 class Quantised(unittest.TestCase):
@@ -114,7 +95,7 @@ class Quantised(unittest.TestCase):
             if any(zeros and g_idx and case.stored[zeros].dtype == np.uint8 for zeros, g_idx in pairs):
                 continue
             session = onnxruntime.InferenceSession(model_of(case).SerializeToString())
-            assert_close(session.run(None, case.feeds), right_outputs(case), TOLERANCES["f32"])
+            assert_close(session.run(None, case.feeds), expected(case), TOLERANCES["f32"])
 
     def test_a_network_computes_what_its_nodes_do(self):
         seen = set()
@@ -123,7 +104,7 @@ class Quantised(unittest.TestCase):
             with self.subTest(case=case.name):
                 network = import_network(self.folder, model_of(case), "--dtype", dtype)
                 outputs = network.outputs(network.run(list(case.feeds.values())))
-                assert_close(outputs, right_outputs(case), TOLERANCES["f16" if dtype == "f16" else "f32"])
+                assert_close(outputs, expected(case), TOLERANCES["f16" if dtype == "f16" else "f32"])
                 steps = [network.layers[step["layer"]] for step in network.table["steps"]]
                 self.assertEqual(sum("weight_dtype" in layer for layer in steps), 3)
                 seen |= {key for layer in steps for key in layer}
@@ -138,7 +119,7 @@ class Quantised(unittest.TestCase):
             with self.subTest(case=case.name):
                 summary = self.nodes_of(case)
                 self.assertLessEqual({node["status"] for node in summary["nodes"]}, {"tuned", "fused"})
-                (layer,), (x,), (right,) = summary["layers"], case.feeds.values(), right_outputs(case)
+                (layer,), (x,), (right,) = summary["layers"], case.feeds.values(), expected(case)
                 buffers = {name: np.load(self.folder / file) for name, file in layer["files"].items()}
                 y = gemm(layer, {"a": x, **buffers}).reshape(right.shape).astype(np.float32)
                 assert_close([y], [right], TOLERANCES["f32"])
