@@ -36,7 +36,7 @@ def race(row: Row, exported: ExportedLayer) -> dict[str, float]:
     l2_bytes = torch.cuda.get_device_properties(0).L2_cache_size
     inputs = [a.clone() for _ in range(protocol.cold_sets(set_bytes, l2_bytes))]
 
-    makers = {"tilesmith": lambda _: layer_class_of(exported)(*buffers).frozen()} | peers_of(weights)
+    makers = {"tilesmith": lambda _: layer_class_of(exported)(*buffers).frozen()} | peers_of(weights, len(a))
     calls = {name: [partial(make(weights), x) for x in inputs] for name, make in makers.items()}
     for name, own in calls.items():
         for call in own:  # A peer compiles in its first call, which a graph cannot hold.

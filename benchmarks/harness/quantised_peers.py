@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,9 +51,10 @@ class Weights:
         }
 
 
-def humming(weights: Weights) -> Product:
-    """vLLM's humming-kernels, with the kernel that it chooses."""
+def humming(weights: Weights, rows: int) -> Product:
+    """vLLM's humming-kernels, with the kernel that it chooses for so many rows. It then compiles no other."""
     from humming.layer import HummingLayer
+    from humming.tune import get_heuristics_config
 
     n, k = weights.codes.shape
     config = {"quant_method": "gptq", "checkpoint_format": "gptq_v2", "sym": False}
@@ -61,8 +63,7 @@ def humming(weights: Weights) -> Product:
         layer = HummingLayer(shape_n=n, shape_k=k, weight_config=config, torch_dtype=weights.scales.dtype)
     layer.load_from_tensors(weights.checkpoint())
     layer.transform()
-    product: Product = layer
-    return product
+    return partial(layer, tuning_config=get_heuristics_config(layer.humming_config, rows))
 
 
 def pytorch(weights: Weights) -> Product:
@@ -73,7 +74,9 @@ def pytorch(weights: Weights) -> Product:
     return lambda a: torch._weight_int4pack_mm(a, codes, weights.group_size, scales_and_offsets)
 
 
-def peers_of(weights: Weights) -> dict[str, Callable[[Weights], Product]]:
+def peers_of(weights: Weights, rows: int) -> dict[str, Callable[[Weights], Product]]:
     """Each makes a product with a copy of the weights of its own."""
-    has_pytorch = weights.bits == 4 and weights.scales.dtype == torch.bfloat16
-    return {"humming": humming} | ({"PyTorch": pytorch} if has_pytorch else {})
+    peers: dict[str, Callable[[Weights], Product]] = {"humming": partial(humming, rows=rows)}
+    if weights.bits == 4 and weights.scales.dtype == torch.bfloat16:
+        peers["PyTorch"] = pytorch
+    return peers

@@ -105,7 +105,9 @@ TEST_F(Families, EveryProblemHasAPortableKernelAndItsStartsAreInItsSpace) {
     const Space space(problem);
     EXPECT_EQ(
         std::ranges::count_if(problem.families, [](auto& family) { return family.fallback.has_value(); }),
-        config.find("weight_dtype") == std::string::npos ? 1 : 0)
+        config.find("weight_dtype") == std::string::npos || problem.find_family("quantised_mma") != nullptr
+            ? 1
+            : 0)
         << config;
     for (const Description& family : problem.families) {
       if (family.fallback) {

@@ -101,10 +101,8 @@ void check_random_weights(std::mt19937& random) {
       const double zero = HAS_FLOATING_ZEROS ? value_of(floating_zeros[place])
                           : HAS_PACKED_ZEROS ? zeros[group][column]
                                              : 1 << (CODE_BITS - 1);
-      const __half weight =
-          __double2half(value_of(__double2half(codes[k][column] - zero)) * value_of(scales[place]));
-      for (int row = 0; row < m; ++row)
-        expected[row * N + column] += value_of(a[row * K + k]) * value_of(weight);
+      const double weight = (codes[k][column] - zero) * value_of(scales[place]);
+      for (int row = 0; row < m; ++row) expected[row * N + column] += value_of(a[row * K + k]) * weight;
     }
     for (int row = 0; row < m; ++row) expected[row * N + column] += value_of(bias[column]);
   }

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "plugins/common/precision.hpp"
+#include "plugins/common/spaces/fallback.hpp"
 #include "plugins/gemm/quantised/problem.hpp"
 
 namespace tilesmith::plugin::gemm::quantised {
@@ -83,6 +84,14 @@ std::int64_t weight_bytes(const Problem& p) {
   return p.n * (p.k * p.bits + p.groups() * (value_bits + zero_bits)) / 8 + (p.has_g_idx ? 4 * p.k : 0);
 }
 
+/// A family may round each weight to `dtype`, after it has rounded its difference from a floating zero point.
+/// Each rounding is allowed over 10 of its standard deviations.
+Tolerance tolerance_of(const Problem& p) {
+  Tolerance tolerance = sum_tolerance(p.dtype, p.out_dtype, p.k);
+  tolerance.atol += (p.zeros == ZeroPoints::floating ? 12 : 8) * unit_roundoff(p.dtype);
+  return tolerance;
+}
+
 }  // namespace
 
 Layer describe(const Json& keys, const tilesmith_device& device) {
@@ -113,7 +122,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .args = arguments(p),
       .reference = {.source = "gemm/quantised/reference.cu",
                     .launches = {strided_launch(reference, "ceil_div(m, 16) * n")}},
-      .tolerance = sum_tolerance(p.dtype, p.out_dtype, p.k),
+      .tolerance = tolerance_of(p),
       .exact_tolerance = exact_sum_tolerance(p.out_dtype, p.activation),
       .sum_length = p.k,
       .flops = "2.0 * m * n * k",
@@ -122,6 +131,9 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = name_of(p.dtype),
       .families = fitting_families(p, naive_family, mma_family, wgmma_family),
   };
+  Problem on_ampere = p;
+  on_ampere.gpu.arch = std::min<std::int64_t>(p.gpu.arch, 80);
+  choose_fallback<Problem>(layer.families, on_ampere, {mma_family});
   add_epilogue(layer, p.epilogue, p.out_dtype,
                {.images = {"batch_count"},
                 .rows = {"batch_count", "m"},

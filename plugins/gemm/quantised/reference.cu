@@ -1,5 +1,4 @@
-// C = activation(epilogue(A * B + bias)), summed in f64. B is (code - zero) * scale, with both steps rounded
-// to the type of A.
+// C = activation(epilogue(A * B + bias)), in f64. B is (code - zero) * scale.
 #include "../../common/device/reference.cuh"
 
 /// Field `i` of a row that begins at byte `row`. Words are little-endian, so they can be read as bytes.
@@ -37,7 +36,7 @@ __device__ double weight_at(const void* b, const In* scales, const void* zeros, 
                     : (field_of_column(zeros, group, column) + (ZEROS_ARE_ONE_LESS ? 1 : 0)) % codes;
   }
   const double scale = widen(scales[IS_NBITS ? column * groups + group : group * N + column]);
-  return widen(In(static_cast<float>(widen(In(static_cast<float>(code - zero))) * scale)));
+  return (code - zero) * scale;
 }
 
 template <class In, class Bias, reference::Activation Kind, class Finish = const Bias*>

@@ -7,6 +7,7 @@
 #include "common/device/tile_order.cuh"
 #include "gemm/quantised/load_run.cuh"
 #include "gemm/quantised/pack.cuh"
+#include "gemm/quantised/strip.cuh"
 #include "gemm/quantised/writer.cuh"
 
 constexpr int team_threads = 32 * WARPS_N, all_teams = WARPS_K * SPLITS, bands = BLOCK_M / 8;
@@ -106,6 +107,8 @@ __device__ __forceinline__ void multiply_stage(WarpSums& sums, const Team& team,
   for (int i = 0; i < STRIPS; ++i) strips[i] = {memory + a_bytes, team.member * STRIPS + i};
 
   unsigned rows[bands][2][2];  // Of two slices.
+  WarpSums of_codes;           // With SCALE_SUMS, of the current span.
+  float of_ones[bands][4];
 #pragma unroll
   for (int slice = 0; slice < BLOCK_K / 16; ++slice) {
 #pragma unroll
@@ -116,13 +119,29 @@ __device__ __forceinline__ void multiply_stage(WarpSums& sums, const Team& team,
                    : "r"(line + 8 * band * row_bytes + 32 * slice)
                    : "memory");
     }
+    const auto multiply_rows = [&](float(&to)[bands][4], const unsigned(&fragment)[4]) {
+#pragma unroll
+      for (int band = 0; band < bands; ++band) {
+#pragma unroll
+        for (float& sum : to[band]) sum = SCALE_SUMS && 16 * slice % SPAN == 0 ? 0 : sum;
+        multiply_add<DTYPE>(to[band], fragment, rows[band][slice % 2]);
+      }
+    };
+    constexpr unsigned ones = is_same<DTYPE, f16> ? 0x3C003C00 : 0x3F803F80;
+    if constexpr (SCALE_SUMS) multiply_rows(of_ones, {ones, ones, ones, ones});
 #pragma unroll
     for (int i = 0; i < STRIPS; ++i) {
-      unsigned weights[4];
-      strips[i].unpack(slice, weights);
+      unsigned fragment[4];
+      if constexpr (SCALE_SUMS) {
+        strips[i].unpack_codes(slice, fragment);
+        multiply_rows(of_codes[i], fragment);
 #pragma unroll
-      for (int band = 0; band < bands; ++band)
-        multiply_add<DTYPE>(sums[i][band], weights, rows[band][slice % 2]);
+        for (int band = 0; band < (16 * (slice + 1) % SPAN == 0 ? bands : 0); ++band)
+          strips[i].add_scaled(sums[i][band], of_codes[i][band], of_ones[band]);
+      } else {
+        strips[i].unpack(slice, fragment);
+        multiply_rows(sums[i], fragment);
+      }
     }
   }
 }

@@ -2,10 +2,6 @@
 #include "gemm/quantised/finish.cuh"
 #include "gemm/quantised/stored.cuh"
 
-__device__ __forceinline__ float rounded(float x) {
-  return to_float(from_float<DTYPE>(x));
-}
-
 __global__ void __launch_bounds__(THREADS)
     quantised_naive(i64 m, const DTYPE* __restrict__ a, const void* codes, const DTYPE* scales,
                     const void* zeros, const int* g_idx, Finish::Argument epilogue,
@@ -26,7 +22,7 @@ __global__ void __launch_bounds__(THREADS)
     const float scale = to_float(b.scale(group, column)), zero = b.zero(group, column);
 #pragma unroll unroll
     for (int term = first; term < end; ++term) {
-      const float weight = rounded(rounded(static_cast<float>(b.code(term, column)) - zero) * scale);
+      const float weight = (static_cast<float>(b.code(term, column)) - zero) * scale;
 #pragma unroll
       for (int i = 0; i < THREAD_M; ++i) {
         if (i < rows) sums[i] = fmaf(to_float(a[(first_row + i) * K + term]), weight, sums[i]);

@@ -6,6 +6,7 @@
 #include "common/device/tile_order.cuh"
 #include "gemm/quantised/load_run.cuh"
 #include "gemm/quantised/pack.cuh"
+#include "gemm/quantised/strip.cuh"
 #include "gemm/quantised/writer.cuh"
 
 struct Plan {
