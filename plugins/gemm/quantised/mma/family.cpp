@@ -50,27 +50,22 @@ double clocks_of(const Problem& p, const MmaChoice& t) {
 
   // One turn of a block. A scheduler with few warps cannot hide their latencies.
   const double spans = real(t.strips * ceil_div(t.terms, longest_span(p)));
-  const double unpacking = t.scales_sums != 0 ? fragments * (p.bits == 4 ? 14 : 32) + spans * (8 + 8 * bands)
-                                              : fragments * (p.bits == 4 ? 28 : 42);
+  const double unpacking = t.scales_sums != 0 ? fragments * (p.bits == 4 ? 6 : 13) + spans * (8 + 8 * bands)
+                                              : fragments * (p.bits == 4 ? 15 : 20);
   const double products = (fragments + real(t.scales_sums * t.terms / 16)) * bands;
-  const double depth = real(ceil_div(resident * t.warps(), 4));
-  const double computing = (blended({unpacking + 2 * products, 7.5 * products}) + 2 * products + 80) *
-                           (depth + 1) / real(resident);
-  const double sharing =
-      shared_memory_clocks(real(t.warps_k) * (2 * run + a_bytes + real(t.warps_n * t.rows * t.terms * 2)));
-  const double turn = blended({computing, sharing});
+  const double of_warp = unpacking + 5.4 * products + 9 * bands * real(t.terms / 32) + 40;
+  const double turn = of_warp * (real(ceil_div(resident * t.warps(), 4)) + 0.7) / real(resident);
 
-  const double memory = p.gpu.memory_clocks_by_loads(run * real(ceil_div(p.n, t.columns())) *
-                                                     real(ceil_div(padded_terms(p), t.terms)));
-  const double from_l2 = real(of_sm * turns * t.warps_k) * (run + a_bytes) / 32;
-  const double waiting = real(ceil_div(of_sm, resident)) * (real(turns) / real(t.stages - 1) + 1) * 1300;
-  const double adding =
-      t.warps_k * t.splits == 1 ? 0 : shared_memory_clocks(real(t.warps_k * t.pieces()) * 1024);
+  const double memory = p.gpu.memory_clocks_by_tma(run * real(ceil_div(p.n, t.columns())) *
+                                                   real(ceil_div(padded_terms(p), t.terms)));
+  const double from_l2 = real(of_sm * turns * t.warps_k) * (run + a_bytes) / 33;
+  const double waiting = real(ceil_div(of_sm, resident)) * (real(turns) / real(t.stages - 1) + 1) * 800;
   // Memory serves all of a ring's first loads together, so a deep ring starts late.
-  const double starting = 0.3 * memory * std::min(1.0, real((t.stages - 1) * resident) / real(of_sm * turns));
+  const double starting = 0.2 * memory * std::min(1.0, real((t.stages - 1) * resident) / real(of_sm * turns));
+  const double adding = t.warps_k * t.splits == 1 ? 0 : real(10 * of_sm * t.warps_k * t.pieces());
+  const bool strands_sms = t.splits > 2 && t.shared_bytes(p) > p.gpu.shared_per_sm / 2;
   return blended({memory, from_l2, waiting, real(of_sm * turns) * turn}) + starting +
-         real(resident) * turn / 2 + real(of_sm) * adding + (t.splits > 1 ? 600 : 0) +
-         (t.splits > 2 && t.shared_bytes(p) > p.gpu.shared_per_sm / 2 ? 1500 : 0);
+         0.3 * real(resident) * turn + adding + (t.splits > 1 ? 500 : 0) + (strands_sms ? 1100 : 0);
 }
 
 }  // namespace

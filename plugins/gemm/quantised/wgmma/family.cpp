@@ -61,20 +61,20 @@ double clocks_of(const Problem& p, const WgmmaChoice& t) {
   // One step of the blocks of an SM. A lone warpgroup cannot hide its waits.
   const double fragments = together * real(t.columns() / 64 * t.terms / 16);
   const double warps = together * real(t.ping_pong != 0 ? 1 : t.consumers);
-  const double instructions = real(p.bits == 4 ? 28 : 42) + 8 / real(t.slabs * t.batch) + 160 / real(t.terms);
-  const double step =
-      blended({fragments * real(std::max<std::int64_t>(t.rows / 2, 16)),
-               fragments * instructions * (1 + 0.8 / warps), together * (run + a_bytes) / matrix_intake});
+  const double unpacking = (p.bits == 4 ? 27 : 32) + 7 / real(t.slabs * t.batch) + 120 / real(t.terms);
+  const double step = blended({fragments * real(t.rows / 2), fragments * unpacking * (1 + 0.8 / warps),
+                               together * (run + a_bytes) / matrix_intake});
 
   const double memory = p.gpu.memory_clocks_by_tma(run * real(ceil_div(p.n, t.columns()) * steps * t.splits));
   const double from_l2 =
-      0.6 * p.gpu.l2_clocks_for_bytes(real(tiles * t.splits * steps) * (real(t.cluster_n) * run + a_bytes));
+      p.gpu.l2_clocks_for_bytes(real(tiles * t.splits * steps) * (real(t.cluster_n) * run + a_bytes)) / 3;
   const double waiting =
-      real(rounds * steps) / real(t.stages(p, p.gpu.shared_per_block, t.blocks_per_sm) - 1) * 1000;
-  const double storing = real(t.rows * t.columns()) / 16 * (t.ping_pong != 0 ? 1 : real(rounds));
-  return blended({memory, from_l2, waiting, real(rounds * steps) * step}) + step + storing +
-         (t.cluster_size() > 1 ? 400 : 0) + (t.splits > 1 ? 400 : 0) +
-         (t.cluster_size() > 2 && t.blocks_per_sm < 4 ? 300 * real(t.cluster_size()) : 0);
+      real(rounds * steps) / real(t.stages(p, p.gpu.shared_per_block, t.blocks_per_sm) - 1) * 1800;
+  const double outputs = real(t.rows * t.columns());
+  const double storing = outputs / 7 * (t.ping_pong != 0 ? 1 : real(rounds));
+  const double adding = real(t.splits - 1) * (250 + outputs / real(14 * t.splits));
+  return blended({memory, from_l2, waiting, real(rounds * steps) * step}) + 0.7 * step + storing + adding +
+         100 * real(t.cluster_size() - 1);
 }
 
 /// Those that cover m with the least padding, and some that serve any m.
