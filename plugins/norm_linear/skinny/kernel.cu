@@ -168,7 +168,11 @@ __global__ void __launch_bounds__(THREADS, 1)
     load_row(weights[strip][1], (GATED ? up_w : w) + i64{pair.second} * CHANNELS);
   }
   Finisher finisher(first_pair, first_row, rows, w_bias, GATED ? up_bias : w_bias);
-  for (int i = threadIdx.x; i < CHANNELS / 8; i += THREADS) {
+  // A loop up to a bound is unrolled so far that its registers leave no room for a second block.
+#pragma unroll
+  for (int turn = 0; turn < ceil_div(CHANNELS / 8, THREADS); ++turn) {
+    const int i = turn * THREADS + threadIdx.x;
+    if (i >= CHANNELS / 8) continue;
     shared.scale[i] = load_packet<8>(scale + 8 * i);
     shared.bias[i] = load_packet<8>(bias + 8 * i);
   }
