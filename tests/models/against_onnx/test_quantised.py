@@ -13,7 +13,8 @@ import numpy as np
 from cases import Case
 from interpreter import gemm
 from onnx import TensorProto, helper, numpy_helper, save
-from test_networks import TOLERANCES, assert_close, import_network, right_outputs, tilesmith
+from sequence_models import CAPACITY, LONGEST, WIDTH, SequenceModel
+from test_networks import TOLERANCES, assert_close, import_network, inputs_of, right_outputs, tilesmith
 
 
 def product(case, x, k, n, **changes):
@@ -67,6 +68,11 @@ def random_network(name):
     return case
 
 
+class QuantisedDecoder(SequenceModel):
+    def linear(self, x, width):
+        return product(self, x, WIDTH, width)
+
+
 def expected(case):
     return right_outputs(model_of(case), case.feeds)
 
@@ -110,6 +116,20 @@ class Quantised(unittest.TestCase):
                 seen |= {key for layer in steps for key in layer}
         self.assertLessEqual({"g_idx", "zero_points", "bias", "residual", "activation"}, seen)
         self.assert_checks()
+
+    def test_a_decoder_runs_at_any_length_with_its_cache(self):
+        case = QuantisedDecoder(has_cache=True, causal=True, positions="rotary")
+        network = import_network(
+            self.folder, case.model(), "--cache", str(CAPACITY), "--max-length", str(LONGEST)
+        )
+        self.assert_checks()
+
+        def step(inputs, caches):
+            tensors = network.run(inputs_of(network, inputs) + caches)
+            return network.outputs(tensors), network.outputs(tensors, "cache")
+
+        for outputs, right in case.decode([3, 1], step, right_outputs):
+            assert_close(outputs, right, TOLERANCES["f32"])
 
     def test_a_layer_computes_what_its_nodes_do(self):
         for number in range(12):
