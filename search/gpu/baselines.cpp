@@ -12,7 +12,8 @@ VendorBaselines::VendorBaselines(Stage& stage, const SearchSettings& settings) :
 }
 
 void VendorBaselines::start() {
-  stage_.rig().scouts().make_way_for(stage_.workload());
+  is_large_ = stage_.rig().scouts().make_way_for(stage_.workload());
+  if (is_large_) stage_.rig().track().make_way();
   while (scouted_.size() < calls_.size()) {
     const auto scout = [&stage = stage_, call = calls_[scouted_.size()],
                         reference = stage_.prefetch(stage_.reference())] {
@@ -30,6 +31,17 @@ VendorCall VendorBaselines::best(std::size_t place) {
   VendorCall chosen = choose_vendor_algorithms(stage_.rig().device(), calls_[place]);
   stage_.rig().recover_from_vendor();
   return chosen;
+}
+
+void VendorBaselines::host_race(const std::vector<VendorCall>& entrants,
+                                const std::function<void(RemoteDevice&)>& race) {
+  if (!entrants.empty() && !is_large_) {
+    const std::optional<Binary>& reference = stage_.prefetch(stage_.reference()).get().binary;
+    if (reference && stage_.rig().track().host(entrants, stage_.workload(), *reference, race)) return;
+  }
+  const auto held = stage_.hold(Activity::races);
+  race(stage_.rig().device());
+  if (!entrants.empty()) stage_.rig().recover_from_vendor();
 }
 
 }  // namespace tilesmith

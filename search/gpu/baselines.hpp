@@ -19,8 +19,13 @@ class VendorBaselines {
   /// With its fastest algorithms. Throws a CandidateFault with the reason if none works.
   VendorCall best(std::size_t place);
 
+  /// Calls `race` while it holds the GPU, with a worker that has the tuned size loaded and suits these
+  /// `entrants`.
+  void host_race(const std::vector<VendorCall>& entrants, const std::function<void(RemoteDevice&)>& race);
+
  private:
   Stage& stage_;
+  bool is_large_ = false;  ///< Only the main worker has room for it.
   std::vector<VendorCall> calls_;
   std::vector<std::shared_future<std::optional<VendorCall>>> scouted_;
 };

@@ -46,10 +46,10 @@ class FinalsDirector {
     check_finalists_further();
     add_baselines();
     for (bool is_decided = false; !is_decided;) {
-      const auto held = stage_.hold(Activity::races);
-      is_decided = race();
-      device_.clear();
-      if (vendors_.size() > 0) stage_.rig().recover_from_vendor();
+      vendors_.host_race(vendor_entrants(), [&](RemoteDevice& worker) {
+        is_decided = race(worker);
+        worker.clear();
+      });
     }
     read_counters();
     add_portable(/*is_last_resort=*/add_fallback());
@@ -147,15 +147,25 @@ class FinalsDirector {
     }
   }
 
-  Entrant enter_vendor(const VendorCall& call) {
-    const auto held = device_.hold(Activity::baselines);
-    return device_.enter_vendor(call);
+  std::vector<VendorCall> vendor_entrants() const {
+    std::vector<VendorCall> calls;
+    for (const Runner& runner : runners_) {
+      if (runner.placing.vendor) calls.push_back(*runner.placing.vendor);
+    }
+    return calls;
   }
 
-  void enter(Runner& runner) {
+  static Entrant enter_vendor(const VendorCall& call, RemoteDevice& worker) {
+    const auto held = worker.hold(Activity::baselines);
+    return worker.enter_vendor(call);
+  }
+
+  /// The worker must have the tuned size loaded.
+  void enter(Runner& runner, RemoteDevice& worker) {
     Placing& placing = runner.placing;
-    const Entrant entrant = placing.vendor ? enter_vendor(*placing.vendor)
-                                           : stage_.enter(*placing.candidate, stage_.tuned_size());
+    const Entrant entrant = placing.vendor
+                                ? enter_vendor(*placing.vendor, worker)
+                                : stage_.enter(stage_.build(*placing.candidate, stage_.tuned_size()), worker);
     runner.id = entrant.id;
     if (placing.vendor) placing.label = entrant.label;
     placing.samples_us.clear();
@@ -163,31 +173,31 @@ class FinalsDirector {
     if (runner.kind != Kind::finalist) return;
     Build serial = stage_.build(*placing.candidate, stage_.tuned_size());
     if (std::exchange(serial.plan.launches.front().overlap, false))
-      runner.serial_id = stage_.enter(serial).id;
+      runner.serial_id = stage_.enter(serial, worker).id;
   }
 
-  void run_lap(Runner& runner, bool counts) {
-    const Lap lap = device_.lap(runner.id);
+  static void run_lap(Runner& runner, bool counts, Device& worker) {
+    const Lap lap = worker.lap(runner.id);
     runner.placing.cache = lap.cache;
     if (counts) runner.placing.samples_us.push_back(lap.time_us);
     constexpr std::size_t kSerialEvery = 5;  // It is reported, and decides nothing.
     if (counts && runner.serial_id && runner.placing.samples_us.size() % kSerialEvery == 0)
-      runner.serial_samples_us.push_back(device_.lap(*runner.serial_id).time_us);
+      runner.serial_samples_us.push_back(worker.lap(*runner.serial_id).time_us);
   }
 
   /// Enters it beside the runners before it. False if the field has changed instead: a finalist that they
   /// crowd out stays out, and for a baseline the last finalist makes room.
-  bool join(Runners::iterator runner) {
+  bool join(Runners::iterator runner, RemoteDevice& worker) {
     const auto finalists = std::ranges::count(runners_, Kind::finalist, &Runner::kind);
     bool is_crowded_out = false;
     const bool is_kept = survives(runner, "on entering the race", [&] {
       try {
-        enter(*runner);
+        enter(*runner, worker);
       } catch (const CandidateFault& fault) {
         is_crowded_out = is_out_of_memory(fault.what()) && runner != runners_.begin() && finalists > 1;
         if (!is_crowded_out) throw;
-        device_.clear();
-        enter(*runner);  // Does it fit alone?
+        worker.clear();
+        enter(*runner, worker);  // Does it fit alone?
       }
     });
     if (!is_kept) {
@@ -205,18 +215,18 @@ class FinalsDirector {
   }
 
   /// False if a runner was dropped or stays out, which also ends the others' entries.
-  bool race() {
+  bool race(RemoteDevice& worker) {
     std::vector<Runners::iterator> order;
     for (auto runner = runners_.begin(); runner != runners_.end(); ++runner) {
-      if (!join(runner)) return false;
+      if (!join(runner, worker)) return false;
       order.push_back(runner);
     }
     for (const Turn turn : race_order(order.size())) {
       const auto runner = order[turn.runner];
-      if (!survives(runner, "in the race", [&] { run_lap(*runner, turn.counts); })) return false;
+      if (!survives(runner, "in the race", [&] { run_lap(*runner, turn.counts, worker); })) return false;
     }
-    return std::ranges::all_of(order, [this](Runners::iterator runner) {
-      return survives(runner, "after the race", [&] { device_.recheck(runner->id); });
+    return std::ranges::all_of(order, [&](Runners::iterator runner) {
+      return survives(runner, "after the race", [&] { worker.recheck(runner->id); });
     });
   }
 
@@ -246,8 +256,9 @@ class FinalsDirector {
       const auto runner = add_runner(Kind::fallback, family, *family.fallback);
       if (!passes_further_checks(runner)) continue;
       const bool is_kept = vendors_.size() == 0 || survives(runner, "while it was timed", [&] {
-                             enter(*runner);
-                             for (const bool counts : {false, true, true, true}) run_lap(*runner, counts);
+                             enter(*runner, device_);
+                             for (const bool counts : {false, true, true, true})
+                               run_lap(*runner, counts, device_);
                            });
       device_.clear();
       if (is_kept) return true;

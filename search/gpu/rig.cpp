@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "core/compile/toolkit.hpp"
-#include "search/gpu/vendor_choice.hpp"
 
 namespace tilesmith {
 
@@ -38,7 +37,7 @@ Rig::Rig(const Environment& environment, double timeout_s, std::shared_ptr<Compi
   if (const auto uuid = std::exchange(info_.uuid, std::nullopt))
     device_.guard_with({environment.lock_dir, *uuid});
   device_.open(environment.device, compile(inspector_program(info_.target)));
-  launch_us_ = device_.launch_us();
+  wear_ = VendorWear(device_);
   scouts_.emplace(device_, info_, pool_->size());
 }
 
@@ -55,13 +54,9 @@ std::string Rig::counter_obstacle() {
   return *counter_obstacle_;
 }
 
-// Some of cuDNN's algorithms leave their context in a state that adds 0.2 us to every later launch.
 void Rig::recover_from_vendor() {
-  constexpr double kSlowed = 1.15;
   const auto held = device_.hold();
-  if (++vendor_problems_ < kMostVendorProblems && device_.launch_us() <= kSlowed * launch_us_) return;
-  vendor_problems_ = 0;
-  device_.replace_worker();
+  if (wear_.calls_for_new_worker(device_)) device_.replace_worker();
 }
 
 const Binary& binary_of(const Compiled& compiled) {

@@ -4,6 +4,7 @@
 #include "core/worker/remote_device.hpp"
 #include "search/gpu/environment.hpp"
 #include "search/gpu/vendor_scouts.hpp"
+#include "search/gpu/vendor_track.hpp"
 
 namespace tilesmith {
 
@@ -18,6 +19,7 @@ class Rig {
   RemoteDevice& device() { return device_; }
   const RemoteDevice& device() const { return device_; }
   VendorScouts& scouts() { return *scouts_; }
+  VendorTrack& track() { return track_; }
   CompilePool& pool() const { return *pool_; }
 
   /// Waits for the pool. Throws a CandidateFault if the program does not compile.
@@ -35,9 +37,9 @@ class Rig {
   RemoteDevice device_;
   DeviceInfo info_;
   std::optional<VendorScouts> scouts_;
+  VendorTrack track_{device_};
   std::optional<std::string> counter_obstacle_;
-  double launch_us_ = 0;  ///< In a new worker.
-  int vendor_problems_ = 0;
+  VendorWear wear_;
 };
 
 /// Throws an Error that says what is missing if there is none.

@@ -131,10 +131,10 @@ Entrant Stage::enter(const Candidate& candidate, std::int64_t size) {
   return enter(build(candidate, size));
 }
 
-Entrant Stage::enter(const Build& made) {
+Entrant Stage::enter(const Build& made, Device& worker) {
   const Binary& binary = compile(made.program);
   check_arguments(made.plan, binary);
-  return rig_.device().enter(made.plan, binary);
+  return worker.enter(made.plan, binary);
 }
 
 }  // namespace tilesmith

@@ -57,7 +57,8 @@ class Stage {
   Entrant enter(const Candidate& candidate, std::int64_t size);
 
   /// The same for a build, on the workload that is loaded.
-  Entrant enter(const Build& made);
+  Entrant enter(const Build& made) { return enter(made, rig_.device()); }
+  Entrant enter(const Build& made, Device& worker);
 
  private:
   std::string reference_name() const;

@@ -300,6 +300,15 @@ TEST_F(Loop, TheFastestVendorAlgorithmsAreFoundStageByStage) {
   EXPECT_EQ(outcome.problem()["best"]["time_us"], 100);  // What trying algorithm 0 did is not in the race.
 }
 
+TEST_F(Loop, ABaselineThatSlowsLaunchesReachesNoLaterRace) {
+  variables["TILESMITH_TEST_SLOWING_ALGORITHM"] = "2";
+  const Outcome outcome =
+      tune("[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = [8, 9, 10]\nn = 8\nk = 8\nfamilies = ['naive']\n",
+           {"--max-trials", "1"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  for (std::size_t i = 0; i < 3; ++i) EXPECT_EQ(outcome.problem(i)["best"]["time_us"], 107);
+}
+
 TEST_F(Loop, CandidatesBeyondTheDeviceOrTheCompilerGetTheirStatus) {
   write("k.cu", "__global__ void k(float*) { static_assert(I != 1, \"no ones\"); }\n");
   const Outcome outcome = tune(

@@ -91,11 +91,12 @@ class TestDevice final : public Device {
 
   void prepare_vendor(const VendorCall& /*call*/) override {}
 
-  // The second stage works only with algorithm 1, and the first is fastest with algorithm 2. Its algorithm 0
-  // slows all later launches of the worker.
+  // The second stage works only with algorithm 1, and the first is fastest with algorithm 2. Each use of its
+  // algorithm 0, or of TILESMITH_TEST_SLOWING_ALGORITHM, slows all later launches of the worker.
   Entrant enter_vendor(const VendorCall& call) override {
     if (call.choices[1] == 0) fail(Status::launch_failed);
-    if (call.choices[0] == 0) delay_us_ = 7;
+    const char* slowing = std::getenv("TILESMITH_TEST_SLOWING_ALGORITHM");
+    if (std::to_string(call.choices[0]) == (slowing != nullptr ? slowing : "0")) delay_us_ += 7;
     lanes_.push_back({.time_us = 500.0 - 100 * call.choices[0]});
     return {lanes_.size() - 1, 1, "algorithm " + std::to_string(call.choices[0])};
   }
