@@ -3,6 +3,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "core/base/at_scope_end.hpp"
 #include "core/base/error.hpp"
@@ -22,14 +23,11 @@ struct HashOfFacts {
   }
 };
 
-/// A program repeats a few calls. Each has its text in the trace, or 0 until it is first written.
-using KnownFacts = std::unordered_map<CallFacts, TextId, HashOfFacts>;
-
 struct NotedCall {
   const char* name;
   std::uint32_t thread;
   std::uint64_t start, end;
-  KnownFacts::value_type* facts;
+  const CallFacts* facts;
 };
 
 /// Calls wait here for the saving thread. The writer would hold the program up while CUPTI's records are
@@ -37,7 +35,7 @@ struct NotedCall {
 struct NotedCalls {
   std::mutex mutex;
   std::vector<NotedCall> calls;
-  KnownFacts facts;
+  std::unordered_set<CallFacts, HashOfFacts> facts;
 };
 NotedCalls& noted = *new NotedCalls;  // The libraries are called at exit too.
 std::atomic<bool> is_noting = false;
@@ -82,6 +80,11 @@ void* sibling_of(const Hook& hook, const char* name) {
   return function;
 }
 
+const CallFacts* lasting(const CallFacts& facts) {
+  const std::lock_guard lock(noted.mutex);
+  return &*noted.facts.insert(facts).first;
+}
+
 bool may_use_tf32() {
   static const char* const setting = std::getenv("NVIDIA_TF32_OVERRIDE");
   static const bool is_forbidden = setting != nullptr && std::string_view(setting) == "0";
@@ -102,16 +105,19 @@ Word follow_library_call(Hook& hook, const CallArguments& arguments) {
   const std::uint64_t end = gets_range ? now() : 0;
 
   CallFacts facts;
+  const CallFacts* known = nullptr;
   if (const auto status = static_cast<int>(result); status != 0) {
     facts.number("failed_with", status);
+  } else if (function.look_up != nullptr) {
+    known = function.look_up(arguments);
   } else if (function.describe) {
     function.describe(arguments, facts);
   }
   if (!gets_range) return result;
+  if (known == nullptr) known = lasting(facts);
   thread_local const auto thread = static_cast<std::uint32_t>(::gettid());
   const std::lock_guard lock(noted.mutex);
-  noted.calls.push_back(
-      {function.name, thread, start, std::max(start, end), &*noted.facts.try_emplace(facts).first});
+  noted.calls.push_back({function.name, thread, start, std::max(start, end), known});
   return result;
 }
 
@@ -121,6 +127,7 @@ void start_noting_library_calls() {
 
 void write_library_calls() {
   static auto& taken = *new std::vector<NotedCall>;  // The two take turns, and so both keep their memory.
+  static auto& notes = *new std::unordered_map<const CallFacts*, TextId>;
   taken.clear();
   {
     const std::lock_guard lock(noted.mutex);
@@ -128,8 +135,8 @@ void write_library_calls() {
   }
   ProcessTrace::current().write([](Writer& writer) {
     for (const NotedCall& call : taken) {
-      auto& [facts, note] = *call.facts;
-      if (note == 0) note = writer.text(facts_text(facts));
+      TextId& note = notes[call.facts];
+      if (note == 0) note = writer.text(facts_text(*call.facts));
       writer.add({.kind = Kind::library_call,
                   .name = writer.text(call.name),
                   .note = note,

@@ -73,10 +73,10 @@ void on_get(const CallArguments& arguments, CallFacts& /*facts*/) {
   }
 }
 
-void on_execute(const CallArguments& arguments, CallFacts& facts) {
+const CallFacts* work_of_plan(const CallArguments& arguments) {
   const std::lock_guard lock(descriptors.mutex);
-  if (const auto plan = descriptors.find(arguments.at<Descriptor>(1)); plan && plan->work)
-    facts = *plan->work;
+  const auto plan = descriptors.parts.find(arguments.at<Descriptor>(1));
+  return plan != descriptors.parts.end() ? plan->second->work : nullptr;
 }
 
 class OnSet {
@@ -88,6 +88,7 @@ class OnSet {
 
   void operator()(const CallArguments& arguments, CallFacts& /*facts*/) const {
     const auto name = arguments.at<GraphPart::Name>(1);
+    if (name >= CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS && name <= CUDNN_ATTR_VARIANT_PACK_WORKSPACE) return;
     const auto type = arguments.at<cudnnBackendAttributeType_t>(2);
     const auto count = arguments.at<std::int64_t>(3);
     const auto* elements = arguments.at<const void*>(4);
@@ -109,11 +110,11 @@ class OnSet {
     }
     if (children.empty()) return;
     if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS) {
-      part.work = std::make_shared<CallFacts>(graph_facts(children));
-    } else if (!children[0]->work) {
+      part.work = lasting(graph_facts(children));
+    } else if (children[0]->work == nullptr) {
       part.links[name] = children[0];
     } else if (name == CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG) {
-      part.work = std::make_shared<CallFacts>(as_computed_by(handles[0], *children[0]->work));
+      part.work = lasting(as_computed_by(handles[0], *children[0]->work));
     } else if (name == CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH || name == CUDNN_ATTR_ENGINE_OPERATION_GRAPH ||
                name == CUDNN_ATTR_ENGINECFG_ENGINE) {
       part.work = children[0]->work;
@@ -162,7 +163,7 @@ LibraryFunction cudnn_backend_function(const Hook& hook) {
   if (name == "cudnnBackendDestroyDescriptor") return {.is_work = false, .prepare = before_destroy};
   if (name == "cudnnBackendGetAttribute") return {.is_work = false, .describe = on_get};
   if (name == "cudnnBackendSetAttribute") return {.is_work = false, .describe = OnSet(hook)};
-  return {.describe = on_execute};
+  return {.look_up = work_of_plan};
 }
 
 }  // namespace tilesmith::trace

@@ -15,7 +15,7 @@ struct GraphPart {
   std::map<Name, std::vector<double>> numbers;
   std::map<Name, std::shared_ptr<const GraphPart>> links;
   /// What a graph computes. Its engines and plans inherit this.
-  std::shared_ptr<const CallFacts> work;
+  const CallFacts* work = nullptr;
 };
 
 /// What a graph of these operations computes.

@@ -42,6 +42,9 @@ struct CallFacts {
   }
 };
 
+/// A program repeats a few calls, so there is one copy of equal facts. It lasts for ever.
+const CallFacts* lasting(const CallFacts& facts);
+
 /// What the tracer does about the calls of one function.
 struct LibraryFunction {
   const char* name = nullptr;
@@ -49,6 +52,8 @@ struct LibraryFunction {
   /// One runs before each call, and the other after each that succeeded. Both may be empty.
   void (*prepare)(const CallArguments&) = nullptr;
   std::function<void(const CallArguments&, CallFacts&)> describe;
+  /// In place of `describe`, for facts that are `lasting` already. It may give null.
+  const CallFacts* (*look_up)(const CallArguments&) = nullptr;
 };
 
 /// Another function of the library that has `hook`, or of one that it needs. Throws if there is none.
