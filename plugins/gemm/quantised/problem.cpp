@@ -65,12 +65,12 @@ bool is_asked_for(const Json& json) {
 Problem parse_problem(const Json& json) {
   const KeyReader keys(json);
   const gemm::Problem dense = gemm::parse_problem(json);
-  const Problem p = {dense,
-                     keys.choice("weight_dtype", weight_types()) == 0 ? 4 : 8,
-                     keys.has("group_size") ? keys.integer("group_size") : dense.k,
-                     choice_or_first<WeightLayout>(keys, "weight_layout", weight_layouts()),
-                     choice_or_first<ZeroPoints>(keys, "zero_points", kinds_of_zero_points()),
-                     keys.has("g_idx") && keys.boolean("g_idx")};
+  Problem p = {dense,
+               keys.choice("weight_dtype", weight_types()) == 0 ? 4 : 8,
+               keys.has("group_size") ? keys.integer("group_size") : dense.k,
+               choice_or_first<WeightLayout>(keys, "weight_layout", weight_layouts()),
+               choice_or_first<ZeroPoints>(keys, "zero_points", kinds_of_zero_points()),
+               keys.has("g_idx") && keys.boolean("g_idx")};
   if (p.dtype == DType::tf32 || p.dtype == DType::e4m3)
     keys.reject("dtype", "must be f16, bf16 or f32 with quantised weights");
   if (p.transpose_a || !p.transpose_b)
