@@ -131,9 +131,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .precision = name_of(p.dtype),
       .families = fitting_families(p, naive_family, mma_family, wgmma_family),
   };
-  Problem on_ampere = p;
-  on_ampere.gpu.arch = std::min<std::int64_t>(p.gpu.arch, 80);
-  choose_fallback<Problem>(layer.families, on_ampere, {mma_family});
+  choose_fallback(layer.families, p, {mma_family});
   add_epilogue(layer, p.epilogue, p.out_dtype,
                {.images = {"batch_count"},
                 .rows = {"batch_count", "m"},
