@@ -58,8 +58,14 @@ Status Layer::set_up(const LayerInfo& info, const std::vector<const void*>& weig
   if (driver() == nullptr) return Status::no_driver;
   context_ = current_or_primary_context();
 
+  // Where the winners run, a fallback is not worth a second packed copy of large weights.
+  const auto is_dead_weight = [&](const Kernel& kernel) {
+    return kernel.tuned_sizes.empty() && kernel.packed_bytes > 1 << 20 && &kernel != &info.kernels.back() &&
+           !kernels_.empty() && kernels_.front().module->is_native();
+  };
   const ContextScope scope(context_);
   for (const Kernel& kernel : info.kernels) {
+    if (is_dead_weight(kernel)) continue;
     const auto module = Module::load(kernel, info.is_stateless && kernel.constants.empty());
     if (!module) continue;
     kernels_.push_back({&kernel, module, Call(kernel.prepare, *module)});

@@ -52,7 +52,7 @@ std::vector<Argument> arguments(const Problem& p) {
       {.name = "batch", .type = "i64", .value = "batch"},
       {.name = "x",
        .type = storage_of(p.dtype),
-       .shape = tensor(p.x_nhwc, "batch", "channels", "height", "width"),
+       .shape = tensor(p.x_nhwc, "batch", "channels", p.height, "width"),
        .view = view(p.x_nhwc)},
       {.name = "w",
        .type = storage_of(p.dtype),

@@ -1,1 +1,1 @@
-tilesmith_plugin(mlp FAMILIES naive tiled wmma wmma_chain mma_chain wgmma_chain throughput latency)
+tilesmith_plugin(mlp FAMILIES naive tiled wmma mma wmma_chain mma_chain wgmma_chain throughput latency)

@@ -84,9 +84,8 @@ Reference network_reference(const Problem& p) {
 
 /// The families for GPUs without wgmma, with the likeliest to be fast first.
 std::vector<Describer<Problem>> fallback_families(const Problem& p) {
-  // A fused kernel's blocks each read all the weights, and too few of them would leave the GPU idle.
-  const bool has_many_rows = p.batch >= 32 * p.gpu.sms;
-  if (has_many_rows && p.widest_output() <= 256) return {wmma_family, mma_chain_family, tiled_family};
+  // A warp of the fused kernel reads all the weights, and waits for each part of a long row of x.
+  if (std::ranges::max(p.widths) <= 128) return {mma_family, mma_chain_family, tiled_family};
   return {mma_chain_family, tiled_family};
 }
 

@@ -146,8 +146,10 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
       const std::int64_t slices = ceil_div(shape.depth, *k);
       const std::int64_t padding = shape.dtype == DType::e4m3 ? 16 : 8;
       const std::int64_t stage_bytes = (tile.m + tile.n) * (*k + padding) * size_of(shape.dtype);
+      // Deep slices are worth more than many stages.
+      const std::int64_t wanted = stage_bytes > 32 << 10 || warps == 4 ? 3 : 4;
       const std::int64_t stages =
-          std::min<std::int64_t>(stage_bytes > 32 << 10 || warps == 4 ? 3 : 4, slices + 1);
+          std::min(std::clamp<std::int64_t>(room / stage_bytes, 2, wanted), slices + 1);
       const std::int64_t bytes = std::max(stages * stage_bytes, sums_bytes(tile));
       const std::int64_t copies = copies_per_thread(shape, tile, *k, 32 * split->m * split->n);
       const bool wasteful = copies > 20 || slices * *k > shape.depth + shape.depth / 8 ||

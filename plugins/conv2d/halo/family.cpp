@@ -20,6 +20,14 @@ bool fits(const Problem& p) {
          is_near(p.filter_x, p.pool_x);
 }
 
+/// A filter of one row never looks up or down. If each row counts as an image, a tile can run on into the
+/// next image, and the tiles divide more evenly among the SMs.
+bool takes_rows_as_images(const Problem& p) {
+  const Window& down = p.filter_y;
+  return p.nhwc && p.x_nhwc && !p.pooled() && down.is_identity() && down.pad_before + down.pad_after == 0 &&
+         p.filter_x.size > 1;
+}
+
 /// A halo is a choice only along an axis in which two taps can share a plane.
 std::vector<bool> halos_of(const Window& filter) {
   const bool can_share = filter.size > filter.stride / std::gcd(filter.stride, filter.dilation);
@@ -36,8 +44,10 @@ bool tiles_start_at_packets(const Problem& p, std::int64_t filters) {
 Options options_of(const Problem& p) {
   Options options = {.tile_w = even_pieces(p.out_width(), {4, 8, 14, 16, 30, 32, 62, 64, 126, 128, 256}),
                      .tile_h = even_pieces(p.out_height(), {1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 32}),
-                     .tile_n = up_to_covering({1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64},
-                                              p.out_height() * p.out_width() <= 128 ? p.batch : 1),
+                     .tile_n = up_to_covering(
+                         p.out_height() == 1 ? Sizes{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 16, 24, 32, 64}
+                                             : Sizes{1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64},
+                         p.out_height() * p.out_width() <= 128 ? p.batch : 1),
                      .splits = {1, 2, 3, 4, 8},
                      .plane_stages = {2, 3, 4, 6, 8, 12},
                      .operand_stages = stages_operand(p) ? Sizes{1, 2} : Sizes{0},
@@ -88,7 +98,7 @@ void add_schedule(Family& family, const Problem& p) {
 
        {"cluster_size", "SPLITS * SHARERS"},
        {"cluster_tiles",
-        "ceil_div(ceil_div(batch, TILE_N) * ceil_div(out_h, TILE_H) * ceil_div(out_w, TILE_W), SHARERS)"},
+        "ceil_div(ceil_div(images, TILE_N) * ceil_div(out_h, TILE_H) * ceil_div(out_w, TILE_W), SHARERS)"},
        {"rounds",
         "1 if SPLITS > 1 else ceil_div(cluster_tiles, max(device_sms // (filter_tiles * cluster_size), 1))"},
        // As few as can finish in that number of rounds.
@@ -139,17 +149,17 @@ void add_shared_memory(Family& family, const Problem& p) {
 void add_repacking(Family& family, const Problem& p) {
   family.let.emplace_back(
       "repack_blocks",
-      fmt::format("ceil_div(ceil_div(batch * height * width, 32) * ceil_div(padded_channels, {}), 8)",
+      fmt::format("ceil_div(ceil_div(images * height * width, 32) * ceil_div(padded_channels, {}), 8)",
                   32 / size_of(p.dtype)));
   family.valid_when.push_back({"repack_blocks < 2**31", "the blocks that repack are numbered along x alone"});
   family.scratch.push_back({.name = "x_copy",
                             .type = storage_of(p.dtype),
-                            .shape = {"batch", "height", "width", "padded_channels"},
+                            .shape = {"images", "height", "width", "padded_channels"},
                             .role = "workspace"});
   family.launches.push_back({.entry = "conv2d_repack",
                              .grid = {"repack_blocks"},
                              .block = {256},
-                             .args = {"batch", "x", "x_copy"},
+                             .args = {"image_count", "x", "x_copy"},
                              .overlap = p.overlap});
 }
 
@@ -161,21 +171,23 @@ void add_product(Family& family, const Problem& p, bool repacks) {
                                  .box = {"TILE_N", "span_h", "span_w", "TILE_C"},
                                  .swizzle = "line_bytes",
                                  .tf32 = p.dtype == DType::tf32,
-                                 .steps = {1, p.filter_y.stride, p.filter_x.stride, 1}}});
+                                 .steps = {1, p.filter_y.stride, p.filter_x.stride, 1},
+                                 .shape = {"images", "height", "width", "padded_channels"}}});
   }
   if (stages_operand(p)) {
     family.scratch.push_back(
         {.name = "operand_map",
          .tensor_map = TensorMap{.buffer = p.epilogue.staged_name(),
                                  .box = {"TILE_N", "staged_h", "box_w", "staged_f"},
-                                 .swizzle = fmt::format("staged_f * {}", size_of(p.out_dtype))}});
+                                 .swizzle = fmt::format("staged_f * {}", size_of(p.out_dtype)),
+                                 .shape = {"images", "out_h", "out_w", "filters"}}});
   }
   family.launches.push_back(
       {.entry = "conv2d_halo",
        .grid = {"blocks"},
        .block = {"threads"},
        .shared_memory = "shared_bytes",
-       .args = {"batch", has_pairs(p) ? "x" : "x_map", "packed", p.epilogue.argument(), "y",
+       .args = {"image_count", has_pairs(p) ? "x" : "x_map", "packed", p.epilogue.argument(), "y",
                 stages_operand(p) ? "operand_map" : "y", has_pairs(p) ? "w" : "packed"},
        .cluster = {"cluster_size"},
        .overlap = repacks || p.overlap});
@@ -211,8 +223,12 @@ std::vector<Rule> constraints(const Starts& starts) {
 }  // namespace
 }  // namespace halo
 
-std::optional<Family> halo_family(const Problem& p) {
-  if (!halo::fits(p)) return std::nullopt;
+std::optional<Family> halo_family(const Problem& layer) {
+  if (!halo::fits(layer)) return std::nullopt;
+  const std::int64_t images_of_each = halo::takes_rows_as_images(layer) ? layer.height : 1;
+  Problem p = layer;
+  p.batch *= images_of_each;
+  p.height /= images_of_each;
   const halo::Options options = halo::options_of(p);
   const halo::Starts starts = halo::choose_starts(p, options);
   if (starts.candidates.empty()) return std::nullopt;
@@ -236,19 +252,22 @@ std::optional<Family> halo_family(const Problem& p) {
                  {"SHARERS", {1, 2}},
                  param("PLANE_STAGES", options.plane_stages),
                  param("EVICT_X", halo::has_pairs(p) ? std::vector{false} : std::vector{false, true})},
-      .let = {{"packed_chunks", "filter_tiles * SPLITS * chunks * TILE_F * TILE_C"}},
+      .let = {{"images", fmt::format("batch * {}", images_of_each)},
+              {"packed_chunks", "filter_tiles * SPLITS * chunks * TILE_F * TILE_C"}},
       .macros = {{"repacks", repacks}, {"padded_channels", padded_channels}},
       .constraints = halo::constraints(starts),
       .valid_when = {{"alignment >= 16", "TMA needs it"},
-                     {"batch < 2**30 and cluster_tiles * filter_tiles * cluster_size < 2**30",
+                     {"images < 2**30 and cluster_tiles * filter_tiles * cluster_size < 2**30",
                       "images and tiles are numbered in 32 bits"}},
       .start = starts.candidates,
-      .scratch = {{.name = "packed",
+      .scratch = {{.name = "image_count", .type = "i64", .value = "images"},
+                  {.name = "packed",
                    .type = storage_of(p.dtype),
                    .shape = {"packed_chunks", "filter_h * filter_w"},
                    .role = "packed"}},
       .prepare = {strided_launch("conv2d_pack_halo_weights", "packed_chunks", {"w", "packed"})},
   };
+  if (images_of_each > 1) family.constants = {{"height", 1}, {"conv_h", 1}, {"out_h", 1}};
   if (halo::stages_operand(p))
     family.params.insert(family.params.end() - 2, param("OPERAND_STAGES", options.operand_stages));
   if (halo::has_pairs(p)) family.params.push_back({"LOADERS", {1, 2}});

@@ -32,7 +32,7 @@ std::optional<Family> then_pool(const Problem& problem) {
   if (!is_costly_to_fuse(problem.pool_y) && !is_costly_to_fuse(problem.pool_x)) return std::nullopt;
   const Problem unpooled = problem.without_pool();
   std::optional<Family> family = Describe(unpooled);
-  if (!family) return std::nullopt;
+  if (!family || !family->constants.empty()) return std::nullopt;  // The pool needs the true shape.
   family->constants = pool_constants(unpooled);
   add_pool(*family, problem);
   return family;
