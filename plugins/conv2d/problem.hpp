@@ -76,8 +76,8 @@ Table pool_constants(const Problem& problem);
 /// LATE.
 Table late_pool_constants(const Problem& problem);
 
-/// Families that leave the pool to a second launch. There are none unless its windows overlap or are padded,
-/// where a fused kernel computes sums several times, or does not fit.
+/// Families that leave the pool to a second launch. Each is offered if the fused kernel does not fit, or if
+/// it computes sums several times because the windows overlap or are padded.
 std::vector<Family> then_pool_families(const Problem& problem);
 /// One of those.
 std::optional<Family> patch_mma_then_pool_family(const Problem& problem);

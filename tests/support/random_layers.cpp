@@ -169,14 +169,17 @@ class LayerDice : Dice {
     if (pool > 1) keys += fmt::format("pool = {{ size = {}, stride = {}", pool, between(1, 3));
     if (pool > 1) keys += fmt::format(", padding = {} }}\n", between(0, 1));
     std::vector<int> taps, strides, dilations, padding;
-    const bool cuts_patches = chance(0.1);
+    const bool cuts_all_patches = chance(0.1), is_flat = chance(0.1);
     std::int64_t all_taps = 1;
     for (const char* side : {"height", "width"}) {
-      const int patch = 2 << between(0, 3);
+      // A filter of one row cuts the height into patches of one pixel.
+      const bool is_one_row = is_flat && taps.empty(), cuts_patches = cuts_all_patches || is_one_row;
+      const int patch = is_one_row ? 1 : 2 << between(0, 3);
       taps.push_back(cuts_patches ? patch : between(1, chance(0.85) ? 5 : 12));
       strides.push_back(cuts_patches ? patch : chance(0.6) ? 1 : between(2, chance(0.8) ? 3 : 9));
       dilations.push_back(cuts_patches || chance(0.75) ? 1 : between(2, 3));
-      const int before = cuts_patches ? 0 : between(0, 2), after = chance(0.7) ? before : between(0, 3);
+      const int before = cuts_patches ? 0 : between(0, 2),
+                after = is_one_row || chance(0.7) ? before : between(0, 3);
       padding.insert(padding.end(), {before, after});
       const int least =
           (taps.back() - 1) * dilations.back() + 1 + (pool - 1) * strides.back() - before - after;

@@ -72,7 +72,7 @@ __device__ __forceinline__ void preload(const DTYPE* packed, Weights weights, Sc
   constexpr unsigned alike_apart = Schedule::cluster_size * FILTER_TILES;
   const char* const first = first_share_of(packed, schedule);
 #pragma unroll 1
-  for (unsigned step = 0; step < early_steps; ++step)
+  for (unsigned step = 0; step != early_steps; ++step)
     load_step(weights, {step}, first + step * step_bytes, schedule);
 #pragma unroll 1
   for (int step = early_steps + blockIdx.x / alike_apart; step < smaller(steps, 128);

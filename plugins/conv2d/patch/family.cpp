@@ -17,10 +17,7 @@ namespace {
 Options options_of(const Problem& p) {
   Options options = {.patch_h = up_to_covering({1, 2, 3, 4}, p.out_height()),
                      .patch_w = up_to_covering({1, 2, 3, 4, 6, 8}, std::max<std::int64_t>(p.out_width(), 2))};
-  // With little shared memory, the weights of a pooled patch may fit only for a few filters.
-  Sizes most_filters = {32, 64, 128, 256};
-  if (p.gpu.shared_per_block < 128 << 10) most_filters.push_back(16);
-  for (const auto filters : even_pieces(p.filters, most_filters))
+  for (const auto filters : even_pieces(p.filters, {32, 64, 128, 256}))
     options.tile_f.push_back(filters == p.filters ? filters : round_up(filters, 8));
   for (const auto patch_w : options.patch_w)
     append(options.band_w, even_pieces(ceil_div(p.out_width(), patch_w), {16, 40, 128}));

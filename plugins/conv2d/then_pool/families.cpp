@@ -29,7 +29,8 @@ void add_pool(Family& family, const Problem& p) {
 
 template <std::optional<Family> (*Describe)(const Problem&)>
 std::optional<Family> then_pool(const Problem& problem) {
-  if (!is_costly_to_fuse(problem.pool_y) && !is_costly_to_fuse(problem.pool_x)) return std::nullopt;
+  const bool is_costly = is_costly_to_fuse(problem.pool_y) || is_costly_to_fuse(problem.pool_x);
+  if (!problem.pooled() || (!is_costly && Describe(problem))) return std::nullopt;
   const Problem unpooled = problem.without_pool();
   std::optional<Family> family = Describe(unpooled);
   if (!family || !family->constants.empty()) return std::nullopt;  // The pool needs the true shape.
