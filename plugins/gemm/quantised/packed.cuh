@@ -25,6 +25,11 @@ static_assert(zeros_start + has_zeros * sizeof(PackedZero) * spans * BLOCK_N <= 
                   RUN_BYTES % 16 == 0,
               "the host lays out a run in another way");
 
+/// From a run to that of the next tile, and of the next step. With BY_STEP, the blocks together go through
+/// the buffer from front to back.
+constexpr i64 tile_stride = (BY_STEP ? 1 : most_steps) * i64{RUN_BYTES};
+constexpr i64 step_stride = (BY_STEP ? tiles_n : 1) * i64{RUN_BYTES};
+
 /// The terms group by group, each group padded to whole spans.
 struct Order {
   const int* table;  ///< Only with g_idx: the term at each place, and then the number of steps.

@@ -50,22 +50,23 @@ double clocks_of(const Problem& p, const MmaChoice& t) {
 
   // One turn of a block. A scheduler with few warps cannot hide their latencies.
   const double spans = real(t.strips * ceil_div(t.terms, longest_span(p)));
-  const double unpacking = t.scales_sums != 0 ? fragments * (p.bits == 4 ? 6 : 13) + spans * (8 + 8 * bands)
-                                              : fragments * (p.bits == 4 ? 15 : 20);
+  const double unpacking = t.scales_sums != 0 ? fragments * (p.bits == 4 ? 7 : 16) + spans * (8 + 8 * bands)
+                                              : fragments * (p.bits == 4 ? 14 : 19);
   const double products = (fragments + real(t.scales_sums * t.terms / 16)) * bands;
-  const double of_warp = unpacking + 5.4 * products + 9 * bands * real(t.terms / 32) + 40;
+  const double of_warp = unpacking + 5.2 * products + 9 * bands * real(t.terms / 32) + 40;
   const double turn = of_warp * (real(ceil_div(resident * t.warps(), 4)) + 0.7) / real(resident);
 
-  const double memory = p.gpu.memory_clocks_by_tma(run * real(ceil_div(p.n, t.columns())) *
-                                                   real(ceil_div(padded_terms(p), t.terms)));
+  const double memory = p.gpu.memory_clocks_by_loads(run * real(ceil_div(p.n, t.columns())) *
+                                                     real(ceil_div(padded_terms(p), t.terms)));
   const double from_l2 = real(of_sm * turns * t.warps_k) * (run + a_bytes) / 33;
-  const double waiting = real(ceil_div(of_sm, resident)) * (real(turns) / real(t.stages - 1) + 1) * 800;
+  const double waiting = real(ceil_div(of_sm, resident)) * (real(turns) / real(t.stages - 1) + 1) * 650;
   // Memory serves all of a ring's first loads together, so a deep ring starts late.
-  const double starting = 0.2 * memory * std::min(1.0, real((t.stages - 1) * resident) / real(of_sm * turns));
-  const double adding = t.warps_k * t.splits == 1 ? 0 : real(10 * of_sm * t.warps_k * t.pieces());
+  const double starting =
+      0.33 * memory * std::min(1.0, real((t.stages - 1) * resident) / real(of_sm * turns));
+  const double adding = t.warps_k * t.splits == 1 ? 0 : real(12 * of_sm * t.warps_k * t.pieces());
   const bool strands_sms = t.splits > 2 && t.shared_bytes(p) > p.gpu.shared_per_sm / 2;
   return blended({memory, from_l2, waiting, real(of_sm * turns) * turn}) + starting +
-         0.3 * real(resident) * turn + adding + (t.splits > 1 ? 500 : 0) + (strands_sms ? 1100 : 0);
+         0.3 * real(resident) * turn + adding + (t.splits > 1 ? 600 : 0) + (strands_sms ? 1100 : 0);
 }
 
 }  // namespace
@@ -125,8 +126,6 @@ std::optional<Family> mma_family(const Problem& p) {
       .valid_when = tiled_validity("blocks"),
   };
   for (const MmaChoice& start : ranking.best({.most = 16, .most_slowdown = 1.5, .leaders = 4})) {
-    // Neither way of loading is always the faster.
-    const bool is_bulk = has_bulk_copies && family.start.size() % 3 != 1;
     family.start.push_back({{"BLOCK_M", start.rows},
                             {"STRIPS", start.strips},
                             {"SCALE_SUMS", start.scales_sums != 0},
@@ -135,8 +134,8 @@ std::optional<Family> mma_family(const Problem& p) {
                             {"BLOCK_K", start.terms},
                             {"SPLITS", start.splits},
                             {"STAGES", start.stages},
-                            {"BULK", is_bulk},
-                            {"EVICT_B", reads_b_once && is_bulk}});
+                            {"BULK", has_bulk_copies},
+                            {"EVICT_B", reads_b_once}});
   }
   add_packing(family, p);
   family.launches.push_back(

@@ -75,7 +75,7 @@ struct Loader {
 
   __device__ __forceinline__ void load_weights(int stage, int step) const {
     char* const to = team.memory + stage * stage_bytes + a_bytes;
-    const char* const from = runs + i64{step} * RUN_BYTES;
+    const char* const from = runs + step * step_stride;
     if constexpr (BULK) {
       if (!team.leads()) return;
       landed(stage).arrive_expecting(RUN_BYTES);
@@ -234,7 +234,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   const int first_column = tile.column * BLOCK_N, split = blockIdx.x % SPLITS;
   const int first_step = split * WARPS_K + team.index, steps = order.steps();
 
-  const Loader loader{team, packed + i64{tile.column} * most_steps * RUN_BYTES, a + first_row * a_terms,
+  const Loader loader{team, packed + tile.column * tile_stride, a + first_row * a_terms,
                       static_cast<int>(smaller<i64>(m - first_row, BLOCK_M))};
   fill_ring(loader, first_step, steps);
 

@@ -90,7 +90,7 @@ Sizes heights_of(const Problem& p) {
 std::optional<Family> wgmma_family(const Problem& p) {
   if (!suits_tensor_cores(p)) return std::nullopt;
   const Sizes slabs = {1, 2}, consumers = {1, 2, 3, 4}, clusters = {1, 2, 4}, splits = {1, 2, 4, 8};
-  const Sizes batches = {1, 2, 4}, blocks_per_sm = {1, 2, 4};
+  const Sizes batches = {1, 2, 4}, blocks_per_sm = {1, 2, 4}, stages = {3, 4, 6, 16};
   Ranking<WgmmaChoice> ranking;
   for_each_combination(
       [&](std::int64_t blocks, auto... values) {
@@ -115,17 +115,19 @@ std::optional<Family> wgmma_family(const Problem& p) {
                  param("BLOCK_K", step_sizes(p)),
                  param("BATCH", batches),
                  param("BLOCKS_PER_SM", blocks_per_sm),
+                 param("STAGES", stages),
                  param("PREFETCH", reads_b_once ? Sizes{0, 2, 4} : Sizes{0}),
                  {"EVICT_B", reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}},
       .let = {{"BLOCK_N", t.columns().text},
               {"registers", t.registers().text},
+              {"most_stages", t.stages(p, "device_shared_memory", "BLOCKS_PER_SM").text},
               {"cluster_size", "CLUSTER_N * SPLITS"},
               {"cluster_tiles", "ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N * CLUSTER_N)"},
               // A cluster must lie within one group of SMs, so those of four or more leave some idle.
               {"usable_sms", "device_sms if cluster_size <= 2 else device_sms * 10 // 11"},
               {"rounds", "ceil_div(cluster_tiles, max(1, BLOCKS_PER_SM * usable_sms // cluster_size))"}},
       .macros = {{"block_n", "BLOCK_N"},
-                 {"ring_stages", t.stages(p, "device_shared_memory", "BLOCKS_PER_SM").text},
+                 {"ring_stages", "min(STAGES, most_stages)"},
                  {"trades_registers", "CONSUMERS in [2, 3] and registers > 96 + 24 * (4 - CONSUMERS)"},
                  {"threads", "128 * CONSUMERS + (128 if trades_registers else 64)"}},
       .constraints =
@@ -144,10 +146,17 @@ std::optional<Family> wgmma_family(const Problem& p) {
            {"BLOCKS_PER_SM == 1 or (registers * ceil_div(BLOCKS_PER_SM * (4 * CONSUMERS + 2), 4) <= 512 and "
             "cluster_tiles * cluster_size > (BLOCKS_PER_SM - 1) * device_sms)",
             "an SM must have the registers for so many blocks, and the problem must have the tiles"},
-           {"ring_stages >= 3", "three stages must fit in shared memory"}},
+           {"most_stages >= 3", "three stages must fit in shared memory"},
+           {"STAGES == 16 or STAGES < most_stages", "16 stands for as many as fit"}},
       .valid_when = {{"alignment >= 16", "TMA needs it"}, plugin::hopper::numbered_in_32_bits()},
   };
   for (const WgmmaChoice& start : ranking.best({.most = 16, .most_slowdown = 1.5, .leaders = 4})) {
+    // Memory is fastest with few bytes in flight for each SM.
+    const std::int64_t enough =
+        1 + ceil_div(40 << 10, start.blocks_per_sm * run_bytes(p, start.columns(), start.terms));
+    const std::int64_t depth = up_to_covering(stages, enough).back();
+    const bool is_shallow =
+        reads_b_once && depth < start.stages(p, p.gpu.shared_per_block, start.blocks_per_sm);
     family.start.push_back({{"BLOCK_M", start.rows},
                             {"SLABS", start.slabs},
                             {"CONSUMERS", start.consumers},
@@ -157,6 +166,7 @@ std::optional<Family> wgmma_family(const Problem& p) {
                             {"BLOCK_K", start.terms},
                             {"BATCH", start.batch},
                             {"BLOCKS_PER_SM", start.blocks_per_sm},
+                            {"STAGES", is_shallow ? depth : 16},
                             {"PREFETCH", reads_b_once ? 2 : 0},
                             {"EVICT_B", reads_b_once}});
   }

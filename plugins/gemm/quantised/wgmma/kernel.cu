@@ -60,7 +60,7 @@ struct Schedule {
 __device__ __forceinline__ void load_weights(const Stages& ring, const Schedule& schedule,
                                              const char* packed) {
   const Position end = schedule.for_each_stage([&](Tile tile, int step, Position position) {
-    const char* const run = packed + (i64{smaller(tile.column, tiles_n - 1)} * most_steps + step) * RUN_BYTES;
+    const char* const run = packed + smaller(tile.column, tiles_n - 1) * tile_stride + step * step_stride;
     ring.claim(position, a_bytes + RUN_BYTES);
     load_run(ring.at(position) + a_bytes, run, ring.full(position));
   });
@@ -149,9 +149,9 @@ __global__ void __launch_bounds__(THREADS, 1)
   block.set_up([&] { a.prefetch(); }, [&](int readers) { ring.init(readers * CLUSTER_N); });
   // The first runs set out for L2 while the block or its cluster meets.
   if (block.is_producer(1)) {
-    const i64 first = i64{smaller(schedule.tile(0).column, tiles_n - 1)} * most_steps;
+    const char* const first = packed + smaller(schedule.tile(0).column, tiles_n - 1) * tile_stride;
     for (int i = 0, step = schedule.split; i < PREFETCH && step < schedule.steps; ++i, step += SPLITS)
-      prefetch_bulk(packed + (first + step) * RUN_BYTES, RUN_BYTES);
+      prefetch_bulk(first + step * step_stride, RUN_BYTES);
   }
   __syncwarp();
   sync_cluster<cluster_size>();
