@@ -237,6 +237,10 @@ __global__ void __launch_bounds__(THREADS, 1)
   const Loader loader{team, packed + tile.column * tile_stride, a + first_row * a_terms,
                       static_cast<int>(smaller<i64>(m - first_row, BLOCK_M))};
   fill_ring(loader, first_step, steps);
+  // All blocks want the same few rows at once, so none of them would find its next step in L2.
+  if (const i64 term = (i64{threadIdx.x} * gridDim.x + blockIdx.x) * 64;
+      !GATHERS_A && tiles_m == 1 && term < m * K)
+    prefetch_to_l2(a + term);
 
   char* const after_teams = shared_memory() + WARPS_K * TEAM_BYTES;
   const Inbox inbox{after_teams, {shared_address(after_teams + Inbox::inbox_bytes)}, split, 0, 1};
