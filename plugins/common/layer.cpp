@@ -76,7 +76,7 @@ Key activation_key(Activation fallback, std::string help) {
 Key f32_on_tensor_cores_key() {
   return {.name = "f32_on_tensor_cores",
           .type = "boolean",
-          .help = "Whether f32 may run on tensor cores, at full accuracy. By default, it may",
+          .help = "Whether f32 sums of 64 terms or more may run on tensor cores. By default, they may",
           .optional = true};
 }
 
@@ -94,9 +94,11 @@ Activation read_activation(const KeyReader& keys) {
   return static_cast<Activation>(keys.choice("activation", activation_key({}, "").choices));
 }
 
-bool read_on_tensor_cores(const KeyReader& keys) {
-  return read_dtype(keys) != DType::f32 || !keys.has("f32_on_tensor_cores") ||
-         keys.boolean("f32_on_tensor_cores");
+bool read_on_tensor_cores(const KeyReader& keys, std::int64_t terms) {
+  // A product of tf32 pairs is a few last bits off. Only in sums this long does plain f32 round off more.
+  constexpr std::int64_t fewest_terms = 64;
+  const bool is_allowed = !keys.has("f32_on_tensor_cores") || keys.boolean("f32_on_tensor_cores");
+  return read_dtype(keys) != DType::f32 || (is_allowed && terms >= fewest_terms);
 }
 
 std::string precision_of(DType type, bool on_tensor_cores) {

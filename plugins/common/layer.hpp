@@ -25,8 +25,8 @@ Key f32_on_tensor_cores_key();
 DType read_dtype(const KeyReader& keys);
 DType read_out_dtype(const KeyReader& keys);
 Activation read_activation(const KeyReader& keys);
-/// Whether families on tensor cores are offered.
-bool read_on_tensor_cores(const KeyReader& keys);
+/// Whether families on tensor cores are offered, for a layer whose shortest sums have so many `terms`.
+bool read_on_tensor_cores(const KeyReader& keys, std::int64_t terms);
 
 /// The `precision` of a layer of products, which sets its roofline.
 std::string precision_of(DType type, bool on_tensor_cores);

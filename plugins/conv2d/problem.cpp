@@ -153,7 +153,6 @@ Problem parse_problem(const Json& json) {
       .activation = read_activation(keys),
       .epilogue = read_epilogue(json, read_out_dtype(keys)),
       .overlap = keys.boolean("overlap"),
-      .on_tensor_cores = read_on_tensor_cores(keys),
   };
   read_filter(keys, p.filter_y, p.filter_x);
   read_pool(keys, p.pool_y, p.pool_x);
@@ -176,6 +175,7 @@ Problem parse_problem(const Json& json) {
   check_buffer_size(
       "the output before pooling",
       {{"batch", p.batch}, {"filters", p.filters}, {"height", p.conv_height()}, {"width", p.conv_width()}});
+  p.on_tensor_cores = read_on_tensor_cores(keys, p.sum_length());
   return p;
 }
 

@@ -23,7 +23,7 @@ Problem parse_problem(const Json& json) {
   check_buffer_size("A", {{"batch_count", p.batch_count}, {"m", p.m}, {"k", p.k}});
   check_buffer_size("B", {{"batch_count", p.batch_count}, {"n", p.n}, {"k", p.k}});
   check_buffer_size("C", {{"batch_count", p.batch_count}, {"m", p.m}, {"n", p.n}});
-  return {p, keys.boolean("overlap"), keys.boolean("weights"), read_on_tensor_cores(keys)};
+  return {p, keys.boolean("overlap"), keys.boolean("weights"), read_on_tensor_cores(keys, p.k)};
 }
 
 }  // namespace tilesmith::plugin::gemm

@@ -18,7 +18,6 @@ Problem parse_problem(const Json& json) {
       .activation = read_activation(keys),
       .epilogue = read_epilogue(json, read_out_dtype(keys), /*keeps_bias=*/true),
       .overlap = keys.boolean("overlap"),
-      .on_tensor_cores = read_on_tensor_cores(keys),
   };
   for (const EpilogueOperand& operand : p.epilogue.operands) {
     if (operand.kind == OperandKind::image_channel)
@@ -36,6 +35,7 @@ Problem parse_problem(const Json& json) {
   for (std::size_t i = 0; i < p.layers(); ++i) {
     check_buffer_size("a weight matrix", {{"widths", p.widths[i]}, {"widths", p.widths[i + 1]}});
   }
+  p.on_tensor_cores = read_on_tensor_cores(keys, *std::min_element(p.widths.begin(), p.widths.end() - 1));
   return p;
 }
 

@@ -78,6 +78,8 @@ class GpuF32 : public OnGpu {
     const std::string last =
         "plugin = 'conv2d'\nlayout = 'nhwc'\nbatch = 3\nheight = 16\nwidth = 12\nfilters = 50\n";
     return {prepare("plugin = 'gemm'\nm = 200\nn = 150\nk = 300\nbatch_count = 2", 300),
+            // The shortest sums that get these families.
+            prepare("plugin = 'gemm'\nm = 50\nn = 150\nk = 64", 64),
             prepare("plugin = 'gemm'\nm = 20\nn = 37\nk = 1501\nlayout = 'tn'\nweights = true", 1501),
             prepare(conv + "channels = 37\nfilters = 70\npadding = 1", 333),
             prepare(conv + "channels = 96\nfilters = 48\ngroups = 3\nstride = 2\nlayout = 'nhwc'", 288),

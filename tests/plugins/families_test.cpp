@@ -139,14 +139,16 @@ TEST_F(Families, Sm80GetsTensorCoresForTheSuiteAndIsToldWhatNeedsHopper) {
         EXPECT_EQ(family["candidates"], 0);
         EXPECT_THAT(family.dump(), HasSubstr("Hopper"));
       }
-      EXPECT_GT(on_mma, 0) << problem["name"];
+      const bool has_short_f32_sums = problem["name"] == "fashion1-f32";
+      EXPECT_EQ(on_mma == 0, has_short_f32_sums) << problem["name"];
     }
   }
 }
 
 TEST_F(Families, F32UsesTensorCoresUnlessAKeySaysNotTo) {
   const std::map<std::string, std::set<std::string>> on_tensor_cores{
-      {"plugin = 'gemm'\nm = 64\nn = 64\nk = 4096", {"mma", "mma_split_k", "repacked", "wgmma_split_k"}},
+      {"plugin = 'gemm'\nm = 64\nn = 64\nk = 4096",
+       {"mma", "mma_split_k", "skinny", "repacked", "wgmma_split_k"}},
       {"plugin = 'mlp'\nbatch = 64\nwidths = [64, 64, 8]", {"mma_chain", "wgmma_chain"}},
       {"plugin = 'conv2d'\nbatch = 2\nchannels = 32\nheight = 8\nwidth = 8\nfilters = 32\nfilter_size = 3",
        {"mma", "halo"}}};
@@ -161,6 +163,20 @@ TEST_F(Families, F32UsesTensorCoresUnlessAKeySaysNotTo) {
     EXPECT_EQ(added, expected);
     EXPECT_EQ(with.families.front().precision, "tf32x3");
     EXPECT_EQ(without.families.front().precision, "f32");
+  }
+}
+
+TEST_F(Families, F32SumsOfUnder64TermsStayOffTensorCores) {
+  for (const int terms : {63, 64}) {
+    for (const char* keys :
+         {"plugin = 'gemm'\nm = 99\nn = 99\nk = {}", "plugin = 'mlp'\nbatch = 99\nwidths = [99, {}, 8]",
+          "plugin = 'conv2d'\nbatch = 1\nchannels = {}\nheight = 8\nwidth = 8\nfilters = 8\nfilter_size = "
+          "1"}) {
+      const Problem problem =
+          problems("[[layer]]\nname = 'f32'\n" + fmt::format(fmt::runtime(keys), terms)).front();
+      const auto is_on_mma = [](const Description& family) { return family.name.starts_with("mma"); };
+      EXPECT_EQ(std::ranges::any_of(problem.families, is_on_mma), terms == 64) << keys;
+    }
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "common/device/async_copy.cuh"
 #include "common/device/numeric.cuh"
+#include "common/device/tf32_pair.cuh"
 
 #define MMA_OF_TYPE(types)                                                                                  \
   asm("mma.sync.aligned.m16n8" types ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
@@ -60,4 +61,15 @@ __device__ __forceinline__ void multiply_add(float (&sums)[4], const unsigned (&
           {widen_pair(b[half]), widen_pair(b[half] >> 16)});
     }
   }
+}
+
+/// For factors of f32.
+__device__ __forceinline__ void multiply_add(float (&sums)[4], const tf32_pair::Pairs<4>& a,
+                                             const tf32_pair::Pairs<2>& b) {
+  float fresh[4] = {};
+  multiply_add<tf32>(fresh, a.low, b.high);
+  multiply_add<tf32>(fresh, a.high, b.low);
+  multiply_add<tf32>(fresh, a.high, b.high);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) tf32_pair::add_fresh(sums[i], fresh[i]);
 }

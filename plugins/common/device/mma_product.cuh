@@ -163,14 +163,7 @@ struct BlockProduct {
     for (int i = 0; i < Down; ++i) {
       const auto rows = tf32_pair::split(a.quarters[i]);
 #pragma unroll
-      for (int j = 0; j < Across; ++j) {
-        float fresh[4] = {};
-        multiply_add<tf32>(fresh, rows.low, columns[j].high);
-        multiply_add<tf32>(fresh, rows.high, columns[j].low);
-        multiply_add<tf32>(fresh, rows.high, columns[j].high);
-#pragma unroll
-        for (int k = 0; k < 4; ++k) tf32_pair::add_fresh(sums[i][j][k], fresh[k]);
-      }
+      for (int j = 0; j < Across; ++j) multiply_add(sums[i][j], rows, columns[j]);
     }
   }
 

@@ -1,7 +1,8 @@
-// Products of f32 on tensor cores, at full accuracy.
+// Products of f32 on tensor cores. One keeps about 21 bits, so it suits sums that are long enough to lose
+// more than that in plain f32.
 //
 // A factor is split into a pair of tf32 values, high and low. Three products of those stand in for the f32
-// product, since low * low is below its last bit. Tensor cores truncate as they add. So a few terms at a time
+// product, and low * low is left out. Tensor cores truncate as they add. So a few terms at a time
 // go into fresh sums, with the small products first, and those are then added in f32.
 //
 // Tensor cores would drop bits of a tiny factor, so all factors are scaled up until none is tiny. Then only

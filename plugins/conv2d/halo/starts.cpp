@@ -168,8 +168,8 @@ void offer(Rankings& rankings, const Problem& p, const Options& options, const B
                                     : 0;
   const std::int64_t loaders = !has_pairs(p) ? 0 : alone > products / 2 ? 2 : 1;
   const double splitting = loaders == 2 ? 0.55 * alone : alone;
-  const double main =
-      std::max({products, splitting, (x_bytes + w_bytes + operand_bytes) / image_intake, 1500 / lead});
+  const double main = std::max(
+      {products + alone / 8, splitting, (x_bytes + w_bytes + operand_bytes) / image_intake, 1500 / lead});
   // An only slot is refilled at the end of its epilogue, and the next one then waits for memory.
   const double own =
       operand_stages * slabs == 1 && rounds > 1 ? std::max(main, 1500.0) + epilogue : main + epilogue;

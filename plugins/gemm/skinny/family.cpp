@@ -6,9 +6,14 @@ namespace {
 
 constexpr std::int64_t most_rows = 64;
 
-/// Its sums, a turn's loads and its row pointers, with some to spare.
+/// The pairs of f32 take some too.
+std::int64_t spare_registers(const Problem& p) {
+  return p.dtype == DType::f32 ? 48 : 16;
+}
+
+/// Its sums, a turn's loads and its row pointers.
 constexpr std::int64_t registers(std::int64_t rows, std::int64_t columns, std::int64_t steps) {
-  return rows * columns / 32 + (2 * steps + 1) * (rows + columns) / 4 + 16;
+  return rows * columns / 32 + (2 * steps + 1) * (rows + columns) / 4;
 }
 
 std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const Sizes& widths,
@@ -21,7 +26,8 @@ std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const S
                          (starts.empty() || (warps > 2 && blocks * warps >= 4 * p.gpu.sms));
       Sizes fitting = steps;
       std::erase_if(fitting, [&](std::int64_t count) {
-        return registers(rows, width, count) > std::min<std::int64_t>(255, 2048 / warps) ||
+        return registers(rows, width, count) + spare_registers(p) >
+                   std::min<std::int64_t>(255, 2048 / warps) ||
                (warps > 2 && (warps - 1) * count * 64 >= p.k * size_of(p.dtype));
       });
       if (!suits || fitting.empty() || warps * rows * (width + 4) > 16 << 10) continue;
@@ -39,7 +45,7 @@ std::vector<Table> start_candidates(const Problem& p, std::int64_t rows, const S
 
 std::optional<Family> skinny_family(const Problem& p) {
   const std::int64_t row_bytes = p.k * size_of(p.dtype);
-  if (p.m > most_rows || p.dtype == DType::f32 || !p.has_packets_along_k()) return std::nullopt;
+  if (p.m > most_rows || !p.on_tensor_cores || !p.has_packets_along_k()) return std::nullopt;
 
   const Sizes heights = up_to_covering({8, 16, 32, 64}, p.m), widths = up_to_covering({16, 32, 64}, p.n);
   const Sizes steps = up_to_covering({1, 2, 4, 8}, ceil_div(row_bytes, 64));
@@ -52,7 +58,8 @@ std::optional<Family> skinny_family(const Problem& p) {
                  {"EVICT_B", {false, true}}},
       .let = {{"blocks", "batch_count * ceil_div(m, BLOCK_M) * ceil_div(n, BLOCK_N)"},
               {"row_bytes", row_bytes},
-              {"registers", "BLOCK_M * BLOCK_N // 32 + (2 * STEPS + 1) * (BLOCK_M + BLOCK_N) // 4 + 16"},
+              {"registers", "BLOCK_M * BLOCK_N // 32 + (2 * STEPS + 1) * (BLOCK_M + BLOCK_N) // 4 + spare"},
+              {"spare", spare_registers(p)},
               {"shared_bytes", "4 * WARPS * BLOCK_M * (BLOCK_N + 4)"}},
       .constraints = {{"device_arch >= 80", "it needs mma.sync of these shapes"},
                       {"2 * BLOCK_M >= m", "each tile of rows reads all of B again"},

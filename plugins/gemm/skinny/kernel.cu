@@ -27,6 +27,16 @@ struct Rows {
   }
 };
 
+/// The compiler splits each factor of f32 only once.
+template <class Element>
+__device__ __forceinline__ void multiply(float (&sums)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  if constexpr (is_same<Element, f32>) {
+    multiply_add(sums, tf32_pair::split(a), tf32_pair::split(b));
+  } else {
+    multiply_add<Element>(sums, a, b);
+  }
+}
+
 /// All of a turn's loads start before its first product.
 __device__ __forceinline__ void take_turn(WarpSums& sums, const Rows<groups_m>& a, const Rows<groups_n>& b,
                                           int term) {
@@ -52,8 +62,8 @@ __device__ __forceinline__ void take_turn(WarpSums& sums, const Rows<groups_m>& 
 #pragma unroll
       for (int i = 0; i < groups_m; ++i) {
         const Words& row = from_a[half / 2][i];
-        multiply_add<DTYPE>(sums[j][i], {word(top, 0), word(bottom, 0), word(top, 1), word(bottom, 1)},
-                            {word(row, 0), word(row, 1)});
+        multiply<DTYPE>(sums[j][i], {word(top, 0), word(bottom, 0), word(top, 1), word(bottom, 1)},
+                        {word(row, 0), word(row, 1)});
       }
     }
   }
@@ -99,6 +109,11 @@ __global__ void __launch_bounds__(32 * WARPS, 1)
     float sum = 0;
 #pragma unroll
     for (int warp = 0; warp < WARPS; ++warp) sum += shared[(warp * BLOCK_M + row) * pitch + column];
+    if (is_same<DTYPE, f32> && tf32_pair::is_lost(sum)) {
+      const DTYPE *left = a + (matrix * m + first_row + row) * K,
+                  *right = b + (matrix * N + first_column + column) * K;
+      sum = tf32_pair::plain_sum(0, K, [&](int k) { return float2{to_float(left[k]), to_float(right[k])}; });
+    }
     const i64 output = (matrix * m + first_row + row) * N + first_column + column;
     c[output] = from_float<OUT_DTYPE>(finish.at(output, sum, offset, scale));
   }
