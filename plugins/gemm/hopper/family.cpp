@@ -98,6 +98,15 @@ void add_product(Family& family, const Problem& p, const Options& options) {
                      p.overlap || repacks_in_call(p)));
 }
 
+/// With so few columns, the time is that of reading A from memory.
+void add_runs_of_a(Family& family, const Problem& p) {
+  const bool streams_a = p.dtype == DType::f32 && p.n <= 32 && p.m > 256 && p.k >= 1024;
+  family.macros.emplace_back("run_of_a", streams_a ? Value("RUN_A") : Value(1));
+  if (!streams_a) return;
+  family.params.push_back({"RUN_A", {1, 2, 4, 8, 16}});
+  for (Table& start : family.start) start.emplace_back("RUN_A", 8);
+}
+
 /// Of `gemm/<name>/kernel.cu`, which is built on product.cuh. It searches these counts of `parts` of k.
 std::optional<Family> describe(const Problem& p, const std::string& name, const Sizes& parts) {
   if (!p.on_tensor_cores || parts.empty()) return std::nullopt;
@@ -113,6 +122,7 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
                    .start = starts,
                    .scratch = {finish_argument(p)}};
   add_tiling(family, product);
+  add_runs_of_a(family, p);
   add_shared_memory(family, product, options);
   if (!reads_in_place(p)) add_repacking(family, p, options);
   if (parts.front() > 1) family.scratch.push_back(parts_workspace());
