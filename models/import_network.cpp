@@ -11,6 +11,7 @@
 #include "models/graph/network_config.hpp"
 #include "models/import_files.hpp"
 #include "models/sizes.hpp"
+#include "models/translate/token_counts.hpp"
 #include "models/translate/translate.hpp"
 
 namespace tilesmith::importing {
@@ -48,6 +49,23 @@ Translation translate_model(const Model& model, const ImportOptions& options, co
     items.compare_with(*earlier, past);
   }
   return translate(items, dtype);
+}
+
+void check_token_counts(const Model& model, const InputSizes& sizes) {
+  const auto graph_at = [&](std::int64_t length, std::int64_t spare) {
+    return model.graph(sizes.with_length(length, spare).at(1), /*folds_tables=*/true);
+  };
+  const std::int64_t length = sizes.largest_length(), past = sizes.cache - length;
+  const Network full(model, graph_at(length, 0));
+  Items items(full, 1);
+  std::optional<Network> shorter, earlier, empty;
+  OtherCounts others;
+  if (sizes.max_length > 0) others.shorter = &shorter.emplace(model, graph_at(kShortLength, 0));
+  if (sizes.cache > 0) {
+    others.empty = &empty.emplace(model, graph_at(length, past));
+    items.compare_with(earlier.emplace(model, graph_at(length, 1)), past);
+  }
+  require_linear_counts(items, others);
 }
 
 /// Compares the lowered `graph` with the same model at a short length.
@@ -89,6 +107,7 @@ struct ImportedNetwork {
                                    sizes.batches.front(), sizes.lengths.empty() ? 1 : sizes.lengths.front()};
       graph::lower(translation.graph, choices);
       if (sizes.max_length > 0) free_length(translation.graph, model, options, sizes, choices);
+      if (sizes.max_length > 0 || sizes.cache > 0) check_token_counts(model, sizes);
       config = graph::network_config(std::move(translation.graph), choices, sizes.batches, sizes.lengths,
                                      weights_file(options).filename());
       const std::size_t inputs = model.input_sides().size() + (sizes.cache > 0 ? 1 : 0);

@@ -100,6 +100,9 @@ InputSizes choose_sizes(const Model& model, const ImportOptions& options, std::v
   std::vector<std::string> names;
   InputSizes chosen{.batch_names = batch_names, .others = options.sizes};
   if (options.counts_tokens()) choose_lengths(model, options, chosen);
+  if (chosen.length_names.size() > 1)
+    notes.push_back(fmt::format("'{}' are all taken to be the length; fix one with --dim NAME=SIZE",
+                                fmt::join(chosen.length_names, "' and '")));
   for (const auto& [name, size] : usual) {
     names.push_back(name);
     if (!batch_names.contains(name) && chosen.others.try_emplace(name, size).second)

@@ -162,11 +162,26 @@ class LengthFinder {
         continue;
       }
       require(use.view.strides == alike.view.strides, kAlongTokens);
-      if (use.view.offset == alike.view.offset) continue;
-      use.view.offset -= graph_.count(use.tensor);
-      require(is_per_token(use.tensor) && use.view.offset == alike.view.offset - other_.count(alike.tensor),
-              kAlongTokens);
+      if (use.view.offset != alike.view.offset) {
+        use.view.offset -= graph_.count(use.tensor);
+        require(is_per_token(use.tensor) && use.view.offset == alike.view.offset - other_.count(alike.tensor),
+                kAlongTokens);
+      }
+      require(!is_per_token(use.tensor) || fits_one_token(operation, use),
+              "it reads a token that a call of one token does not have");
     }
+  }
+
+  /// A negative offset counts from the end.
+  bool fits_one_token(const Operation& operation, const Use& use) const {
+    const View& view = use.view;
+    const std::int64_t count = graph_.count(use.tensor) / most_;
+    std::int64_t first = view.offset < 0 ? count + view.offset : view.offset, last = first;
+    for (std::size_t axis = walks_length(graph_, operation, use) ? 1 : 0; axis < view.shape.size(); ++axis) {
+      const std::int64_t reach = (view.shape[axis] - 1) * view.strides[axis];
+      (reach < 0 ? first : last) += reach;
+    }
+    return first >= 0 && last < count;
   }
 
   void pair_attentions(const Operation& attention, const Operation& twin) const {

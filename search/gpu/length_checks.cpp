@@ -12,6 +12,8 @@ namespace {
 /// A size and a length.
 using Sizes = std::pair<std::int64_t, std::int64_t>;
 
+constexpr std::int64_t kPastWideTile = 67;
+
 /// The nearest lengths that `valid_when` allows to: the least, those just past tiles of 16 and 64, the tuned
 /// one's neighbours, and the largest two. A few items show whether they lie the right distance apart.
 std::set<Sizes> edges_of(Description family, const Assignment& values) {
@@ -25,7 +27,7 @@ std::set<Sizes> edges_of(Description family, const Assignment& values) {
       return false;
     }
   };
-  const std::vector<Sizes> searches{{1, 1},         {17, 1},        {67, 1},   {tuned - 1, -1},
+  const std::vector<Sizes> searches{{1, 1},         {17, 1},        {kPastWideTile, 1}, {tuned - 1, -1},
                                     {tuned + 1, 1}, {most - 1, -1}, {most, -1}};
   std::set<Sizes> edges;
   for (const auto& [from, step] : searches) {
@@ -40,6 +42,19 @@ std::set<Sizes> edges_of(Description family, const Assignment& values) {
     }
   }
   return edges;
+}
+
+/// They show what random inputs do not, such as a prompt that meets an empty cache.
+void check_exact_inputs(Device& device, const Description& family, const Build& build, Stage& stage) {
+  for (const InputSet& inputs : family.exact_inputs) {
+    device.clear();
+    try {
+      device.learn(inputs);
+    } catch (const CandidateFault&) {
+      continue;  // As at the tuned size, inputs that the reference cannot take are dropped.
+    }
+    device.check_on(stage.enter(build).id, inputs);
+  }
 }
 
 }  // namespace
@@ -70,13 +85,19 @@ std::vector<std::string> check_lengths(Stage& stage, const std::vector<Placing*>
       };
       try {
         stage.load(size, nullptr, length);
-        stage.enter(make_build(family_of(placing).at_length(length), placing->candidate->values, size,
-                               stage.rig().info()));
+        const Build build = make_build(family_of(placing).at_length(length), placing->candidate->values, size,
+                                       stage.rig().info());
+        stage.enter(build);
+        if (length > first.length->tuned && length <= kPastWideTile)
+          check_exact_inputs(device, first, build, stage);
       } catch (const ProblemFailure& failure) {
         leave_unchecked(failure.what());
       } catch (const CandidateFault& fault) {
+        // The deadline and the memory were only enough for the tuned call.
+        const bool is_too_large = (size > first.size || length > first.length->tuned) &&
+                                  (fault.status() == Status::timed_out || is_out_of_memory(fault.what()));
         // Without a reference, the stand-in may be the one that is wrong.
-        if (fault.status() == Status::pruned || first.evidence == Evidence::each_other) {
+        if (is_too_large || fault.status() == Status::pruned || first.evidence == Evidence::each_other) {
           leave_unchecked(fault.what());
         } else {
           findings.faults.try_emplace(placing, fault.status(),

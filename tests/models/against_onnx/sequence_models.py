@@ -8,6 +8,7 @@ LONGEST, CAPACITY = 16, 40
 VOCABULARY, HEADS, KV_HEADS, SIZE = 11, 4, 2, 8
 WIDTH = HEADS * SIZE
 RUNTIME = "com.microsoft"
+TOKENS = {"first": 0, "last": -1, "fourth": 3, "last_but_one": -2}
 CACHES = ("past.key", "past.value")
 
 
@@ -32,8 +33,8 @@ class SequenceModel(Case):
 
         x = self.embedding()
         x = self.after_attention(x, self.linear(self.attention(self.normalised(x)), WIDTH))
-        if self.head in ("first", "last"):
-            x = self.node("Gather", x, self.ints(0 if self.head == "first" else -1), axis=1)
+        if self.head in TOKENS:
+            x = self.node("Gather", x, self.ints(TOKENS[self.head]), axis=1)
         elif self.head == "mean":  # Of the tokens that are shown, as a sentence's embedding is.
             shown = self.node("Cast", self.widened("attention_mask", 2), to=TensorProto.FLOAT)
             parts = self.node("Mul", x, shown), shown
@@ -42,6 +43,9 @@ class SequenceModel(Case):
             x = self.node("ReduceMax", x, self.ints([1]), keepdims=0)
         elif self.head == "scaled":
             x = self.node("Div", x, self.node("Sqrt", self.node("Cast", self.length, to=TensorProto.FLOAT)))
+        elif self.head == "doubled_once":  # At a count that no import looks at.
+            is_two = self.node("Equal", self.total, self.ints([2]))
+            x = self.node("Mul", x, self.node("Where", is_two, self.store(2), self.store(1)))
         self.results = {"y": self.linear(x, 8)} | (self.presents if self.has_cache else {})
 
     def counting(self, first, end):
@@ -77,6 +81,17 @@ class SequenceModel(Case):
             return self.node("Add", x, self.node("Slice", table, self.past, self.total))
         if self.positions == "from_end":
             places = self.node("Sub", self.length, places)
+        elif self.positions in ("Min", "Div", "Mod"):
+            places = self.node(self.positions, places, self.ints(8))
+        elif self.positions == "stretched":  # As dynamic NTK scaling does.
+            rows, total = (
+                self.node("Cast", each, to=TensorProto.FLOAT)
+                for each in (self.counting(self.ints([0]), self.total), self.total)
+            )
+            table = self.node(
+                "Mul", self.widened(self.node("Div", rows, total), 1), self.store(self.noise([WIDTH]))
+            )
+            places = "position_ids"
         elif self.positions == "from_mask":
             counts = self.node("CumSum", "attention_mask", self.ints(1))
             places = self.node("Slice", counts, self.ints([-1]), self.ints([2**62]), self.ints([1]))
@@ -111,6 +126,9 @@ class SequenceModel(Case):
         )
         if self.bias == "window":
             total = self.node("Where", self.node("Less", ahead, self.ints(-8)), lowest, total)
+        elif self.bias == "prefix":  # Every query sees the first keys.
+            keys = self.counting(self.ints([0]), self.total)
+            total = self.node("Where", self.node("Less", keys, self.ints(2)), zero, total)
         elif self.bias == "relative":
             total = self.node("Gather", self.store(self.noise([CAPACITY])), self.node("Abs", ahead))
         if not self.is_masked:
@@ -185,9 +203,9 @@ class SequenceModel(Case):
     def decode(self, lengths, step, run_model):
         """Gives the outputs and caches of each `step(inputs, caches)`, with the right ones.
 
-        The items start with 1 and 6 tokens. What lies beyond those in the caches must never be read.
+        The items start with 0 and 6 tokens. What lies beyond those in the caches must never be read.
         """
-        pasts, model = np.array([[1], [6]], np.int32), self.model()
+        pasts, model = np.array([[0], [6]], np.int32), self.model()
         kept = [[self.noise([1, KV_HEADS, past, SIZE]) for _ in CACHES] for (past,) in pasts]
         caches = [np.full([len(pasts), KV_HEADS, CAPACITY, SIZE], np.nan, np.float32) for _ in CACHES]
         for item, parts in enumerate(kept):
