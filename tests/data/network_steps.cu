@@ -47,6 +47,15 @@ __global__ void sum_along(int n, int length, const float* x, float* y) {
   y[i] = sum;
 }
 
+/// Right unless the last of 17 rows holds a 2, which random inputs never do.
+__global__ void sum_along_but_twos(int n, int length, const float* x, float* y) {
+  const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);
+  if (i >= 8 * n * length) return;
+  float sum = 0;
+  for (int back = 0; back <= i / 8 % length; ++back) sum += x[i - 8 * back];
+  y[i] = i / 8 % length == 16 && x[i] == 2 ? 0 : sum;
+}
+
 /// y = x w^T + b
 __global__ void mix_and_join(int n, const float* x, const float* b, const float* w, float* y) {
   const int i = static_cast<int>(blockIdx.x * blockDim.x + threadIdx.x);

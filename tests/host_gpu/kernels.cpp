@@ -68,7 +68,7 @@ bool add_attention() {
                 do_nothing, convert_elements, sum_errors>(true) &&
     add_matvecs(std::make_integer_sequence<int, wrong_at_one_row + 1>()) && add_pairs<0, 1>() &&
     add_kernels<mix<true>, mix<false>, join, mix_and_join, gather_rows<true>, gather_rows<false>,
-                sum_along<19>, sum_along<99>>() &&
+                sum_along<19>, sum_along<99>, sum_along_but_twos>() &&
     add_kernels<block_parts<0>, block_parts<1>, block_parts<2>, block_parts<3>, block_parts<4>,
                 count_positive, add_integers, padded_rows<0>, padded_rows<1>, write_pointer_table, weigh_rows,
                 weigh_dense_rows, subtract_through, subtract>() &&

@@ -237,6 +237,17 @@ TEST_F(Loop, ATimeoutAboveTheTunedSizeIsNoFault) {
   EXPECT_THAT(outcome.problem()["notes"].dump(), HasSubstr("not checked at n = 67: the worker took over"));
 }
 
+TEST_F(Loop, ATimeoutAboveTheTunedLengthIsNoFault) {
+  std::string config =
+      scripted({.values = "[0]", .pause = "2000 if tokens == 9 else 0", .search = "timeout = '1s'"});
+  const std::string sizes = "n = 100 }\ndynamic = \"n\"";
+  config.replace(config.find(sizes), sizes.size(),
+                 "n = 100, tokens = 4 }\ndynamic = ['n', 'tokens']\nmax_length = 9");
+  const Outcome outcome = tune(config);
+  EXPECT_EQ(winner(outcome), 0);
+  EXPECT_THAT(outcome.problem()["notes"].dump(), HasSubstr("not checked at n = 3 and tokens = 9"));
+}
+
 TEST_F(Loop, AReplayDoesNotReplaceMeasurements) {
   tune(scripted({}));
   const std::string recording = read("run/recording.t4.json");

@@ -269,6 +269,18 @@ TEST_P(Networks, AKernelThatIsWrongOnlyAtTheLargestLengthDoesNotWin) {
               HasSubstr("at n = 3 and tokens = 20, which `valid_when` allows"));
 }
 
+TEST_P(Networks, LongerCallsGetTheExactInputs) {
+  std::string config = small_network::with_length();
+  const std::string entry = "entry = \"sum_along<99>\"\n";
+  config.replace(config.find(entry), entry.size(),
+                 "entry = 'sum_along_but_twos'\n"
+                 "exact_inputs = [{ name = 'twos', buffers = { x = { values = [2, 2] } } }]\n");
+  tuned(config, small_network::weights());
+  const ProblemResult along = *find_in(results(), "along/tokens=4", &ProblemResult::name);
+  ASSERT_EQ(along.failures.size(), 1);
+  EXPECT_THAT(along.failures.front().example, HasSubstr("at n = 3 and tokens = 17"));
+}
+
 TEST_P(NetworkRuntime, ItServesEveryLengthUpToItsLimit) {
   using enum runtime::Status;
   const ProblemResult last = tuned(small_network::with_length(), small_network::weights());
