@@ -140,13 +140,14 @@ class GpuDevice final : public Device {
         const auto enqueue = [&] {
           for (int run = 0; run < runs; ++run) runnable.enqueue(fixture_->buffers(0), 0);
         };
-        return time_in_graph_us(*context_, enqueue, [&] { fixture_->restore(0); }) / runs;
+        return time_in_graph_us(*context_, enqueue, [&] { fixture_->restore(0); });
       };
-      // The two events add much to the time of one short run.
-      constexpr double kShortUs = 50;
-      constexpr int kShortRuns = 12;
+      // The two events add much to one short run. They cancel out of the time that more runs add.
+      constexpr double kEnoughUs = 300, kMostMoreRuns = 11;
       double time_us = time_of(1);
-      if (time_us < kShortUs && !fixture_->runs_in_place()) time_us = time_of(kShortRuns);
+      const int more =
+          fixture_->runs_in_place() ? 0 : static_cast<int>(std::min(kEnoughUs / time_us, kMostMoreRuns));
+      if (more > 0) time_us = (time_of(1 + more) - time_us) / more;
       fixture_->check_guards(runnable);
       return Lap{time_us, fixture_->cache_state(1)};
     });
