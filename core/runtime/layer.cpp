@@ -172,7 +172,7 @@ std::size_t Layer::workspace_at(std::int64_t n) const {
   std::size_t most = 0;
   Recent& recent = recent_.front();
   for (std::int64_t alignment = least_alignment(); alignment <= kFullAlignment; alignment *= 2) {
-    choose_kernel(recent, {n, info_->max_length}, alignment, /*is_promised=*/false);
+    choose_kernel(recent, {n, info_->max_length}, alignment, /*copies=*/false, /*is_promised=*/false);
     if (recent.call != nullptr) most = std::max(most, recent.call->workspace_bytes());
   }
   return most;
@@ -220,10 +220,11 @@ std::size_t Layer::workspace_size(Size size) const {
 // ---- Picking a kernel
 
 // The promised workspace rules a kernel out only where a forecast could not bound its need.
-void Layer::choose_kernel(Recent& recent, Size size, std::int64_t alignment, bool is_promised) const {
+void Layer::choose_kernel(Recent& recent, Size size, std::int64_t alignment, bool copies,
+                          bool is_promised) const {
   recent.size = size;
   recent.alignment = alignment;
-  const bool copies = alignment < least_alignment();
+  recent.copies = copies;
   if (copies) alignment = kPacketAlignment;
   // From the nearest to the farthest, without sorting: the first is nearly always valid.
   using Rank = std::pair<double, const Loaded*>;
@@ -249,7 +250,7 @@ void Layer::choose_kernel(Recent& recent, Size size, std::int64_t alignment, boo
 }
 
 // A thread that finds its entry in use takes the next.
-Layer::Taken Layer::take(Size size, std::int64_t alignment) const {
+Layer::Taken Layer::take(Size size, std::int64_t alignment, bool may_copy) const {
   const std::size_t home = (static_cast<std::size_t>(size.n) + size.length - 1 + alignment) % kRecentCalls;
   std::size_t place = home;
   while (recent_[place].is_taken.exchange(true, std::memory_order_acquire)) {
@@ -257,8 +258,9 @@ Layer::Taken Layer::take(Size size, std::int64_t alignment) const {
     if (place == home) std::this_thread::yield();
   }
   Recent& recent = recent_[place];
-  if (!(recent.size == size) || recent.alignment != alignment)
-    choose_kernel(recent, size, alignment, /*is_promised=*/true);
+  const bool copies = may_copy && alignment < least_alignment();
+  if (!(recent.size == size) || recent.alignment != alignment || recent.copies != copies)
+    choose_kernel(recent, size, alignment, copies, /*is_promised=*/true);
   return Taken(&recent);
 }
 
@@ -270,7 +272,7 @@ Match Layer::match(Size size, std::size_t alignment) const {
 
 /// Gives `action` the kernel for this call, or says why there is none.
 template <class Action>
-Status Layer::with_kernel(Size size, const std::uint64_t* inputs, const Action& action) const {
+Status Layer::with_kernel(Size size, const std::uint64_t* inputs, bool may_copy, const Action& action) const {
   if (size.n < 0 || size.length < 0) return Status::invalid_argument;
   if (size.length == 0 || size.length > info_->max_length) return Status::unsupported_size;
   if (size.n == 0) return info_->is_idle_at_zero ? Status::ok : Status::unsupported_size;
@@ -282,13 +284,13 @@ Status Layer::with_kernel(Size size, const std::uint64_t* inputs, const Action& 
     if ((bits & (input.element_bytes - 1)) != 0) return Status::misaligned;
     address_bits |= bits;
   }
-  if (const Taken recent = take(size, alignment_of(address_bits)); recent->call != nullptr)
+  if (const Taken recent = take(size, alignment_of(address_bits), may_copy); recent->call != nullptr)
     return catching_failures([&] { return action(*recent); });
   return match(size, kFullAlignment) != Match::none ? Status::misaligned : Status::unsupported_size;
 }
 
 Status Layer::validate(Size size, const std::uint64_t* inputs) const {
-  return with_kernel(size, inputs, [](const Recent& /*recent*/) { return Status::ok; });
+  return with_kernel(size, inputs, /*may_copy=*/true, [](const Recent& /*recent*/) { return Status::ok; });
 }
 
 // ---- Calling
@@ -310,7 +312,7 @@ inline bool Layer::clashes(const Recent& recent, const std::uint64_t* inputs, co
 /// 0 unless the kernel gets a copy of this input.
 inline std::size_t Layer::copied_bytes(const Recent& recent, const std::uint64_t* inputs,
                                        std::size_t place) const {
-  const bool is_copied = info_->realigns && inputs[place] % kPacketAlignment != 0;
+  const bool is_copied = recent.copies && inputs[place] % kPacketAlignment != 0;
   return is_copied ? span_of(recent, inputs, place).bytes : 0;
 }
 
@@ -327,7 +329,7 @@ bool Layer::has_room(const Recent& recent, const std::uint64_t* inputs, Address 
 }
 
 void Layer::launch(Recent& recent, Bindings bindings, Stream stream, bool may_overlap) const {
-  if (recent.alignment >= least_alignment()) return recent.call->enqueue(bindings, stream, may_overlap);
+  if (!recent.copies) return recent.call->enqueue(bindings, stream, may_overlap);
   const std::uint64_t* const given = std::exchange(bindings.inputs, recent.realigned.data());
   Address room = bindings.workspace + recent.call->workspace_bytes();
   for (std::size_t i = 0; i < recent.realigned.size(); ++i) {
@@ -343,8 +345,8 @@ void Layer::launch(Recent& recent, Bindings bindings, Stream stream, bool may_ov
 }
 
 Status Layer::enqueue(Size size, const std::uint64_t* inputs, Address workspace, Stream stream,
-                      bool may_overlap, bool may_alias) const {
-  return with_kernel(size, inputs, [&](Recent& recent) {
+                      bool may_overlap, bool may_alias, bool may_copy) const {
+  return with_kernel(size, inputs, may_copy && workspace != 0, [&](Recent& recent) {
     if (!may_alias && !has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const ContextScope scope(context_);
     const auto work = [&] {
@@ -358,7 +360,7 @@ Status Layer::enqueue(Size size, const std::uint64_t* inputs, Address workspace,
 
 Status Layer::enqueue_with(const void* const* weights, Size size, const std::uint64_t* inputs,
                            Address workspace, Stream stream) const {
-  return with_kernel(size, inputs, [&](Recent& recent) {
+  return with_kernel(size, inputs, /*may_copy=*/workspace != 0, [&](Recent& recent) {
     if (!has_room(recent, inputs, workspace)) return Status::invalid_argument;
     const Kernel& kernel = *recent.loaded->kernel;
     bool writes_handle = !info_->is_stateless || kernel.packed_bytes > 0 || !kernel.constants.empty();

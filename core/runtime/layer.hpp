@@ -35,9 +35,10 @@ class Layer {
   std::size_t workspace_size_aligned(Size size) const;
   Match match(Size size, std::size_t alignment) const;
   /// Unless it `may_overlap`, its first launch waits for the kernel before it in the usual way. A caller that
-  /// has verified a call with buffers that share memory says that they `may_alias`.
+  /// has verified a call with buffers that share memory says that they `may_alias`. Without a workspace, or
+  /// unless it `may_copy`, misaligned buffers are left where they are.
   Status enqueue(Size size, const std::uint64_t* inputs, Address workspace, Stream stream,
-                 bool may_overlap = true, bool may_alias = false) const;
+                 bool may_overlap = true, bool may_alias = false, bool may_copy = true) const;
   Status run(Size size, std::initializer_list<std::uint64_t> inputs, void* workspace, Stream stream) const {
     return enqueue(size, inputs.begin(), bits_of(workspace), stream);
   }
@@ -75,6 +76,7 @@ class Layer {
     std::atomic<bool> is_taken{false};
     Size size = 0;
     std::int64_t alignment = 0;
+    bool copies = false;  ///< The kernel works on copies of the misaligned buffers.
     Match match = Match::none;
     const Loaded* loaded = nullptr;  ///< The kernel that serves it, if any,
     Call* call = nullptr;            ///< and its entry in `calls`.
@@ -96,10 +98,10 @@ class Layer {
   void prepare(const Loaded& loaded, const Address* weights, Stream stream) const;
   std::size_t workspace_at(std::int64_t n) const;
   double workspace_bound(std::int64_t low, std::int64_t high) const;
-  void choose_kernel(Recent& recent, Size size, std::int64_t alignment, bool is_promised) const;
-  Taken take(Size size, std::int64_t alignment) const;
+  void choose_kernel(Recent& recent, Size size, std::int64_t alignment, bool copies, bool is_promised) const;
+  Taken take(Size size, std::int64_t alignment, bool may_copy = true) const;
   template <class Action>
-  Status with_kernel(Size size, const std::uint64_t* inputs, const Action& action) const;
+  Status with_kernel(Size size, const std::uint64_t* inputs, bool may_copy, const Action& action) const;
   Span span_of(const Recent& recent, const std::uint64_t* inputs, std::size_t place) const;
   bool clashes(const Recent& recent, const std::uint64_t* inputs, const Span& span, std::size_t count) const;
   bool has_room(const Recent& recent, const std::uint64_t* inputs, Address workspace) const;

@@ -37,7 +37,17 @@ class Chain {
           validate([part](auto... arguments) { return part->validate(arguments...); }),
           workspace_size([part](std::int64_t items) { return part->workspace_size(items); }),
           enqueue([part](auto... arguments) { return part->enqueue(arguments...); }),
-          resident(std::move(others)) {}
+          resident(std::move(others)) {
+      // The buffers that stream are the pipeline's own, so only a resident one can need room for a copy.
+      if constexpr (std::is_same_v<Part, Layer>) {
+        const auto is_aligned = [](const void* input) { return bits_of(input) % kPacketAlignment == 0; };
+        if (!std::all_of(resident.begin(), resident.end(), is_aligned)) return;
+        workspace_size = [part](std::int64_t items) { return part->workspace_size_aligned(items); };
+        enqueue = [part](auto... arguments) {
+          return part->enqueue(arguments..., /*may_overlap=*/true, /*may_alias=*/false, /*may_copy=*/false);
+        };
+      }
+    }
 
     CUctx_st* context;  ///< Null if `part` was.
     bool is_stateless;

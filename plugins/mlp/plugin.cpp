@@ -84,8 +84,9 @@ Reference network_reference(const Problem& p) {
 
 /// The families for GPUs without wgmma, with the likeliest to be fast first.
 std::vector<Describer<Problem>> fallback_families(const Problem& p) {
-  // A warp of the fused kernel reads all the weights, and waits for each part of a long row of x.
-  if (std::ranges::max(p.widths) <= 128) return {mma_family, mma_chain_family, tiled_family};
+  // A warp of the fused kernel waits for each part of a long row of x, which only other warps can hide.
+  if (p.widest_output() <= 128 && (p.widths.front() <= 128 || p.batch >= 32 * p.gpu.sms))
+    return {mma_family, mma_chain_family, tiled_family};
   return {mma_chain_family, tiled_family};
 }
 

@@ -33,10 +33,10 @@ Placing as_claimed(const Description& family, Placing placing, bool is_portable)
   return placing;
 }
 
-/// A plugin's `naive` kernel is so slow that it pays to copy misaligned buffers for a faster one.
-bool pays_to_realign(const ProblemResult& result, const Description& portable) {
-  return !result.plugin.empty() && portable.name == "naive" &&
-         std::ranges::count(portable.kernel.args, Role::inout, &ArgumentRule::role) == 0;
+/// A plugin that names a fallback thereby says that its portable kernel is too slow for a misaligned call.
+bool pays_to_realign(const ProblemResult& result, const Description& fallback) {
+  return !result.plugin.empty() &&
+         std::ranges::count(fallback.kernel.args, Role::inout, &ArgumentRule::role) == 0;
 }
 
 std::vector<std::string> entries_of(const Plan& plan) {
@@ -107,7 +107,7 @@ class BundleGatherer {
         layer.kernels.push_back(kernel_of(kernel.family(), *kernel.placing.candidate));
         layer.kernels.back().is_portable = kernel.is_portable;
         layer.kernels.back().is_fallback = kernel.is_fallback;
-        if (kernel.is_portable)
+        if (kernel.is_fallback)
           layer.info.realigns = pays_to_realign(kernel.problem->result, kernel.family());
         network.evidence = std::max(network.evidence, kernel.problem->result.evidence);
         bundle_.problems.insert(kernel.problem->result.name);
@@ -138,12 +138,12 @@ class BundleGatherer {
       add_kernel(layer, family, winner, false).times_us[tuned_size_of(family)] = winner.time_us();
     }
     const TunedProblem& largest = problems.back();
-    if (const auto fallback = standby_of(largest, &Description::fallback, largest.result.fallback))
+    if (const auto fallback = standby_of(largest, &Description::fallback, largest.result.fallback)) {
       add_kernel(layer, largest.family_of(*fallback), *fallback, false).is_fallback = true;
-    if (const auto portable = standby_of(largest, &Description::portable, largest.result.portable)) {
-      add_kernel(layer, largest.family_of(*portable), *portable, true).is_portable = true;
-      layer.info.realigns = pays_to_realign(largest.result, largest.family_of(*portable));
+      layer.info.realigns = pays_to_realign(largest.result, largest.family_of(*fallback));
     }
+    if (const auto portable = standby_of(largest, &Description::portable, largest.result.portable))
+      add_kernel(layer, largest.family_of(*portable), *portable, true).is_portable = true;
     add_code(layer);
     note_limits(layer);
     bundle_.layers.push_back(std::move(layer));

@@ -9,16 +9,21 @@ namespace {
 
 constexpr int kOldestFallbackArch = 80;
 
-bool mentions(const Program& program, std::initializer_list<const char*> words) {
+/// A file that holds this word vouches for each of its branches on the architecture, from 8.0 on.
+constexpr const char* kVouchesForArchs = "TILESMITH_ANY_ARCH";
+
+bool mentions(const Program& program, std::initializer_list<const char*> words,
+              const char* excuse = nullptr) {
   return std::ranges::any_of(program.sources->files, [&](const auto& file) {
     const auto is_there = [&file](const char* word) { return file.second.find(word) != std::string::npos; };
-    return !file.first.starts_with(kStandardPrefix) && std::ranges::any_of(words, is_there);
+    return !file.first.starts_with(kStandardPrefix) && std::ranges::any_of(words, is_there) &&
+           (excuse == nullptr || !is_there(excuse));
   });
 }
 
 /// For an older architecture, such a source may give other code than was verified, or none.
-bool asks_for_arch(const Program& program) {
-  return mentions(program, {"__CUDA_ARCH", "__CUDA_MINIMUM_ARCH", "NV_IF_", "NV_DISPATCH_TARGET"});
+bool asks_for_arch(const Program& program, const char* excuse = nullptr) {
+  return mentions(program, {"__CUDA_ARCH", "__CUDA_MINIMUM_ARCH", "NV_IF_", "NV_DISPATCH_TARGET"}, excuse);
 }
 
 /// The same for any PTX, which lacks the features of a target such as sm_90a.
@@ -29,7 +34,11 @@ bool asks_for_features(const Program& program) {
 }
 
 bool may_target(const Layer& layer, const Kernel& kernel, int arch, int tuned_arch) {
-  if (kernel.is_fallback && !kernel.is_portable) return arch == kOldestFallbackArch;
+  if (kernel.is_fallback && !kernel.is_portable) {
+    // It may be compiled without its wait, since the runtime then lets none of its launches overlap.
+    const int oldest = asks_for_arch(kernel.program, kVouchesForArchs) ? tuned_arch : kOldestFallbackArch;
+    return arch == std::min(oldest, tuned_arch) && !asks_for_features(kernel.program);
+  }
   const bool has_portable = std::ranges::any_of(layer.kernels, &Kernel::is_portable);
   if ((has_portable && !kernel.is_portable) || arch > tuned_arch || asks_for_features(kernel.program))
     return false;

@@ -55,6 +55,7 @@ class FinalsDirector {
     add_portable(/*is_last_resort=*/add_fallback());
     check_further_files();
     check_claims();
+    catch_up_on_portable();
     return collect();
   }
 
@@ -266,16 +267,29 @@ class FinalsDirector {
     return false;
   }
 
-  /// Behind a fallback, a portable kernel that is vouched for is taken to be slow. It is then checked only at
-  /// the edge sizes.
+  /// Behind a plugin's fallback, a portable kernel is slow and rarely runs. So it is first checked only at
+  /// the edge sizes, if there is a reference to judge it there.
   void add_portable(bool is_last_resort) {
     const auto held = stage_.hold(Activity::checks);
     for (const Description& family : stage_.problem().families) {
       if (!family.portable) continue;
       const auto runner = add_runner(Kind::portable, family, *family.portable);
       portable_us_ = HUGE_VAL;
-      if ((is_last_resort && family.any_size) || passes_further_checks(runner)) return;
+      is_portable_put_off_ = is_last_resort && stage_.problem().layer && family.any_size &&
+                             family.evidence == Evidence::reference;
+      if (is_portable_put_off_ || passes_further_checks(runner)) return;
     }
+  }
+
+  /// The edge sizes are enough only if one of them was above the tuned size, and the fallback is still there.
+  void catch_up_on_portable() {
+    const auto portable = std::ranges::find(runners_, Kind::portable, &Runner::kind);
+    if (!is_portable_put_off_ || portable == runners_.end()) return;
+    if (portable->placing.largest_size.value_or(0) > stage_.tuned_size() &&
+        std::ranges::count(runners_, Kind::fallback, &Runner::kind) > 0)
+      return;
+    const auto held = stage_.hold(Activity::checks);
+    passes_further_checks(portable);
   }
 
   void check_further_files() {
@@ -353,6 +367,7 @@ class FinalsDirector {
   Runners runners_;
   Runners made_room_;  ///< Finalists that gave way to a baseline, and return if it is dropped.
   double portable_us_ = 0;
+  bool is_portable_put_off_ = false;
   Finals finals_;
 };
 

@@ -16,7 +16,7 @@
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
 __device__ __forceinline__ unsigned widen_pair(unsigned short pair) {
-#if __CUDA_ARCH__ >= 890
+#if __CUDA_ARCH__ >= 890  // TILESMITH_ANY_ARCH: both give the same bits.
   unsigned wide;
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(wide) : "h"(pair));
   return wide;

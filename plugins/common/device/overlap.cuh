@@ -1,4 +1,5 @@
 // For a launch with `overlap`, which may start while the stream's previous kernel still runs.
+// TILESMITH_ANY_ARCH: code without the wait is never launched that way.
 #pragma once
 
 /// For a kernel that does not overlap the one before it, but lets the next one set up meanwhile.

@@ -137,6 +137,12 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
   // Fused kernels are offered only if a start fits, so theirs have a tighter limit.
   const std::int64_t room = shape.gpu.shared_up_to(shape.resident_row_bytes > 0 ? 160 << 10 : 192 << 10);
 
+  // Packets too small for cp.async are waited for at once, so only other blocks can hide their loads.
+  const bool is_pipelined = best_vector(shape) * size_of(shape.dtype) >= 4;
+  if (!is_pipelined && std::max(tile.m, tile.n) > std::max<std::int64_t>(64, 2 * shape.row_group)) return {};
+  // One warp alone cannot request a long sum's slices fast enough.
+  if (tile.m * tile.n < 512 && shape.depth >= 2048 && shape.columns > 16) return {};
+
   std::vector<Table> starts;
   for (const std::int64_t warps : {8, 4}) {
     // The pairs of f32 need the registers of half the sums.
@@ -147,7 +153,7 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
       const std::int64_t padding = shape.dtype == DType::e4m3 ? 16 : 8;
       const std::int64_t stage_bytes = (tile.m + tile.n) * (*k + padding) * size_of(shape.dtype);
       // Deep slices are worth more than many stages.
-      const std::int64_t wanted = stage_bytes > 32 << 10 || warps == 4 ? 3 : 4;
+      const std::int64_t wanted = !is_pipelined ? 2 : stage_bytes > 32 << 10 || warps == 4 ? 3 : 4;
       const std::int64_t stages =
           std::min(std::clamp<std::int64_t>(room / stage_bytes, 2, wanted), slices + 1);
       const std::int64_t bytes = std::max(stages * stage_bytes, sums_bytes(tile));
@@ -157,6 +163,8 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
       if (copies > max_wmma_copies || bytes + tile.m * shape.resident_row_bytes > room) continue;
       if (wasteful && *k != depths.front()) continue;
       starts.push_back({{"BLOCK_K", *k}, {"WARPS_M", split->m}, {"WARPS_N", split->n}, {"STAGES", stages}});
+      // Two stages hide little, and smaller blocks then fill each other's gaps.
+      if (stages == 2 && slices > 1) std::swap(starts.front(), starts.back());
       break;
     }
   }

@@ -154,7 +154,9 @@ families = ["naive", "mma"]
   EXPECT_THAT(driver->launches[2].arguments, ElementsAre(kC + 8, kWorkspace + kABytes, _, _, kCBytes));
   ASSERT_EQ(run(kA, kC + 2, kWorkspace), kOk);
   EXPECT_THAT(driver->launches.at(0).arguments, ElementsAre(2048, kA, _, _, kWorkspace));
-  EXPECT_EQ(run(kA + 2, kC, 0), kInvalidArgument);
+  ASSERT_EQ(run(kA + 2, kC, 0), kOk) << "without a workspace, the buffers stay where they are";
+  ASSERT_EQ(driver->launches.size(), 1);
+  EXPECT_THAT(driver->launches[0].symbol, HasSubstr("gemm_naive"));
   EXPECT_EQ(run(kA, kC + 2, kA - kCBytes + 256), kInvalidArgument) << "the copy of c would reach into a";
   call<void>("k_destroy", handle);
 

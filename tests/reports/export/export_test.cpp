@@ -174,6 +174,34 @@ TEST_F(Exports, ASourceThatAsksForTheArchitectureGetsNoOlderPtx) {
       << "features.h would hide that of the C library";
 }
 
+TEST_F(Exports, AFallbackGetsOlderPtxOnlyIfItsSourceAllows) {
+  const std::map<std::string, std::string> targets{
+      {"", "sm_80"},
+      {"#if __CUDA_ARCH__ >= 900\n#endif\n", "sm_90"},
+      {"#if __CUDA_ARCH__ >= 900  // TILESMITH_ANY_ARCH\n#endif\n", "sm_80"},
+      {"#ifdef __CUDA_ARCH_FEAT_SM90_ALL  // TILESMITH_ANY_ARCH\n#endif\n", ""}};
+  for (const auto& [head, target] : targets) {
+    write("k.cu", head + kScriptedSource);
+    tune(scripted({.values = "[0, 1]", .more = "fallback = { I = 1 }"}));
+    ASSERT_EQ(export_to("lib").code, 0);
+    const std::string ptx = "lib/kernels/k/1_k/kernel.ptx";
+    ASSERT_EQ(fs::exists(path(ptx)), !target.empty()) << head;
+    if (target.empty()) continue;
+    EXPECT_THAT(read(ptx), HasSubstr(".target " + target)) << head;
+  }
+}
+
+TEST_F(Exports, APortableKernelBehindAFallbackMustPassAtTheTunedSize) {
+  const Outcome tuned =
+      tune(scripted({.values = "[0, 1]",
+                     .fault = "1 if I == 2 and n == 100 else 0",
+                     .more = "any_size = true\nfallback = { I = 1 }\nportable = { I = 2 }"}));
+  EXPECT_THAT(tuned.out, HasSubstr("the portable kernel 'k' was dropped at the tuned size"));
+  ASSERT_EQ(export_to("lib").code, 0);
+  EXPECT_THAT(read("lib/include/lib.h"),
+              ::testing::AllOf(HasSubstr("Fallback:"), Not(HasSubstr("Portable:"))));
+}
+
 TEST_F(Exports, BadInputIsNamed) {
   EXPECT_THAT(export_to("lib").err, HasSubstr("there is no trials.db"));
   tune(scripted({.fault = "1"}));
