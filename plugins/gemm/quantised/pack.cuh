@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(256) pack_weights(const void* codes, const DTY
   const Stored b{codes, scales, zeros, g_idx};
   for (i64 index = blockIdx.x; index < i64{tiles_n} * most_steps; index += gridDim.x) {
     const int first_place = index % most_steps * BLOCK_K, first_column = index / most_steps * BLOCK_N;
-    char* const run = packed + index / most_steps * tile_stride + index % most_steps * step_stride;
+    char* const run = packed + index * RUN_BYTES;
     for (int word = threadIdx.x; word < scales_start / 4; word += 256)
       reinterpret_cast<unsigned*>(run)[word] = pack_word(b, order, first_place, first_column, word);
     for (int i = threadIdx.x; i < spans * BLOCK_N; i += 256) {

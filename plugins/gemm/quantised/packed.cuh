@@ -25,10 +25,8 @@ static_assert(zeros_start + has_zeros * sizeof(PackedZero) * spans * BLOCK_N <= 
                   RUN_BYTES % 16 == 0,
               "the host lays out a run in another way");
 
-/// From a run to that of the next tile, and of the next step. With BY_STEP, the blocks together go through
-/// the buffer from front to back.
-constexpr i64 tile_stride = (BY_STEP ? 1 : most_steps) * i64{RUN_BYTES};
-constexpr i64 step_stride = (BY_STEP ? tiles_n : 1) * i64{RUN_BYTES};
+/// From a run to that of the next step, and of the next tile.
+constexpr i64 step_stride = RUN_BYTES, tile_stride = most_steps * step_stride;
 
 /// The terms group by group, each group padded to whole spans.
 struct Order {

@@ -25,8 +25,6 @@ Sizes step_sizes(const Problem& p) {
 }
 
 void add_packing(Family& family, const Problem& p) {
-  family.params.push_back({"BY_STEP", {false, true}});
-  for (std::size_t i = 0; i < family.start.size(); ++i) family.start[i].emplace_back("BY_STEP", i % 2 == 0);
   family.let.emplace_back("fewest_steps", fmt::format("ceil_div({}, BLOCK_K)", padded_terms(p)));
   const Formula most_terms =
       padded_terms(p) + (p.has_g_idx ? p.groups() * (Formula("span") - 1) : Formula(0));

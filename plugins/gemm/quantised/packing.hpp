@@ -29,8 +29,8 @@ Number run_bytes(const Problem& p, const Number& columns, const Number& terms) {
                   Number(32));
 }
 
-/// For a family that has BLOCK_N, BLOCK_K and its starts. Adds BY_STEP, the buffers `order` and `packed`, the
-/// launches that fill them, and any launch that gathers A. Also defines `fewest_steps` and `run_bytes`.
+/// For a family that has BLOCK_N and BLOCK_K. Adds the buffers `order` and `packed`, the launches that fill
+/// them, and any launch that gathers A. Also defines `fewest_steps` and `run_bytes`.
 void add_packing(Family& family, const Problem& problem);
 
 }  // namespace tilesmith::plugin::gemm::quantised
