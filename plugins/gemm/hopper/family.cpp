@@ -98,13 +98,27 @@ void add_product(Family& family, const Problem& p, const Options& options) {
                      p.overlap || repacks_in_call(p)));
 }
 
-/// With so few columns, the time is that of reading A from memory.
-void add_runs_of_a(Family& family, const Problem& p) {
-  const bool streams_a = p.dtype == DType::f32 && p.n <= 32 && p.m > 256 && p.k >= 1024;
-  family.macros.emplace_back("run_of_a", streams_a ? Value("RUN_A") : Value(1));
-  if (!streams_a) return;
-  family.params.push_back({"RUN_A", {1, 2, 4, 8, 16}});
-  for (Table& start : family.start) start.emplace_back("RUN_A", 8);
+/// With so few columns, the time is that of reading A. Memory is quickest if a stage takes a long run of each
+/// row, and only a short tile has room for that.
+void add_streaming_start(std::vector<Table>& starts, const Problem& p, const Options& options) {
+  if (p.dtype != DType::f32 || p.n > 32 || p.m <= 256 || p.k < 1024 || options.parts.front() > 1) return;
+  const Table changes = {{"BLOCK_M", 64},
+                         {"BLOCK_N", options.widths.back()},
+                         {"BLOCK_K", 4 * options.line_terms},
+                         {"CONSUMERS", 1},
+                         {"PING_PONG", false},
+                         {"CLUSTER_M", 1},
+                         {"CLUSTER_N", 1},
+                         {"SPLITS", 1},
+                         {"PERSISTENT", true},
+                         {"LAG", 0},
+                         {"OPERAND_STAGES", 0}};
+  Table start = starts.front();
+  for (auto& [name, value] : start) {
+    const auto change = std::ranges::find(changes, name, &Table::value_type::first);
+    if (change != changes.end()) value = change->second;
+  }
+  starts.insert(starts.begin(), start);
 }
 
 /// Of `gemm/<name>/kernel.cu`, which is built on product.cuh. It searches these counts of `parts` of k.
@@ -112,8 +126,9 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
   if (!p.on_tensor_cores || parts.empty()) return std::nullopt;
   const Product product = product_of(p);
   const Options options = options_of(product, parts);
-  const auto starts = choose_starts(product, options, p.gpu, {.most = 24, .most_of_a_kind = 2});
+  auto starts = choose_starts(product, options, p.gpu, {.most = 24, .most_of_a_kind = 2});
   if (starts.empty()) return std::nullopt;
+  add_streaming_start(starts, p, options);
 
   Family family = {.name = name,
                    .params = parameters(product, options),
@@ -122,7 +137,6 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
                    .start = starts,
                    .scratch = {finish_argument(p)}};
   add_tiling(family, product);
-  add_runs_of_a(family, p);
   add_shared_memory(family, product, options);
   if (!reads_in_place(p)) add_repacking(family, p, options);
   if (parts.front() > 1) family.scratch.push_back(parts_workspace());

@@ -12,7 +12,6 @@ struct Gemm : hopper::ProductDefaults {
   static constexpr int n = N, k = K, pitch = N, batch_count = BATCH_COUNT;
   static constexpr bool a_is_k_major = A_IS_K_MAJOR, b_is_k_major = B_IS_K_MAJOR, preloads_b = PRELOADS_B;
   static constexpr bool prefetches_a = REPACKS_B && !REPACKS_A && A_IS_K_MAJOR;
-  static constexpr int run_of_a = RUN_OF_A;
 };
 
 DEFINE_TILING()

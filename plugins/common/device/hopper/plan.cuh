@@ -44,9 +44,6 @@ struct ProductDefaults {
   /// The previous kernel only repacks B, so A's first stages are brought into L2 while it runs.
   static constexpr bool prefetches_a = false;
 
-  /// So many steps of A are brought into L2 at once. Memory is quicker on long runs of a row than on lines.
-  static constexpr int run_of_a = 1;
-
   /// How the epilogue sees C. Usually a matrix is one image, and its columns are the channels.
   static constexpr bool rows_are_channels = false, spans_images = false;
 };

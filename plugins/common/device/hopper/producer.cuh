@@ -27,13 +27,12 @@ struct Producer {
       fill<Loads::b>(position, tile, step);
   }
 
-  __device__ __forceinline__ void prefetch_a(Tile tile, int first_step, int end_step) const {
+  __device__ __forceinline__ void prefetch_a(Tile tile) const {
     static_assert(P::a_is_k_major && P::axes_of_a == 3 && !P::b_is_sliced,
                   "a box is a run of one matrix's rows");
     const int row = tile.row + schedule.in_n * (P::block_m / P::cluster_n);
 #pragma unroll 1
-    for (int slice = first_step * P::stage_slices; slice < smaller(end_step, P::steps) * P::stage_slices;
-         ++slice)
+    for (int slice = 0; slice < smaller(P::stages, P::steps) * P::stage_slices; ++slice)
       a.prefetch({tile.term + slice * SliceA::terms, row, tile.matrix});
   }
 
@@ -45,12 +44,8 @@ struct Producer {
     position.skip(done);
     for (unsigned turn = 0; schedule.has(turn); tile = schedule.tile(++turn)) {
 #pragma unroll 1
-      for (int step = turn == 0 ? done : 0; step < P::steps; ++step, position.advance()) {
+      for (int step = turn == 0 ? done : 0; step < P::steps; ++step, position.advance())
         fill<What>(position, tile, step);
-        if constexpr (P::run_of_a > 1 && What != Loads::b) {
-          if (step % P::run_of_a == 0) prefetch_a(tile, step + 1, step + P::run_of_a);
-        }
-      }
     }
     if (What == Loads::a) return;
     after_loads();

@@ -57,7 +57,7 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     __syncwarp();
   }
   if constexpr (P::prefetches_a) {
-    if (block.is_producer()) producer.prefetch_a(first, 0, P::stages);
+    if (block.is_producer()) producer.prefetch_a(first);
     __syncwarp();
   }
   wait_for_previous_kernel();
