@@ -143,6 +143,7 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
   // One warp alone cannot request a long sum's slices fast enough.
   if (tile.m * tile.n < 512 && shape.depth >= 2048 && shape.columns > 16) return {};
 
+  const std::int64_t blocks = shape.count * ceil_div(shape.rows, tile.m) * ceil_div(shape.columns, tile.n);
   std::vector<Table> starts;
   for (const std::int64_t warps : {8, 4}) {
     // The pairs of f32 need the registers of half the sums.
@@ -161,7 +162,9 @@ std::vector<Table> warp_tile_starts(const ProductShape& shape, BlockTile tile, c
       const bool wasteful = copies > 20 || slices * *k > shape.depth + shape.depth / 8 ||
                             (tile.n <= 32 && tile.m >= 128 && *k > 32);
       if (copies > max_wmma_copies || bytes + tile.m * shape.resident_row_bytes > room) continue;
-      if (wasteful && *k != depths.front()) continue;
+      // Two stages are too few for a block that has its SM to itself.
+      const bool starves = is_pipelined && stages == 2 && slices > 1 && blocks <= shape.gpu.sms;
+      if ((wasteful || starves) && *k != depths.front()) continue;
       starts.push_back({{"BLOCK_K", *k}, {"WARPS_M", split->m}, {"WARPS_N", split->n}, {"STAGES", stages}});
       // Two stages hide little, and smaller blocks then fill each other's gaps.
       if (stages == 2 && slices > 1) std::swap(starts.front(), starts.back());
