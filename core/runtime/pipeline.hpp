@@ -43,8 +43,9 @@ class Chain {
         const auto is_aligned = [](const void* input) { return bits_of(input) % kPacketAlignment == 0; };
         if (!std::all_of(resident.begin(), resident.end(), is_aligned)) return;
         workspace_size = [part](std::int64_t items) { return part->workspace_size_aligned(items); };
-        enqueue = [part](auto... arguments) {
-          return part->enqueue(arguments..., /*may_overlap=*/true, /*may_alias=*/false, /*may_copy=*/false);
+        enqueue = [part](std::int64_t items, const std::uint64_t* inputs, Address workspace, Stream stream) {
+          return part->enqueue(items, inputs, workspace, stream, /*may_overlap=*/true, /*may_alias=*/false,
+                               /*may_copy=*/false);
         };
       }
     }
