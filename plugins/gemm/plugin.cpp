@@ -5,8 +5,8 @@
 #include "gemm_families.hpp"
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
-#include "plugins/gemm/quantised/problem.hpp"
 #include "plugins/common/spaces/fallback.hpp"
+#include "plugins/gemm/quantised/problem.hpp"
 
 namespace tilesmith::plugin::gemm {
 namespace {

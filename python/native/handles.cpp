@@ -60,8 +60,8 @@ TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size(const Handle* h
                        : handle->network->workspace_size({n, length});
 }
 
-TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size_aligned(const Handle* handle,
-                                                                         std::int64_t n, std::int64_t length) {
+TILESMITH_FOR_PYTHON std::size_t tilesmith_python_workspace_size_aligned(const Handle* handle, std::int64_t n,
+                                                                         std::int64_t length) {
   return handle->layer->workspace_size_aligned({n, length});
 }
 

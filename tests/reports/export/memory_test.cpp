@@ -16,7 +16,9 @@ class ExportMemory : public Dispatch {
   /// `need` calls the layer, and gives the bytes of the workspace that the call took.
   void expect_covered(void* handle, std::int64_t sizes,
                       const std::function<std::size_t(std::int64_t)>& need) {
-    const auto promise = [&](std::int64_t n) { return call<std::size_t>("k_workspace_size_aligned", handle, n); };
+    const auto promise = [&](std::int64_t n) {
+      return call<std::size_t>("k_workspace_size_aligned", handle, n);
+    };
     std::size_t most = 0;
     for (std::int64_t n = 1; n <= sizes && !HasFailure(); ++n) {
       most = std::max(most, need(n));
