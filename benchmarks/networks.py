@@ -3,10 +3,8 @@
 
 import argparse
 import csv
-import importlib
 import json
 import multiprocessing
-import os
 import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -17,9 +15,10 @@ from typing import Any
 
 import torch
 from harness import protocol
-from harness.cost import CommandFailed, measure
-from harness.network_models import error_of, make_input, make_model, write_onnx
-from harness.network_peers import PEERS, Forward, make_peer
+from harness.cost import CommandFailed
+from harness.network_export import tune_and_load
+from harness.network_models import cast_input, error_of, input_for, make_model, write_onnx
+from harness.network_peers import PEERS, Forward, as_peers_like_it, has_peer, make_peer
 from harness.torch_timer import GraphTimer
 from harness.tuner import add_program_flag
 from torch import nn
@@ -35,6 +34,7 @@ class Case:
 
     name: str
     side: int
+    dtype: str
     targets: dict[int, float]
 
     def model(self, options: argparse.Namespace) -> nn.Module:
@@ -45,51 +45,38 @@ def read_cases(options: argparse.Namespace) -> list[Case]:
     cases: dict[str, Case] = {}
     for row in csv.DictReader(options.suite.read_text().splitlines()):
         if not options.only or row["model"] in options.only:
-            case = cases.setdefault(row["model"], Case(row["model"], int(row["side"]), {}))
+            dtype = options.dtype or row.get("dtype", "f16")
+            case = cases.setdefault(row["model"], Case(row["model"], int(row["side"]), dtype, {}))
             case.targets[int(row["batch"])] = float(row["target"])
     return list(cases.values())
 
 
-def prepare(options: argparse.Namespace, case: Case, batch: int | None) -> None:
-    """Writes the ONNX file, or compiles one batch size for the sake of Inductor's caches."""
-    model, dtype = case.model(options), DTYPES[options.dtype]
-    if batch is None:
-        (options.out / case.name).mkdir(parents=True, exist_ok=True)
-        write_onnx(model, case.side, dtype, options.out / case.name / "model.onnx")
-    else:
-        x = make_input(batch, case.side)
-        peer = make_peer("compile", model, dtype, x)
-        assert peer is not None
-        peer(x.to("cuda", dtype, memory_format=torch.channels_last))
+def write_model(options: argparse.Namespace, case: Case) -> list[str]:
+    """Writes the ONNX file, and gives the peers that are worth compiling ahead."""
+    model = case.model(options)
+    (options.out / case.name).mkdir(parents=True, exist_ok=True)
+    write_onnx(model, case.side, DTYPES[case.dtype], options.out / case.name / "model.onnx")
+    return [peer for peer in options.peers if peer != "eager" and has_peer(peer, model)]
 
 
-def tune_and_load(options: argparse.Namespace, case: Case) -> tuple[Forward, float]:
-    """The export's module, and the seconds of tuning from empty caches."""
-    folder, package = options.out / case.name, "net_" + case.name.replace(".", "_")
-    tune = [options.tilesmith, "tune", "model.onnx", "--out", "run", "--dtype", options.dtype, "--json"]
-    tune += ["--batch", ",".join(map(str, case.targets)), "--cache-dir", "cache", "--winners-dir", "winners"]
-    tuning = measure(tune, folder)
-    (folder / "tune.json").write_text(tuning.output)
-    (folder / "tune.log").write_text(tuning.errors)
-    measure([options.tilesmith, "export", "run", "--out", package], folder)
-    measure(["cmake", "-S", package, "-B", "build"], folder)
-    measure(["cmake", "--build", "build", "--parallel", str(os.cpu_count())], folder)
-    sys.path.insert(0, str(folder / "build/python"))
-    (network,) = importlib.import_module(package).by_name.values()
-    return network(), tuning.seconds
+def warm_up(options: argparse.Namespace, case: Case, name: str, batch: int) -> None:
+    """Compiles a peer at one batch size, for the sake of Inductor's caches."""
+    model, dtype = case.model(options), DTYPES[case.dtype]
+    peer = make_peer(name, model, dtype, input_for(model, 1, case.side))
+    assert peer is not None
+    peer(as_peers_like_it(input_for(model, batch, case.side, dtype).cuda()))
 
 
 def race(options: argparse.Namespace, case: Case, model: nn.Module, export: Forward, batch: int) -> Record:
     """At a batch size that was not tuned, it only compares the errors with those of eager PyTorch."""
     torch.compiler.reset()
-    dtype, is_timed = DTYPES[options.dtype], batch in case.targets
-    x = make_input(batch, case.side).to("cuda", dtype)
-    last = x.contiguous(memory_format=torch.channels_last)
+    dtype, is_timed = DTYPES[case.dtype], batch in case.targets
+    x = input_for(model, batch, case.side, dtype).cuda()
     calls = {"tilesmith": partial(export, x)}
     for name in options.peers if is_timed else ["eager"]:
-        if peer := make_peer(name, model, dtype, make_input(1, case.side)):
-            calls[name] = partial(peer, last)
-    expected = model.to("cuda", torch.float64)(x.double())
+        if peer := make_peer(name, model, dtype, input_for(model, 1, case.side)):
+            calls[name] = partial(peer, as_peers_like_it(x))
+    expected = model.to("cuda", torch.float64)(cast_input(x, torch.float64))
     model.to("cpu", torch.float32)
     errors = {name: error_of(call(), expected) for name, call in calls.items()}
     record: Record = {"model": case.name, "batch": batch, "errors": errors, "times_us": {}}
@@ -121,7 +108,7 @@ def parse_options() -> argparse.Namespace:
     add("--out", type=Path, required=True, metavar="DIR", help="a new folder for the runs")
     add("--only", nargs="+", metavar="MODEL")
     add("--peers", nargs="+", choices=PEERS, default=PEERS)
-    add("--dtype", choices=DTYPES, default="f16")
+    add("--dtype", choices=DTYPES, help="the default is the table's, or else f16")
     add("--pretrained", action="store_true", help="use timm's published weights")
     add("--other-batches", action="store_true", help=f"also check the outputs at {OTHER_BATCHES}")
     add_program_flag(parser)
@@ -133,16 +120,22 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     cases = read_cases(options)
-    jobs: list[tuple[Case, int | None]] = [(case, None) for case in cases]
-    jobs += [(case, batch) for case in cases for batch in case.targets if "compile" in options.peers]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        list(pool.map(partial(prepare, options), *zip(*jobs)))
+        jobs = [
+            pool.submit(warm_up, options, case, peer, batch)
+            for case, peers in zip(cases, pool.map(partial(write_model, options), cases))
+            for peer in peers
+            for batch in case.targets
+        ]
+        for job in jobs:
+            job.result()
 
     records: list[Record] = []
     has_failed = False
     for case in cases:
+        flags = ["--dtype", case.dtype, "--batch", ",".join(map(str, case.targets))]
         try:
-            export, seconds = tune_and_load(options, case)
+            export, seconds = tune_and_load(options.tilesmith, options.out / case.name, flags)
         except CommandFailed as failure:
             print(f"{case.name}: {failure}", flush=True)
             has_failed = True

@@ -10,6 +10,8 @@ import torch
 import torchvision
 from torch import nn
 
+from .transformer_models import TRANSFORMERS, Body
+
 
 class UNet(nn.Module):
     """The usual four levels, with batch norm and transposed convolutions."""
@@ -53,7 +55,9 @@ class Detector(nn.Module):
 
 
 def make_model(name: str, side: int, pretrained: bool = False) -> nn.Module:
-    """In f32, on the CPU. A name is one of these two, torchvision/NAME, or one of timm's."""
+    """In f32, on the CPU. A name is torchvision/NAME, or one of these two, TRANSFORMERS' or timm's."""
+    if name in TRANSFORMERS:
+        return Body(name).eval()
     torch.manual_seed(0)
     own = {"unet": UNet, "ssdlite": Detector}
     model: nn.Module
@@ -100,6 +104,17 @@ def make_input(batch: int, side: int) -> torch.Tensor:
     return torch.randn(batch, 3, side, side, generator=torch.Generator().manual_seed(batch))
 
 
+def input_for(model: nn.Module, batch: int, side: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """On the CPU. For a model of sequences, `side` is their length."""
+    x = model.make_input(batch, side) if isinstance(model, Body) else make_input(batch, side)
+    return cast_input(x, dtype)
+
+
+def cast_input(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Tokens stay integers."""
+    return x.to(dtype) if x.is_floating_point() else x
+
+
 def write_onnx(model: nn.Module, side: int, dtype: torch.dtype, file: Path) -> None:
     """The model's input and outputs get `dtype`, as the peers' do. The weights stay in f32."""
 
@@ -109,10 +124,10 @@ def write_onnx(model: nn.Module, side: int, dtype: torch.dtype, file: Path) -> N
             self.model = copy.deepcopy(model)
 
         def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
-            return tuple(y.to(dtype) for y in as_tuple(self.model(x.float())))
+            return tuple(y.to(dtype) for y in as_tuple(self.model(cast_input(x, torch.float32))))
 
     with warnings.catch_warnings(action="ignore"):
-        x, axes = make_input(2, side).to(dtype), {"x": {0: "batch"}}
+        x, axes = input_for(model, 2, side, dtype), {"x": {0: "batch"}}
         torch.onnx.export(Typed().eval(), (x,), file, input_names=["x"], dynamic_axes=axes, dynamo=False)
 
 

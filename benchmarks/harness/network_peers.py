@@ -10,8 +10,10 @@ import torch._inductor.config
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from .transformer_models import Body, FusedBert, cast_weights
+
 Forward = Callable[[torch.Tensor], Any]
-PEERS = ["eager", "compile", "fused"]
+PEERS = ["eager", "compile", "fused", "max-autotune"]
 
 
 def make_peer(peer: str, model: nn.Module, dtype: torch.dtype, x: torch.Tensor) -> Forward | None:
@@ -20,11 +22,29 @@ def make_peer(peer: str, model: nn.Module, dtype: torch.dtype, x: torch.Tensor) 
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     torch._inductor.config.freezing = True
-    frozen = _without_batch_norms(model, x).to("cuda", dtype, memory_format=torch.channels_last)
+    if not has_peer(peer, model):
+        return None
+    if isinstance(model, Body):
+        body = copy.deepcopy(model)
+        frozen = cast_weights(FusedBert(body.model) if peer == "fused" else body, dtype).cuda()
+    else:
+        frozen = _without_batch_norms(model, x).to("cuda", dtype, memory_format=torch.channels_last)
+    if isinstance(frozen, timm.models.ResNet) and peer == "fused":
+        return lambda x: _fused_resnet(frozen, x)
+    mode = "max-autotune-no-cudagraphs" if peer == "max-autotune" else None
+    forward: Forward = torch.compile(frozen, dynamic=False, fullgraph=True, mode=mode)
+    return frozen if peer == "eager" else forward
+
+
+def has_peer(peer: str, model: nn.Module) -> bool:
     if peer == "fused":
-        return (lambda x: _fused_resnet(frozen, x)) if isinstance(frozen, timm.models.ResNet) else None
-    forward: Forward = torch.compile(frozen, dynamic=False, fullgraph=True) if peer == "compile" else frozen
-    return forward
+        is_bert = isinstance(model, Body) and model.model.config.model_type == "bert"
+        return is_bert or isinstance(model, timm.models.ResNet)
+    return peer != "max-autotune" or isinstance(model, timm.models.VisionTransformer)
+
+
+def as_peers_like_it(x: torch.Tensor) -> torch.Tensor:
+    return x.contiguous(memory_format=torch.channels_last) if x.dim() == 4 else x
 
 
 def _without_batch_norms(model: nn.Module, x: torch.Tensor) -> nn.Module:
