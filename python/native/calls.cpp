@@ -35,6 +35,8 @@ Json answer(const std::string& name, const std::function<Request()>& read) try {
       {"check_search", check_search},
       {"find_uncovered", find_uncovered},
       {"import_part", import_part},
+      {"recall", recall},
+      {"remember", remember},
       {"tune_part", tune_part},
       {"load_engine", load_engine},
       {"version", [](const Request& /*request*/) { return Json(api::version()); }}};

@@ -25,10 +25,11 @@ std::atomic<Clock::time_point> last_call;
 /// What must go while the context is current.
 struct Engine::Loaded {
   WeightGuard guard;
-  Replays replays;
+  Launcher launcher;
   runtime::Owned<CUevent_st*> checked;
 
-  explicit Loaded(const Blueprint& blueprint) : guard(blueprint.guard, blueprint.arch) {
+  Loaded(const Blueprint& blueprint, const runtime::Network& network)
+      : guard(blueprint.guard, blueprint.arch), launcher(blueprint.network, network) {
     runtime::check(driver()->create_event(checked.receiver(driver()->destroy_event), runtime::kEventUntimed));
   }
 };
@@ -47,21 +48,19 @@ Status Engine::load(const char* file, const std::vector<runtime::Extent>& tensor
                                           : Status::ok;
   if (status != Status::ok) return status;
   const runtime::ContextScope scope(network_.context());
-  if (!loaded_) loaded_ = std::make_shared<Loaded>(*blueprint_);
+  if (!loaded_) loaded_ = std::make_shared<Loaded>(*blueprint_, network_);
   has_changed_unseen_ = has_changed_unseen_ || loaded_->guard.has_fired();
   loaded_->guard.watch(tensors, stream);
   return status;
 }
 
-guard::Outputs Engine::outputs_of(std::span<const std::uint64_t> call) const {
-  guard::Outputs outputs{};
+void Engine::check_after(Launcher::Call call, bool reads_all, runtime::Stream stream) const {
+  std::vector<runtime::Extent> outputs;
   const auto& ports = blueprint_->network.ports;
-  for (std::size_t place = 0; place < ports.size() && outputs.count < guard::Outputs::most; ++place) {
-    if (!ports[place].is_written) continue;
-    outputs.addresses[outputs.count] = call[2 + place];
-    outputs.bytes[outputs.count++] = ports[place].bytes * call[0];
+  for (std::size_t place = 0; place < ports.size(); ++place) {
+    if (ports[place].is_written) outputs.push_back({call[2 + place], ports[place].bytes * call[0]});
   }
-  return outputs;
+  loaded_->guard.check(reads_all, outputs, stream);
 }
 
 // The host can wait for the check while the network runs. That costs little if the stream is idle, or if the
@@ -71,12 +70,12 @@ int Engine::run(const std::uint64_t* words, runtime::Stream stream) {
   const std::span call(words, 2 + blueprint_->network.ports.size());
   const std::lock_guard lock(mutex_);
   const runtime::ContextScope scope(network_.context());
-  auto& [guard, replays, checked] = *loaded_;
+  auto& [guard, launcher, checked] = *loaded_;
   int capture = 0;
   runtime::check(driver()->get_capture_status(stream, &capture));
   if (capture != 0) {
-    const Status status = launch_each(network_, call, stream);
-    if (status == Status::ok) guard.check(outputs_of(call), /*is_captured=*/true, stream);
+    const Status status = launcher.launch_each(call, stream);
+    if (status == Status::ok) check_after(call, whole_checks_.in_replays, stream);
     return static_cast<int>(status);
   }
 
@@ -84,13 +83,15 @@ int Engine::run(const std::uint64_t* words, runtime::Stream stream) {
                      Clock::now() - last_call.load() > kPause ||
                      runtime::rare_driver().query_stream(stream) == runtime::kSuccess;
   if (guard.has_fired()) return too_late;
+  Launcher::Coda coda;
   if (waits) {
-    guard.check({}, /*is_captured=*/false, stream);
+    guard.check(whole_checks_.in_calls, {}, stream);
     runtime::check(driver()->record_event(checked.get(), stream));
+  } else {
+    coda = [&call, this](runtime::Stream on) { check_after(call, whole_checks_.in_calls, on); };
   }
-  if (const Status status = replays.launch(network_, call, stream); status != Status::ok)
+  if (const Status status = launcher.launch(call, coda, stream); status != Status::ok)
     return static_cast<int>(status);
-  if (!waits) guard.check(outputs_of(call), /*is_captured=*/false, stream);
   if (waits) runtime::check(runtime::rare_driver().synchronize_event(checked.get()));
   last_call = Clock::now();
   return waits && guard.has_fired() ? in_time : static_cast<int>(Status::ok);
@@ -98,9 +99,11 @@ int Engine::run(const std::uint64_t* words, runtime::Stream stream) {
 
 Json load_engine(const Request& request) {
   const bool is_new = request.fields.at("engine").is_null();
-  const auto engine =
-      is_new ? std::make_shared<Engine>(borrowed<const Blueprint>(request.fields.at("blueprint")))
-             : borrowed<Engine>(request.fields.at("engine"));
+  const Engine::WholeChecks whole_checks{request.fields.at("reads_all_in_calls"),
+                                         request.fields.at("reads_all_in_replays")};
+  const auto engine = is_new ? std::make_shared<Engine>(
+                                   borrowed<const Blueprint>(request.fields.at("blueprint")), whole_checks)
+                             : borrowed<Engine>(request.fields.at("engine"));
   std::optional<std::string> file;
   request.read("weights", file);
   std::vector<runtime::Extent> tensors;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "python/native/replays.hpp"
+#include "python/native/launcher.hpp"
 #include "python/native/weight_guard.hpp"
 
 namespace tilesmith::python {
@@ -22,7 +22,13 @@ class Engine {
     too_late = -2,  ///< That too, and an earlier call or replay gave NaN.
   };
 
-  explicit Engine(std::shared_ptr<const Blueprint> blueprint) : blueprint_(std::move(blueprint)) {}
+  /// Which checks read every byte of the tensors. The others read a slice of each piece.
+  struct WholeChecks {
+    bool in_calls, in_replays;
+  };
+
+  Engine(std::shared_ptr<const Blueprint> blueprint, WholeChecks whole_checks)
+      : blueprint_(std::move(blueprint)), whole_checks_(whole_checks) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
@@ -32,15 +38,16 @@ class Engine {
 
   std::size_t workspace_size(std::int64_t batch) const { return network_.workspace_size(batch); }
 
-  /// `call` is as for Replays. Gives a Status or a Change.
+  /// `call` is as for Launcher. Gives a Status or a Change.
   int run(const std::uint64_t* call, runtime::Stream stream);
 
  private:
   struct Loaded;
 
-  guard::Outputs outputs_of(std::span<const std::uint64_t> call) const;
+  void check_after(Launcher::Call call, bool reads_all, runtime::Stream stream) const;
 
   std::shared_ptr<const Blueprint> blueprint_;
+  WholeChecks whole_checks_;
   runtime::Network network_;
   std::shared_ptr<Loaded> loaded_;
   std::int64_t calls_ = 0;

@@ -3,11 +3,17 @@
 
 namespace guard {
 
-/// Bytes of a weight, and their checksum when the weight was packed.
+constexpr unsigned slices_in_piece = 32, most_piece_bytes = 1024 * slices_in_piece, pieces_in_block = 8;
+
+/// Bytes of a weight, and the checksums of their slices when the weight was packed.
 struct Piece {
   unsigned long long address;
-  unsigned bytes, checksum;
+  unsigned bytes;
+  unsigned turn;  ///< The slice that is checked next.
+  unsigned checksums[slices_in_piece];
 };
+
+enum class Task { store, check_all, check_a_slice };
 
 /// The buffers to spoil if a piece has changed.
 struct Outputs {
@@ -16,7 +22,5 @@ struct Outputs {
   unsigned long long addresses[most], bytes[most];
   int count;
 };
-
-constexpr int pieces_in_block = 8;
 
 }  // namespace guard

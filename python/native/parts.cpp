@@ -39,6 +39,29 @@ std::string identity_of_build(const Environment& environment) {
   return identity;
 }
 
+/// What a second process need not work out again. The cache keeps it as it keeps a cubin.
+class Memory {
+ public:
+  Memory(const Environment& environment, const Json& question)
+      : cache_(environment.cache_dir, environment.cache_cap_bytes) {
+    static const std::string build = identity_of_build(environment);
+    key_ = digest(json_text({question, build}));
+  }
+
+  std::optional<std::string> answer() const {
+    const std::optional<Compiled> kept = cache_.find(key_);
+    if (!kept || !kept->binary) return std::nullopt;
+    return std::string(kept->binary->cubin.begin(), kept->binary->cubin.end());
+  }
+  void keep(const std::string& answer) const {
+    cache_.keep(key_, {.binary = Binary{.cubin = {answer.begin(), answer.end()}}});
+  }
+
+ private:
+  CompileCache cache_;
+  std::string key_;
+};
+
 /// The network's encoded bundle. Nothing if the job was interrupted.
 std::optional<std::string> tune_network(const Request& request, const Json& root,
                                         const Environment& environment) {
@@ -81,22 +104,31 @@ Json import_part(const Request& request) {
           {"inputs", summary.at("network").at("inputs")}};
 }
 
-// The cache keeps a tuned network as it keeps a cubin. That holds none of the user's weights, and lets a
-// second process skip the search.
+Json recall(const Request& request) {
+  const auto answer = Memory(api::installed_environment({}), request.fields.at("question")).answer();
+  return answer ? Json::parse(*answer) : Json();
+}
+
+Json remember(const Request& request) {
+  Memory(api::installed_environment({}), request.fields.at("question"))
+      .keep(json_text(request.fields.at("answer")));
+  return {};
+}
+
+// A bundle holds none of the user's weights, so the cache may keep it.
 Json tune_part(const Request& request) {
   const Environment environment = api::installed_environment({});
   const std::string file = request.path("folder") / "model.toml";
   Json root = parse_toml(read_file(file).value(), file).root;
   root["search"] = request.fields.at("search");
 
-  const CompileCache cache(environment.cache_dir, environment.cache_cap_bytes);
-  const std::string key = digest(json_text({root, request.fields.at("gpu"), identity_of_build(environment)}));
-  const std::optional<Compiled> kept = request.fields.at("may_reuse") ? cache.find(key) : std::nullopt;
-  const std::optional<std::string> bundle =
-      kept && kept->binary ? std::string(kept->binary->cubin.begin(), kept->binary->cubin.end())
-                           : tune_network(request, root, environment);
-  if (!bundle) return {};
-  if (!kept) cache.keep(key, {.binary = Binary{.cubin = {bundle->begin(), bundle->end()}}});
+  const Memory memory(environment, {root, request.fields.at("gpu")});
+  std::optional<std::string> bundle = request.fields.at("may_reuse") ? memory.answer() : std::nullopt;
+  if (!bundle) {
+    bundle = tune_network(request, root, environment);
+    if (!bundle) return {};
+    memory.keep(*bundle);
+  }
 
   const int arch = request.fields.at("arch");
   const Compiled guard = CompilePool(environment.compile_options()).submit(WeightGuard::program(arch)).get();

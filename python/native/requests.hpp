@@ -65,6 +65,8 @@ Json load(const Request& request);
 Json check_search(const Request& request);
 Json find_uncovered(const Request& request);
 Json import_part(const Request& request);
+Json recall(const Request& request);
+Json remember(const Request& request);
 Json tune_part(const Request& request);
 
 // In engine.cpp.

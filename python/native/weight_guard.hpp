@@ -1,6 +1,6 @@
 #pragma once
 
-#include <chrono>
+#include <span>
 
 #include "core/compile/program.hpp"
 #include "core/kernel/terms.hpp"
@@ -21,25 +21,22 @@ class WeightGuard {
   /// Takes their contents as right, and waits for the stream. Checks that a graph has captured follow.
   void watch(const std::vector<runtime::Extent>& weights, runtime::Stream stream);
 
-  /// Enqueues a check of a sample of each tensor, or now and then of all their bytes. If it finds a change,
-  /// it fills the `outputs` with NaN.
-  void check(const guard::Outputs& outputs, bool is_captured, runtime::Stream stream);
+  /// Enqueues a check of all their bytes, or of the next slice of each piece. If it finds a change, it fills
+  /// the `outputs` with NaN.
+  void check(bool reads_all, std::span<const runtime::Extent> outputs, runtime::Stream stream) const;
 
   /// Whether a check has found a change.
   bool has_fired() const { return *static_cast<volatile int*>(alarm_.get()) != 0; }
 
  private:
-  void launch(std::size_t first, std::size_t count, void* alarm, guard::Outputs outputs,
-              runtime::Stream stream) const;
+  void launch(guard::Task task, guard::Outputs outputs, runtime::Stream stream) const;
 
   bool can_overlap_;
   runtime::Owned<CUmod_st*> module_;
   CUfunc_st* function_ = nullptr;
-  runtime::Owned<void*> alarm_;              ///< In host memory that the GPU can write.
-  runtime::Owned<runtime::Address> pieces_;  ///< First the samples, and then those that cover everything.
-  std::size_t samples_ = 0, all_ = 0;
-  std::chrono::duration<double> whole_interval_{};
-  std::chrono::steady_clock::time_point last_whole_;
+  runtime::Owned<void*> alarm_;  ///< In host memory that the GPU can write.
+  runtime::Owned<runtime::Address> pieces_;
+  unsigned count_ = 0;
 };
 
 }  // namespace tilesmith::python

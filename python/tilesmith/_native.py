@@ -43,6 +43,10 @@ destroy = _function("destroy", None, c_void_p)
 describe = _function("describe", c_char_p, c_int)
 engine_workspace = _function("engine_workspace", c_size_t, c_void_p, c_int64)
 engine_run = _function("engine_run", c_int, c_void_p, c_char_p, c_void_p)
+# It reads Python's objects, so it keeps the interpreter's lock.
+fingerprint = ctypes.PYFUNCTYPE(ctypes.c_uint64, ctypes.py_object, c_char_p)(
+    ("tilesmith_python_fingerprint", _library)
+)
 
 
 class Reference:

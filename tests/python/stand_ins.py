@@ -1,7 +1,9 @@
 """Lets the backend run on the CPU. The C++ library imports each part, and NumPy interprets its network."""
 
 import contextlib
+import os
 import sys
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -14,8 +16,8 @@ import interpreter  # noqa: E402
 
 
 class InterpretedEngine:
-    def __init__(self, blueprint, device, inputs, outputs):
-        self.blueprint, self.inputs, self.outputs = blueprint, inputs, outputs
+    def __init__(self, blueprint, device, inputs, outputs, reads_all):
+        self.blueprint, self.inputs, self.outputs, self.reads_all = blueprint, inputs, outputs, reads_all
 
     def load(self, imported, tensors):
         self.network = interpreter.Network(Path(imported["config"]))
@@ -69,8 +71,10 @@ def on_the_cpu():
     Seen.loads, Seen.tunings, Seen.inductor, Seen.times, Seen.fault = [], [], [], [], 1
     torch.compiler.reset()
     with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, TILESMITH_CACHE_DIR=cache),
         mock.patch.object(backend, "DEVICE_TYPE", "cpu"),
-        mock.patch.multiple(engine, Engine=InterpretedEngine, tune=tune),
+        mock.patch.multiple(engine, Engine=InterpretedEngine, tune=tune, identity_of=str),
         mock.patch.object(trial, "time_us", time_us),
         mock.patch.object(part, "is_capturing", lambda: False),
         mock.patch.object(part, "with_inductor", lambda module: module),

@@ -2,15 +2,18 @@
 
 import copy
 import gc
+import random
 import tempfile
 import unittest
 import weakref
 from pathlib import Path
+from unittest import mock
 
 import tilesmith
 import torch
 from stand_ins import Seen, on_the_cpu
-from tilesmith.backend import backend
+from tilesmith import _native
+from tilesmith.backend import backend, fingerprints
 from torch import nn
 
 
@@ -173,8 +176,41 @@ class Backend(unittest.TestCase):
         self.expect_refusal("its relative error is 1.0e-04")
 
     def test_a_slower_part_is_not_used(self):
-        Seen.times = [10, 15, 9]
-        self.expect_refusal("it takes 10.0 us, and PyTorch takes 9.0 us")
+        Seen.times = [10, 8, 9]
+        self.expect_refusal("it takes 10.0 us, and Inductor takes 9.0 us")
+
+    def test_a_later_process_neither_races_nor_looks_for_gaps_again(self):
+        self.expect_right()
+        torch.compiler.reset()
+        Seen.times = [10, 8, 9]
+        with mock.patch.object(_native, "call", wraps=_native.call) as call:
+            self.expect_right()
+        self.assertNotIn("find_uncovered", [each.args[0] for each in call.mock_calls])
+        self.assertEqual((len(Seen.loads), Seen.times), (2, [10, 8, 9]))
+        self.compiled = torch.compile(self.model, backend=backend, options={"fresh": True})
+        self.expect_refusal("Inductor takes 9.0 us")
+
+    def test_an_output_that_is_a_view_of_an_input_stays_one(self):
+        dense, x = nn.Linear(8, 8), torch.randn(4, 8)
+        y, row = torch.compile(lambda x: (dense(x), x[1]), backend=backend)(x)
+        torch.testing.assert_close(y, dense(x))
+        self.assertIs(row._base, x)
+
+    def test_fingerprints_are_read_directly_and_agree_with_pytorch(self):
+        self.assertIsNotNone(fingerprints.find_offsets())
+        with torch.inference_mode():
+            uncounted = torch.zeros(3)
+        values = (3, nn.Parameter(torch.zeros(4)), torch.zeros(9)[2:], uncounted, torch.zeros(0))
+        places, dice, seen = [1, 2, 3, 4], random.Random(0), set()
+        read, spare = fingerprints.fingerprint_of(places), torch.zeros(5, 4)
+        for _ in range(200):
+            tensor = dice.choice(values[1:3])
+            if dice.random() < 0.2:
+                tensor.add_(1)
+            else:
+                tensor.data = spare[dice.randrange(5)]
+            seen.add((read(values), fingerprints._ask_each(places, values)))
+        self.assertEqual([len(set(column)) for column in zip(*seen)], [len(seen)] * 2)
 
     def test_a_call_that_needs_gradients_is_inductors(self):
         with torch.enable_grad():
@@ -193,6 +229,13 @@ class Backend(unittest.TestCase):
         self.assertTrue(tilesmith.check(out / "part1/model.toml").passed)
         with self.assertRaisesRegex(Exception, "did you mean 'max_trials'"):
             torch.compile(self.model, backend=backend, options={"max_trial": 3})(self.x)
+
+    def test_the_check_of_the_weights_is_an_option(self):
+        self.expect_right()
+        torch.compile(self.model, backend=backend, options={"weight_check": "always"})(self.x)
+        self.assertEqual([each.reads_all for each in Seen.loads], [(True, False), (True, True)])
+        with self.assertRaisesRegex(Exception, "expected one of always, calls, slices, not 'never'"):
+            torch.compile(self.model, backend=backend, options={"weight_check": "never"})(self.x)
 
     def test_an_engine_goes_with_its_model(self):
         self.expect_right()

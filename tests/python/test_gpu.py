@@ -17,15 +17,17 @@ QUICKLY = {"max_trials": 2}
 
 
 class Net(nn.Module):
-    def __init__(self, sorts=False):
+    def __init__(self, sorts=False, depth=1):
         super().__init__()
-        self.sorts = sorts
+        self.sorts, self.depth = sorts, depth
         self.stem = nn.Sequential(nn.Conv2d(8, 64, 3, padding=1), nn.BatchNorm2d(64), nn.ReLU())
         self.block = nn.Conv2d(64, 64, 3, padding=1)
 
     def forward(self, x):
         x = self.stem(x)
         y = torch.relu(x + self.block(x))
+        for _ in range(1, self.depth):
+            y = torch.relu(self.block(y))
         return (y.sort(1).values if self.sorts else y), x
 
 
@@ -44,15 +46,16 @@ class GpuBackend(unittest.TestCase):
         # Two trials may lose to PyTorch, which is not what these tests are about.
         time_us, times = part.trial.time_us, iter([1, 10] * 99)
         self.enterContext(mock.patch.object(part.trial, "time_us", lambda *a: time_us(*a) * 0 + next(times)))
+        self.enterContext(mock.patch.object(part.memory, "remember"))
         self.logs = self.enterContext(self.assertLogs("tilesmith", logging.INFO))
         self.use(Net())
 
     def tearDown(self):
         self.assertEqual([line for line in self.logs.output if "leaves" in line], [])
 
-    def use(self, model):
+    def use(self, model, **options):
         self.model = model.eval().to("cuda", torch.half, memory_format=torch.channels_last)
-        self.compiled = torch.compile(self.model, backend=backend, options=QUICKLY)
+        self.compiled = torch.compile(self.model, backend=backend, options=QUICKLY | options)
 
     def expect_right(self, got, x):
         for y, expected in zip(got, self.model(x), strict=True):
@@ -95,14 +98,36 @@ class GpuBackend(unittest.TestCase):
         graph.replay()
         self.expect_right(outputs, x)
 
+    def test_a_replay_finds_one_changed_element(self):
+        for weight_check, replays in (("calls", 32), ("always", 1)):
+            self.use(Net(), weight_check=weight_check)
+            x, graph = images(), torch.cuda.CUDAGraph()
+            self.compiled(x)
+            with torch.cuda.graph(graph):
+                outputs = self.compiled(x)
+            for _ in range(40):
+                graph.replay()
+            self.expect_right(outputs, x)
+            self.model.block.weight.data[37, 41, 1, 1] = 9
+            for count in (replays, 1):
+                for _ in range(count):
+                    graph.replay()
+                self.assertTrue(all(y.isnan().all() for y in outputs))
+
+    def test_calls_whose_tensors_are_all_new(self):
+        self.use(Net(depth=7))
+        inputs = [images() for _ in range(24)]
+        for x, got in zip(inputs, list(map(self.compiled, inputs))):
+            self.expect_right(got, x)
+
     def test_a_host_that_runs_ahead_does_not_wait_and_gets_no_stale_result(self):
         x = images()
         # These are slow at first, and after a pause of the host the next call would wait.
-        torch.cuda._sleep(1), self.model.block.weight.data.neg_(), gc.collect()
+        torch.cuda._sleep(1), self.model.block.weight.data[0, 0, 0, 0].neg_(), gc.collect()
         for _ in range(20):
             self.compiled(x)
         torch.cuda._sleep(10**9)
-        self.model.block.weight.data.neg_()
+        self.model.block.weight.data[37, 41, 1, 1].neg_()
         self.assertTrue(self.compiled(x)[0].isnan().all())
         with self.assertWarnsRegex(RuntimeWarning, "NaN"):
             self.expect_right(self.compiled(x), x)

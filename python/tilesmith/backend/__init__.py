@@ -12,14 +12,14 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import TorchDynamoException
 from torch._functorch.aot_autograd import make_boxed_func
-from torch._inductor import compile_fx
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import GraphModule, Node
 
 from .. import _native
+from . import memory
 from .graphs import ancestors, extract
 from .options import Options
-from .outer import join
+from .outer import Joined, compile_with_inductor
 from .part import Part, log, report
 from .partition import Partition, Piece
 from .rules import maker_of
@@ -33,45 +33,69 @@ MOST_WEIGHTS = 10**9
 
 def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
     settings = Options(options or {})
+    shortcuts: list[Any] = []
 
     def compile_aten(aten_graph: GraphModule, fakes: Sequence[Any]) -> Any:
         if len(fakes) != len(inputs):
             raise NotCovered("some of its inputs share memory")
-        return make_boxed_func(_compile(aten_graph, fakes, inputs, device, settings))
+        joined = _compile(aten_graph, fakes, inputs, device, settings)
+        if not joined.needs_inductor and not has_gradients and _needs_no_wrappers():
+            shortcuts.append(joined.run)
+        return make_boxed_func(joined.run)
 
     def refuse_gradients(*_: Any) -> Any:
         raise NotCovered("the call needs gradients; for inference, call the model under torch.no_grad()")
 
     try:
-        device = _device_of([each for each in inputs if isinstance(each, torch.Tensor)])
-        return aot_autograd(inference_compiler=compile_aten, fw_compiler=refuse_gradients)(graph, inputs)
+        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+        device = _device_of(tensors)
+        has_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+        wrapped = aot_autograd(inference_compiler=compile_aten, fw_compiler=refuse_gradients)(graph, inputs)
+        return shortcuts[0] if shortcuts else wrapped
     except TorchDynamoException:
         raise  # Dynamo steers itself with these.
     except Exception as reason:  # Inductor may well take what this way does not.
         report("leaves a graph to Inductor", reason)
-    return compile_fx.compile_fx(graph, inputs)
+    return compile_with_inductor(graph, inputs)
 
 
 def _device_of(tensors: list[torch.Tensor]) -> torch.device:
     if any(type(tensor) not in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):
         raise NotCovered("it takes a subclass of Tensor")
+    if any(tensor.layout != torch.strided for tensor in tensors):
+        raise NotCovered("it takes a sparse tensor")
     for tensor in tensors:
         if tensor.device.type == DEVICE_TYPE:
             return tensor.device
     raise NotCovered("it is not on a GPU")
 
 
+def _metadata() -> Any:
+    """What AOTAutograd knows of the graph that is being compiled."""
+    return torch._guards.TracingContext.get().fw_metadata
+
+
+def _needs_no_wrappers() -> bool:
+    """AOTAutograd's take as long as all our own work in a call, and most graphs give them nothing to do."""
+    facts = _metadata()
+    return facts.grad_enabled_mutation is None and not (
+        facts.mutated_inp_runtime_indices
+        or facts.num_outputs_aliased
+        or facts.num_intermediate_bases
+        or facts.tokens
+    )
+
+
 def _weights_of(placeholders: list[Node]) -> set[Node]:
     """The parameters and buffers that the graph does not write."""
-    metadata = torch._guards.TracingContext.get().fw_metadata
-    assert metadata is not None
+    metadata = _metadata()
     written = set(metadata.mutated_inp_runtime_indices)
     return {placeholders[place] for place in metadata.static_input_indices if place not in written}
 
 
 def _compile(
     whole: GraphModule, fakes: Sequence[Any], inputs: Sequence[Any], device: torch.device, options: Options
-) -> Any:
+) -> Joined:
     whole.graph.eliminate_dead_code()
     placeholders = list(whole.graph.find_nodes(op="placeholder"))
     real, weights = dict(zip(placeholders, inputs)), _weights_of(placeholders)
@@ -79,6 +103,14 @@ def _compile(
         raise NotCovered(f"it has more than {MOST_WEIGHTS:,} weights")
 
     def find_uncovered(piece: Piece) -> dict[str, str]:
+        """Other weights seldom change the answer. If they do, the import refuses the part."""
+        question = ["uncovered", piece.listing.structure()]
+        answer: dict[str, str] | None = None if options.is_fresh else memory.recall(question)
+        if answer is None:
+            memory.remember(question, answer := translate(piece))
+        return answer
+
+    def translate(piece: Piece) -> dict[str, str]:
         sources = list(ancestors(piece.listing.constants) & weights)
         constants = extract(whole, piece.listing.sizes, sources, piece.listing.constants)(
             1, *map(real.get, sources)
@@ -103,7 +135,7 @@ def _compile(
             100 * share,
             _refusals(partition),
         )
-    return join(whole, partition, parts, fakes)
+    return Joined(whole, partition, parts, fakes)
 
 
 def _refusals(partition: Partition) -> str:

@@ -7,20 +7,29 @@ import struct
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch._C._dynamo import guards
 
 from .. import _binding, _native
 from .._progress import listening
 from .tensors import Layout
 
 _CHANGED_TOO_LATE = -2
+_allocate = guards._empty_strided_cuda  # type: ignore[attr-defined]
+"""On the current GPU. It is Inductor's way around the dispatcher."""
 
 
 class WeightsChanged(Exception):
     """In a way that PyTorch has not counted."""
+
+
+def identity_of(device: torch.device) -> list[Any]:
+    gpu = torch.cuda.get_device_properties(device)
+    return [gpu.name, gpu.multi_processor_count]
 
 
 def tune(folder: Path, search: Mapping[str, Any], device: torch.device, may_reuse: bool) -> _native.Reference:
@@ -32,7 +41,7 @@ def tune(folder: Path, search: Mapping[str, Any], device: torch.device, may_reus
         "search": search,
         "may_reuse": may_reuse,
         "device": device.index,
-        "gpu": [gpu.name, gpu.multi_processor_count],
+        "gpu": identity_of(device),
         "arch": 10 * gpu.major + gpu.minor,
     }
     with listening(None) as listener:
@@ -51,10 +60,11 @@ class Engine:
         device: torch.device,
         inputs: Mapping[int, Layout],
         outputs: Sequence[Layout],
+        reads_all: tuple[bool, bool],
     ) -> None:
         """`inputs` are those that the network reads, by their places among the part's."""
         self.blueprint = blueprint
-        self._device = device
+        self._device, self._reads_all = device, reads_all
         self._reference: _native.Reference | None = None
         self._pack = struct.Struct(f"{2 + len(inputs) + len(outputs)}Q").pack
         self._plan = functools.lru_cache(maxsize=256)(functools.partial(_plan, inputs, outputs))
@@ -69,6 +79,8 @@ class Engine:
                 "engine": self._reference,
                 "weights": imported["weights"],
                 "tensors": list(map(_extent, tensors)),
+                "reads_all_in_calls": self._reads_all[0],
+                "reads_all_in_replays": self._reads_all[1],
                 "stream": stream.cuda_stream,
             }
             made = _native.call("load_engine", request)
@@ -78,7 +90,10 @@ class Engine:
 
     def __call__(self, batch: int, given: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         assert self._reference is not None
-        engine, device = self._reference.address, self._device
+        engine, device = self._reference.address, self._device.index
+        if torch._C._cuda_getDevice() != device:
+            with torch.cuda.device(device):
+                return self(batch, given)
         wanted, made, scratch = self._plan(engine, batch)
         inputs = [
             x
@@ -86,18 +101,15 @@ class Engine:
             else layout.conform(x, batch)
             for place, layout, strides in wanted
         ]
-        outputs = [
-            torch.empty_strided(sizes, strides, dtype=dtype, device=device) for sizes, strides, dtype in made
-        ]
-        workspace = torch.empty(scratch, dtype=torch.uint8, device=device)
+        workspace, outputs = _allocate(*scratch), [*starmap(_allocate, made)]
         call = self._pack(batch, *map(torch.Tensor.data_ptr, (workspace, *inputs, *outputs)))
-        status = _native.engine_run(engine, call, torch._C._cuda_getCurrentRawStream(device.index))
+        status = _native.engine_run(engine, call, torch._C._cuda_getCurrentRawStream(device))
         if status == 0:
             return outputs
         if status == _CHANGED_TOO_LATE:
             warnings.warn(
                 "tilesmith: a weight has changed unseen by PyTorch, through .data or under a CUDA graph. "
-                "Calls since then have given NaN instead of stale results. This call packs the new weights.",
+                "Calls have given NaN since that was noticed. This call packs the new weights.",
                 RuntimeWarning,
                 stacklevel=2,
             )
@@ -111,4 +123,4 @@ def _plan(
 ) -> tuple[Any, ...]:
     wanted = [(place, layout, layout.at(batch)[1]) for place, layout in inputs.items()]
     made = [(*layout.at(batch), layout.dtype) for layout in outputs]
-    return wanted, made, _native.engine_workspace(engine, batch)
+    return wanted, made, ((_native.engine_workspace(engine, batch),), (1,), torch.uint8)

@@ -3,12 +3,11 @@
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._inductor import compile_fx
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule, Node, map_arg
 
 from .part import Part
 from .partition import Partition, Piece, is_view
@@ -20,8 +19,8 @@ _call = threading.local()
 
 
 def _run(key: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
-    part, weights_among = _call.parts[key]
-    return list(part(weights_among(_call.arguments), inputs))
+    part: Part = _call.parts[key]
+    return part.run(_call.arguments, inputs)
 
 
 def _run_fake(key: str, inputs: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -56,33 +55,60 @@ def _outer_graph(partition: Partition, parts: Sequence[tuple[Piece, Part]]) -> G
     return graph
 
 
-def _picker(places: list[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    if len(places) > 1:
-        return operator.itemgetter(*places)
-    return lambda values: [values[i] for i in places]
+def compile_with_inductor(graph: GraphModule, inputs: Sequence[Any]) -> Any:
+    from torch._inductor import compile_fx  # Only here, as it is slow to import.
+
+    return compile_fx.compile_fx(graph, inputs)
 
 
-def join(
-    whole: GraphModule, partition: Partition, parts: Sequence[tuple[Piece, Part]], inputs: Sequence[Any]
-) -> Any:
-    """A function of the `whole` graph's arguments."""
-    graph = _outer_graph(partition, parts)
-    calls = graph.find_nodes(op="call_function", target=torch.ops.tilesmith.run.default)
-    _parts.update({part.key: part for _, part in parts})
-    if any(node.op == "call_function" and is_tensor(node) and not is_view(node) for node in graph.nodes):
-        forward = compile_fx.compile_fx(GraphModule(whole, graph), inputs)
-    else:
-        for node in calls:
-            node.target = _run
-        forward = GraphModule(whole, graph).forward
-    places = {node: place for place, node in enumerate(whole.graph.find_nodes(op="placeholder"))}
-    bound = {part.key: (part, _picker([places[node] for node in part.weights])) for _, part in parts}
+class Joined:
+    """A whole graph, put together from its parts."""
 
+    def __init__(
+        self,
+        whole: GraphModule,
+        partition: Partition,
+        parts: Sequence[tuple[Piece, Part]],
+        inputs: Sequence[Any],
+    ) -> None:
+        graph, by_key = _outer_graph(partition, parts), {part.key: part for _, part in parts}
+        _parts.update(by_key)
+        self.needs_inductor = any(
+            node.op == "call_function" and is_tensor(node) and not is_view(node) for node in graph.nodes
+        )
+        self.run: Callable[..., Any] = (
+            _around(compile_with_inductor(GraphModule(whole, graph), inputs), by_key)
+            if self.needs_inductor
+            else _direct(whole, graph, by_key)
+        )
+        """It takes the graph's arguments."""
+
+
+def _around(forward: Callable[..., Any], parts: Mapping[str, Part]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
-        _call.parts, _call.arguments = bound, arguments
+        _call.parts, _call.arguments = parts, arguments
         try:
             return forward(*arguments)
         finally:
             _call.arguments = None
 
     return run
+
+
+def _direct(whole: GraphModule, outer: Graph, parts: Mapping[str, Part]) -> Callable[..., Any]:
+    """It leaves the arguments in their tuple, since most are weights that only the parts need."""
+    graph = Graph()
+    by_key, arguments = graph.placeholder("parts"), graph.placeholder("arguments")
+    copies: dict[Node, Node] = {}
+    for place, node in enumerate(outer.find_nodes(op="placeholder")):
+        if node.users:
+            copies[node] = graph.call_function(operator.getitem, (arguments, place))
+    for node in outer.nodes:
+        if node.target is torch.ops.tilesmith.run.default:
+            key, inputs = map_arg(node.args, copies.__getitem__)  # type: ignore[misc]
+            part = graph.call_function(operator.getitem, (by_key, key))
+            copies[node] = graph.call_method("run", (part, arguments, inputs))
+        elif node.op != "placeholder":
+            copies[node] = graph.node_copy(node, copies.__getitem__)
+    forward = GraphModule(whole, graph).forward
+    return lambda *given: forward(parts, given)

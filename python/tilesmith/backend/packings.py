@@ -2,36 +2,26 @@
 
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import torch
 
 from .engine import Engine
-from .options import rounds_convolutions
 
 Tensors = Sequence[torch.Tensor]
 Key = tuple[int, ...]
 """The batch that an engine was tuned for, and the addresses of its tensors."""
 
-_version_of = operator.attrgetter("_version")
-
 
 class Packed:
     """An engine, with the state of the tensors that its weights were made from."""
 
-    def __init__(self, engine: Engine, weights: Tensors) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.state: tuple[int, ...] | None = None
+        self.state: Hashable = None
         """None unless the engine is known to be right."""
         self.calls = 0
         self.watches: list[weakref.ref[torch.Tensor]] = []
-        counted = [place for place, weight in enumerate(weights) if not weight.is_inference()]
-        self._counted = None if len(counted) == len(weights) else counted
-
-    def state_of(self, weights: Tensors) -> tuple[int, ...]:
-        """Tensors that were made in inference mode do not count their changes."""
-        counted = weights if self._counted is None else [weights[place] for place in self._counted]
-        return (rounds_convolutions(), *map(_version_of, counted))
 
 
 captured: set[Packed] = set()
@@ -45,7 +35,15 @@ class Packings(dict[Key, Packed]):
     """
 
     FREE_PACKINGS, CALLS_THAT_PAY = 4, 100
-    _wasted = _waited = 0
+
+    def __init__(self) -> None:
+        self.ready: dict[Hashable, Packed] = {}
+        """Those that are known to be right, by their states."""
+        self._wasted = self._waited = 0
+
+    def approve(self, packed: Packed, state: Hashable) -> None:
+        packed.state, packed.calls = state, 0
+        self.ready[state] = packed
 
     def allows_another(self) -> bool:
         self._waited += 1
@@ -55,6 +53,7 @@ class Packings(dict[Key, Packed]):
     def outdate(self, packed: Packed) -> None:
         if packed.state is not None:
             self._wasted = self._wasted + 1 if packed.calls < self.CALLS_THAT_PAY else 0
+            self.ready.pop(packed.state, None)
             packed.state, self._waited = None, 0
 
     def add(self, key: Key, engine: Engine, weights: Tensors) -> Packed:
@@ -71,7 +70,7 @@ class Packings(dict[Key, Packed]):
             if self.get(key) is packed:
                 self.forget(key)
 
-        packed = self[key] = Packed(engine, weights)
+        packed = self[key] = Packed(engine)
         packed.watches = [weakref.ref(weight, on_death) for weight in weights]
         return packed
 

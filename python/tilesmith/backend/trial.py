@@ -1,5 +1,6 @@
 """Compares an engine with PyTorch on a real input: its results, and its time."""
 
+import functools
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Interpreter, Node
 
-from .rules.layers import ATTENTIONS, attention_mask
+from .rules.layers import ATTENTIONS, attention_mask, is_product
 from .rules.table import arguments_of
 from .tensors import NotCovered
 
@@ -60,6 +61,44 @@ def require_right(results: Tensors, body: GraphModule, arguments: Sequence[Any],
             raise NotCovered(
                 f"its relative error is {error / scale:.1e}, and PyTorch's is {eager_error / scale:.1e}"
             )
+
+
+class _Products(Interpreter):
+    """Notes the products that a run makes. Equal ones share their tensors, which keeps these few."""
+
+    def __init__(self, body: GraphModule) -> None:
+        super().__init__(body)
+        self.calls: list[Callable[[], Any]] = []
+        self._distinct: dict[str, Callable[[], Any]] = {}
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        if is_product(target):
+            shapes = [(x.shape, x.stride(), x.dtype) if isinstance(x, torch.Tensor) else x for x in args]
+            signature = repr((target, shapes, kwargs.keys()))
+            if signature not in self._distinct:
+                self._distinct[signature] = functools.partial(target, *_at_best(target, args), **kwargs)
+            self.calls.append(self._distinct[signature])
+        return super().call_function(target, args, kwargs)
+
+
+def _at_best(target: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """Inductor gives a convolution its best layout, and adds the bias in another kernel."""
+    if target is not aten.convolution.default:
+        return args
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(args[0].dim(), torch.contiguous_format)
+    return (*(x.contiguous(memory_format=layout) for x in args[:2]), None, *args[3:])
+
+
+def products_of(body: GraphModule, arguments: Sequence[Any]) -> Callable[[], None]:
+    """Inductor leaves the products to PyTorch's own kernels, so it takes at least as long as this."""
+    products = _Products(body)
+    products.run(*arguments)
+
+    def run() -> None:
+        for call in products.calls:
+            call()
+
+    return run
 
 
 def time_us(call: Callable[[], Any], device: torch.device) -> float:

@@ -19,11 +19,17 @@ ATTENTIONS = (
 )
 
 
+def is_product(target: Any) -> bool:
+    """A convolution, a matrix product or an attention."""
+    name = getattr(getattr(target, "overloadpacket", None), "__name__", "")
+    return name in ("convolution", "mm", "bmm", "addmm", "baddbmm", *ATTENTIONS)
+
+
 def multiply_adds(node: Node) -> int:
-    """Those of a convolution, a matrix product or an attention. Any other node counts as 0."""
-    name = getattr(getattr(node.target, "overloadpacket", None), "__name__", "")
-    if name not in ("convolution", "mm", "bmm", "addmm", "baddbmm", *ATTENTIONS):
+    """Any node but a product counts as 0."""
+    if not is_product(node.target):
         return 0
+    name = node.target.overloadpacket.__name__  # type: ignore[union-attr]
 
     def sides(of: Node) -> list[int]:
         return list(map(hint, value_of(of).shape))
