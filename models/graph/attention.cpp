@@ -34,21 +34,23 @@ std::int64_t repeated_matrices(const Use& use, const Shape& sides) {
 }  // namespace
 
 std::optional<TensorId> add_attention(Builder& build, Attention attention) {
-  const auto& [q, k, v, matrices, own_heads, length, key_length, head_size, scale, is_causal, bias] =
-      attention;
+  const auto& [q, k, v, matrices, own_heads, length, key_length, key_size, value_size, scale, is_causal,
+               bias] = attention;
   const Graph& graph = build.graph();
+  const std::int64_t head_size = std::max(key_size, value_size);  // Zeros fill the narrower heads.
   for (Use* factor : {&attention.q, &attention.k})
     *factor = graph.source(*factor, [&](double by) { return by > 0 && (attention.scale *= by, true); });
   attention.v = graph.source(v, [](double by) { return by == 1; });
   if (head_size > kLargestHead || !(scale > kLeastScale && scale < kMostScale)) return std::nullopt;
 
   // The plugin keeps a token's heads together. Heads that a caller gives apart can stay so, as more items.
-  const Shape queries{matrices, length, head_size}, keys{matrices, key_length, head_size};
+  const Shape queries{matrices, length, key_size}, keys{matrices, key_length, key_size},
+      values{matrices, key_length, value_size};
   const std::int64_t heads = std::max({graph.maker(v.tensor) == nullptr ? 1 : own_heads,
-                                       interleaved_matrices(q, queries), interleaved_matrices(v, keys)}),
+                                       interleaved_matrices(q, queries), interleaved_matrices(v, values)}),
                      batch = matrices / heads,
                      group =
-                         std::gcd(heads, std::gcd(repeated_matrices(k, keys), repeated_matrices(v, keys)));
+                         std::gcd(heads, std::gcd(repeated_matrices(k, keys), repeated_matrices(v, values)));
 
   Operation operation{
       .kind = Kind::attention,
@@ -59,17 +61,19 @@ std::optional<TensorId> add_attention(Builder& build, Attention attention) {
     operation.keys["scale"] = Json::parse(fmt::format("{:e}", static_cast<float>(scale)));
   if (is_causal) operation.keys["causal"] = true;
 
-  const auto add_tokens = [&](const char* buffer, const Use& use, std::int64_t rows, std::int64_t step) {
-    const View walk =
-        View::dense({batch, heads / step, step, rows, attention.head_size}).transposed({0, 3, 1, 4});
-    const TensorId tokens = build.view(build.view(use.tensor, use.view), walk);
-    operation.inputs.push_back({tokens, View::dense(walk.shape), buffer});
+  const auto add_tokens = [&](const char* buffer, const Use& use, const Shape& sides, std::int64_t step) {
+    const View walk = View::dense({batch, heads / step, step, sides[1], sides[2]}).transposed({0, 3, 1, 4});
+    const Shape filled{batch, sides[1], heads / step, head_size};
+    TensorId tokens = build.view(build.view(use.tensor, use.view), walk);
+    if (filled != walk.shape) tokens = build.resample(tokens, filled, "pad", {{"before", Shape(4, 0)}});
+    operation.inputs.push_back({tokens, View::dense(filled), buffer});
   };
-  add_tokens("q", q, length, 1);
-  add_tokens("k", k, key_length, group);
-  add_tokens("v", v, key_length, group);
+  add_tokens("q", q, queries, 1);
+  add_tokens("k", k, keys, group);
+  add_tokens("v", v, values, group);
   if (!add_masks(build, bias, {batch, heads, length, key_length}, operation)) return std::nullopt;
-  return build.transpose(build.add(std::move(operation), {batch, length, heads, head_size}), {0, 2, 1, 3});
+  const TensorId y = build.add(std::move(operation), {batch, length, heads, head_size});
+  return build.transpose(build.slice(y, 3, 0, value_size), {0, 2, 1, 3});
 }
 
 }  // namespace tilesmith::importing::graph

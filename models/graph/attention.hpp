@@ -23,16 +23,16 @@ struct ScoreBias {
 
 /// softmax(scale * q * transposed k + bias) * v, for several matrices.
 struct Attention {
-  Use q, k, v;  ///< Each walks [matrices, rows, head_size].
+  Use q, k, v;  ///< Each walks [matrices, rows, head_size], but `v` has `value_size` columns.
   std::int64_t matrices = 1;
   std::int64_t heads = 1;  ///< As far as the model's shapes tell. It divides `matrices`.
-  std::int64_t length = 1, key_length = 1, head_size = 1;
+  std::int64_t length = 1, key_length = 1, head_size = 1, value_size = 1;
   double scale = 1;
   bool is_causal = false;  ///< The last query sees all keys, and each before it sees one less.
   ScoreBias bias;
 };
 
-/// Gives [batch, heads, length, head_size], unless the plugin cannot have this attention.
+/// Gives [batch, heads, length, value_size], unless the plugin cannot have this attention.
 std::optional<TensorId> add_attention(Builder& build, Attention attention);
 
 /// The attention whose last step is the product of `weights` and `values`, if they are made that way.

@@ -119,7 +119,7 @@ std::optional<Attention> find_attention(const Builder& build, TensorId weights, 
   const Shape first = matrices_of(q, k), second = matrices_of(p, v), &sides = graph.shape(*softmax);
   const std::int64_t length = q[q.size() - 2], key_length = k.back();
   if (count_of(first) != count_of(second) || p[p.size() - 2] != length || p.back() != key_length ||
-      v.back() != q.back() || count_of(picked(sides, softmax->axes)) != key_length ||
+      count_of(picked(sides, softmax->axes)) != key_length ||
       count_of(sides, softmax->axes.front(), sides.size()) != key_length)
     return std::nullopt;
 
@@ -131,6 +131,7 @@ std::optional<Attention> find_attention(const Builder& build, TensorId weights, 
                       .length = length,
                       .key_length = key_length,
                       .head_size = q.back(),
+                      .value_size = v.back(),
                       .scale = scores->scale,
                       .bias = scores->bias};
   View& columns = attention.k.view;

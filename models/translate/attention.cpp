@@ -43,24 +43,26 @@ class Heads {
  public:
   Heads(Translator& t, TensorId q, TensorId k, TensorId v) : t_(t) {
     const Shape queries = t.build.shape(q), keys = t.build.shape(k);
-    if (t.build.shape(v).back() != keys.back())
-      throw LeftAlone("its values have another head size than its keys");
-    if (t.build.shape(v) != keys || queries[0] != keys[0] || queries[1] % keys[1] != 0 ||
-        queries[3] != keys[3])
+    const Shape values = t.build.shape(v);
+    if (!std::equal(keys.begin(), keys.end() - 1, values.begin()) || queries[0] != keys[0] ||
+        queries[1] % keys[1] != 0 || queries[3] != keys[3])
       throw LeftAlone("its queries, keys and values do not fit each other");
     scores_ = {queries[0], queries[1], queries[2], keys[2]};
-    const View repeated = View::broadcast({keys[0], keys[1], 1, keys[2], keys[3]},
-                                          {keys[0], keys[1], queries[1] / keys[1], keys[2], keys[3]});
+    const auto repeated = [&](std::int64_t columns) {
+      return View::broadcast({keys[0], keys[1], 1, keys[2], columns},
+                             {keys[0], keys[1], queries[1] / keys[1], keys[2], columns});
+    };
     const double scale = t.node.number("scale", 0);
     const bool has_scale = t.node.op == "Attention" ? t.node.numbers.contains("scale") : scale != 0;
     attention_ = {.q = t.build.graph().whole(q),
-                  .k = {k, repeated},
-                  .v = {v, repeated},
+                  .k = {k, repeated(keys[3])},
+                  .v = {v, repeated(values[3])},
                   .matrices = queries[0] * queries[1],
                   .heads = queries[1],
                   .length = queries[2],
                   .key_length = keys[2],
                   .head_size = keys[3],
+                  .value_size = values[3],
                   .scale = has_scale ? scale : 1 / std::sqrt(keys[3])};
   }
 
@@ -99,7 +101,7 @@ class Heads {
           "the plugin needs a head size of at most 512, a scale between 1e-5 and 1000, and masks that leave "
           "each "
           "query a key or else hold -inf");
-    const TensorId heads = t_.build.reshape(*y, {scores_[0], scores_[1], scores_[2], attention_.head_size});
+    const TensorId heads = t_.build.reshape(*y, {scores_[0], scores_[1], scores_[2], attention_.value_size});
     return t_.output_shape().size() == 4 ? heads : t_.build.transpose(heads, {0, 2, 1, 3});
   }
 

@@ -69,7 +69,7 @@ TensorId multiply(Translator& t, TensorId a, TensorId b) {
     if (const std::optional<TensorId> y = graph::add_attention(t.build, *attention)) {
       Shape sides =
           graph::broadcast_shape({{left.begin(), left.end() - 2}, {right.begin(), right.end() - 2}});
-      sides.insert(sides.end(), {attention->length, attention->head_size});
+      sides.insert(sides.end(), {attention->length, attention->value_size});
       return t.build.reshape(*y, sides);
     }
   }

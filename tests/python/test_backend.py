@@ -218,6 +218,19 @@ class Backend(unittest.TestCase):
             self.compiled(self.x).sum().backward()
         self.assertIsNotNone(self.model[0].weight.grad)
 
+    def test_shared_weights_count_for_each_layer(self):
+        self.model, self.x = nn.Sequential(*[nn.Linear(8, 8)] * 3), torch.randn(4, 8)
+        self.compiled = torch.compile(self.model, backend=backend)
+        with mock.patch("tilesmith.backend.MOST_WEIGHTS", 200):
+            self.expect_refusal("more than 200 weights")
+
+    def test_a_squeeze_and_excite_is_one_step_at_any_batch(self):
+        gates = [nn.AdaptiveAvgPool2d(1), nn.Conv2d(3, 8, 1), nn.ReLU(), nn.Conv2d(8, 3, 1), nn.Sigmoid()]
+        self.model = nn.Sequential(*gates).half()
+        self.compiled = torch.compile(self.model, backend=backend)
+        self.expect_right(self.x.half())
+        self.assertEqual(Seen.plugins(), ["pool", "mlp"])
+
     def test_sizes_other_than_the_batch_must_stay(self):
         torch._dynamo.mark_dynamic(self.x, 2)
         self.expect_refusal("a size other than the batch changes")

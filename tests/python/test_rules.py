@@ -83,6 +83,10 @@ OTHERS = [
     attention,
     lambda x: attention(x, is_causal=True, scale=0.3),
     lambda x: attention(x, mask=True),
+    nn.Upsample(scale_factor=1.4),
+    nn.Upsample((9, 74)),
+    nn.Upsample(scale_factor=(1.4, 0.8), mode="bilinear", align_corners=True),
+    lambda x: ((x[..., :2] @ x[..., 2:4].mT).softmax(-1) @ x.sin()) + (x @ x.mT).softmax(-1) @ x[..., :1],
 ]
 
 
@@ -119,6 +123,20 @@ class Rules(unittest.TestCase):
             with self.subTest(number=number):
                 formats = [torch.contiguous_format, torch.channels_last]
                 self.check(Chain(piece), number % 2 == 0, formats[number // 2 % 2])
+
+    def test_what_becomes_few_steps(self):
+        weight = nn.Parameter(torch.randn(CHANNELS, 5), requires_grad=False)
+        for piece, plugins in (
+            (nn.Upsample(scale_factor=2, mode="bilinear"), ["pointwise"]),
+            (nn.Upsample(scale_factor=2), ["pointwise"]),
+            (lambda x: x.flatten(2).mT.bmm(weight.expand(x.shape[0], -1, -1)), ["gemm"]),
+            (lambda x: (x[..., :2] @ x[..., 2:4].mT).softmax(-1) @ x, ["attention"]),
+        ):
+            for is_dynamic in (False, True):
+                with self.subTest(plugins=plugins, is_dynamic=is_dynamic):
+                    self.check(Chain(piece), is_dynamic, torch.contiguous_format)
+                    steps = [step for step in Seen.plugins()[1:] if step != "pointwise" or step in plugins]
+                    self.assertEqual(steps, plugins)
 
     def test_random_chains(self):
         draw = random.Random(os.environ.get("TILESMITH_IMPORT_SEED", "0"))

@@ -7,8 +7,16 @@ namespace {
 /// than the whole GPU takes to start another layer.
 constexpr std::size_t kMostMlpWeights = 1 << 19;
 
-bool has_one_row(const Operation& layer) {
-  return layer.kind == Kind::mlp || (layer.kind == Kind::linear && layer.keys["m"] == 1);
+/// An item may hold several images, as PyTorch's fixed batch does. A pool then gives a row for each.
+bool has_a_row_per_image(const Graph& graph, const Operation& layer) {
+  if (layer.kind != Kind::linear) return layer.kind == Kind::mlp;
+  const Operation* maker = graph.maker(layer.inputs[0].tensor);
+  return layer.keys["m"] == 1 ||
+         (maker != nullptr && maker->kind == Kind::pool && maker->keys["size"] == "global");
+}
+
+const Json& rows_of(const Operation& layer) {
+  return layer.keys.at(layer.kind == Kind::mlp ? "batch" : "m");
 }
 
 std::size_t weights_in(const Operation& layer) {
@@ -21,8 +29,9 @@ std::size_t weights_in(const Operation& layer) {
 
 void fuse_mlps(Graph& graph) {
   graph.fuse_pairs([&](Operation& first, Operation& last) {
-    if (!has_one_row(first) || !has_one_row(last) || last.kind != Kind::linear || last.inputs.size() != 1 ||
-        graph.tensors[first.output].dtype == "f32" || weights_in(first) + weights_in(last) > kMostMlpWeights)
+    if (!has_a_row_per_image(graph, first) || last.kind != Kind::linear || rows_of(last) != rows_of(first) ||
+        last.inputs.size() != 1 || graph.tensors[first.output].dtype == "f32" ||
+        weights_in(first) + weights_in(last) > kMostMlpWeights)
       return false;
     if (first.has_epilogue() && !first.has_only_activation()) return false;
     const std::string activation = first.has_epilogue() ? first.formula.op : "none";
@@ -34,7 +43,7 @@ void fuse_mlps(Graph& graph) {
     last.kind = Kind::mlp;
     last.name = first.name;
     last.inputs = first.inputs;
-    last.keys = {{"batch", 1}, {"widths", widths}, {"activation", activation}};
+    last.keys = {{"batch", rows_of(first)}, {"widths", widths}, {"activation", activation}};
     last.hidden = std::move(first.hidden);
     last.hidden.push_back(std::move(first.affine));
     return true;

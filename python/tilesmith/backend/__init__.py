@@ -25,10 +25,11 @@ from .partition import Partition, Piece
 from .rules import maker_of
 from .rules.layers import multiply_adds
 from .tensors import NotCovered
+from .tracing import keeping_resizes
 
 DEVICE_TYPE = "cuda"
 MOST_WEIGHTS = 10**9
-"""Of one graph. Packing them takes several copies in the host's memory."""
+"""Of one graph, counted for each use. Packing them takes several copies in the host's memory."""
 
 
 def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
@@ -50,7 +51,10 @@ def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, 
         tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
         device = _device_of(tensors)
         has_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-        wrapped = aot_autograd(inference_compiler=compile_aten, fw_compiler=refuse_gradients)(graph, inputs)
+        with keeping_resizes():
+            wrapped = aot_autograd(inference_compiler=compile_aten, fw_compiler=refuse_gradients)(
+                graph, inputs
+            )
         return shortcuts[0] if shortcuts else wrapped
     except TorchDynamoException:
         raise  # Dynamo steers itself with these.
@@ -99,8 +103,6 @@ def _compile(
     whole.graph.eliminate_dead_code()
     placeholders = list(whole.graph.find_nodes(op="placeholder"))
     real, weights = dict(zip(placeholders, inputs)), _weights_of(placeholders)
-    if sum(real[node].numel() for node in weights) > MOST_WEIGHTS:
-        raise NotCovered(f"it has more than {MOST_WEIGHTS:,} weights")
 
     def find_uncovered(piece: Piece) -> dict[str, str]:
         """Other weights seldom change the answer. If they do, the import refuses the part."""
@@ -122,6 +124,8 @@ def _compile(
 
     with unset_fake_temporarily(), torch.no_grad(), torch.autocast(device.type, enabled=False):
         partition = Partition(whole, weights, device)
+        if partition.weights_used > MOST_WEIGHTS:
+            raise NotCovered(f"its layers use more than {MOST_WEIGHTS:,} weights")
         pieces = partition.pieces(find_uncovered)
         parts = [(piece, Part(whole, piece, device, options)) for piece in pieces]
     if not parts:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from .tensors import TYPE_NAMES, Layout, NotCovered, Shape, Sizes, value_of
+from .tensors import TYPE_NAMES, Layout, NotCovered, Shape, Sizes, stored_shape, value_of
 
 OPSET = 24
 
@@ -92,6 +92,9 @@ class Listing:
             self._listed[given] = self._add_constant(given) if is_constant else self._add_input(given)
         return self._listed[given]
 
+    def is_constant(self, node: Node) -> bool:
+        return node in self._known_constants
+
     def literal(self, values: torch.Tensor) -> Listed:
         return self._store(values, values.dtype, values.shape)
 
@@ -158,7 +161,7 @@ class Listing:
     def _add_constant(self, node: Node) -> Listed:
         """What `expand` has repeated is stored once."""
         tensor, shape = value_of(node), self.shape(node)
-        once = tuple(min(side, 1) if stride == 0 else side for side, stride in zip(shape, tensor.stride()))
+        once = stored_shape(tensor)
         stored = self._store(len(self.constants), tensor.dtype, once)
         self.constants.append(node)
         return stored if once == shape else self.op("Expand", stored, shape=shape, dtype=tensor.dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -17,7 +18,7 @@ from .graphs import ancestors
 from .listing import Listing
 from .rules import list_node, maker_of
 from .rules.layers import multiply_adds
-from .tensors import Layout, NotCovered, Sizes, hint, is_tensor, value_of
+from .tensors import Layout, NotCovered, Sizes, hint, is_tensor, stored_shape, value_of
 
 LEAST_SHARE = 0.01
 """Of the graph's multiply-adds. A smaller part is not worth the time that tuning takes."""
@@ -68,6 +69,8 @@ class Partition:
             if node.op == "call_function" and node not in self._constants and is_tensor(node)
         ]
         self.multiply_adds = sum(map(multiply_adds, self._work))
+        used = (each for node in self._work for each in node.all_input_nodes if each in self._constants)
+        self.weights_used = sum(math.prod(stored_shape(value_of(each))) for each in used)
         self._after_products: set[Node] = set()
         for node in self.nodes:
             is_product = node not in self._constants and multiply_adds(node) > 0

@@ -37,6 +37,12 @@ def is_tensor(node: Node) -> bool:
     return isinstance(value_of(node), torch.Tensor)
 
 
+def stored_shape(tensor: torch.Tensor) -> Shape:
+    """Without what `expand` has repeated."""
+    sides = zip(map(hint, tensor.shape), tensor.stride())
+    return tuple(min(side, 1) if hint(stride) == 0 else side for side, stride in sides)
+
+
 def hint(size: int | torch.SymInt) -> int:
     """The size in the call that is being compiled. Asking adds no guard."""
     return size if isinstance(size, int) else int(size.node.hint or 1)

@@ -196,21 +196,33 @@ def index(w: Listing, a: Arguments) -> Any:
     return x
 
 
-def _resize(w: Listing, a: Arguments, **attributes: Any) -> Listed:
-    for scale, before, after in zip((a.scales_h, a.scales_w), w.shape(a.x)[2:], w.shape()[2:]):
-        require(
-            scale is None or isinstance(scale, float) and scale * before == after,
-            "its scale gives no whole size",
-        )
-    return _of_images(w, a, "Resize", **attributes)
+def _resized_axes(w: Listing, a: Arguments) -> list[tuple[int, int, float | None]]:
+    """The sides before and after, and the scale if the caller gave one."""
+    scales = a.scales_h, a.scales_w
+    require(all(isinstance(scale, float | None) for scale in scales), "its scale changes from call to call")
+    return [(_side(w, a.x, axis), _side(w, w.node, axis), scales[axis - 2]) for axis in (2, 3)]
 
 
 @rule("upsample_nearest2d.default")
 def nearest(w: Listing, a: Arguments) -> Any:
-    return _resize(w, a, mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    """PyTorch finds the nearest pixel in f32, which is not always the one that exact arithmetic gives."""
+    picks, is_exact = [], True
+    for before, after, scale in _resized_axes(w, a):
+        places = torch.arange(before, dtype=torch.float32, device="cpu").view(1, 1, -1)
+        picks.append(torch.ops.aten.upsample_nearest1d.default(places, [after], scale).view(-1).long())
+        is_exact &= picks[-1].tolist() == [place * before // after for place in range(after)]
+    if is_exact:
+        return w.op(
+            "Resize", a.x, mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+        )
+    rows = w.op("Gather", a.x, w.literal(picks[0]), axis=2, shape=replaced(w.shape(a.x), 2, len(picks[0])))
+    return w.op("Gather", rows, w.literal(picks[1]), axis=3)
 
 
 @rule("upsample_bilinear2d.default")
 def bilinear(w: Listing, a: Arguments) -> Any:
+    for before, after, scale in _resized_axes(w, a):
+        # PyTorch ignores the scales where it aligns the corners.
+        require(a.align_corners or scale is None or scale * before == after, "its scale gives no whole size")
     coordinates = "align_corners" if a.align_corners else "half_pixel"
-    return _resize(w, a, mode="linear", coordinate_transformation_mode=coordinates)
+    return w.op("Resize", a.x, mode="linear", coordinate_transformation_mode=coordinates)

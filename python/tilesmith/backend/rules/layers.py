@@ -11,6 +11,8 @@ from ..tensors import hint, value_of
 from .elementwise import scaled
 from .table import Arguments, arguments_of, require, rule
 
+aten = torch.ops.aten
+
 ATTENTIONS = (
     "_scaled_dot_product_flash_attention",
     "_scaled_dot_product_flash_attention_for_cpu",
@@ -61,13 +63,29 @@ def convolution(w: Listing, a: Arguments) -> Any:
     )
 
 
-rule("mm.default bmm.default")(lambda w, a: w.op("MatMul", a.x, a.mat2))
+def _shared_matrix(w: Listing, factor: Node) -> Node:
+    """PyTorch may repeat a layer's weights for each matrix of the other factor. This finds the one."""
+    repeats = (aten.expand.default, aten.view.default, aten._unsafe_view.default, aten.clone.default)
+    node: Any = factor
+    while (
+        len(w.shape(node)) > 2 and node.target in repeats and w.shape(node.args[0])[-2:] == w.shape(node)[-2:]
+    ):
+        node = node.args[0]
+    return node if w.is_constant(node) and len(w.shape(node)) == 2 else factor
+
+
+def _product(w: Listing, left: Node, right: Node) -> Listed:
+    shared = _shared_matrix(w, right)
+    return w.op("MatMul", _shared_matrix(w, left) if shared is right else left, shared)
+
+
+rule("mm.default bmm.default")(lambda w, a: _product(w, a.x, a.mat2))
 
 
 @rule("addmm.default baddbmm.default")
 def add_product(w: Listing, a: Arguments) -> Any:
     factors = (a.mat1, a.mat2) if hasattr(a, "mat1") else (a.batch1, a.batch2)
-    product = scaled(w, w.op("MatMul", *factors), a.alpha)
+    product = scaled(w, _product(w, *factors), a.alpha)
     return product if a.beta == 0 else w.op("Add", product, scaled(w, a.x, a.beta))
 
 
