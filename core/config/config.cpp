@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/base/lists.hpp"
+#include "core/base/task_queue.hpp"
 #include "core/base/text.hpp"
 #include "core/compile/definers.hpp"
 #include "core/config/array_files.hpp"
@@ -90,18 +91,24 @@ class ProblemReader {
       if (field && field->is_list() && key.bool_or("dynamic", false)) axes.push_back(*field);
     }
     for (const SweepPoint& point : expand_sweep(axes)) {
-      Problem problem;
-      layers_.read(plugin, table, point.values, problem);
-      if (files) attach_layer_files(*files, folder_, problem);
-      if (occurrences) problem.occurrences = occurrences->as_integer(1);
-      Json single = table.json();
-      single.erase("sweep");
-      for (const auto& [key, value] : point.values) single[key] = value.json();
-      add(std::move(problem), table, point, std::move(single));
+      layer_tasks_.start([=, this, &plugin]() -> TaskQueue::Ending {
+        Problem problem;
+        layers_.read(plugin, table, point.values, problem);
+        return [=, this, problem = std::move(problem)]() mutable {
+          if (files) attach_layer_files(*files, folder_, problem);
+          if (occurrences) problem.occurrences = occurrences->as_integer(1);
+          add_layer(std::move(problem), table, point);
+        };
+      });
     }
   }
 
+  /// Layers are read side by side. This adds those that are under way, or throws what the first of them
+  /// threw.
+  void catch_up() { layer_tasks_.end_all(); }
+
   void read_kernel(const Field& table) {
+    catch_up();
     std::vector<Field> axes;
     const auto dynamic = transformed(table.items_of("dynamic"), &Field::as_string);
     for (const Field& size : table.members_of("problem")) {
@@ -171,6 +178,13 @@ class ProblemReader {
   std::vector<Problem> finish() && { return std::move(problems_); }
 
  private:
+  void add_layer(Problem problem, const Field& table, const SweepPoint& point) {
+    Json single = table.json();
+    single.erase("sweep");
+    for (const auto& [key, value] : point.values) single[key] = value.json();
+    add(std::move(problem), table, point, std::move(single));
+  }
+
   void add(Problem problem, const Field& table, const SweepPoint& point, Json single) {
     const bool is_unnamed = problem.pipeline && !table.find("name");
     const Field name = is_unnamed ? table : table.at("name");
@@ -203,6 +217,9 @@ class ProblemReader {
   LayerReader layers_;
   std::set<std::string> names_;
   std::vector<Problem> problems_;
+  /// A plugin answers one thread at a time, so more would only wait. It comes last, as its tasks use the
+  /// rest.
+  TaskQueue layer_tasks_{8};
 };
 
 }  // namespace
@@ -251,12 +268,18 @@ const Json& Config::root() const {
 
 std::vector<Problem> Config::problems(const Catalog& catalog, const DeviceInfo& device) const {
   ProblemReader reader(file_.parent_path(), catalog, device, settings.deterministic);
-  for (const Field& section : Field(*document_).members()) {
-    for (const Field& table : section.items()) {
-      if (section.key() == "layer") reader.read_layer(table);
-      if (section.key() == "kernel") reader.read_kernel(table);
+  try {
+    for (const Field& section : Field(*document_).members()) {
+      for (const Field& table : section.items()) {
+        if (section.key() == "layer") reader.read_layer(table);
+        if (section.key() == "kernel") reader.read_kernel(table);
+      }
     }
+  } catch (const InputError&) {
+    reader.catch_up();  // The first fault in the file is the one to report.
+    throw;
   }
+  reader.catch_up();
   for (const Field& table : Field(*document_).items_of("network")) reader.read_network_table(table);
   for (const Field& table : Field(*document_).items_of("pipeline")) reader.read_pipeline_table(table);
   return std::move(reader).finish();

@@ -165,6 +165,7 @@ std::vector<Description> LayerReader::read_families(const Document& answer) {
     if (request.files.size() > 1)
       throw InputError("a plugin's kernel has one source; #include the others in it");
     auto sources = std::make_shared<const Sources>(pick_sources(request.files.front(), files));
+    const std::lock_guard lock(sources_mutex_);
     return sources_.try_emplace(sources->digest, sources).first->second;
   };
   std::vector<Description> families;

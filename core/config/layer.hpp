@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 
 #include "core/config/problem.hpp"
 #include "core/kernel/plugins/catalog.hpp"
@@ -23,7 +24,8 @@ std::vector<std::size_t> chosen_families(const Field& table, const std::vector<D
 /// winner.
 Json described_for(const Json& table, const DeviceInfo& device);
 
-/// Asks plugins about layers. Families that include the same files share one copy of them.
+/// Asks plugins about layers. Families that include the same files share one copy of them. Several threads
+/// may use it at once.
 class LayerReader {
  public:
   explicit LayerReader(DeviceInfo device) : device_(std::move(device)) {}
@@ -40,6 +42,7 @@ class LayerReader {
   std::vector<Description> read_families(const Document& answer);
 
   DeviceInfo device_;
+  std::mutex sources_mutex_;
   std::map<std::string, std::shared_ptr<const Sources>> sources_;
 };
 

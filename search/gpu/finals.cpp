@@ -11,6 +11,7 @@
 #include "search/gpu/laps.hpp"
 #include "search/gpu/profiling.hpp"
 #include "search/gpu/range_checks.hpp"
+#include "search/loop/objective.hpp"
 
 namespace tilesmith {
 namespace {
@@ -222,7 +223,10 @@ class FinalsDirector {
       if (!join(runner, worker)) return false;
       order.push_back(runner);
     }
-    for (const Turn turn : race_order(order.size())) {
+    // A network races its layers' finalists again, between their neighbours.
+    const bool is_heat =
+        stage_.problem().is_in_network && ranks_by_time_alone(settings_) && vendors_.size() == 0;
+    for (const Turn turn : race_order(order.size(), is_heat)) {
       const auto runner = order[turn.runner];
       if (!survives(runner, "in the race", [&] { run_lap(*runner, turn.counts, worker); })) return false;
     }

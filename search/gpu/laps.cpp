@@ -22,12 +22,12 @@ std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::opt
   return samples;
 }
 
-std::vector<Turn> race_order(std::size_t runners) {
-  constexpr std::size_t kWarmUpRounds = 2, kRaceRounds = 15;
+std::vector<Turn> race_order(std::size_t runners, bool is_heat) {
+  const std::size_t warm_up_rounds = is_heat ? 0 : 2, rounds = is_heat ? 5 : 15;
   std::vector<Turn> turns;
-  for (std::size_t round = 0; round < kWarmUpRounds + kRaceRounds; ++round) {
+  for (std::size_t round = 0; round < warm_up_rounds + rounds; ++round) {
     for (std::size_t turn = 0; turn < runners; ++turn)
-      turns.push_back({(round + turn) % runners, round >= kWarmUpRounds});
+      turns.push_back({(round + turn) % runners, round >= warm_up_rounds});
   }
   return turns;
 }

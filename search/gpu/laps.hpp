@@ -17,7 +17,8 @@ struct Turn {
   bool counts;  ///< False while warming up.
 };
 
-/// The laps of a race, in order. It rotates, to spread drift in clocks and temperature over all runners.
-std::vector<Turn> race_order(std::size_t runners);
+/// The laps of a race, in order. It rotates, to spread drift in clocks and temperature over all runners. A
+/// heat is shorter, since another race decides between its runners.
+std::vector<Turn> race_order(std::size_t runners, bool is_heat = false);
 
 }  // namespace tilesmith

@@ -1,10 +1,10 @@
 #include "search/jobs/tune.hpp"
 
-#include <deque>
 #include <future>
 
 #include "core/base/interrupt.hpp"
 #include "core/base/lists.hpp"
+#include "core/base/task_queue.hpp"
 #include "search/cluster/team.hpp"
 #include "search/gpu/gpu_backend.hpp"
 #include "search/jobs/load_config.hpp"
@@ -40,12 +40,15 @@ Refusals refusals_of(const std::vector<const Problem*>& problems, CompilePool& p
 
 /// Calls `task` with each number below `count`, on up to `most` threads. Throws what the first to fail threw.
 void for_each_at_once(std::size_t count, std::size_t most, const std::function<void(std::size_t)>& task) {
-  std::deque<std::future<void>> tasks;
-  for (std::size_t next = 0; next < count || !tasks.empty(); tasks.pop_front()) {
+  TaskQueue tasks(most);
+  for (std::size_t i = 0; i < count; ++i) {
     throw_if_interrupted();
-    while (next < count && tasks.size() < most) tasks.push_back(std::async(std::launch::async, task, next++));
-    tasks.front().get();
+    tasks.start([&task, i] {
+      task(i);
+      return TaskQueue::Ending();
+    });
   }
+  tasks.end_all();
 }
 
 void choose_stand_ins(std::vector<Problem>& problems, const TuneOptions& options, const DeviceInfo& device,

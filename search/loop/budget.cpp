@@ -16,7 +16,7 @@ constexpr double kLeastTrials = 6, kModelTrials = 400;
 /// With starting and finishing, a model then takes half a minute at each size. The more problems it has, the
 /// more finals are left when the search ends.
 double model_seconds(double problems) {
-  return std::max(12.0, 27.5 - 0.15 * problems);
+  return std::max(12.0, 27 - 0.15 * problems);
 }
 
 /// What the others leave raises an automatic budget up to this many times.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstring>
+#include <mutex>
 #include <nlohmann/json.hpp>
 
 #include "core/base/serialize.hpp"
@@ -40,7 +41,10 @@ Json Plugin::ask(const std::function<tilesmith_status(const tilesmith_reply*)>& 
   const tilesmith_reply reply{sizeof(tilesmith_reply), &text, [](void* context, const char* json) noexcept {
                                 if (json != nullptr) *static_cast<std::string*>(context) = json;
                               }};
+  static std::mutex one_at_a_time;  // As the plugin interface promises.
+  std::unique_lock lock(one_at_a_time);
   const tilesmith_status status = call(&reply);
+  lock.unlock();
   Json answer = Json::parse(text, nullptr, false);
   if (answer.is_discarded()) throw Error(file_.string() + ": the plugin's reply is not JSON");
   if (status == TILESMITH_OK) return answer;

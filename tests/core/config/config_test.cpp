@@ -84,6 +84,19 @@ TEST_F(Configs, ALayersErrorsNameTheLineTheCauseAndTheWayOut) {
   for (const auto& [config, message] : cases) EXPECT_THAT(error_of(config), HasSubstr(message));
 }
 
+TEST_F(Configs, ManyLayersKeepTheirOrderAndTheFirstFaultIsReported) {
+  std::string many;
+  for (int i = 0; i < 20; ++i) many += edited(layer_, "'g'", "'g" + std::to_string(i) + "'");
+  const std::vector<Problem> read = problems(many);
+  ASSERT_EQ(read.size(), 20U);
+  for (std::size_t i = 0; i < read.size(); ++i) EXPECT_EQ(read[i].name, "g" + std::to_string(i));
+
+  // The first fault shows only once the plugin has answered.
+  const std::string first = layer_ + "families = ['wma']\n";
+  for (const std::string& rest : {layer_ + "activaton = 'relu'", edited(layer_, "k = 64", "k = 0") + many})
+    EXPECT_THAT(error_of(first + rest), HasSubstr("config.toml:8: families"));
+}
+
 TEST_F(Configs, AKernelsErrorsNameTheCause) {
   const std::vector<std::array<std::string, 3>> cases{
       {"BLOCK * ITEMS <=", "BLOCK * ITEM <=", "did you mean 'ITEMS'?"},
