@@ -117,7 +117,10 @@ std::optional<Family> wgmma_family(const Problem& p) {
         .tensor_map = TensorMap{p.buffer_of(part), {1, tokens, 1, line_bytes(p) / 2}, line_bytes(p)}};
   };
   Launch launch = p.waiting_launch("attention_wgmma");
-  launch.shared_memory = "shared_bytes";
+  // Blocks that start early would crowd onto the few SMs that the previous kernel leaves free.
+  launch.shared_memory = p.overlap
+                             ? "max(shared_bytes, device_shared_memory // 2 if tiles <= device_sms else 0)"
+                             : "shared_bytes";
   launch.args = {"batch", "length", "q_map", "k_map", "v_map", "mask", "bias", "y"};
   Family family = {
       .name = "wgmma",
