@@ -101,10 +101,8 @@ struct ImportedNetwork {
       Translation translation = translate_model(model, options, sizes, notes);
       uncovered = translation.uncovered;
       if (!uncovered.empty()) return;
-      const graph::Choices choices{options.layout,        options.dtype == "tf32",
-                                   options.fuses_pools,   options.fuses_mlps,
-                                   options.fuses_blocks,  options.keeps_linears_exact,
-                                   sizes.batches.front(), sizes.lengths.empty() ? 1 : sizes.lengths.front()};
+      const graph::Choices choices{options.layout,     options.dtype == "tf32", options.fuses_pools,
+                                   options.fuses_mlps, options.fuses_blocks,    options.keeps_linears_exact};
       graph::lower(translation.graph, choices);
       if (sizes.max_length > 0) free_length(translation.graph, model, options, sizes, choices);
       if (sizes.max_length > 0 || sizes.cache > 0) check_token_counts(model, sizes);

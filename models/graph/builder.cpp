@@ -209,6 +209,16 @@ TensorId Builder::gather(TensorId x, std::size_t axis, TensorId indices) {
 }
 
 TensorId Builder::gather_elements(TensorId x, std::size_t axis, TensorId indices, const View& walk) {
+  if (values(x) != nullptr && values(indices) != nullptr) {
+    Array picked = values(indices)->viewed(walk);
+    const std::int64_t side = shape(x)[axis],
+                       inner = count_of(walk.shape) / count_of(walk.shape, 0, axis + 1);
+    for (std::int64_t i = 0; float& value : picked.values) {
+      const std::int64_t outer = i / inner / walk.shape[axis], pick = static_cast<std::int64_t>(value);
+      value = values(x)->values.at((outer * side + pick) * inner + i++ % inner);
+    }
+    return constant(std::move(picked));
+  }
   if (values(indices) == nullptr && !graph_.tensors[indices].is_integer())
     indices = in_type("i32", [&] { return convert(indices); });
   return add({.inputs = {{x, View::dense(shape(x)), "gather"}, {indices, walk}},

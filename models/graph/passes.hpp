@@ -10,7 +10,6 @@ struct Choices {
   bool uses_tf32 = false;
   bool fuses_pools = true, fuses_mlps = true, fuses_blocks = true;
   bool keeps_linears_exact = false;
-  std::int64_t least_batch = 1, least_length = 1;  ///< Of those that are tuned.
 };
 
 /// Runs the passes below, after which each operation is one step of a network.

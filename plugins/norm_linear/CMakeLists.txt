@@ -1,1 +1,1 @@
-tilesmith_plugin(norm_linear FAMILIES naive skinny wgmma)
+tilesmith_plugin(norm_linear FAMILIES naive skinny wgmma folded)

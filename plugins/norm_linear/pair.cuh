@@ -14,3 +14,9 @@ struct Pair {
     second = GATED ? index : smaller(first + half, FILTERS - 1);
   }
 };
+
+/// Where `cos` and `sin` have the angle of this output.
+template <class Row>
+__device__ __forceinline__ i64 angle_of(Row row, int column) {
+  return i64{PERIOD > 0 ? row % larger(PERIOD, 1) : row} * ANGLES + column % ANGLES;
+}

@@ -17,27 +17,29 @@ std::vector<Key> problem_keys() {
   const auto size = [](const char* name, const char* help, bool is_optional = false) {
     return Key{.name = name, .type = "integer", .help = help, .optional = is_optional};
   };
-  return {half_dtype_key(),
-          {.name = "batch", .type = "integer", .help = "Rows of the input, such as tokens", .dynamic = true},
-          size("channels", "Width of the input"),
-          size("filters", "Width of the output"),
-          kind_key(),
-          {.name = "epsilon",
-           .type = "number",
-           .help = "Added to the variance, or to the mean square",
-           .fallback = 1e-5},
-          switch_key("keep_norm", "Make the normalised values an output too"),
-          activation_key(Activation::none, "Applied to the linear layer's sums"),
-          switch_key("gated", "Then multiply by a second linear layer, as in SwiGLU"),
-          size("rotated", "Apply a rotary embedding to so many first columns", true),
-          size("head_size", "With rotated, the columns of a head. Its two halves turn together", true),
-          size("angles", "Width of cos and sin: head_size, which is the default, or half of it", true),
-          block_overlap_key()};
+  return {
+      half_dtype_key(),
+      {.name = "batch", .type = "integer", .help = "Rows of the input, such as tokens", .dynamic = true},
+      size("channels", "Width of the input"),
+      size("filters", "Width of the output"),
+      kind_key(),
+      {.name = "epsilon",
+       .type = "number",
+       .help = "Added to the variance, or to the mean square",
+       .fallback = 1e-5},
+      switch_key("keep_norm", "Make the normalised values an output too"),
+      activation_key(Activation::none, "Applied to the linear layer's sums"),
+      switch_key("gated", "Then multiply by a second linear layer, as in SwiGLU"),
+      size("rotated", "Apply a rotary embedding to so many first columns", true),
+      size("head_size", "With rotated, the columns of a head. Its two halves turn together", true),
+      size("angles", "Width of cos and sin: head_size, which is the default, or half of it", true),
+      size("period", "Make cos and sin weights with so many rows, which the input's rows take in turn", true),
+      block_overlap_key()};
 }
 
 void read_rotation(const KeyReader& keys, Problem& p) {
   if (!keys.has("rotated")) {
-    for (const char* key : {"head_size", "angles"}) {
+    for (const char* key : {"head_size", "angles", "period"}) {
       if (keys.has(key)) keys.reject(key, "is only for a rotary embedding; give `rotated` too");
     }
     return;
@@ -47,6 +49,8 @@ void read_rotation(const KeyReader& keys, Problem& p) {
   p.head_size = keys.integer("head_size", 2);
   p.rotated = keys.integer("rotated", 1, p.filters);
   p.angles = keys.has("angles") ? keys.integer("angles") : p.head_size;
+  if (keys.has("period")) p.period = keys.integer("period");
+  check_buffer_size("cos", {{"period", std::max<std::int64_t>(p.period, 1)}, {"angles", p.angles}});
   if (p.head_size % 2 != 0 || p.filters % p.head_size != 0 || p.rotated % p.head_size != 0)
     keys.reject("head_size", "must be even, and divide filters and rotated");
   if (p.angles != p.head_size && 2 * p.angles != p.head_size)
@@ -94,8 +98,12 @@ std::vector<Argument> arguments(const Problem& p) {
                 bias_argument("bias", true, p.dtype, p.channels)});
   add_weights(args, p.dtype, "linear", {p.filters, p.channels}, std::nullopt, exact_terms);
   if (p.is_gated) add_weights(args, p.dtype, "up", {p.filters, p.channels}, std::nullopt, exact_terms);
-  add_rows("cos", p.rotated > 0, p.angles, "in");
-  add_rows("sin", p.rotated > 0, p.angles, "in");
+  for (const char* table : {"cos", "sin"}) {
+    add_rows(table, p.rotated > 0, p.angles, "in");
+    if (p.period == 0) continue;
+    args.back().shape.front() = p.period;
+    args.back().weights = true;
+  }
   add_rows("y", true, p.filters, "out");
   add_rows("h", p.keeps_norm, p.channels, "out");
   return args;
@@ -128,7 +136,8 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
                         {"gated", p.is_gated},
                         {"rotated", p.rotated},
                         {"head_size", std::max<std::int64_t>(p.head_size, 2)},
-                        {"angles", std::max<std::int64_t>(p.angles, 1)}},
+                        {"angles", std::max<std::int64_t>(p.angles, 1)},
+                        {"period", p.period}},
           .args = arguments(p),
           .reference = layers_of(p, /*is_reference=*/true).as_reference("norm_linear/reference.cu"),
           .tolerance = tolerance,

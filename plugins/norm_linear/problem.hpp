@@ -17,6 +17,9 @@ struct Problem {
   Gpu gpu;
   /// With a rotary embedding: the columns of a head, the columns that turn, and those of `cos` and `sin`.
   std::int64_t head_size = 0, rotated = 0, angles = 0;
+  std::int64_t period = 0;  ///< If not 0, `cos` and `sin` are weights with so many rows.
+
+  bool has_pairs() const { return is_gated || rotated > 0; }
 
   /// See pair.cuh.
   std::int64_t pairs() const { return is_gated ? filters : ceil_div(filters, 2); }

@@ -26,7 +26,7 @@ template <class Element>
 __global__ void project_reference(Index rows, const float* h, const Element* w,
                                   const Element* bias,  // [FILTERS, CHANNELS], [FILTERS]
                                   const Element* up_w, const Element* up_bias,   // The same, or null
-                                  const Element* cosines, const Element* sines,  // [rows, ANGLES], or null
+                                  const Element* cosines, const Element* sines,  // [period, ANGLES], or null
                                   float* y) {                                    // [rows, FILTERS]
   for (Index task = thread_index(); task < rows * FILTERS; task += thread_count()) {
     const Index row = task / FILTERS, column = task % FILTERS;
@@ -39,7 +39,8 @@ __global__ void project_reference(Index rows, const float* h, const Element* w,
     double value = activate(Activation::ACTIVATION, sum_of(w, bias, column));
     if (GATED) value *= sum_of(up_w, up_bias, column);
     if (column < ROTATED) {
-      const Index half = HEAD_SIZE / 2, angle = row * ANGLES + column % ANGLES;
+      const Index half = HEAD_SIZE / 2, period = PERIOD > 0 ? PERIOD : rows;
+      const Index angle = row % period * ANGLES + column % ANGLES;
       const double turned =
           column % HEAD_SIZE < half ? -sum_of(w, bias, column + half) : sum_of(w, bias, column - half);
       value = value * widen(cosines[angle]) + turned * widen(sines[angle]);

@@ -27,7 +27,7 @@ TEST_F(Blocks, EveryFamilyCompiles) {
           block_layer("pair", "linear_pair",
                       "channels = 24\nhidden = 200\nfilters = 40\nskip = true\nkeep_hidden = true\nscale = "
                       "true\nresidual = true"));
-  for (const auto& [arch, families] : {std::pair{"sm_90a", 10}, {"sm_80", 8}}) {
+  for (const auto& [arch, families] : {std::pair{"sm_90a", 11}, {"sm_80", 8}}) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
@@ -54,7 +54,7 @@ TEST_F(Blocks, StartsAreInTheirSpaceAndFitTheDevice) {
       }
     }
   }
-  EXPECT_THAT(seen, ElementsAre("fused", "gated", "naive", "skinny", "streamed", "wgmma"));
+  EXPECT_THAT(seen, ElementsAre("folded", "fused", "gated", "naive", "skinny", "streamed", "wgmma"));
 }
 
 TEST_F(Blocks, SizesThatNoFusedKernelFitsStillRun) {

@@ -32,7 +32,8 @@ class BlockDice {
              fmt::format("activation = '{}'\n", one_of({"none", "silu", "gelu", "relu"}));
     const int half = between(1, 12) << between(0, 3), heads = between(1, 15);
     return keys + number("filters", 2 * half * heads) + number("head_size", 2 * half) +
-           number("rotated", 2 * half * between(1, heads)) + number("angles", half * between(1, 2));
+           number("rotated", 2 * half * between(1, heads)) + number("angles", half * between(1, 2)) +
+           (chance(0.4) ? number("period", between(1, 200)) : "");
   }
 
   std::string inverted_residual() {

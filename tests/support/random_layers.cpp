@@ -243,7 +243,7 @@ bool needs_hopper(const std::string& family) {
   const std::set<std::string> families{"wgmma",         "wgmma_split_k", "repacked",       "patch_wgmma",
                                        "patch_sliding", "halo",          "wgmma_chain",    "throughput",
                                        "latency",       "streamed",      "decode_cluster", "quantised_wgmma",
-                                       "swapped",       "unfolded"};
+                                       "swapped",       "unfolded",      "folded"};
   return families.contains(family.substr(0, family.find("_then_pool")));
 }
 

@@ -37,7 +37,7 @@ void add_layer(Block& block, const BlockLayer& layer, const std::string& name);
 /// Adds the keys that describe a depthwise filter, but for its channels.
 void add_filter_keys(Block& block, const BlockLayer& filter);
 
-/// The block `norm_linear` that starts at this operation, if it is a norm of few rows.
-std::optional<Block> norm_linear_from(const Graph& graph, const Operation& operation, const Choices& choices);
+/// The block `norm_linear` that starts at this operation, if it is a norm before a linear layer.
+std::optional<Block> norm_linear_from(const Graph& graph, const Operation& operation);
 
 }  // namespace tilesmith::importing::graph

@@ -19,8 +19,7 @@ class BlockFinder {
     if (choices.fuses_blocks) add_all(&BlockFinder::inverted_residual);
     if (choices.fuses_blocks && choices.fuses_mlps) add_all(&BlockFinder::linear_pair);
     for (const Operation& operation : graph_.operations) {
-      std::optional<Block> block =
-          choices.fuses_blocks ? norm_linear_from(graph_, operation, choices) : std::nullopt;
+      std::optional<Block> block = choices.fuses_blocks ? norm_linear_from(graph_, operation) : std::nullopt;
       if (block &&
           std::ranges::none_of(block->replaces, [&](TensorId step) { return taken_.contains(step); }))
         blocks_.push_back(std::move(*block));

@@ -22,7 +22,7 @@ Reading reading_of(const Problem& p, std::int64_t rows, bool stored_k_major) {
 Product product_of(const Problem& p) {
   Product product{p, reading_of(p, p.m, !p.transpose_a), reading_of(p, p.n, p.transpose_b)};
   if (product.has_pairs()) product.b = {.is_k_major = true, .is_padded = true};
-  product.preloads_b = p.weights && p.overlap;
+  product.preloads_b = product.is_in_chain = p.weights && p.overlap;
   return product;
 }
 

@@ -38,7 +38,7 @@ __global__ void naive_project(i64 rows, const Element* h, const Element* w, cons
     if constexpr (GATED) value *= sum_of(up_w, up_bias, column);
     if (column < ROTATED) {
       const int half = column % HEAD_SIZE < HEAD_SIZE / 2 ? HEAD_SIZE / 2 : -HEAD_SIZE / 2;
-      const i64 angle = row * ANGLES + column % ANGLES;
+      const i64 angle = (PERIOD > 0 ? row % larger(PERIOD, 1) : row) * ANGLES + column % ANGLES;
       value = value * to_float(cosines[angle]) +
               (half > 0 ? -1 : 1) * sum_of(w, bias, column + half) * to_float(sines[angle]);
     }

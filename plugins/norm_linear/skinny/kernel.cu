@@ -122,7 +122,7 @@ struct Finisher {
     if (!turns()) return;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const i64 angle = row * ANGLES + (i == 0 ? pair.first : pair.second) % ANGLES;
+      const i64 angle = angle_of(row, i == 0 ? pair.first : pair.second);
       cosines[i] = all_cosines[angle];
       sines[i] = all_sines[angle];
     }

@@ -73,7 +73,8 @@ def norm_linear(layer, buffers):
         y = y * linear(h, buffers, "up")
     if "rotated" in layer:
         halves = y[:, : layer["rotated"]].reshape(len(y), -1, 2, layer["head_size"] // 2)
-        cos, sin = (buffers.pop(name).reshape(len(y), 1, -1, halves.shape[3]) for name in ("cos", "sin"))
+        tables = (np.resize(buffers.pop(name), (len(y), layer["angles"])) for name in ("cos", "sin"))
+        cos, sin = (table.reshape(len(y), 1, -1, halves.shape[3]) for table in tables)
         y[:, : layer["rotated"]] = (halves * cos + halves[:, :, ::-1] * [[-1], [1]] * sin).reshape(len(y), -1)
     return {"y": y, "h": h} if layer.get("keep_norm") else y
 
@@ -136,19 +137,21 @@ class Blocks(unittest.TestCase):
 
     def test_a_norm_joins_the_projections_after_it(self):
         llama = {"positions": "rotary", "takes_positions": True, "norm": "RMSNormalization"}
-        for choices, length, forms in (
-            (llama | {"mlp": "gate_first"}, 5, [{"rotated"}, {"gated"}]),
-            (llama | {"mlp": "gate_last", "turn": -1}, 5, [set(), {"gated"}]),
-            ({"mlp": "after_norm"}, 5, [set(), {"keep_norm"}]),
-            (llama | {"mlp": "gate_first"}, 40, [{"rotated"}, {"gated"}]),
-            ({"mlp": "after_norm"}, 40, []),
+        stored = llama | {"takes_positions": False, "mlp": "gate_first"}
+        free, fixed = ["--max-length", "40"], []
+        for choices, flags, forms in (
+            (llama | {"mlp": "gate_first"}, free, [{"rotated"}, {"gated"}]),
+            (llama | {"mlp": "gate_last", "turn": -1}, free, [set(), {"gated"}]),
+            ({"mlp": "after_norm"}, free, [set(), {"keep_norm"}]),
+            (stored, fixed, [{"rotated", "period"}, {"gated"}]),
+            (stored, free, [set(), {"gated"}]),
         ):
-            with self.subTest(**choices):
+            with self.subTest(**choices, flags=flags):
                 case = SequenceModel(**choices)
-                flags = "--dtype", "f16", "--length", str(length), "--max-length", "40"
-                network = import_network(self.folder, case.model(), *flags)
-                layers = self.fused_layers(network, case.tokens(pieces.BATCH, 3))
-                self.assertEqual([{"rotated", "gated", "keep_norm"} & set(layer) for layer in layers], forms)
+                network = import_network(self.folder, case.model(), "--dtype", "f16", "--length", "5", *flags)
+                layers = self.fused_layers(network, case.tokens(pieces.BATCH, 3 if flags else 5))
+                marks = {"rotated", "period", "gated", "keep_norm"}
+                self.assertEqual([marks & set(layer) for layer in layers], forms)
                 subprocess.run(
                     [TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE
                 )

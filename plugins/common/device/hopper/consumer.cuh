@@ -46,6 +46,7 @@ struct Consumer {
   __device__ __forceinline__ void multiply(SlabSums (&sums)[P::slabs], Callback on_last_start) requires(
       !is_same<typename P::Element, e4m3> && !P::has_pairs) {
     Position running;
+    typename P::template RowScales<P> scales;
 #pragma unroll 1
     for (int step = 0; step < P::steps; ++step, running = position, position.advance()) {
       keep_lag(step);
@@ -58,12 +59,15 @@ struct Consumer {
           start_quarter(sums[slab], slab, i / 4, i % 4, step > 0 || i > 0);
       }
       end_wgmma_group();
+      if constexpr (!scales.reads_late) scales.read(ring.at(position), group);
       wait_for_wgmma_groups<1>();
       if (step > 0) release(running);
+      if constexpr (scales.reads_late) scales.read(ring.at(position), group);
     }
     on_last_start();
     finish_wgmma_groups(sums);
     release(running);
+    scales.apply(sums);
   }
 
   /// Tensor cores keep only 14 bits of a sum of e4m3 products. So each slice starts afresh and is added in

@@ -46,6 +46,17 @@ struct ProductDefaults {
 
   /// How the epilogue sees C. Usually a matrix is one image, and its columns are the channels.
   static constexpr bool rows_are_channels = false, spans_images = false;
+
+  /// What a consumer makes of each stage of a 16-bit A besides its products, and then does to a tile's sums.
+  template <class P>
+  struct RowScales {
+    static constexpr bool reads_late = false;
+    __device__ void read(SharedAddress /*stage*/, int /*group*/) const {}
+    __device__ void apply(typename P::SlabSums (&)[P::slabs]) const {}
+  };
+
+  /// The last two warps of the block neither load nor multiply, and call `run_product`'s `aside` instead.
+  static constexpr bool has_spare_warps = false;
 };
 
 template <class Product, class Tiling>

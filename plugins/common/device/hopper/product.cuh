@@ -28,12 +28,13 @@ __device__ __forceinline__ void replace_lost_sums(typename P::SlabSums& sums, i6
 /// calls `after_loads` once it has started its last load. For f32, `factors(matrix, row, column, k)` gives
 /// the factors of a term as they were before they were split.
 template <class P, class OwnWriter = Writer<P>, class MapOfC, class Callback, class MapOfOperand = int,
-          class Factors = int>
+          class Factors = int, class Aside = int>
 __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const TensorMap& b,
                                             const typename P::Element* plain_b, typename P::Finish finish,
                                             typename P::Stored* c, const MapOfC& map_of_c,
                                             Callback after_loads, const MapOfOperand& map_of_operand = {},
-                                            Factors factors = {}, unsigned matrices = P::batch_count) {
+                                            Factors factors = {}, unsigned matrices = P::batch_count,
+                                            Aside aside = {}) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
   const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m)), matrices};
   const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
@@ -66,6 +67,9 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     if (block.is_producer())
       producer.template run<P::preloads_b ? Loads::a : Loads::both>(first, after_loads);
     if (P::preloads_b && block.is_producer(1)) producer.template run<Loads::b>(first, after_loads);
+    if constexpr (P::has_spare_warps) {
+      if (warp >= 4 * P::consumers + 2) aside(warp % 2);
+    }
   };
   block.play(load, [&] {
     constexpr int writing_warps = smaller(P::strips, 4);  // In each warpgroup.

@@ -101,7 +101,7 @@ class Model {
                    {"STORE", options_.stores.front()},
                    {"STAGES", "max"},
                    {"LAG", lags ? std::min<std::int64_t>(3, stages(g) - 1) : 0},
-                   {"PREFETCH", std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back())},
+                   {"PREFETCH", prefetched_slices(g)},
                    {"BAND", 8},
                    {"EVICT_B", options_.reads_b_once}};
     if (options_.can_stage_operand) table.emplace_back("OPERAND_STAGES", operand_stages(g));
@@ -109,6 +109,10 @@ class Model {
   }
 
  private:
+  std::int64_t prefetched_slices(const Guess& g) const {
+    if (options_.is_brief) return steps(g) > stages(g) ? options_.prefetches.back() : 0;
+    return std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back());
+  }
   bool fits_registers(const Guess& g) const {
     if (p_.has_pairs()) return pairs_fit(g.slabs(), g.width, g.consumers);
     const std::int64_t slabs = g.slabs() + (p_.is_scaled() ? 1 : 0);
