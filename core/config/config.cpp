@@ -117,7 +117,8 @@ class ProblemReader {
     // A library's headers take seconds to read, and the reference and each size ask for them again.
     std::map<std::pair<std::array<std::vector<std::string>, 3>, bool>, std::shared_ptr<const Sources>> known;
     const SourceFinder find_sources = [this, &known](const SourceRequest& request) {
-      auto& sources = known[{{request.files, request.include_dirs, request.macros}, request.is_relocatable}];
+      const std::vector<std::string> macros = request.macros();
+      auto& sources = known[{{request.files, request.include_dirs, macros}, request.is_relocatable}];
       if (sources) return sources;
       std::vector<std::filesystem::path> include_dirs;
       for (const std::string& dir : request.include_dirs) {
@@ -130,7 +131,7 @@ class ProblemReader {
           transformed(request.files, [this](const std::string& file) { return folder_ / file; });
       const auto read = request.is_relocatable ? read_relocatable_sources : read_sources;
       return sources = std::make_shared<const Sources>(
-                 read(files.front(), include_dirs, {files.begin() + 1, files.end()}, request.macros));
+                 read(files.front(), include_dirs, {files.begin() + 1, files.end()}, macros));
     };
     for (const SweepPoint& point : expand_sweep(axes)) {
       Problem problem{.families = {read_description(table, device_, find_sources, point.values)},

@@ -10,8 +10,9 @@ namespace tilesmith {
 struct SourceRequest {
   std::vector<std::string> files;  ///< The first has the kernels, and the others are linked to it.
   std::vector<std::string> include_dirs;
-  std::vector<std::string> macros;  ///< A `#define` line for each value that the config can give one.
-  bool is_relocatable = false;      ///< The flags say that it may use what other files define.
+  /// A `#define` line for each value that the config can give one. It is slow, so ask only if you need them.
+  std::function<std::vector<std::string>()> macros;
+  bool is_relocatable = false;  ///< The flags say that it may use what other files define.
 };
 
 /// Finds the files and their headers: on disk for a config, in memory for a plugin.

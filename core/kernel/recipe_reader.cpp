@@ -111,7 +111,7 @@ class RecipeReader {
     read_defines();
     SourceRequest request{transformed(source.items(), &Field::as_string),
                           transformed(inherited_items(tables_, "include_dirs"), &Field::as_string),
-                          possible_macros(), is_relocatable()};
+                          [this] { return possible_macros(); }, is_relocatable()};
     if (request.files.empty()) source.fail("expected a file, or a list of files");
     if (const auto compiler = inherited(tables_, "compiler")) {
       recipe_.compiler = *from_name<Compiler>(compiler->as_choice({"auto", "nvrtc", "nvcc"}));
