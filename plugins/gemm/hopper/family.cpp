@@ -96,6 +96,7 @@ void add_product(Family& family, const Problem& p, const Options& options) {
                      {"m", "a_map", "b_map", "a", "b", "finish", output, has_map_of_c ? "c_map" : output,
                       options.can_stage_operand ? "operand_map" : output},
                      p.overlap || repacks_in_call(p)));
+  add_lingering(family, family.launches.back(), options);
 }
 
 /// With so few columns, the time is that of reading A. Memory is quickest if a stage takes a long run of each

@@ -96,13 +96,13 @@ struct FoldedProjection : Projection {
 
 /// The grid's spare warps share the rows, apart from the product. They have few registers, so they read a row
 /// twice.
-__device__ __forceinline__ void keep_norm(int spare_warp, int rows, const Element* x, const Element* scale,
-                                          const Element* bias, Element* h) {
+__device__ __forceinline__ void keep_norm(int spare_warp, int blocks, int rows, const Element* x,
+                                          const Element* scale, const Element* bias, Element* h) {
   constexpr int lanes = CHANNELS <= 256 ? 8 : CHANNELS <= 512 ? 16 : 32, rows_of_a_warp = 32 / lanes;
   const int lane = threadIdx.x % 32;
 #pragma unroll 1
-  for (int first = (spare_warp * gridDim.x + blockIdx.x) * rows_of_a_warp; first < rows;
-       first += 2 * gridDim.x * rows_of_a_warp) {
+  for (int first = (spare_warp * blocks + blockIdx.x) * rows_of_a_warp; first < rows;
+       first += 2 * blocks * rows_of_a_warp) {
     const int row = first + lane / lanes;
     const i64 start = i64{smaller(row, rows - 1)} * CHANNELS;
     Moments moments;
@@ -144,7 +144,10 @@ __global__ void __launch_bounds__(THREADS, 1)
 #else
   const Plan::Finish finish{packed_bias};
 #endif
+  const int tiles = ceil_div(rows, BLOCK_M * CLUSTER_M) * hopper::Schedule<Plan>::columns;
+  const int blocks =
+      Plan::cluster_size * smaller<int>(tiles, gridDim.x / Plan::cluster_size);  // That do not linger.
   hopper::run_product<Plan, Writer>(
       rows, x_map, w, packed_w, finish, y, y_map, [] {}, 0, 0, 1,
-      [=](int spare_warp) { keep_norm(spare_warp, rows, x, scale, bias, h); });
+      [=](int spare_warp) { keep_norm(spare_warp, blocks, rows, x, scale, bias, h); });
 }

@@ -119,6 +119,7 @@ std::optional<Family> describe_product(const Problem& p, bool folds) {
   } else {
     add_two_launches(family, p, product);
   }
+  hopper::add_lingering(family, family.launches.back(), options);
   return family;
 }
 

@@ -9,7 +9,7 @@ struct Projection : hopper::ProductDefaults {
   using Element = DTYPE;
   using Out = DTYPE;
   using Finish = Select<HAS_PAIRS, PairOperands, Epilogue<DTYPE>>::Type;
-  static constexpr int n = N, k = K, pitch = N, axes_of_a = 2;
+  static constexpr int n = N, k = K, pitch = N, axes_of_a = 2, linger = LINGER;
   static constexpr bool preloads_b = true;
 };
 

@@ -57,6 +57,9 @@ struct ProductDefaults {
 
   /// The last two warps of the block neither load nor multiply, and call `run_product`'s `aside` instead.
   static constexpr bool has_spare_warps = false;
+
+  /// If not 0, the grid may have blocks without a tile, which `hold_sm` for so many clocks.
+  static constexpr int linger = 0;
 };
 
 template <class Product, class Tiling>

@@ -37,6 +37,7 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
                                             Aside aside = {}) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
   const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m)), matrices};
+  if (P::linger > 0 && !schedule.is_inside(0)) return hold_sm(P::linger);
   const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
   const Producer<P> producer{a, b, ring, schedule};
   const int warp = block.warp;

@@ -36,7 +36,10 @@ std::vector<Param> parameters(const Product& p, const Options& options) {
       {"BAND", {1, 4, 8, 16}},
       param("PREFETCH", options.prefetches),
       {"EVICT_B", options.reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
-  if (options.is_brief) std::ranges::find(params, "STAGES", &Param::name)->values.emplace_back("half");
+  if (options.is_brief) {
+    std::ranges::find(params, "STAGES", &Param::name)->values.emplace_back("half");
+    params.push_back({"LINGER", {0, 1000, 2000}});
+  }
   // It comes before the parameters whose constraints depend on it.
   if (options.can_stage_operand)
     params.insert(std::ranges::find(params, "STAGES", &Param::name), {"OPERAND_STAGES", {0, 1, 2}});
@@ -176,6 +179,15 @@ Launch product_launch(std::string entry, std::vector<std::string> args, bool ove
           .args = std::move(args),
           .cluster = {"cluster_size"},
           .overlap = overlap};
+}
+
+void add_lingering(Family& family, Launch& product, const Options& options) {
+  if (!options.is_brief) return static_cast<void>(family.macros.emplace_back("linger", 0));
+  family.constraints.push_back(
+      {"LINGER == 0 or (ring_stages <= half_stages and cluster_tiles < device_sms // cluster_size)",
+       "only free SMs need holding, and only if the others have room too"});
+  product.grid = {fmt::format("max({}, device_sms // cluster_size * cluster_size if LINGER > 0 else 0)",
+                              std::get<std::string>(product.grid.front()))};
 }
 
 }  // namespace tilesmith::plugin::hopper

@@ -105,6 +105,7 @@ class Model {
                    {"BAND", 8},
                    {"EVICT_B", options_.reads_b_once}};
     if (options_.can_stage_operand) table.emplace_back("OPERAND_STAGES", operand_stages(g));
+    if (options_.is_brief) table.emplace_back("LINGER", 0);
     return table;
   }
 
