@@ -14,6 +14,12 @@ mapfile -t binaries < <(find "$package/native" -type f)
 if ldd "${binaries[@]}" | grep -F -e 'not found' -e "$source_dir" -e /cuda; then
   fail "the wheel needs libraries that it does not bring"
 fi
+licenses=$(echo "$package"-*.dist-info/licenses/python/wheel/licenses)
+for library in "$package"/native/lib/others/*; do
+  name=${library##*/}
+  expect 0 "\`${name%%[._-]*}\`" cat "$licenses/README.md"
+done
+grep -oP '(?<=\()[^()]+[.]txt' "$licenses/README.md" | (cd "$licenses" && xargs ls >/dev/null)
 expect 0 "$package/native/lib/tilesmith/plugins/gemm.so" env/bin/tilesmith plugins
 
 cat >k.cu <<'CU'
