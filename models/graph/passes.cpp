@@ -7,6 +7,7 @@ void lower(Graph& graph, const Choices& choices) {
   if (graph.past) use_caches(graph);
   find_norms(graph);
   fold_padding(graph);
+  merge_branches(graph);
   choose_layouts(graph, choices);
   fold_scales(graph);
   // An epilogue is free, so layers take what they can first. Merging then gives them the formulas that fork

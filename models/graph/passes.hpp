@@ -25,6 +25,9 @@ void find_norms(Graph& graph);
 /// Moves a padding of zeros into the convolution or the average pool after it.
 void fold_padding(Graph& graph);
 
+/// Turns a sum of convolutions of one tensor, as in RepVGG, into one convolution.
+void merge_branches(Graph& graph);
+
 /// Gives each tensor its place in memory. Views become the strides of their readers, and a copy is added only
 /// where a reader needs its input dense.
 void choose_layouts(Graph& graph, const Choices& choices);

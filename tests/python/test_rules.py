@@ -83,11 +83,24 @@ OTHERS = [
     attention,
     lambda x: attention(x, is_causal=True, scale=0.3),
     lambda x: attention(x, mask=True),
+    lambda x: F.scaled_dot_product_attention(x[:, 0], x[:, 1], x[:, 2, :, :4]),
     nn.Upsample(scale_factor=1.4),
     nn.Upsample((9, 74)),
     nn.Upsample(scale_factor=(1.4, 0.8), mode="bilinear", align_corners=True),
     lambda x: ((x[..., :2] @ x[..., 2:4].mT).softmax(-1) @ x.sin()) + (x @ x.mT).softmax(-1) @ x[..., :1],
 ]
+
+
+class Branches(nn.Module):
+    """Each of `filters` is the arguments of a convolution, or None for the input itself."""
+
+    def __init__(self, *filters, **shared):
+        super().__init__()
+        layers = (nn.Conv2d(CHANNELS, CHANNELS, **each | shared) if each else nn.Identity() for each in filters)
+        self.each = nn.ModuleList(nn.Sequential(layer, settled(nn.BatchNorm2d(CHANNELS))) for layer in layers)
+
+    def forward(self, x):
+        return sum(branch(x) for branch in self.each)
 
 
 class Chain(nn.Module):
@@ -137,6 +150,22 @@ class Rules(unittest.TestCase):
                     self.check(Chain(piece), is_dynamic, torch.contiguous_format)
                     steps = [step for step in Seen.plugins()[1:] if step != "pointwise" or step in plugins]
                     self.assertEqual(steps, plugins)
+
+    def test_branches_merge_where_one_filter_covers_the_others(self):
+        def taps(size, padding=0, **others):
+            return {"kernel_size": size, "padding": padding, **others}
+
+        for branches, convolutions in (
+            (Branches(taps(1), None, taps(3, 1), groups=2), 1),
+            (Branches(taps(5, 2), taps((1, 3), (0, 1)), taps(3, 1), stride=2), 1),
+            (Branches(None, taps(3, 2, dilation=2), taps(1), groups=CHANNELS), 1),
+            (Branches(taps(3, 2, dilation=2), taps(3, 1)), 2),
+            (Branches(taps((3, 1), (1, 0)), taps((1, 3), (0, 1))), 2),
+            (Branches(taps(3, 1, groups=2), taps(1)), 2),
+        ):
+            with self.subTest(branches=branches):
+                self.check(Chain(branches), convolutions == 1, torch.channels_last)
+                self.assertEqual(Seen.plugins().count("conv2d"), 1 + convolutions)
 
     def test_random_chains(self):
         draw = random.Random(os.environ.get("TILESMITH_IMPORT_SEED", "0"))

@@ -140,6 +140,13 @@ rule("_softmax")(lambda w, a: w.op("Softmax", a.x, axis=a.dim))
 rule("_log_softmax")(lambda w, a: w.op("LogSoftmax", a.x, axis=a.dim))
 
 
+@rule("_safe_softmax")
+def safe_softmax(w: Listing, a: Arguments) -> Any:
+    """An attention that is written out has it. A query that sees no key gets zeros."""
+    weights = w.op("Softmax", a.x, axis=a.dim)
+    return w.op("Where", w.op("IsNaN", weights, dtype=torch.bool), 0, weights)
+
+
 @rule("linalg_vector_norm")
 def vector_norm(w: Listing, a: Arguments) -> Any:
     require(a.ord in (1, 2), "its order is neither 1 nor 2")
