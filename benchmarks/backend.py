@@ -6,6 +6,7 @@ import csv
 import json
 import logging
 import os
+import re
 import statistics
 import sys
 import time
@@ -78,6 +79,15 @@ def run_one(row: Record, races: bool) -> Record:
     }
 
 
+def covered_share(lines: list[str]) -> float | None:
+    """Of the model's products. None if only some parts are used, since the lines do not give their shares."""
+    text = "\n".join(lines)
+    if "runs a part" not in text:
+        return 0
+    share = re.search(r"covers (\d+)%", text)
+    return None if "leaves a" in text else int(share[1]) / 100 if share else 1
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -99,7 +109,11 @@ def main() -> int:
         cold, warm = (measure([*command, json.dumps(row | {"races": races})]) for races in (False, True))
         first, record = json.loads(cold.output), json.loads(warm.output)
         said = [line for line in warm.errors.splitlines() if line.startswith("tilesmith")]
-        records.append(row | record | {"cold_call_s": first["first_call_s"], "said": said})
+        records.append(
+            row
+            | record
+            | {"cold_call_s": first["first_call_s"], "said": said, "covered": covered_share(said)}
+        )
         print(json.dumps(records[-1]), flush=True)
         (options.out / "results.json").write_text(json.dumps(records, indent=1))
     ratios = [record["graph_us"]["compile"] / record["graph_us"]["tilesmith"] for record in records]

@@ -26,7 +26,9 @@ _IMPL_BYTES, _STORAGE_BYTES, _COUNTER_BYTES = 160, 48, 24
 def fingerprint_of(places: Sequence[int]) -> Fingerprint:
     """A function of a tuple, which must have plain tensors at these `places`."""
     offsets = find_offsets()
-    return functools.partial(_ask_each, places) if offsets is None else _reader(offsets, places)
+    if offsets is None:
+        return functools.partial(_ask_each, places)
+    return _reader(offsets, places)
 
 
 def _ask_each(places: Sequence[int], values: tuple[Any, ...]) -> Hashable:
@@ -38,7 +40,7 @@ def _reader(offsets: Sequence[int], places: Sequence[int]) -> Fingerprint:
     first_item, *fields = offsets
     words = (*fields, len(places), *(first_item + 8 * place for place in places))
     recipe = struct.pack(f"{len(words)}Q", *words)
-    return lambda values: _native.fingerprint(values, recipe)
+    return lambda values: int(_native.fingerprint(values, recipe))
 
 
 def _fields(address: int, size: int, code: str = "Q") -> dict[int, int]:

@@ -44,11 +44,19 @@ class _InDoubles(Interpreter):
         return target(*map(_widened, args), **{key: _widened(value) for key, value in kwargs.items()})
 
 
+def _run_in_doubles(body: GraphModule, arguments: Sequence[Any]) -> Any:
+    """It runs once, so cuDNN need not search for its fastest kernels."""
+    cudnn = torch.backends.cudnn
+    searched, cudnn.benchmark = cudnn.benchmark, False
+    try:
+        return _InDoubles(body).run(*map(_widened, arguments))
+    finally:
+        cudnn.benchmark = searched
+
+
 def require_right(results: Tensors, body: GraphModule, arguments: Sequence[Any], uses_tf32: bool) -> None:
     """The `results` may be twice as far from those in f64 as eager PyTorch's are, or one rounding."""
-    for result, eager, exact in zip(
-        results, body(*arguments), _InDoubles(body).run(*map(_widened, arguments))
-    ):
+    for result, eager, exact in zip(results, body(*arguments), _run_in_doubles(body, arguments)):
         is_finite = eager.isfinite() & exact.isfinite()
         size = exact[is_finite].norm().item()
         error, eager_error = ((each.double() - exact)[is_finite].norm().item() for each in (result, eager))
