@@ -52,11 +52,11 @@ def read_cases(options: argparse.Namespace) -> list[Case]:
 
 
 def write_model(options: argparse.Namespace, case: Case) -> list[str]:
-    """Writes the ONNX file, and gives the peers that are worth compiling ahead."""
+    """Writes the ONNX file, and gives the peers to compile ahead. max-autotune needs the GPU to itself."""
     model = case.model(options)
     (options.out / case.name).mkdir(parents=True, exist_ok=True)
     write_onnx(model, case.side, DTYPES[case.dtype], options.out / case.name / "model.onnx")
-    return [peer for peer in options.peers if peer != "eager" and has_peer(peer, model)]
+    return [peer for peer in options.peers if peer in ("compile", "fused") and has_peer(peer, model)]
 
 
 def warm_up(options: argparse.Namespace, case: Case, name: str, batch: int) -> None:

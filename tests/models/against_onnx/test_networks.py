@@ -185,6 +185,20 @@ class Transformers(unittest.TestCase):
         network = import_network(self.folder, model_of([self.small_case(build)]))
         self.assertEqual([layer["plugin"] for layer in network.layers.values()], ["norm"])
 
+    def test_a_gather_of_constants_takes_no_step(self):
+        for axis, sides in enumerate(([3, 4, 5], [2, 6, 5], [2, 4, 7])):
+            case = Case(f"gather{axis}", 23)
+            picks = np.random.default_rng(axis).integers(-2, 2, sides)
+            table = case.node(
+                "GatherElements", case.store(case.noise([2, 4, 5])), case.ints(picks), axis=axis
+            )
+            case.node("Add", case.input([1, *sides]), table)
+            network = import_network(self.folder, model := fixed_model_of([case]))
+            (layer,) = network.layers.values()
+            self.assertFalse(any("gather" in each for each in layer["inputs"]))
+            outputs = network.outputs(network.run(inputs_of(network, case.feeds)))
+            assert_close(outputs, right_outputs(model, case.feeds), TOLERANCES["f32"])
+
     def test_what_the_plugin_lacks_is_named(self):
         def scores(c, x):
             return c.node("MatMul", x, c.node("Transpose", x, perm=[0, 2, 1]))
