@@ -66,8 +66,19 @@ struct FoldedProjection : Projection {
     static_assert(P::splits == 1, "a block must see whole rows");
     static constexpr bool reads_late = MOMENTS_LATE;
     Select<MOMENTS_BY_MMA, ByMma, ByFma>::Type halves[P::slabs][2];
+    float factors[P::slabs][2];
+    int first_row = -1;
+    bool is_known;  ///< The consumer's tile before had the same rows, as a tall band can arrange.
+
+    __device__ __forceinline__ void begin(int row) {
+      is_known = BAND > 16 && row == first_row;
+      first_row = row;
+#pragma unroll
+      for (auto& slab : halves) slab[0] = slab[1] = {};
+    }
 
     __device__ __forceinline__ void read(SharedAddress stage, int group) {
+      if (is_known) return;
       const int lane = threadIdx.x % 32;
       const int row = group % P::tile_sharers * P::slabs * 64 + threadIdx.x / 32 % 4 * 16 + lane % 16;
 #pragma unroll
@@ -81,12 +92,15 @@ struct FoldedProjection : Projection {
       }
     }
 
-    __device__ __forceinline__ void apply(typename P::SlabSums (&sums)[P::slabs]) const {
+    __device__ __forceinline__ void apply(typename P::SlabSums (&sums)[P::slabs]) {
 #pragma unroll
       for (int slab = 0; slab < P::slabs; ++slab) {
-        const float factors[] = {halves[slab][0].of_row().factor(), halves[slab][1].of_row().factor()};
 #pragma unroll
-        for (int i = 0; i < P::block_n / 2; ++i) sums[slab][i] *= factors[i / 2 % 2];
+        for (int half = 0; half < 2; ++half) {
+          if (!is_known) factors[slab][half] = halves[slab][half].of_row().factor();
+        }
+#pragma unroll
+        for (int i = 0; i < P::block_n / 2; ++i) sums[slab][i] *= factors[slab][i / 2 % 2];
       }
     }
   };

@@ -71,6 +71,7 @@ void add_two_launches(Family& family, const Problem& p, const hopper::Product& p
 }
 
 void add_folded_launch(Family& family, const Problem& p, const hopper::Product& product, bool has_map_of_y) {
+  std::ranges::find(family.params, "BAND", &Param::name)->values.emplace_back(64);
   family.params.push_back({"MOMENTS_BY_MMA", {false, true}});
   family.params.push_back({"MOMENTS_LATE", {false, true}});
   for (Table& start : family.start) append(start, {{"MOMENTS_BY_MMA", false}, {"MOMENTS_LATE", true}});

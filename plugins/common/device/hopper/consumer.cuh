@@ -13,9 +13,11 @@ struct Consumer {
   using Stages = typename P::Stages;
   using Position = typename Stages::Position;
   using SlabSums = typename P::SlabSums;
+  using RowScales = typename P::template RowScales<P>;
   static constexpr int stage_slices = P::stage_slices, slice_bytes = P::slice_bytes;
 
   Stages ring;
+  RowScales& scales;
   int group;
   Descriptor a, b;   ///< In the first stage.
   unsigned partner;  ///< The block at which this lane frees stages.
@@ -46,7 +48,6 @@ struct Consumer {
   __device__ __forceinline__ void multiply(SlabSums (&sums)[P::slabs], Callback on_last_start) requires(
       !is_same<typename P::Element, e4m3> && !P::has_pairs) {
     Position running;
-    typename P::template RowScales<P> scales;
 #pragma unroll 1
     for (int step = 0; step < P::steps; ++step, running = position, position.advance()) {
       keep_lag(step);
@@ -59,10 +60,10 @@ struct Consumer {
           start_quarter(sums[slab], slab, i / 4, i % 4, step > 0 || i > 0);
       }
       end_wgmma_group();
-      if constexpr (!scales.reads_late) scales.read(ring.at(position), group);
+      if constexpr (!RowScales::reads_late) scales.read(ring.at(position), group);
       wait_for_wgmma_groups<1>();
       if (step > 0) release(running);
-      if constexpr (scales.reads_late) scales.read(ring.at(position), group);
+      if constexpr (RowScales::reads_late) scales.read(ring.at(position), group);
     }
     on_last_start();
     finish_wgmma_groups(sums);

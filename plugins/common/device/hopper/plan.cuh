@@ -51,6 +51,7 @@ struct ProductDefaults {
   template <class P>
   struct RowScales {
     static constexpr bool reads_late = false;
+    __device__ void begin(int /*first_row*/) const {}
     __device__ void read(SharedAddress /*stage*/, int /*group*/) const {}
     __device__ void apply(typename P::SlabSums (&)[P::slabs]) const {}
   };

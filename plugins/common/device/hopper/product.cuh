@@ -95,13 +95,18 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
       __syncwarp();
     }
 
+    typename Consumer<P>::RowScales scales;
     const Consumer<P> consumer{
-        ring, warp / 4,
+        ring,
+        scales,
+        warp / 4,
         typename P::SliceA{ring.stages + block.first_slab() * P::SliceA::slab_bytes}.descriptor(),
-        typename P::SliceB{ring.stages + P::SliceA::bytes}.descriptor(), schedule.partner(threadIdx.x % 32)};
+        typename P::SliceB{ring.stages + P::SliceA::bytes}.descriptor(),
+        schedule.partner(threadIdx.x % 32)};
     block.take_tiles(schedule, consumer, [&](unsigned turn) {
       const Tile tile = schedule.tile(turn);
       writer.expect(tile);
+      scales.begin(tile.row);
       return [&, tile, turn](auto& sums, int slab, int strip) {
         if constexpr (P::has_pairs) replace_lost_sums<P>(sums, m, tile, strip, factors);
         if constexpr (P::staged_tiles > 0) {
