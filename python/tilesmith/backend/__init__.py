@@ -40,7 +40,8 @@ def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, 
         if len(fakes) != len(inputs):
             raise NotCovered("some of its inputs share memory")
         joined = _compile(aten_graph, fakes, inputs, device, settings)
-        if not joined.needs_inductor and not has_gradients and _needs_no_wrappers():
+        # The wrappers also keep autocast from the kernels that Inductor calls.
+        if _needs_no_wrappers() and not has_gradients and not (autocasts and joined.needs_inductor):
             shortcuts.append(joined.run)
         return make_boxed_func(joined.run)
 
@@ -50,6 +51,7 @@ def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, 
     try:
         tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
         device = _device_of(tensors)
+        autocasts = torch._C._is_any_autocast_enabled()
         has_gradients = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
         with keeping_resizes():
             wrapped = aot_autograd(inference_compiler=compile_aten, fw_compiler=refuse_gradients)(

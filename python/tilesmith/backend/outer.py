@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from .part import Part
 from .partition import Partition, Piece, is_view
-from .tensors import is_tensor
+from .tensors import is_tensor, value_of
 
 _parts: weakref.WeakValueDictionary[str, Part] = weakref.WeakValueDictionary()
 _call = threading.local()
@@ -76,19 +77,28 @@ class Joined:
         self.needs_inductor = any(
             node.op == "call_function" and is_tensor(node) and not is_view(node) for node in graph.nodes
         )
-        self.run: Callable[..., Any] = (
-            _around(compile_with_inductor(GraphModule(whole, graph), inputs), by_key)
-            if self.needs_inductor
-            else _direct(whole, graph, by_key)
+        self.run = (
+            _around(whole, graph, by_key, inputs) if self.needs_inductor else _direct(whole, graph, by_key)
         )
         """It takes the graph's arguments."""
 
 
-def _around(forward: Callable[..., Any], parts: Mapping[str, Part]) -> Callable[..., Any]:
+def _around(
+    whole: GraphModule, outer: Graph, parts: Mapping[str, Part], inputs: Sequence[Any]
+) -> Callable[..., Any]:
+    """Inductor gets only the arguments that it needs, since it spends time on each."""
+    places = []
+    for place, node in enumerate(list(outer.find_nodes(op="placeholder"))):
+        if node.users or not is_tensor(node) or free_symbols(value_of(node)):
+            places.append(place)
+        else:
+            outer.erase_node(node)
+    forward = compile_with_inductor(GraphModule(whole, outer), [inputs[place] for place in places])
+
     def run(*arguments: Any) -> Any:
         _call.parts, _call.arguments = parts, arguments
         try:
-            return forward(*arguments)
+            return forward(*map(arguments.__getitem__, places))
         finally:
             _call.arguments = None
 
