@@ -10,7 +10,7 @@ namespace tilesmith::importing::graph {
 namespace {
 
 // The plugin's limits.
-constexpr std::int64_t kLargestHead = 512;
+constexpr std::int64_t kLargestHead = 512, kHeadPacket = 8;
 constexpr double kLeastScale = 1e-5, kMostScale = 1e3;
 
 /// How many matrices in a row lie between one row of the first and its next, as the heads of a token do.
@@ -37,7 +37,10 @@ std::optional<TensorId> add_attention(Builder& build, Attention attention) {
   const auto& [q, k, v, matrices, own_heads, length, key_length, key_size, value_size, scale, is_causal,
                bias] = attention;
   const Graph& graph = build.graph();
-  const std::int64_t head_size = std::max(key_size, value_size);  // Zeros fill the narrower heads.
+  // Zeros fill the narrower heads, and those that the fast kernels could not take. A cache has no room for
+  // them.
+  const std::int64_t packet = graph.tensors[v.tensor].dtype == "f32" || graph.past ? 1 : kHeadPacket;
+  const std::int64_t head_size = (std::max(key_size, value_size) + packet - 1) / packet * packet;
   for (Use* factor : {&attention.q, &attention.k})
     *factor = graph.source(*factor, [&](double by) { return by > 0 && (attention.scale *= by, true); });
   attention.v = graph.source(v, [](double by) { return by == 1; });

@@ -96,7 +96,9 @@ class Branches(nn.Module):
 
     def __init__(self, *filters, **shared):
         super().__init__()
-        layers = (nn.Conv2d(CHANNELS, CHANNELS, **each | shared) if each else nn.Identity() for each in filters)
+        layers = (
+            nn.Conv2d(CHANNELS, CHANNELS, **each | shared) if each else nn.Identity() for each in filters
+        )
         self.each = nn.ModuleList(nn.Sequential(layer, settled(nn.BatchNorm2d(CHANNELS))) for layer in layers)
 
     def forward(self, x):
@@ -166,6 +168,23 @@ class Rules(unittest.TestCase):
             with self.subTest(branches=branches):
                 self.check(Chain(branches), convolutions == 1, torch.channels_last)
                 self.assertEqual(Seen.plugins().count("conv2d"), 1 + convolutions)
+
+    def test_heads_are_widened_in_the_weights_of_their_projection(self):
+        dense = nn.Linear(CHANNELS, 22)
+
+        def attend(x):
+            q, k, v = dense(x.flatten(2).mT).unflatten(2, (2, 11)).transpose(1, 2).split([3, 3, 5], 3)
+            return (q @ k.mT).softmax(-1) @ v
+
+        for dtype, head_size in ((torch.float32, 5), (torch.float16, 8)):
+            with on_the_cpu(), self.assertNoLogs("tilesmith", "WARNING"):
+                model, x = Chain(attend).to(dtype), torch.randn(2, 3, SIDE, SIDE, dtype=dtype)
+                dense.to(dtype)
+                torch.testing.assert_close(
+                    torch.compile(model, backend=backend)(x), model(x), rtol=0, atol=2e-3
+                )
+            (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
+            self.assertEqual((layer["head_size"], layer["packed"]), (head_size, True))
 
     def test_random_chains(self):
         draw = random.Random(os.environ.get("TILESMITH_IMPORT_SEED", "0"))

@@ -17,19 +17,33 @@ struct Part {
   std::vector<View> walks;  ///< Of the source, along each of the sides.
   /// What is done to each head on the way, such as a rotary embedding. Null for nothing.
   const Operation* rotation = nullptr;
+  std::int64_t zeros = 0;  ///< After each head of the source. The `sides` leave them out.
 };
 
-std::optional<Part> part_of(const Graph& graph, TensorId tensor, const Shape& sides) {
+/// How many zeros the operation puts after each row of this `width`, if it does nothing else.
+std::int64_t zeros_added(const Graph& graph, const Operation& operation, std::int64_t width) {
+  if (operation.inputs.size() != 1 || operation.inputs[0].method != "pad" || operation.has_epilogue())
+    return 0;
+  const Use& use = operation.inputs[0];
+  const Shape &from = use.view.shape, &to = graph.shape(operation);
+  const bool only_widens = use.settings == Json{{"before", Shape(to.size(), 0)}} && to.back() == width &&
+                           std::equal(to.begin(), to.end() - 1, from.begin());
+  return only_widens ? width - from.back() : 0;
+}
+
+std::optional<Part> part_of(const Graph& graph, TensorId tensor, Shape sides) {
   const Operation* maker = graph.maker(tensor);
   if (graph.sole_reader(tensor) == nullptr) return std::nullopt;
   const bool is_plain = maker != nullptr && maker->is_plain();
-  for (const Use& use : is_plain ? maker->inputs : std::vector{graph.whole(tensor)}) {
+  const std::int64_t zeros = maker != nullptr ? zeros_added(graph, *maker, sides.back()) : 0;
+  sides.back() -= zeros;
+  for (const Use& use : is_plain || zeros > 0 ? maker->inputs : std::vector{graph.whole(tensor)}) {
     const Tensor& source = graph.tensors[use.tensor];
     const auto walks = use.view.cut(sides);
     if (source.constant || source.dtype != graph.tensors[tensor].dtype || !walks ||
         !walks->back().is_dense(sides.back()) || contains(use.view.coalesced().strides, 0))
       continue;
-    return Part{sides, use, *walks, is_plain && maker->has_epilogue() ? maker : nullptr};
+    return Part{sides, use, *walks, is_plain && maker->has_epilogue() ? maker : nullptr, zeros};
   }
   return std::nullopt;
 }
@@ -57,10 +71,16 @@ std::optional<View> take_columns(const Operation& linear, const Part& part, Affi
   const View terms = View::dense({k});
   View weights = joined({columns, terms}, columns.offset * k);
   for (std::size_t axis = 0; axis < columns.strides.size(); ++axis) weights.strides[axis] *= k;
-  std::ranges::copy(linear.affine.weights.viewed(weights).values, std::back_inserter(packed.weights.values));
+  const auto append_heads = [&part](const Array& heads, std::int64_t row, std::vector<float>& to) {
+    for (auto head = heads.values.begin(); head != heads.values.end(); head += part.sides[2] * row) {
+      to.insert(to.end(), head, head + part.sides[2] * row);
+      to.resize(to.size() + part.zeros * row);
+    }
+  };
+  append_heads(linear.affine.weights.viewed(weights), k, packed.weights.values);
   Array bias{{n}, linear.affine.bias};
   bias.values.resize(n);
-  std::ranges::copy(bias.viewed(columns).values, std::back_inserter(packed.bias));
+  append_heads(bias.viewed(columns), 1, packed.bias);
   return joined({rows, terms}, offset / n * k).coalesced();
 }
 
@@ -121,7 +141,7 @@ class Packer {
     View expected = View::dense(sides_);
     for (const Part& part : parts_) {
       expected.shape = part.sides;
-      if (part.source.tensor != parts_[0].source.tensor ||
+      if (part.zeros > 0 || part.source.tensor != parts_[0].source.tensor ||
           part.source.view.coalesced() != expected.coalesced())
         return false;
       expected.offset += part.sides[1] * sides_[2];

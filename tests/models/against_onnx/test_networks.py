@@ -115,7 +115,11 @@ class Transformers(unittest.TestCase):
             with self.subTest(**{key: x for key, x in vars(case).items() if isinstance(x, (str, int))}):
                 layer = self.attention_of(case, ["f32", "f32", "f16"][number % 3])
                 self.assertEqual(layer.get("kv_heads", layer["heads"]), case.kv_heads)
-                self.assertEqual("packed" in layer, case.projection != "cross" and case.rotary != "unequal")
+                self.assertEqual(layer["head_size"], 8 if layer["dtype"] == "f16" else case.size)
+                # Heads that are widened after their rotation stay apart.
+                rotates_alike = case.rotary != "unequal" and layer["head_size"] == case.size
+                packs = case.projection != "cross" and (case.rotary == "none" or rotates_alike)
+                self.assertEqual("packed" in layer, packs)
                 if case.bias == "input" or case.mask == "floats":
                     self.assertIn("batch", layer["bias"])
                 elif case.causal != "off_by_one":
