@@ -10,29 +10,26 @@ namespace {
 
 std::vector<Key> problem_keys() {
   std::vector<Key> keys = depthwise_keys();
-  keys.push_back({.name = "epsilon", .type = "number", .help = "Added to the variance", .fallback = 1e-5});
+  keys.push_back(epsilon_key());
   return keys;
 }
 
 Problem parse_problem(const Json& json, const tilesmith_device& device) {
-  // With fewer, some pixels have so little variance that the norm magnifies a rounding beyond any tolerance.
-  constexpr std::int64_t least_channels = 16;
   const KeyReader keys(json);
-  const Problem p = {.dtype = read_half_dtype(keys),
-                     .batch = keys.integer("batch", 1, max_elements),
-                     .channels = keys.integer("channels", least_channels),
-                     .filter = read_depthwise(keys, 1),
-                     .epsilon = json.at("epsilon").get<double>(),
-                     .overlap = keys.boolean("overlap"),
-                     .gpu = {device}};
-  if (p.epsilon < 1e-30 || p.epsilon > 1e30)
-    keys.reject("epsilon", fmt::format("takes numbers from 1e-30 to 1e30, not {}", p.epsilon));
+  const Problem p = {
+      .dtype = read_half_dtype(keys),
+      .batch = keys.integer("batch", 1, max_elements),
+      .channels = keys.integer("channels", least_normalised),
+      .filter = read_window(keys, "filter_size", "padding", 1, keys.integer("height"), keys.integer("width")),
+      .epsilon = read_epsilon(json),
+      .overlap = keys.boolean("overlap"),
+      .gpu = {device}};
   check_depthwise_sizes(p.filter, p.batch, "channels", p.channels);
   return p;
 }
 
 std::vector<Argument> arguments(const Problem& p) {
-  const Depthwise& f = p.filter;
+  const Window& f = p.filter;
   std::vector<Argument> args = {{.name = "batch", .type = "i64", .value = "batch"},
                                 images_argument("x", p.dtype, f.height, f.width, p.channels, "in")};
   add_weights(args, p.dtype, "depthwise", {p.channels, f.size, f.size}, std::nullopt, 64);
@@ -48,14 +45,13 @@ LayerByLayer layers_of(const Problem& p, bool is_reference) {
   const auto filtered = layers.workspace("filtered", pixels, p.channels);
   layers.depthwise(layers.input("x", fmt::format("batch * {}", p.filter.in_pixels()), p.channels), filtered,
                    Activation::none);
-  layers.launch("normalise", cuda_type_of(p.dtype), layers.output("y", pixels, 1),
-                {"batch", "filtered", "scale", "bias", "y"});
+  layers.normalise(filtered, "scale", "bias");
   return layers;
 }
 
 Layer describe(const Json& keys, const tilesmith_device& device) {
   const Problem p = parse_problem(keys, device);
-  const Depthwise& f = p.filter;
+  const Window& f = p.filter;
   Table constants = {{"dtype", name_of(p.dtype)}, {"channels", p.channels}, {"epsilon", p.epsilon}};
   append(constants, f.constants());
   const Tolerance tolerance = block_tolerance(p.dtype, {{p.channels, f.taps()}}, p.channels);

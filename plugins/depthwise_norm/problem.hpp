@@ -9,12 +9,10 @@ namespace tilesmith::plugin::depthwise_norm {
 struct Problem {
   DType dtype;
   std::int64_t batch, channels;
-  Depthwise filter;
+  Window filter;
   double epsilon;
   bool overlap;
   Gpu gpu;
-
-  std::int64_t slices() const { return ceil_div(channels, 16); }
 };
 
 }  // namespace tilesmith::plugin::depthwise_norm

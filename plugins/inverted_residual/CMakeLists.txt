@@ -1,1 +1,1 @@
-tilesmith_plugin(inverted_residual FAMILIES naive fused gated)
+tilesmith_plugin(inverted_residual FAMILIES naive strips fused gated_strips whole gated)

@@ -3,12 +3,16 @@
 namespace tilesmith::plugin::inverted_residual {
 
 std::vector<Argument> arguments(const Problem& p) {
-  const Depthwise& f = p.filter;
+  const Window &f = p.filter, &first = p.first_window();
   std::vector<Argument> args = {{.name = "batch", .type = "i64", .value = "batch"},
-                                images_argument("x", p.dtype, f.height, f.width, p.channels, "in")};
+                                images_argument("x", p.dtype, first.height, first.width, p.channels, "in")};
+  if (p.has_planar_input) {
+    args.back().shape = {"batch", p.channels, first.height, first.width};
+    args.back().view.clear();
+  }
   // Whole numbers stay exact. Other values must stay small, or their errors would hide a lost term.
   const double terms = p.has_whole_values() ? 64 : 4;
-  if (p.expands) add_weights(args, p.dtype, "expand", {p.hidden, p.channels}, std::nullopt, terms);
+  if (p.expands) add_weights(args, p.dtype, "expand", {p.hidden, p.expand_terms()}, std::nullopt, terms);
   add_weights(args, p.dtype, "depthwise", {p.hidden, f.size, f.size},
               p.expands ? std::optional(p.activation) : std::nullopt, terms);
   if (p.gated()) {
@@ -22,7 +26,7 @@ std::vector<Argument> arguments(const Problem& p) {
 
 Tolerance tolerance_of(const Problem& p) {
   std::vector<HiddenLayer> hidden = {{p.hidden, p.filter.taps()}};
-  if (p.expands) hidden.push_back({p.hidden, p.channels});
+  if (p.expands) hidden.push_back({p.hidden, p.expand_terms()});
   // A gate's slope is at most a quarter, so the squeeze counts like a layer that is 16 times as wide.
   if (p.gated()) append(hidden, {{p.hidden, p.squeeze}, {16 * p.squeeze, p.hidden}});
   return block_tolerance(p.dtype, hidden, p.hidden);
@@ -49,7 +53,8 @@ std::vector<ExactInputs> inputs_for_every_tap(const Problem& p) {
   };
   const auto sparse = [](std::int64_t sum_length) { return std::min(0.5, 2 / real(sum_length)); };
   if (p.expands)
-    add_layer("expand", weight, step * weight, sparse(p.channels), std::min(p.channels, p.hidden));
+    add_layer("expand", weight, step * weight, sparse(p.expand_terms()),
+              std::min(p.expand_terms(), p.hidden));
   add_layer("depthwise", weight, step * weight, 1, 0);
   if (p.gated()) {
     // A mean is never exact, so the gates follow from the biases alone. They are 0, a half or 1.

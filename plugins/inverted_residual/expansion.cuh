@@ -1,7 +1,7 @@
 // The first 1x1 convolution. One warp expands all of a tile's inputs into the planes of one slice.
 #pragma once
 
-#include "common/device/blocks/planes.cuh"
+#include "inverted_residual/planes.cuh"
 
 /// A lane's part of B for one slice, which is packed as [step of 16 terms][lane], and then its 16 biases.
 struct ExpandWeights {

@@ -9,6 +9,7 @@ Table constants(const Problem& p) {
   Table table = {{"dtype", name_of(p.dtype)},
                  {"channels", p.channels},
                  {"hidden", p.hidden},
+                 {"all_slices", p.slices()},
                  {"filters", p.filters},
                  {"squeeze", p.squeeze},
                  {"expands", p.expands},
@@ -19,14 +20,23 @@ Table constants(const Problem& p) {
                  {"gate_activation", name_of(p.gate_activation)},
                  {"out_activation", name_of(p.out_activation)}};
   append(table, p.filter.constants());
+  if (const auto& stem = p.stem) {
+    append(table, {{"image_h", stem->height},
+                   {"image_w", stem->width},
+                   {"stem_size", stem->size},
+                   {"stem_stride", stem->stride},
+                   {"stem_top", stem->pad_top},
+                   {"stem_left", stem->pad_left},
+                   {"stem_planar", p.has_planar_input}});
+  }
   return table;
 }
 
 Layer describe(const Json& keys, const tilesmith_device& device) {
   Problem p = parse_problem(keys);
   p.gpu = {device};
-  const Depthwise& f = p.filter;
-  const std::int64_t expand_terms = p.expands ? p.channels : 0;
+  const Window& f = p.filter;
+  const std::int64_t expand_terms = p.expand_terms();
   const double products = real(p.hidden) * (real(f.in_pixels() * expand_terms + 2 * p.squeeze) +
                                             real(f.out_pixels()) * real(f.taps() + p.filters));
   const std::int64_t biases =
@@ -43,7 +53,7 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .exact_inputs = inputs_for_every_tap(p),
       .sum_length = std::max({expand_terms, f.taps(), p.hidden}),
       .flops = fmt::format("2.0 * batch * {}", products),
-      .bytes = fmt::format("2 * (batch * {} + {})", f.in_pixels() * p.channels + f.out_pixels() * p.filters,
+      .bytes = fmt::format("2 * (batch * {} + {})", p.first_window().in_pixels() * p.channels + f.out_pixels() * p.filters,
                            weights),
       .precision = name_of(p.dtype),
       .families = describe_families(p),

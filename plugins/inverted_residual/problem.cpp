@@ -12,8 +12,27 @@ Key squeeze_activation_key() {
 }
 
 Key gate_activation_key() {
-  return narrow_activation_key("gate_activation", {"sigmoid", "hardsigmoid"},
+  return choice_key("gate_activation", {"sigmoid", "hardsigmoid"},
                                "Turns the excitation into gates");
+}
+
+Key input_layout_key() {
+  return choice_key("input_layout", {"nhwc", "nchw"}, "Order of the axes in the input of a stem");
+}
+
+std::optional<Window> read_stem(const KeyReader& keys) {
+  if (keys.has("stem_size")) {
+    if (!keys.boolean("expand")) keys.reject("stem_size", "is the size of the expansion, so it needs expand");
+    if (keys.boolean("residual")) keys.reject("residual", "cannot go with a stem; leave it out");
+    return read_window(keys, "stem_size", "stem_padding", keys.has("stem_stride") ? keys.integer("stem_stride") : 1,
+                       keys.integer("height"), keys.integer("width"));
+  }
+  for (const char* key : {"stem_stride", "stem_padding"}) {
+    if (keys.has(key)) keys.reject(key, "needs a stem; give stem_size too");
+  }
+  if (keys.choice("input_layout", input_layout_key().choices) != 0)
+    keys.reject("input_layout", "can be nchw only for a stem; give stem_size too");
+  return std::nullopt;
 }
 
 }  // namespace
@@ -23,6 +42,16 @@ std::vector<Key> problem_keys() {
   append(keys,
          {{.name = "stride", .type = "integer", .help = "Of the depthwise filter", .fallback = 1},
           switch_key("expand", "Start with a 1x1 convolution", true),
+          {.name = "stem_size",
+           .type = "integer",
+           .help = "Makes the expansion a convolution with so many rows and columns, as a network's stem is",
+           .optional = true},
+          {.name = "stem_stride", .type = "integer", .help = "Of that convolution. By default, 1", .optional = true},
+          {.name = "stem_padding",
+           .type = "any",
+           .help = "Of that convolution, in the forms of padding. By default, half of stem_size",
+           .optional = true},
+          input_layout_key(),
           {.name = "hidden",
            .type = "integer",
            .help = "Channels of the depthwise filter. By default, channels",
@@ -42,6 +71,7 @@ std::vector<Key> problem_keys() {
 
 Problem parse_problem(const Json& json) {
   const KeyReader keys(json);
+  const std::optional<Window> stem = read_stem(keys);
   const Problem p = {
       .dtype = read_half_dtype(keys),
       .batch = keys.integer("batch", 1, max_elements),
@@ -49,7 +79,11 @@ Problem parse_problem(const Json& json) {
       .hidden = keys.integer(keys.has("hidden") ? "hidden" : "channels"),
       .filters = keys.integer("filters"),
       .squeeze = keys.has("squeeze") ? keys.integer("squeeze") : 0,
-      .filter = read_depthwise(keys, keys.integer("stride")),
+      .stem = stem,
+      .filter = read_window(keys, "filter_size", "padding", keys.integer("stride"),
+                            stem ? stem->out_height : keys.integer("height"),
+                            stem ? stem->out_width : keys.integer("width")),
+      .has_planar_input = keys.choice("input_layout", input_layout_key().choices) == 1,
       .expands = keys.boolean("expand"),
       .residual = keys.boolean("residual"),
       .overlap = keys.boolean("overlap"),
@@ -60,7 +94,7 @@ Problem parse_problem(const Json& json) {
       .gate_activation = read_named_activation(keys, gate_activation_key()),
       .out_activation = read_named_activation(keys, out_activation_key()),
   };
-  const Depthwise& f = p.filter;
+  const Window& f = p.filter;
   if (!p.expands && p.hidden != p.channels)
     keys.reject("hidden",
                 fmt::format("must equal channels without expand; leave it out, or use {}", p.channels));
@@ -75,6 +109,10 @@ Problem parse_problem(const Json& json) {
        {std::pair{"channels", p.channels}, {"filters", p.filters}, {"hidden", p.hidden}}) {
     check_depthwise_sizes(f, p.batch, key, width);
     check_buffer_size("a weight matrix", {{key, width}, {"hidden", p.hidden}});
+  }
+  if (stem) {
+    check_depthwise_sizes(*stem, p.batch, "channels", p.channels);
+    check_buffer_size("the stem", {{"stem_size", stem->taps()}, {"channels", p.channels}, {"hidden", p.hidden}});
   }
   check_buffer_size("a weight matrix", {{"squeeze", p.squeeze}, {"hidden", p.hidden}});
   return p;

@@ -21,6 +21,8 @@ __global__ void pack_projection(int length, const DTYPE* w, DTYPE* packed) {
   });
 }
 
+constexpr int projection_bytes = 512 * STEPS * UNITS;
+
 /// The groups of 16 pixels and the units that one warp multiplies.
 struct WarpShare {
   int groups, units;
@@ -44,14 +46,16 @@ __device__ constexpr WarpShare best_share(int groups, int units, int warps) {
 }
 
 /// The hidden values are [slice][half][pixel][8], `StepBytes` and `HalfBytes` apart. `Outputs` gives the
-/// number in the image of each of the block's `Pixels`, or -1.
-template <int Pixels, int Warps, int StepBytes, int HalfBytes, class Outputs>
+/// number in the image of each of the block's `Pixels`, or -1. If the weights are `Streamed`, they go
+/// straight from global memory to the registers, a few slices ahead.
+template <int Pixels, int Warps, int StepBytes, int HalfBytes, class Outputs, bool Streamed = false>
 class Projection {
  public:
-  static constexpr int weight_bytes = 512 * STEPS * UNITS;
-
-  __device__ Projection(i64 image, int first_filter, Outputs outputs)
-      : image_start_(image * OUT_H * OUT_W * FILTERS), first_filter_(first_filter), outputs_(outputs) {
+  __device__ Projection(i64 image, int first_filter, Outputs outputs, const char* weights)
+      : image_start_(image * OUT_H * OUT_W * FILTERS),
+        first_filter_(first_filter),
+        outputs_(outputs),
+        weights_(weights) {
     if constexpr (CLUSTER > 1) {
       if (threadIdx.x == 0) {
         delivered().init(1);
@@ -61,17 +65,18 @@ class Projection {
     }
   }
 
-  __device__ __forceinline__ void copy_weights(const char* weights, const DTYPE* bias) const {
-    for_each_in_block<weight_bytes / 16, 32 * Warps>(
-        [&](int i) { copy_async<16>(shared_memory() + WEIGHTS_AT + 16 * i, weights + 16 * i); });
+  __device__ __forceinline__ void copy_weights(const DTYPE* bias) const {
+    if constexpr (!Streamed) copy_run<projection_bytes, 32 * Warps>(shared_memory() + WEIGHTS_AT, weights_);
     for_each_in_block<2 * UNITS, 32 * Warps>([&](int i) {
       const int filter = first_filter_ + 8 * i;
       if (filter < FILTERS) copy_async<16>(shared_memory() + BIASES_AT + 16 * i, bias + filter);
     });
   }
 
-  /// Starts to load what `finish` will add.
-  __device__ __forceinline__ void fetch_residuals(const DTYPE* x) {
+  /// Starts to load the first streamed weights, and what `finish` will add.
+  __device__ __forceinline__ void fetch(const DTYPE* x) {
+#pragma unroll
+    for (int step = 0; Streamed && step < ahead; ++step) stream(step);
 #pragma unroll
     for (int i = 0; i < own_pieces; ++i) {
       const int offset = offset_of(own_piece(i));
@@ -86,7 +91,7 @@ class Projection {
     if (warp_ >= busy_warps) return;
     const char* rows = hidden + lane_index() / 16 * HalfBytes + lane_index() % 16 * 16;
     const char* columns = shared_memory() + WEIGHTS_AT + 16 * lane_index();
-    constexpr int unroll = ceil_div(STEPS, ceil_div(STEPS, 4));
+    constexpr int unroll = Streamed ? STEPS : ceil_div(STEPS, ceil_div(STEPS, 4));
 #pragma unroll unroll
     for (int step = 0; step < STEPS; ++step) {
       unsigned a[share.groups][4];
@@ -97,13 +102,15 @@ class Projection {
       }
 #pragma unroll
       for (int j = 0; j < share.units; ++j) {
-        const auto b = as<uint4>(columns + 512 * (step * UNITS + smaller(first_unit() + j, UNITS - 1)));
+        const auto b = Streamed ? same_bits<uint4>(streamed_[step % ahead][j])
+                                : as<uint4>(columns + 512 * (step * UNITS + unit_of(j)));
 #pragma unroll
         for (int i = 0; i < share.groups; ++i) {
           multiply_add<DTYPE>(sums_[i][j][0], a[i], {b.x, b.y});
           multiply_add<DTYPE>(sums_[i][j][1], a[i], {b.z, b.w});
         }
       }
+      if (Streamed && step + ahead < STEPS) stream(step + ahead);
     }
   }
 
@@ -135,6 +142,8 @@ class Projection {
   static constexpr int summed_pieces = 2 * share.groups * share.units;
   static constexpr int own_pieces = CLUSTER > 1 ? ceil_div(pieces, CLUSTER* Warps) : summed_pieces;
 
+  static constexpr int ahead = Streamed ? smaller(STEPS, larger((Warps > 12 ? 6 : 12) / share.units, 2)) : 1;
+
   struct Piece {
     int eight, unit;
 
@@ -146,6 +155,17 @@ class Projection {
   }
   __device__ int first_unit() const {
     return warp_ % warps_across * share.units;
+  }
+
+  __device__ int unit_of(int j) const {
+    return smaller(first_unit() + j, UNITS - 1);
+  }
+
+  __device__ __forceinline__ void stream(int step) {
+#pragma unroll
+    for (int j = 0; j < share.units; ++j)
+      streamed_[step % ahead][j] = load_or_zero<16>(
+          as_base(weights_ + 512 * unit_of(j) + 16 * lane_index()) + 512 * UNITS * step, true);
   }
 
   __device__ Piece summed_piece(int i) const {
@@ -217,6 +237,8 @@ class Projection {
   const i64 image_start_;
   const int first_filter_;
   const Outputs outputs_;
+  const char* const weights_;
+  Packet<unsigned, 4> streamed_[ahead][share.units];
   Chunk residuals_[own_pieces];  ///< Only four values of each.
   float sums_[share.groups][share.units][2][4] = {};
 };

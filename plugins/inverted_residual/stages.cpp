@@ -44,8 +44,7 @@ Cost projection_cost(const ProjectionLayout<std::int64_t>& layout, std::int64_t 
           400 + exchange + blended({load.together(), real(layout.steps) * (35 + 15 * share) + 100 * share})};
 }
 
-void add_packed_stages(Family& family, const Problem& p, const std::string& slices,
-                       const std::string& columns) {
+void add_packed_front(Family& family, const Problem& p, const std::string& slices) {
   add_packed_taps(family, p.hidden, slices);
   if (p.expands) {
     const std::string bytes = fmt::format("{} * {}", slices, expansion_bytes(p));
@@ -56,12 +55,25 @@ void add_packed_stages(Family& family, const Problem& p, const std::string& slic
   } else {
     family.scratch.push_back(null_pointer("packed_expansion"));
   }
+}
+
+void add_packed_projection(Family& family, const Problem& p, const std::string& columns) {
   const std::string length = columns + " * CLUSTER * steps * units * 256";
   append(family.scratch,
          {{.name = "projection_length", .type = "i32", .value = length},
           {.name = "packed_projection", .type = storage_of(p.dtype), .shape = {length}, .role = "packed"}});
   family.prepare.push_back(strided_launch(fmt::format("pack_projection<{}>", p.hidden), length,
                                           {"projection_length", "project_w", "packed_projection"}));
+}
+
+void add_packed_excitation(Family& family, const Problem& p) {
+  const std::string length = fmt::format("CLUSTER * steps * {}", 8 * excitation_bytes(p));
+  append(family.scratch,
+         {{.name = "excitation_length", .type = "i32", .value = length},
+          {.name = "packed_excitation", .type = storage_of(p.dtype), .shape = {length}, .role = "packed"}});
+  family.prepare.push_back(
+      strided_launch(fmt::format("pack_excitation<{}>", p.hidden), length,
+                     {"excitation_length", "excite_w", "excite_bias", "packed_excitation"}));
 }
 
 }  // namespace tilesmith::plugin::inverted_residual

@@ -1,17 +1,17 @@
 #pragma once
 
-// The sizes and the costs of hidden.cuh and projection.cuh, which both fast families are made of.
+// The sizes and the costs of hidden.cuh and projection.cuh, which several families are made of.
 
-#include "plugins/common/blocks/planes.hpp"
+#include "plugins/inverted_residual/planes.hpp"
 #include "plugins/inverted_residual/problem.hpp"
 
 namespace tilesmith::plugin::inverted_residual {
 
 inline bool fits_stages(const Problem& p) {
   constexpr std::int64_t most_expanded = 320;  // A lane keeps a quarter as many words of weights.
-  return p.channels % 8 == 0 && p.hidden % 8 == 0 && p.filters % 8 == 0 &&
+  return !p.stem && p.channels % 8 == 0 && p.hidden % 8 == 0 && p.filters % 8 == 0 &&
          (!p.expands || p.channels <= most_expanded) &&
-         fits_planes(p.filter, std::max({p.channels, p.hidden, p.filters}));
+         fits_tiles(p.filter, std::max({p.channels, p.hidden, p.filters}));
 }
 
 /// Of one slice.
@@ -51,13 +51,13 @@ struct ProjectionLayout {
   Number inbox_end = 0;  ///< The inbox lies over the weights and all that follows them.
 
   ProjectionLayout(NamedSizes<Number>& name, const Problem& p, const Number& block_pixels,
-                   const Number& blocks, const Number& columns)
+                   const Number& blocks, const Number& columns, const Number& streams = 0)
       : pixels(block_pixels),
         steps(name("steps", ceil_div(p.slices(), blocks))),
         units(name("units", ceil_div(p.units(), columns))),
         cluster(blocks) {
     const Number weights_at = name("weights_at", round_up(name("biases_at", 16) + 32 * units, 128));
-    end = weights_at + 512 * steps * units;
+    end = weights_at + either(streams > 0, 0, 512 * steps * units);
     inbox_end = weights_at + either(cluster > 1, 512 * round_up(ceil_div(pixels, 8) * units, cluster), 0);
   }
 
@@ -66,7 +66,7 @@ struct ProjectionLayout {
   Number registers(const Number& warps) const { return 12 * share(warps) + 40; }
 };
 
-inline constexpr std::int64_t most_share = 10;
+inline constexpr std::int64_t most_share = 10, most_squeeze = 256;
 
 /// A stage's work for one block.
 struct Cost {
@@ -78,8 +78,14 @@ struct Cost {
 Cost hidden_cost(const Problem& p, const HiddenLayout<std::int64_t>& layout);
 Cost projection_cost(const ProjectionLayout<std::int64_t>& layout, std::int64_t warps);
 
-/// Adds the packed buffers of the stages, and the launches that fill them. The arguments are expressions.
-void add_packed_stages(Family& family, const Problem& p, const std::string& slices,
-                       const std::string& columns);
+/// Of one hidden channel's packed weights and bias.
+inline std::int64_t excitation_bytes(const Problem& p) {
+  return 2 * round_up(p.squeeze, 8) + 16;
+}
+
+/// Each adds the packed buffers of a stage, and the launches that fill them. The arguments are expressions.
+void add_packed_front(Family& family, const Problem& p, const std::string& slices);
+void add_packed_projection(Family& family, const Problem& p, const std::string& columns);
+void add_packed_excitation(Family& family, const Problem& p);
 
 }  // namespace tilesmith::plugin::inverted_residual

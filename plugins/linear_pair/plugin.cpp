@@ -21,6 +21,8 @@ std::vector<Key> problem_keys() {
           switch_key("scale", "Multiply each column of the second layer by a weight in f32"),
           switch_key("residual", "Then add an input that is shaped like the output"),
           out_activation_key(),
+          switch_key("norm", "End with a layer norm, in place of an out_activation"),
+          epsilon_key(),
           block_overlap_key()};
 }
 
@@ -35,10 +37,15 @@ Problem parse_problem(const Json& json, const tilesmith_device& device) {
                      .keeps_hidden = keys.boolean("keep_hidden"),
                      .scale = keys.boolean("scale"),
                      .residual = keys.boolean("residual"),
+                     .norm = keys.boolean("norm"),
                      .overlap = keys.boolean("overlap"),
+                     .epsilon = read_epsilon(json),
                      .activation = read_activation(keys),
                      .out_activation = read_named_activation(keys, out_activation_key()),
                      .gpu = {device}};
+  if (p.norm && p.filters < least_normalised)
+    keys.reject("norm", fmt::format("needs at least {} filters", least_normalised));
+  if (p.norm && p.out_activation != Activation::none) keys.reject("norm", "cannot go with an out_activation");
   check_buffer_size("the hidden layer", {{"batch", p.batch}, {"hidden", p.hidden}});
   for (const auto& [key, width] : {std::pair{"channels", p.channels}, {"filters", p.filters}}) {
     check_buffer_size("an activation", {{"batch", p.batch}, {key, width}});
@@ -65,6 +72,9 @@ std::vector<Argument> arguments(const Problem& p) {
   add_weights(args, p.dtype, "project", {p.filters, p.hidden}, p.activation, terms);
   if (p.scale) args.push_back(bias_argument("scale", true, DType::f32, p.filters));
   add_rows("residual", p.residual, p.filters, "in");
+  for (const char* name : {"norm_scale", "norm_bias"}) {
+    if (p.norm) args.push_back(bias_argument(name, true, p.dtype, p.filters));
+  }
   add_rows("y", true, p.filters, "out");
   add_rows("h", p.keeps_hidden, p.hidden, "out");
   return args;
@@ -76,16 +86,21 @@ LayerByLayer layers_of(const Problem& p, bool is_reference) {
       p.keeps_hidden ? layers.output("h", "batch", p.hidden) : layers.workspace("h", "batch", p.hidden);
   layers.linear("expand", layers.input("x", "batch", p.channels), h,
                 {.residual = buffer_if(p.skip, "skip"), .activation = p.activation});
-  layers.linear("project", h, layers.output("y", "batch", p.filters),
+  const auto y =
+      p.norm ? layers.workspace("projected", "batch", p.filters) : layers.output("y", "batch", p.filters);
+  layers.linear("project", h, y,
                 {buffer_if(p.scale, "scale"), buffer_if(p.residual, "residual"), p.out_activation});
+  if (p.norm) layers.normalise(y, "norm_scale", "norm_bias");
   return layers;
 }
 
 Layer describe(const Json& keys, const tilesmith_device& device) {
   const Problem p = parse_problem(keys, device);
-  const Tolerance tolerance = block_tolerance(p.dtype, {{p.hidden, p.channels}}, p.hidden);
+  std::vector<HiddenLayer> rounded = {{p.hidden, p.channels}};
+  if (p.norm) rounded.push_back({p.filters, p.hidden});
+  const Tolerance tolerance = block_tolerance(p.dtype, rounded, p.hidden);
   const std::int64_t weights = p.hidden * (p.channels + p.filters),
-                     vectors = p.hidden + p.filters * (p.scale ? 3 : 1);
+                     vectors = p.hidden + p.filters * ((p.scale ? 3 : 1) + (p.norm ? 2 : 0));
   return {.dynamic = "batch",
           .dynamic_size = p.batch,
           .constants = {{"dtype", name_of(p.dtype)},
@@ -96,12 +111,14 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
                         {"keeps_hidden", p.keeps_hidden},
                         {"has_scale", p.scale},
                         {"has_residual", p.residual},
+                        {"has_norm", p.norm},
+                        {"epsilon", p.epsilon},
                         {"activation", name_of(p.activation)},
                         {"out_activation", name_of(p.out_activation)}},
           .args = arguments(p),
           .reference = layers_of(p, /*is_reference=*/true).as_reference("linear_pair/reference.cu"),
           .tolerance = tolerance,
-          .exact_tolerance = exact_block_tolerance(tolerance, has_whole_values(p)),
+          .exact_tolerance = exact_block_tolerance(tolerance, has_whole_values(p) && !p.norm),
           .sum_length = std::max(p.channels, p.hidden),
           .flops = fmt::format("2.0 * batch * {}", weights),
           .bytes = fmt::format("2 * (batch * {} + {})", p.row_length(), weights + vectors),

@@ -8,10 +8,13 @@ namespace tilesmith::plugin::linear_pair {
 ///
 ///     h = activation(x expand_w^T + expand_bias + skip)
 ///     y = out_activation((h project_w^T + project_bias) * scale + residual)
+///
+/// With `norm`, y is then rounded and put through a layer norm.
 struct Problem {
   DType dtype;
   std::int64_t batch, channels, hidden, filters;
-  bool skip, keeps_hidden, scale, residual, overlap;
+  bool skip, keeps_hidden, scale, residual, norm, overlap;
+  double epsilon;
   Activation activation, out_activation;
   Gpu gpu;
 

@@ -21,13 +21,16 @@ TEST_F(Blocks, EveryFamilyCompiles) {
                   images + "hidden = 72\nfilters = 24\nresidual = true\nfamilies = ['fused']") +
           block_layer("gated", "inverted_residual",
                       images + "expand = false\nfilters = 40\nstride = 2\nsqueeze = 6\ndtype = 'bf16'") +
+          block_layer("stem", "inverted_residual",
+                      "channels = 3\nheight = 18\nwidth = 22\nfilter_size = 3\nhidden = 16\nfilters = 8\n"
+                      "stem_size = 3\nstem_stride = 2\ninput_layout = 'nchw'") +
           block_layer("norm", "depthwise_norm", images) +
           block_layer("turned", "norm_linear",
                       "channels = 72\nfilters = 48\nrotated = 32\nhead_size = 16\nkeep_norm = true") +
           block_layer("pair", "linear_pair",
                       "channels = 24\nhidden = 200\nfilters = 40\nskip = true\nkeep_hidden = true\nscale = "
-                      "true\nresidual = true"));
-  for (const auto& [arch, families] : {std::pair{"sm_90a", 11}, {"sm_80", 8}}) {
+                      "true\nresidual = true\nnorm = true"));
+  for (const auto& [arch, families] : {std::pair{"sm_90a", 15}, {"sm_80", 12}}) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
@@ -54,7 +57,8 @@ TEST_F(Blocks, StartsAreInTheirSpaceAndFitTheDevice) {
       }
     }
   }
-  EXPECT_THAT(seen, ElementsAre("folded", "fused", "gated", "naive", "skinny", "streamed", "wgmma"));
+  EXPECT_THAT(seen, ElementsAre("folded", "fused", "gated", "gated_strips", "naive", "skinny", "streamed",
+                                "strips", "wgmma", "whole"));
 }
 
 TEST_F(Blocks, SizesThatNoFusedKernelFitsStillRun) {
@@ -81,6 +85,12 @@ TEST_F(Blocks, ImpossibleBlocksAreRefusedAtTheirKey) {
       {"inverted_residual", block + "padding = 3", ":10: padding: "},
       {"inverted_residual", block + "padding = [1, 1, 1]", ":10: padding: "},
       {"inverted_residual", block + "squeeze_activation = 'relu'", ":10: squeeze_activation: "},
+      {"inverted_residual", block + "stem_stride = 2", ":10: stem_stride: "},
+      {"inverted_residual", block + "input_layout = 'nchw'", ":10: input_layout: "},
+      {"inverted_residual", block + "stem_size = 3\nresidual = true", ":11: residual: "},
+      {"inverted_residual", block + "stem_size = 3\nexpand = false", ":10: stem_size: "},
+      {"inverted_residual", block + "stem_size = 3\nstem_padding = 3", ":11: stem_padding: "},
+      {"linear_pair", "channels = 8\nhidden = 32\nfilters = 8\nnorm = true", ":8: norm: "},
       {"depthwise_norm", images + "channels = 8", ":8: channels: "},
       {"depthwise_norm", images + "channels = 16\nepsilon = 0.0", ":9: epsilon: "},
       {"linear_pair", "channels = 8\nhidden = 32\nfilters = 8\ndtype = 'f32'", ":8: dtype: "}};

@@ -38,18 +38,33 @@ class BlockDice {
 
   std::string inverted_residual() {
     const bool is_wide = chance(0.3), expands = chance(0.75), residual = chance(0.35);
+    if (chance(0.15)) return stem() + gates(false) + activations();
     const int channels = width(is_wide ? 200 : 48);
     std::string keys =
         images(is_wide ? 15 : 60, residual) + number("channels", channels) + flag("expand", expands);
     if (expands) keys += number("hidden", width(is_wide ? 1200 : 200));
     keys += flag("residual", residual) + number("stride", residual ? 1 : between(1, 2));
     keys += number("filters", residual ? channels : width(is_wide ? 320 : 64));
-    if (chance(0.5)) {
-      keys += number("squeeze", between(1, is_wide ? 150 : 20));
-      keys += fmt::format("gate_activation = '{}'\n", one_of({"sigmoid", "hardsigmoid"}));
-      if (chance(0.3)) keys += "squeeze_activation = 'relu'\n";
-    }
-    return keys + activations();
+    return keys + gates(is_wide) + activations();
+  }
+
+  std::string stem() {
+    const int size = between(1, 4);
+    std::string keys = number("batch", between(1, 5)) + number("stem_size", size);
+    for (const char* key : {"height", "width"}) keys += number(key, between(4, 90));
+    keys += number("stem_stride", chance(0.7) ? 2 : 1);
+    keys += padding("stem_padding", size);
+    keys += fmt::format("input_layout = '{}'\n", one_of({"nchw", "nchw", "nhwc"}));
+    keys += number("channels", between(1, 4));
+    for (const char* key : {"hidden", "filters"}) keys += number(key, width(64));
+    return keys + number("filter_size", 3) + number("stride", between(1, 2));
+  }
+
+  std::string gates(bool is_wide) {
+    if (chance(0.5)) return "";
+    std::string keys = number("squeeze", between(1, is_wide ? 150 : 20));
+    keys += fmt::format("gate_activation = '{}'\n", one_of({"sigmoid", "hardsigmoid"}));
+    return keys + (chance(0.3) ? "squeeze_activation = 'relu'\n" : "");
   }
 
   std::string depthwise_norm() {
@@ -64,9 +79,11 @@ class BlockDice {
     std::string keys = number("batch", is_tall ? between(10'000, 80'000) : between(1, 700));
     keys += number("channels", width(is_tall ? 130 : 512));
     keys += number("hidden", width(is_tall ? 400 : 1100));
-    keys += number("filters", width(chance(0.5) ? 100 : 256));
+    const int filters = width(chance(0.5) ? 100 : 256);
+    keys += number("filters", filters);
     for (const char* key : {"skip", "keep_hidden", "scale", "residual"}) keys += flag(key, chance(0.5));
-    return keys + activations();
+    if (filters < 16 || chance(0.75)) return keys + activations();
+    return keys + flag("norm", true) + fmt::format("activation = '{}'\n", one_of({"relu", "gelu"}));
   }
 
   std::string images(int longest, bool keeps_shape) {
@@ -74,8 +91,12 @@ class BlockDice {
     std::string keys = number("batch", between(1, chance(0.7) ? 3 : 20)) + number("filter_size", size);
     for (const char* side : {"height", "width"})
       keys += number(side, between(keeps_shape ? 1 : size, longest));
-    if (keeps_shape || chance(0.5)) return keys;
-    keys += "padding = [";
+    return keeps_shape ? keys : keys + padding("padding", size);
+  }
+
+  std::string padding(const std::string& key, int size) {
+    if (chance(0.5)) return "";
+    std::string keys = key + " = [";
     for (int side = 0; side < 4; ++side) keys += fmt::format("{}, ", between(0, size - 1));
     return keys + "]\n";
   }

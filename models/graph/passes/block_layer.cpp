@@ -9,14 +9,16 @@ bool has_block_form(const Operation& operation, BlockLayer::Form form) {
     return operation.kind == Kind::norm && keys.at("kind") == (is_rms ? "rms" : "layer") &&
            !keys.contains("inner");
   if (operation.kind == Kind::linear) return form == BlockLayer::Form::linear;
-  if (operation.kind != Kind::convolution || keys.at("layout") != "nhwc" || keys.contains("input_layout") ||
-      keys.contains("pool"))
+  if (operation.kind != Kind::convolution || keys.at("layout") != "nhwc" || keys.contains("pool"))
     return false;
   const Window& window = operation.window;
+  const bool is_square = window.size[0] == window.size[1] && window.stride[0] == window.stride[1] &&
+                         window.dilation == Shape{1, 1} && std::ranges::max(window.padding) < window.size[0];
+  if (form == BlockLayer::Form::stem)
+    return is_square && !keys.contains("groups") && keys.at("channels") <= 4 && window.size[0] <= 4 && window.stride[0] <= 2;
+  if (keys.contains("input_layout")) return false;
   if (form == BlockLayer::Form::linear) return window == Window() && !keys.contains("groups");
-  return keys.value("groups", Json(1)) == keys.at("channels") && keys.at("filters") == keys.at("channels") &&
-         window.size[0] == window.size[1] && window.stride[0] == window.stride[1] &&
-         window.dilation == Shape{1, 1} && std::ranges::max(window.padding) < window.size[0];
+  return is_square && keys.value("groups", Json(1)) == keys.at("channels") && keys.at("filters") == keys.at("channels");
 }
 
 /// If the formula is `op` of something and an operand of this `kind`, it becomes that something.
@@ -86,6 +88,17 @@ void add_filter_keys(Block& block, const BlockLayer& filter) {
   const Window& window = filter.operation->window;
   if (window.stride[0] != 1) block.step.keys["stride"] = window.stride[0];
   if (window.padding != Shape(4, window.size[0] / 2)) block.step.keys["padding"] = shortest(window.padding);
+}
+
+void add_stem_keys(Block& block, const BlockLayer& stem) {
+  const Operation& operation = *stem.operation;
+  Json& keys = block.step.keys;
+  for (const char* key : {"channels", "height", "width", "input_layout"}) {
+    if (operation.keys.contains(key)) keys[key] = operation.keys[key];
+  }
+  keys.update({{"stem_size", operation.window.size[0]},
+               {"stem_stride", operation.window.stride[0]},
+               {"stem_padding", shortest(operation.window.padding)}});
 }
 
 }  // namespace tilesmith::importing::graph

@@ -9,7 +9,8 @@ namespace tilesmith::importing::graph {
 /// An operation in the terms that the fused plugins have in common. It reads and writes one 16-bit type,
 /// with the channels last, and gives activation((its sums + bias) * scale + residual).
 struct BlockLayer {
-  enum class Form { linear, depthwise, layer_norm, rms_norm };
+  /// A stem is a small convolution of an image with few channels, which may come first.
+  enum class Form { linear, stem, depthwise, layer_norm, rms_norm };
 
   const Operation* operation = nullptr;
   std::int64_t rows = 0, inputs = 0, outputs = 0;  ///< The rows are those of the output.
@@ -36,6 +37,9 @@ void add_layer(Block& block, const BlockLayer& layer, const std::string& name);
 
 /// Adds the keys that describe a depthwise filter, but for its channels.
 void add_filter_keys(Block& block, const BlockLayer& filter);
+
+/// After those, adds the keys of a stem that the block starts with.
+void add_stem_keys(Block& block, const BlockLayer& stem);
 
 /// The block `norm_linear` that starts at this operation, if it is a norm before a linear layer.
 std::optional<Block> norm_linear_from(const Graph& graph, const Operation& operation);

@@ -13,7 +13,7 @@ class BlockFinder {
  public:
   explicit BlockFinder(const Graph& graph) : graph_(graph) {}
 
-  /// The blocks replace different steps, so all of them can run together.
+  /// The blocks replace different steps, but for those that only add a norm to another.
   std::vector<Block> find(const Choices& choices) && {
     if (choices.fuses_blocks) add_all(&BlockFinder::depthwise_norm);
     if (choices.fuses_blocks) add_all(&BlockFinder::inverted_residual);
@@ -23,6 +23,9 @@ class BlockFinder {
       if (block &&
           std::ranges::none_of(block->replaces, [&](TensorId step) { return taken_.contains(step); }))
         blocks_.push_back(std::move(*block));
+    }
+    for (const Block& block : std::vector(blocks_)) {
+      if (std::optional<Block> longer = with_norm(block)) blocks_.push_back(std::move(*longer));
     }
     return std::move(blocks_);
   }
@@ -80,6 +83,14 @@ class BlockFinder {
     return last.activation == "none" || last.activation == "relu" || last.activation == "relu6";
   }
 
+  /// The `prefix` begins the names of its weights.
+  static void end_with_norm(Block& block, const BlockLayer& norm, const std::string& prefix) {
+    if (const Json& keys = norm.operation->keys; keys.contains("epsilon"))
+      block.step.keys["epsilon"] = keys["epsilon"];
+    add_layer(block, norm, prefix + "scale", prefix + "bias");
+    block.outputs = {{"y", norm.output()}};
+  }
+
   // ---- The patterns
 
   std::optional<Block> depthwise_norm(const Operation& operation) const {
@@ -91,45 +102,65 @@ class BlockFinder {
     Block block = begin_block(graph_, "depthwise_norm", *filter);
     block.step.keys["channels"] = filter->outputs;
     add_filter_keys(block, *filter);
-    if (const Json& keys = norm->operation->keys; keys.contains("epsilon"))
-      block.step.keys["epsilon"] = keys["epsilon"];
     add_layer(block, *filter, "depthwise");
-    add_layer(block, *norm, "scale", "bias");
-    block.outputs = {{"y", norm->output()}};
+    end_with_norm(block, *norm, "");
     return block;
   }
 
   std::optional<Block> inverted_residual(const Operation& operation) const {
     const Layer filter = filter_of(operation, 2);
     if (!filter) return std::nullopt;
-    const Layer expand = expansion_before(*filter);
-    const BlockLayer& first = expand ? *expand : *filter;
+    if (const Layer stem = stem_before(*filter)) {
+      std::optional<Block> block = block_around(*filter, stem, /*is_stem=*/true);
+      if (block && block->step.keys["filters"] <= 64) return block;
+    }
+    return block_around(*filter, expansion_before(*filter), /*is_stem=*/false);
+  }
+
+  std::optional<Block> block_around(const BlockLayer& filter, const Layer& expand, bool is_stem) const {
+    const Operation& operation = *filter.operation;
+    const BlockLayer& first = expand ? *expand : filter;
     Block block = begin_block(graph_, "inverted_residual", first);
     Json& keys = block.step.keys;
     keys["channels"] = first.inputs;
-    add_filter_keys(block, *filter);
-    keys.update(expand ? Json{{"hidden", filter->outputs}} : Json{{"expand", false}});
-    keys["activation"] = filter->activation;
+    add_filter_keys(block, filter);
+    if (is_stem) add_stem_keys(block, first);
+    keys.update(expand ? Json{{"hidden", filter.outputs}} : Json{{"expand", false}});
+    keys["activation"] = filter.activation;
     if (expand) add_layer(block, *expand, "expand");
-    add_layer(block, *filter, "depthwise");
-    if (graph_.sole_reader(filter->output()) == nullptr && !add_excitation(block, *filter))
-      return std::nullopt;
+    add_layer(block, filter, "depthwise");
+    if (graph_.sole_reader(filter.output()) == nullptr && !add_excitation(block, filter)) return std::nullopt;
 
-    const Layer project = sole_layer_after(block.replaces.back(), filter->outputs);
+    const Layer project = sole_layer_after(block.replaces.back(), filter.outputs);
     if (!has_whole_packets(project) || !project->scale.empty()) return std::nullopt;
-    const bool keeps_shape = keys["height"] == operation.window.places(0, keys["height"]) &&
+    const bool keeps_shape = !is_stem && keys["height"] == operation.window.places(0, keys["height"]) &&
                              keys["width"] == operation.window.places(1, keys["width"]) &&
                              project->outputs == first.inputs;
     if (project->residual && (project->residual != first.input() || !keeps_shape)) return std::nullopt;
     return end_with(block, *project) ? std::optional(block) : std::nullopt;
   }
 
+  /// The layer that makes the filter's input and nothing else, with the filter's activation.
+  Layer layer_before(const BlockLayer& filter, Form form) const {
+    const Layer layer = layer_of(graph_.maker(filter.input()), form);
+    const bool fits = layer && graph_.sole_reader(filter.input()) != nullptr && layer->only_activates() &&
+                      layer->activation == filter.activation && layer->outputs == filter.inputs;
+    return fits ? layer : std::nullopt;
+  }
+
   Layer expansion_before(const BlockLayer& filter) const {
-    const Layer expand = layer_of(graph_.maker(filter.input()), Form::linear);
-    const bool fits = has_whole_packets(expand) && graph_.sole_reader(filter.input()) != nullptr &&
-                      expand->only_activates() && expand->activation == filter.activation &&
-                      expand->outputs == filter.inputs && expand->inputs <= 320;
-    return fits ? expand : std::nullopt;
+    const Layer expand = layer_before(filter, Form::linear);
+    return has_whole_packets(expand) && expand->inputs <= 320 ? expand : std::nullopt;
+  }
+
+  Layer stem_before(const BlockLayer& filter) const {
+    const Layer stem = layer_before(filter, Form::stem);
+    if (!stem || filter.operation->window.size[0] != 3 || filter.outputs > 128) return std::nullopt;
+    // A reshape between the two would give the filter other images.
+    const Json &before = stem->operation->keys, &after = filter.operation->keys;
+    const bool fits = before.at("batch") == after.at("batch") &&
+                      after.at("width") == stem->operation->window.places(1, before.at("width"));
+    return fits ? stem : std::nullopt;
   }
 
   /// Adds the steps from the filter's mean to the product with the gates. False if there are none.
@@ -231,6 +262,20 @@ class BlockFinder {
     if (project->residual) step.inputs.push_back({"residual", *project->residual});
     add_layer(block, *expand, "expand");
     return end_with(block, *project) ? std::optional(block) : std::nullopt;
+  }
+
+  /// A linear pair that ends with the norm after it. It is a rival of the `pair`, which has more kernels.
+  std::optional<Block> with_norm(const Block& pair) const {
+    const Json& keys = pair.step.keys;
+    if (pair.step.plugin != "linear_pair" || keys.contains("out_activation") || keys["filters"] < 16 ||
+        keys.contains("keep_hidden"))
+      return std::nullopt;
+    const Layer norm = sole_layer_after(pair.replaces.back(), keys["filters"], Form::layer_norm);
+    if (!norm || norm->operation->has_epilogue()) return std::nullopt;
+    Block block = pair;
+    block.step.keys["norm"] = true;
+    end_with_norm(block, *norm, "norm_");
+    return block;
   }
 
   const Graph& graph_;

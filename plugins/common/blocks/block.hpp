@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "plugins/common/layer.hpp"
 #include "plugins/common/precision.hpp"
@@ -35,8 +36,7 @@ inline Key block_overlap_key() {
 }
 
 /// It takes only `choices`, of which the first is the default.
-inline Key narrow_activation_key(std::string name, const std::vector<std::string>& choices,
-                                 std::string help) {
+inline Key choice_key(std::string name, const std::vector<std::string>& choices, std::string help) {
   return {.name = std::move(name),
           .type = "choice",
           .help = std::move(help),
@@ -45,14 +45,27 @@ inline Key narrow_activation_key(std::string name, const std::vector<std::string
 }
 
 inline Key out_activation_key() {
-  return narrow_activation_key("out_activation", {"none", "relu", "relu6"},
-                               "Applied last, after the residual");
+  return choice_key("out_activation", {"none", "relu", "relu6"}, "Applied last, after the residual");
 }
 
 inline Activation read_named_activation(const KeyReader& keys, const Key& key) {
   const std::vector<std::string> all = activation_key({}, "").choices;
   const std::string& name = key.choices[keys.choice(key.name, key.choices)];
   return static_cast<Activation>(std::ranges::find(all, name) - all.begin());
+}
+
+/// In a narrower norm, some rows have so little variance that it magnifies a rounding beyond any tolerance.
+inline constexpr std::int64_t least_normalised = 16;
+
+inline Key epsilon_key() {
+  return {.name = "epsilon", .type = "number", .help = "Added to the norm's variance", .fallback = 1e-5};
+}
+
+inline double read_epsilon(const Json& keys) {
+  const double epsilon = keys.at("epsilon").get<double>();
+  if (epsilon < 1e-30 || epsilon > 1e30)
+    KeyReader(keys).reject("epsilon", fmt::format("takes numbers from 1e-30 to 1e30, not {}", epsilon));
+  return epsilon;
 }
 
 /// For a launch's arguments. Its family must have a `null_pointer` called "nothing".

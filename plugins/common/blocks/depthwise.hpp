@@ -6,8 +6,8 @@
 
 namespace tilesmith::plugin {
 
-/// A square filter for each channel of nhwc images.
-struct Depthwise {
+/// How a square filter slides over images.
+struct Window {
   std::int64_t height, width, size, stride, pad_top, pad_left, out_height, out_width;
 
   std::int64_t taps() const { return size * size; }
@@ -36,21 +36,21 @@ inline std::vector<Key> depthwise_keys() {
       block_overlap_key()};
 }
 
-inline Depthwise read_depthwise(const KeyReader& keys, std::int64_t stride) {
+/// From the keys with these names, for images of this `height` and `width`.
+inline Window read_window(const KeyReader& keys, const char* size_key, const char* padding_key,
+                          std::int64_t stride, std::int64_t height, std::int64_t width) {
   constexpr std::int64_t most_size = 1 << 10;
-  const std::int64_t size = keys.integer("filter_size", 1, most_size);
-  auto sides = keys.has("padding") ? keys.integers("padding", 0) : std::vector{size / 2};
+  const std::int64_t size = keys.integer(size_key, 1, most_size);
+  auto sides = keys.has(padding_key) ? keys.integers(padding_key, 0) : std::vector{size / 2};
   if (sides.size() == 1 || sides.size() == 2)
     sides = {sides.front(), sides.front(), sides.back(), sides.back()};
   if (sides.size() != 4)
-    keys.reject("padding", "must be one number, [height, width] or [top, bottom, left, right]");
+    keys.reject(padding_key, "must be one number, [height, width] or [top, bottom, left, right]");
   if (std::ranges::max(sides) >= size)
-    keys.reject("padding", fmt::format("must be less than filter_size; use at most {}", size - 1));
-  const std::int64_t height = keys.integer("height"), width = keys.integer("width");
+    keys.reject(padding_key, fmt::format("must be less than {}; use at most {}", size_key, size - 1));
   const std::int64_t rows = height + sides[0] + sides[1], columns = width + sides[2] + sides[3];
   if (size > std::min(rows, columns))
-    keys.reject("filter_size",
-                fmt::format("is larger than the padded input of {} x {}; reduce it", rows, columns));
+    keys.reject(size_key, fmt::format("is larger than the padded input of {} x {}; reduce it", rows, columns));
   return {height,
           width,
           size,
@@ -62,13 +62,19 @@ inline Depthwise read_depthwise(const KeyReader& keys, std::int64_t stride) {
 }
 
 /// For images that have the key `width_key` as their channels.
-inline void check_depthwise_sizes(const Depthwise& f, std::int64_t batch, const char* width_key,
+inline void check_depthwise_sizes(const Window& f, std::int64_t batch, const char* width_key,
                                   std::int64_t channels) {
   check_buffer_size("an activation", {{"batch", batch},
                                       {"height", std::max(f.height, f.out_height)},
                                       {"width", std::max(f.width, f.out_width)},
                                       {width_key, channels}});
   check_buffer_size("the depthwise filter", {{"filter_size", f.taps()}, {width_key, channels}});
+}
+
+/// The limits of the fused kernels, for a block with no layer wider than `widest`.
+inline bool fits_tiles(const Window& filter, std::int64_t widest) {
+  return filter.size <= 7 && filter.stride <= 2 && widest <= 1 << 13 &&
+         real(std::max(filter.in_pixels(), filter.out_pixels())) * real(round_up(widest, 16)) < 0x1p30;
 }
 
 /// A dense nhwc buffer of `batch` images.

@@ -68,6 +68,13 @@ class LayerByLayer {
            to, {"batch", from.name, "depthwise_w", "depthwise_bias", to.name});
   }
 
+  /// A layer norm from `from` to y, with the weights in the buffers of these names.
+  void normalise(const Values& from, const std::string& scale, const std::string& bias) {
+    scratch_.push_back({.name = "norm_rows", .type = "i64", .value = from.rows});
+    launch("normalise", fmt::format("{}, {}", cuda_type_of(dtype_), from.width), output("y", from.rows, 1),
+           {"norm_rows", from.name, scale, bias, "y"});
+  }
+
   Reference as_reference(std::string source) const { return {std::move(source), scratch_, launches_}; }
 
   Family as_naive_family() const {

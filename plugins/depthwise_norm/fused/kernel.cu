@@ -1,198 +1,137 @@
 // The filter and the norm in one launch. A cluster takes one tile of the output, and its blocks share the
-// channels. Each block filters its slices into shared memory, and sends each pixel's moments to all blocks.
+// channels. Each block filters its channels in shared memory, and sends each pixel's moments to all blocks.
 #include "common/device/barrier.cuh"
-#include "common/device/blocks/filter.cuh"
+#include "common/device/blocks/statistics.cuh"
 #include "common/device/overlap.cuh"
+#include "depthwise_norm/fused/patches.cuh"
 
-constexpr int block_threads = 32 * WARPS, block_channels = 16 * SLICES;
-
-/// Of one pixel over one block's channels. `squares` are those of the distances from that block's own mean.
-struct alignas(16) Moments {
-  float sum, squares;
+/// Of a patch's pixels over one block's channels.
+struct Moments {
+  Packet<float, 4> sums, squares;
 };
-
-__device__ constexpr int channels_of_block(int rank) {
-  return smaller(CHANNELS - rank * block_channels, block_channels);
-}
 
 __device__ __forceinline__ Barrier moments_landed() {
   return {shared_address(shared_memory() + BARRIER_AT)};
 }
 
-/// Several neighbouring lanes share each pixel. A lane has the same chunks of channels in all its pixels.
-class Norm {
- public:
-  __device__ Norm(const DTYPE* scale, const DTYPE* bias) {
+__device__ __forceinline__ Moments& inbox(int block, int patch) {
+  return as<Moments>(shared_memory() + INBOX_AT + sizeof(Moments) * (block * tile_patches + patch));
+}
+
+__device__ __forceinline__ Statistics& statistics(int patch, int pixel) {
+  return as<Statistics>(shared_memory() + STATISTICS_AT + sizeof(Statistics) * (4 * patch + pixel));
+}
+
+constexpr int patch_lanes = larger(lanes_for_row(tile_patches, block_pairs / 2, block_threads), 4);
+
+/// Each of the patch's lanes gets them. Channels past the end are zeros.
+__device__ __forceinline__ Moments moments_of(int patch) {
+  const int lane = threadIdx.x % patch_lanes;
+  const char* cells =
+      shared_memory() + patch / patch_columns * ROW_BYTES + patch % patch_columns * patch_bytes + 16 * lane;
+  Moments moments = {};
+#pragma unroll 8
+  for (int pair = 0; pair < block_pairs; pair += patch_lanes) {
+    if (block_pairs % patch_lanes != 0 && pair + lane >= block_pairs) break;
+    const Chunk cell = as<Chunk>(cells + 16 * pair);
 #pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      scales_[i] = same_bits<Chunk>(load_or_zero<16>(scale + channel_of(i), has_chunk(i)));
-      biases_[i] = same_bits<Chunk>(load_or_zero<16>(bias + channel_of(i), has_chunk(i)));
+    for (int i = 0; i < 8; ++i) {
+      const float value = to_float(cell.at[i]);
+      moments.sums.at[i / 2] += value;
+      moments.squares.at[i / 2] = fmaf(value, value, moments.squares.at[i / 2]);
     }
   }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    moments.sums.at[i] = sum_over_lanes<patch_lanes>(moments.sums.at[i]);
+    moments.squares.at[i] = sum_over_lanes<patch_lanes>(moments.squares.at[i]);
+  }
+  return moments;
+}
 
-  __device__ __forceinline__ void share_moments() const {
-    if constexpr (CLUSTER > 1) wait_for_cluster();
-#pragma unroll 2
-    for (int first = 0; first < tile_pixels; first += pixels_at_once) {
-      const int pixel = first + threadIdx.x / lanes;
-      const Moments moments = moments_of(smaller(pixel, tile_pixels - 1));
-      if (pixel >= tile_pixels) continue;
-      if (CLUSTER == 1 && lane_ == 0) inbox(pixel, 0) = moments;
-      if constexpr (CLUSTER > 1) {
-        for (int block = lane_; block < CLUSTER; block += lanes)
-          moments_landed().send(block, shared_address(&inbox(pixel, rank_)),
-                                float4{moments.sum, moments.squares});
+__device__ __forceinline__ void find_statistics(int rank) {
+  const int lane = threadIdx.x % patch_lanes;
+  if constexpr (CLUSTER > 1) wait_for_cluster();
+#pragma unroll 1
+  for (int first = 0; first + 32 / patch_lanes * uniform_warp_index() < tile_patches;
+       first += block_threads / patch_lanes) {
+    const int patch = first + threadIdx.x / patch_lanes;
+    const auto [sums, squares] = moments_of(smaller(patch, tile_patches - 1));
+    if (patch >= tile_patches) continue;
+    if constexpr (CLUSTER == 1) {
+      const auto own = [&](const float(&at)[4]) {
+        return lane < 2 ? (lane == 0 ? at[0] : at[1]) : lane == 2 ? at[2] : at[3];
+      };
+      if (lane < 4) statistics(patch, lane) = Statistics::of<CHANNELS>(own(sums.at), own(squares.at));
+    } else {
+      for (int block = lane; block < CLUSTER; block += patch_lanes) {
+        moments_landed().send(block, shared_address(&inbox(rank, patch).sums), same_bits<float4>(sums));
+        moments_landed().send(block, shared_address(&inbox(rank, patch).squares), same_bits<float4>(squares));
       }
     }
-    if constexpr (CLUSTER > 1) moments_landed().wait</*FromCluster=*/true>(0);
-    __syncwarp();
   }
-
-  __device__ __forceinline__ void store(const Tile& tile, DTYPE* y) const {
-#pragma unroll 2
-    for (int pixel = threadIdx.x / lanes; pixel < tile_pixels; pixel += pixels_at_once) {
-      const int row = pixel / TILE_W, column = pixel % TILE_W;
-      if (!tile.has_output(row, column)) continue;
-      const auto [mean, factor] = statistics_of(pixel);
-      DTYPE* to = y + (tile.image * (OUT_H * OUT_W) + tile.output(row, column)) * CHANNELS;
+  if constexpr (CLUSTER > 1) {
+    for_each_in_block<4 * tile_patches, block_threads>([&](int i) {
+      moments_landed().wait</*FromCluster=*/true>(0);
+      float sum = 0, squares = 0;
 #pragma unroll
-      for (int i = 0; i < chunks; ++i) {
-        const Chunk values = read(pixel, i);
-        Packet<unsigned, 4> words;
-#pragma unroll
-        for (int j = 0; j < 4; ++j) {
-          words.at[j] = rounded_pair(output(values, i, 2 * j, mean, factor),
-                                     output(values, i, 2 * j + 1, mean, factor));
-        }
-        store_global_packet_if(has_chunk(i), to + channel_of(i), same_bits<Chunk>(words));
+      for (int block = 0; block < CLUSTER; ++block) {
+        sum += inbox(block, i / 4).sums.at[i % 4];
+        squares += inbox(block, i / 4).squares.at[i % 4];
       }
+      statistics(i / 4, i % 4) = Statistics::of<CHANNELS>(sum, squares);
+    });
+  }
+}
+
+__device__ __forceinline__ void store_normalised(DTYPE* image, int top, int left, int first_channel) {
+  for_each_chunk_column<patch_columns>([&](ChunkColumn own) {
+    const int row = top + own.top(), column = left + own.left(), channel = first_channel + 8 * own.chunk;
+    const int rows = column < OUT_W && channel < CHANNELS ? OUT_H : 0;
+    DTYPE* to = image + ((row * OUT_W + column) * CHANNELS + channel);
+    const Chunk scales = block_weights().scales[own.chunk], biases = block_weights().biases[own.chunk];
+#pragma unroll
+    for (int i = 0; i < patch_rows; ++i) {
+      const Statistics pixel = statistics(i * patch_columns + own.patch, own.pixel);
+      Packet<unsigned, 4> words;
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair) {
+        const auto values = as<Packet<DTYPE, 2>>(own.first_word() + i * ROW_BYTES + pair * next_pair_bytes);
+        const auto output = [&](int j) {
+          return fmaf(pixel.normalised(to_float(values.at[j])), to_float(scales.at[2 * pair + j]),
+                      to_float(biases.at[2 * pair + j]));
+        };
+        words.at[pair] = rounded_pair(output(0), output(1));
+      }
+      store_global_packet_if(row + 2 * i < rows, to + i64{2 * i} * OUT_W * CHANNELS, same_bits<Chunk>(words));
     }
-  }
-
- private:
-  /// A lane keeps the weights of at most four chunks, and a pixel's lanes write whole sectors.
-  static constexpr int lanes =
-      larger(lanes_for_row(tile_pixels, 2 * SLICES, block_threads), SLICES > 32   ? 32
-                                                                    : SLICES > 16 ? 16
-                                                                    : SLICES > 8  ? 8
-                                                                                  : 4);
-  static constexpr int chunks = ceil_div(2 * SLICES, lanes), pixels_at_once = block_threads / lanes;
-
-  struct Statistics {
-    float mean, factor;
-  };
-
-  __device__ int channel_of(int i) const {
-    return rank_ * block_channels + 8 * (i * lanes + lane_);
-  }
-  __device__ bool has_chunk(int i) const {
-    return (2 * SLICES % lanes == 0 || i * lanes + lane_ < 2 * SLICES) &&
-           (CLUSTER * block_channels == CHANNELS || channel_of(i) < CHANNELS);
-  }
-
-  __device__ static Moments& inbox(int pixel, int block) {
-    return as<Moments>(shared_memory() + MOMENTS_AT + sizeof(Moments) * (block * tile_pixels + pixel));
-  }
-
-  __device__ Chunk read(int pixel, int i) const {
-    const int slice = (i * lanes + lane_) / 2;
-    return has_chunk(i)
-               ? as<Chunk>(shared_memory() + slice * REGION_BYTES + place_of_output(lane_ % 2, pixel))
-               : Chunk{};
-  }
-
-  __device__ __forceinline__ Moments moments_of(int pixel) const {
-    Chunk values[chunks];
-    float sum = 0, squares = 0;
-#pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      values[i] = read(pixel, i);
-      float part = 0;
-#pragma unroll
-      for (int j = 0; j < 8; ++j) part += to_float(values[i].at[j]);
-      sum += part;
-    }
-    sum = sum_over_lanes<lanes>(sum);
-    const float mean = quotient(sum, channels_of_block(rank_));
-#pragma unroll
-    for (int i = 0; i < chunks; ++i) {
-      float part = 0;
-#pragma unroll
-      for (int j = 0; j < 8; ++j)
-        part = fmaf(to_float(values[i].at[j]) - mean, to_float(values[i].at[j]) - mean, part);
-      if (has_chunk(i)) squares += part;
-    }
-    return {sum, sum_over_lanes<lanes>(squares)};
-  }
-
-  __device__ __forceinline__ static Statistics statistics_of(int pixel) {
-    Moments parts[CLUSTER];
-    float sum = 0, squares = 0;
-#pragma unroll
-    for (int block = 0; block < CLUSTER; ++block) sum += (parts[block] = inbox(pixel, block)).sum;
-    const float mean = quotient(sum, CHANNELS);
-#pragma unroll
-    for (int block = 0; block < CLUSTER; ++block) {
-      const float shift = CLUSTER > 1 ? quotient(parts[block].sum, channels_of_block(block)) - mean : 0.0f;
-      squares += fmaf(shift * shift, channels_of_block(block), parts[block].squares);
-    }
-    return {mean, rsqrtf(fmaf(squares, 1.0f / CHANNELS, static_cast<float>(EPSILON)))};
-  }
-
-  /// The correction makes the mean of equal values exact, without the branches of a division.
-  __device__ __forceinline__ static float quotient(float sum, float count) {
-    const float reciprocal = 1 / count, rough = sum * reciprocal;
-    return fmaf(fmaf(-rough, count, sum), reciprocal, rough);
-  }
-
-  __device__ __forceinline__ float output(const Chunk& values, int i, int j, float mean, float factor) const {
-    return fmaf((to_float(values.at[j]) - mean) * factor, to_float(scales_[i].at[j]),
-                to_float(biases_[i].at[j]));
-  }
-
-  const int rank_ = blockIdx.x % CLUSTER, lane_ = threadIdx.x % lanes;
-  Chunk scales_[chunks], biases_[chunks];
-};
+  });
+}
 
 __global__ void __launch_bounds__(block_threads, MIN_BLOCKS)
-    depthwise_norm_fused(const DTYPE* x, const char* filters, const DTYPE* scale, const DTYPE* bias,
-                         DTYPE* y) {
-  const Tile tile(blockIdx.x / CLUSTER);
-  const int first_slice = blockIdx.x % CLUSTER * SLICES, warp = uniform_warp_index();
+    depthwise_norm_fused(const DTYPE* x, const BlockWeights* weights, DTYPE* y) {
+  const int rank = blockIdx.x % CLUSTER, first_channel = 8 * CHUNKS * rank;
+  const unsigned tile = blockIdx.x / CLUSTER;
+  const i64 image = tile / (TILES_DOWN * TILES_ACROSS);
+  const int top = tile / TILES_ACROSS % TILES_DOWN * TILE_H, left = tile % TILES_ACROSS * TILE_W;
   if constexpr (CLUSTER > 1) {
     if (threadIdx.x == 0) {
       moments_landed().init(1);
-      moments_landed().arrive_expecting(CLUSTER * tile_pixels * sizeof(Moments));
+      moments_landed().arrive_expecting(CLUSTER * tile_patches * sizeof(Moments));
       publish_barriers();
     }
     arrive_in_cluster();
   }
-  filters += first_slice * Taps::bytes;
-  Taps taps;
-  taps.load(filters + warp * Taps::bytes);
-  if (blockIdx.x < CLUSTER) {
-    prefetch_run(filters, SLICES * Taps::bytes);
-    prefetch_run(scale, 2 * CHANNELS);
-    prefetch_run(bias, 2 * CHANNELS);
-  }
-#pragma unroll 1
-  for (int slice = warp; slice < SLICES; slice += WARPS)
-    clear_padding(shared_memory() + slice * REGION_BYTES, tile);
+  copy_run<sizeof(BlockWeights), block_threads>(shared_memory() + WEIGHTS_AT, weights + rank);
+  commit_copies();
 
   wait_for_previous_kernel();
-  load_planes(shared_memory(), tile, x, first_slice);
+  load_window(x + image * (HEIGHT * WIDTH * CHANNELS), top - PAD_TOP, left - PAD_LEFT, first_channel);
+  wait_for_copies<0>();
   __syncthreads();
-
-#pragma unroll 1
-  for (int slice = warp; slice < SLICES; slice += WARPS) {
-    char* region = shared_memory() + slice * REGION_BYTES;
-    const Filtered filtered = filter_slice<Activation::none>(region, taps);
-    if (WARPS < SLICES && slice + WARPS < SLICES) taps.load(filters + (slice + WARPS) * Taps::bytes);
-    filtered.store_in(region);
-  }
-  const Norm norm(scale, bias);
+  PatchFilter().run();
   __syncthreads();
-
-  norm.share_moments();
-  norm.store(tile, y);
+  find_statistics(rank);
+  __syncthreads();
+  store_normalised(y + image * (OUT_H * OUT_W * CHANNELS), top, left, first_channel);
 }

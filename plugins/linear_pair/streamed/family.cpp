@@ -40,7 +40,7 @@ struct PairLayout {
       : chunks(name("chunks", ceil_div(all_chunks(p), cluster))) {
     name("columns", columns(p));
     name("x_line_bytes", x_line_bytes(p));
-    const Number vector_bytes = 4 * (chunk_units * chunks + 2 * columns(p));
+    const Number vector_bytes = 4 * (chunk_units * chunks + 4 * columns(p));
     name("packed_bytes", cluster * (chunks * chunk_bytes(p) + vector_bytes));
     const Number rings = stages * chunk_bytes(p) +
                          consumers * (x_stages * expansion_bytes(p) + skip_stages * (p.skip ? 8192 : 0));
@@ -50,12 +50,18 @@ struct PairLayout {
 
     // The producer's warp gets a whole warpgroup, and gives up its registers, only if the consumers need
     // them.
-    const std::int64_t needed = columns(p) / 2 + (p.skip || p.keeps_hidden ? 72 : 62);
+    const std::int64_t least = columns(p) / 2 + (p.skip || p.keeps_hidden ? 72 : 62);
     const Number at_start = 512 / (consumers + 1) / 8 * 8;
     const Number traded = either(consumers > 3, 112, either(consumers > 2, 160, 232));
+    // If there is room, an expansion starts before the last projection ends, and the residuals load early.
+    const std::int64_t chained = columns(p) / 2 + 74;
+    name("chains_products", either(chained > traded, 0, 1));
+    const Number with_residuals = chained + (p.residual ? 4 : 0) * ceil_div(columns(p) / 16, cluster);
+    const Number needed =
+        either(name("holds_residuals", either(with_residuals > traded, 0, 1)) > 0, with_residuals, chained);
     name("threads", 128 * consumers +
                         either(name("traded_registers", either(needed > at_start, traded, 0)) > 0, 128, 32));
-    spare_registers = traded - needed;
+    spare_registers = traded - least;
   }
 };
 
@@ -70,7 +76,7 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, st
 
   // For one warpgroup and one chunk.
   const double products = tensor_clocks(64 * chunk_units, real(2 * (p.channels + columns(p))));
-  const double activating = (has_trait(p.activation, Trait::keeps_integers) ? 60 : 420) + (p.skip ? 90 : 0) +
+  const double activating = (has_trait(p.activation, Trait::keeps_integers) ? 60 : 300) + (p.skip ? 90 : 0) +
                             (p.keeps_hidden ? 60 : 0);
   const double skip_wait = p.skip ? 1200 / real(skip_stages) : 0;
   const double weights_wait =
@@ -89,7 +95,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, st
                {"CLUSTER", cluster},
                {"STAGES", stages},
                {"X_STAGES", x_stages},
-               {"SKIP_STAGES", skip_stages}},
+               {"SKIP_STAGES", skip_stages},
+               {"TURNS", consumers > 1 && !has_trait(p.activation, Trait::keeps_integers) ? 1 : 0}},
               blended({real(turns) * tile, p.gpu.memory_clocks_by_loads(row_bytes),
                        p.gpu.l2_clocks_for_bytes(row_bytes + weight_bytes)}),
               {consumers, cluster});
@@ -101,7 +108,8 @@ std::optional<Family> streamed_family(const Problem& p) {
   if (p.channels % 8 != 0 || p.hidden % 8 != 0 || p.filters % 8 != 0 || p.channels > most_channels ||
       p.hidden > most_hidden || p.filters > most_filters)
     return std::nullopt;
-  const Sizes consumers = {1, 2, 3, 4}, clusters = cluster_sizes(p.gpu, all_chunks(p), {1, 2, 4, 6, 8});
+  const Sizes consumers = {1, 2, 3, 4},
+              clusters = p.norm ? Sizes{1} : cluster_sizes(p.gpu, all_chunks(p), {1, 2, 4, 6, 8});
   const Sizes x_stages = {1, 2}, skip_stages = p.skip ? Sizes{1, 2, 3} : Sizes{1};
   Sizes stages = {2, 3, 4};
   for (const std::int64_t cluster : clusters) stages.push_back(ceil_div(all_chunks(p), cluster));
@@ -114,13 +122,15 @@ std::optional<Family> streamed_family(const Problem& p) {
   return Family{
       .name = "streamed",
       .params = {param("CONSUMERS", consumers), param("CLUSTER", clusters), param("STAGES", stages),
-                 param("X_STAGES", x_stages), param("SKIP_STAGES", skip_stages)},
+                 param("X_STAGES", x_stages), param("SKIP_STAGES", skip_stages),
+                 param("TURNS", Sizes{0, 1, 2, 3})},
       .let = {{"tiles", "ceil_div(batch, 64 * CONSUMERS)"},
               {"blocks", "tiles * CLUSTER if CLUSTER > 1 else min(tiles, device_sms)"}},
       .macros = layout.name.macros,
       .constraints = {{"device_arch == 90", "only Hopper has wgmma"},
                       {"min(2, chunks) <= STAGES <= chunks",
                        "a chunk loads while another is in use, and has one stage at most"},
+                      {"CONSUMERS > 1 or TURNS == 0", "one warpgroup has nobody to take turns with"},
                       {"CLUSTER == 1 or X_STAGES == 1", "a cluster has only one tile"},
                       {"shared_bytes <= device_shared_memory", "the stages must fit in shared memory"},
                       {layout.spare_registers.text + " >= 0",
@@ -133,7 +143,8 @@ std::optional<Family> streamed_family(const Problem& p) {
                    .tensor_map = TensorMap{"x", {64, x_line_bytes(p) / 2}, x_line_bytes(p)}}},
       .prepare = {strided_launch(
           "pack_pair", "packed_bytes // 4",
-          {"expand_w", "expand_bias", "project_w", "project_bias", buffer_if(p.scale, "scale"), "packed"})},
+          {"expand_w", "expand_bias", "project_w", "project_bias", buffer_if(p.scale, "scale"),
+           buffer_if(p.norm, "norm_scale"), buffer_if(p.norm, "norm_bias"), "packed"})},
       .launches = {{.entry = "linear_pair_streamed",
                     .shared_memory = "shared_bytes",
                     .args = {"batch", "x_map", "packed", buffer_if(p.skip, "skip"),

@@ -88,8 +88,7 @@ class SkipReader {
       const LanePieces<HIDDEN> pieces(row_, (cluster_rank() * CHUNKS + chunk_) * chunk_units, batch_);
 #pragma unroll
       for (int piece = 0; piece < 4; ++piece)
-        copy_async<16>(slot(piece), skip_ + (pieces.has(piece) ? pieces.offset(piece) : 0),
-                       pieces.has(piece));
+        copy_async<16>(slot(piece), pieces.has(piece) ? pieces.in(skip_, piece) : skip_, pieces.has(piece));
       if (++chunk_ == CHUNKS) chunk_ = 0, row_ += row_step();
     }
     commit_copies();
@@ -107,15 +106,35 @@ class SkipReader {
   RingPosition<SKIP_STAGES> position_;
 };
 
+/// The warpgroups start their products in turn. Left alone, they fall into step: they all multiply, and then
+/// they all activate while the tensor cores idle.
+class Turns {
+ public:
+  __device__ explicit Turns(int group) : group_(group) {
+    if (group == CONSUMERS - 1) pass();
+  }
+
+  __device__ __forceinline__ void take() const {
+    if constexpr (TURNS > 0) wait_at_named_barrier<2 * warpgroup_threads>(1 + group_);
+  }
+  __device__ __forceinline__ void pass() const {
+    if constexpr (TURNS > 0) pass_named_barrier<2 * warpgroup_threads>(1 + (group_ + 1) % CONSUMERS);
+  }
+
+ private:
+  int group_;
+};
+
 class Consumer {
  public:
   __device__ Consumer(int group, const DTYPE* skip, DTYPE* h, int batch)
-      : group_(group), batch_(batch), h_(h), skips_(skip, batch) {}
+      : group_(group), batch_(batch), h_(h), turns_(group), skips_(skip, batch) {}
 
   __device__ __forceinline__ void carry(int row, OutputSums& outputs) {
     Memory::rows().wait_until_full(tile_);
     const Descriptor x = k_major_descriptor(Memory::rows().at(tile_) + group_ * expansion_bytes);
     RingPosition<STAGES> previous;
+    if constexpr (TURNS != 3) turns_.take();
 #pragma unroll 1
     for (int chunk = 0; chunk < CHUNKS; ++chunk) {
       float sums[chunk_units / 2];
@@ -126,11 +145,12 @@ class Consumer {
 
       unsigned hidden[4][4];
       activate_chunk(hidden, sums, chunk, {row, (cluster_rank() * CHUNKS + chunk) * chunk_units, batch_});
-      project(outputs, hidden, /*adds=*/chunk > 0);
+      project(outputs, hidden);
       previous = chunk_;
       chunk_.advance();
       if (is_resident) chunk_.parity = 0;
     }
+    if constexpr (TURNS != 3) turns_.pass();
     wait_for_wgmma_groups<0>();
     pin(outputs);
     release(Memory::projections(), previous);
@@ -155,6 +175,8 @@ class Consumer {
                                      (weights + offset).bits<X_LINE_BYTES>(), /*adds=*/term > 0);
     }
     end_wgmma_group();
+    if constexpr (TURNS == 2) wait_for_wgmma_groups<1>();
+    if constexpr (TURNS != 3) turns_.pass();
     wait_for_wgmma_groups<0>();
     pin(sums);
   }
@@ -180,26 +202,29 @@ class Consumer {
             hidden_pair<Activation::ACTIVATION>(sum(2 * i), sum(2 * i + 1));
       }
       if constexpr (KEEPS_HIDDEN)
-        store_global_packet_if(pieces.has(piece), h_ + pieces.offset(piece), same_bits<Chunk>(words));
+        store_global_packet_if(pieces.has(piece), pieces.in(h_, piece), same_bits<Chunk>(words));
     }
     pin_words(hidden);
     if constexpr (HAS_SKIP) skips_.refill();
   }
 
-  /// It leaves the products running.
-  __device__ __forceinline__ void project(OutputSums& outputs, const unsigned (&hidden)[4][4],
-                                          bool adds) const {
+  /// It leaves the products running, unless the next expansion needs the registers of `hidden`.
+  __device__ __forceinline__ void project(OutputSums& outputs, const unsigned (&hidden)[4][4]) const {
     Memory::projections().wait_until_full(chunk_);
     const Descriptor weights = k_major_descriptor(Memory::projections().at(chunk_));
+    turns_.take();
     begin_wgmma_group();
 #pragma unroll
     for (int step = 0; step < 4; ++step)
-      start_wgmma<DTYPE>(outputs, hidden[step], (weights + 32 * step).bits(), adds || step > 0);
+      start_wgmma<DTYPE>(outputs, hidden[step], (weights + 32 * step).bits(), /*adds=*/true);
     end_wgmma_group();
+    if constexpr (TURNS == 3) turns_.pass();
+    if constexpr (!CHAINS_PRODUCTS) wait_for_wgmma_groups<0>();
   }
 
   int group_, batch_;
   DTYPE* h_;
+  Turns turns_;
   SkipReader skips_;
   RingPosition<X_STAGES> tile_;
   RingPosition<STAGES> chunk_;
@@ -232,12 +257,15 @@ __global__ void __launch_bounds__(THREADS, 1)
 #pragma unroll 1
     for (int row = first_row(); row < batch; row += row_step()) {
       const LanePieces<FILTERS> pieces(row, 0, batch);
-#pragma unroll
-      for (int piece = 0; HAS_RESIDUAL && piece < output_pieces; ++piece)
-        if (pieces.has(piece)) prefetch_to_l2(residual + pieces.offset(piece));
-      OutputSums outputs;
+      Residuals residuals(residual, pieces);
+      if constexpr (HOLDS_RESIDUALS) residuals.start();
+      if constexpr (!HOLDS_RESIDUALS) residuals.prefetch();
+      OutputSums outputs =
+          {};  // Or ptxas would keep the last tile's, whose registers the end of a tile needs.
+      pin(outputs);
       consumer.carry(row, outputs);
-      store_outputs(outputs, pieces, residual, y);
+      if constexpr (!HOLDS_RESIDUALS) residuals.start();
+      store_outputs(outputs, pieces, residuals, y);
     }
   });
 }

@@ -25,6 +25,7 @@ __device__ constexpr int unit_of_column(int column) {
 /// What each block keeps of the vectors, in the order of the units.
 struct Vectors {
   float expand_bias[CHUNKS * chunk_units], project_bias[COLUMNS], scale[COLUMNS];
+  float norm_scale[COLUMNS], norm_bias[COLUMNS];
 };
 
 /// The weights lie just as they will in shared memory.
@@ -35,7 +36,8 @@ struct PackedPair {
 static_assert(sizeof(PackedPair) == PACKED_BYTES, "the host sizes the packed buffer");
 
 __global__ void pack_pair(const DTYPE* expand_w, const DTYPE* expand_bias, const DTYPE* project_w,
-                          const DTYPE* project_bias, const float* scale, PackedPair* packed) {
+                          const DTYPE* project_bias, const float* scale, const DTYPE* norm_scale,
+                          const DTYPE* norm_bias, PackedPair* packed) {
   const DTYPE zero = from_float<DTYPE>(0);
   for_each_in_grid(all_chunks * expansion_bytes / 2, [&](int index) {
     const int chunk = index / (expansion_bytes / 2), i = index % (expansion_bytes / 2);
@@ -60,6 +62,9 @@ __global__ void pack_pair(const DTYPE* expand_w, const DTYPE* expand_bias, const
     packed->vectors[i / COLUMNS].project_bias[filter] =
         filter < FILTERS ? to_float(project_bias[filter]) : 0.0f;
     packed->vectors[i / COLUMNS].scale[filter] = HAS_SCALE && filter < FILTERS ? scale[filter] : 1.0f;
+    const bool is_normalised = HAS_NORM && filter < FILTERS;
+    packed->vectors[i / COLUMNS].norm_scale[filter] = is_normalised ? to_float(norm_scale[filter]) : 0.0f;
+    packed->vectors[i / COLUMNS].norm_bias[filter] = is_normalised ? to_float(norm_bias[filter]) : 0.0f;
   });
 }
 
@@ -106,8 +111,9 @@ struct LanePieces {
     return row + piece % 2 * 8 < batch &&
            (Width % (CLUSTER * chunk_units) == 0 || unit + piece / 2 * 32 < Width);
   }
-  __device__ i64 offset(int piece) const {
-    return i64{row} * Width + unit + (piece % 2 * 8 * Width + piece / 2 * 32);
+  template <class Element>
+  __device__ Element* in(Element* matrix, int piece) const {
+    return as_base(matrix + (i64{row} * Width + unit)) + (piece % 2 * 8 * Width + piece / 2 * 32);
   }
 };
 

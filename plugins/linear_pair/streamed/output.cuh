@@ -2,6 +2,7 @@
 // part of every sum. They own the pieces in turn, and an owner adds up the parts in the order of the blocks.
 #pragma once
 
+#include "common/device/blocks/statistics.cuh"
 #include "linear_pair/streamed/layout.cuh"
 
 using OutputSums = float[COLUMNS / 2];
@@ -52,31 +53,105 @@ __device__ __forceinline__ Packet<float, 8> whole_sums(const OutputSums& sums, i
   return totals;
 }
 
-__device__ __forceinline__ void store_outputs(const OutputSums& sums, const LanePieces<FILTERS>& pieces,
-                                              const DTYPE* residual, DTYPE* y) {
-  const auto piece_of = [](int own) { return own * CLUSTER + cluster_rank(); };
-  Chunk residuals[own_pieces];
+__device__ __forceinline__ int piece_of(int own) {
+  return own * CLUSTER + cluster_rank();
+}
+
+/// Those of a lane's own pieces. If the registers cannot hold them all, a few at a time are on their way.
+class Residuals {
+ public:
+  __device__ Residuals(const DTYPE* residual, const LanePieces<FILTERS>& pieces)
+      : residual_(residual), pieces_(pieces) {}
+
+  __device__ __forceinline__ void prefetch() const {
 #pragma unroll
-  for (int own = 0; HAS_RESIDUAL && own < own_pieces; ++own)
-    residuals[own] = same_bits<Chunk>(
-        load_or_zero<16>(residual + pieces.offset(piece_of(own)), pieces.has(piece_of(own))));
+    for (int own = 0; HAS_RESIDUAL && own < own_pieces; ++own)
+      if (pieces_.has(piece_of(own))) prefetch_to_l2(pieces_.in(residual_, piece_of(own)));
+  }
+
+  __device__ __forceinline__ void start() {
+#pragma unroll
+    for (int own = 0; own < ahead; ++own) load(own);
+  }
+
+  /// Each in turn.
+  __device__ __forceinline__ Chunk take(int own) {
+    const Chunk values = loaded_[own % ahead];
+    if (own + ahead < own_pieces) load(own + ahead);
+    return values;
+  }
+
+ private:
+  static constexpr int ahead = HOLDS_RESIDUALS ? own_pieces : smaller(own_pieces, 6);
+
+  __device__ __forceinline__ void load(int own) {
+    if constexpr (HAS_RESIDUAL)
+      loaded_[own % ahead] = same_bits<Chunk>(
+          load_or_zero<16>(pieces_.in(residual_, piece_of(own)), pieces_.has(piece_of(own))));
+  }
+
+  const DTYPE* residual_;
+  LanePieces<FILTERS> pieces_;
+  Chunk loaded_[ahead];
+};
+
+/// Of one of a lane's two rows, which four lanes share. `values` has the pieces of both.
+__device__ __forceinline__ Statistics statistics_of(const Chunk (&values)[own_pieces], int row) {
+  float sum = 0, squares = 0;
+#pragma unroll
+  for (int piece = row; piece < own_pieces; piece += 2) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      const float value = to_float(values[piece].at[i]);
+      sum += value;
+      squares = fmaf(value, value, squares);
+    }
+  }
+  return Statistics::of<FILTERS>(sum_over_lanes<4>(sum), sum_over_lanes<4>(squares));
+}
+
+/// The columns past the end are zeros.
+__device__ __forceinline__ void store_normalised(const Chunk (&values)[own_pieces],
+                                                 const LanePieces<FILTERS>& pieces, DTYPE* y) {
+  static_assert(!HAS_NORM || CLUSTER == 1, "a norm needs whole rows");
+  const Statistics rows[] = {statistics_of(values, 0), statistics_of(values, 1)};
+#pragma unroll
+  for (int piece = 0; piece < own_pieces; ++piece) {
+    const auto scales = load_packet<8>(Memory::vectors().norm_scale + pieces.unit + piece / 2 * 32);
+    const auto biases = load_packet<8>(Memory::vectors().norm_bias + pieces.unit + piece / 2 * 32);
+    const auto output = [&](int i) {
+      return fmaf(rows[piece % 2].normalised(to_float(values[piece].at[i])), scales.at[i], biases.at[i]);
+    };
+    Packet<unsigned, 4> words;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) words.at[i] = rounded_pair(output(2 * i), output(2 * i + 1));
+    store_global_packet_if(pieces.has(piece), pieces.in(y, piece), same_bits<Chunk>(words));
+  }
+}
+
+__device__ __forceinline__ void store_outputs(const OutputSums& sums, const LanePieces<FILTERS>& pieces,
+                                              Residuals& residuals, DTYPE* y) {
   if constexpr (CLUSTER > 1) exchange_parts(sums);
 
+  Chunk values[own_pieces];
 #pragma unroll
   for (int own = 0; own < own_pieces; ++own) {
     const int piece = piece_of(own), first = pieces.unit + piece / 2 * 32;
     if (output_pieces % CLUSTER != 0 && piece >= output_pieces) break;
     const Packet<float, 8> totals = whole_sums(sums, own);
+    const Chunk added = residuals.take(own);
     const auto biases = load_packet<8>(Memory::vectors().project_bias + first);
     const auto scales = load_packet<8>(Memory::vectors().scale + first);
     const auto output = [&](int i) {
       const float scaled = (totals.at[i] + biases.at[i]) * (HAS_SCALE ? scales.at[i] : 1.0f);
-      return HAS_RESIDUAL ? scaled + to_float(residuals[own].at[i]) : scaled;
+      return HAS_RESIDUAL ? scaled + to_float(added.at[i]) : scaled;
     };
     Packet<unsigned, 4> words;
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       words.at[i] = hidden_pair<Activation::OUT_ACTIVATION>(output(2 * i), output(2 * i + 1));
-    store_global_packet_if(pieces.has(piece), y + pieces.offset(piece), same_bits<Chunk>(words));
+    values[own] = same_bits<Chunk>(words);
+    if constexpr (!HAS_NORM) store_global_packet_if(pieces.has(piece), pieces.in(y, piece), values[own]);
   }
+  if constexpr (HAS_NORM) store_normalised(values, pieces, y);
 }

@@ -33,8 +33,22 @@ def images(layer, buffers):
     return buffers.pop("x").reshape(-1, layer["height"], layer["width"], layer["channels"])
 
 
+def stem_patches(layer, buffers):
+    """As [batch, height, width, terms]."""
+    sides = layer["channels"], layer["height"], layer["width"]
+    x = interpreter.images(buffers.pop("x"), layer.get("input_layout", "nhwc"), *sides)
+    patches = interpreter.windows(x, layer["stem_size"], layer["stem_stride"], layer["stem_padding"], 1, 0)
+    return patches.transpose(0, 2, 3, 4, 5, 1).reshape(len(x), *patches.shape[2:4], -1)
+
+
+def layer_norm(layer, y, buffers, prefix=""):
+    y = (y - y.mean(-1, keepdims=True)) / np.sqrt(y.var(-1, keepdims=True) + layer["epsilon"])
+    return y * buffers.pop(f"{prefix}scale") + buffers.pop(f"{prefix}bias")
+
+
 def inverted_residual(layer, buffers):
-    x, activate = images(layer, buffers), ACTIVATIONS[layer["activation"]]
+    x = stem_patches(layer, buffers) if "stem_size" in layer else images(layer, buffers)
+    activate = ACTIVATIONS[layer["activation"]]
     y = activate(linear(x, buffers, "expand")) if layer.get("expand", True) else x
     y = activate(depthwise(layer, y, buffers))
     if "squeeze" in layer:
@@ -46,9 +60,7 @@ def inverted_residual(layer, buffers):
 
 
 def depthwise_norm(layer, buffers):
-    y = depthwise(layer, images(layer, buffers), buffers)
-    y = (y - y.mean(3, keepdims=True)) / np.sqrt(y.var(3, keepdims=True) + layer["epsilon"])
-    return y * buffers.pop("scale") + buffers.pop("bias")
+    return layer_norm(layer, depthwise(layer, images(layer, buffers), buffers), buffers)
 
 
 def linear_pair(layer, buffers):
@@ -59,6 +71,7 @@ def linear_pair(layer, buffers):
     h = ACTIVATIONS[layer["activation"]](add(h, "skip"))
     y = linear(h, buffers, "project") * (buffers.pop("scale") if layer.get("scale") else 1)
     y = ACTIVATIONS[layer.get("out_activation", "none")](add(y, "residual"))
+    y = layer_norm(layer, y, buffers, "norm_") if layer.get("norm") else y
     return {"y": y, "h": h} if layer.get("keep_hidden") else y
 
 
@@ -122,6 +135,23 @@ class BlockNetwork(pieces.RandomNetwork):
         self.outputs.sort()
 
 
+class StemNetwork(pieces.RandomNetwork):
+    """It starts as a MobileNet does, and ends as a stage of ConvNeXt does."""
+
+    def __init__(self, name):
+        pieces.Case.__init__(self, name, 21)
+        self.shapes, self.widths, self.exact_batch = {}, (8, 16), False
+        shape = [3, *self.sides(2, 7, 10)]
+        x = self.keep(self.input([pieces.BATCH, *shape]), shape)
+        x = self.like(pieces.conv(self, x, 8, 3, 2), "Relu")
+        x = self.like(pieces.conv(self, x, 8, 3, groups=8), "Relu")
+        x = pieces.convnext(self, pieces.conv(self, x, 16, 1))
+        x = self.node("Transpose", x, perm=[0, 2, 3, 1])
+        self.outputs = [
+            self.node("LayerNormalization", x, self.weights([16]), self.weights([16]), epsilon=0.1)
+        ]
+
+
 class Blocks(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -171,6 +201,21 @@ class Blocks(unittest.TestCase):
         plugins = "inverted_residual.residual depthwise_norm linear_pair.residual"
         for key in f"{plugins} squeeze expand padding skip keep_hidden scale out_activation".split():
             self.assertGreater(seen[key], 0, key)
+
+    def test_a_stem_and_a_last_norm_join_their_blocks(self):
+        case = StemNetwork("stem")
+        network = import_network(self.folder, pieces.model_of([case]), "--dtype", "f16")
+        layers = self.fused_layers(network, case.feeds)
+        self.assertEqual(
+            [(layer["plugin"], layer.get("stem_size"), "norm" in layer) for layer in layers],
+            [
+                ("depthwise_norm", None, False),
+                ("inverted_residual", 3, False),
+                ("linear_pair", None, False),
+                ("linear_pair", None, True),
+            ],
+        )
+        subprocess.run([TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE)
 
     def test_blocks_can_be_left_out(self):
         model = pieces.model_of([BlockNetwork("blocks")])

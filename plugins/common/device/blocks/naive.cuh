@@ -37,3 +37,24 @@ __global__ void naive_depthwise(i64 batch, const In* x, const Weight* w, const W
   });
 }
 #endif
+
+#ifdef EPSILON
+template <class Element, int Width>
+__global__ void naive_normalise(i64 rows, const Element* x, const Element* scale, const Element* bias,
+                                Element* y) {
+  for_each_in_grid(rows, [&](i64 row) {
+    const auto value = [&](int channel) { return to_float(x[row * Width + channel]); };
+    float sum = 0, squares = 0;
+#pragma unroll 4
+    for (int c = 0; c < Width; ++c) sum += value(c);
+    const float mean = sum / Width;
+#pragma unroll 4
+    for (int c = 0; c < Width; ++c) squares = fmaf(value(c) - mean, value(c) - mean, squares);
+    const float factor = rsqrtf(squares / Width + static_cast<float>(EPSILON));
+#pragma unroll 4
+    for (int c = 0; c < Width; ++c)
+      y[row * Width + c] =
+          from_float<Element>(fmaf((value(c) - mean) * factor, to_float(scale[c]), to_float(bias[c])));
+  });
+}
+#endif

@@ -55,4 +55,26 @@ __global__ void depthwise_reference(Index batch,
 }
 #endif
 
+#ifdef EPSILON
+/// A layer norm.
+template <class Weight, int Width>
+__global__ void normalise_reference(Index rows,
+                                    const float* x,       // [rows, Width]
+                                    const Weight* scale,  // [Width]
+                                    const Weight* bias,   // [Width]
+                                    float* y) {           // Like x.
+  for (Index row = thread_index(); row < rows; row += thread_count()) {
+    const float* values = x + row * Width;
+    double sum = 0, squares = 0;
+    for (Index c = 0; c < Width; ++c) sum += values[c];
+    const double mean = sum / Width;
+    for (Index c = 0; c < Width; ++c) squares += (values[c] - mean) * (values[c] - mean);
+    const double deviation = sqrt(squares / Width + EPSILON);
+    for (Index c = 0; c < Width; ++c)
+      y[row * Width + c] =
+          static_cast<float>((values[c] - mean) / deviation * widen(scale[c]) + widen(bias[c]));
+  }
+}
+#endif
+
 }  // namespace reference

@@ -54,6 +54,14 @@ __device__ __forceinline__ unsigned hidden_pair(float first, float second) {
   }
 }
 
+/// The same, but zeros unless `mask` is all ones. That costs relu6 nothing.
+template <Activation Kind>
+__device__ __forceinline__ unsigned hidden_pair(float first, float second, unsigned mask) {
+  if constexpr (Kind != Activation::relu6) return hidden_pair<Kind>(first, second) & mask;
+  return same_bits<unsigned>(__hmin2_nan(same_bits<Pair>(hidden_pair<Activation::relu>(first, second)),
+                                         same_bits<Pair>(rounded_pair(6, 6) & mask)));
+}
+
 /// Calls `visit` with this thread's share of the indices below `Count`.
 template <int Count, int Threads, class Visitor>
 __device__ __forceinline__ void for_each_in_block(Visitor visit) {
@@ -61,6 +69,25 @@ __device__ __forceinline__ void for_each_in_block(Visitor visit) {
   for (int first = 0; first < Count; first += Threads) {
     if (Count % Threads == 0 || first + threadIdx.x < Count) visit(first + threadIdx.x);
   }
+}
+
+/// Hides how an address was made, so that constant offsets from it cost no instruction.
+template <class Value>
+__device__ __forceinline__ Value* as_base(Value* address) {
+  asm("" : "+l"(address));
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+/// The block starts to copy a run of whole packets to shared memory.
+template <int Bytes, int Threads>
+__device__ __forceinline__ void copy_run(char* to, const void* from) {
+  constexpr int step = 16 * Threads, whole = Bytes / step * step;
+  const char* own = as_base(static_cast<const char*>(from) + 16 * threadIdx.x);
+  to += 16 * threadIdx.x;
+#pragma unroll 16
+  for (int i = 0; i < whole; i += step) copy_async<16>(to + i, own + i);
+  if (whole + 16 * static_cast<int>(threadIdx.x) < Bytes) copy_async<16>(to + whole, own + whole);
 }
 
 /// The block brings a run of weights into L2.

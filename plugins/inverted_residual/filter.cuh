@@ -6,7 +6,7 @@
 // once.
 #pragma once
 
-#include "common/device/blocks/planes.cuh"
+#include "inverted_residual/planes.cuh"
 
 /// The pairs of inputs in a row that two neighbouring outputs read.
 constexpr int tap_pairs = ceil_div(STRIDE + FILTER_SIZE, 2);

@@ -1,4 +1,4 @@
-// A tile's input to the depthwise filter, in shared memory. `PlaneLayout` in blocks/planes.hpp sizes it.
+// A tile's input to the depthwise filter, in shared memory. `PlaneLayout` in planes.hpp sizes it.
 //
 // A slice is 16 channels, and has a region of its own. The region holds four planes of [row][column][4].
 // Plane p has the channels 2p, 2p + 1, 8 + 2p and 9 + 2p, which one lane of an mma holds together.
