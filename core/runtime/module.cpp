@@ -16,6 +16,10 @@ int device_attribute(int attribute) {
   return value;
 }
 
+int current_arch() {
+  return 10 * device_attribute(kDeviceMajor) + device_attribute(kDeviceMinor);
+}
+
 /// Launches from the device fail without a word once too many wait. The limit is the whole context's.
 void make_room_for_launches(std::size_t count) {
   std::size_t room = 0;
@@ -25,10 +29,13 @@ void make_room_for_launches(std::size_t count) {
 
 }  // namespace
 
+bool runs_natively(const Kernel& kernel) {
+  return current_arch() == kernel.cubin.arch;
+}
+
 std::shared_ptr<const Module> Module::load(const Kernel& kernel, bool share) {
-  const int arch = 10 * device_attribute(kDeviceMajor) + device_attribute(kDeviceMinor);
-  const bool is_native = arch == kernel.cubin.arch;
-  if (!is_native && (kernel.ptx.code.empty() || arch < kernel.ptx.arch)) return nullptr;
+  const bool is_native = runs_natively(kernel);
+  if (!is_native && (kernel.ptx.code.empty() || current_arch() < kernel.ptx.arch)) return nullptr;
   if (!share) return std::make_shared<const Module>(kernel, is_native);
 
   static std::mutex mutex;

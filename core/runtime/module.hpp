@@ -15,6 +15,9 @@ struct Function {
 class TableWriter;
 class Textures;
 
+/// Whether the kernel's cubin is for the current context's GPU.
+bool runs_natively(const Kernel& kernel);
+
 /// A kernel's code in the current context.
 class Module {
  public:

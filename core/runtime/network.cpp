@@ -35,6 +35,13 @@ void require_same_model(const NetworkInfo& info, const Safetensors& file) {
   }
 }
 
+bool runs_step(const std::vector<NetworkInfo::Schedule>& schedules, std::size_t step) {
+  return std::any_of(schedules.begin(), schedules.end(), [step](const NetworkInfo::Schedule& schedule) {
+    return std::any_of(schedule.entries.begin(), schedule.entries.end(),
+                       [step](const auto& entry) { return entry.step == step; });
+  });
+}
+
 /// Gives `use` a function from a step to its weights in the file.
 template <class Use>
 Status with_weights_file(const NetworkInfo& info, const char* path, const Use& use) try {
@@ -66,18 +73,24 @@ const char* last_weights_error() {
 template <class Find>
 Status Network::set_up_steps(const NetworkInfo& info, const Find& find_weights, Stream stream) {
   info_ = &info;
+  if (driver() == nullptr) return Status::no_driver;
+  context_ = current_or_primary_context();
+  const ContextScope scope(context_);
+  const bool is_unfused = !info.unfused.empty() && !runs_natively(info.layers.front().kernels.front());
+  schedules_ = is_unfused ? &info.unfused : &info.schedules;
+
   std::size_t widest = 1;
   for (const NetworkInfo::Step& step : info.steps) {
-    const Status status = layers_.emplace_back().set_up(info.layers[step.layer], find_weights(step), stream);
+    const bool is_idle = !info.unfused.empty() && !runs_step(*schedules_, layers_.size());
+    std::optional<Layer>& layer = layers_.emplace_back();
+    if (is_idle) continue;
+    const Status status = layer.emplace().set_up(info.layers[step.layer], find_weights(step), stream);
     if (status != Status::ok) return status;
     widest = std::max<std::size_t>(widest, step.size);
   }
-  context_ = layers_.front().context();
-  const ContextScope scope(context_);
   if (info.prefetches) prefetcher_.load();
   for (const NetworkInfo::Port& port : info.ports) widest = std::max(widest, port.bytes);
-  for (const NetworkInfo::Schedule& schedule : info.schedules)
-    widest = std::max(widest, schedule.arena.at(1));
+  for (const NetworkInfo::Schedule& schedule : *schedules_) widest = std::max(widest, schedule.arena.at(1));
   most_items_ =
       info.has_state ? 1 : static_cast<std::int64_t>((std::size_t{1} << 60) / widest) / info.max_length;
   return Status::ok;
@@ -95,7 +108,7 @@ Status Network::set_weights(const char* weights_path, Stream stream) const {
   return with_weights_file(*info_, weights_path, [&](const auto& weights_of) {
     Status status = Status::ok;
     for (std::size_t place = 0; place < layers_.size() && status == Status::ok; ++place) {
-      status = layers_[place].set_weights(weights_of(info_->steps[place]), stream);
+      if (layers_[place]) status = layers_[place]->set_weights(weights_of(info_->steps[place]), stream);
       check(driver()->synchronize_stream(stream));
     }
     return status;
@@ -121,7 +134,8 @@ Network::~Network() {
 }
 
 bool Network::is_stateless() const {
-  return std::all_of(layers_.begin(), layers_.end(), [](const Layer& layer) { return layer.is_stateless(); });
+  return std::all_of(layers_.begin(), layers_.end(),
+                     [](const std::optional<Layer>& layer) { return !layer || layer->is_stateless(); });
 }
 
 // ---- The workspace: the arena, and then one place for the scratch of every step
@@ -130,7 +144,7 @@ std::size_t Network::workspace_size(const NetworkInfo::Schedule& schedule, Size 
   std::size_t scratch = 0;
   for (const NetworkInfo::Schedule::Entry& entry : schedule.entries) {
     const NetworkInfo::Step& step = info_->steps[entry.step];
-    std::size_t own = layers_[entry.step].workspace_size_aligned(info_->size_of(entry.step, size));
+    std::size_t own = layers_[entry.step]->workspace_size_aligned(info_->size_of(entry.step, size));
     for (const std::size_t tensor : step.tensors) {  // Only the caller's can be misaligned.
       if (tensor < info_->ports.size() && info_->layers[step.layer].realigns)
         own += aligned(info_->ports[tensor].bytes_at(size));
@@ -146,7 +160,7 @@ std::size_t Network::workspace_size(Size size) const {
   if (size.n > most_items_) return SIZE_MAX;
   size.length = std::min(size.length, info_->max_length);
   std::size_t most = 0;
-  for (const NetworkInfo::Schedule& schedule : info_->schedules)
+  for (const NetworkInfo::Schedule& schedule : *schedules_)
     most = std::max(most, workspace_size(schedule, size));
   return most;
 }
@@ -185,7 +199,7 @@ bool Network::has_room(Size size, const std::uint64_t* ports, Address workspace)
 Status Network::validate(const NetworkInfo::Schedule& schedule, Size size, const std::uint64_t* ports) const {
   for (const NetworkInfo::Schedule::Entry& entry : schedule.entries) {
     const Arguments arguments(*info_, schedule, entry.step, size, ports, kFullAlignment);
-    const Status status = layers_[entry.step].validate(info_->size_of(entry.step, size), arguments.values);
+    const Status status = layers_[entry.step]->validate(info_->size_of(entry.step, size), arguments.values);
     if (status != Status::ok) return status;
   }
   return Status::ok;
@@ -198,9 +212,9 @@ Status Network::choose(Size size, const std::uint64_t* ports, const NetworkInfo:
     return Status::unsupported_size;
   using Rank = std::pair<double, const NetworkInfo::Schedule*>;
   Status refusal = Status::unsupported_size;
-  for (Rank tried{0, info_->schedules.data()};;) {
+  for (Rank tried{0, schedules_->data()};;) {
     Rank next{0, nullptr};
-    for (const NetworkInfo::Schedule& schedule : info_->schedules) {
+    for (const NetworkInfo::Schedule& schedule : *schedules_) {
       const Rank rank{size.distance_to(schedule.size), &schedule};
       if (rank > tried && (next.second == nullptr || rank < next)) next = rank;
     }
@@ -241,8 +255,8 @@ Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first
     const Arguments arguments(*info_, schedule, entry.step, size, ports, arena);
     Status status = may_overlap && entry.prefetched > 0 ? prefetch(&entry, size, stream) : Status::ok;
     if (status == Status::ok)
-      status = layers_[entry.step].enqueue(info_->size_of(entry.step, size), arguments.values, scratch,
-                                           stream, may_overlap, /*may_alias=*/info_->has_state);
+      status = layers_[entry.step]->enqueue(info_->size_of(entry.step, size), arguments.values, scratch,
+                                            stream, may_overlap, /*may_alias=*/info_->has_state);
     if (status != Status::ok) return status;
   }
   return Status::ok;
@@ -251,7 +265,7 @@ Status Network::enqueue(const NetworkInfo::Schedule& schedule, std::size_t first
 Status Network::prefetch(const NetworkInfo::Schedule::Entry* first, Size size, Stream stream) const {
   Prefetcher::Job job;
   for (const auto* entry = first; entry < first + first->prefetched; ++entry)
-    job.add(layers_[entry->step].weights_read(info_->size_of(entry->step, size)));
+    job.add(layers_[entry->step]->weights_read(info_->size_of(entry->step, size)));
   return catching_failures([&] {
     prefetcher_.launch(job, stream);
     return Status::ok;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 
 #include "layer.hpp"
 #include "prefetcher.hpp"
@@ -70,8 +71,9 @@ struct NetworkInfo {
   std::vector<LayerInfo> layers;
   std::vector<Step> steps;
   std::vector<Schedule> schedules;
-  bool prefetches = false;  ///< Only then does `prefetched` count.
-  bool has_state = false;   ///< Steps update ports in place, and a call has exactly one item.
+  std::vector<Schedule> unfused;  ///< If there is one, a GPU of another kind runs it instead.
+  bool prefetches = false;        ///< Only then does `prefetched` count.
+  bool has_state = false;         ///< Steps update ports in place, and a call has exactly one item.
   std::int64_t max_length = 1;
 
   /// What a step's layer runs at in this call.
@@ -81,7 +83,8 @@ struct NetworkInfo {
             layers[step.layer].max_length > 1 ? call.length : 1};
   }
   auto fields() {
-    return std::tie(ports, stored, unused, layers, steps, schedules, prefetches, has_state, max_length);
+    return std::tie(ports, stored, unused, layers, steps, schedules, unfused, prefetches, has_state,
+                    max_length);
   }
 };
 
@@ -136,10 +139,11 @@ class Network {
   Status choose(Size size, const std::uint64_t* ports, const NetworkInfo::Schedule*& chosen) const;
 
   const NetworkInfo* info_ = nullptr;
+  const std::vector<NetworkInfo::Schedule>* schedules_ = nullptr;  ///< Those for this GPU.
   CUctx_st* context_ = nullptr;
   Prefetcher prefetcher_;
-  std::deque<Layer> layers_;     ///< For each step.
-  std::int64_t most_items_ = 0;  ///< Up to here, no size or count of bytes overflows.
+  std::deque<std::optional<Layer>> layers_;  ///< For each step, unless only another GPU would run it.
+  std::int64_t most_items_ = 0;              ///< Up to here, no size or count of bytes overflows.
 };
 
 }  // namespace tilesmith_export

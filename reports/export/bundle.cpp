@@ -67,7 +67,7 @@ class BundleGatherer {
     bundle_.replayed = any.replayed;
     bundle_.notes = std::move(choice.notes);
 
-    for (const Choice::Group& group : choice.networks) add_network(group, results);
+    for (const Choice::Group& group : choice.networks) add_network(group, results, serves_other_gpus);
     for (Choice::Group& group : choice.layers) add_layer(group.name, std::move(group.problems));
     for (const Choice::Group& group : choice.pipelines) {
       for (const TunedProblem& problem : group.problems) add_pipeline(problem.result);
@@ -81,7 +81,8 @@ class BundleGatherer {
   }
 
  private:
-  void add_network(const Choice::Group& group, const std::vector<ProblemResult>& results) {
+  void add_network(const Choice::Group& group, const std::vector<ProblemResult>& results,
+                   bool serves_other_gpus) {
     const std::vector<ProblemResult> batches = transformed(group.problems, &TunedProblem::result);
     Network network = signature_of(*batches.front().network);
     network.name = group.name;
@@ -97,7 +98,7 @@ class BundleGatherer {
       network.tuned[{result.network->batch, result.network->length}] = *result.timeline;
       network.evidence = std::max(network.evidence, result.evidence);
     }
-    NetworkBundle made = network_bundle(batches, results, store_);
+    NetworkBundle made = network_bundle(batches, results, store_, serves_other_gpus);
     std::vector<Layer>& layers = network_layers_.emplace_back(made.kernels.size());
     for (std::size_t place = 0; place < layers.size(); ++place) {
       Layer& layer = layers[place];
@@ -330,9 +331,13 @@ class BundleGatherer {
     };
     for (std::size_t place = 0; place < network_layers_.size(); ++place) {
       const Network& network = bundle_.networks[place];
-      const std::vector<Layer>& layers = network_layers_[place];
-      if (const auto layer = std::ranges::find_if(layers, lacks_ptx); layer != layers.end())
-        note(fmt::format("{}, because of its layer {},", network.name, layer->name));
+      const runtime::NetworkInfo& info = network.info;
+      std::vector<std::size_t> needed = transformed(info.steps, &runtime::NetworkInfo::Step::layer);
+      if (!info.unfused.empty())
+        needed = transformed(info.unfused.front().entries, [&](auto entry) { return needed[entry.step]; });
+      const auto layer_at = [&](std::size_t layer) -> const Layer& { return network_layers_[place][layer]; };
+      if (const auto layer = std::ranges::find_if(needed, lacks_ptx, layer_at); layer != needed.end())
+        note(fmt::format("{}, because of its layer {},", network.name, layer_at(*layer).name));
     }
     for (const Layer& layer : bundle_.layers) {
       if (lacks_ptx(layer)) note(layer.name);

@@ -32,13 +32,29 @@ class NetworkGatherer {
       add_once(add_kernel(layer, {problem, *placing}).tuned_sizes, tuned_size_of(problem->families.front()));
       largest_[layer] = problem;
 
-      const auto [known, is_new] = steps_.try_emplace(settled.step, made_.info.steps.size());
-      if (is_new) add_step(made_.info, layer, step);
-      entries.push_back({known->second, settled.overlaps, settled.prefetched});
+      entries.push_back({step_of(network, settled.step, layer), settled.overlaps, settled.prefetched});
+      lacks_fallback_ = lacks_fallback_ || (step.is_fused() && !problem->result.fallback);
       made_.info.prefetches = made_.info.prefetches || settled.prefetched > 0;
     }
     made_.info.schedules.push_back(
         make_schedule(network, transformed(result.timeline->steps, &StepResult::step), std::move(entries)));
+  }
+
+  /// On another GPU, a fused step without a fallback is far slower than the steps that it replaces.
+  void add_unfused(const NetworkProblem& network) {
+    if (!lacks_fallback_) return;
+    const std::vector<std::size_t> order = network.running_order({});
+    std::vector<runtime::NetworkInfo::Schedule::Entry> entries;
+    for (const std::size_t place : order) {
+      const std::shared_ptr<const TunedProblem> problem = problem_named(network.steps[place].problem);
+      const std::size_t layer = layer_of(network.steps[place], *problem);
+      if (largest_.try_emplace(layer, problem).second && !problem->result.portable) {
+        add_once(add_kernel(layer, {problem, problem->result.finalists.at(0)}).tuned_sizes,
+                 tuned_size_of(problem->families.front()));
+      }
+      entries.push_back({step_of(network, place, layer), /*may_overlap=*/false});
+    }
+    made_.info.unfused.push_back(make_schedule(network, order, std::move(entries)));
   }
 
   NetworkBundle finish() && {
@@ -78,6 +94,12 @@ class NetworkGatherer {
     return known->second;
   }
 
+  std::size_t step_of(const NetworkProblem& network, std::size_t place, std::size_t layer) {
+    const auto [known, is_new] = steps_.try_emplace(place, made_.info.steps.size());
+    if (is_new) add_step(made_.info, layer, network.steps[place]);
+    return known->second;
+  }
+
   /// A kernel that several batch sizes have chosen is there once.
   runtime::Kernel& add_kernel(std::size_t place, const NetworkKernel& kernel) {
     runtime::LayerInfo& layer = made_.info.layers[place];
@@ -98,6 +120,7 @@ class NetworkGatherer {
   const std::vector<ProblemResult>& results_;
   const Store& store_;
   NetworkBundle made_;
+  bool lacks_fallback_ = false;  ///< Some fused step that runs has none.
   std::map<std::string, std::shared_ptr<const TunedProblem>> problems_;
   std::map<std::size_t, std::shared_ptr<const TunedProblem>> largest_;  ///< By layer.
   // Places in the bundle.
@@ -150,12 +173,13 @@ runtime::NetworkInfo::Schedule make_schedule(const NetworkProblem& network,
 }
 
 NetworkBundle network_bundle(std::vector<ProblemResult> batches, const std::vector<ProblemResult>& results,
-                             const Store& store) {
+                             const Store& store, bool serves_other_gpus) {
   std::ranges::sort(batches, {}, [](const ProblemResult& result) {
     return std::pair(result.network->batch, result.network->length);
   });
   NetworkGatherer gatherer(*batches.front().network, results, store);
   for (const ProblemResult& result : batches) gatherer.add_batch(result);
+  if (serves_other_gpus) gatherer.add_unfused(*batches.back().network);
   return std::move(gatherer).finish();
 }
 

@@ -28,7 +28,7 @@ struct NetworkBundle {
 
 /// `batches` are the results, each with a winner, of one network. `results` are the store's current ones.
 NetworkBundle network_bundle(std::vector<ProblemResult> batches, const std::vector<ProblemResult>& results,
-                             const Store& store);
+                             const Store& store, bool serves_other_gpus = false);
 
 // The parts of that, which the tuner puts together in other ways.
 

@@ -101,6 +101,20 @@ TEST_F(TunedNetworks, AnExportRunsEveryStepInOneCallAndNamesStayText) {
   call<void>("net_destroy", handle);
 }
 
+TEST_F(TunedNetworks, AnotherGpuRunsTheStepsThatAFusedOneReplaces) {
+  ASSERT_NO_FATAL_FAILURE(build_export(small_network::layers("2") + small_network::kNetwork +
+                                       fmt::format("fused = [{}]", small_network::fused("first"))));
+  for (const auto& [arch, launches] : {std::pair{driver->arch, 3}, {100, 4}}) {
+    driver->arch = arch;
+    driver->launches.clear();
+    void* handle = nullptr;
+    ASSERT_EQ(call("net_create", &handle, path("net.safetensors").c_str(), nullptr), kOk);
+    ASSERT_EQ(call("net_run", handle, std::int64_t{5}, kX, kY, kWorkspace, nullptr), kOk);
+    EXPECT_THAT(driver->launches, ::testing::SizeIs(launches)) << arch;
+    call<void>("net_destroy", handle);
+  }
+}
+
 TEST_F(TunedNetworks, OneWithStateTakesNoBatch) {
   ASSERT_EQ(tune(small_network::with_state()).code, 0);
   EXPECT_EQ(export_to("run", "lib").json()["networks"].at(0)["state"].size(), 2);
