@@ -88,6 +88,7 @@ OTHERS = [
     nn.Upsample((9, 74)),
     nn.Upsample(scale_factor=(1.4, 0.8), mode="bilinear", align_corners=True),
     lambda x: ((x[..., :2] @ x[..., 2:4].mT).softmax(-1) @ x.sin()) + (x @ x.mT).softmax(-1) @ x[..., :1],
+    lambda x: x[:, PICKS.view(2, 2, 1, 1), PICKS[:3]],
 ]
 
 

@@ -1,5 +1,6 @@
 """Operators that pick, reorder or repeat elements."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -174,7 +175,7 @@ rule("replication_pad1d replication_pad2d")(lambda w, a: _pad(w, a.x, a.padding,
 
 @rule("index.Tensor _unsafe_index.Tensor")
 def index(w: Listing, a: Arguments) -> Any:
-    """Several indices must be those of neighbouring axes, each along its own, as a resize's are."""
+    """Several indices must be for neighbouring axes, and each must vary along axes of its own."""
     given = {axis: each for axis, each in enumerate(a.indices) if each is not None}
     require(
         all(value_of(each).dtype in (torch.int32, torch.int64) for each in given.values()), "it takes a mask"
@@ -182,18 +183,17 @@ def index(w: Listing, a: Arguments) -> Any:
     first = min(given)
     if len(given) == 1:
         return w.op("Gather", a.x, given[first], axis=first)
-    require(
-        max(given) - first + 1 == len(given) and len(w.shape()) == len(w.shape(a.x)), "its indices are tied"
-    )
-    x = w.operand(a.x)
-    for axis, picks in given.items():
-        shape = (1,) * (len(given) - len(w.shape(picks))) + w.shape(picks)
-        require(shape == replaced((1,) * len(given), axis - first, w.shape()[axis]), "its indices are tied")
-        x = w.op(
-            "Gather", x, picks, axis=axis, shape=(*x.shape[:axis], *w.shape(picks), *x.shape[axis + 1 :])
-        )
-        x = w.op("Reshape", x, shape=(*w.shape()[: axis + 1], *w.shape(a.x)[axis + 1 :]))
-    return x
+    require(max(given) - first + 1 == len(given), "its indices are tied")
+    x, shapes = w.operand(a.x), [w.shape(picks) for picks in given.values()]
+    long_axes = [[axis - len(shape) for axis, side in enumerate(shape) if side != 1] for shape in shapes]
+    in_turn = [axis for axes in long_axes for axis in axes]
+    require(in_turn == sorted(set(in_turn)), "its indices are tied")
+    for (axis, picks), shape in zip(given.items(), shapes):
+        require(min(shape, default=1) > 0, "its indices follow the batch")
+        before, after = x.shape[:axis], x.shape[axis + 1 :]
+        x = w.op("Gather", x, picks, axis=axis, shape=(*before, *shape, *after))
+        x = w.op("Reshape", x, shape=(*before, math.prod(shape), *after))
+    return w.op("Reshape", x)
 
 
 def _resized_axes(w: Listing, a: Arguments) -> list[tuple[int, int, float | None]]:
