@@ -113,4 +113,9 @@ bool dominates(const std::vector<double>& a, const std::vector<double>& b) {
   return a != b && std::equal(a.begin(), a.end(), b.begin(), std::less_equal());
 }
 
+bool may_win_in_a_network(double time_us, double best_us) {
+  constexpr double kMostShare = 1.3, kMostUs = 1.5;
+  return time_us <= kMostShare * best_us + kMostUs;
+}
+
 }  // namespace tilesmith

@@ -36,4 +36,7 @@ bool dominates(const std::vector<double>& a, const std::vector<double>& b);
 /// True for a metric that takes a profiling session.
 bool is_costly(const std::string& metric);
 
+/// Whether a kernel could make up, between its neighbours, for what it loses to the best one alone.
+bool may_win_in_a_network(double time_us, double best_us);
+
 }  // namespace tilesmith

@@ -76,6 +76,11 @@ class ProblemTuner {
   std::vector<Ledger::Entry*> choose_finalists() {
     search_.profile_contenders();
     std::vector<Ledger::Entry*> entries = ledger_.best(settings_.finalists);
+    if (problem_.is_in_network && ranks_by_time_alone(settings_) && !entries.empty()) {
+      std::erase_if(entries, [best_us = *time_of(entries.front()->trial)](const Ledger::Entry* entry) {
+        return !may_win_in_a_network(*time_of(entry->trial), best_us);
+      });
+    }
     if (settings_.goals.size() == 1) return entries;
     for (Ledger::Entry* entry : pareto_front(ledger_.best(ledger_.entries().size())))
       add_once(entries, entry);

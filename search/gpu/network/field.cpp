@@ -9,6 +9,7 @@
 #include "core/config/network_state.hpp"
 #include "core/runtime/archive.hpp"
 #include "search/loop/evaluator.hpp"
+#include "search/loop/objective.hpp"
 
 namespace tilesmith {
 namespace {
@@ -22,10 +23,9 @@ std::vector<std::uint8_t> encoded(const T& value) {
   return {bytes.begin(), bytes.end()};
 }
 
-/// Whether the chain could make up for what it lost alone, and it serves the calls that the winner serves.
+/// It must also serve the calls that the winner serves.
 bool may_replace(const Placing& other, const Placing& winner) {
-  constexpr double kMostShare = 1.3, kMostUs = 1.5;
-  return other.time_us() <= kMostShare * winner.time_us() + kMostUs &&
+  return may_win_in_a_network(other.time_us(), winner.time_us()) &&
          (other.serves_other_sizes || !winner.serves_other_sizes) &&
          (other.serves_larger_sizes || !winner.serves_larger_sizes);
 }
