@@ -7,7 +7,6 @@ namespace tilesmith {
 
 std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us) {
   constexpr std::size_t kLaps = 5;
-  constexpr double kLongRunUs = 5'000;  // Launch overhead and cache state no longer matter to such a run.
   if (give_up_us && entrant.first_run_us > std::max(kLongRunUs, 2 * *give_up_us))
     return {entrant.first_run_us};
   // A lap runs once on each of many buffer sets, which is slow for a kernel that is far behind.

@@ -7,6 +7,9 @@
 
 namespace tilesmith {
 
+/// Launch overhead and the state of the cache no longer matter to a run this long.
+constexpr double kLongRunUs = 5'000;
+
 /// Lap times for a search: one if it, or a single run, shows the entrant to be slower than `give_up_us`, else
 /// a few.
 std::vector<double> sample_laps(Device& device, const Entrant& entrant, std::optional<double> give_up_us);

@@ -14,7 +14,7 @@ namespace {
 /// most algorithms lose even on a warm cache.
 double time_against(Device& device, const Entrant& entrant, std::optional<double> best_us) {
   if (!best_us) return median(sample_laps(device, entrant, std::nullopt));
-  constexpr double kSlowerWhenWarm = 1.1, kClearlySlower = 1.2, kLongRunUs = 5'000;
+  constexpr double kSlowerWhenWarm = 1.1, kClearlySlower = 1.2;
   if (entrant.first_run_us < kLongRunUs) {
     if (const double warm_us = device.glance(entrant.id).time_us; warm_us > kSlowerWhenWarm * *best_us)
       return warm_us;
