@@ -3,13 +3,10 @@
 namespace tilesmith::plugin::inverted_residual {
 
 std::vector<Argument> arguments(const Problem& p) {
-  const Window &f = p.filter, &first = p.first_window();
+  const Window& f = p.filter;
   std::vector<Argument> args = {{.name = "batch", .type = "i64", .value = "batch"},
-                                images_argument("x", p.dtype, first.height, first.width, p.channels, "in")};
-  if (p.has_planar_input) {
-    args.back().shape = {"batch", p.channels, first.height, first.width};
-    args.back().view.clear();
-  }
+                                p.stem ? p.stem->input(p.dtype, p.channels)
+                                       : images_argument("x", p.dtype, f.height, f.width, p.channels, "in")};
   // Whole numbers stay exact. Other values must stay small, or their errors would hide a lost term.
   const double terms = p.has_whole_values() ? 64 : 4;
   if (p.expands) add_weights(args, p.dtype, "expand", {p.hidden, p.expand_terms()}, std::nullopt, terms);

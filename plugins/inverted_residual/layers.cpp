@@ -10,10 +10,7 @@ LayerByLayer layers_of(const Problem& p, bool is_reference) {
   const std::string out_rows = fmt::format("batch * {}", p.filter.out_pixels());
   const auto x = layers.input("x", in_rows, p.channels);
   const auto expanded = p.expands ? layers.workspace("expanded", in_rows, p.hidden) : x;
-  if (p.stem) {
-    layers.launch("stem", fmt::format("{}, {}", cuda_type_of(p.dtype), p.hidden), expanded,
-                  {"batch", "x", "expand_w", "expand_bias", "expanded"});
-  }
+  if (p.stem) layers.stem("expand", expanded, p.activation);
   if (p.expands && !p.stem) layers.linear("expand", x, expanded, {.activation = p.activation});
   const auto filtered = layers.workspace("filtered", out_rows, p.hidden);
   layers.depthwise(expanded, filtered, p.activation);

@@ -20,15 +20,7 @@ Table constants(const Problem& p) {
                  {"gate_activation", name_of(p.gate_activation)},
                  {"out_activation", name_of(p.out_activation)}};
   append(table, p.filter.constants());
-  if (const auto& stem = p.stem) {
-    append(table, {{"image_h", stem->height},
-                   {"image_w", stem->width},
-                   {"stem_size", stem->size},
-                   {"stem_stride", stem->stride},
-                   {"stem_top", stem->pad_top},
-                   {"stem_left", stem->pad_left},
-                   {"stem_planar", p.has_planar_input}});
-  }
+  if (p.stem) append(table, p.stem->constants());
   return table;
 }
 
@@ -53,8 +45,8 @@ Layer describe(const Json& keys, const tilesmith_device& device) {
       .exact_inputs = inputs_for_every_tap(p),
       .sum_length = std::max({expand_terms, f.taps(), p.hidden}),
       .flops = fmt::format("2.0 * batch * {}", products),
-      .bytes = fmt::format("2 * (batch * {} + {})", p.first_window().in_pixels() * p.channels + f.out_pixels() * p.filters,
-                           weights),
+      .bytes = fmt::format("2 * (batch * {} + {})",
+                           p.first_window().in_pixels() * p.channels + f.out_pixels() * p.filters, weights),
       .precision = name_of(p.dtype),
       .families = describe_families(p),
   };

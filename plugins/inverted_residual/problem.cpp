@@ -12,26 +12,22 @@ Key squeeze_activation_key() {
 }
 
 Key gate_activation_key() {
-  return choice_key("gate_activation", {"sigmoid", "hardsigmoid"},
-                               "Turns the excitation into gates");
+  return choice_key("gate_activation", {"sigmoid", "hardsigmoid"}, "Turns the excitation into gates");
 }
 
-Key input_layout_key() {
-  return choice_key("input_layout", {"nhwc", "nchw"}, "Order of the axes in the input of a stem");
-}
-
-std::optional<Window> read_stem(const KeyReader& keys) {
+std::optional<Stem> read_stem(const KeyReader& keys) {
   if (keys.has("stem_size")) {
     if (!keys.boolean("expand")) keys.reject("stem_size", "is the size of the expansion, so it needs expand");
     if (keys.boolean("residual")) keys.reject("residual", "cannot go with a stem; leave it out");
-    return read_window(keys, "stem_size", "stem_padding", keys.has("stem_stride") ? keys.integer("stem_stride") : 1,
-                       keys.integer("height"), keys.integer("width"));
+    return Stem{read_window(keys, "stem_size", "stem_padding",
+                            keys.has("stem_stride") ? keys.integer("stem_stride") : 1, keys.integer("height"),
+                            keys.integer("width")),
+                reads_planes(keys)};
   }
   for (const char* key : {"stem_stride", "stem_padding"}) {
     if (keys.has(key)) keys.reject(key, "needs a stem; give stem_size too");
   }
-  if (keys.choice("input_layout", input_layout_key().choices) != 0)
-    keys.reject("input_layout", "can be nchw only for a stem; give stem_size too");
+  if (reads_planes(keys)) keys.reject("input_layout", "can be nchw only for a stem; give stem_size too");
   return std::nullopt;
 }
 
@@ -46,7 +42,10 @@ std::vector<Key> problem_keys() {
            .type = "integer",
            .help = "Makes the expansion a convolution with so many rows and columns, as a network's stem is",
            .optional = true},
-          {.name = "stem_stride", .type = "integer", .help = "Of that convolution. By default, 1", .optional = true},
+          {.name = "stem_stride",
+           .type = "integer",
+           .help = "Of that convolution. By default, 1",
+           .optional = true},
           {.name = "stem_padding",
            .type = "any",
            .help = "Of that convolution, in the forms of padding. By default, half of stem_size",
@@ -71,7 +70,7 @@ std::vector<Key> problem_keys() {
 
 Problem parse_problem(const Json& json) {
   const KeyReader keys(json);
-  const std::optional<Window> stem = read_stem(keys);
+  const std::optional<Stem> stem = read_stem(keys);
   const Problem p = {
       .dtype = read_half_dtype(keys),
       .batch = keys.integer("batch", 1, max_elements),
@@ -81,9 +80,8 @@ Problem parse_problem(const Json& json) {
       .squeeze = keys.has("squeeze") ? keys.integer("squeeze") : 0,
       .stem = stem,
       .filter = read_window(keys, "filter_size", "padding", keys.integer("stride"),
-                            stem ? stem->out_height : keys.integer("height"),
-                            stem ? stem->out_width : keys.integer("width")),
-      .has_planar_input = keys.choice("input_layout", input_layout_key().choices) == 1,
+                            stem ? stem->window.out_height : keys.integer("height"),
+                            stem ? stem->window.out_width : keys.integer("width")),
       .expands = keys.boolean("expand"),
       .residual = keys.boolean("residual"),
       .overlap = keys.boolean("overlap"),
@@ -111,8 +109,9 @@ Problem parse_problem(const Json& json) {
     check_buffer_size("a weight matrix", {{key, width}, {"hidden", p.hidden}});
   }
   if (stem) {
-    check_depthwise_sizes(*stem, p.batch, "channels", p.channels);
-    check_buffer_size("the stem", {{"stem_size", stem->taps()}, {"channels", p.channels}, {"hidden", p.hidden}});
+    check_depthwise_sizes(stem->window, p.batch, "channels", p.channels);
+    check_buffer_size("the stem",
+                      {{"stem_size", stem->window.taps()}, {"channels", p.channels}, {"hidden", p.hidden}});
   }
   check_buffer_size("a weight matrix", {{"squeeze", p.squeeze}, {"hidden", p.hidden}});
   return p;

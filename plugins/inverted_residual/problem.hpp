@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plugins/common/blocks/depthwise.hpp"
+#include "plugins/common/blocks/stem.hpp"
 
 namespace tilesmith::plugin::inverted_residual {
 
@@ -9,16 +9,15 @@ namespace tilesmith::plugin::inverted_residual {
 struct Problem {
   DType dtype;
   std::int64_t batch, channels, hidden, filters;
-  std::int64_t squeeze;  ///< 0 without squeeze-and-excite.
-  std::optional<Window> stem;  ///< If the expansion is a convolution.
+  std::int64_t squeeze;      ///< 0 without squeeze-and-excite.
+  std::optional<Stem> stem;  ///< If the expansion is a convolution.
   Window filter;
-  bool has_planar_input;  ///< Whether x is nchw, which needs a stem.
   bool expands, residual, overlap;
   Activation activation, squeeze_activation, gate_activation, out_activation;
   Gpu gpu;  ///< Only the families have it.
 
-  const Window& first_window() const { return stem ? *stem : filter; }
-  std::int64_t expand_terms() const { return expands ? channels * (stem ? stem->taps() : 1) : 0; }
+  const Window& first_window() const { return stem ? stem->window : filter; }
+  std::int64_t expand_terms() const { return expands ? channels * (stem ? stem->window.taps() : 1) : 0; }
   bool gated() const { return squeeze > 0; }
   bool has_whole_values() const { return has_trait(activation, Trait::keeps_integers) && !gated(); }
   std::int64_t slices() const { return ceil_div(hidden, 16); }

@@ -18,7 +18,7 @@ struct SliceWeights {
 
   struct Half {
     float4 expand_biases[4], filter_biases[4];  ///< As the sums of each lane of a pixel.
-    Taps taps[9];                               ///< Of each channel, and zeros for the lanes off the diagonal.
+    Taps taps[9];  ///< Of each channel, and zeros for the lanes off the diagonal.
     Packet<DTYPE, 4> expansion[expand_steps][32];
   } halves[2];
   uint2 last[LAST_TILES][32];  ///< Of the layer that takes the filtered values: B for each 8 of its outputs.
@@ -54,7 +54,8 @@ __global__ void pack_slices(const DTYPE* expand_w, const DTYPE* expand_bias, con
       const int row = i < paired_taps ? i / (FILTER_SIZE - 1) : i - paired_taps;
       const int column = column_of_tap(i < paired_taps ? i % (FILTER_SIZE - 1) : FILTER_SIZE - 1);
       const bool present = lane < 8 && i < all_taps && unit_of(lane) < HIDDEN;
-      const float tap = present ? to_float(depthwise_w[unit_of(lane) * all_taps + row * FILTER_SIZE + column]) : 0.0f;
+      const float tap =
+          present ? to_float(depthwise_w[unit_of(lane) * all_taps + row * FILTER_SIZE + column]) : 0.0f;
       to.taps[lane].at[i] = lane % 2 == 0 ? rounded_pair(tap, 0) : rounded_pair(0, tap);
     }
 #pragma unroll 1
@@ -87,7 +88,8 @@ class StripFront {
   /// Of the warps that share a strip's slices.
   __device__ static int part() { return uniform_warp_index() % SPLIT; }
 
-  /// Calls `take` with a slice, a row, the A of that row's filtered values, and the slice's B of the last layer.
+  /// Calls `take` with a slice, a row, the A of that row's filtered values, and the slice's B of the last
+  /// layer.
   template <class Taker>
   __device__ __forceinline__ void for_each_row(Taker take) {
     __syncwarp();  // Or ptxas would wait for the weights before it has asked for all inputs.
@@ -166,7 +168,8 @@ class StripFront {
     const int lane = lane_index();
     uint2 expansion[expand_steps];
 #pragma unroll
-    for (int step = 0; step < expand_steps; ++step) expansion[step] = reinterpret_cast<const uint2&>(weights.expansion[step][lane]);
+    for (int step = 0; step < expand_steps; ++step)
+      expansion[step] = reinterpret_cast<const uint2&>(weights.expansion[step][lane]);
     const float4 expand_biases = weights.expand_biases[lane % 4], biases = weights.filter_biases[lane % 4];
     const SliceWeights::Taps taps = weights.taps[lane / 8 == lane % 4 ? lane / 4 : 8];
 
@@ -178,7 +181,8 @@ class StripFront {
       for (int own = 0; !EXPANDS && own < own_columns; ++own) hidden[row][own] = inputs_.at[row][own][half];
 #pragma unroll
       for (int column = own_columns; column < read_columns; ++column)
-        hidden[row][column] = __shfl_down_sync(~0U, hidden[row][column % own_columns], column / own_columns * 4);
+        hidden[row][column] =
+            __shfl_down_sync(~0U, hidden[row][column % own_columns], column / own_columns * 4);
 
       const int top = row + 1 - FILTER_SIZE;
       if (top < 0 || top % STRIDE != 0) continue;

@@ -1,54 +1,19 @@
 // Where a strip lies, and how a warp gets the words of its window from x.
 #pragma once
 
-#include "common/device/blocks/values.cuh"
+#include "common/device/blocks/pixel_words.cuh"
 
 constexpr int block_threads = 32 * STRIPS * SPLIT;
 constexpr int window_rows = (TILE_H - 1) * STRIDE + FILTER_SIZE;
 /// Of the window: those that a lane expands, and those that its two outputs read.
 constexpr int own_columns = 2 * STRIDE, read_columns = STRIDE + FILTER_SIZE;
-static_assert((FILTER_SIZE == 3 || FILTER_SIZE == 5) && (TILE_W - 1) * STRIDE + FILTER_SIZE <= 8 * own_columns,
+static_assert((FILTER_SIZE == 3 || FILTER_SIZE == 5) &&
+                  (TILE_W - 1) * STRIDE + FILTER_SIZE <= 8 * own_columns,
               "a row's taps pair up but for one, and a warp holds a whole row of the window");
-
-/// The four lanes of a pixel share its `Words` words each, so that they move the widest packets.
-template <int Words>
-struct PixelWords {
-  static constexpr int run = Words % 4 == 0 ? 4 : Words % 2 == 0 ? 2 : 1;
-
-  __device__ static constexpr int channel(int word, int lane) {
-    return 2 * ((word / run * 4 + lane % 4) * run + word % run);
-  }
-
-  /// A lane's first word of a pixel, as `load` and `store` take it.
-  template <class Element>
-  __device__ static Element* own(Element* pixel) {
-    return as_base(pixel + channel(0, lane_index()));
-  }
-
-  __device__ __forceinline__ static void load(unsigned (&words)[Words], const DTYPE* pixel, bool present) {
-#pragma unroll
-    for (int first = 0; first < Words; first += run) {
-      const auto packet = load_or_zero<4 * run>(pixel + 8 * first, present);
-#pragma unroll
-      for (int i = 0; i < run; ++i) words[first + i] = packet.at[i];
-    }
-  }
-
-  __device__ __forceinline__ static void store(DTYPE* pixel, const unsigned (&words)[Words], bool present) {
-#pragma unroll
-    for (int first = 0; first < Words; first += run) {
-      Packet<unsigned, run> packet;
-#pragma unroll
-      for (int i = 0; i < run; ++i) packet.at[i] = words[first + i];
-      store_global_packet_if(present, pixel + 8 * first,
-                             same_bits<Packet<DTYPE, 2 * run>>(packet));
-    }
-  }
-};
 
 struct Strip {
   i64 image;
-  int number;  ///< Within the image.
+  int number;     ///< Within the image.
   int top, left;  ///< Its first output.
 
   __device__ explicit Strip(unsigned index)
@@ -69,7 +34,9 @@ struct Strip {
            (static_cast<unsigned>(input_column(own)) < WIDTH);
   }
 
-  __device__ bool has_row(int row) const { return (TILES_DOWN - 1) * TILE_H + row < OUT_H || top + row < OUT_H; }
+  __device__ bool has_row(int row) const {
+    return (TILES_DOWN - 1) * TILE_H + row < OUT_H || top + row < OUT_H;
+  }
   /// `side` is 0 for the lane's left output, and 1 for its right one.
   __device__ bool has_column(int side) const {
     return lane_index() / 4 * 2 + side < smaller(TILE_W, OUT_W - left);
@@ -91,7 +58,9 @@ class StripInputs {
   /// The place among a hidden channel's weights of the i-th value in a lane's words, or -1.
   __device__ static int term(int i, int lane) {
     const int row = i / (2 * row_words), column = i % (2 * row_words);
-    return i < 2 * words && column < STEM_SIZE && lane % 4 < CHANNELS ? (row * STEM_SIZE + column) * CHANNELS + lane % 4 : -1;
+    return i < 2 * words && column < STEM_SIZE && lane % 4 < CHANNELS
+               ? (row * STEM_SIZE + column) * CHANNELS + lane % 4
+               : -1;
   }
 
   __device__ StripInputs(const Strip& strip, const DTYPE* x)
@@ -107,9 +76,11 @@ class StripInputs {
 #pragma unroll
     for (int i = 0; i < rows * runs; ++i) {
       const int row = i / runs, column = i % runs * run;
-      const bool is_inside = (lane_index() % 4 < CHANNELS) & (static_cast<unsigned>(left_ + column) < IMAGE_W) &
+      const bool is_inside = (lane_index() % 4 < CHANNELS) &
+                             (static_cast<unsigned>(left_ + column) < IMAGE_W) &
                              (static_cast<unsigned>(top_ + row) < IMAGE_H);
-      loaded[row][i % runs] = load_or_zero<2 * run>(corner_ + (row * IMAGE_W + column) * pixel_step, is_inside).at[0];
+      loaded[row][i % runs] =
+          load_or_zero<2 * run>(corner_ + (row * IMAGE_W + column) * pixel_step, is_inside).at[0];
     }
 #pragma unroll
     for (int i = 0; i < window_rows * own_columns * words; ++i) {
@@ -123,8 +94,10 @@ class StripInputs {
 
  private:
   /// Two values load at once if every lane's columns lie alike in the image's words.
-  static constexpr int run = STEM_PLANAR && STEM_STRIDE == 2 && IMAGE_W % 2 == 0 ? 2 : 1, skipped = STEM_LEFT % run;
-  static constexpr int pixel_step = STEM_PLANAR ? 1 : CHANNELS, channel_step = STEM_PLANAR ? IMAGE_H * IMAGE_W : 1;
+  static constexpr int run = STEM_PLANAR && STEM_STRIDE == 2 && IMAGE_W % 2 == 0 ? 2 : 1,
+                       skipped = STEM_LEFT % run;
+  static constexpr int pixel_step = STEM_PLANAR ? 1 : CHANNELS,
+                       channel_step = STEM_PLANAR ? IMAGE_H * IMAGE_W : 1;
 
   int top_, left_;
   const DTYPE* corner_;

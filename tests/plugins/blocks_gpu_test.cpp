@@ -12,6 +12,10 @@ TEST_F(GpuSweep, DepthwiseNormIsRightOnRandomProblems) {
   sweep("depthwise_norm", false, random_block);
 }
 
+TEST_F(GpuSweep, PatchNormIsRightOnRandomProblems) {
+  sweep("patch_norm", false, random_block);
+}
+
 TEST_F(GpuSweep, NormLinearIsRightOnRandomProblems) {
   sweep("norm_linear", false, random_block);
 }

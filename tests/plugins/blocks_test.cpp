@@ -24,13 +24,15 @@ TEST_F(Blocks, EveryFamilyCompiles) {
           block_layer("stem", "inverted_residual",
                       "channels = 3\nheight = 18\nwidth = 22\nfilter_size = 3\nhidden = 16\nfilters = 8\n"
                       "stem_size = 3\nstem_stride = 2\ninput_layout = 'nchw'") +
+          block_layer("patches", "patch_norm",
+                      "channels = 3\nheight = 9\nwidth = 12\npatch_size = 4\nfilters = 24") +
           block_layer("norm", "depthwise_norm", images) +
           block_layer("turned", "norm_linear",
                       "channels = 72\nfilters = 48\nrotated = 32\nhead_size = 16\nkeep_norm = true") +
           block_layer("pair", "linear_pair",
                       "channels = 24\nhidden = 200\nfilters = 40\nskip = true\nkeep_hidden = true\nscale = "
                       "true\nresidual = true\nnorm = true"));
-  for (const auto& [arch, families] : {std::pair{"sm_90a", 15}, {"sm_80", 12}}) {
+  for (const auto& [arch, families] : {std::pair{"sm_90a", 17}, {"sm_80", 14}}) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
@@ -91,6 +93,7 @@ TEST_F(Blocks, ImpossibleBlocksAreRefusedAtTheirKey) {
       {"inverted_residual", block + "stem_size = 3\nexpand = false", ":10: stem_size: "},
       {"inverted_residual", block + "stem_size = 3\nstem_padding = 3", ":11: stem_padding: "},
       {"linear_pair", "channels = 8\nhidden = 32\nfilters = 8\nnorm = true", ":8: norm: "},
+      {"patch_norm", "channels = 3\nheight = 8\nwidth = 3\nfilters = 16\npatch_size = 4", ":9: patch_size: "},
       {"depthwise_norm", images + "channels = 8", ":8: channels: "},
       {"depthwise_norm", images + "channels = 16\nepsilon = 0.0", ":9: epsilon: "},
       {"linear_pair", "channels = 8\nhidden = 32\nfilters = 8\ndtype = 'f32'", ":8: dtype: "}};

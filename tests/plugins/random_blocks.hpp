@@ -15,6 +15,7 @@ class BlockDice {
     const std::string keys =
         fmt::format("dtype = '{}'\n", one_of({"f16", "f16", "bf16"})) + flag("overlap", chance(0.5));
     if (plugin == "norm_linear") return keys + norm_linear();
+    if (plugin == "patch_norm") return keys + patch_norm();
     return keys + (plugin == "linear_pair"      ? linear_pair()
                    : plugin == "depthwise_norm" ? depthwise_norm()
                                                 : inverted_residual());
@@ -65,6 +66,16 @@ class BlockDice {
     std::string keys = number("squeeze", between(1, is_wide ? 150 : 20));
     keys += fmt::format("gate_activation = '{}'\n", one_of({"sigmoid", "hardsigmoid"}));
     return keys + (chance(0.3) ? "squeeze_activation = 'relu'\n" : "");
+  }
+
+  std::string patch_norm() {
+    std::string keys = number("batch", between(1, chance(0.7) ? 3 : 60));
+    keys += number("patch_size", chance(0.8) ? 4 : between(1, 8));
+    keys += number("height", between(8, 130));
+    keys += number("width", chance(0.9) ? 4 * between(2, 30) : between(8, 60));
+    keys += number("channels", between(1, 4));
+    keys += number("filters", 16 + width(240));
+    return keys + fmt::format("input_layout = '{}'\n", one_of({"nchw", "nhwc"}));
   }
 
   std::string depthwise_norm() {

@@ -15,10 +15,11 @@ bool has_block_form(const Operation& operation, BlockLayer::Form form) {
   const bool is_square = window.size[0] == window.size[1] && window.stride[0] == window.stride[1] &&
                          window.dilation == Shape{1, 1} && std::ranges::max(window.padding) < window.size[0];
   if (form == BlockLayer::Form::stem)
-    return is_square && !keys.contains("groups") && keys.at("channels") <= 4 && window.size[0] <= 4 && window.stride[0] <= 2;
+    return is_square && !keys.contains("groups") && keys.at("channels") <= 4;
   if (keys.contains("input_layout")) return false;
   if (form == BlockLayer::Form::linear) return window == Window() && !keys.contains("groups");
-  return is_square && keys.value("groups", Json(1)) == keys.at("channels") && keys.at("filters") == keys.at("channels");
+  return is_square && keys.value("groups", Json(1)) == keys.at("channels") &&
+         keys.at("filters") == keys.at("channels");
 }
 
 /// If the formula is `op` of something and an operand of this `kind`, it becomes that something.
@@ -90,15 +91,11 @@ void add_filter_keys(Block& block, const BlockLayer& filter) {
   if (window.padding != Shape(4, window.size[0] / 2)) block.step.keys["padding"] = shortest(window.padding);
 }
 
-void add_stem_keys(Block& block, const BlockLayer& stem) {
-  const Operation& operation = *stem.operation;
-  Json& keys = block.step.keys;
-  for (const char* key : {"channels", "height", "width", "input_layout"}) {
-    if (operation.keys.contains(key)) keys[key] = operation.keys[key];
+void add_image_keys(Block& block, const BlockLayer& stem) {
+  const Json& keys = stem.operation->keys;
+  for (const char* key : {"batch", "channels", "height", "width", "input_layout"}) {
+    if (keys.contains(key)) block.step.keys[key] = keys[key];
   }
-  keys.update({{"stem_size", operation.window.size[0]},
-               {"stem_stride", operation.window.stride[0]},
-               {"stem_padding", shortest(operation.window.padding)}});
 }
 
 }  // namespace tilesmith::importing::graph

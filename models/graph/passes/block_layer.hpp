@@ -9,7 +9,7 @@ namespace tilesmith::importing::graph {
 /// An operation in the terms that the fused plugins have in common. It reads and writes one 16-bit type,
 /// with the channels last, and gives activation((its sums + bias) * scale + residual).
 struct BlockLayer {
-  /// A stem is a small convolution of an image with few channels, which may come first.
+  /// A stem is a square convolution of an image with few channels.
   enum class Form { linear, stem, depthwise, layer_norm, rms_norm };
 
   const Operation* operation = nullptr;
@@ -38,8 +38,8 @@ void add_layer(Block& block, const BlockLayer& layer, const std::string& name);
 /// Adds the keys that describe a depthwise filter, but for its channels.
 void add_filter_keys(Block& block, const BlockLayer& filter);
 
-/// After those, adds the keys of a stem that the block starts with.
-void add_stem_keys(Block& block, const BlockLayer& stem);
+/// Adds the keys that describe the images of a stem that the block starts with.
+void add_image_keys(Block& block, const BlockLayer& stem);
 
 /// The block `norm_linear` that starts at this operation, if it is a norm before a linear layer.
 std::optional<Block> norm_linear_from(const Graph& graph, const Operation& operation);

@@ -15,6 +15,7 @@ class BlockFinder {
 
   /// The blocks replace different steps, but for those that only add a norm to another.
   std::vector<Block> find(const Choices& choices) && {
+    if (choices.fuses_blocks) add_all(&BlockFinder::patch_norm);
     if (choices.fuses_blocks) add_all(&BlockFinder::depthwise_norm);
     if (choices.fuses_blocks) add_all(&BlockFinder::inverted_residual);
     if (choices.fuses_blocks && choices.fuses_mlps) add_all(&BlockFinder::linear_pair);
@@ -93,6 +94,25 @@ class BlockFinder {
 
   // ---- The patterns
 
+  std::optional<Block> patch_norm(const Operation& operation) const {
+    const Layer stem = layer_of(&operation, Form::stem);
+    if (!stem || !stem->only_activates() || stem->activation != "none") return std::nullopt;
+    const Window& window = operation.window;
+    const bool fits = window.size == Shape{4, 4} && window.stride == window.size &&
+                      window.padding == Shape(4, 0) &&
+                      operation.keys.at("width").get<std::int64_t>() % 4 == 0 && stem->outputs % 8 == 0 &&
+                      stem->outputs >= 16 && stem->outputs <= 256;
+    const Layer norm = sole_layer_after(stem->output(), stem->outputs, Form::layer_norm);
+    if (!fits || !norm || norm->operation->has_epilogue()) return std::nullopt;
+
+    Block block = begin_block(graph_, "patch_norm", *stem);
+    add_image_keys(block, *stem);
+    block.step.keys.update({{"patch_size", window.size[0]}, {"filters", stem->outputs}});
+    add_layer(block, *stem, "patch");
+    end_with_norm(block, *norm, "");
+    return block;
+  }
+
   std::optional<Block> depthwise_norm(const Operation& operation) const {
     const Layer filter = filter_of(operation, 1);
     if (!filter || filter->activation != "none" || filter->outputs < 16) return std::nullopt;
@@ -124,7 +144,12 @@ class BlockFinder {
     Json& keys = block.step.keys;
     keys["channels"] = first.inputs;
     add_filter_keys(block, filter);
-    if (is_stem) add_stem_keys(block, first);
+    if (const Window& window = first.operation->window; is_stem) {
+      add_image_keys(block, first);
+      keys.update({{"stem_size", window.size[0]},
+                   {"stem_stride", window.stride[0]},
+                   {"stem_padding", shortest(window.padding)}});
+    }
     keys.update(expand ? Json{{"hidden", filter.outputs}} : Json{{"expand", false}});
     keys["activation"] = filter.activation;
     if (expand) add_layer(block, *expand, "expand");
@@ -158,8 +183,10 @@ class BlockFinder {
     if (!stem || filter.operation->window.size[0] != 3 || filter.outputs > 128) return std::nullopt;
     // A reshape between the two would give the filter other images.
     const Json &before = stem->operation->keys, &after = filter.operation->keys;
-    const bool fits = before.at("batch") == after.at("batch") &&
-                      after.at("width") == stem->operation->window.places(1, before.at("width"));
+    const Window& window = stem->operation->window;
+    const bool fits = window.size[0] <= 4 && window.stride[0] <= 2 &&
+                      before.at("batch") == after.at("batch") &&
+                      after.at("width") == window.places(1, before.at("width"));
     return fits ? stem : std::nullopt;
   }
 

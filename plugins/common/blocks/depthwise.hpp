@@ -20,20 +20,26 @@ struct Window {
   }
 };
 
+inline std::vector<Key> image_keys() {
+  return {half_dtype_key(),
+          {.name = "batch", .type = "integer", .help = "Images", .dynamic = true},
+          {.name = "channels", .type = "integer", .help = "Channels of the input"},
+          {.name = "height", .type = "integer", .help = "Rows of the input"},
+          {.name = "width", .type = "integer", .help = "Columns of the input"}};
+}
+
 inline std::vector<Key> depthwise_keys() {
-  return {
-      half_dtype_key(),
-      {.name = "batch", .type = "integer", .help = "Images", .dynamic = true},
-      {.name = "channels", .type = "integer", .help = "Channels of the input"},
-      {.name = "height", .type = "integer", .help = "Rows of the input"},
-      {.name = "width", .type = "integer", .help = "Columns of the input"},
-      {.name = "filter_size", .type = "integer", .help = "Rows and columns of the depthwise filter"},
-      {.name = "padding",
-       .type = "any",
-       .help = "Zeros around the filter's input: a number, [height, width] or [top, bottom, left, right]. "
-               "By default, half of filter_size",
-       .optional = true},
-      block_overlap_key()};
+  std::vector<Key> keys = image_keys();
+  append(
+      keys,
+      {{.name = "filter_size", .type = "integer", .help = "Rows and columns of the depthwise filter"},
+       {.name = "padding",
+        .type = "any",
+        .help = "Zeros around the filter's input: a number, [height, width] or [top, bottom, left, right]. "
+                "By default, half of filter_size",
+        .optional = true},
+       block_overlap_key()});
+  return keys;
 }
 
 /// From the keys with these names, for images of this `height` and `width`.
@@ -50,7 +56,8 @@ inline Window read_window(const KeyReader& keys, const char* size_key, const cha
     keys.reject(padding_key, fmt::format("must be less than {}; use at most {}", size_key, size - 1));
   const std::int64_t rows = height + sides[0] + sides[1], columns = width + sides[2] + sides[3];
   if (size > std::min(rows, columns))
-    keys.reject(size_key, fmt::format("is larger than the padded input of {} x {}; reduce it", rows, columns));
+    keys.reject(size_key,
+                fmt::format("is larger than the padded input of {} x {}; reduce it", rows, columns));
   return {height,
           width,
           size,

@@ -61,6 +61,12 @@ class LayerByLayer {
         {layer + "_rows", from.name, layer + "_w", layer + "_bias", finish.scale, finish.residual, to.name});
   }
 
+  /// A convolution of x, whose constants are those of a `Stem`.
+  void stem(const std::string& layer, const Values& to, Activation activation) {
+    launch("stem", fmt::format("{}, {}, {}", cuda_type_of(dtype_), to.width, enumerator(activation)), to,
+           {"batch", "x", layer + "_w", layer + "_bias", to.name});
+  }
+
   void depthwise(const Values& from, const Values& to, Activation activation) {
     launch("depthwise",
            fmt::format("{}, {}, {}, {}", cuda_type_of(from.type), cuda_type_of(dtype_), to.width,

@@ -33,15 +33,18 @@ struct NormLayout {
     const Number bands = name("bands", either(columns > 8, 1, either(columns > 4, 2, 4)));
     strip = name("strip", ceil_div(rows, bands));
 
-    // With four bands, an ldmatrix reads two of them. The second must fall in the banks that the first leaves.
+    // With four bands, an ldmatrix reads two of them. The second must fall in the banks that the first
+    // leaves.
     const Number cells = (columns + reach - 1) * (4 * chunks + 1), offset = either(strip > 1, 2, 4);
-    const Number row_bytes = name("row_bytes", 16 * either(bands > 2, round_up(cells - offset, 8) + offset, cells));
+    const Number row_bytes =
+        name("row_bytes", 16 * either(bands > 2, round_up(cells - offset, 8) + offset, cells));
     const Number pair_bytes = name("pair_bytes", 288 * ceil_div(reach * reach, 8) + 16);
     weight_bytes = name("weight_bytes", chunks * (4 * pair_bytes + 32));
     const Number weights_at = name("weights_at", (rows + reach - 1) * row_bytes);
     const Number moments = 32 * rows * columns;
     const Number inbox_at = name("inbox_at", name("statistics_at", weights_at + weight_bytes) + moments);
-    shared_bytes = name("shared_bytes", name("barrier_at", inbox_at + either(cluster > 1, cluster, 0) * moments) + 8);
+    shared_bytes =
+        name("shared_bytes", name("barrier_at", inbox_at + either(cluster > 1, cluster, 0) * moments) + 8);
     min_blocks = name("min_blocks", resident_blocks<Number>(p.gpu, warps, registers, shared_bytes));
   }
 };
@@ -50,7 +53,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
            std::int64_t cluster, std::int64_t warps) {
   const NormLayout<std::int64_t> layout(p, tile_h, tile_w, cluster, warps);
   const std::int64_t reach = reach_of(p), pairs = 4 * layout.chunks, strip = layout.strip;
-  if (strip > most_strip || warps > pairs || layout.shared_bytes > p.gpu.shared_per_block || layout.min_blocks < 1)
+  if (strip > most_strip || warps > pairs || layout.shared_bytes > p.gpu.shared_per_block ||
+      layout.min_blocks < 1)
     return;
   const std::int64_t rows = tile_h / 2, columns = tile_w / 2, window_rows = rows + reach - 1;
   // A stage's warps take their items in rounds, each of which has a latency.
@@ -58,7 +62,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
   double alone = 1000 + (cluster > 1 ? 700 : 0);
   const auto add_stage = [&](std::int64_t items, const Load& item, double latency) {
     load = load + real(items) * item;
-    alone += blended({real(ceil_div(items, warps)) * (item.alone() + latency), real(round_up(items, 4)) * item.together()});
+    alone += blended({real(ceil_div(items, warps)) * (item.alone() + latency),
+                      real(round_up(items, 4)) * item.together()});
   };
   const std::int64_t products = strip * reach * ceil_div(reach, 2), cells = (strip + reach - 1) * reach;
   add_stage(ceil_div((columns + reach - 1) * layout.chunks, 8),
@@ -71,7 +76,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
   add_stage(ceil_div(rows * columns * pairs, 32), {.shared = 6, .issue = 8}, 0);
   add_stage(ceil_div(columns * layout.chunks, 8),
             {.shared = real(10 * rows), .issue = issue_clocks(real(50 + 45 * rows))}, 100);
-  const std::int64_t inputs = std::min(2 * window_rows, p.filter.height) * std::min(tile_w + 2 * reach - 2, p.filter.width);
+  const std::int64_t inputs =
+      std::min(2 * window_rows, p.filter.height) * std::min(tile_w + 2 * reach - 2, p.filter.width);
   const double input_bytes = real(4 * pairs * inputs);
   const std::int64_t blocks = p.batch * layout.tiles * cluster;
   // A block that finds an SM free loads its weights while the previous kernel runs.
@@ -89,19 +95,22 @@ std::optional<Family> fused_family(const Problem& p) {
   const Sizes widths = tile_sides(p.filter.out_width, {1, 2, 4, 8, 16});
   const Sizes clusters = cluster_sizes(p.gpu, p.channels / 8), warps = {4, 8, 12, 16, 24, 32};
   Ranking<Table> ranking;
-  for_each_combination([&](auto... values) { offer(ranking, p, values...); }, heights, widths, clusters, warps);
+  for_each_combination([&](auto... values) { offer(ranking, p, values...); }, heights, widths, clusters,
+                       warps);
   std::vector<Table> start = ranking.best({.most = 8, .leaders = 3});
   if (start.empty()) return std::nullopt;
 
   return Family{
       .name = "fused",
-      .params = {param("TILE_H", heights), param("TILE_W", widths), param("CLUSTER", clusters), param("WARPS", warps)},
+      .params = {param("TILE_H", heights), param("TILE_W", widths), param("CLUSTER", clusters),
+                 param("WARPS", warps)},
       .let = {{"blocks", "batch * tiles_down * tiles_across * CLUSTER"}},
       .macros = NormLayout<Formula>(p, "TILE_H", "TILE_W", "CLUSTER", "WARPS").name.macros,
       .constraints = {{"device_arch >= 80", "it needs mma.sync and cp.async"},
                       {fmt::format("strip <= {}", most_strip), "a lane keeps a strip's outputs in registers"},
                       {"WARPS <= 4 * chunks", "each warp needs a pair of channels"},
-                      {"shared_bytes <= device_shared_memory", "a block's channels of the tile must fit in shared memory"},
+                      {"shared_bytes <= device_shared_memory",
+                       "a block's channels of the tile must fit in shared memory"},
                       {"min_blocks >= 1", "a block must fit in an SM"}},
       .valid_when = tiled_validity("blocks"),
       .start = std::move(start),

@@ -1,9 +1,9 @@
 // A tile's window in shared memory, and the depthwise filter on it. `NormLayout` in family.cpp sizes them.
 //
-// A patch is 2 x 2 pixels. A cell is 16 bytes: one pair of channels of a patch's four pixels. An mma takes two
-// cells as its terms and gives one, so the filter is a convolution of cells, with `reach` of them on a side.
-// The 16 rows of A are slots: each is a column of patches in one of the tile's bands. A slot walks down STRIP
-// patches, and reads each row of cells once.
+// A patch is 2 x 2 pixels. A cell is 16 bytes: one pair of channels of a patch's four pixels. An mma takes
+// two cells as its terms and gives one, so the filter is a convolution of cells, with `reach` of them on a
+// side. The 16 rows of A are slots: each is a column of patches in one of the tile's bands. A slot walks down
+// STRIP patches, and reads each row of cells once.
 #pragma once
 
 #include "common/device/blocks/values.cuh"
@@ -13,7 +13,8 @@ constexpr int patch_rows = TILE_H / 2, patch_columns = TILE_W / 2, tile_patches 
 constexpr int window_rows = patch_rows + reach - 1, window_columns = patch_columns + reach - 1;
 /// An odd number of cells spreads neighbouring patches over the banks.
 constexpr int patch_bytes = 16 * (block_pairs + 1);
-static_assert(ROW_BYTES >= window_columns * patch_bytes && BANDS * patch_columns <= 16, "the host lays out the tile");
+static_assert(ROW_BYTES >= window_columns * patch_bytes && BANDS * patch_columns <= 16,
+              "the host lays out the tile");
 
 /// A chunk is 8 channels. A patch has the first pair of every chunk, then the second, and so on.
 constexpr int next_pair_bytes = 16 * CHUNKS;
@@ -22,8 +23,8 @@ constexpr int next_pair_bytes = 16 * CHUNKS;
 struct PairTaps {
   static constexpr int packets = ceil_div(reach * reach, 8);
 
-  /// A lane's B has one tap for each cell of the reach. Which those are depends only on its channel, and on how
-  /// far its input pixel lies below and to the right of its output pixel: -1, 0 or 1.
+  /// A lane's B has one tap for each cell of the reach. Which those are depends only on its channel, and on
+  /// how far its input pixel lies below and to the right of its output pixel: -1, 0 or 1.
   Chunk taps[packets][18];
   float4 biases;  ///< As a lane's sums.
 };
@@ -38,7 +39,8 @@ struct BlockWeights {
 __global__ void pack_weights(const DTYPE* w, const DTYPE* filter_bias, const DTYPE* scale, const DTYPE* bias,
                              BlockWeights* packed) {
   for_each_in_grid(CLUSTER * block_pairs * 18, [&](int index) {
-    const int rank = index / 18 / block_pairs, pair = index / 18 % block_pairs, kind = index % 18, own = kind % 2;
+    const int rank = index / 18 / block_pairs, pair = index / 18 % block_pairs, kind = index % 18,
+              own = kind % 2;
     const int chunk = pair % CHUNKS, in_chunk = pair / CHUNKS * 2 + own;
     const int channel = 8 * (rank * CHUNKS + chunk) + in_chunk;
     const auto value = [&](const DTYPE* from, bool present = true) {
@@ -48,8 +50,8 @@ __global__ void pack_weights(const DTYPE* w, const DTYPE* filter_bias, const DTY
 #pragma unroll 1
     for (int i = 0; i < 8 * PairTaps::packets; ++i) {
       const unsigned row = i / reach * 2 + kind / 6 - 1, column = i % reach * 2 + kind / 2 % 3 - 1;
-      to.taps[i / 8][kind].at[i % 8] =
-          value(w + (channel * FILTER_SIZE + row) * FILTER_SIZE + column, row < FILTER_SIZE && column < FILTER_SIZE);
+      to.taps[i / 8][kind].at[i % 8] = value(w + (channel * FILTER_SIZE + row) * FILTER_SIZE + column,
+                                             row < FILTER_SIZE && column < FILTER_SIZE);
     }
     if (kind < 4) (&to.biases.x)[kind] = to_float(value(filter_bias + channel));
     if (kind == own) packed[rank].scales[chunk].at[in_chunk] = value(scale + channel);
@@ -67,7 +69,9 @@ struct ChunkColumn {
 
   __device__ int top() const { return pixel / 2; }
   __device__ int left() const { return 2 * patch + pixel % 2; }
-  __device__ char* first_word() const { return shared_memory() + patch * patch_bytes + 16 * chunk + 4 * pixel; }
+  __device__ char* first_word() const {
+    return shared_memory() + patch * patch_bytes + 16 * chunk + 4 * pixel;
+  }
 };
 
 /// The block shares those of so many `Columns` of patches. Eight lanes move a run of global memory.
@@ -90,10 +94,12 @@ __device__ __forceinline__ void load_window(const DTYPE* image, int top, int lef
       Packet<unsigned, 4> words[in_flight];
 #pragma unroll
       for (int i = first; i < smaller(first + in_flight, window_rows); ++i)
-        words[i - first] = load_or_zero<16>(from + i64{2 * i} * WIDTH * CHANNELS, static_cast<unsigned>(row + 2 * i) < rows);
+        words[i - first] =
+            load_or_zero<16>(from + i64{2 * i} * WIDTH * CHANNELS, static_cast<unsigned>(row + 2 * i) < rows);
 #pragma unroll
       for (int i = 4 * first; i < 4 * smaller(first + in_flight, window_rows); ++i)
-        as<unsigned>(own.first_word() + i / 4 * ROW_BYTES + i % 4 * next_pair_bytes) = words[i / 4 - first].at[i % 4];
+        as<unsigned>(own.first_word() + i / 4 * ROW_BYTES + i % 4 * next_pair_bytes) =
+            words[i / 4 - first].at[i % 4];
     }
   });
 }
@@ -111,7 +117,8 @@ class PatchFilter {
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 2 * STRIP; ++i)
-        as<unsigned>(shared_memory() + 16 * pair + write_at_[i % 2] + i / 2 * ROW_BYTES) = outputs[i / 2][i % 2];
+        as<unsigned>(shared_memory() + 16 * pair + write_at_[i % 2] + i / 2 * ROW_BYTES) =
+            outputs[i / 2][i % 2];
     }
   }
 
@@ -127,20 +134,23 @@ class PatchFilter {
     const int kind = (input / 2 - output / 2 + 1) * 6 + (input % 2 - output % 2 + 1) * 2 + own;
     Packet<unsigned, 4> words[PairTaps::packets];
 #pragma unroll
-    for (int i = 0; i < PairTaps::packets; ++i) words[i] = as<Packet<unsigned, 4>>(reinterpret_cast<const char*>(&weights.taps[i][kind]));
+    for (int i = 0; i < PairTaps::packets; ++i)
+      words[i] = as<Packet<unsigned, 4>>(reinterpret_cast<const char*>(&weights.taps[i][kind]));
 #pragma unroll
     for (int i = 0; i < reach * reach; ++i) {
       const unsigned half = i % 2 == 0 ? 0x10 : 0x32;
-      b[i / reach][i % reach] = __byte_perm(words[i / 8].at[i % 8 / 2], 0, own == 0 ? 0x4400 | half : half << 8 | 0x44);
+      b[i / reach][i % reach] =
+          __byte_perm(words[i / 8].at[i % 8 / 2], 0, own == 0 ? 0x4400 | half : half << 8 | 0x44);
     }
   }
 
   /// Adds `Cells` neighbouring cells of one row to the outputs that they reach.
   template <int Cells>
-  __device__ __forceinline__ static void add_cells(float (&sums)[STRIP][4], const char* corner, int row, int column,
-                                                   const unsigned (&b)[reach][reach]) {
+  __device__ __forceinline__ static void add_cells(float (&sums)[STRIP][4], const char* corner, int row,
+                                                   int column, const unsigned (&b)[reach][reach]) {
     unsigned a[2 * Cells];
-    load_matrices(a, corner + row * ROW_BYTES + (column + (Cells == 2 ? lane_index() / 16 : 0)) * patch_bytes);
+    load_matrices(a,
+                  corner + row * ROW_BYTES + (column + (Cells == 2 ? lane_index() / 16 : 0)) * patch_bytes);
 #pragma unroll
     for (int step = larger(row - reach + 1, 0); step < smaller(row + 1, STRIP); ++step) {
       const auto& taps = b[row - step];

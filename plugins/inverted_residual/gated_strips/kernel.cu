@@ -4,7 +4,8 @@
 #include "inverted_residual/strip.cuh"
 
 /// Adds up the warp's columns.
-__device__ __forceinline__ void store_part(float* part, const float (&sums)[LAST_TILES][4], const Strip& strip) {
+__device__ __forceinline__ void store_part(float* part, const float (&sums)[LAST_TILES][4],
+                                           const Strip& strip) {
 #pragma unroll
   for (int i = 0; i < 2 * LAST_TILES; ++i) {
     const auto& tile = sums[i / 2];
@@ -37,5 +38,6 @@ __global__ void __launch_bounds__(block_threads, MIN_BLOCKS)
     for (int tile = 0; tile < LAST_TILES; ++tile) multiply_add<DTYPE>(sums[tile], a, b[tile]);
   });
   if (index <= last)
-    store_part(parts + strip.image * (SQUEEZE * SQUEEZE_PARTS) + strip.number * SPLIT + front.part(), sums, strip);
+    store_part(parts + strip.image * (SQUEEZE * SQUEEZE_PARTS) + strip.number * SPLIT + front.part(), sums,
+               strip);
 }

@@ -3,28 +3,6 @@
 
 constexpr i64 image_pixels = i64{OUT_H} * OUT_W;
 
-#ifdef STEM_SIZE
-template <class Stored, int Hidden>
-__global__ void naive_stem(i64 batch, const Stored* x, const Stored* w, const Stored* bias, Stored* y) {
-  constexpr i64 area = i64{IMAGE_H} * IMAGE_W;
-  for_each_in_grid(batch * HEIGHT * WIDTH * Hidden, [&](i64 task) {
-    const i64 unit = task % Hidden, pixel = task / Hidden;
-    const i64 top = pixel / WIDTH % HEIGHT * STEM_STRIDE - STEM_TOP, left = pixel % WIDTH * STEM_STRIDE - STEM_LEFT;
-    const Stored* image = x + pixel / WIDTH / HEIGHT * area * CHANNELS;
-    float sum = to_float(bias[unit]);
-    for (i64 row = larger<i64>(top, 0); row < smaller<i64>(top + STEM_SIZE, IMAGE_H); ++row) {
-      for (i64 column = larger<i64>(left, 0); column < smaller<i64>(left + STEM_SIZE, IMAGE_W); ++column) {
-        const Stored* taps = w + ((unit * STEM_SIZE + row - top) * STEM_SIZE + column - left) * CHANNELS;
-        const i64 at = row * IMAGE_W + column;
-        for (i64 c = 0; c < CHANNELS; ++c)
-          sum = fmaf(to_float(image[STEM_PLANAR ? c * area + at : at * CHANNELS + c]), to_float(taps[c]), sum);
-      }
-    }
-    y[task] = from_float<Stored>(activate<Activation::ACTIVATION>(sum));
-  });
-}
-#endif
-
 /// Row by row, which keeps each sum short.
 template <int Channels>
 __global__ void naive_mean(i64 batch, const DTYPE* values, float* means) {

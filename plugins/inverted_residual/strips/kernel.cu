@@ -47,7 +47,8 @@ __device__ __forceinline__ void add_and_store_sums(const OutputSums& sums, const
   constexpr int tiles = TILE_H * LAST_TILES;
   const int part = StripFront::part(), first_warp = uniform_warp_index() - part;
   const auto inbox = [&](int from, int tile) -> float4& {
-    return as<float4>(shared_memory() + INBOX_AT + 512 * ((first_warp + from) * tiles + tile) + 16 * lane_index());
+    return as<float4>(shared_memory() + INBOX_AT + 512 * ((first_warp + from) * tiles + tile) +
+                      16 * lane_index());
   };
 #pragma unroll
   for (int tile = 0; tile < tiles; ++tile)

@@ -33,11 +33,11 @@ def images(layer, buffers):
     return buffers.pop("x").reshape(-1, layer["height"], layer["width"], layer["channels"])
 
 
-def stem_patches(layer, buffers):
+def stem_patches(layer, buffers, *geometry):
     """As [batch, height, width, terms]."""
     sides = layer["channels"], layer["height"], layer["width"]
     x = interpreter.images(buffers.pop("x"), layer.get("input_layout", "nhwc"), *sides)
-    patches = interpreter.windows(x, layer["stem_size"], layer["stem_stride"], layer["stem_padding"], 1, 0)
+    patches = interpreter.windows(x, *geometry, 1, 0)
     return patches.transpose(0, 2, 3, 4, 5, 1).reshape(len(x), *patches.shape[2:4], -1)
 
 
@@ -47,7 +47,8 @@ def layer_norm(layer, y, buffers, prefix=""):
 
 
 def inverted_residual(layer, buffers):
-    x = stem_patches(layer, buffers) if "stem_size" in layer else images(layer, buffers)
+    stem = [layer[key] for key in ("stem_size", "stem_stride", "stem_padding") if key in layer]
+    x = stem_patches(layer, buffers, *stem) if stem else images(layer, buffers)
     activate = ACTIVATIONS[layer["activation"]]
     y = activate(linear(x, buffers, "expand")) if layer.get("expand", True) else x
     y = activate(depthwise(layer, y, buffers))
@@ -61,6 +62,11 @@ def inverted_residual(layer, buffers):
 
 def depthwise_norm(layer, buffers):
     return layer_norm(layer, depthwise(layer, images(layer, buffers), buffers), buffers)
+
+
+def patch_norm(layer, buffers):
+    patches = stem_patches(layer, buffers, layer["patch_size"], layer["patch_size"], 0)
+    return layer_norm(layer, linear(patches, buffers, "patch"), buffers)
 
 
 def linear_pair(layer, buffers):
@@ -93,7 +99,7 @@ def norm_linear(layer, buffers):
 
 
 interpreter.PLUGINS |= {
-    each.__name__: each for each in (inverted_residual, depthwise_norm, linear_pair, norm_linear)
+    each.__name__: each for each in (inverted_residual, depthwise_norm, patch_norm, linear_pair, norm_linear)
 }
 
 
@@ -136,20 +142,22 @@ class BlockNetwork(pieces.RandomNetwork):
 
 
 class StemNetwork(pieces.RandomNetwork):
-    """It starts as a MobileNet does, and ends as a stage of ConvNeXt does."""
+    """It has the stems of MobileNet and of ConvNeXt, and ends as a stage of ConvNeXt does."""
 
     def __init__(self, name):
         pieces.Case.__init__(self, name, 21)
         self.shapes, self.widths, self.exact_batch = {}, (8, 16), False
-        shape = [3, *self.sides(2, 7, 10)]
+        shape = [3, 9, 12]
         x = self.keep(self.input([pieces.BATCH, *shape]), shape)
+        patches = self.node("Conv", x, self.weights([16, 3, 4, 4], 48), strides=[4, 4])
         x = self.like(pieces.conv(self, x, 8, 3, 2), "Relu")
         x = self.like(pieces.conv(self, x, 8, 3, groups=8), "Relu")
         x = pieces.convnext(self, pieces.conv(self, x, 16, 1))
+        self.outputs = [self.normalised(patches), self.normalised(x)]
+
+    def normalised(self, x):
         x = self.node("Transpose", x, perm=[0, 2, 3, 1])
-        self.outputs = [
-            self.node("LayerNormalization", x, self.weights([16]), self.weights([16]), epsilon=0.1)
-        ]
+        return self.node("LayerNormalization", x, self.weights([16]), self.weights([16]), epsilon=0.1)
 
 
 class Blocks(unittest.TestCase):
@@ -209,6 +217,7 @@ class Blocks(unittest.TestCase):
         self.assertEqual(
             [(layer["plugin"], layer.get("stem_size"), "norm" in layer) for layer in layers],
             [
+                ("patch_norm", None, False),
                 ("depthwise_norm", None, False),
                 ("inverted_residual", 3, False),
                 ("linear_pair", None, False),

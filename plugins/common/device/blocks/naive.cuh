@@ -20,6 +20,30 @@ __global__ void naive_linear(i64 rows, const In* x, const Weight* w, const Weigh
   });
 }
 
+#ifdef STEM_SIZE
+template <class Stored, int Filters, Activation Kind>
+__global__ void naive_stem(i64 batch, const Stored* x, const Stored* w, const Stored* bias, Stored* y) {
+  constexpr i64 area = i64{IMAGE_H} * IMAGE_W;
+  for_each_in_grid(batch * STEM_H * STEM_W * Filters, [&](i64 task) {
+    const i64 unit = task % Filters, pixel = task / Filters;
+    const i64 top = pixel / STEM_W % STEM_H * STEM_STRIDE - STEM_TOP,
+              left = pixel % STEM_W * STEM_STRIDE - STEM_LEFT;
+    const Stored* image = x + pixel / STEM_W / STEM_H * area * CHANNELS;
+    float sum = to_float(bias[unit]);
+    for (i64 row = larger<i64>(top, 0); row < smaller<i64>(top + STEM_SIZE, IMAGE_H); ++row) {
+      for (i64 column = larger<i64>(left, 0); column < smaller<i64>(left + STEM_SIZE, IMAGE_W); ++column) {
+        const Stored* taps = w + ((unit * STEM_SIZE + row - top) * STEM_SIZE + column - left) * CHANNELS;
+        const i64 at = row * IMAGE_W + column;
+        for (i64 c = 0; c < CHANNELS; ++c)
+          sum =
+              fmaf(to_float(image[STEM_PLANAR ? c * area + at : at * CHANNELS + c]), to_float(taps[c]), sum);
+      }
+    }
+    y[task] = from_float<Stored>(activate<Kind>(sum));
+  });
+}
+#endif
+
 #ifdef FILTER_SIZE
 template <class In, class Weight, int Channels, Activation Kind>
 __global__ void naive_depthwise(i64 batch, const In* x, const Weight* w, const Weight* bias, Weight* y) {

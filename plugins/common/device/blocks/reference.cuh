@@ -30,6 +30,32 @@ __global__ void linear_reference(Index rows,
   }
 }
 
+#ifdef STEM_SIZE
+template <class Stored, int Filters, Activation Kind>
+__global__ void stem_reference(Index batch,
+                               const Stored* x,     // [batch, IMAGE_H, IMAGE_W, CHANNELS], or nchw
+                               const Stored* w,     // [Filters, STEM_SIZE, STEM_SIZE, CHANNELS]
+                               const Stored* bias,  // [Filters]
+                               float* y) {          // [batch, STEM_H, STEM_W, Filters]
+  for (Index task = thread_index(); task < batch * STEM_H * STEM_W * Filters; task += thread_count()) {
+    const Index unit = task % Filters, column = task / Filters % STEM_W;
+    const Index row = task / Filters / STEM_W % STEM_H, image = task / Filters / STEM_W / STEM_H;
+    double sum = widen(bias[unit]);
+    for (Index tap = 0; tap < STEM_SIZE * STEM_SIZE; ++tap) {
+      const Index in_row = row * STEM_STRIDE + tap / STEM_SIZE - STEM_TOP;
+      const Index in_column = column * STEM_STRIDE + tap % STEM_SIZE - STEM_LEFT;
+      if (in_row < 0 || in_row >= IMAGE_H || in_column < 0 || in_column >= IMAGE_W) continue;
+      for (Index c = 0; c < CHANNELS; ++c) {
+        const Index at = STEM_PLANAR ? ((image * CHANNELS + c) * IMAGE_H + in_row) * IMAGE_W + in_column
+                                     : ((image * IMAGE_H + in_row) * IMAGE_W + in_column) * CHANNELS + c;
+        sum += widen(x[at]) * widen(w[(unit * STEM_SIZE * STEM_SIZE + tap) * CHANNELS + c]);
+      }
+    }
+    y[task] = rounded_as<Stored>(activate(Kind, sum));
+  }
+}
+#endif
+
 #ifdef FILTER_SIZE
 /// y = activation(depthwise(x, w) + bias), rounded as the weights are.
 template <class In, class Weight, int Channels, Activation Kind>

@@ -1,0 +1,1 @@
+tilesmith_plugin(patch_norm FAMILIES naive fused)
