@@ -45,7 +45,9 @@ class GpuBackend(unittest.TestCase):
         self.enterContext(torch.no_grad())
         # Two trials may lose to PyTorch, which is not what these tests are about.
         time_us, times = part.trial.time_us, iter([1, 10] * 99)
-        self.enterContext(mock.patch.object(part.trial, "time_us", lambda *a: time_us(*a) * 0 + next(times)))
+        self.enterContext(
+            mock.patch.object(part.trial, "time_us", lambda *a, **k: time_us(*a, **k) * 0 + next(times))
+        )
         self.enterContext(mock.patch.object(part.memory, "remember"))
         self.logs = self.enterContext(self.assertLogs("tilesmith", logging.INFO))
         self.use(Net())
