@@ -37,13 +37,13 @@ std::optional<TensorId> add_attention(Builder& build, Attention attention) {
   const auto& [q, k, v, matrices, own_heads, length, key_length, key_size, value_size, scale, is_causal,
                bias] = attention;
   const Graph& graph = build.graph();
-  // Zeros fill the narrower heads, and those that the fast kernels could not take. A cache has no room for
-  // them.
-  const std::int64_t packet = graph.tensors[v.tensor].dtype == "f32" || graph.past ? 1 : kHeadPacket;
-  const std::int64_t head_size = (std::max(key_size, value_size) + packet - 1) / packet * packet;
   for (Use* factor : {&attention.q, &attention.k})
     *factor = graph.source(*factor, [&](double by) { return by > 0 && (attention.scale *= by, true); });
   attention.v = graph.source(v, [](double by) { return by == 1; });
+  // Zeros fill the narrower heads, and those that the fast kernels could not take. A cache has no room for
+  // them.
+  const std::int64_t packet = build.dtype() == "f32" || graph.past ? 1 : kHeadPacket;
+  const std::int64_t head_size = (std::max(key_size, value_size) + packet - 1) / packet * packet;
   if (head_size > kLargestHead || !(scale > kLeastScale && scale < kMostScale)) return std::nullopt;
 
   // The plugin keeps a token's heads together. Heads that a caller gives apart can stay so, as more items.

@@ -15,6 +15,7 @@ class Builder {
   /// The operations that follow are named after `name`, and give tensors of this type.
   void begin(std::string name, std::string dtype);
 
+  const std::string& dtype() const { return dtype_; }
   Graph& graph() { return graph_; }
   const Graph& graph() const { return graph_; }
   Shape shape(TensorId x) const { return graph_.tensors[x].shape; }

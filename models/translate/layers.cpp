@@ -3,6 +3,7 @@
 #include "core/base/lists.hpp"
 #include "models/graph/attention.hpp"
 #include "models/quantised.hpp"
+#include "models/rounding.hpp"
 #include "models/translate/translator.hpp"
 
 namespace tilesmith::importing {
@@ -58,6 +59,35 @@ TensorId pool(Translator& t) {
   return t.build.pool(x, window, keys, to);
 }
 
+/// PyTorch's plain attention widens 16-bit values to f32, and narrows its result again. The 16-bit kernels
+/// add up in f32 too, and are far faster. Gives that narrow type, if the model does this.
+std::optional<std::string> type_around(const Translator& t, const graph::Attention& attention) {
+  const Network& network = t.items.network();
+  const Node* reader = network.sole_reader(t.node.output());
+  while (reader != nullptr &&
+         (reader->op == "Reshape" || reader->op == "Transpose" || reader->op == "Identity"))
+    reader = network.sole_reader(reader->output());
+  if (reader == nullptr || reader->op != "Cast") return std::nullopt;
+  const std::string& dtype = network.tensor(reader->output()).dtype;
+  const graph::Graph& graph = t.build.graph();
+  const auto is_narrow = [&](const graph::Use& use) {
+    const graph::Tensor& source = graph.tensors[graph.source(use, [](double) { return true; }).tensor];
+    const auto is_exact = [&](float value) { return rounded_to(dtype, value) == value; };
+    return source.constant ? std::ranges::all_of(source.constant->values, is_exact) : source.dtype == dtype;
+  };
+  const bool fits = (dtype == "f16" || dtype == "bf16") && is_narrow(attention.q) && is_narrow(attention.k) &&
+                    is_narrow(attention.v) && std::ranges::all_of(attention.bias.inputs, is_narrow);
+  return fits ? std::optional(dtype) : std::nullopt;
+}
+
+std::optional<TensorId> add_narrowest(Translator& t, const graph::Attention& attention) {
+  const std::optional<std::string> dtype = type_around(t, attention);
+  if (!dtype) return graph::add_attention(t.build, attention);
+  std::optional<TensorId> y;
+  t.build.in_type(*dtype, [&] { return (y = graph::add_attention(t.build, attention)).value_or(0); });
+  return y;
+}
+
 TensorId multiply(Translator& t, TensorId a, TensorId b) {
   constexpr std::int64_t kMostTerms = 1 << 24;
   const Shape left = t.build.shape(a), right = t.build.shape(b);
@@ -66,7 +96,7 @@ TensorId multiply(Translator& t, TensorId a, TensorId b) {
     return t.build.values(factor) != nullptr && count_of(sides, 0, sides.size() - 2) == 1;
   };
   if (const auto attention = graph::find_attention(t.build, a, b)) {
-    if (const std::optional<TensorId> y = graph::add_attention(t.build, *attention)) {
+    if (const std::optional<TensorId> y = add_narrowest(t, *attention)) {
       Shape sides =
           graph::broadcast_shape({{left.begin(), left.end() - 2}, {right.begin(), right.end() - 2}});
       sides.insert(sides.end(), {attention->length, attention->value_size});

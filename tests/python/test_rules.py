@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from stand_ins import Seen, on_the_cpu
 from tilesmith.backend import backend
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 torch.manual_seed(0)
 CHANNELS, SIDE = 8, 6
@@ -186,6 +187,19 @@ class Rules(unittest.TestCase):
                 )
             (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
             self.assertEqual((layer["head_size"], layer["packed"]), (head_size, True))
+
+    def test_pytorchs_plain_attention_stays_in_16_bits(self):
+        dense = nn.Linear(CHANNELS, 24).half()
+
+        def attend(x):
+            q, k, v = dense(x.flatten(2).mT).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4)
+            return F.scaled_dot_product_attention(q, k, v, x.flatten(2)[:, :1, None] > -0.5)
+
+        with on_the_cpu(), self.assertNoLogs("tilesmith", "WARNING"), sdpa_kernel(SDPBackend.MATH):
+            model, x = Chain(attend).half(), torch.randn(2, 3, SIDE, SIDE).half()
+            torch.testing.assert_close(torch.compile(model, backend=backend)(x), model(x), rtol=0, atol=2e-3)
+        (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
+        self.assertEqual((layer["dtype"], layer["head_size"], layer["packed"]), ("f16", 8, True))
 
     def test_random_chains(self):
         draw = random.Random(os.environ.get("TILESMITH_IMPORT_SEED", "0"))
