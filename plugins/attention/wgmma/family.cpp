@@ -104,8 +104,7 @@ std::optional<Family> wgmma_family(const Problem& p) {
                  {"KEYS", t.keys},
                  {"SCHEDULE", t.schedule},
                  {"STAGES", t.stages},
-                 {"Q_STAGES", t.q_stages},
-                 {"LINGER", 0}},
+                 {"Q_STAGES", t.q_stages}},
                 clocks_of(p, t, layout.steps), {t.consumers, t.blocks, std::min<std::int64_t>(t.schedule, 1)},
                 t.keys + t.schedule);
   };
@@ -126,12 +125,10 @@ std::optional<Family> wgmma_family(const Problem& p) {
   Family family = {
       .name = "wgmma",
       .params = {param("CONSUMERS", counts), param("BLOCKS", counts), param("KEYS", keys),
-                 param("SCHEDULE", schedules), param("STAGES", counts), param("Q_STAGES", q_stages),
-                 param("LINGER", p.overlap ? Sizes{0, 1000, 2000} : Sizes{0})},
+                 param("SCHEDULE", schedules), param("STAGES", counts), param("Q_STAGES", q_stages)},
       .let = {{"tiles", "batch * heads * ceil_div(length, 64 * CONSUMERS)"},
-              {"blocks", "max(min(tiles, BLOCKS * device_sms), device_sms if LINGER > 0 else 0)"}},
-      .constraints = {{"device_arch == 90", "only Hopper has wgmma"},
-                      {"LINGER == 0 or tiles < device_sms", "only free SMs need holding"}},
+              {"blocks", "min(tiles, BLOCKS * device_sms)"}},
+      .constraints = {{"device_arch == 90", "only Hopper has wgmma"}},
       .valid_when = {packet_alignment(), {"tiles < 2**31", "tiles are counted in 32 bits"}},
       .start = ranking.best({.most = 6, .most_slowdown = 1.4, .leaders = 2, .skips_twins = true}),
       .scratch = {map("q", "64 * CONSUMERS"), map("k", "KEYS"), map("v", "KEYS")},

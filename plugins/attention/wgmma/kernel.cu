@@ -202,8 +202,6 @@ __global__ void __launch_bounds__(THREADS, BLOCKS)
     attention_wgmma(i64 batch, int length, const __grid_constant__ TensorMap q,
                     const __grid_constant__ TensorMap k, const __grid_constant__ TensorMap v,
                     const MaskByte* mask, const Element* bias, Element* y) {
-  if (LINGER > 0 && blockIdx.x >= batch * HEADS * ceil_div(length, 64 * CONSUMERS))
-    return hopper::hold_sm(LINGER);
   const hopper::Roles<CONSUMERS, TRADED_REGISTERS, CONSUMERS == 2 ? 40 : 32> roles;
   if (roles.is_producer()) {
     q.prefetch();

@@ -96,7 +96,6 @@ void add_product(Family& family, const Problem& p, const Options& options) {
                      {"m", "a_map", "b_map", "a", "b", "finish", output, has_map_of_c ? "c_map" : output,
                       options.can_stage_operand ? "operand_map" : output},
                      p.overlap || repacks_in_call(p)));
-  add_lingering(family, family.launches.back(), options);
 }
 
 /// With so few columns, the time is that of reading A. Memory is quickest if a stage takes a long run of each
@@ -142,6 +141,11 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
   if (!reads_in_place(p)) add_repacking(family, p, options);
   if (parts.front() > 1) family.scratch.push_back(parts_workspace());
   add_product(family, p, options);
+  if (options.is_brief) {
+    family.params.push_back({"WHOLE_SM", {false, true}});
+    for (Table& start : family.start) start.emplace_back("WHOLE_SM", false);
+    family.launches.back().shared_memory = "max(shared_bytes, device_shared_memory // 2 if WHOLE_SM else 0)";
+  }
   if (parts.front() > 1) add_sum_of_parts(family, p);
   return family;
 }

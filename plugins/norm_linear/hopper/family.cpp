@@ -10,6 +10,9 @@ namespace {
 
 constexpr std::int64_t channels_of_a_warp = 1024, most_channels = 16 * channels_of_a_warp;
 
+/// After the product's shared memory, `folded` keeps the factors of two tiles' rows.
+constexpr std::int64_t factor_bytes = 2 * 64 * sizeof(float);
+
 /// It has a column for each sum. Pairs come in whole runs.
 hopper::Product product_of(const Problem& p, bool folds) {
   hopper::Product product{};
@@ -20,7 +23,7 @@ hopper::Product product_of(const Problem& p, bool folds) {
   product.batch_count = 1;
   product.transpose_b = product.bias = product.b.is_padded = product.preloads_b = true;
   product.is_in_chain = p.overlap;
-  product.has_spare_warps = folds && p.keeps_norm;
+  if (folds) product.spare_warps = p.keeps_norm ? "2 + MOMENT_WARPS" : "MOMENT_WARPS";
   product.activation = p.activation;
   return product;
 }
@@ -70,11 +73,25 @@ void add_two_launches(Family& family, const Problem& p, const hopper::Product& p
                      hopper::product_launch("norm_linear_wgmma", product_arguments(p), /*overlap=*/true)};
 }
 
+/// Adds the choices of who finds the rows' moments, and how often.
+void add_moments(Family& family, const Problem& p, const hopper::Product& product) {
+  constexpr std::int64_t tall_band = 64;
+  std::ranges::find(family.params, "BAND", &Param::name)->values.emplace_back(tall_band);
+  family.params.push_back({"MOMENT_WARPS", {0, 4, 8}});
+  family.constraints.push_back({"MOMENT_WARPS == 0 or (BLOCK_M <= 64 and CONSUMERS == 1 and BLOCK_N <= 128)",
+                                "more warps leave registers only for one small consumer"});
+  for (Table& start : family.start) {
+    const auto of = [&](const char* name) { return value_of(start, name); };
+    const bool is_small = of("BLOCK_M") <= 64 && of("BLOCK_N") <= 128;
+    const std::int64_t rows = ceil_div(p.batch, of("BLOCK_M") * of("CLUSTER_M"));
+    const std::int64_t tiles = rows * of("CLUSTER_M") * ceil_div(product.n, of("BLOCK_N"));
+    if (rows > 8 && tiles > p.gpu.sms)
+      std::ranges::find(start, "BAND", &Table::value_type::first)->second = tall_band;
+    start.emplace_back("MOMENT_WARPS", is_small ? 8 : 0);
+  }
+}
+
 void add_folded_launch(Family& family, const Problem& p, const hopper::Product& product, bool has_map_of_y) {
-  std::ranges::find(family.params, "BAND", &Param::name)->values.emplace_back(64);
-  family.params.push_back({"MOMENTS_BY_MMA", {false, true}});
-  family.params.push_back({"MOMENTS_LATE", {false, true}});
-  for (Table& start : family.start) append(start, {{"MOMENTS_BY_MMA", false}, {"MOMENTS_LATE", true}});
   family.macros.emplace_back("has_map_of_y", has_map_of_y);
   family.scratch.push_back(map_of_rows(product, "x"));
   if (has_map_of_y) {
@@ -85,6 +102,7 @@ void add_folded_launch(Family& family, const Problem& p, const hopper::Product& 
   std::vector<std::string> args = product_arguments(p);
   append(args, {buffer_if(has_map_of_y, "y_map"), "x", "scale", "bias", buffer_if(p.keeps_norm, "h")});
   family.launches = {hopper::product_launch("norm_linear_folded", args, p.overlap)};
+  family.launches.front().shared_memory = fmt::format("shared_bytes + {}", factor_bytes);
 }
 
 std::optional<Family> describe_product(const Problem& p, bool folds) {
@@ -93,6 +111,8 @@ std::optional<Family> describe_product(const Problem& p, bool folds) {
   hopper::Options options = hopper::options_of(product);
   if (p.has_pairs()) options.stores = {"direct"};
   if (folds) options.splits = {1};
+  options.starts_ping_pong =
+      !folds;  // Its consumer would leave the tensor cores idle while it reads its rows.
   const auto starts = hopper::choose_starts(product, options, p.gpu, {.most = 16, .most_of_a_kind = 2});
   if (starts.empty()) return std::nullopt;
 
@@ -113,14 +133,15 @@ std::optional<Family> describe_product(const Problem& p, bool folds) {
       .start = starts,
       .scratch = {null_pointer("nothing")}};
   hopper::add_tiling(family, product);
-  hopper::add_shared_memory(family, product, options);
+  hopper::add_shared_memory(family, product, options,
+                            fmt::format("device_shared_memory - {}", folds ? factor_bytes : 0));
   add_packing(family, p, product);
   if (folds) {
+    add_moments(family, p, product);
     add_folded_launch(family, p, product, options.stores.front() == "tma");
   } else {
     add_two_launches(family, p, product);
   }
-  hopper::add_lingering(family, family.launches.back(), options);
   return family;
 }
 

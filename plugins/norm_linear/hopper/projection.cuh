@@ -9,15 +9,16 @@ struct Projection : hopper::ProductDefaults {
   using Element = DTYPE;
   using Out = DTYPE;
   using Finish = Select<HAS_PAIRS, PairOperands, Epilogue<DTYPE>>::Type;
-  static constexpr int n = N, k = K, pitch = N, axes_of_a = 2, linger = LINGER;
+  static constexpr int n = N, k = K, pitch = N, axes_of_a = 2;
   static constexpr bool preloads_b = true;
 };
 
-/// The sum of `value` over each `Lanes` neighbouring lanes.
-template <int Lanes = 32>
+/// The sum of `value` over each `Lanes` lanes that lie so far `Apart`.
+template <int Lanes = 32, int Apart = 1>
 __device__ __forceinline__ float sum_of_lanes(float value) {
 #pragma unroll
-  for (int distance = 1; distance < Lanes; distance *= 2) value += __shfl_xor_sync(~0U, value, distance);
+  for (int distance = Apart; distance < Lanes * Apart; distance *= 2)
+    value += __shfl_xor_sync(~0U, value, distance);
   return value;
 }
 

@@ -60,10 +60,9 @@ struct Consumer {
           start_quarter(sums[slab], slab, i / 4, i % 4, step > 0 || i > 0);
       }
       end_wgmma_group();
-      if constexpr (!RowScales::reads_late) scales.read(ring.at(position), group);
       wait_for_wgmma_groups<1>();
       if (step > 0) release(running);
-      if constexpr (RowScales::reads_late) scales.read(ring.at(position), group);
+      scales.read(ring.at(position), group);
     }
     on_last_start();
     finish_wgmma_groups(sums);

@@ -50,17 +50,14 @@ struct ProductDefaults {
   /// What a consumer makes of each stage of a 16-bit A besides its products, and then does to a tile's sums.
   template <class P>
   struct RowScales {
-    static constexpr bool reads_late = false;
     __device__ void begin(int /*first_row*/) const {}
     __device__ void read(SharedAddress /*stage*/, int /*group*/) const {}
     __device__ void apply(typename P::SlabSums (&)[P::slabs]) const {}
   };
 
-  /// The last two warps of the block neither load nor multiply, and call `run_product`'s `aside` instead.
-  static constexpr bool has_spare_warps = false;
-
-  /// If not 0, the grid may have blocks without a tile, which `hold_sm` for so many clocks.
-  static constexpr int linger = 0;
+  /// Warps after the two producers', which call `run_product`'s `aside(index, ring, schedule)`. Of these, the
+  /// `watching_warps` read and release each stage, as a consumer's do.
+  static constexpr int spare_warps = 0, watching_warps = 0;
 };
 
 template <class Product, class Tiling>

@@ -25,7 +25,6 @@ struct Producer {
 #pragma unroll 1
     for (int step = 0; step < preloaded_steps; ++step, position.advance())
       fill<Loads::b>(position, tile, step);
-    if constexpr (P::prefetch > 0 && !P::b_is_sliced) prefetch_rest_of_b(tile);
   }
 
   __device__ __forceinline__ void prefetch_a(Tile tile) const {
@@ -54,16 +53,6 @@ struct Producer {
   }
 
  private:
-  /// Asks L2 for up to `prefetch` slices that the ring has no room for yet.
-  __device__ __forceinline__ void prefetch_rest_of_b(Tile tile) const {
-    static_assert(P::b_is_k_major && P::lines_of_b == 1, "a box is a run of B's rows");
-    constexpr int first = preloaded_steps * P::stage_slices;
-    const int column = tile.column + schedule.in_m * (P::block_n / P::cluster_m);
-#pragma unroll 1
-    for (int slice = first; slice < smaller(first + P::prefetch, P::steps * P::stage_slices); ++slice)
-      b.prefetch({tile.term + slice * SliceB::terms, column, tile.matrix});
-  }
-
   /// The thread that loads B announces the bytes of both.
   template <Loads What>
   __device__ __forceinline__ void fill(Position position, Tile tile, int step) const {

@@ -37,7 +37,6 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
                                             Aside aside = {}) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
   const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m)), matrices};
-  if (P::linger > 0 && !schedule.is_inside(0)) return hold_sm(P::linger);
   const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
   const Producer<P> producer{a, b, ring, schedule};
   const int warp = block.warp;
@@ -48,7 +47,8 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     if constexpr (P::store == Store::tma) map_of_c.prefetch();
     if constexpr (P::staged_tiles > 0) map_of_operand.prefetch();
   };
-  block.set_up(prefetch_maps, [&](int readers) { ring.init(readers * Schedule<P>::partners); });
+  block.set_up(prefetch_maps,
+               [&](int readers) { ring.init((readers + P::watching_warps) * Schedule<P>::partners); });
   const Tile first = warp > 0 ? schedule.tile(0) : Tile{};  // For the producer, while it waits anyway.
   if (P::prefetch > 0 && !P::preloads_b && warp > 0 && warp < 4)
     prefetch_b<P>(plain_b, first, threadIdx.x - 32, 96);
@@ -68,8 +68,8 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
     if (block.is_producer())
       producer.template run<P::preloads_b ? Loads::a : Loads::both>(first, after_loads);
     if (P::preloads_b && block.is_producer(1)) producer.template run<Loads::b>(first, after_loads);
-    if constexpr (P::has_spare_warps) {
-      if (warp >= 4 * P::consumers + 2) aside(warp % 2);
+    if constexpr (P::spare_warps > 0) {
+      if (warp >= 4 * P::consumers + 2) aside(warp - 4 * P::consumers - 2, ring, schedule);
     }
   };
   block.play(load, [&] {

@@ -1,7 +1,6 @@
 // The warps of a Hopper block: `Consumers` warpgroups that multiply, and after them those that load.
 #pragma once
 
-#include "common/device/overlap.cuh"
 #include "common/device/wgmma.cuh"
 
 namespace hopper {
@@ -33,13 +32,5 @@ struct Roles {
     }
   }
 };
-
-/// All that a block without work does. The next kernel's blocks start early, and would crowd onto any SM that
-/// is free by then. So this one keeps its place until they have spread over all SMs.
-__device__ __forceinline__ void hold_sm(unsigned clocks) {
-  wait_for_previous_kernel();
-  const unsigned start = clock();
-  while (threadIdx.x == 0 && static_cast<unsigned>(clock()) - start < clocks) __nanosleep(50);
-}
 
 }  // namespace hopper

@@ -29,10 +29,9 @@ struct Schedule {
   __device__ unsigned place(unsigned turn) const {
     return blockIdx.x / P::cluster_size + turn * (gridDim.x / P::cluster_size);
   }
-  __device__ bool is_inside(unsigned turn) const {
-    return place(turn) < rows * columns * matrices * P::parts;
+  __device__ bool has(unsigned turn) const {
+    return P::persistent ? place(turn) < rows * columns * matrices * P::parts : turn == 0;
   }
-  __device__ bool has(unsigned turn) const { return P::persistent ? is_inside(turn) : turn == 0; }
 
   __device__ Tile tile(unsigned turn) const {
     const auto [output, row, column] = tile_at<P::band, columns, is_one_matrix>(place(turn), rows);

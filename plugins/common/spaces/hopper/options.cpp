@@ -8,7 +8,7 @@ Options options_of(const Product& p, const Sizes& parts) {
                   .reads_b_once = p.m <= 256,
                   .can_stage_operand = p.epilogue.large_operands() > 0 && parts.front() == 1 &&
                                        p.n * size_of(p.out_dtype) % 16 == 0,
-                  .is_brief = p.is_in_chain && size_of(p.dtype) == 2 && p.a.is_k_major && p.b.is_k_major &&
+                  .is_brief = p.is_in_chain && size_of(p.dtype) == 2 && p.m > 32 && p.m <= 256 &&
                               real(p.batch_count) * real(p.m) * real(p.n) * real(p.k) <= most_brief_products,
                   .line_terms = 128 / size_of(p.dtype),
                   .stored_bytes = parts.front() == 1 ? size_of(p.out_dtype) : 4,
@@ -18,10 +18,6 @@ Options options_of(const Product& p, const Sizes& parts) {
   options.heights =
       up_to_covering(p.m <= 32 && p.a.is_k_major ? Sizes{16, 32} : Sizes{64, 128, 192, 256}, p.m);
   options.prefetches = options.reads_b_once && !p.b.is_padded && !p.preloads_b ? Sizes{0, 2, 4, 8} : Sizes{0};
-  if (options.is_brief) {
-    options.prefetches = {0, 32};
-    if (p.m > 32 && p.m <= 256) options.heights.insert(options.heights.begin(), 32);
-  }
   for (std::int64_t width = 16; width <= 256 && width - 16 < p.n; width += 16)
     options.widths.push_back(width);
   // Rows that start within a sector may be better off with the longer runs of "realigned".

@@ -17,10 +17,10 @@ struct Reading {
 /// of C.
 struct Product : Matmul {
   Reading a, b;
-  bool c_has_three_axes = true;  ///< As the stores by TMA need.
-  bool preloads_b = false;       ///< Which takes a second producer warp.
-  bool has_spare_warps = false;  ///< Two more, for other work.
-  bool is_in_chain = false;      ///< It preloads B, and the kernel after it may want to do the same.
+  bool c_has_three_axes = true;   ///< As the stores by TMA need.
+  bool preloads_b = false;        ///< Which takes a second producer warp.
+  std::string spare_warps = "0";  ///< An expression. With traded registers there are always two.
+  bool is_in_chain = false;       ///< It is a linear layer that overlaps the kernel before it.
 
   /// An f32 is multiplied as tf32 pairs, and B then has two lines for each line of terms.
   bool has_pairs() const { return dtype == DType::f32; }
@@ -33,7 +33,8 @@ struct Options {
   bool a_straddles_lines, b_straddles_lines;  ///< Its rows are no multiple of 128 bytes.
   bool reads_b_once;                          ///< Or could, since one cluster can have all rows.
   bool can_stage_operand;                     ///< The epilogue has a large one, and TMA can address it.
-  bool is_brief;  ///< In a chain, and so small that its start and its end take as long as its products.
+  bool is_brief;  ///< In a chain, with a few tiles of rows, and so small that latency sets its time.
+  bool starts_ping_pong = true;
   std::int64_t line_terms;
   std::int64_t stored_bytes;  ///< Of an element of C, or of a part's sums.
   Sizes heights, widths, splits, parts, prefetches;

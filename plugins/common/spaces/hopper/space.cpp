@@ -36,10 +36,6 @@ std::vector<Param> parameters(const Product& p, const Options& options) {
       {"BAND", {1, 4, 8, 16}},
       param("PREFETCH", options.prefetches),
       {"EVICT_B", options.reads_b_once ? std::vector<Value>{false, true} : std::vector<Value>{false}}};
-  if (options.is_brief) {
-    std::ranges::find(params, "STAGES", &Param::name)->values.emplace_back("half");
-    params.push_back({"LINGER", {0, 1000, 2000}});
-  }
   // It comes before the parameters whose constraints depend on it.
   if (options.can_stage_operand)
     params.insert(std::ranges::find(params, "STAGES", &Param::name), {"OPERAND_STAGES", {0, 1, 2}});
@@ -56,13 +52,11 @@ void add_schedule(Family& family, const Product& p) {
           {"resident_clusters",
            "max(1, (device_sms if cluster_size <= 2 else device_sms * 10 // 11) // cluster_size)"},
           {"rounds", "ceil_div(cluster_tiles, resident_clusters)"}});
-  append(
-      family.macros,
-      {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
-       {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
-       {"threads", fmt::format("128 * CONSUMERS + (128 if trades_registers else {})", p.has_spare_warps ? 128
-                                                                                      : p.preloads_b    ? 64
-                                                                                                     : 32)}});
+  append(family.macros,
+         {{"steps", "ceil_div(k, BLOCK_K * SPLITS * PARTS)"},
+          {"trades_registers", "CONSUMERS > 1 and sum_registers > 80"},
+          {"threads", fmt::format("128 * CONSUMERS + (128 if trades_registers else 32 * ({} + {}))",
+                                  p.preloads_b ? 2 : 1, p.spare_warps)}});
 }
 
 void add_tiling(Family& family, const Product& p) {
@@ -98,15 +92,11 @@ void add_shared_memory(Family& family, const Product& p, const Options& options,
                     options.stored_bytes)},
        {"tma_columns", fmt::format("tma_row_bytes // {}", options.stored_bytes)},
        {"most_stages",
-        fmt::format("min(({} - other_bytes) // stage_bytes, 16 if PERSISTENT else max(steps, 2))", budget)},
-       // Each block also takes 1 KiB for the system.
-       {"half_stages", "(device_shared_memory // 2 - 1024 - other_bytes) // stage_bytes"}});
+        fmt::format("min(({} - other_bytes) // stage_bytes, 16 if PERSISTENT else max(steps, 2))", budget)}});
   append(family.macros, {{"store_n", "min(BLOCK_N, 128) if STORE == 'realigned' else tma_columns"},
                          {"staged_tiles", options.can_stage_operand ? Value("OPERAND_STAGES") : Value(0)},
                          {"staged_n", "tma_columns"},
-                         {"ring_stages",
-                          "most_stages if STAGES == 'max' else STAGES if STAGES != 'half' else max(2, "
-                          "min(half_stages, steps))"}});
+                         {"ring_stages", "most_stages if STAGES == 'max' else STAGES"}});
   Formula buffer_bytes = "(min(BLOCK_M // tile_sharers // 16, 4) * CONSUMERS * buffer_bytes)";
   if (options.can_stage_operand) {
     const Formula tile_bytes =
@@ -142,8 +132,7 @@ std::vector<Rule> constraints(const std::vector<Table>& starts) {
        "a cluster that splits k takes one tile, and otherwise that is only a choice if there are more"},
       {"(SPLITS * PARTS - 1) * steps * BLOCK_K < k", "every piece of k should have terms"},
       {"most_stages >= min(3, max(steps, 2))", "three stages must fit in shared memory"},
-      {"STAGES == 'max' or ring_stages < most_stages", "'max' has the most stages that fit and are of use"},
-      {"STAGES != 'half' or half_stages >= min(3, max(steps, 2))", "three stages must fit in half of an SM"},
+      {"STAGES == 'max' or STAGES < most_stages", "'max' has the most stages that fit and are of use"},
       {"LAG == 0 or (tile_sharers > 1 and SPLITS == 1 and LAG < ring_stages <= steps and dtype != 'e4m3')",
        "a consumer can only lag behind another on the same tile, by less than a ring, in a sum that is "
        "longer"},
@@ -179,15 +168,6 @@ Launch product_launch(std::string entry, std::vector<std::string> args, bool ove
           .args = std::move(args),
           .cluster = {"cluster_size"},
           .overlap = overlap};
-}
-
-void add_lingering(Family& family, Launch& product, const Options& options) {
-  if (!options.is_brief) return static_cast<void>(family.macros.emplace_back("linger", 0));
-  family.constraints.push_back(
-      {"LINGER == 0 or (ring_stages <= half_stages and cluster_tiles < device_sms // cluster_size)",
-       "only free SMs need holding, and only if the others have room too"});
-  product.grid = {fmt::format("max({}, device_sms // cluster_size * cluster_size if LINGER > 0 else 0)",
-                              std::get<std::string>(product.grid.front()))};
 }
 
 }  // namespace tilesmith::plugin::hopper

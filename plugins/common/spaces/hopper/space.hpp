@@ -39,7 +39,4 @@ TensorMap map_of_c(const std::string& buffer);
 
 Launch product_launch(std::string entry, std::vector<std::string> args, bool overlap);
 
-/// Defines LINGER. For a brief product, it fills up the grid with blocks that only hold their SMs.
-void add_lingering(Family& family, Launch& product, const Options& options);
-
 }  // namespace tilesmith::plugin::hopper

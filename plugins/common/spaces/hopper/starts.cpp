@@ -28,7 +28,8 @@ class Model {
         const Guess together{height, width, height == 256 ? 2 : ceil_div(height, 64), false};
         const Guess in_turn{height, width, 2, true};
         if (fits_registers(together)) found.push_back(together);
-        if (height <= 128 && !p_.is_scaled() && fits_registers(in_turn) && blocks(in_turn) > gpu_.sms)
+        if (options_.starts_ping_pong && height <= 128 && !p_.is_scaled() && fits_registers(in_turn) &&
+            blocks(in_turn) > gpu_.sms)
           found.push_back(in_turn);
       }
     }
@@ -42,6 +43,8 @@ class Model {
     const bool pieces_fit =
         !g.ping_pong && blocks(g) <= gpu_.sms && (pieces - 1) * steps(g) * options_.line_terms < p_.k;
     const bool swizzles = g.height % (8 * g.cluster_n) == 0 && g.width % (8 * g.cluster_m) == 0;
+    // Its blocks would wait for each other longer than a shared load saves.
+    if (options_.is_brief && g.cluster_m * g.cluster_n > 1) return false;
     return teams_fit && swizzles && g.cluster_size() <= 4 && (pieces == 1 || pieces_fit) && stages(g) >= 3;
   }
 
@@ -84,8 +87,12 @@ class Model {
   Table candidate(const Guess& g) const {
     // Small stages are over too soon to pay for their barriers.
     const std::int64_t line = options_.line_terms, pieces = g.splits * g.parts;
-    const bool doubles =
-        options_.reads_b_once && stages(g, 2) >= 5 && p_.k % (2 * line * pieces) == 0 && steps(g) >= 16;
+    const bool divides = p_.k % (2 * line * pieces) == 0;
+    const bool doubles = options_.is_brief
+                             ? g.height + g.width <= 128 && steps(g) >= 4 && (divides || pieces == 1)
+                             : options_.reads_b_once && stages(g, 2) >= 5 && divides && steps(g) >= 16;
+    // After a split, one warp stores a whole strip, and would wait for TMA again and again.
+    const bool stores_directly = options_.is_brief && g.splits > 1;
     const bool lags = g.consumers > 1 && !g.ping_pong && pieces == 1 && !doubles && !p_.is_scaled() &&
                       stages(g) <= 6 && steps(g) >= 12;
     Table table = {{"BLOCK_M", g.height},
@@ -98,22 +105,17 @@ class Model {
                    {"PARTS", g.parts},
                    {"PERSISTENT", g.splits == 1},
                    {"BLOCK_K", doubles ? 2 * line : line},
-                   {"STORE", options_.stores.front()},
+                   {"STORE", stores_directly ? "direct" : options_.stores.front()},
                    {"STAGES", "max"},
                    {"LAG", lags ? std::min<std::int64_t>(3, stages(g) - 1) : 0},
-                   {"PREFETCH", prefetched_slices(g)},
+                   {"PREFETCH", std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back())},
                    {"BAND", 8},
                    {"EVICT_B", options_.reads_b_once}};
     if (options_.can_stage_operand) table.emplace_back("OPERAND_STAGES", operand_stages(g));
-    if (options_.is_brief) table.emplace_back("LINGER", 0);
     return table;
   }
 
  private:
-  std::int64_t prefetched_slices(const Guess& g) const {
-    if (options_.is_brief) return steps(g) > stages(g) ? options_.prefetches.back() : 0;
-    return std::min<std::int64_t>(g.width <= 64 ? 4 : 2, options_.prefetches.back());
-  }
   bool fits_registers(const Guess& g) const {
     if (p_.has_pairs()) return pairs_fit(g.slabs(), g.width, g.consumers);
     const std::int64_t slabs = g.slabs() + (p_.is_scaled() ? 1 : 0);
