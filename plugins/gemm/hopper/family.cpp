@@ -121,11 +121,25 @@ void add_streaming_start(std::vector<Table>& starts, const Problem& p, const Opt
   starts.insert(starts.begin(), start);
 }
 
+/// A brief product's split may share out the columns of a tile instead of its strips.
+void add_pieces(Family& family, const Options& options) {
+  family.macros.emplace_back("pieces", options.is_brief ? Value("SPLITS if BY_COLUMNS else 1") : Value(1));
+  if (!options.is_brief) return;
+  family.params.push_back({"BY_COLUMNS", {false, true}});
+  family.constraints.push_back({"not BY_COLUMNS or (SPLITS > 1 and BLOCK_N % (16 * SPLITS) == 0)",
+                                "each block of a split takes a multiple of 16 columns"});
+  for (Table& start : family.start) {
+    const std::int64_t splits = value_of(start, "SPLITS");
+    start.emplace_back("BY_COLUMNS", splits > 1 && value_of(start, "BLOCK_N") % (16 * splits) == 0);
+  }
+}
+
 /// Of `gemm/<name>/kernel.cu`, which is built on product.cuh. It searches these counts of `parts` of k.
 std::optional<Family> describe(const Problem& p, const std::string& name, const Sizes& parts) {
   if (!p.on_tensor_cores || parts.empty()) return std::nullopt;
   const Product product = product_of(p);
-  const Options options = options_of(product, parts);
+  Options options = options_of(product, parts);
+  options.stored_width = "(BLOCK_N // pieces)";
   auto starts = choose_starts(product, options, p.gpu, {.most = 24, .most_of_a_kind = 2});
   if (starts.empty()) return std::nullopt;
   add_streaming_start(starts, p, options);
@@ -136,6 +150,7 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
                    .valid_when = {{"alignment >= 16", "TMA needs it"}, numbered_in_32_bits()},
                    .start = starts,
                    .scratch = {finish_argument(p)}};
+  add_pieces(family, options);
   add_tiling(family, product);
   add_shared_memory(family, product, options);
   if (!reads_in_place(p)) add_repacking(family, p, options);

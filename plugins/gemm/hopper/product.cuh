@@ -9,7 +9,7 @@ struct Gemm : hopper::ProductDefaults {
   using Element = DTYPE;
   using Out = OUT_DTYPE;
   using Finish = ::Finish;
-  static constexpr int n = N, k = K, pitch = N, batch_count = BATCH_COUNT;
+  static constexpr int n = N, k = K, pitch = N, batch_count = BATCH_COUNT, pieces = PIECES;
   static constexpr bool a_is_k_major = A_IS_K_MAJOR, b_is_k_major = B_IS_K_MAJOR, preloads_b = PRELOADS_B;
   static constexpr bool prefetches_a = REPACKS_B && !REPACKS_A && A_IS_K_MAJOR;
 };

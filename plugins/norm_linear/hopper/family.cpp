@@ -11,7 +11,7 @@ namespace {
 constexpr std::int64_t channels_of_a_warp = 1024, most_channels = 16 * channels_of_a_warp;
 
 /// After the product's shared memory, `folded` keeps the factors of two tiles' rows.
-constexpr std::int64_t factor_bytes = 2 * 64 * sizeof(float);
+constexpr std::int64_t factor_bytes = sizeof(float) * 2 * 64;
 
 /// It has a column for each sum. Pairs come in whole runs.
 hopper::Product product_of(const Problem& p, bool folds) {

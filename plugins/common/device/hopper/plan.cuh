@@ -58,6 +58,9 @@ struct ProductDefaults {
   /// Warps after the two producers', which call `run_product`'s `aside(index, ring, schedule)`. Of these, the
   /// `watching_warps` read and release each stage, as a consumer's do.
   static constexpr int spare_warps = 0, watching_warps = 0;
+
+  /// See the skeleton's `Pieces`.
+  static constexpr int pieces = 1;
 };
 
 template <class Product, class Tiling>
@@ -86,6 +89,12 @@ struct Plan : Product, Tiling {
                        slice_bytes = SliceA::bytes + lines_of_b * SliceB::bytes;
   using Stages = Ring<Plan::stages, stage_slices * slice_bytes>;
   static_assert(Stages::bytes - slice_bytes + panel_bytes <= Plan::shared_bytes, "too little shared memory");
+};
+
+/// The plan as the epilogue sees it, which is one piece wide.
+template <class P>
+struct PiecePlan : P {
+  static constexpr int block_n = P::block_n / P::pieces;
 };
 
 }  // namespace hopper

@@ -27,8 +27,8 @@ __device__ __forceinline__ void replace_lost_sums(typename P::SlabSums& sums, i6
 /// C is used only by Store::tma, and that of the epilogue's operand only with `staged_tiles`. The producer
 /// calls `after_loads` once it has started its last load. For f32, `factors(matrix, row, column, k)` gives
 /// the factors of a term as they were before they were split.
-template <class P, class OwnWriter = Writer<P>, class MapOfC, class Callback, class MapOfOperand = int,
-          class Factors = int, class Aside = int>
+template <class P, class OwnWriter = Writer<PiecePlan<P>>, class MapOfC, class Callback,
+          class MapOfOperand = int, class Factors = int, class Aside = int>
 __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const TensorMap& b,
                                             const typename P::Element* plain_b, typename P::Finish finish,
                                             typename P::Stored* c, const MapOfC& map_of_c,
@@ -37,7 +37,7 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
                                             Aside aside = {}) {
   const auto ring = Skeleton<P>::template first_ring<typename P::Stages>();
   const Schedule<P> schedule{static_cast<unsigned>(ceil_div(m, P::block_m * P::cluster_m)), matrices};
-  const Skeleton<P> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
+  const Skeleton<P, 1, P::pieces> block(schedule.split, blockIdx.x % P::team_size, P::team_size);
   const Producer<P> producer{a, b, ring, schedule};
   const int warp = block.warp;
 
@@ -75,17 +75,22 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
   block.play(load, [&] {
     constexpr int writing_warps = smaller(P::strips, 4);  // In each warpgroup.
     const int buffer = P::strips < 4 ? warp / 4 * P::strips + warp % 4 : warp;
-    using Staged = StagedOperand<P, StripSlot<P>, writing_warps * P::consumers>;
+    using Staged = StagedOperand<P, StripSlot<PiecePlan<P>>, writing_warps * P::consumers>;
     OwnWriter writer(
         static_cast<int>(m), finish, c,
         block.template buffer<writing_warps * P::consumers, OwnWriter::warp_bytes, Staged::bytes>(buffer));
 
+    const auto piece_of = [&](unsigned turn) {
+      Tile tile = schedule.tile(turn);
+      if (P::pieces > 1) tile.column += schedule.split * PiecePlan<P>::block_n;
+      return tile;
+    };
     const Staged staged(buffer);
     const auto request = [&](unsigned turn, int slab) {
       if constexpr (P::staged_tiles > 0) {
         const int strip = block.strip_of(slab);
-        if (!schedule.has(turn) || !block.inbox.owns(strip)) return;
-        const Tile tile = schedule.tile(turn);
+        if (!schedule.has(turn) || (P::pieces == 1 && !block.inbox.owns(strip))) return;
+        const Tile tile = piece_of(turn);
         staged.template load<P::axes_of_c>(turn, slab, map_of_operand,
                                            {tile.column, tile.row + 16 * strip, tile.output}, 16);
       }
@@ -104,7 +109,7 @@ __device__ __forceinline__ void run_product(i64 m, const TensorMap& a, const Ten
         typename P::SliceB{ring.stages + P::SliceA::bytes}.descriptor(),
         schedule.partner(threadIdx.x % 32)};
     block.take_tiles(schedule, consumer, [&](unsigned turn) {
-      const Tile tile = schedule.tile(turn);
+      const Tile tile = piece_of(turn);
       writer.expect(tile);
       scales.begin(tile.row);
       return [&, tile, turn](auto& sums, int slab, int strip) {

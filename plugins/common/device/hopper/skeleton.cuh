@@ -26,11 +26,14 @@ template <int Consumers, int Loaders = 1>
 constexpr int traded_registers = Consumers < 3 ? (Loaders == 1 ? 232 : 216) : 160;
 
 /// The plan `P` also has a tile's `strips` of 16 rows, a consumer's `slabs` of 64, their `SlabSums`, and a
-/// `lag`. `Loaders` warpgroups follow the consumers.
-template <class P, int Loaders = 1>
+/// `lag`. `Loaders` warpgroups follow the consumers. The blocks of a split own a tile's strips in turn, or
+/// with `Pieces` each owns one piece of every strip's columns.
+template <class P, int Loaders = 1, int Pieces = 1>
     struct Skeleton : Roles < P::consumers,
     P::trades_registers ? traded_registers<P::consumers, Loaders> : 0, P::consumers<3 ? 40 : 32, Loaders> {
-  using Inbox = ClusterSum<P::splits, P::strips, sizeof(typename P::SlabSums) / sizeof(float)>;
+  static constexpr int piece_sums = sizeof(typename P::SlabSums) / sizeof(float) / Pieces;
+  using Inbox = ClusterSum<P::splits, P::strips * Pieces, piece_sums>;
+  static_assert(Pieces == 1 || Pieces == P::splits, "each block of a split gets one piece");
   static_assert(!P::ping_pong || (P::consumers == 2 && P::splits == 1), "two consumers take turns");
   static_assert(P::inbox_start + Inbox::inbox_bytes <= P::barriers_start &&
                     P::barriers_start + 16 * P::stages + 8 <= P::shared_bytes,
@@ -93,17 +96,51 @@ template <class P, int Loaders = 1>
         if (P::lag > 0 && group + 1 < P::consumers) pass_named_barrier<2 * warpgroup_threads>(group + 1);
       });
       if (P::strips < 4 && warp % 4 >= P::strips) continue;
+      if constexpr (Pieces == 1) {
+        store_strips(sums, store);
+      } else {
+        store_pieces(sums, store);
+      }
+    }
+  }
 
+ private:
+  template <class Store>
+  __device__ __forceinline__ void store_strips(typename P::SlabSums (&sums)[P::slabs],
+                                               const Store& store) const {
 #pragma unroll
-      for (int slab = 0; slab < P::slabs; ++slab) {
-        if (P::splits > 1 && !inbox.owns(strip_of(slab))) inbox.send(strip_of(slab), sums[slab]);
-      }
+    for (int slab = 0; slab < P::slabs; ++slab) {
+      if (P::splits > 1 && !inbox.owns(strip_of(slab))) inbox.send(strip_of(slab), sums[slab]);
+    }
 #pragma unroll
-      for (int slab = 0; slab < P::slabs; ++slab) {
-        if (P::splits > 1 && !inbox.owns(strip_of(slab))) continue;
-        if (P::splits > 1) inbox.gather(strip_of(slab), sums[slab]);
-        store(sums[slab], slab, strip_of(slab));
+    for (int slab = 0; slab < P::slabs; ++slab) {
+      if (P::splits > 1 && !inbox.owns(strip_of(slab))) continue;
+      if (P::splits > 1) inbox.gather(strip_of(slab), sums[slab]);
+      store(sums[slab], slab, strip_of(slab));
+    }
+  }
+
+  /// Every warp has a share of the adding and of the epilogue, where whole strips would leave most of them
+  /// idle.
+  template <class Store>
+  __device__ __forceinline__ void store_pieces(typename P::SlabSums (&sums)[P::slabs],
+                                               const Store& store) const {
+    float own[P::slabs][piece_sums] = {};
+#pragma unroll
+    for (int i = 0; i < P::slabs * Pieces; ++i) {
+      const int slab = i / Pieces, piece = i % Pieces;
+      float values[piece_sums];
+#pragma unroll
+      for (int j = 0; j < piece_sums; ++j) {
+        values[j] = sums[slab][piece * piece_sums + j];
+        if (piece == inbox.split) own[slab][j] = values[j];
       }
+      if (piece != inbox.split) inbox.send(strip_of(slab) * Pieces + piece, values);
+    }
+#pragma unroll
+    for (int slab = 0; slab < P::slabs; ++slab) {
+      inbox.gather(strip_of(slab) * Pieces + inbox.split, own[slab]);
+      store(own[slab], slab, strip_of(slab));
     }
   }
 };

@@ -35,6 +35,7 @@ struct Options {
   bool can_stage_operand;                     ///< The epilogue has a large one, and TMA can address it.
   bool is_brief;  ///< In a chain, with a few tiles of rows, and so small that latency sets its time.
   bool starts_ping_pong = true;
+  std::string stored_width = "BLOCK_N";  ///< An expression: the columns of a tile that one block finishes.
   std::int64_t line_terms;
   std::int64_t stored_bytes;  ///< Of an element of C, or of a part's sums.
   Sizes heights, widths, splits, parts, prefetches;

@@ -87,20 +87,21 @@ void add_shared_memory(Family& family, const Product& p, const Options& options,
         Formula("0 if STORE == 'direct' else {} if STORE == 'tma' else {}",
                 tma_buffer_bytes<Formula>("tma_row_bytes"), realigned_buffer_bytes<Formula>("store_n", p.n))
             .text},
-       {"tma_row_bytes",
-        fmt::format("min(128, {} * (64 if BLOCK_N % 64 == 0 else 32 if BLOCK_N % 32 == 0 else 16))",
-                    options.stored_bytes)},
+       {"tma_row_bytes", fmt::format("min(128, {0} * (64 if {1} % 64 == 0 else 32 if {1} % 32 == 0 else 16))",
+                                     options.stored_bytes, options.stored_width)},
        {"tma_columns", fmt::format("tma_row_bytes // {}", options.stored_bytes)},
        {"most_stages",
         fmt::format("min(({} - other_bytes) // stage_bytes, 16 if PERSISTENT else max(steps, 2))", budget)}});
-  append(family.macros, {{"store_n", "min(BLOCK_N, 128) if STORE == 'realigned' else tma_columns"},
+  append(family.macros, {{"store_n", fmt::format("min({}, 128) if STORE == 'realigned' else tma_columns",
+                                                 options.stored_width)},
                          {"staged_tiles", options.can_stage_operand ? Value("OPERAND_STAGES") : Value(0)},
                          {"staged_n", "tma_columns"},
                          {"ring_stages", "most_stages if STAGES == 'max' else STAGES"}});
   Formula buffer_bytes = "(min(BLOCK_M // tile_sharers // 16, 4) * CONSUMERS * buffer_bytes)";
   if (options.can_stage_operand) {
     const Formula tile_bytes =
-        Formula("(CONSUMERS // tile_sharers * BLOCK_M * BLOCK_N)") * options.stored_bytes;
+        Formula("(CONSUMERS // tile_sharers * BLOCK_M * {})", Formula(options.stored_width.c_str())) *
+        options.stored_bytes;
     buffer_bytes = buffer_bytes + staged_operand_bytes<Formula>("OPERAND_STAGES", tile_bytes);
   }
   add_layout(family, "ring_stages * (stage_bytes - 16)", {buffer_bytes, "BLOCK_M", "BLOCK_N", "SPLITS"},
