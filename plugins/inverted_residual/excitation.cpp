@@ -11,11 +11,13 @@ struct ExciteLayout {
   ProjectionLayout<Number> projection;
   Number shared_bytes = 0, min_blocks = 0;
 
-  ExciteLayout(const Problem& p, const Number& rows, const Number& cluster, const Number& columns)
+  ExciteLayout(const Problem& p, const Number& rows, const Number& cluster, const Number& columns,
+               const Number& runs)
       : projection(name, p, rows, cluster, columns) {
     const Number& steps = projection.steps;
     const Number run = name("run_bytes", 16 * round_up(rows, 16) + 64);
-    const Number excite_at = name("excite_at", name("values_at", projection.end) + 2 * steps * run);
+    const Number excite_at =
+        name("excite_at", name("values_at", projection.end) + 2 * steps * run * smaller(runs, 2));
     const Number squeezed_at = name("squeezed_at", excite_at + 16 * excitation_bytes(p) * steps);
     const Number gates_at = name("gates_at", squeezed_at + 4 * round_up(p.squeeze, 8));
     shared_bytes = name("gate_shared_bytes", larger(gates_at + 32 * steps, projection.inbox_end));
@@ -26,20 +28,26 @@ struct ExciteLayout {
 };
 
 void offer_excite(Ranking<Table>& ranking, const Problem& p, std::int64_t rows, std::int64_t cluster,
-                  std::int64_t columns) {
-  const ExciteLayout<std::int64_t> layout(p, rows, cluster, columns);
+                  std::int64_t columns, std::int64_t runs) {
+  const ExciteLayout<std::int64_t> layout(p, rows, cluster, columns, runs);
   const auto& projection = layout.projection;
-  if (layout.shared_bytes > p.gpu.shared_per_block || projection.share(gate_warps) > most_share) return;
+  if (layout.shared_bytes > p.gpu.shared_per_block || projection.share(gate_warps) > most_share ||
+      (runs > 1 && (cluster > 1 || (runs - 1) * rows >= p.filter.out_pixels())))
+    return;
   const Cost cost = projection_cost(projection, gate_warps);
   const double values = real(32 * rows * projection.steps),
                weights = real(16 * excitation_bytes(p) * projection.steps);
-  const Load gating = {.shared = (values + 3 * weights) / 64, .issue = 400 + values / 128 + weights / 64};
-  const std::int64_t blocks = p.batch * ceil_div(p.filter.out_pixels(), rows) * cluster * columns;
+  const Load gating = {.shared = 3 * weights / 64, .issue = 400 + weights / 64};
+  const Load run = cost.load + Load{.shared = values / 64, .issue = values / 128};
+  const std::int64_t blocks = p.batch * ceil_div(p.filter.out_pixels(), runs * rows) * cluster * columns;
   // A block that finds an SM free loads its weights while the first launch runs.
-  const double late_bytes = values + (blocks > p.gpu.sms / 2 ? cost.bytes + weights : 0);
-  ranking.add({{"ROWS", rows}, {"CLUSTER", cluster}, {"COLUMNS", columns}},
-              grid_clocks(p.gpu, blocks, cluster, layout.min_blocks, cost.load + gating, late_bytes,
-                          1500 + late_bytes / run_intake + gating.together() + cost.alone));
+  const double first_bytes = values + (blocks > p.gpu.sms / 2 ? cost.bytes + weights : 0);
+  const double later_runs = real(runs - 1) * blended({600 + values / run_intake, 300 + cost.alone});
+  ranking.add({{"ROWS", rows}, {"CLUSTER", cluster}, {"COLUMNS", columns}, {"RUNS", runs}},
+              grid_clocks(p.gpu, blocks, cluster, layout.min_blocks, real(runs) * run + gating,
+                          first_bytes + real(runs - 1) * values,
+                          1500 + first_bytes / run_intake + gating.together() + cost.alone + later_runs),
+              {rows, cluster, columns});
 }
 
 /// The launches hardly affect each other, so the starts pair the best of each, and then vary one at a time.
@@ -68,17 +76,22 @@ std::optional<Family> with_excitation(Family family, const Problem& p, const std
   for (const std::int64_t units : even_pieces(p.units(), {1, 2, 4, 6, 12, 24}))
     columns.push_back(ceil_div(p.units(), units));
   columns = sorted_unique(columns);
+  const Sizes runs = up_to_covering({1, 2, 3, 4, 5, 7, 10, 14}, ceil_div(p.filter.out_pixels(), 64));
   Ranking<Table> ranking;
-  for_each_combination([&](auto... values) { offer_excite(ranking, p, values...); }, rows, clusters, columns);
-  family.start = paired_starts(family.start, ranking.best({.most = 5}));
+  for_each_combination([&](auto... values) { offer_excite(ranking, p, values...); }, rows, clusters, columns,
+                       runs);
+  family.start = paired_starts(family.start, ranking.best({.most = 5, .leaders = 2}));
   if (family.start.empty()) return std::nullopt;
 
-  const ExciteLayout<Formula> layout(p, "ROWS", "CLUSTER", "COLUMNS");
-  append(family.params, {param("ROWS", rows), param("CLUSTER", clusters), param("COLUMNS", columns)});
-  family.let.emplace_back("gate_blocks", "batch * ceil_div(out_h * out_w, ROWS) * COLUMNS * CLUSTER");
+  const ExciteLayout<Formula> layout(p, "ROWS", "CLUSTER", "COLUMNS", "RUNS");
+  append(family.params,
+         {param("ROWS", rows), param("CLUSTER", clusters), param("COLUMNS", columns), param("RUNS", runs)});
+  family.let.emplace_back("gate_blocks", "batch * ceil_div(out_h * out_w, RUNS * ROWS) * COLUMNS * CLUSTER");
   append(family.macros, layout.name.macros);
   family.macros.emplace_back("squeeze_parts", parts);
-  append(family.constraints, {{"gate_shared_bytes <= device_shared_memory",
+  append(family.constraints, {{"RUNS == 1 or CLUSTER == 1", "a cluster takes only one run"},
+                              {"(RUNS - 1) * ROWS < out_h * out_w", "a block's runs lie in one image"},
+                              {"gate_shared_bytes <= device_shared_memory",
                                "a block's part of the projection must fit in shared memory"},
                               {fmt::format("{} <= {}", layout.projection.share(gate_warps).text, most_share),
                                "a block's sums must fit in the registers"}});

@@ -88,15 +88,15 @@ struct Expansion {
       const auto& b = weights.packed[step].at;
 #pragma unroll
       for (int group = 0; group < Count; ++group) {
-        const char* terms = rows + 16 * group * INPUT_PITCH + 32 * step;
+        const int offset = 16 * group * INPUT_PITCH + 32 * step;
         if (16 * step + 8 < CHANNELS) {
           unsigned a[4];
-          load_matrices(a, terms + lane_index() / 16 * 16);
+          load_matrices(a, as_shared_base(rows + lane_index() / 16 * 16) + offset);
           multiply_add<DTYPE>(sums[group][0], a, {b[0], b[1]});
           multiply_add<DTYPE>(sums[group][1], a, {b[2], b[3]});
         } else {
           unsigned a[2];
-          load_matrices(a, terms);
+          load_matrices(a, as_shared_base(rows) + offset);
           multiply_add_half<DTYPE>(sums[group][0], a, b[0]);
           multiply_add_half<DTYPE>(sums[group][1], a, b[2]);
         }

@@ -99,10 +99,12 @@ struct Filtered {
 
 /// Adds one row of inputs to the outputs that it reaches, `Pairs` pairs of it from `first_pair` on.
 template <int Pairs>
-__device__ __forceinline__ void add_inputs(float (&sums)[STRIP][4], const char* inputs, int input_row,
-                                           int first_pair, const unsigned (&taps)[FILTER_SIZE][tap_pairs]) {
+__device__ __forceinline__ void add_inputs(float (&sums)[STRIP][4], const char* corner, int offset,
+                                           int input_row, int first_pair,
+                                           const unsigned (&taps)[FILTER_SIZE][tap_pairs]) {
   unsigned a[2 * Pairs];
-  load_matrices(a, inputs + 16 * (first_pair + (Pairs == 2 ? lane_index() / 16 : 0)));
+  load_matrices(
+      a, as_shared_base(corner + (Pairs == 2 ? lane_index() / 16 * 16 : 0)) + offset + 16 * first_pair);
 #pragma unroll
   for (int step = 0; step < STRIP; ++step) {
     const int row = input_row - step * STRIDE;
@@ -130,10 +132,11 @@ __device__ __forceinline__ Filtered filter_slice(const char* region, const Taps&
     for (int i = 0; i < 4 * STRIP; ++i) sums[i / 4][i % 4] = to_float(taps.biases.at[2 * plane + i % 2]);
 #pragma unroll
     for (int row = 0; row < (STRIP - 1) * STRIDE + FILTER_SIZE; ++row) {
-      const char* inputs = corner + plane * PLANE_BYTES + place_in_plane(row, 0);
+      const int offset = plane * PLANE_BYTES + place_in_plane(row, 0);
 #pragma unroll
-      for (int first = 0; first + 1 < tap_pairs; first += 2) add_inputs<2>(sums, inputs, row, first, b);
-      if constexpr (tap_pairs % 2 == 1) add_inputs<1>(sums, inputs, row, tap_pairs - 1, b);
+      for (int first = 0; first + 1 < tap_pairs; first += 2)
+        add_inputs<2>(sums, corner, offset, row, first, b);
+      if constexpr (tap_pairs % 2 == 1) add_inputs<1>(sums, corner, offset, row, tap_pairs - 1, b);
     }
 #pragma unroll
     for (int i = 0; i < 2 * STRIP; ++i)

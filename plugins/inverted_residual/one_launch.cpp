@@ -71,7 +71,7 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
        {"WEIGHTS", weights}},
       grid_clocks(p.gpu, blocks, cluster, layout.min_blocks, front.load + back.load,
                   front.bytes + back.bytes + gate_bytes, front.alone + back.alone + gating + weights_wait),
-      {tile_h, tile_w, cluster});
+      {tile_h * tile_w, cluster}, rounds);
 }
 
 /// The `launch` needs only its entry and arguments.
@@ -97,7 +97,7 @@ std::optional<Family> tile_family(const Problem& p, std::string name, const Size
                    .macros = layout.name.macros,
                    .constraints = plane_constraints(),
                    .valid_when = tiled_validity("blocks"),
-                   .start = ranking.best({.most = 8, .most_slowdown = 2}),
+                   .start = ranking.best({.most = 8, .most_slowdown = 2, .leaders = 3, .skips_twins = true}),
                    .launches = {std::move(launch)}};
   if (family.start.empty()) return std::nullopt;
   family.constraints.push_back({fmt::format("{} <= {}", layout.projection.share("warps").text, most_share),
@@ -120,6 +120,8 @@ std::optional<Family> fused_family(const Problem& p) {
 
 std::optional<Family> whole_family(const Problem& p) {
   if (!p.gated() || p.squeeze > most_squeeze || p.filter.out_width > 32) return std::nullopt;
+  // A few clusters leave most SMs idle, which pays only if an image is little work.
+  if (32 * p.batch < p.gpu.sms && p.hidden * p.filter.in_pixels() > 40'000) return std::nullopt;
   return tile_family(p, "whole", {p.filter.out_height}, {p.filter.out_width},
                      {.entry = "inverted_residual_whole",
                       .args = {"x", "packed_expansion", "packed_taps", "squeeze_w", "squeeze_bias",

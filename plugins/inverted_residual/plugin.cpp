@@ -60,10 +60,13 @@ tilesmith::plugin::Definition tilesmith::plugin::define_plugin() {
       .name = "inverted_residual",
       .help = "The fused block of MobileNet and EfficientNet: expand, depthwise, squeeze-and-excite, project",
       .keys = inverted_residual::problem_keys(),
-      .examples = {R"({"batch": 32, "channels": 24, "height": 56, "width": 56, "hidden": 144, "filters": 24,
+      .examples =
+          {R"({"batch": 32, "channels": 24, "height": 56, "width": 56, "hidden": 144, "filters": 24,
                        "filter_size": 3, "residual": true})",
-                   R"({"batch": 32, "channels": 112, "height": 14, "width": 14, "hidden": 672, "filters": 192,
-                       "filter_size": 5, "stride": 2, "activation": "silu", "squeeze": 28})"},
+           R"({"batch": 32, "channels": 112, "height": 14, "width": 14, "hidden": 672, "filters": 192,
+                       "filter_size": 5, "stride": 2, "activation": "silu", "squeeze": 28})",
+           R"({"batch": 32, "channels": 3, "height": 224, "width": 224, "stem_size": 3, "stem_stride": 2,
+                       "hidden": 32, "filters": 16, "filter_size": 3, "activation": "silu", "squeeze": 8})"},
       .describe = inverted_residual::describe,
       .files = inverted_residual::kernel_files,
   };

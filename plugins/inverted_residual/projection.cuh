@@ -73,6 +73,12 @@ class Projection {
     });
   }
 
+  /// Starts again on other pixels, which only a lone block can do.
+  __device__ __forceinline__ void move_to(Outputs outputs) {
+    outputs_ = outputs;
+    memset(sums_, 0, sizeof(sums_));
+  }
+
   /// Starts to load the first streamed weights, and what `finish` will add.
   __device__ __forceinline__ void fetch(const DTYPE* x) {
 #pragma unroll
@@ -97,7 +103,8 @@ class Projection {
       unsigned a[share.groups][4];
 #pragma unroll
       for (int i = 0; i < share.groups; ++i) {
-        load_matrices(a[i], rows + step * StepBytes + 256 * smaller(first_group() + i, groups - 1));
+        load_matrices(a[i],
+                      as_shared_base(rows + 256 * smaller(first_group() + i, groups - 1)) + step * StepBytes);
         if constexpr (Gated) scale(a[i], gates + 32 * step);
       }
 #pragma unroll
@@ -236,7 +243,7 @@ class Projection {
   const unsigned warp_ = uniform_warp_index(), rank_ = blockIdx.x % CLUSTER;
   const i64 image_start_;
   const int first_filter_;
-  const Outputs outputs_;
+  Outputs outputs_;
   const char* const weights_;
   Packet<unsigned, 4> streamed_[ahead][share.units];
   Chunk residuals_[own_pieces];  ///< Only four values of each.

@@ -23,17 +23,19 @@ Cost hidden_cost(const Problem& p, const HiddenLayout<std::int64_t>& layout) {
   const double input_bytes = real(inputs * (p.expands ? 2 * p.channels : 32 * layout.slices));
   // A scheduler's warps share its tensor core, so the fullest scheduler sets the time.
   const double fullest = real(round_up(layout.slices, 4)) * slice.together();
-  return {
-      .load = load,
-      .bytes =
-          input_bytes + real(layout.slices * weight_bytes) / (layout.slices * weight_bytes < 32768 ? 4 : 1),
-      .alone = 1500 + input_bytes / run_intake + blended({real(rounds) * (slice.alone() + 200), fullest})};
+  return {.load = load,
+          .bytes = input_bytes +
+                   real(layout.slices * weight_bytes) / (layout.slices * weight_bytes < 32768 ? 4 : 1),
+          .alone = 1100 + 400 * real(rounds) + input_bytes / run_intake +
+                   blended({real(rounds) * (slice.alone() + 200), fullest})};
 }
 
 Cost projection_cost(const ProjectionLayout<std::int64_t>& layout, std::int64_t warps) {
   const double tiles = real(ceil_div(layout.pixels, 16) * layout.units), share = real(layout.share(warps));
+  // Warps stay idle rather than take a share that would read its operands too often.
+  const double busy_share = std::max(share, std::min(6.0, tiles / 4));
   const Load step = {
-      .tensor = 2 * tiles * mma_clocks, .shared = 8 * tiles / std::sqrt(share), .issue = tiles};
+      .tensor = 2 * tiles * mma_clocks, .shared = 8 * tiles / std::sqrt(busy_share), .issue = tiles};
   const Load load =
       real(layout.steps) * step + Load{.shared = real(8 * layout.steps * layout.units), .issue = 20 * tiles};
   const double exchange = layout.cluster > 1 ? 700 + 1024 * tiles / 32 : 0;

@@ -105,8 +105,9 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t height, std::
   const std::int64_t blocks = ceil_div(p.batch * layout.tiles, strips);
   const std::int64_t together = std::min(layout.min_blocks, p.gpu.waves(blocks));
   const double fullest = real(round_up(together * warps, 4)) * warp.together();
-  const double alone =
-      1500 + (split > 1 ? 300 : 0) + input_bytes / run_intake + blended({warp.alone(), fullest});
+  // The warps of a large block all wait for their inputs at once.
+  const double alone = 1500 + (split > 1 ? 300 : 0) + (warps > 4 && blocks > p.gpu.sms ? 1000 : 0) +
+                       input_bytes / run_intake + blended({warp.alone(), fullest});
   ranking.add({{"TILE_H", height}, {"STRIPS", strips}, {"SPLIT", split}},
               (p.gated() ? parts_clocks(p, layout.tiles * split) : 0) +
                   grid_clocks(p.gpu, blocks, 1, layout.min_blocks, load, input_bytes + weight_bytes, alone),

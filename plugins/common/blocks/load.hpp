@@ -45,9 +45,13 @@ inline Load activation_load(Activation kind) {
 inline double grid_clocks(const Gpu& gpu, std::int64_t blocks, std::int64_t cluster, std::int64_t resident,
                           const Load& load, double bytes, double alone) {
   const std::int64_t turns = gpu.waves(blocks, cluster);
-  return blended({real(turns) * load.together(), real(ceil_div(turns, resident)) * alone,
-                  real(turns) * bytes / run_intake, gpu.l2_clocks_for_bytes(real(blocks) * bytes)}) +
-         0.3 * alone;
+  const double latencies = real(ceil_div(turns, resident)) * alone;
+  // Blocks that start together reach each stage together, so their units overlap less than they could.
+  const double turn =
+      overlapped({load.tensor, load.shared, load.special, load.issue}, 0.4) + 600 * real(cluster - 1);
+  return blended({real(turns) * turn, latencies, real(turns) * bytes / run_intake,
+                  gpu.l2_clocks_for_bytes(real(blocks) * bytes)}) +
+         0.2 * latencies;
 }
 
 }  // namespace tilesmith::plugin

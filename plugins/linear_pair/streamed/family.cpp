@@ -36,11 +36,12 @@ struct PairLayout {
   Number spare_registers = 0;
 
   PairLayout(const Problem& p, const Number& consumers, const Number& cluster, const Number& stages,
-             const Number& x_stages, const Number& skip_stages)
+             const Number& x_stages, const Number& skip_stages, const Number& holds_x,
+             const Number& bias_first)
       : chunks(name("chunks", ceil_div(all_chunks(p), cluster))) {
     name("columns", columns(p));
     name("x_line_bytes", x_line_bytes(p));
-    const Number vector_bytes = 4 * (chunk_units * chunks + 4 * columns(p));
+    const Number vector_bytes = 4 * ((1 + bias_first) * chunk_units * chunks + 4 * columns(p));
     name("packed_bytes", cluster * (chunks * chunk_bytes(p) + vector_bytes));
     const Number rings = stages * chunk_bytes(p) +
                          consumers * (x_stages * expansion_bytes(p) + skip_stages * (p.skip ? 8192 : 0));
@@ -53,23 +54,21 @@ struct PairLayout {
     const std::int64_t least = columns(p) / 2 + (p.skip || p.keeps_hidden ? 72 : 62);
     const Number at_start = 512 / (consumers + 1) / 8 * 8;
     const Number traded = either(consumers > 3, 112, either(consumers > 2, 160, 232));
-    // If there is room, an expansion starts before the last projection ends, and the residuals load early.
-    const std::int64_t chained = columns(p) / 2 + 74;
-    name("chains_products", either(chained > traded, 0, 1));
-    const Number with_residuals = chained + (p.residual ? 4 : 0) * ceil_div(columns(p) / 16, cluster);
-    const Number needed =
-        either(name("holds_residuals", either(with_residuals > traded, 0, 1)) > 0, with_residuals, chained);
+    // If there is room, an expansion starts before the last projection ends.
+    const Number held = holds_x * 4 * ceil_div(p.channels, 16), needed = held + columns(p) / 2 + 74;
+    name("chains_products", either(needed > traded, 0, 1));
     name("threads", 128 * consumers +
                         either(name("traded_registers", either(needed > at_start, traded, 0)) > 0, 128, 32));
-    spare_registers = traded - least;
+    spare_registers = traded - least - held;
   }
 };
 
 void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, std::int64_t cluster,
-           std::int64_t stages, std::int64_t x_stages, std::int64_t skip_stages) {
-  const PairLayout<std::int64_t> layout(p, consumers, cluster, stages, x_stages, skip_stages);
+           std::int64_t stages, std::int64_t x_stages, std::int64_t skip_stages, std::int64_t holds_x) {
+  const PairLayout<std::int64_t> layout(p, consumers, cluster, stages, x_stages, skip_stages, holds_x, 0);
   const std::int64_t tiles = ceil_div(p.batch, 64 * consumers), turns = p.gpu.waves(tiles * cluster, cluster);
   const bool is_resident = stages == layout.chunks;
+  if (holds_x > 0) return;
   if (layout.shared_bytes > p.gpu.shared_per_block || layout.spare_registers < 0 || stages > layout.chunks ||
       (stages == 1 && !is_resident) || (x_stages > 1 && (cluster > 1 || turns == 1)))
     return;
@@ -96,6 +95,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, st
                {"STAGES", stages},
                {"X_STAGES", x_stages},
                {"SKIP_STAGES", skip_stages},
+               {"HOLDS_X", holds_x},
+               {"BIAS_FIRST", 0},
                {"TURNS", consumers > 1 && !has_trait(p.activation, Trait::keeps_integers) ? 1 : 0}},
               blended({real(turns) * tile, p.gpu.memory_clocks_by_loads(row_bytes),
                        p.gpu.l2_clocks_for_bytes(row_bytes + weight_bytes)}),
@@ -116,14 +117,15 @@ std::optional<Family> streamed_family(const Problem& p) {
   stages = sorted_unique(stages);
   Ranking<Table> ranking;
   for_each_combination([&](auto... values) { offer(ranking, p, values...); }, consumers, clusters, stages,
-                       x_stages, skip_stages);
+                       x_stages, skip_stages, Sizes{0, 1});
 
-  const PairLayout<Formula> layout(p, "CONSUMERS", "CLUSTER", "STAGES", "X_STAGES", "SKIP_STAGES");
+  const PairLayout<Formula> layout(p, "CONSUMERS", "CLUSTER", "STAGES", "X_STAGES", "SKIP_STAGES", "HOLDS_X",
+                                   "BIAS_FIRST");
   return Family{
       .name = "streamed",
       .params = {param("CONSUMERS", consumers), param("CLUSTER", clusters), param("STAGES", stages),
-                 param("X_STAGES", x_stages), param("SKIP_STAGES", skip_stages),
-                 param("TURNS", Sizes{0, 1, 2, 3})},
+                 param("X_STAGES", x_stages), param("SKIP_STAGES", skip_stages), param("TURNS", Sizes{0, 1}),
+                 param("HOLDS_X", Sizes{0, 1}), param("BIAS_FIRST", Sizes{0, 1})},
       .let = {{"tiles", "ceil_div(batch, 64 * CONSUMERS)"},
               {"blocks", "tiles * CLUSTER if CLUSTER > 1 else min(tiles, device_sms)"}},
       .macros = layout.name.macros,

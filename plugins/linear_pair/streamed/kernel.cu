@@ -115,14 +115,52 @@ class Turns {
   }
 
   __device__ __forceinline__ void take() const {
-    if constexpr (TURNS > 0) wait_at_named_barrier<2 * warpgroup_threads>(1 + group_);
+    if constexpr (TURNS) wait_at_named_barrier<2 * warpgroup_threads>(1 + group_);
   }
   __device__ __forceinline__ void pass() const {
-    if constexpr (TURNS > 0) pass_named_barrier<2 * warpgroup_threads>(1 + (group_ + 1) % CONSUMERS);
+    if constexpr (TURNS) pass_named_barrier<2 * warpgroup_threads>(1 + (group_ + 1) % CONSUMERS);
   }
 
  private:
   int group_;
+};
+
+using HiddenSums = float[chunk_units / 2];
+
+/// A warpgroup's 64 rows of x. If it HOLDS_X in registers, the products read half as much shared memory.
+class TileOfX {
+ public:
+  static constexpr int steps = ceil_div(CHANNELS, 16);
+
+  __device__ __forceinline__ TileOfX(RingPosition<X_STAGES> tile, int group)
+      : first_(Memory::rows().at(tile) + group * expansion_bytes) {
+    Memory::rows().wait_until_full(tile);
+    if constexpr (HOLDS_X) {
+      const int own = (threadIdx.x / 32 % 4 * 16 + lane_index() % 16) * X_LINE_BYTES + lane_index() / 16 * 16;
+#pragma unroll
+      for (int step = 0; step < steps; ++step)
+        load_fragment(words_[step], swizzled<X_LINE_BYTES>(first_ + own + offset_of(step)));
+      publish_shared_writes();  // TMA must not overtake these reads either.
+      __syncwarp();
+      Memory::rows().release(tile);
+    }
+  }
+
+  __device__ __forceinline__ void multiply(HiddenSums& sums, int step, Descriptor weights, bool adds) const {
+    const auto b = (weights + offset_of(step)).bits<X_LINE_BYTES>();
+    if constexpr (HOLDS_X) start_wgmma<DTYPE>(sums, words_[step], b, adds);
+    if constexpr (!HOLDS_X)
+      start_wgmma<DTYPE, true, true>(
+          sums, (k_major_descriptor(first_) + offset_of(step)).bits<X_LINE_BYTES>(), b, adds);
+  }
+
+ private:
+  __device__ static constexpr int offset_of(int step) {
+    return 16 * step / x_line_terms * x_panel_bytes + 16 * step % x_line_terms * 2;
+  }
+
+  SharedAddress first_;
+  unsigned words_[steps][4];
 };
 
 class Consumer {
@@ -130,27 +168,48 @@ class Consumer {
   __device__ Consumer(int group, const DTYPE* skip, DTYPE* h, int batch)
       : group_(group), batch_(batch), h_(h), turns_(group), skips_(skip, batch) {}
 
-  __device__ __forceinline__ void carry(int row, OutputSums& outputs) {
-    Memory::rows().wait_until_full(tile_);
-    const Descriptor x = k_major_descriptor(Memory::rows().at(tile_) + group_ * expansion_bytes);
+  /// It calls `near_end` once the registers of the hidden sums are free.
+  template <class Callback>
+  __device__ __forceinline__ void carry(int row, OutputSums& outputs, Callback near_end) {
+    const TileOfX x(tile_, group_);
+    HiddenSums sums;
+    unsigned hidden[4][4];
     RingPosition<STAGES> previous;
-    if constexpr (TURNS != 3) turns_.take();
-#pragma unroll 1
-    for (int chunk = 0; chunk < CHUNKS; ++chunk) {
-      float sums[chunk_units / 2];
-      expand(sums, x);  // The previous projection ends with it.
+    const auto activate = [&](int chunk) {
+      wait_for_wgmma_groups<0>();  // The previous projection ends with the expansion.
+      pin(sums);
       release(Memory::expansions(), chunk_);
       if (chunk > 0) release(Memory::projections(), previous);
-      if (chunk == CHUNKS - 1) Memory::rows().release(tile_);
-
-      unsigned hidden[4][4];
+      if (!HOLDS_X && chunk == CHUNKS - 1) Memory::rows().release(tile_);
       activate_chunk(hidden, sums, chunk, {row, (cluster_rank() * CHUNKS + chunk) * chunk_units, batch_});
-      project(outputs, hidden);
+      Memory::projections().wait_until_full(chunk_);
       previous = chunk_;
       chunk_.advance();
       if (is_resident) chunk_.parity = 0;
+    };
+
+    start_sums(sums, 0);
+    Memory::expansions().wait_until_full(chunk_);
+    in_turn([&] { expand(sums, x); });
+#pragma unroll 1
+    for (int chunk = 0; chunk + 1 < CHUNKS; ++chunk) {
+      activate(chunk);
+      if constexpr (CHAINS_PRODUCTS) start_sums(sums, chunk + 1);
+      Memory::expansions().wait_until_full(chunk_);
+      in_turn([&] {
+        project(outputs, hidden, previous);
+        if constexpr (!CHAINS_PRODUCTS) {  // The expansion needs the registers of `hidden`.
+          end_wgmma_group();
+          wait_for_wgmma_groups<0>();
+          start_sums(sums, chunk + 1);
+          begin_wgmma_group();
+        }
+        expand(sums, x);
+      });
     }
-    if constexpr (TURNS != 3) turns_.pass();
+    activate(CHUNKS - 1);
+    near_end();
+    in_turn([&] { project(outputs, hidden, previous); });
     wait_for_wgmma_groups<0>();
     pin(outputs);
     release(Memory::projections(), previous);
@@ -163,35 +222,46 @@ class Consumer {
     if constexpr (!is_resident) ring.release(position);
   }
 
-  /// The biases come later: ptxas would wait for the projection before it wrote them into the sums.
-  __device__ __forceinline__ void expand(float (&sums)[chunk_units / 2], Descriptor x) const {
-    Memory::expansions().wait_until_full(chunk_);
-    const Descriptor weights = k_major_descriptor(Memory::expansions().at(chunk_));
+  /// It leaves the products running. They must need no wait, since the tensor cores would idle meanwhile.
+  template <class Products>
+  __device__ __forceinline__ void in_turn(Products start) const {
+    turns_.take();
     begin_wgmma_group();
-#pragma unroll
-    for (int term = 0; term < CHANNELS; term += 16) {
-      const int offset = term / x_line_terms * x_panel_bytes + term % x_line_terms * 2;
-      start_wgmma<DTYPE, true, true>(sums, (x + offset).bits<X_LINE_BYTES>(),
-                                     (weights + offset).bits<X_LINE_BYTES>(), /*adds=*/term > 0);
-    }
+    start();
     end_wgmma_group();
-    if constexpr (TURNS == 2) wait_for_wgmma_groups<1>();
-    if constexpr (TURNS != 3) turns_.pass();
-    wait_for_wgmma_groups<0>();
-    pin(sums);
+    turns_.pass();
   }
 
-  __device__ __forceinline__ void activate_chunk(unsigned (&hidden)[4][4],
-                                                 const float (&sums)[chunk_units / 2], int chunk,
+  __device__ __forceinline__ static float bias_of(int chunk, int sum) {
+    const auto packet =
+        load_packet<4>(Memory::vectors().expand_biases[chunk][sum / (BIAS_FIRST ? 4 : 8)][lane_index() % 4]);
+    return packet.at[BIAS_FIRST ? sum % 4 : sum / 4 % 2 * 2 + sum % 2];
+  }
+
+  __device__ __forceinline__ static void start_sums(HiddenSums& sums, int chunk) {
+    if constexpr (BIAS_FIRST) {
+#pragma unroll
+      for (int i = 0; i < chunk_units / 2; ++i) sums[i] = bias_of(chunk, i);
+      pin(sums);
+    }
+  }
+
+  __device__ __forceinline__ void expand(HiddenSums& sums, const TileOfX& x) const {
+    const Descriptor weights = k_major_descriptor(Memory::expansions().at(chunk_));
+#pragma unroll
+    for (int step = 0; step < TileOfX::steps; ++step)
+      x.multiply(sums, step, weights, /*adds=*/BIAS_FIRST || step > 0);
+  }
+
+  __device__ __forceinline__ void activate_chunk(unsigned (&hidden)[4][4], const HiddenSums& sums, int chunk,
                                                  const LanePieces<HIDDEN>& pieces) {
     if constexpr (HAS_SKIP) skips_.wait();
 #pragma unroll
     for (int piece = 0; piece < 4; ++piece) {
       const Chunk skips = HAS_SKIP ? skips_.read(piece) : Chunk{};
-      const auto biases = load_packet<8>(Memory::vectors().expand_bias + chunk * chunk_units +
-                                         piece / 2 * 32 + lane_index() % 4 * 8);
       const auto sum = [&](int i) {
-        const float biased = sums[sum_of_piece(piece, i)] + biases.at[i];
+        const int place = sum_of_piece(piece, i);
+        const float biased = BIAS_FIRST ? sums[place] : sums[place] + bias_of(chunk, place);
         return HAS_SKIP ? biased + to_float(skips.at[i]) : biased;
       };
       Packet<unsigned, 4> words;
@@ -208,18 +278,12 @@ class Consumer {
     if constexpr (HAS_SKIP) skips_.refill();
   }
 
-  /// It leaves the products running, unless the next expansion needs the registers of `hidden`.
-  __device__ __forceinline__ void project(OutputSums& outputs, const unsigned (&hidden)[4][4]) const {
-    Memory::projections().wait_until_full(chunk_);
-    const Descriptor weights = k_major_descriptor(Memory::projections().at(chunk_));
-    turns_.take();
-    begin_wgmma_group();
+  __device__ __forceinline__ static void project(OutputSums& outputs, const unsigned (&hidden)[4][4],
+                                                 RingPosition<STAGES> chunk) {
+    const Descriptor weights = k_major_descriptor(Memory::projections().at(chunk));
 #pragma unroll
     for (int step = 0; step < 4; ++step)
       start_wgmma<DTYPE>(outputs, hidden[step], (weights + 32 * step).bits(), /*adds=*/true);
-    end_wgmma_group();
-    if constexpr (TURNS == 3) turns_.pass();
-    if constexpr (!CHAINS_PRODUCTS) wait_for_wgmma_groups<0>();
   }
 
   int group_, batch_;
@@ -258,13 +322,11 @@ __global__ void __launch_bounds__(THREADS, 1)
     for (int row = first_row(); row < batch; row += row_step()) {
       const LanePieces<FILTERS> pieces(row, 0, batch);
       Residuals residuals(residual, pieces);
-      if constexpr (HOLDS_RESIDUALS) residuals.start();
-      if constexpr (!HOLDS_RESIDUALS) residuals.prefetch();
+      residuals.prefetch();
       OutputSums outputs =
           {};  // Or ptxas would keep the last tile's, whose registers the end of a tile needs.
       pin(outputs);
-      consumer.carry(row, outputs);
-      if constexpr (!HOLDS_RESIDUALS) residuals.start();
+      consumer.carry(row, outputs, [&] { residuals.start(); });
       store_outputs(outputs, pieces, residuals, y);
     }
   });

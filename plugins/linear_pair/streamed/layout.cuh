@@ -22,9 +22,13 @@ __device__ constexpr int unit_of_column(int column) {
   return column / 32 * 32 + column % 8 / 2 * 8 + column / 8 % 4 * 2 + column % 2;
 }
 
-/// What each block keeps of the vectors, in the order of the units.
+/// Sums that start from their biases need those of both of a lane's rows.
+constexpr int bias_packets = BIAS_FIRST ? 8 : 4;
+
+/// What each block keeps of the vectors.
 struct Vectors {
-  float expand_bias[CHUNKS * chunk_units], project_bias[COLUMNS], scale[COLUMNS];
+  float expand_biases[CHUNKS][bias_packets][4][4];  ///< In the order of the sums of each of a row's lanes.
+  float project_bias[COLUMNS], scale[COLUMNS];
   float norm_scale[COLUMNS], norm_bias[COLUMNS];
 };
 
@@ -53,8 +57,11 @@ __global__ void pack_pair(const DTYPE* expand_w, const DTYPE* expand_bias, const
     packed->projections[chunk][swizzled<line_bytes>(2 * i) / 2] =
         filter < FILTERS && unit < HIDDEN ? project_w[filter * HIDDEN + unit] : zero;
   });
-  for_each_in_grid(all_chunks * chunk_units, [&](int unit) {
-    packed->vectors[unit / (CHUNKS * chunk_units)].expand_bias[unit % (CHUNKS * chunk_units)] =
+  for_each_in_grid(all_chunks * bias_packets * 16, [&](int i) {
+    const int chunk = i / 16 / bias_packets, packet = i / 16 % bias_packets, lane = i / 4 % 4;
+    const int eight = BIAS_FIRST ? packet : 2 * packet + i / 2 % 2;
+    const int unit = chunk * chunk_units + unit_of_column(8 * eight + 2 * lane + i % 2);
+    packed->vectors[chunk / CHUNKS].expand_biases[chunk % CHUNKS][packet][lane][i % 4] =
         unit < HIDDEN ? to_float(expand_bias[unit]) : 0.0f;
   });
   for_each_in_grid(CLUSTER * COLUMNS, [&](int i) {

@@ -57,7 +57,7 @@ __device__ __forceinline__ int piece_of(int own) {
   return own * CLUSTER + cluster_rank();
 }
 
-/// Those of a lane's own pieces. If the registers cannot hold them all, a few at a time are on their way.
+/// Those of a lane's own pieces. A few at a time are on their way.
 class Residuals {
  public:
   __device__ Residuals(const DTYPE* residual, const LanePieces<FILTERS>& pieces)
@@ -82,7 +82,7 @@ class Residuals {
   }
 
  private:
-  static constexpr int ahead = HOLDS_RESIDUALS ? own_pieces : smaller(own_pieces, 6);
+  static constexpr int ahead = smaller(own_pieces, CHAINS_PRODUCTS ? 8 : 4);
 
   __device__ __forceinline__ void load(int own) {
     if constexpr (HAS_RESIDUAL)

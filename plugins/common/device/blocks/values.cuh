@@ -79,6 +79,12 @@ __device__ __forceinline__ Value* as_base(Value* address) {
   return address;
 }
 
+/// The same for shared memory.
+template <class Byte>
+__device__ __forceinline__ Byte* as_shared_base(Byte* address) {
+  return static_cast<Byte*>(__cvta_shared_to_generic(opaque(shared_address(address))));
+}
+
 /// The block starts to copy a run of whole packets to shared memory.
 template <int Bytes, int Threads>
 __device__ __forceinline__ void copy_run(char* to, const void* from) {
