@@ -21,7 +21,7 @@ struct Turn {
 };
 
 /// The laps of a race, in order. It rotates, to spread drift in clocks and temperature over all runners. A
-/// heat is shorter, since another race decides between its runners.
+/// heat is shorter, since the race whose times are reported comes after it.
 std::vector<Turn> race_order(std::size_t runners, bool is_heat = false);
 
 }  // namespace tilesmith

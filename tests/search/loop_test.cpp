@@ -311,6 +311,16 @@ TEST_F(Loop, TheFastestVendorAlgorithmsAreFoundStageByStage) {
   EXPECT_EQ(outcome.problem()["best"]["time_us"], 100);  // What trying algorithm 0 did is not in the race.
 }
 
+TEST_F(Loop, AVendorAlgorithmDoesNotLoseForBeingTimedLate) {
+  variables["TILESMITH_TEST_SLOWING_ALGORITHM"] = "2";
+  variables["TILESMITH_TEST_CLOSE_ALGORITHMS"] = "1";
+  const Outcome outcome =
+      tune("[[layer]]\nname = 'g'\nplugin = 'gemm'\nm = 8\nn = 8\nk = 8\nfamilies = ['naive']\n",
+           {"--max-trials", "1"});
+  ASSERT_EQ(outcome.code, 0) << outcome.err;
+  EXPECT_EQ(outcome.problem()["baselines"][0]["label"], "algorithm 2");
+}
+
 TEST_F(Loop, ABaselineThatSlowsLaunchesReachesNoLaterRace) {
   variables["TILESMITH_TEST_SLOWING_ALGORITHM"] = "2";
   const Outcome outcome =

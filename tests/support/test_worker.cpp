@@ -97,7 +97,8 @@ class TestDevice final : public Device {
     if (call.choices[1] == 0) fail(Status::launch_failed);
     const char* slowing = std::getenv("TILESMITH_TEST_SLOWING_ALGORITHM");
     if (std::to_string(call.choices[0]) == (slowing != nullptr ? slowing : "0")) delay_us_ += 7;
-    lanes_.push_back({.time_us = 500.0 - 100 * call.choices[0]});
+    const double gain_us = std::getenv("TILESMITH_TEST_CLOSE_ALGORITHMS") != nullptr ? 3 : 100;
+    lanes_.push_back({.time_us = 500 - gain_us * call.choices[0]});
     return {lanes_.size() - 1, 1, "algorithm " + std::to_string(call.choices[0])};
   }
 
