@@ -18,7 +18,7 @@ struct ExciteLayout {
     const Number run = name("run_bytes", 16 * round_up(rows, 16) + 64);
     const Number excite_at =
         name("excite_at", name("values_at", projection.end) + 2 * steps * run * smaller(runs, 2));
-    const Number squeezed_at = name("squeezed_at", excite_at + 16 * excitation_bytes(p) * steps);
+    const Number squeezed_at = name("squeezed_at", excite_at + 16 * excitation_bytes(p.squeeze) * steps);
     const Number gates_at = name("gates_at", squeezed_at + 4 * round_up(p.squeeze, 8));
     shared_bytes = name("gate_shared_bytes", larger(gates_at + 32 * steps, projection.inbox_end));
     min_blocks =
@@ -36,7 +36,7 @@ void offer_excite(Ranking<Table>& ranking, const Problem& p, std::int64_t rows, 
     return;
   const Cost cost = projection_cost(projection, gate_warps);
   const double values = real(32 * rows * projection.steps),
-               weights = real(16 * excitation_bytes(p) * projection.steps);
+               weights = real(16 * excitation_bytes(p.squeeze) * projection.steps);
   const Load gating = {.shared = 3 * weights / 64, .issue = 400 + weights / 64};
   const Load run = cost.load + Load{.shared = values / 64, .issue = values / 128};
   const std::int64_t blocks = p.batch * ceil_div(p.filter.out_pixels(), runs * rows) * cluster * columns;
@@ -105,7 +105,7 @@ std::optional<Family> with_excitation(Family family, const Problem& p, const std
                            .type = "f32",
                            .shape = {"batch", p.squeeze, "squeeze_parts"},
                            .role = "workspace"}});
-  add_packed_excitation(family, p);
+  add_packed_excitation(family, p.dtype, p.hidden, p.squeeze);
   add_packed_projection(family, p, "COLUMNS");
   family.launches.push_back({.entry = "inverted_residual_excite",
                              .grid = {"gate_blocks"},

@@ -5,8 +5,8 @@
 // adds up those parts, works out the gates of its own channels, and projects RUNS runs of ROWS pixels.
 #pragma once
 
+#include "common/device/blocks/gates.cuh"
 #include "common/device/overlap.cuh"
-#include "inverted_residual/gates.cuh"
 #include "inverted_residual/projection.cuh"
 
 constexpr int gate_threads = 32 * GATE_WARPS;

@@ -14,16 +14,7 @@ LayerByLayer layers_of(const Problem& p, bool is_reference) {
   if (p.expands && !p.stem) layers.linear("expand", x, expanded, {.activation = p.activation});
   const auto filtered = layers.workspace("filtered", out_rows, p.hidden);
   layers.depthwise(expanded, filtered, p.activation);
-  if (p.gated()) {
-    const auto means = layers.workspace("means", "batch", p.hidden, /*needs_f32=*/true);
-    const auto squeezed = layers.workspace("squeezed", "batch", p.squeeze);
-    const auto gates = layers.workspace("gates", "batch", p.hidden);
-    layers.launch("mean", std::to_string(p.hidden), means, {"batch", "filtered", "means"});
-    layers.linear("squeeze", means, squeezed, {.activation = p.squeeze_activation});
-    layers.linear("excite", squeezed, gates, {.activation = p.gate_activation});
-    layers.launch("gate", fmt::format("{}, {}", cuda_type_of(p.dtype), p.hidden), filtered,
-                  {"batch", "gates", "filtered"});
-  }
+  if (p.gated()) layers.excite(filtered, filtered, p.squeeze, p.squeeze_activation, p.gate_activation);
   layers.linear("project", filtered, layers.output("y", out_rows, p.filters),
                 {.residual = buffer_if(p.residual, "x"), .activation = p.out_activation});
   return layers;

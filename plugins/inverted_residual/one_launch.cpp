@@ -5,11 +5,6 @@
 namespace tilesmith::plugin::inverted_residual {
 namespace {
 
-/// Of one slice: the weights of the squeeze and of the excitation.
-std::int64_t gate_weight_bytes(const Problem& p) {
-  return p.gated() ? 32 * p.squeeze + 16 * excitation_bytes(p) : 0;
-}
-
 template <class Number>
 struct TileLayout {
   NamedSizes<Number> name;
@@ -21,26 +16,18 @@ struct TileLayout {
              const Number& rounds, const Number& streams)
       : projection(name, p, tile_h * tile_w, cluster, 1, streams),
         hidden(name, p, tile_h, tile_w, name("slices", projection.steps), rounds, projection.end) {
-    const Number end = p.gated() ? add_gates(p, cluster) : hidden.end;
+    Number end = hidden.end;
+    if (p.gated()) {
+      const GatingLayout<Number> gating(name, p.gpu, p.squeeze, hidden.slices, cluster, hidden.end);
+      holds_gates = gating.holds_weights;
+      end = gating.end;
+    }
     shared_bytes = name("shared_bytes", larger(end, projection.inbox_end));
     const Number registers = larger(hidden.registers, projection.registers(hidden.warps));
     // A few spilled registers are better than no block at all.
     const Number squeezed = smaller(resident_blocks(p.gpu, hidden.warps, registers - 24, shared_bytes), 1);
     min_blocks =
         name("min_blocks", larger(resident_blocks(p.gpu, hidden.warps, registers, shared_bytes), squeezed));
-  }
-
- private:
-  Number add_gates(const Problem& p, const Number& cluster) {
-    const Number& slices = hidden.slices;
-    const std::int64_t part_bytes = 4 * round_up(p.squeeze, 8);
-    const Number gates_at = name("gates_at", name("channel_sums_at", hidden.end) + 64 * slices);
-    const Number parts_at = name("parts_at", name("squeezed_at", gates_at + 32 * slices) + part_bytes);
-    const Number squeeze_at = name("squeeze_at", parts_at + cluster * part_bytes);
-    name("excite_at", squeeze_at + 32 * p.squeeze * slices);
-    const Number end = squeeze_at + gate_weight_bytes(p) * slices;
-    holds_gates = name("holds_gates", either(end > p.gpu.shared_per_block, 0, 1));
-    return either(holds_gates > 0, end, squeeze_at);
   }
 };
 
@@ -55,7 +42,7 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
     return;
   const Cost front = hidden_cost(p, hidden), back = projection_cost(layout.projection, hidden.warps);
   const std::int64_t blocks = p.batch * hidden.planes.tiles * cluster;
-  const double gate_bytes = real(hidden.slices * gate_weight_bytes(p));
+  const double gate_bytes = p.gated() ? real(hidden.slices * gate_weight_bytes(p.squeeze)) : 0;
   const double gating = p.gated() ? 1000 + gate_bytes / (layout.holds_gates > 0 ? 128 : 24) : 0;
   // A block that finds an SM free loads early weights while the previous kernel runs.
   const bool finds_room = blocks <= p.gpu.sms / 2 || (blocks <= p.gpu.sms && layout.min_blocks > 1);
@@ -103,7 +90,7 @@ std::optional<Family> tile_family(const Problem& p, std::string name, const Size
   family.constraints.push_back({fmt::format("{} <= {}", layout.projection.share("warps").text, most_share),
                                 "the tile's sums must fit in the registers"});
   add_packed_front(family, p, "CLUSTER * slices");
-  if (p.gated()) add_packed_excitation(family, p);
+  if (p.gated()) add_packed_excitation(family, p.dtype, p.hidden, p.squeeze);
   add_packed_projection(family, p, "1");
   return family;
 }

@@ -11,10 +11,6 @@ Key squeeze_activation_key() {
   return key;
 }
 
-Key gate_activation_key() {
-  return choice_key("gate_activation", {"sigmoid", "hardsigmoid"}, "Turns the excitation into gates");
-}
-
 std::optional<Stem> read_stem(const KeyReader& keys) {
   if (keys.has("stem_size")) {
     if (!keys.boolean("expand")) keys.reject("stem_size", "is the size of the expansion, so it needs expand");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "plugins/common/blocks/gates.hpp"
 #include "plugins/common/blocks/stem.hpp"
 
 namespace tilesmith::plugin::inverted_residual {

@@ -68,14 +68,4 @@ void add_packed_projection(Family& family, const Problem& p, const std::string& 
                                           {"projection_length", "project_w", "packed_projection"}));
 }
 
-void add_packed_excitation(Family& family, const Problem& p) {
-  const std::string length = fmt::format("CLUSTER * steps * {}", 8 * excitation_bytes(p));
-  append(family.scratch,
-         {{.name = "excitation_length", .type = "i32", .value = length},
-          {.name = "packed_excitation", .type = storage_of(p.dtype), .shape = {length}, .role = "packed"}});
-  family.prepare.push_back(
-      strided_launch(fmt::format("pack_excitation<{}>", p.hidden), length,
-                     {"excitation_length", "excite_w", "excite_bias", "packed_excitation"}));
-}
-
 }  // namespace tilesmith::plugin::inverted_residual

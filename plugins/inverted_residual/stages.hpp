@@ -66,7 +66,7 @@ struct ProjectionLayout {
   Number registers(const Number& warps) const { return 12 * share(warps) + 40; }
 };
 
-inline constexpr std::int64_t most_share = 10, most_squeeze = 256;
+inline constexpr std::int64_t most_share = 10;
 
 /// A stage's work for one block.
 struct Cost {
@@ -78,14 +78,8 @@ struct Cost {
 Cost hidden_cost(const Problem& p, const HiddenLayout<std::int64_t>& layout);
 Cost projection_cost(const ProjectionLayout<std::int64_t>& layout, std::int64_t warps);
 
-/// Of one hidden channel's packed weights and bias.
-inline std::int64_t excitation_bytes(const Problem& p) {
-  return 2 * round_up(p.squeeze, 8) + 16;
-}
-
 /// Each adds the packed buffers of a stage, and the launches that fill them. The arguments are expressions.
 void add_packed_front(Family& family, const Problem& p, const std::string& slices);
 void add_packed_projection(Family& family, const Problem& p, const std::string& columns);
-void add_packed_excitation(Family& family, const Problem& p);
 
 }  // namespace tilesmith::plugin::inverted_residual

@@ -16,6 +16,10 @@ TEST_F(GpuSweep, PatchNormIsRightOnRandomProblems) {
   sweep("patch_norm", false, random_block);
 }
 
+TEST_F(GpuSweep, SqueezeExciteIsRightOnRandomProblems) {
+  sweep("squeeze_excite", false, random_block);
+}
+
 TEST_F(GpuSweep, NormLinearIsRightOnRandomProblems) {
   sweep("norm_linear", false, random_block);
 }

@@ -26,13 +26,14 @@ TEST_F(Blocks, EveryFamilyCompiles) {
                       "stem_size = 3\nstem_stride = 2\ninput_layout = 'nchw'") +
           block_layer("patches", "patch_norm",
                       "channels = 3\nheight = 9\nwidth = 12\npatch_size = 4\nfilters = 24") +
+          block_layer("gates", "squeeze_excite", "channels = 24\nheight = 9\nwidth = 12\nsqueeze = 6") +
           block_layer("norm", "depthwise_norm", images) +
           block_layer("turned", "norm_linear",
                       "channels = 72\nfilters = 48\nrotated = 32\nhead_size = 16\nkeep_norm = true") +
           block_layer("pair", "linear_pair",
                       "channels = 24\nhidden = 200\nfilters = 40\nskip = true\nkeep_hidden = true\nscale = "
                       "true\nresidual = true\nnorm = true"));
-  for (const auto& [arch, families] : {std::pair{"sm_90a", 17}, {"sm_80", 14}}) {
+  for (const auto& [arch, families] : {std::pair{"sm_90a", 19}, {"sm_80", 16}}) {
     const Outcome outcome = tilesmith(
         {"check", config, "--arch", arch, "--compile", "1", "--json", "--cache-dir", path("cache")});
     ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;

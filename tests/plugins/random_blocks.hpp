@@ -16,6 +16,7 @@ class BlockDice {
         fmt::format("dtype = '{}'\n", one_of({"f16", "f16", "bf16"})) + flag("overlap", chance(0.5));
     if (plugin == "norm_linear") return keys + norm_linear();
     if (plugin == "patch_norm") return keys + patch_norm();
+    if (plugin == "squeeze_excite") return keys + squeeze_excite();
     return keys + (plugin == "linear_pair"      ? linear_pair()
                    : plugin == "depthwise_norm" ? depthwise_norm()
                                                 : inverted_residual());
@@ -76,6 +77,16 @@ class BlockDice {
     keys += number("channels", between(1, 4));
     keys += number("filters", 16 + width(240));
     return keys + fmt::format("input_layout = '{}'\n", one_of({"nchw", "nhwc"}));
+  }
+
+  std::string squeeze_excite() {
+    const bool is_wide = chance(0.4);
+    std::string keys = number("batch", between(1, chance(0.7) ? 3 : 40));
+    for (const char* key : {"height", "width"}) keys += number(key, between(1, is_wide ? 15 : 70));
+    keys += number("channels", width(is_wide ? 2000 : 200));
+    keys += number("squeeze", between(1, is_wide ? 256 : 40));
+    keys += fmt::format("squeeze_activation = '{}'\n", one_of({"relu", "silu"}));
+    return keys + fmt::format("gate_activation = '{}'\n", one_of({"sigmoid", "hardsigmoid"}));
   }
 
   std::string depthwise_norm() {

@@ -18,6 +18,7 @@ class BlockFinder {
     if (choices.fuses_blocks) add_all(&BlockFinder::patch_norm);
     if (choices.fuses_blocks) add_all(&BlockFinder::depthwise_norm);
     if (choices.fuses_blocks) add_all(&BlockFinder::inverted_residual);
+    if (choices.fuses_blocks) add_all(&BlockFinder::squeeze_excite);
     if (choices.fuses_blocks && choices.fuses_mlps) add_all(&BlockFinder::linear_pair);
     for (const Operation& operation : graph_.operations) {
       std::optional<Block> block = choices.fuses_blocks ? norm_linear_from(graph_, operation) : std::nullopt;
@@ -193,16 +194,24 @@ class BlockFinder {
   /// Adds the steps from the filter's mean to the product with the gates. False if there are none.
   bool add_excitation(Block& block, const BlockLayer& filter) const {
     const std::vector<const Operation*> readers = graph_.readers(filter.output());
-    if (readers.size() != 2 || graph_.is_output(filter.output()) || !is_mean(*readers[0], filter))
-      return false;
-    block.replaces.push_back(readers[0]->output);
-    if (!add_gate_mlp(block, filter.outputs) && !add_gate_layers(block, filter.outputs)) return false;
+    if (readers.size() != 2 || graph_.is_output(filter.output()) || !is_mean(*readers[0])) return false;
+    const Json& keys = readers[0]->keys;
+    return keys.at("batch") == filter.operation->keys.at("batch") && keys.at("channels") == filter.outputs &&
+           add_gating(block, *readers[0]);
+  }
+
+  /// Adds a `mean`, the layers that turn it into gates, and their product with the mean's input.
+  bool add_gating(Block& block, const Operation& mean) const {
+    const std::int64_t channels = mean.keys.at("channels");
+    block.replaces.push_back(mean.output);
+    if (!add_gate_mlp(block, channels) && !add_gate_layers(block, channels)) return false;
     const TensorId gates = block.replaces.back();
-    block.replaces.push_back(readers[1]->output);
+    const Operation* product = graph_.sole_reader(gates);
+    if (product == nullptr || !is_gating(*product, mean.inputs[0].tensor, channels, gates)) return false;
+    block.replaces.push_back(product->output);
     const Json& keys = block.step.keys;
     return keys["squeeze"] <= 256 &&
-           (keys["gate_activation"] == "sigmoid" || keys["gate_activation"] == "hardsigmoid") &&
-           graph_.sole_reader(gates) == readers[1] && is_gating(*readers[1], filter, gates);
+           (keys["gate_activation"] == "sigmoid" || keys["gate_activation"] == "hardsigmoid");
   }
 
   /// The two layers between the means and the gates, if they have become one step.
@@ -237,23 +246,37 @@ class BlockFinder {
     return true;
   }
 
-  /// Whether the operation averages each channel of each of the filter's images.
-  static bool is_mean(const Operation& pool, const BlockLayer& filter) {
-    const Json &keys = pool.keys, &images = filter.operation->keys.at("batch");
+  /// Whether the operation averages each channel of each image.
+  static bool is_mean(const Operation& pool) {
+    const Json& keys = pool.keys;
     return pool.kind == Kind::pool && keys.at("kind") == "average" && keys.at("size") == "global" &&
-           keys.at("layout") == "nhwc" && keys.at("batch") == images && keys.at("channels") == filter.outputs;
+           keys.at("layout") == "nhwc";
   }
 
-  /// Whether the operation multiplies each channel of each of the filter's images by its gate.
-  bool is_gating(const Operation& product, const BlockLayer& filter, TensorId gates) const {
+  /// Whether the operation multiplies each of the `channels` of each image of `x` by its gate.
+  bool is_gating(const Operation& product, TensorId x, std::int64_t channels, TensorId gates) const {
     const Formula a = Formula::input(0), b = Formula::input(1);
     if (product.inputs.size() != 2 || (product.formula != a * b && product.formula != b * a) ||
-        !reads_in_order(graph_, product, filter.output()))
+        !contains(product.inputs, x, &Use::tensor) || !reads_in_order(graph_, product, x))
       return false;
-    const std::int64_t images = graph_.count(gates) / filter.outputs;
-    const std::optional<View> walk = find_in(product.inputs, gates, &Use::tensor)
-                                         ->view.along({images, filter.rows / images, filter.outputs}, {0, 2});
+    const std::int64_t images = graph_.count(gates) / channels;
+    const std::optional<View> walk =
+        find_in(product.inputs, gates, &Use::tensor)
+            ->view.along({images, graph_.count(x) / channels / images, channels}, {0, 2});
     return walk && walk->is_dense(graph_.count(gates));
+  }
+
+  std::optional<Block> squeeze_excite(const Operation& mean) const {
+    if (!is_mean(mean) || taken_.contains(mean.output) || mean.has_epilogue()) return std::nullopt;
+    const TensorId x = mean.inputs[0].tensor;
+    const std::string& dtype = graph_.tensors[x].dtype;
+    const std::int64_t channels = mean.keys.at("channels");
+    if ((dtype != "f16" && dtype != "bf16") || channels % 8 != 0 || channels > 8192) return std::nullopt;
+    Block block = {.step = {"squeeze_excite", {{"dtype", dtype}}, {{"x", x}}}};
+    for (const char* key : {"batch", "channels", "height", "width"}) block.step.keys[key] = mean.keys.at(key);
+    if (!add_gating(block, mean) || graph_.tensors[block.replaces.back()].dtype != dtype) return std::nullopt;
+    block.outputs = {{"y", block.replaces.back()}};
+    return block;
   }
 
   std::optional<Block> linear_pair(const Operation& operation) const {

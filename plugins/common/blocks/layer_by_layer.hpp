@@ -74,6 +74,22 @@ class LayerByLayer {
            to, {"batch", from.name, "depthwise_w", "depthwise_bias", to.name});
   }
 
+  /// Squeeze-and-excite, with the weights of `add_weights`.
+  void excite(const Values& from, const Values& to, std::int64_t squeeze, Activation squeeze_activation,
+              Activation gate_activation) {
+    const auto means = workspace("means", "batch", from.width, /*needs_f32=*/true);
+    const auto squeezed = workspace("squeezed", "batch", squeeze),
+               gates = workspace("gates", "batch", from.width);
+    launch("mean", fmt::format("{}, {}", cuda_type_of(from.type), from.width), means,
+           {"batch", from.name, "means"});
+    linear("squeeze", means, squeezed, {.activation = squeeze_activation});
+    linear("excite", squeezed, gates, {.activation = gate_activation});
+    launch("gate",
+           fmt::format("{}, {}, {}", cuda_type_of(from.type), cuda_type_of(to.name == "y" ? to.type : dtype_),
+                       from.width),
+           to, {"batch", "gates", from.name, to.name});
+  }
+
   /// A layer norm from `from` to y, with the weights in the buffers of these names.
   void normalise(const Values& from, const std::string& scale, const std::string& bias) {
     scratch_.push_back({.name = "norm_rows", .type = "i64", .value = from.rows});

@@ -46,16 +46,23 @@ def layer_norm(layer, y, buffers, prefix=""):
     return y * buffers.pop(f"{prefix}scale") + buffers.pop(f"{prefix}bias")
 
 
+def gated(layer, y, buffers):
+    means = y.mean((1, 2), keepdims=True)
+    squeezed = ACTIVATIONS[layer["squeeze_activation"]](linear(means, buffers, "squeeze"))
+    return y * ACTIVATIONS[layer["gate_activation"]](linear(squeezed, buffers, "excite"))
+
+
+def squeeze_excite(layer, buffers):
+    return gated(layer, images(layer, buffers), buffers)
+
+
 def inverted_residual(layer, buffers):
     stem = [layer[key] for key in ("stem_size", "stem_stride", "stem_padding") if key in layer]
     x = stem_patches(layer, buffers, *stem) if stem else images(layer, buffers)
     activate = ACTIVATIONS[layer["activation"]]
     y = activate(linear(x, buffers, "expand")) if layer.get("expand", True) else x
     y = activate(depthwise(layer, y, buffers))
-    if "squeeze" in layer:
-        means = y.mean((1, 2), keepdims=True)
-        squeezed = ACTIVATIONS[layer["squeeze_activation"]](linear(means, buffers, "squeeze"))
-        y = y * ACTIVATIONS[layer["gate_activation"]](linear(squeezed, buffers, "excite"))
+    y = gated(layer, y, buffers) if "squeeze" in layer else y
     y = linear(y, buffers, "project") + (x if layer.get("residual") else 0)
     return ACTIVATIONS[layer.get("out_activation", "none")](y)
 
@@ -99,7 +106,8 @@ def norm_linear(layer, buffers):
 
 
 interpreter.PLUGINS |= {
-    each.__name__: each for each in (inverted_residual, depthwise_norm, patch_norm, linear_pair, norm_linear)
+    each.__name__: each
+    for each in (inverted_residual, squeeze_excite, depthwise_norm, patch_norm, linear_pair, norm_linear)
 }
 
 
@@ -206,7 +214,7 @@ class Blocks(unittest.TestCase):
                     [TILESMITH, "check", "m.toml"], cwd=self.folder, check=True, stdout=subprocess.PIPE
                 )
         # Fusing nothing would also be right.
-        plugins = "inverted_residual.residual depthwise_norm linear_pair.residual"
+        plugins = "inverted_residual.residual squeeze_excite depthwise_norm linear_pair.residual"
         for key in f"{plugins} squeeze expand padding skip keep_hidden scale out_activation".split():
             self.assertGreater(seen[key], 0, key)
 

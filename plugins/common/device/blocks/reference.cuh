@@ -81,6 +81,32 @@ __global__ void depthwise_reference(Index batch,
 }
 #endif
 
+#ifdef SQUEEZE
+template <class In, int Channels>
+__global__ void mean_reference(Index batch,
+                               const In* values,  // [batch, OUT_H, OUT_W, Channels]
+                               float* means) {    // [batch, Channels]
+  const Index pixels = Index{OUT_H} * OUT_W;
+  for (Index task = thread_index(); task < batch * Channels; task += thread_count()) {
+    double sum = 0;
+    for (Index pixel = 0; pixel < pixels; ++pixel)
+      sum += widen(values[(task / Channels * pixels + pixel) * Channels + task % Channels]);
+    means[task] = static_cast<float>(sum / static_cast<double>(pixels));
+  }
+}
+
+template <class In, class Stored, int Channels>
+__global__ void gate_reference(Index batch,
+                               const float* gates,  // [batch, Channels]
+                               const In* values,    // [batch, OUT_H, OUT_W, Channels]
+                               float* y) {          // Like values, and may be the same.
+  const Index image_length = Index{OUT_H} * OUT_W * Channels;
+  for (Index task = thread_index(); task < batch * image_length; task += thread_count())
+    y[task] =
+        rounded_as<Stored>(widen(values[task]) * gates[task / image_length * Channels + task % Channels]);
+}
+#endif
+
 #ifdef EPSILON
 /// A layer norm.
 template <class Weight, int Width>

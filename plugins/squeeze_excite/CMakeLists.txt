@@ -1,0 +1,1 @@
+tilesmith_plugin(squeeze_excite FAMILIES naive fused)

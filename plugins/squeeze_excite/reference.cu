@@ -1,0 +1,2 @@
+// The block, layer by layer in f64. The gates are kept as f32, but rounded as `dtype` would be.
+#include "../common/device/blocks/reference.cuh"
