@@ -149,6 +149,41 @@ TEST_F(WholeModel, BaselinesAndCountersCanBeSkippedAndAddedLater) {
   EXPECT_EQ(full["best"]["metrics"]["occupancy"], 1);
 }
 
+TEST_F(WholeModel, ANetworksLayerHasAShortRaceOfItsCloseCandidates) {
+  write("step.cu", "__global__ void step(float time, const float* x, float* y) {}\n");
+  const std::string layer = R"toml(
+[[kernel]]
+name = "step"
+source = "step.cu"
+entry = "step"
+problem = { n = 1 }
+dynamic = "n"
+any_size = true
+params = { I = [0, 1, 2, 3] }
+defines = []
+grid = [1]
+block = [32]
+reference = { params = { I = 0 } }
+args = [
+  { name = "time", type = "f32", value = "100 + 20 * I" },
+  { name = "x", type = "f32", shape = ["n"] },
+  { name = "y", type = "f32", shape = ["n"], role = "out" },
+]
+)toml";
+  const auto finalists_of = [this](const std::string& config) {
+    fs::remove_all(path("run"));
+    const Outcome outcome = tune(config, {"--fresh"});
+    EXPECT_EQ(outcome.code, 0) << outcome.err;
+    const ProblemResult result = Store(path("run"), Store::Access::read).current_results().front();
+    return std::pair(result.finalists.size(), result.finalists.at(0).samples_us.size());
+  };
+  using ::testing::Pair;
+  EXPECT_THAT(finalists_of(layer), Pair(4, 15));
+  EXPECT_THAT(finalists_of(layer + "[[network]]\nname = 'net'\ninputs = ['x']\noutputs = ['y']\n"
+                                   "steps = [{ layer = 'step', inputs = { x = 'x' }, output = 'y' }]\n"),
+              Pair(2, 5));
+}
+
 TEST_F(WholeModel, ItShowsOneBarAndWhereTheTimeWent) {
   const Outcome outcome =
       tilesmith({"tune", write("c.toml", model({{.pause = "10"}, {}})), "--out", path("run")});
