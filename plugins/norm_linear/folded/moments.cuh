@@ -26,9 +26,11 @@ struct Moments {
   __device__ float mean() const {
     return IS_RMS ? 0 : sum * (1.0f / CHANNELS);
   }
+  /// A row whose variance is lost in the rounding of these sums counts as constant, and so becomes zeros.
+  /// Otherwise its factor would magnify what rounding has left of the weights' mean.
   __device__ float factor() const {
-    const float variance = squares * (1.0f / CHANNELS) - mean() * mean();
-    return rsqrtf(larger_or_nan(variance, 0.0f) + static_cast<float>(EPSILON));
+    const float mean_squared = mean() * mean(), variance = squares * (1.0f / CHANNELS) - mean_squared;
+    return variance < 0x1p-16f * mean_squared ? 0 : rsqrtf(variance + static_cast<float>(EPSILON));
   }
 };
 
@@ -64,6 +66,7 @@ class FoundByConsumers {
 #pragma unroll
       for (int j = 0; j < 4; ++j) moments_[slab][j % 2].add(same_bits<Packet<Element, 2>>(words[j]));
     }
+    publish_shared_writes();  // TMA must not overtake these reads either.
   }
 
   __device__ __forceinline__ void apply(typename P::SlabSums (&sums)[P::slabs]) {
@@ -107,6 +110,7 @@ class FoundByWatchers {
           const char* const packet = stage + i / packets * P::slice_bytes + place;
           (i % 2 == 0 ? even : odd).add(load_packet<8>(reinterpret_cast<const Element*>(packet)));
         }
+        publish_shared_writes();  // TMA must not overtake these reads either.
         __syncwarp();
         ring.template release<hopper::Schedule<P>::partners>(position, schedule.partner(lane));
       }

@@ -127,6 +127,22 @@ TEST_F(GpuVerification, FinalistsMeetEachTableOfFiles) {
   EXPECT_EQ(outcome.problem()["trials"]["wrong"], 0) << outcome.out;
 }
 
+TEST_F(GpuVerification, AFoldedNormIsRightOnConstantRows) {
+  std::vector<float> x(128UL * 768);
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const std::array kinds{std::sin(static_cast<float>(i * i % 1009)), 1.0F, -1e4F, 0.3F};
+    x[i] = kinds.at(i / 768 % kinds.size());
+  }
+  write("x.npy", npy_file("<f4", "(128, 768)", x));
+  const Outcome outcome = tune(
+      "[[layer]]\nname = 'n'\nplugin = 'norm_linear'\nbatch = 128\nchannels = 768\nfilters = 256\n"
+      "epsilon = 1e-12\nkeep_norm = true\nfamilies = ['folded']\nfiles = { x = 'x.npy' }",
+      {"--max-trials", "6", "--no-counters"});
+  if (outcome.err.find("no family 'folded'") != std::string::npos) GTEST_SKIP() << "needs a Hopper GPU";
+  ASSERT_EQ(outcome.code, 0) << outcome.err << outcome.out;
+  EXPECT_EQ(outcome.problem()["trials"]["ok"], 6) << outcome.out;
+}
+
 TEST_F(GpuVerification, ResumesAfterSigint) {
   variables["TILESMITH_CACHE_DIR"] = path("cache");
   expect_resume_after(SIGINT, many_gemms(), "g", 40);
