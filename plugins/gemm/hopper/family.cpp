@@ -156,11 +156,6 @@ std::optional<Family> describe(const Problem& p, const std::string& name, const 
   if (!reads_in_place(p)) add_repacking(family, p, options);
   if (parts.front() > 1) family.scratch.push_back(parts_workspace());
   add_product(family, p, options);
-  if (options.is_brief) {
-    family.params.push_back({"WHOLE_SM", {false, true}});
-    for (Table& start : family.start) start.emplace_back("WHOLE_SM", false);
-    family.launches.back().shared_memory = "max(shared_bytes, device_shared_memory // 2 if WHOLE_SM else 0)";
-  }
   if (parts.front() > 1) add_sum_of_parts(family, p);
   return family;
 }

@@ -77,7 +77,7 @@ void add_two_launches(Family& family, const Problem& p, const hopper::Product& p
 void add_moments(Family& family, const Problem& p, const hopper::Product& product) {
   constexpr std::int64_t tall_band = 64;
   std::ranges::find(family.params, "BAND", &Param::name)->values.emplace_back(tall_band);
-  family.params.push_back({"MOMENT_WARPS", {0, 4, 8}});
+  family.params.push_back({"MOMENT_WARPS", {0, 8}});
   family.constraints.push_back({"MOMENT_WARPS == 0 or (BLOCK_M <= 64 and CONSUMERS == 1 and BLOCK_N <= 128)",
                                 "more warps leave registers only for one small consumer"});
   for (Table& start : family.start) {
@@ -87,7 +87,7 @@ void add_moments(Family& family, const Problem& p, const hopper::Product& produc
     const std::int64_t tiles = rows * of("CLUSTER_M") * ceil_div(product.n, of("BLOCK_N"));
     if (rows > 8 && tiles > p.gpu.sms)
       std::ranges::find(start, "BAND", &Table::value_type::first)->second = tall_band;
-    start.emplace_back("MOMENT_WARPS", is_small ? 8 : 0);
+    start.emplace_back("MOMENT_WARPS", is_small && (p.keeps_norm || p.is_rms) ? 8 : 0);
   }
 }
 

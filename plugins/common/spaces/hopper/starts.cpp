@@ -91,8 +91,9 @@ class Model {
     const bool doubles = options_.is_brief
                              ? g.height + g.width <= 128 && steps(g) >= 4 && (divides || pieces == 1)
                              : options_.reads_b_once && stages(g, 2) >= 5 && divides && steps(g) >= 16;
-    // After a split, one warp stores a whole strip, and would wait for TMA again and again.
-    const bool stores_directly = options_.is_brief && g.splits > 1;
+    // After a split, one warp may store a wide strip in narrow boxes, and would wait for TMA again and again.
+    const bool stores_directly = options_.is_brief && g.splits > 1 && g.width > 64 &&
+                                 g.width % (16 * g.splits) != 0 && options_.stores.front() == "tma";
     const bool lags = g.consumers > 1 && !g.ping_pong && pieces == 1 && !doubles && !p_.is_scaled() &&
                       stages(g) <= 6 && steps(g) >= 12;
     Table table = {{"BLOCK_M", g.height},
