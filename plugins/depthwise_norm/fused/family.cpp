@@ -4,7 +4,7 @@
 namespace tilesmith::plugin::depthwise_norm {
 namespace {
 
-constexpr std::int64_t most_strip = 7, most_passes = 4;
+constexpr std::int64_t most_strip = 7, registers = 64;
 
 std::int64_t reach_of(const Problem& p) {
   return p.filter.size / 2 + 1;
@@ -21,10 +21,10 @@ Sizes tile_sides(std::int64_t extent, const Sizes& patches) {
 template <class Number>
 struct NormLayout {
   NamedSizes<Number> name;
-  Number chunks, tiles = 0, strip = 0, pass_chunks = 0, weight_bytes = 0, shared_bytes = 0, min_blocks = 0;
+  Number chunks, tiles = 0, strip = 0, weight_bytes = 0, shared_bytes = 0, min_blocks = 0;
 
   NormLayout(const Problem& p, const Number& tile_h, const Number& tile_w, const Number& cluster,
-             const Number& warps, const Number& passes)
+             const Number& warps)
       : chunks(name("chunks", ceil_div(p.channels / 8, cluster))) {
     const std::int64_t reach = reach_of(p);
     const Number down = name("tiles_down", ceil_div(p.filter.out_height, tile_h));
@@ -45,23 +45,16 @@ struct NormLayout {
     const Number inbox_at = name("inbox_at", name("statistics_at", weights_at + weight_bytes) + moments);
     shared_bytes =
         name("shared_bytes", name("barrier_at", inbox_at + either(cluster > 1, cluster, 0) * moments) + 8);
-
-    // Each warp gets as many pairs of a pass.
-    const Number most = 8 * warps / (columns + reach - 1), quarter = warps / 4;
-    const Number even = smaller(round_up(ceil_div(chunks, passes), quarter), most / quarter * quarter);
-    pass_chunks = name("pass_chunks", either(passes * chunks > smaller(most, chunks), even, chunks));
-    const Number registers = 48 + 4 * strip + either(chunks > pass_chunks, 4 * (rows + reach - 1), 0);
-    min_blocks = name("min_blocks", resident_blocks(p.gpu, warps, registers, shared_bytes));
+    min_blocks = name("min_blocks", resident_blocks<Number>(p.gpu, warps, registers, shared_bytes));
   }
 };
 
 void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::int64_t tile_w,
-           std::int64_t cluster, std::int64_t warps, std::int64_t passes) {
-  const NormLayout<std::int64_t> layout(p, tile_h, tile_w, cluster, warps, passes);
+           std::int64_t cluster, std::int64_t warps) {
+  const NormLayout<std::int64_t> layout(p, tile_h, tile_w, cluster, warps);
   const std::int64_t reach = reach_of(p), pairs = 4 * layout.chunks, strip = layout.strip;
-  const std::int64_t all_passes = ceil_div(layout.chunks, layout.pass_chunks);
-  if (strip > most_strip || std::min(all_passes, most_passes) != passes || warps > pairs ||
-      layout.shared_bytes > p.gpu.shared_per_block || layout.min_blocks < 1)
+  if (strip > most_strip || warps > pairs || layout.shared_bytes > p.gpu.shared_per_block ||
+      layout.min_blocks < 1)
     return;
   const std::int64_t rows = tile_h / 2, columns = tile_w / 2, window_rows = rows + reach - 1;
   // A stage's warps take their items in rounds, each of which has a latency.
@@ -73,17 +66,13 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
                       real(round_up(items, 4)) * item.together()});
   };
   const std::int64_t products = strip * reach * ceil_div(reach, 2), cells = (strip + reach - 1) * reach;
-  for (std::int64_t first = 0; first < layout.chunks; first += layout.pass_chunks) {
-    const std::int64_t chunks = std::min(layout.pass_chunks, layout.chunks - first);
-    add_stage(ceil_div((columns + reach - 1) * chunks, 8),
-              {.shared = real(10 * window_rows), .issue = issue_clocks(real(30 + 10 * window_rows))},
-              first == 0 ? 700 : 0);
-    add_stage(4 * chunks,
-              {.tensor = real(products) * mma_clocks,
-               .shared = real(2 * (cells + strip) + 10),
-               .issue = issue_clocks(real(products + cells + reach * reach + 4 * strip + 10))},
-              500);
-  }
+  add_stage(ceil_div((columns + reach - 1) * layout.chunks, 8),
+            {.shared = real(10 * window_rows), .issue = issue_clocks(real(30 + 10 * window_rows))}, 700);
+  add_stage(pairs,
+            {.tensor = real(products) * mma_clocks,
+             .shared = real(2 * (cells + strip) + 10),
+             .issue = issue_clocks(real(products + cells + reach * reach + 4 * strip + 10))},
+            500);
   add_stage(ceil_div(rows * columns * pairs, 32), {.shared = 6, .issue = 8}, 0);
   add_stage(ceil_div(columns * layout.chunks, 8),
             {.shared = real(10 * rows), .issue = issue_clocks(real(50 + 45 * rows))}, 100);
@@ -93,11 +82,9 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t tile_h, std::
   const std::int64_t blocks = p.batch * layout.tiles * cluster;
   // A block that finds an SM free loads its weights while the previous kernel runs.
   const double bytes = input_bytes + real(layout.weight_bytes) / (blocks > p.gpu.sms ? 1 : 4);
-  ranking.add(
-      {{"TILE_H", tile_h}, {"TILE_W", tile_w}, {"CLUSTER", cluster}, {"WARPS", warps}, {"PASSES", passes}},
-      grid_clocks(p.gpu, blocks, cluster, layout.min_blocks, load, bytes,
-                  alone + bytes / run_intake / real(all_passes)),
-      {tile_h, tile_w, cluster});
+  ranking.add({{"TILE_H", tile_h}, {"TILE_W", tile_w}, {"CLUSTER", cluster}, {"WARPS", warps}},
+              grid_clocks(p.gpu, blocks, cluster, layout.min_blocks, load, bytes, alone + bytes / run_intake),
+              {tile_h, tile_w, cluster});
 }
 
 }  // namespace
@@ -106,24 +93,21 @@ std::optional<Family> fused_family(const Problem& p) {
   if (p.channels % 8 != 0 || !fits_tiles(p.filter, p.channels)) return std::nullopt;
   const Sizes heights = tile_sides(p.filter.out_height, {1, 2, 4, 7, 8});
   const Sizes widths = tile_sides(p.filter.out_width, {1, 2, 4, 8, 16});
-  const Sizes clusters = cluster_sizes(p.gpu, p.channels / 8), warps = {4, 8, 12, 16, 24},
-              passes = {1, 2, 3, 4};
+  const Sizes clusters = cluster_sizes(p.gpu, p.channels / 8), warps = {4, 8, 12, 16};
   Ranking<Table> ranking;
   for_each_combination([&](auto... values) { offer(ranking, p, values...); }, heights, widths, clusters,
-                       warps, passes);
-  std::vector<Table> start = ranking.best({.most = 8, .leaders = 3});
+                       warps);
+  std::vector<Table> start = ranking.best({.most = 8});
   if (start.empty()) return std::nullopt;
 
   return Family{
       .name = "fused",
       .params = {param("TILE_H", heights), param("TILE_W", widths), param("CLUSTER", clusters),
-                 param("WARPS", warps), param("PASSES", passes)},
+                 param("WARPS", warps)},
       .let = {{"blocks", "batch * tiles_down * tiles_across * CLUSTER"}},
-      .macros = NormLayout<Formula>(p, "TILE_H", "TILE_W", "CLUSTER", "WARPS", "PASSES").name.macros,
+      .macros = NormLayout<Formula>(p, "TILE_H", "TILE_W", "CLUSTER", "WARPS").name.macros,
       .constraints = {{"device_arch >= 80", "it needs mma.sync and cp.async"},
                       {fmt::format("strip <= {}", most_strip), "a lane keeps a strip's outputs in registers"},
-                      {fmt::format("min(ceil_div(chunks, pass_chunks), {}) == PASSES", most_passes),
-                       "a thread loads one column in a pass, and the warps share a pass evenly"},
                       {"WARPS <= 4 * chunks", "each warp needs a pair of channels"},
                       {"shared_bytes <= device_shared_memory",
                        "a block's channels of the tile must fit in shared memory"},

@@ -85,9 +85,7 @@ __device__ __forceinline__ void find_statistics(int rank) {
 }
 
 __device__ __forceinline__ void store_normalised(DTYPE* image, int top, int left, int first_channel) {
-#pragma unroll 1
-  for (unsigned number = first_chunk_column(); number < patch_columns * CHUNKS; number += 8 * WARPS) {
-    const auto own = ChunkColumn::number<CHUNKS>(number);
+  for_each_chunk_column<patch_columns>([&](ChunkColumn own) {
     const int row = top + own.top(), column = left + own.left(), channel = first_channel + 8 * own.chunk;
     const int rows = column < OUT_W && channel < CHANNELS ? OUT_H : 0;
     DTYPE* to = image + ((row * OUT_W + column) * CHANNELS + channel);
@@ -107,7 +105,7 @@ __device__ __forceinline__ void store_normalised(DTYPE* image, int top, int left
       }
       store_global_packet_if(row + 2 * i < rows, to + i64{2 * i} * OUT_W * CHANNELS, same_bits<Chunk>(words));
     }
-  }
+  });
 }
 
 __global__ void __launch_bounds__(block_threads, MIN_BLOCKS)
@@ -127,18 +125,11 @@ __global__ void __launch_bounds__(block_threads, MIN_BLOCKS)
   copy_run<sizeof(BlockWeights), block_threads>(shared_memory() + WEIGHTS_AT, weights + rank);
   commit_copies();
 
-  WindowReader reader(x + image * (HEIGHT * WIDTH * CHANNELS), top - PAD_TOP, left - PAD_LEFT, first_channel);
-  const PatchFilter filter;
   wait_for_previous_kernel();
-  reader.load(0);
-#pragma unroll 1
-  for (int chunk = 0; chunk < CHUNKS; chunk += PASS_CHUNKS) {
-    reader.store(chunk);
-    if constexpr (PASS_CHUNKS < CHUNKS) reader.load(chunk + PASS_CHUNKS);
-    wait_for_copies<0>();
-    __syncthreads();
-    filter.run(chunk);
-  }
+  load_window(x + image * (HEIGHT * WIDTH * CHANNELS), top - PAD_TOP, left - PAD_LEFT, first_channel);
+  wait_for_copies<0>();
+  __syncthreads();
+  PatchFilter().run();
   __syncthreads();
   find_statistics(rank);
   __syncthreads();

@@ -67,12 +67,6 @@ __device__ __forceinline__ const BlockWeights& block_weights() {
 struct ChunkColumn {
   int patch, chunk, pixel;  ///< The pixel within the patch.
 
-  /// In a row of patches that have so many `Chunks` each.
-  template <int Chunks>
-  __device__ static ChunkColumn number(unsigned i) {
-    return {static_cast<int>(i / Chunks), static_cast<int>(i % Chunks), lane_index() / 8};
-  }
-
   __device__ int top() const { return pixel / 2; }
   __device__ int left() const { return 2 * patch + pixel % 2; }
   __device__ char* first_word() const {
@@ -80,61 +74,42 @@ struct ChunkColumn {
   }
 };
 
-/// Where a thread starts among those of a row. Eight lanes move a run of global memory.
-__device__ __forceinline__ unsigned first_chunk_column() {
-  return threadIdx.x / 32 * 8 + threadIdx.x % 8;
+/// The block shares those of so many `Columns` of patches. Eight lanes move a run of global memory.
+template <int Columns, class Visitor>
+__device__ __forceinline__ void for_each_chunk_column(Visitor visit) {
+#pragma unroll 1
+  for (unsigned i = threadIdx.x / 32 * 8 + threadIdx.x % 8; i < Columns * CHUNKS; i += 8 * WARPS)
+    visit(ChunkColumn{static_cast<int>(i / CHUNKS), static_cast<int>(i % CHUNKS), lane_index() / 8});
 }
 
-/// Brings the window in passes of PASS_CHUNKS, so that one is on its way while another is filtered.
-class WindowReader {
- public:
-  /// The window begins at this pixel of the `image`, which may lie outside it.
-  __device__ WindowReader(const DTYPE* image, int top, int left, int first_channel)
-      : row_(top + own_.top()),
-        channel_(first_channel + 8 * own_.chunk),
-        from_(image + ((row_ * WIDTH + left + own_.left()) * CHANNELS + channel_)),
-        is_inside_(static_cast<unsigned>(left + own_.left()) < WIDTH) {}
-
-  __device__ __forceinline__ void load(int first_chunk) {
-    if (!has(first_chunk)) return;
-    const unsigned rows = is_inside_ && channel_ + 8 * first_chunk < CHANNELS ? HEIGHT : 0;
-    const DTYPE* from = as_base(from_ + 8 * first_chunk);
+/// The window begins at this pixel of the `image`, which may lie outside it.
+__device__ __forceinline__ void load_window(const DTYPE* image, int top, int left, int first_channel) {
+  for_each_chunk_column<window_columns>([&](ChunkColumn own) {
+    const int row = top + own.top(), column = left + own.left(), channel = first_channel + 8 * own.chunk;
+    const unsigned rows = static_cast<unsigned>(column) < WIDTH && channel < CHANNELS ? HEIGHT : 0;
+    const DTYPE* from = image + ((row * WIDTH + column) * CHANNELS + channel);
+    constexpr int in_flight = ceil_div(window_rows, ceil_div(window_rows, 10));
 #pragma unroll
-    for (int i = 0; i < window_rows; ++i)
-      words_[i] =
-          load_or_zero<16>(from + i64{2 * i} * WIDTH * CHANNELS, static_cast<unsigned>(row_ + 2 * i) < rows);
-  }
-
-  __device__ __forceinline__ void store(int first_chunk) const {
-    if (!has(first_chunk)) return;
-    char* to = as_shared_base(own_.first_word() + 16 * first_chunk);
+    for (int first = 0; first < window_rows; first += in_flight) {
+      Packet<unsigned, 4> words[in_flight];
 #pragma unroll
-    for (int i = 0; i < 4 * window_rows; ++i)
-      as<unsigned>(to + i / 4 * ROW_BYTES + i % 4 * next_pair_bytes) = words_[i / 4].at[i % 4];
-  }
+      for (int i = first; i < smaller(first + in_flight, window_rows); ++i)
+        words[i - first] =
+            load_or_zero<16>(from + i64{2 * i} * WIDTH * CHANNELS, static_cast<unsigned>(row + 2 * i) < rows);
+#pragma unroll
+      for (int i = 4 * first; i < 4 * smaller(first + in_flight, window_rows); ++i)
+        as<unsigned>(own.first_word() + i / 4 * ROW_BYTES + i % 4 * next_pair_bytes) =
+            words[i / 4 - first].at[i % 4];
+    }
+  });
+}
 
- private:
-  static_assert(window_columns * PASS_CHUNKS <= 8 * WARPS, "a thread has one column of a pass");
-
-  __device__ bool has(int first_chunk) const {
-    return own_.patch < window_columns && first_chunk + own_.chunk < CHUNKS;
-  }
-
-  const ChunkColumn own_ = ChunkColumn::number<PASS_CHUNKS>(first_chunk_column());
-  const int row_, channel_;
-  const DTYPE* const from_;
-  const bool is_inside_;
-  Packet<unsigned, 4> words_[window_rows];
-};
-
-/// Filters the pairs of channels of a pass, one warp to a pair. The outputs take the place of the first
-/// inputs.
+/// Filters the block's pairs of channels, one warp to a pair. The outputs take the place of the first inputs.
 class PatchFilter {
  public:
-  __device__ __forceinline__ void run(int first_chunk) const {
+  __device__ __forceinline__ void run() const {
 #pragma unroll 1
-    for (int own = warp_; own < 4 * smaller(PASS_CHUNKS, CHUNKS - first_chunk); own += WARPS) {
-      const int pair = own % 4 * CHUNKS + first_chunk + own / 4;
+    for (int pair = uniform_warp_index(); pair < block_pairs; pair += WARPS) {
       const PairTaps& weights = block_weights().pairs[pair];
       unsigned b[reach][reach], outputs[STRIP][2];
       unpack(b, weights);
@@ -174,8 +149,8 @@ class PatchFilter {
   __device__ __forceinline__ static void add_cells(float (&sums)[STRIP][4], const char* corner, int row,
                                                    int column, const unsigned (&b)[reach][reach]) {
     unsigned a[2 * Cells];
-    const char* own = as_shared_base(corner + (Cells == 2 ? lane_index() / 16 * patch_bytes : 0));
-    load_matrices(a, own + row * ROW_BYTES + column * patch_bytes);
+    load_matrices(a,
+                  corner + row * ROW_BYTES + (column + (Cells == 2 ? lane_index() / 16 : 0)) * patch_bytes);
 #pragma unroll
     for (int step = larger(row - reach + 1, 0); step < smaller(row + 1, STRIP); ++step) {
       const auto& taps = b[row - step];
@@ -200,7 +175,6 @@ class PatchFilter {
       outputs[i / 2][i % 2] = rounded_pair(sums[i / 2][i % 2 * 2], sums[i / 2][i % 2 * 2 + 1]);
   }
 
-  const int warp_ = uniform_warp_index();
   const int read_at_ = place_of(lane_index() % 16);
   const int write_at_[2] = {place_of(lane_index() / 4) + lane_index() % 4 * 4,
                             place_of(lane_index() / 4 + 8) + lane_index() % 4 * 4};

@@ -33,7 +33,7 @@ template <class Number>
 struct PairLayout {
   NamedSizes<Number> name;
   Number chunks, shared_bytes = 0;
-  Number spare_registers = 0;
+  Number spare_registers = 0, chains_products = 0;
 
   PairLayout(const Problem& p, const Number& consumers, const Number& cluster, const Number& stages,
              const Number& x_stages, const Number& skip_stages, const Number& holds_x,
@@ -56,7 +56,7 @@ struct PairLayout {
     const Number traded = either(consumers > 3, 112, either(consumers > 2, 160, 232));
     // If there is room, an expansion starts before the last projection ends.
     const Number held = holds_x * 4 * ceil_div(p.channels, 16), needed = held + columns(p) / 2 + 74;
-    name("chains_products", either(needed > traded, 0, 1));
+    chains_products = name("chains_products", either(needed > traded, 0, 1));
     name("threads", 128 * consumers +
                         either(name("traded_registers", either(needed > at_start, traded, 0)) > 0, 128, 32));
     spare_registers = traded - least - held;
@@ -65,18 +65,25 @@ struct PairLayout {
 
 void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, std::int64_t cluster,
            std::int64_t stages, std::int64_t x_stages, std::int64_t skip_stages, std::int64_t holds_x) {
-  const PairLayout<std::int64_t> layout(p, consumers, cluster, stages, x_stages, skip_stages, holds_x, 0);
+  const bool is_slow = !has_trait(p.activation, Trait::keeps_integers);
+  const PairLayout<std::int64_t> layout(p, consumers, cluster, stages, x_stages, skip_stages, holds_x,
+                                        is_slow ? 1 : 0);
   const std::int64_t tiles = ceil_div(p.batch, 64 * consumers), turns = p.gpu.waves(tiles * cluster, cluster);
   const bool is_resident = stages == layout.chunks;
-  if (holds_x > 0) return;
+  // These two pay only beside a slow activation, and only if the products can still be chained.
+  const bool is_lean = is_slow && layout.chains_products > 0;
+  if (holds_x > 0 && (!is_lean || x_stages > 1 || turns == 1)) return;
   if (layout.shared_bytes > p.gpu.shared_per_block || layout.spare_registers < 0 || stages > layout.chunks ||
       (stages == 1 && !is_resident) || (x_stages > 1 && (cluster > 1 || turns == 1)))
     return;
 
   // For one warpgroup and one chunk.
-  const double products = tensor_clocks(64 * chunk_units, real(2 * (p.channels + columns(p))));
-  const double activating = (has_trait(p.activation, Trait::keeps_integers) ? 60 : 300) + (p.skip ? 90 : 0) +
-                            (p.keeps_hidden ? 60 : 0);
+  const double products =
+      tensor_clocks(64 * chunk_units, real(2 * (p.channels + columns(p)))) * (holds_x > 0 ? 0.9 : 1);
+  const double activating = (is_lean   ? 260
+                             : is_slow ? 300
+                                       : 60) +
+                            (p.skip ? 90 : 0) + (p.keeps_hidden ? 60 : 0);
   const double skip_wait = p.skip ? 1200 / real(skip_stages) : 0;
   const double weights_wait =
       is_resident ? 0 : (real(chunk_bytes(p)) / run_intake) + 900 / real(stages * stages);
@@ -85,8 +92,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, st
 
   const double rows_wait = 800 + real(consumers * expansion_bytes(p)) / matrix_intake;
   const double exchange = cluster > 1 ? 900 + real(8 * consumers * columns(p)) : 0;
-  const double tile =
-      real(layout.chunks) * chunk + real(3 * columns(p)) + exchange + (x_stages > 1 ? 0 : rows_wait);
+  const double tile = real(layout.chunks) * chunk + real(3 * columns(p)) + exchange +
+                      (x_stages > 1 || holds_x > 0 ? 0 : rows_wait);
   const double row_bytes = 2 * real(p.batch * p.row_length());
   const double weight_bytes = real((is_resident && cluster == 1 ? std::min(tiles, p.gpu.sms) : tiles) *
                                    all_chunks(p) * chunk_bytes(p));
@@ -96,8 +103,8 @@ void offer(Ranking<Table>& ranking, const Problem& p, std::int64_t consumers, st
                {"X_STAGES", x_stages},
                {"SKIP_STAGES", skip_stages},
                {"HOLDS_X", holds_x},
-               {"BIAS_FIRST", 0},
-               {"TURNS", consumers > 1 && !has_trait(p.activation, Trait::keeps_integers) ? 1 : 0}},
+               {"BIAS_FIRST", is_lean ? 1 : 0},
+               {"TURNS", consumers > 1 ? 1 : 0}},
               blended({real(turns) * tile, p.gpu.memory_clocks_by_loads(row_bytes),
                        p.gpu.l2_clocks_for_bytes(row_bytes + weight_bytes)}),
               {consumers, cluster});

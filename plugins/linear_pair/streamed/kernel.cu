@@ -323,8 +323,8 @@ __global__ void __launch_bounds__(THREADS, 1)
       const LanePieces<FILTERS> pieces(row, 0, batch);
       Residuals residuals(residual, pieces);
       residuals.prefetch();
-      OutputSums outputs =
-          {};  // Or ptxas would keep the last tile's, whose registers the end of a tile needs.
+      // Without the zeros, ptxas would keep the last tile's sums, whose registers the end of a tile needs.
+      OutputSums outputs = {};
       pin(outputs);
       consumer.carry(row, outputs, [&] { residuals.start(); });
       store_outputs(outputs, pieces, residuals, y);
