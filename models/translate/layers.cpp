@@ -70,8 +70,11 @@ std::optional<std::string> type_around(const Translator& t, const graph::Attenti
   if (reader == nullptr || reader->op != "Cast") return std::nullopt;
   const std::string& dtype = network.tensor(reader->output()).dtype;
   const graph::Graph& graph = t.build.graph();
+  // The scores' scale takes in a positive factor of q or k. Any other would be applied in the narrow type.
   const auto is_narrow = [&](const graph::Use& use) {
-    const graph::Tensor& source = graph.tensors[graph.source(use, [](double) { return true; }).tensor];
+    const bool is_scaled = &use == &attention.q || &use == &attention.k;
+    const auto is_absorbed = [is_scaled](double by) { return is_scaled ? by > 0 : by == 1; };
+    const graph::Tensor& source = graph.tensors[graph.source(use, is_absorbed).tensor];
     const auto is_exact = [&](float value) { return rounded_to(dtype, value) == value; };
     return source.constant ? std::ranges::all_of(source.constant->values, is_exact) : source.dtype == dtype;
   };
@@ -80,12 +83,21 @@ std::optional<std::string> type_around(const Translator& t, const graph::Attenti
   return fits ? std::optional(dtype) : std::nullopt;
 }
 
+/// `y` is a view of an attention's result.
+bool reads_bias(const graph::Graph& graph, TensorId y) {
+  const graph::Operation* maker = graph.maker(y);
+  return maker->kind == graph::Kind::attention ? maker->keys.contains("bias")
+                                               : reads_bias(graph, maker->inputs.front().tensor);
+}
+
 std::optional<TensorId> add_narrowest(Translator& t, const graph::Attention& attention) {
   const std::optional<std::string> dtype = type_around(t, attention);
   if (!dtype) return graph::add_attention(t.build, attention);
   std::optional<TensorId> y;
   t.build.in_type(*dtype, [&] { return (y = graph::add_attention(t.build, attention)).value_or(0); });
-  return y;
+  // A mask loses nothing in the narrow type, but a bias that the model computes in f32 may.
+  const bool rounds_bias = y && attention.bias.formula.operations() > 0 && reads_bias(t.build.graph(), *y);
+  return rounds_bias ? graph::add_attention(t.build, attention) : y;
 }
 
 TensorId multiply(Translator& t, TensorId a, TensorId b) {

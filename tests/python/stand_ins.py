@@ -1,6 +1,7 @@
 """Lets the backend run on the CPU. The C++ library imports each part, and NumPy interprets its network."""
 
 import contextlib
+import copy
 import os
 import sys
 import tempfile
@@ -61,6 +62,11 @@ def on_the_cpu():
 
     def inductor(graph, inputs):
         Seen.inductor.append([str(node.target) for node in graph.graph.nodes if node.op == "call_function"])
+        # Inductor leaves its own graph's metadata there, and that graph writes no input.
+        if (context := torch._guards.TracingContext.try_get()) and context.fw_metadata:
+            context.fw_metadata = copy.copy(context.fw_metadata)
+            context.fw_metadata.mutated_inp_runtime_indices = []
+            context.fw_metadata.num_outputs_aliased = context.fw_metadata.num_intermediate_bases = 0
         return graph.forward
 
     def time_us(call, device):

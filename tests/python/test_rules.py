@@ -201,6 +201,35 @@ class Rules(unittest.TestCase):
         (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
         self.assertEqual((layer["dtype"], layer["head_size"], layer["packed"]), ("f16", 8, True))
 
+    def test_a_bias_that_the_model_computes_in_f32_keeps_an_attention_there(self):
+        dense = nn.Linear(CHANNELS, 24).half()
+
+        def attend(x):
+            q, k, v = dense(x.flatten(2).mT).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4).float()
+            bias = (x.flatten(2)[:, :1, None] + 2000).float() * 0.7071
+            return ((q @ k.mT + bias).softmax(-1) @ v).half()
+
+        with on_the_cpu():
+            torch.compile(Chain(attend).half(), backend=backend)(torch.randn(2, 3, SIDE, SIDE).half())
+        (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
+        self.assertEqual(layer["dtype"], "f32")
+
+    def test_branches_stay_apart_if_a_filter_would_sink_in_f16(self):
+        for scale, convolutions in ((1e-2, 2), (1e-5, 3)):
+            branches = Branches({"kernel_size": 3, "padding": 1}, {"kernel_size": 1})
+            for _, norm in branches.each:
+                norm.weight.data[1:] = scale
+            with on_the_cpu():
+                model = Chain(branches).eval().half()
+                torch.compile(model, backend=backend)(torch.randn(2, 3, SIDE, SIDE).half())
+            self.assertEqual(Seen.plugins().count("conv2d"), convolutions)
+
+    def test_a_scale_that_only_some_resizes_heed_is_left_to_inductor(self):
+        with on_the_cpu(), self.assertLogs("tilesmith") as logs:
+            model = Chain(lambda x: F.interpolate(x, scale_factor=1.1))
+            torch.compile(model, backend=backend)(torch.zeros(2, 3, SIDE, SIDE))
+        self.assertIn("its scale gives no whole size", logs.output[0])
+
     def test_random_chains(self):
         draw = random.Random(os.environ.get("TILESMITH_IMPORT_SEED", "0"))
         pieces = draw.sample(KEEPERS, len(KEEPERS))

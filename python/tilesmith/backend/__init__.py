@@ -39,9 +39,10 @@ def backend(graph: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, 
     def compile_aten(aten_graph: GraphModule, fakes: Sequence[Any]) -> Any:
         if len(fakes) != len(inputs):
             raise NotCovered("some of its inputs share memory")
+        is_plain = _needs_no_wrappers()  # First, since Inductor replaces the metadata with its own graph's.
         joined = _compile(aten_graph, fakes, inputs, device, settings)
         # The wrappers also keep autocast from the kernels that Inductor calls.
-        if _needs_no_wrappers() and not has_gradients and not (autocasts and joined.needs_inductor):
+        if is_plain and not has_gradients and not (autocasts and joined.needs_inductor):
             shortcuts.append(joined.run)
         return make_boxed_func(joined.run)
 

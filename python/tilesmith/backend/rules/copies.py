@@ -208,6 +208,9 @@ def nearest(w: Listing, a: Arguments) -> Any:
     """PyTorch finds the nearest pixel in f32, which is not always the one that exact arithmetic gives."""
     picks, is_exact = [], True
     for before, after, scale in _resized_axes(w, a):
+        # Where a side stays or doubles, only some of its kernels heed the scale.
+        is_special = after in (before, 2 * before)
+        require(not is_special or scale is None or scale * before == after, "its scale gives no whole size")
         places = torch.arange(before, dtype=torch.float32, device="cpu").view(1, 1, -1)
         picks.append(torch.ops.aten.upsample_nearest1d.default(places, [after], scale).view(-1).long())
         is_exact &= picks[-1].tolist() == [place * before // after for place in range(after)]
