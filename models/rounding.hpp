@@ -8,6 +8,10 @@
 
 namespace tilesmith::importing {
 
+/// A layer's weights are too near the subnormal numbers of f16 if its filters' largest ones average less. A
+/// few tiny filters do not count, since trained models have dead channels.
+inline constexpr double kLeastMeanPeakInF16 = 0x1p-10;
+
 /// The largest finite number of "f32", "f16" or "bf16".
 inline double largest_in(const std::string& dtype) {
   return dtype == "f16" ? 65504 : dtype == "bf16" ? 0x1.fep127 : 0x1.fffffep127;

@@ -45,7 +45,7 @@ TEST_F(Blocks, EveryFamilyCompiles) {
 TEST_F(Blocks, StartsAreInTheirSpaceAndFitTheDevice) {
   Random random(1);
   std::set<std::string> seen;
-  for (int i = 0; i < sample_size(32, 16); ++i) {
+  for (int i = 0; i < 32; ++i) {  // Fewer would miss some families.
     const std::string config = random_block(
         std::array{"inverted_residual", "depthwise_norm", "linear_pair", "norm_linear"}.at(i % 4), random);
     const Problem problem = problems(config, "sm_90a").front();

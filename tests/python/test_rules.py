@@ -201,28 +201,37 @@ class Rules(unittest.TestCase):
         (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
         self.assertEqual((layer["dtype"], layer["head_size"], layer["packed"]), ("f16", 8, True))
 
-    def test_a_bias_that_the_model_computes_in_f32_keeps_an_attention_there(self):
+    def test_arithmetic_that_the_model_does_in_f32_keeps_an_attention_there(self):
         dense = nn.Linear(CHANNELS, 24).half()
+        for number, rest in enumerate(
+            (
+                lambda scores, v, a, b: (scores + a * 0.7071).softmax(-1) @ v,
+                lambda scores, v, a, b: (scores + a + b).softmax(-1) @ v,
+                lambda scores, v, a, b: scores.softmax(-1) @ (v * 0.01),
+            )
+        ):
 
-        def attend(x):
-            q, k, v = dense(x.flatten(2).mT).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4).float()
-            bias = (x.flatten(2)[:, :1, None] + 2000).float() * 0.7071
-            return ((q @ k.mT + bias).softmax(-1) @ v).half()
+            def attend(x, rest=rest):
+                q, k, v = dense(x.flatten(2).mT).unflatten(2, (3, 2, 4)).permute(2, 0, 3, 1, 4).float()
+                a, b = (x.flatten(2)[:, first : first + 1, None].float() for first in (0, 1))
+                return rest(q @ k.mT, v, a, b).half()
 
+            with self.subTest(number=number), on_the_cpu():
+                torch.compile(Chain(attend).half(), backend=backend)(torch.randn(2, 3, SIDE, SIDE).half())
+                (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
+                self.assertEqual(layer["dtype"], "f32")
+
+    def test_tiny_scales_stay_out_of_the_weights_of_branches_in_f16(self):
+        branches = Branches({"kernel_size": 3, "padding": 1}, {"kernel_size": 1}, bias=False)
+        for _, norm in branches.each:
+            norm.weight.data[:] = torch.tensor([5e-3] + [1e-6] * (CHANNELS - 1))
+            norm.bias.data[:] = norm.running_mean[:] = 0
+        model, x = Chain(branches).eval().half(), 2000 * torch.randn(2, 3, SIDE, SIDE).half()
         with on_the_cpu():
-            torch.compile(Chain(attend).half(), backend=backend)(torch.randn(2, 3, SIDE, SIDE).half())
-        (layer,) = (each for each in Seen.loads[0].network.layers.values() if "head_size" in each)
-        self.assertEqual(layer["dtype"], "f32")
-
-    def test_branches_stay_apart_if_a_filter_would_sink_in_f16(self):
-        for scale, convolutions in ((1e-2, 2), (1e-5, 3)):
-            branches = Branches({"kernel_size": 3, "padding": 1}, {"kernel_size": 1})
-            for _, norm in branches.each:
-                norm.weight.data[1:] = scale
-            with on_the_cpu():
-                model = Chain(branches).eval().half()
-                torch.compile(model, backend=backend)(torch.randn(2, 3, SIDE, SIDE).half())
-            self.assertEqual(Seen.plugins().count("conv2d"), convolutions)
+            y = torch.compile(model, backend=backend)(x).double()
+            exact = model.double()(x.double())
+        errors = (y - exact).square().sum((0, 2, 3)) / exact.square().sum((0, 2, 3))
+        self.assertLess(errors.max().sqrt(), 2e-3)
 
     def test_a_scale_that_only_some_resizes_heed_is_left_to_inductor(self):
         with on_the_cpu(), self.assertLogs("tilesmith") as logs:

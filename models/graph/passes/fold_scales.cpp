@@ -45,7 +45,8 @@ bool survives(const Affine& affine, const std::vector<ScaleAndShift>& effects, c
     before += scale == 1 ? 1 : peak;
     after += scale == 1 ? 1 : peak * std::abs(scale);
   }
-  return dtype != "f16" || after >= std::min(before, 0x1p-10 * static_cast<double>(effects.size()));
+  return dtype != "f16" ||
+         after >= std::min(before, kLeastMeanPeakInF16 * static_cast<double>(effects.size()));
 }
 
 }  // namespace

@@ -94,18 +94,17 @@ void add_to(Affine& outer, const Affine& inner, const Shape& first) {
   std::ranges::transform(outer.bias, inner.bias, outer.bias.begin(), std::plus());
 }
 
-/// False if a value would overflow, or all weights of a filter would sink into the subnormal numbers of f16.
+/// False if a value would overflow, or the weights would sink towards the subnormal numbers of f16.
 bool suits(const Affine& affine, const std::string& dtype) {
   const auto fits = [largest = largest_in(dtype)](float value) { return std::abs(value) <= largest; };
+  const auto size = [](float value) { return std::abs(value); };
   const std::vector<float>& weights = affine.weights.values;
-  const auto row = std::ssize(weights) / std::ssize(affine.bias);
-  for (auto first = weights.begin(); dtype == "f16" && first != weights.end(); first += row) {
-    const auto size = [](float value) { return std::abs(value); };
-    if (const float peak = size(*std::ranges::max_element(first, first + row, {}, size));
-        peak > 0 && peak < 0x1p-14)
-      return false;
-  }
-  return std::ranges::all_of(weights, fits) && std::ranges::all_of(affine.bias, fits);
+  const auto filters = std::ssize(affine.bias), row = std::ssize(weights) / filters;
+  double peaks = 0;
+  for (auto first = weights.begin(); first != weights.end(); first += row)
+    peaks += size(*std::ranges::max_element(first, first + row, {}, size));
+  return std::ranges::all_of(weights, fits) && std::ranges::all_of(affine.bias, fits) &&
+         (dtype != "f16" || peaks >= kLeastMeanPeakInF16 * static_cast<double>(filters));
 }
 
 std::optional<Operation> merged(const Branch& outer, const Branch& inner, const Graph& graph) {
